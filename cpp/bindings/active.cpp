@@ -1,0 +1,83 @@
+#include "core/active/learner.hpp"
+#include "state.hpp"
+
+namespace bayeslin::bindings {
+namespace {
+
+using Shared = Guarded<Learner>;
+
+template <class Make>
+std::unique_ptr<Shared> make_learner(Make make) {
+  auto shared = std::make_unique<Shared>();
+  without_gil([&] { shared->value = make(); });
+  return shared;
+}
+
+}  // namespace
+
+void bind_active(py::module_& module) {
+  using BorrowsPool = py::keep_alive<0, 1>;
+  py::class_<Shared>(module, "Learner", py::module_local())
+      .def_static(
+          "from_prior",
+          [](const Borrowed<Rows>& pool, const Prior* prior, const Indices& unscaled, double noise,
+             bool fit_intercept, bool averages) {
+            return make_learner([&] {
+              return Learner(pool.view, prior ? std::optional(*prior) : std::nullopt, unscaled,
+                             noise, fit_intercept, averages);
+            });
+          },
+          BorrowsPool())
+      .def_static(
+          "from_posterior",
+          [](const Borrowed<Rows>& pool, const Posterior& posterior, bool averages) {
+            return make_learner([&] { return Learner(pool.view, posterior, averages); });
+          },
+          BorrowsPool())
+      .def_static(
+          "from_state",
+          [](const Borrowed<Rows>& pool, py::handle state) {
+            Learner learner = read_state<Learner>(state);
+            return make_learner([&] {
+              learner.restore(pool.view);
+              return std::move(learner);
+            });
+          },
+          BorrowsPool())
+      .def("state",
+           [](Shared& shared) {
+             return StateWriter::write(
+                 shared.use([](const Learner& learner) { return learner.without_caches(); }));
+           })
+      .def("ask",
+           [](Shared& shared, Index count) {
+             return shared.use([&](Learner& learner) { return learner.ask(count); });
+           })
+      .def("tell",
+           [](Shared& shared, const Indices& rows, const Vector& y) {
+             shared.use([&](Learner& learner) { learner.tell(rows, y); });
+           })
+      .def("release",
+           [](Shared& shared, const Indices& rows) {
+             shared.use([&](Learner& learner) { learner.release(rows); });
+           })
+      .def("variances",
+           [](Shared& shared) {
+             return shared.use([](Learner& learner) { return learner.variances(); });
+           })
+      .def("gains",
+           [](Shared& shared) {
+             return shared.use([](const Learner& learner) { return learner.gains(); });
+           })
+      .def("pending",
+           [](Shared& shared) {
+             return shared.use([](const Learner& learner) { return learner.pending(); });
+           })
+      .def("posterior", [](Shared& shared) {
+        return shared.use([](const Learner& learner) {
+          return std::pair(learner.told().posterior(), learner.told().prior());
+        });
+      });
+}
+
+}  // namespace bayeslin::bindings

@@ -1,0 +1,18 @@
+#include "core/bayesian.hpp"
+
+#include "common.hpp"
+
+namespace bayeslin::bindings {
+
+void bind_bayesian(py::module_& module) {
+  py::class_<Prior>(module, "Prior", py::module_local())
+      .def_static("from_diagonal", &Prior::from_diagonal)
+      .def_static("from_matrix", &Prior::from_matrix, Unlocked())
+      .def("at_noise", &Prior::at_noise);
+  py::class_<Belief>(module, "Belief", py::module_local())
+      .def(py::init<Prior, bool, std::optional<double>>())
+      .def_static("behind", &Belief::behind);
+  module.def("fit_bayesian", &fit_bayesian, Unlocked());
+}
+
+}  // namespace bayeslin::bindings

@@ -1,0 +1,60 @@
+// What all the binders share.
+#pragma once
+
+#include <pybind11/eigen.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <mutex>
+
+#include "core/errors.hpp"
+#include "core/rows.hpp"
+#include "core/sparse.hpp"
+
+namespace bayeslin::bindings {
+
+namespace py = pybind11;
+using Array = py::array_t<double>;
+using Unlocked = py::call_guard<py::gil_scoped_release>;
+
+// A view of Python's arrays, with the references that keep them alive.
+template <class View>
+struct Borrowed {
+  View view;
+  py::object owner;
+};
+
+template <class Work>
+auto without_gil(Work work) {
+  const py::gil_scoped_release release;
+  return work();
+}
+
+// An object that changes. Its lock is only ever waited for without the GIL, because the holder
+// takes the GIL to look for Ctrl-C. It is recursive, because a signal handler may then call back.
+template <class Value>
+struct Guarded {
+  Value value;
+  std::recursive_mutex mutex;
+
+  template <class Work>
+  auto use(Work work) {
+    const py::gil_scoped_release release;
+    const std::lock_guard lock(mutex);
+    return work(value);
+  }
+};
+
+void bind_data(py::module_& module);
+void bind_moments(py::module_& module);
+void bind_posterior(py::module_& module);
+void bind_bayesian(py::module_& module);
+void bind_least_squares(py::module_& module);
+void bind_ridge(py::module_& module);
+void bind_lms(py::module_& module);
+void bind_lasso(py::module_& module);
+void bind_online(py::module_& module);
+void bind_active(py::module_& module);
+void bind_scores(py::module_& module);
+
+}  // namespace bayeslin::bindings

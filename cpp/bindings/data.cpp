@@ -1,0 +1,119 @@
+#include "common.hpp"
+#include "core/checks.hpp"
+#include "core/predict.hpp"
+
+namespace bayeslin::bindings {
+namespace {
+
+Dtype dtype_of(const py::array& array) {
+  const py::dtype type = array.dtype();
+  const py::ssize_t size = type.itemsize();
+  const int step = size == 1 ? 0 : size == 2 ? 1 : size == 4 ? 2 : 3;
+  if (type.byteorder() == '=' || type.byteorder() == '|') {
+    if (type.kind() == 'b') return Dtype::u8;
+    if (type.kind() == 'i') return Dtype(int(Dtype::i8) + step);
+    if (type.kind() == 'u') return Dtype(int(Dtype::u8) + step);
+    if (type.kind() == 'f') return size > 8 ? Dtype::extended : Dtype(int(Dtype::f16) + step - 1);
+  }
+  throw py::type_error("an array must hold real numbers in this machine's byte order");
+}
+
+// Each part is an array of one or two dimensions with None, or int32 codes with their level count.
+Borrowed<Rows> make_rows(std::string name, Index count, const py::list& parts,
+                         std::vector<std::string> labels, Index first_row) {
+  Rows rows(std::move(name), count);
+  const py::tuple owner(parts);
+  for (const py::handle part : owner) {
+    const auto [array, levels] = part.cast<std::pair<py::handle, std::optional<Index>>>();
+    if (!py::isinstance<py::array>(array)) throw py::type_error("a part must be an array");
+    const auto values = py::reinterpret_borrow<py::array>(array);
+    const bool is_matrix = values.ndim() == 2;
+    if ((!is_matrix && values.ndim() != 1) || values.shape(0) != count ||
+        (levels && (is_matrix || *levels < 0 || dtype_of(values) != Dtype::i32))) {
+      refuse("a part of ", rows.name(), " has the wrong shape");
+    }
+    rows.append({static_cast<const char*>(values.data()), dtype_of(values), values.strides(0),
+                 is_matrix ? values.strides(1) : values.itemsize(),
+                 levels.value_or(is_matrix ? values.shape(1) : 1), levels.has_value()});
+  }
+  rows.describe(std::move(labels), first_row);
+  return {std::move(rows), owner};
+}
+
+Borrowed<Data> make_data(const Borrowed<Rows>& x, const Borrowed<Rows>& y,
+                         const Borrowed<Rows>* weight) {
+  for (const Borrowed<Rows>* other : {&y, weight}) {
+    if (!other || other->view.rows() == x.view.rows()) continue;
+    refuse(x.view.name(), " has ", x.view.rows(), " rows, but ", other->view.name(), " has ",
+           other->view.rows());
+  }
+  if (weight && weight->view.columns() != 1)
+    refuse("sample_weight must have one entry for each row");
+  return {{x.view, y.view, weight ? std::optional(weight->view) : std::nullopt},
+          py::make_tuple(x.owner, y.owner, weight ? weight->owner : py::none())};
+}
+
+template <class T>
+using Contiguous = py::array_t<T, py::array::c_style>;
+
+Borrowed<Sparse> make_sparse(Index rows, Index columns, bool by_rows,
+                             const Contiguous<std::int64_t>& starts,
+                             const Contiguous<std::int32_t>& places,
+                             const Contiguous<double>& values) {
+  const Sparse view{rows, columns, by_rows, starts.data(), places.data(), values.data()};
+  if (rows < 0 || columns < 0 || starts.size() != view.lines() + 1 ||
+      places.size() != values.size()) {
+    refuse("X is a damaged sparse matrix: its arrays do not match its shape");
+  }
+  without_gil([&, stored = values.size()] { view.check(stored); });
+  return {view, py::make_tuple(starts, places, values)};
+}
+
+Array predict_dense(const Borrowed<Rows>& x, const Matrix& coef, const Vector& intercept) {
+  if (coef.cols() != intercept.size()) refuse("intercept_ does not match coef_");
+  Array out({x.view.rows(), coef.cols()});
+  const Output means{out.mutable_data(), coef.cols()};
+  without_gil([&] { predict(x.view, {Centre::zero(coef.rows()), coef, intercept}, means); });
+  return out;
+}
+
+Array predict_sparse(const Borrowed<Sparse>& x, const Matrix& coef, const Vector& intercept) {
+  if (coef.cols() != intercept.size()) refuse("intercept_ does not match coef_");
+  Array out({x.view.rows, coef.cols()});
+  without_gil([&, means = out.mutable_data()] { predict(x.view, coef, intercept, means); });
+  return out;
+}
+
+}  // namespace
+
+void bind_data(py::module_& module) {
+  using BorrowedRows = Borrowed<Rows>;
+  py::class_<BorrowedRows>(module, "Rows", py::module_local())
+      .def(py::init(&make_rows))
+      .def_property_readonly("rows", [](const BorrowedRows& x) { return x.view.rows(); })
+      .def_property_readonly("columns", [](const BorrowedRows& x) { return x.view.columns(); })
+      .def(
+          "check", [](const BorrowedRows& x) { check_rows(x.view); }, Unlocked())
+      .def("to_array", [](const BorrowedRows& x) {
+        Array out({x.view.rows(), x.view.columns()});
+        without_gil(
+            [&, to = out.mutable_data()] { x.view.copy(0, x.view.rows(), to, x.view.columns()); });
+        return out;
+      });
+  py::class_<Borrowed<Data>>(module, "Data", py::module_local())
+      .def(py::init(&make_data))
+      .def("slice",
+           [](const Borrowed<Data>& data, Index first, Index count) {
+             if (first < 0 || count < 0 || count > data.view.rows() - first)
+               refuse("the slice is out of range");
+             return Borrowed<Data>{data.view.slice(first, count), data.owner};
+           })
+      .def(
+          "check", [](const Borrowed<Data>& data) { check_rows(data.view, 0, data.view.rows()); },
+          Unlocked());
+  py::class_<Borrowed<Sparse>>(module, "Sparse", py::module_local()).def(py::init(&make_sparse));
+  module.def("predict_linear", &predict_dense);
+  module.def("predict_linear", &predict_sparse);
+}
+
+}  // namespace bayeslin::bindings

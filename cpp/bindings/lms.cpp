@@ -1,0 +1,27 @@
+#include "core/lms.hpp"
+
+#include "common.hpp"
+
+namespace bayeslin::bindings {
+
+void bind_lms(py::module_& module) {
+  py::class_<LmsOptions>(module, "LmsOptions", py::module_local())
+      .def(py::init<std::optional<double>, Index, Index, bool, bool>());
+  py::class_<Lms>(module, "Lms", py::module_local())
+      .def(py::init<Matrix, Vector, Vector, double>())
+      .def_readonly("largest_target", &Lms::largest_target)
+      .def_readonly("largest_energy", &Lms::largest_energy)
+      .def_readonly("coef", &Lms::coef)
+      .def_readonly("intercept", &Lms::intercept)
+      .def_property_readonly("default_rate", &Lms::default_rate)
+      .def(
+          "trained",
+          [](const Lms& state, const Borrowed<Data>& data, const Borrowed<Sparse>* x,
+             const LmsOptions& options) {
+            return x ? train_lms(state, x->view, data.view, options)
+                     : train_lms(state, data.view, options);
+          },
+          Unlocked());
+}
+
+}  // namespace bayeslin::bindings

@@ -1,0 +1,40 @@
+#include "common.hpp"
+#include "core/parallel.hpp"
+
+namespace py = pybind11;
+using namespace bayeslin;
+using namespace bayeslin::bindings;
+
+PYBIND11_MODULE(BAYESLIN_MODULE, module) {
+  module.attr("eigen") = as_text(EIGEN_WORLD_VERSION) + "." + as_text(EIGEN_MAJOR_VERSION) + "." +
+                         as_text(EIGEN_MINOR_VERSION);
+  module.attr("compiler") = BAYESLIN_COMPILER;
+  module.def("set_thread_count", &set_thread_count);
+  module.def("thread_count", &thread_count);
+  module.def("set_memory_limit", &set_memory_limit);
+  module.def("require_memory", &require_memory);
+
+  set_interrupt_hook([] {
+    const py::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  });
+  py::register_local_exception_translator([](std::exception_ptr error) {
+    try {
+      if (error) std::rethrow_exception(error);
+    } catch (const TooLarge& refusal) {
+      py::set_error(py::module_::import("bayeslin._errors").attr("TooLargeError"), refusal.what());
+    }
+  });
+
+  bind_data(module);
+  bind_moments(module);
+  bind_posterior(module);
+  bind_bayesian(module);
+  bind_least_squares(module);
+  bind_ridge(module);
+  bind_lms(module);
+  bind_lasso(module);
+  bind_online(module);
+  bind_active(module);
+  bind_scores(module);
+}

@@ -1,0 +1,31 @@
+#include "core/moments.hpp"
+
+#include "state.hpp"
+
+namespace bayeslin::bindings {
+
+void bind_moments(py::module_& module) {
+  with_state(py::class_<Moments>(module, "Moments", py::module_local()))
+      .def_readonly("features", &Moments::features)
+      .def_readonly("targets", &Moments::targets)
+      .def_readonly("rows", &Moments::rows)
+      .def_readonly("weight", &Moments::weight)
+      .def_readonly("precise", &Moments::precise)
+      .def("mean", [](const Moments& moments) { return moments.mean.origin; })
+      .def("scatter", &Moments::scatter, Unlocked())
+      .def("with_features", &Moments::with_features, Unlocked())
+      .def(
+          "merged",
+          [](const Moments& first, const Moments& second) {
+            Moments both = first;
+            both.merge(second);
+            return both;
+          },
+          Unlocked());
+  module.def(
+      "accumulate",
+      [](const Borrowed<Data>& data, bool precise) { return accumulate(data.view, precise); },
+      Unlocked());
+}
+
+}  // namespace bayeslin::bindings

@@ -1,0 +1,133 @@
+#include "core/online/stream.hpp"
+#include "state.hpp"
+
+namespace bayeslin::bindings {
+namespace {
+
+using Shared = Guarded<Stream>;
+
+template <class... Arguments>
+std::unique_ptr<Shared> make_stream(const Arguments&... arguments) {
+  auto shared = std::make_unique<Shared>();
+  without_gil([&] { shared->value = Stream(arguments...); });
+  return shared;
+}
+
+void give(StreamWarning warning) {
+  if (warning == StreamWarning::none) return;
+  py::module_::import("bayeslin._errors")
+      .attr("warn_of_stream")(warning == StreamWarning::lost_accuracy);
+}
+
+// Returns None, having done nothing, unless x is a plain float64 vector of the right length and y
+// and the weight are floats. Python then converts them, and calls again.
+py::object update(Shared& shared, py::handle x, py::handle y, py::handle weight) {
+  const auto& numpy = py::detail::npy_api::get();
+  if (Py_TYPE(x.ptr()) != numpy.PyArray_Type_ || !PyFloat_Check(y.ptr()) ||
+      !PyFloat_Check(weight.ptr()))
+    return py::none();
+  const auto* array = py::detail::array_proxy(x.ptr());
+  const int plain =
+      py::detail::npy_api::NPY_ARRAY_C_CONTIGUOUS_ | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+  const py::dtype type = py::reinterpret_borrow<py::dtype>(array->descr);
+  if (array->nd != 1 || (array->flags & plain) != plain ||
+      type.num() != py::detail::npy_api::NPY_DOUBLE_ || type.byteorder() != '=') {
+    return py::none();
+  }
+
+  const Index size = array->dimensions[0];
+  Forecast forecast{};
+  StreamWarning warning = StreamWarning::none;
+  const auto work = [&, row = reinterpret_cast<const double*>(array->data),
+                     target = PyFloat_AS_DOUBLE(y.ptr()),
+                     frequency = PyFloat_AS_DOUBLE(weight.ptr())](Stream& stream) {
+    if (size != stream.features())
+      refuse("x has ", size, " features, but the stream has ", stream.features());
+    forecast = stream.update(row, target, frequency);
+    warning = stream.take_warning();
+  };
+  // A small update takes less time than handing the GIL over would.
+  if (std::unique_lock lock(shared.mutex, std::try_to_lock); lock && size <= 256) {
+    work(shared.value);
+  } else {
+    if (lock) lock.unlock();
+    shared.use(work);
+  }
+  give(warning);
+  return py::make_tuple(forecast.mean, forecast.std());
+}
+
+py::tuple run(Shared& shared, const Borrowed<Data>& data, bool with_coefs) {
+  const Index rows = data.view.rows(), traced = with_coefs ? rows : 0;
+  require_memory(double(traced), double(data.view.x.columns()), 1);
+  Array mean(rows), std(rows), dof(rows), coef({traced, data.view.x.columns()}), intercept(traced);
+  const Trace trace{mean.mutable_data(), std.mutable_data(), dof.mutable_data(),
+                    with_coefs ? coef.mutable_data() : nullptr, intercept.mutable_data()};
+  give(shared.use([&](Stream& stream) {
+    stream.run(data.view, trace);
+    return stream.take_warning();
+  }));
+  return py::make_tuple(mean, std, dof, coef, intercept);
+}
+
+py::tuple predict_rows(Shared& shared, const Borrowed<Rows>& x, bool with_std, bool include_noise) {
+  Array mean(x.view.rows()), std(with_std ? x.view.rows() : 0);
+  const Output means{mean.mutable_data()}, stds{with_std ? std.mutable_data() : nullptr};
+  const double dof = shared.use([&](const Stream& stream) {
+    stream.predict(x.view, means, stds, include_noise);
+    return stream.dof();
+  });
+  return py::make_tuple(mean, std, dof);
+}
+
+template <class Result>
+auto reading(Result (Stream::*method)() const) {
+  return [method](Shared& shared) {
+    return shared.use([&](const Stream& stream) { return (stream.*method)(); });
+  };
+}
+
+}  // namespace
+
+void bind_online(py::module_& module) {
+  py::class_<StreamOptions>(module, "StreamOptions", py::module_local())
+      .def(py::init<bool, bool, double, double, Index>());
+  with_state(py::class_<StreamPrior>(module, "StreamPrior", py::module_local()));
+
+  py::class_<Shared>(module, "Stream", py::module_local())
+      .def(py::init([](const Prior& prior, const StreamOptions& options) {
+        return make_stream(prior, options);
+      }))
+      .def_static(
+          "from_posterior",
+          [](const Posterior& posterior, const StreamPrior* prior, const StreamOptions& options) {
+            return make_stream(posterior, prior, options);
+          })
+      .def("update", &update)
+      .def("run", &run)
+      .def("predict", &predict_rows)
+      .def("features", reading(&Stream::features))
+      .def("rows", reading(&Stream::rows))
+      .def("weight", reading(&Stream::weight))
+      .def("noise_variance", reading(&Stream::noise_variance))
+      .def("coef", reading(&Stream::coef))
+      .def("intercept", reading(&Stream::intercept))
+      .def("posterior",
+           [](Shared& shared) {
+             return shared.use([](const Stream& stream) {
+               return std::pair(stream.posterior(), stream.prior());
+             });
+           })
+      .def("state",
+           [](Shared& shared) {
+             return StateWriter::write(shared.use([](const Stream& stream) { return stream; }));
+           })
+      .def_static("from_state", [](py::handle state) {
+        auto shared = std::make_unique<Shared>();
+        shared->value = read_state<Stream>(state);
+        shared->value.validate();
+        return shared;
+      });
+}
+
+}  // namespace bayeslin::bindings

@@ -1,0 +1,91 @@
+#include "core/posterior.hpp"
+
+#include "core/checks.hpp"
+#include "state.hpp"
+
+namespace bayeslin::bindings {
+namespace {
+
+using Posteriors = std::vector<const Posterior*>;
+
+// Calls fill(posterior, t, output) for each target's column of a new (rows, targets) array.
+template <class Fill>
+Array for_each_target(const Posteriors& posteriors, Index rows, Fill fill) {
+  Array out({rows, length(posteriors)});
+  without_gil([&, data = out.mutable_data()] {
+    for (Index t = 0; t < length(posteriors); ++t)
+      fill(*posteriors[t], t, Output{data + t, length(posteriors)});
+  });
+  return out;
+}
+
+Array means(const Posteriors& posteriors, const Borrowed<Rows>& x) {
+  Array out({x.view.rows(), length(posteriors)});
+  without_gil([&, data = out.mutable_data()] {
+    predict(x.view, joint_plane(posteriors), {data, length(posteriors)});
+  });
+  return out;
+}
+
+py::tuple means_and_stds(const Posteriors& posteriors, const Borrowed<Rows>& x,
+                         bool include_noise) {
+  Array stds({x.view.rows(), length(posteriors)});
+  const auto fill = [&, to = stds.mutable_data()](const Posterior& posterior, Index t, Output out) {
+    posterior.predict(x.view, out, {to + t, out.stride}, include_noise);
+  };
+  return py::make_tuple(for_each_target(posteriors, x.view.rows(), fill), stds);
+}
+
+Array log_densities(const Posteriors& posteriors, const Borrowed<Data>& data) {
+  const Rows &x = data.view.x, &y = data.view.y;
+  if (y.columns() != length(posteriors))
+    refuse("y has ", y.columns(), " targets, but the posterior has ", length(posteriors));
+  const Matrix targets = without_gil([&] {
+    check_rows(y);
+    return y.to_matrix();
+  });
+  return for_each_target(posteriors, x.rows(),
+                         [&](const Posterior& posterior, Index t, Output out) {
+                           posterior.log_density(x, targets.col(t), out);
+                         });
+}
+
+}  // namespace
+
+void bind_posterior(py::module_& module) {
+  py::class_<Accuracy>(module, "Accuracy", py::module_local())
+      .def_property_readonly("wants_more_digits", &Accuracy::wants_more_digits)
+      .def_property_readonly("trusts_coef", &Accuracy::trusts_coef)
+      .def_property_readonly("trusts_noise", &Accuracy::trusts_noise);
+
+  with_state(py::class_<Posterior>(module, "Posterior", py::module_local()))
+      .def_readonly("has_intercept", &Posterior::has_intercept)
+      .def_readonly("weight", &Posterior::weight)
+      .def_readonly("coef", &Posterior::coef)
+      .def_readonly("intercept", &Posterior::intercept)
+      .def_readonly("learns_noise", &Posterior::learns_noise)
+      .def_readonly("dof", &Posterior::dof)
+      .def_readonly("log_evidence", &Posterior::log_evidence)
+      .def_readonly("accuracy", &Posterior::accuracy)
+      .def_property_readonly("noise_variance", &Posterior::noise_variance)
+      .def_property_readonly("dropped", [](const Posterior& p) { return p.precision->dropped; })
+      .def("prior_precision", &Posterior::prior_precision)
+      .def("mean", &Posterior::parameter_mean)
+      .def("deviations", &Posterior::parameter_deviations, Unlocked())
+      .def("covariance", &Posterior::covariance, Unlocked())
+      .def("precision", &Posterior::parameter_precision, Unlocked())
+      .def("entropy", &Posterior::entropy)
+      .def("kl_divergence", &Posterior::kl_divergence, Unlocked())
+      .def("require_proper", &Posterior::require_proper)
+      .def("sample", &Posterior::sample, Unlocked())
+      .def("leverage", [](const Posterior& posterior, const Borrowed<Rows>& x) {
+        return for_each_target(
+            {&posterior}, x.view.rows(),
+            [&](const Posterior& p, Index, Output out) { p.leverage(x.view, out); });
+      });
+  module.def("predict_means", &means);
+  module.def("predict_means_and_stds", &means_and_stds);
+  module.def("log_densities", &log_densities);
+}
+
+}  // namespace bayeslin::bindings

@@ -1,0 +1,234 @@
+// The pass over the rows that makes Moments.
+//
+// The rows are cut into chunks whose size depends on the shape alone. Each chunk is shifted by a
+// guess at its mean, and a column of ones beside it measures how far off the guess was. Bad values
+// need no test of their own: they poison the sums, and are looked for only then.
+#include <memory>
+
+#include "checks.hpp"
+#include "indicators.hpp"
+#include "kernels/cross_products.hpp"
+#include "kernels/householder.hpp"
+#include "linalg.hpp"
+#include "moments.hpp"
+#include "parallel.hpp"
+
+namespace bayeslin {
+namespace {
+
+constexpr Index kBlockRows = 192;
+constexpr Index kPanelColumns = 240;  // very many columns are shared out in pairs of such panels
+constexpr Index kMostColumnsInOnePanel = 720;
+
+// Rows of [X, y, 1], shifted, and scaled by the roots of their weights.
+class Chunk {
+ public:
+  Chunk(const Data& data, const Rows& joined, Index first, Index count)
+      : data_(data), joined_(joined), first_(first), count_(count) {
+    Vector weights;
+    if (data.weight) {
+      weights.resize(count);
+      data.weights(first, count, weights.data());
+      if (!(weights.array() >= 0 && weights.array() <= kLargestValue).all()) check();
+      roots_ = weights.cwiseSqrt();
+    }
+    weight = data.weight ? weights.sum() : double(count);
+    if (weight > 0) guess_mean(weights);
+  }
+
+  Index rows() const { return count_; }
+  Index columns() const { return joined_.columns(); }
+  void check() const { check_rows(data_, first_, count_); }
+  Upcoming upcoming(Index row, Index count) const { return joined_.upcoming(first_ + row, count); }
+
+  // Fills `block` from this row and column on. The ones are column columns().
+  void pack(Index row, Index count, Index column, Block& block) const {
+    const Index width = std::min(block.columns(), columns() - column);
+    joined_.pack(first_ + row, count, column, width, shift.data(), block);
+    if (width < block.columns()) std::fill_n(block.column(width), count, 1.0);
+    if (roots_.size() > 0) block.view().array().colwise() *= roots_.segment(row, count).array();
+  }
+
+  // Which of `candidates` hold anything but zeros.
+  Indices varying(const Indices& candidates) const {
+    Indices found;
+    Block block(count_, 1);
+    for (const Index j : candidates) {
+      pack(0, count_, j, block);
+      if ((block.view().array() != 0).any()) found.push_back(j);
+    }
+    return found;
+  }
+
+  double weight;
+  Vector shift;
+
+ private:
+  // The heaviest row, moved by the mean difference of a few others from it: a column that is
+  // constant comes out exact.
+  void guess_mean(const Vector& weights) {
+    constexpr Index kSamples = 12;
+    Index anchor = 0;
+    double total = weights.size() > 0 ? weights.maxCoeff(&anchor) : 1;
+    shift = joined_.row(first_ + anchor);
+    Vector sum = Vector::Zero(columns()), row(columns());
+    for (Index i = count_ - 1; i > 0; i -= count_ / kSamples + 1) {
+      const double row_weight = weights.size() > 0 ? weights[i] : 1;
+      joined_.copy(first_ + i, 1, row.data(), columns());
+      sum += row_weight * (row - shift);
+      total += row_weight;
+    }
+    shift += sum / total;
+  }
+
+  const Data& data_;
+  const Rows& joined_;
+  Index first_, count_;
+  Vector roots_;
+};
+
+// The upper triangle of the chunk's cross-products, in a matrix with spare rows.
+Matrix cross_products(const Chunk& chunk) {
+  const Index size = chunk.columns() + 1;
+  const Index width = size <= kMostColumnsInOnePanel ? size : kPanelColumns;
+  const Index panels = ceil_divide(size, width);
+  const Index capacity = std::min(kBlockRows, chunk.rows());
+  Matrix sums = Matrix::Zero(round_up(size, 4), size);
+  parallel_for(panels * panels, double(chunk.rows()) * square(double(size)), [&](Index task) {
+    const Index i = task / panels * width, j = task % panels * width;
+    if (i > j) return;
+    Block left(capacity, std::min(width, size - i));
+    Block right(capacity, i == j ? 0 : std::min(width, size - j));
+    for (Index row = 0; row < chunk.rows(); row += capacity) {
+      const Index count = std::min(capacity, chunk.rows() - row);
+      if (panels > 1) poll_interrupt();
+      chunk.pack(row, count, i, left);
+      if (i != j) chunk.pack(row, count, j, right);
+      add_cross_products(left, i == j ? left : right, &sums(i, j), sums.rows(),
+                         panels == 1 ? chunk.upcoming(row + count, capacity) : Upcoming{});
+    }
+  });
+  return sums;
+}
+
+// The fill functions set the spread and the mean's offset from the shift. They return the sums of
+// squares about the shift.
+Vector fill_plain(const Chunk& chunk, Moments& moments) {
+  const Index size = chunk.columns();
+  const Matrix sums = cross_products(chunk);
+  moments.mean.offset = sums.col(size).head(size) / chunk.weight;
+  moments.spread.resize(size, size);
+  Indices empty;
+  for (Index j = 0; j < size; ++j) {
+    moments.spread.col(j).head(j + 1) =
+        sums.col(j).head(j + 1) - sums(j, size) * moments.mean.offset.head(j + 1);
+    if (sums(j, j) == 0) empty.push_back(j);
+    if (moments.spread(j, j) < 0) moments.spread(j, j) = 0;
+  }
+  copy_upper_to_lower(moments.spread);
+  if (!empty.empty()) {
+    for (const Index j : chunk.varying(empty)) moments.spread(j, j) = kTraceOfScatter;
+  }
+  return sums.diagonal().head(size);
+}
+
+Vector fill_precise(const Chunk& chunk, Moments& moments) {
+  // Each block is centred on its own mean, and an extra row carries that mean's distance from the
+  // mean of the blocks before it.
+  const Index size = chunk.columns();
+  const bool wide = chunk.rows() < size;
+  const Index capacity = wide ? chunk.rows() : Block::rows_within(1 << 18, size, kBlockRows) - 1;
+  Block block(capacity + 1, size + 1);
+  Vector offset = Vector::Zero(size), squares = Vector::Zero(size);
+  Matrix root = Matrix::Zero(wide ? 0 : size, size);
+  double seen = 0;
+  for (Index row = 0; row < chunk.rows(); row += capacity) {
+    const Index count = std::min(capacity, chunk.rows() - row);
+    poll_interrupt();
+    chunk.pack(row, count, 0, block);
+    const Vector ones = block.view().col(size);
+    const double weight = ones.squaredNorm();
+    block.resize(count + 1);
+    for (Index j = 0; j < size; ++j) {
+      Eigen::Map<Vector> column(block.column(j), count);
+      squares[j] += column.squaredNorm();
+      const double mean = weight > 0 ? column.dot(ones) / weight : 0;
+      const double share = weight > 0 ? weight / (seen + weight) : 0;
+      column -= mean * ones;
+      block.column(j)[count] = std::sqrt(seen * share) * (mean - offset[j]);
+      offset[j] += share * (mean - offset[j]);
+    }
+    seen += weight;
+    if (wide) {
+      root = block.view().topLeftCorner(count, size);
+    } else {
+      absorb_block(root, block);
+    }
+  }
+  moments.mean.offset = offset;
+  moments.spread = std::move(root);
+  return squares;
+}
+
+Moments chunk_moments(const Data& data, const Rows& joined, Index first, Index count,
+                      bool precise) {
+  Chunk chunk(data, joined, first, count);
+  Moments moments{data.x.columns(), data.y.columns(), count, chunk.weight, {}, precise, {}};
+  if (chunk.weight == 0) {
+    chunk.check();
+    return moments;
+  }
+  for (int attempt = 0;; ++attempt) {
+    moments.mean.origin = chunk.shift;
+    const Vector squares = precise ? fill_precise(chunk, moments) : fill_plain(chunk, moments);
+    if (!((squares + chunk.shift.cwiseAbs2()).array() < 0.25 * square(kLargestValue)).all()) {
+      chunk.check();
+    }
+    const Vector lost = chunk.weight * moments.mean.offset.cwiseAbs2();
+    moments.mean.move(Vector::Zero(chunk.columns()));
+    moments.require_finite();
+    // An outlier among the samples makes a poor guess, and centring then cancels digits.
+    if (attempt == 2 || (lost.array() <= 0.95 * squares.array()).all()) return moments;
+    chunk.shift = moments.mean.origin;
+  }
+}
+
+Index chunk_rows(Index rows, Index columns, bool precise) {
+  if (precise ? rows < columns : columns >= kMostColumnsInOnePanel) {
+    return precise ? rows : Index{1} << 16;
+  }
+  // Enough rows to repay a merge, and where the data allows, enough chunks to share out evenly.
+  const Index least =
+      std::max(precise ? 8 * columns : 4 * kBlockRows, 500'000 / (columns * columns));
+  const Index wanted = std::clamp(rows / 16, least, std::max(least, Index{1} << 14));
+  const Index chunks = rows <= 2 * least ? 1 + (rows > least) : round_up(rows / wanted, 2);
+  return ceil_divide(rows, chunks);
+}
+
+}  // namespace
+
+Moments accumulate(const Data& data, bool precise) {
+  if (!precise && has_indicators(data.x)) return accumulate_with_indicators(data);
+  const Rows joined = data.x.beside(data.y);
+  const Index rows = data.rows(), columns = joined.columns();
+  require_memory(double(precise ? std::min(rows, columns) : columns), double(columns), 4);
+  if (rows == 0) return Moments::empty(data.x.columns(), data.y.columns(), precise);
+
+  const Index step = chunk_rows(rows, columns, precise);
+  const bool shares_panels = !precise && columns >= kMostColumnsInOnePanel;
+  const double flops = shares_panels ? 0 : double(rows) * square(double(columns + 8));
+  Moments total{data.x.columns(), data.y.columns(), 0, 0, {}, precise, {}};
+  parallel_in_order(ceil_divide(rows, step), flops, [&](Index i) {
+    auto part = std::make_shared<Moments>(
+        chunk_moments(data, joined, i * step, std::min(step, rows - i * step), precise));
+    return [&total, part] {
+      if (total.weight > 0) return total.merge(*part);
+      total = std::move(*part);
+    };
+  });
+  if (total.weight == 0) total = Moments::empty(total.features, total.targets, precise);
+  total.rows = rows;
+  return total;
+}
+
+}  // namespace bayeslin

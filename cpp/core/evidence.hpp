@@ -1,0 +1,35 @@
+// Learning the prior and the noise by maximising the evidence.
+#pragma once
+
+#include "ridge_curve.hpp"
+#include "solve.hpp"
+
+namespace bayeslin {
+
+// ln p(y), with the intercept integrated out under a flat prior of density 1.
+double log_evidence(const System& system, const Prior& prior, const Solution& solution,
+                    Index column);
+
+// An isotropic prior on the standardised features, and with it the noise unless that is known.
+class PriorSearch {
+ public:
+  PriorSearch(Solver& solver, const Indices& unscaled);
+
+  struct Result {
+    Prior prior;  // at the noise given or found
+    double effective;
+    // False if the search ended on a limit, where the noise must come from the residuals instead.
+    bool fixes_noise;
+  };
+  Result run(Index target, std::optional<double> noise) const;
+
+ private:
+  const System& system_;
+  Vector scale_;
+  RidgeCurve curve_;
+};
+
+// The noise variance for a stated Λ₀: σ² = RSS / (N - γ), where both depend on σ².
+double search_noise(Solver& solver, const Prior& prior, Index target);
+
+}  // namespace bayeslin

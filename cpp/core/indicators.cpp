@@ -1,0 +1,102 @@
+#include "indicators.hpp"
+
+#include "errors.hpp"
+#include "parallel.hpp"
+
+namespace bayeslin {
+namespace {
+
+struct Categorical {
+  Segment codes;
+  Index first;  // its first column among all the columns
+};
+
+// Adds to column l of `by_level` the weighted sum of the centred numbers in the rows of level l,
+// and to `pairs` the weight of each pair of levels, on and above the diagonal.
+void sum_by_level(const Data& numbers, const std::vector<Categorical>& categoricals,
+                  const Centre& mean, Matrix& by_level, Matrix& pairs) {
+  constexpr Index kRows = 128;
+  const Rows joined = numbers.x.beside(numbers.y);
+  Matrix values(joined.columns(), kRows);
+  Vector weights(kRows);
+  Indices levels(categoricals.size());
+  for (Index first = 0; first < numbers.rows(); first += kRows) {
+    const Index count = std::min(kRows, numbers.rows() - first);
+    poll_interrupt();
+    joined.copy(first, count, values.data(), values.rows());
+    numbers.weights(first, count, weights.data());
+    for (Index i = 0; i < count; ++i) {
+      values.col(i) = weights[i] * ((values.col(i) - mean.origin) - mean.offset);
+      for (Index c = 0; c < length(levels); ++c) {
+        const Index code = categoricals[c].codes.code(first + i);
+        if (code < 0 || code >= categoricals[c].codes.columns) refuse("a code names no level");
+        levels[c] = categoricals[c].first + code;
+        by_level.col(levels[c]) += values.col(i);
+        for (Index other = 0; other <= c; ++other) pairs(levels[other], levels[c]) += weights[i];
+      }
+    }
+  }
+}
+
+// The centred indicators of one categorical sum to zero. Taking its commonest level from that,
+// rather than from counts that nearly cancel, keeps the digits, and makes a sole level exact.
+void derive_commonest_level(const Categorical& categorical, Moments& moments) {
+  const Index first = categorical.first, levels = categorical.codes.columns;
+  auto shares = moments.mean.origin.segment(first, levels);
+  Index commonest = 0;
+  shares.maxCoeff(&commonest);
+  shares[commonest] = 0;
+  shares[commonest] = 1 - shares.sum();
+  commonest += first;
+  Matrix& scatter = moments.spread;
+  scatter.col(commonest).setZero();
+  scatter.row(commonest).setZero();
+  Vector column = -scatter.middleCols(first, levels).rowwise().sum();
+  column[commonest] = std::max(0.0, -column.segment(first, levels).sum());
+  scatter.col(commonest) = column;
+  scatter.row(commonest) = column;
+}
+
+}  // namespace
+
+bool has_indicators(const Rows& rows) {
+  return std::any_of(rows.segments().begin(), rows.segments().end(),
+                     [](const Segment& segment) { return segment.indicators; });
+}
+
+Moments accumulate_with_indicators(const Data& data) {
+  Data numbers{data.x.without_indicators(), data.y, data.weight};
+  std::vector<Categorical> categoricals;
+  Indices sources, number_columns, level_columns;
+  for (const Segment& segment : data.x.segments()) {
+    if (segment.indicators) categoricals.push_back({segment, length(sources)});
+    for (Index j = 0; j < segment.columns; ++j) {
+      (segment.indicators ? level_columns : number_columns).push_back(length(sources));
+      sources.push_back(segment.indicators ? -1 : length(number_columns) - 1);
+    }
+  }
+  for (Index t = 0; t < data.y.columns(); ++t) number_columns.push_back(length(sources) + t);
+
+  const Moments of_numbers = accumulate(numbers, false);
+  Moments moments = of_numbers.with_features(sources);
+  if (moments.weight == 0) return moments;
+  Matrix by_level = Matrix::Zero(of_numbers.columns(), moments.features);
+  Matrix& scatter = moments.spread;
+  sum_by_level(numbers, categoricals, of_numbers.mean, by_level, scatter);
+
+  const Vector counts = scatter.diagonal();
+  for (const Index j : level_columns) {
+    moments.mean.origin[j] = counts[j] / moments.weight;
+    for (const Index i : level_columns) {
+      if (i > j) break;
+      scatter(j, i) = scatter(i, j) -= counts[i] * moments.mean.origin[j];
+    }
+    for (Index i = 0; i < length(number_columns); ++i) {
+      scatter(number_columns[i], j) = scatter(j, number_columns[i]) = by_level(i, j);
+    }
+  }
+  for (const Categorical& categorical : categoricals) derive_commonest_level(categorical, moments);
+  return moments;
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,13 @@
+// Register-tiled inner products between the columns of blocks.
+#pragma once
+
+#include "block.hpp"
+
+namespace bayeslin {
+
+// out += aᵀb. `out` is column-major, and has a.columns() rounded up to four rows. When a and b are
+// one block, only the upper triangle is sure to be written.
+void add_cross_products(const Block& a, const Block& b, double* out, Index out_stride,
+                        Upcoming upcoming = {});
+
+}  // namespace bayeslin

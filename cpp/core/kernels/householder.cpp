@@ -1,0 +1,76 @@
+#include "householder.hpp"
+
+#include "../parallel.hpp"
+
+namespace bayeslin {
+namespace {
+
+using namespace simd;
+
+// Reflects Count columns: (top, column) -= tau (top + vᵀcolumn) (1, v), then negates top.
+template <int Count>
+BAYESLIN_INLINE void reflect(const double* v, double tau, Index rows, double* columns, Index stride,
+                             double* top, Index top_stride) {
+  Pack dots[Count][3];
+  for (auto& parts : dots) parts[0] = parts[1] = parts[2] = zero();
+  for (Index i = 0; i < rows; i += 3 * kWidth) {
+    for (int part = 0; part < 3; ++part) {
+      const Pack entry = load(v + i + part * kWidth);
+      for (int j = 0; j < Count; ++j) {
+        dots[j][part] = fma(entry, load(columns + j * stride + i + part * kWidth), dots[j][part]);
+      }
+    }
+  }
+  Pack steps[Count];
+  for (int j = 0; j < Count; ++j) {
+    const double step =
+        tau * (top[j * top_stride] + sum(add(add(dots[j][0], dots[j][1]), dots[j][2])));
+    top[j * top_stride] = step - top[j * top_stride];
+    steps[j] = splat(-step);
+  }
+  for (Index i = 0; i < rows; i += kWidth) {
+    const Pack entry = load(v + i);
+    for (int j = 0; j < Count; ++j) {
+      double* at = columns + j * stride + i;
+      store(at, fma(steps[j], entry, load(at)));
+    }
+  }
+}
+
+}  // namespace
+
+void absorb_block(Matrix& root, Block& block) {
+  const Index size = root.cols(), rows = round_up(block.rows(), Block::kRowPadding);
+  for (Index j = 0; j < size; ++j) {
+    Eigen::Map<Vector> v(block.column(j), rows);
+    double below = v.norm();
+    if (below < 1e-140) below = v.stableNorm();
+    if (below < 1e-300) continue;
+    // The reflection sends (R_jj, column) to (-length, 0); negating row j restores the sign.
+    const double length = std::hypot(root(j, j), below), pivot = root(j, j) + length;
+    v *= 1 / pivot;
+    const double tau = pivot / length;
+    root(j, j) = length;
+    Index k = j + 1;
+    for (; k + 4 <= size; k += 4) {
+      reflect<4>(v.data(), tau, rows, block.column(k), block.stride(), &root(j, k), size);
+    }
+    for (; k < size; ++k) {
+      reflect<1>(v.data(), tau, rows, block.column(k), block.stride(), &root(j, k), size);
+    }
+    if (j % 256 == 255) poll_interrupt();
+  }
+}
+
+void absorb_rows(Matrix& root, const MatrixView& rows) {
+  const Index capacity = std::min<Index>(rows.rows(), 96);
+  Block block(capacity, root.cols());
+  for (Index first = 0; first < rows.rows(); first += capacity) {
+    poll_interrupt();
+    block.resize(std::min(capacity, rows.rows() - first));
+    block.view() = rows.middleRows(first, block.rows());
+    absorb_block(root, block);
+  }
+}
+
+}  // namespace bayeslin

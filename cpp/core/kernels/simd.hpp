@@ -1,0 +1,96 @@
+// The widest vector of doubles that this build has. The only file that touches Eigen's packets.
+#pragma once
+
+#include "../types.hpp"
+
+#define BAYESLIN_INLINE EIGEN_ALWAYS_INLINE
+
+namespace bayeslin::simd {
+
+namespace packet = Eigen::internal;
+using Pack = packet::packet_traits<double>::type;
+inline constexpr int kWidth = packet::packet_traits<double>::size;
+
+#if defined(EIGEN_VECTORIZE_FMA) || defined(__aarch64__)
+inline constexpr bool kHasFma = true;
+#else
+inline constexpr bool kHasFma = false;
+#endif
+
+BAYESLIN_INLINE Pack load(const double* from) { return packet::ploadu<Pack>(from); }
+BAYESLIN_INLINE void store(double* to, Pack a) { packet::pstoreu(to, a); }
+BAYESLIN_INLINE Pack splat(double a) { return packet::pset1<Pack>(a); }
+BAYESLIN_INLINE Pack zero() { return splat(0.0); }
+BAYESLIN_INLINE Pack add(Pack a, Pack b) { return packet::padd(a, b); }
+BAYESLIN_INLINE Pack subtract(Pack a, Pack b) { return packet::psub(a, b); }
+BAYESLIN_INLINE Pack multiply(Pack a, Pack b) { return packet::pmul(a, b); }
+BAYESLIN_INLINE Pack max(Pack a, Pack b) { return packet::pmax(a, b); }
+BAYESLIN_INLINE Pack min(Pack a, Pack b) { return packet::pmin(a, b); }
+BAYESLIN_INLINE Pack abs(Pack a) { return packet::pabs(a); }
+BAYESLIN_INLINE double sum(Pack a) { return packet::predux(a); }
+BAYESLIN_INLINE double largest(Pack a) { return packet::predux_max(a); }
+
+// `yes` in the lanes where a < b, and `no` in the others.
+BAYESLIN_INLINE Pack where_less(Pack a, Pack b, Pack yes, Pack no) {
+  return packet::pselect(packet::pcmp_lt(a, b), yes, no);
+}
+
+// a b + c, in one rounding where the processor can.
+BAYESLIN_INLINE Pack fma(Pack a, Pack b, Pack c) { return packet::pmadd(a, b, c); }
+BAYESLIN_INLINE double scalar_fma(double a, double b, double c) {
+  return kHasFma ? std::fma(a, b, c) : a * b + c;
+}
+
+// kWidth packs, seen as a square matrix.
+struct Square {
+  packet::PacketBlock<Pack, kWidth> block;
+
+  BAYESLIN_INLINE Pack& operator[](int i) { return block.packet[i]; }
+  BAYESLIN_INLINE void transpose() {
+    if constexpr (kWidth > 1) packet::ptranspose(block);
+  }
+  // Lane i is the sum of pack i.
+  BAYESLIN_INLINE Pack sums() {
+    transpose();
+    for (int step = kWidth / 2; step > 0; step /= 2) {
+      for (int i = 0; i < step; ++i) block.packet[i] = add(block.packet[i], block.packet[i + step]);
+    }
+    return block.packet[0];
+  }
+};
+
+// to[i] += the sum of packs[i], for four packs.
+BAYESLIN_INLINE void add_four_sums(const Pack* packs, double* to) {
+  if constexpr (kWidth <= 4) {
+    for (int first = 0; first < 4; first += kWidth) {
+      Square square;
+      for (int i = 0; i < kWidth; ++i) square[i] = packs[first + i];
+      store(to + first, add(load(to + first), square.sums()));
+    }
+  } else {
+    for (int i = 0; i < 4; ++i) to[i] += sum(packs[i]);
+  }
+}
+
+// Walks over the memory that the next block will read, a little at each turn of a compute-bound
+// loop, so that loading overlaps arithmetic. A prefetch never faults, wherever it points.
+struct Prefetcher {
+  std::uintptr_t address = 0;
+  std::uintptr_t step = 0;
+
+  Prefetcher() = default;
+  Prefetcher(const void* start, Index bytes, Index turns)
+      : address(reinterpret_cast<std::uintptr_t>(start)),
+        step(static_cast<std::uintptr_t>(std::min<Index>(64, ceil_divide(bytes, turns + 1)))) {}
+
+  BAYESLIN_INLINE void advance() {
+#ifdef __GNUC__
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+#else
+    packet::prefetch(reinterpret_cast<const double*>(address));
+#endif
+    address += step;
+  }
+};
+
+}  // namespace bayeslin::simd

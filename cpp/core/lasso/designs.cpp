@@ -1,0 +1,75 @@
+// The shared parts of the designs, and the Gram form.
+#include "designs.hpp"
+
+#include "../checks.hpp"
+#include "../linalg.hpp"
+
+namespace bayeslin {
+
+void Design::find_inverse_norms() {
+  summary.require_resolved_targets();
+  for (Index j = 0; j < summary.x_norms.size(); ++j) {
+    if (summary.x_norms[j] < 1e153) continue;
+    refuse("the sum of squares of X, column ", j,
+           ", would overflow. Rescale the data or the weights");
+  }
+  const auto norms = summary.x_norms.array();
+  inverse_norms = (norms > summary.rounding().array().max(std::sqrt(kSmallestScatter)))
+                      .select(norms.inverse(), 0);
+}
+
+Index RowDesign::read_targets(const Data& data, bool fit_intercept) {
+  const Index count = data.y.rows();
+  const Data of_targets{Rows("X", count), data.y, data.weight};
+  summary = System(accumulate(of_targets, false), fit_intercept);
+  roots.resize(count);
+  data.weights(0, count, roots.data());
+  roots = roots.cwiseSqrt();
+  targets = data.y.to_matrix().rowwise() - summary.y_mean.origin.transpose();
+  targets = roots.asDiagonal() * (targets.rowwise() - summary.y_mean.offset.transpose());
+  Index heaviest = 0;
+  roots.maxCoeff(&heaviest);
+  return heaviest;
+}
+
+GramColumns::GramColumns(System system) {
+  gram_ = system.factored ? gram(system.x) : std::move(system.x);
+  cross_ = system.factored ? transposed_product(system.x, system.y) : std::move(system.y);
+  system.x = system.y = Matrix();
+  summary = std::move(system);
+  find_inverse_norms();
+  gram_ = inverse_norms.asDiagonal() * gram_ * inverse_norms.asDiagonal();
+}
+
+void GramColumns::start(Index target) {
+  target_cross_ = cross_.col(target).cwiseProduct(inverse_norms) * inverse_target_norm(target);
+  features_.clear();
+}
+
+void GramColumns::load(Index slot, Index feature) {
+  if (slot == length(features_)) features_.emplace_back();
+  features_[slot] = feature;
+}
+
+void GramColumns::fill_gram(const Indices& slots, MatrixSpan gram) const {
+  for (const Index slot : slots) gram.col(slot) = gram_.col(features_[slot])(features_);
+}
+
+double GramColumns::gradient(const Vector& w, Vector& out) const {
+  Indices active;
+  for (Index slot = 0; slot < w.size(); ++slot) {
+    if (w[slot] != 0) active.push_back(slot);
+  }
+  const auto column = [&](Index k) { return w[active[k]] * gram_.col(features_[active[k]]); };
+  out = target_cross_;
+  Index k = 0;
+  for (; k + 4 <= length(active); k += 4)
+    out -= (column(k) + column(k + 1)) + (column(k + 2) + column(k + 3));
+  for (; k < length(active); ++k) out -= column(k);
+  double rss = 1;
+  for (const Index slot : active)
+    rss -= w[slot] * (target_cross_[features_[slot]] + out[features_[slot]]);
+  return std::max(rss, 0.0);
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,278 @@
+// Following a path: choose a working set, solve on it, check every feature, and repeat.
+#include "../solve.hpp"
+#include "gram_solver.hpp"
+#include "lasso.hpp"
+#include "residual_solver.hpp"
+
+namespace bayeslin {
+namespace {
+
+constexpr double kHugePenalty = 1e100;
+
+template <class Columns>
+class PathSolver {
+ public:
+  PathSolver(Columns& columns, Index target, const LassoOptions& options)
+      : columns_(columns),
+        summary_(columns.summary),
+        target_(target),
+        options_(options),
+        slot_of_(columns.features(), -1) {
+    if (target < 0 || target >= summary_.y_norms.size()) refuse("there is no target ", target);
+    find_unit_penalties();
+    penalty_.positive = options.positive;
+    columns_.start(target);
+    rss_ = columns_.gradient(w_, gradient_);
+    cross_ = gradient_;
+    if ((unit_l1_.array() == 0).any()) {
+      Index rounds = LassoOptions().max_rounds;
+      solve(kInfinity, 0, rounds);
+      null_objective_ = 0.5 * std::max(rss_, 1e-6);
+    }
+    for (Index j = 0; j < columns.features(); ++j) {
+      if (unit_l1_[j] > 0) alpha_ = std::max(alpha_, penalty_.pull(gradient_[j]) / unit_l1_[j]);
+    }
+  }
+
+  double alpha() const { return alpha_; }
+
+  void start_from(const Vector& coef) {
+    Indices fresh;
+    const auto scaled = [&](Index j) {
+      const double w = coef[j] * summary_.x_norms[j] * columns_.inverse_target_norm(target_);
+      return columns_.inverse_norms[j] > 0 && (w > 0 || !options_.positive) ? w : 0;
+    };
+    for (Index j = 0; j < coef.size(); ++j) {
+      if (!(std::abs(scaled(j)) < 1e4)) return;  // from data of another scale, and worse than zero
+      if (scaled(j) != 0 && slot_of_[j] < 0) fresh.push_back(j);
+    }
+    if (fresh.empty()) return;
+    admit(fresh, {});
+    for (Index slot = 0; slot < w_.size(); ++slot) w_[slot] = scaled(features_[slot]);
+    rss_ = columns_.gradient(w_, gradient_);
+    alpha_ = 0;
+  }
+
+  LassoFit fit(double alpha) {
+    Index rounds = options_.max_rounds;
+    // Far from the last solution, it is quicker to walk there. Below rounding there is no further.
+    const double floor = std::max(alpha, 1e-14 * alpha_);
+    while (0.5 * alpha_ > floor && alpha_ < kInfinity && rounds > 1) {
+      Index spare = rounds - 1;
+      solve(0.6 * alpha_, std::max(options_.tolerance, 1e-4), spare);
+      rounds = spare + 1;
+    }
+    LassoFit result;
+    result.gap = solve(alpha, options_.tolerance, rounds);
+    result.rounds = std::max<Index>(options_.max_rounds - rounds, 1);
+    for (Index slot = 0; slot < w_.size(); ++slot) {
+      if (w_[slot] != 0) result.features.push_back(features_[slot]);
+    }
+    std::sort(result.features.begin(), result.features.end());
+    result.coef.resize(length(result.features));
+    for (Index k = 0; k < result.coef.size(); ++k) {
+      const Index j = result.features[k];
+      result.coef[k] = w_[slot_of_[j]] * summary_.y_norms[target_] / summary_.x_norms[j];
+    }
+    require_finite_coef(result.coef);
+    const Centre mean{summary_.x_mean.origin(result.features),
+                      summary_.x_mean.offset(result.features)};
+    result.intercept = intercept_through(
+        mean, {summary_.y_mean.origin[target_], summary_.y_mean.offset[target_]}, result.coef);
+    return result;
+  }
+
+ private:
+  // The penalties of the scaled problem when alpha is 1.
+  void find_unit_penalties() {
+    const Index d = columns_.features();
+    const Vector factor =
+        options_.penalty_factor.size() > 0 ? options_.penalty_factor : Vector::Ones(d);
+    if (factor.size() != d)
+      refuse("penalty_factor has length ", factor.size(), ", but X has ", d, " features");
+    const double unit = std::sqrt(summary_.weight);
+    Vector per_norm = unit * columns_.inverse_norms;
+    if (options_.standardize)
+      per_norm.array() *= summary_.standard_norms(options_.unscaled).array() / unit;
+    const double per_target = unit * columns_.inverse_target_norm(target_);
+    unit_l1_ = (options_.l1_ratio * per_target * factor.cwiseProduct(per_norm)).cwiseMin(1e307);
+    unit_l2_ = ((1 - options_.l1_ratio) * factor.cwiseProduct(per_norm).cwiseProduct(per_norm))
+                   .cwiseMin(1e307);
+    // Constant features, and all of them for a constant target, have no gradient and never enter.
+    unit_l1_ = (factor.array() > 0 || per_norm.array() == 0).select(unit_l1_.cwiseMax(1e-307), 0);
+  }
+
+  static double at(double alpha, double unit) {
+    return unit > 0 ? std::min(alpha * unit, kHugePenalty) : 0;
+  }
+
+  // Returns the relative gap, and takes the rounds used off `rounds`.
+  double solve(double alpha, double tolerance, Index& rounds) {
+    // The gradient is piecewise linear in alpha, so two points predict who enters next.
+    Vector expected = gradient_;
+    if (last_alpha_ > alpha_ && alpha_ > alpha) {
+      expected +=
+          std::min(2.0, (alpha_ - alpha) / (last_alpha_ - alpha_)) * (gradient_ - last_gradient_);
+    }
+    last_gradient_ = gradient_;
+    last_alpha_ = alpha_;
+    if (alpha < kInfinity) alpha_ = alpha;
+
+    recruit(expected, alpha);
+    double best_gap = kInfinity;
+    for (int idle = 0;;) {
+      const Vector before = w_;
+      rounds -= std::max<Index>(solve_working_set(alpha, tolerance, rounds), 1);
+      if (w_ != before) rss_ = columns_.gradient(w_, gradient_);
+      const double gap = relative_gap(alpha);
+      if (gap <= tolerance || rounds <= 0) return gap;
+      idle = recruit(gradient_, alpha) || gap < 0.5 * best_gap ? 0 : idle + 1;
+      best_gap = std::min(best_gap, gap);
+      if (idle == 3) return gap;
+    }
+  }
+
+  Index solve_working_set(double alpha, double tolerance, Index rounds) {
+    const Index size = w_.size();
+    penalty_.l1 = unit_l1_(features_).unaryExpr([&](double unit) { return at(alpha, unit); });
+    penalty_.l2 = unit_l2_(features_).unaryExpr([&](double unit) { return at(alpha, unit); });
+    if (size == 0) return 0;
+    if constexpr (Columns::kHasRows) {
+      if (!has_gram_)
+        return ResidualSolver(columns_, penalty_, w_)
+            .solve(0.3 * tolerance * null_objective_, rounds);
+    }
+    return gram_solver_.solve(gram_.topLeftCorner(size, size), Vector(cross_(features_)), penalty_,
+                              w_, rounds);
+  }
+
+  double relative_gap(double alpha) const {
+    const Vector inside = gradient_(features_);
+    // Two ways of summing a gradient differ by rounding, so the check allows a little more.
+    const double rounding = 4 * gradient_rounding(w_);
+    double scale = 1;
+    for (Index j = 0; j < gradient_.size(); ++j) {
+      const Index slot = slot_of_[j];
+      const double ridge = slot < 0 ? 0 : penalty_.l2[slot] * w_[slot];
+      const double pull = penalty_.pull(gradient_[j] - ridge) - rounding,
+                   l1 = at(alpha, unit_l1_[j]);
+      if (pull * scale > l1) scale = l1 / pull;
+    }
+    // No gap can be certified below the rounding of the cross-products themselves.
+    return std::max(duality_gap(penalty_, w_, inside, rss_, scale), kEpsilon * w_.squaredNorm()) /
+           null_objective_;
+  }
+
+  // Brings the features nearest to entering into the working set. Returns whether any is past it.
+  bool recruit(const Vector& gradient, double alpha) {
+    const double rounding = gradient_rounding(w_);
+    const auto keenness = [&](Index j) {
+      return (penalty_.pull(gradient[j]) - rounding) / std::max(at(alpha, unit_l1_[j]), 1e-300);
+    };
+    std::vector<std::pair<double, Index>> keen;
+    for (Index j = 0; j < gradient.size(); ++j) {
+      if (penalty_.pull(gradient[j]) - rounding <= 0.95 * at(alpha, unit_l1_[j]) ||
+          slot_of_[j] >= 0)
+        continue;
+      keen.emplace_back(-keenness(j), j);
+    }
+    const Index active = (w_.array() != 0).count();
+    const auto last = keen.begin() + std::min(length(keen), 24 + (has_gram_ ? active / 4 : active));
+    std::partial_sort(keen.begin(), last, keen.end());
+    Indices fresh, spare;
+    for (auto item = keen.begin(); item != last; ++item) fresh.push_back(item->second);
+    for (Index slot = 0; slot < w_.size() && length(spare) < length(fresh); ++slot) {
+      if (w_[slot] == 0 && keenness(features_[slot]) < 0.75 && alpha != recycled_at_)
+        spare.push_back(slot);
+    }
+    recycled_at_ =
+        alpha;  // once for each penalty, so that the working set cannot go round in circles
+    admit(fresh, spare);
+    return !keen.empty() && keen.front().first < -1;
+  }
+
+  // Puts features into these slots, and then into new ones.
+  void admit(const Indices& fresh, Indices slots) {
+    if (fresh.empty()) return;
+    for (const Index slot : slots) slot_of_[features_[slot]] = -1;
+    while (length(slots) < length(fresh)) {
+      slots.push_back(length(features_));
+      features_.emplace_back();
+    }
+    const Index size = length(features_);
+    w_.conservativeResizeLike(Vector::Zero(size));
+    for (Index k = 0; k < length(fresh); ++k) {
+      features_[slots[k]] = fresh[k];
+      slot_of_[fresh[k]] = slots[k];
+      columns_.load(slots[k], fresh[k]);
+    }
+    if constexpr (Columns::kHasRows) has_gram_ = size <= columns_.largest_gram();
+    if (!has_gram_) return gram_.resize(0, 0);
+    if (size > gram_.rows()) {
+      const Index room = std::min(columns_.features(), size + size / 2);
+      gram_.conservativeResize(room, room);
+    }
+    columns_.fill_gram(slots, gram_.topLeftCorner(size, size));
+    for (Index j = 0; j < size; ++j) {
+      for (const Index slot : slots) gram_(slot, j) = gram_(j, slot);
+    }
+  }
+
+  Columns& columns_;
+  const System& summary_;
+  const Index target_;
+  const LassoOptions& options_;
+  Vector unit_l1_, unit_l2_, cross_;
+  double null_objective_ = 0.5;
+
+  // Over all features, at the last two penalties.
+  Vector gradient_, last_gradient_;
+  double rss_ = 0, alpha_ = 0, last_alpha_ = 0, recycled_at_ = 0;
+
+  // The working set.
+  Indices features_, slot_of_;
+  Vector w_;
+  Penalty penalty_;
+  bool has_gram_ = true;
+  Matrix gram_;
+  GramSolver gram_solver_;
+};
+
+std::variant<GramColumns, DenseColumns, SparseColumns> design_of(System system) {
+  if (system.is_wide()) return DenseColumns(std::move(system));
+  return GramColumns(std::move(system));
+}
+
+}  // namespace
+
+LassoProblem::LassoProblem(const Moments& moments, bool fit_intercept)
+    : design_(design_of(System(moments, fit_intercept))) {}
+
+LassoProblem::LassoProblem(const Data& data, bool fit_intercept)
+    : design_(DenseColumns(data, fit_intercept)) {}
+
+LassoProblem::LassoProblem(const Sparse& columns, const Data& data, bool fit_intercept)
+    : design_(SparseColumns(columns, data, fit_intercept)) {}
+
+Index LassoProblem::features() const {
+  return std::visit([](const Design& design) { return design.features(); }, design_);
+}
+
+double LassoProblem::largest_alpha(Index target, const LassoOptions& options) {
+  return std::visit([&](auto& columns) { return PathSolver(columns, target, options).alpha(); },
+                    design_);
+}
+
+LassoPath LassoProblem::path(Index target, const Vector& alphas, const LassoOptions& options,
+                             const Vector& start) {
+  const auto follow = [&](auto& columns) {
+    PathSolver solver(columns, target, options);
+    if (start.size() == features()) solver.start_from(start);
+    LassoPath fits;
+    for (const double alpha : alphas) fits.push_back(solver.fit(alpha));
+    return fits;
+  };
+  return std::visit(follow, design_);
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,186 @@
+#include "lms.hpp"
+
+#include "checks.hpp"
+#include "parallel.hpp"
+
+namespace bayeslin {
+namespace {
+
+// The two kinds of rows. Rows are numbered within the run that was last loaded.
+class DenseRows {
+ public:
+  DenseRows(const Data& data, Index capacity) : data_(data), values_(data.x.columns(), capacity) {}
+  void load(Index first, Index count) {
+    data_.x.copy(first, count, values_.data(), values_.rows());
+  }
+  double squared_norm(Index i) const { return values_.col(i).squaredNorm(); }
+  double dot(Index i, const double* w) const {
+    return values_.col(i).dot(Eigen::Map<const Vector>(w, values_.rows()));
+  }
+  void add(Index i, double step, double* w) const {
+    Eigen::Map<Vector>(w, values_.rows()) += step * values_.col(i);
+  }
+
+ private:
+  const Data& data_;
+  Matrix values_;
+};
+
+class SparseRows {
+ public:
+  explicit SparseRows(const Sparse& x) : x_(x) {}
+  void load(Index first, Index) { first_ = first; }
+  double squared_norm(Index i) const {
+    double total = 0;
+    x_.for_each(first_ + i, [&](Index, double value) { total += square(value); });
+    return total;
+  }
+  double dot(Index i, const double* w) const { return x_.dot(first_ + i, w); }
+  void add(Index i, double step, double* w) const {
+    x_.for_each(first_ + i, [&](Index j, double value) { w[j] += step * value; });
+  }
+
+ private:
+  const Sparse& x_;
+  Index first_ = 0;
+};
+
+// One call's training. Rows are loaded in runs of `capacity`. A batch longer than that is read
+// twice: once for its errors, and once for its step.
+template <class X>
+class Trainer {
+ public:
+  Trainer(Lms& state, X rows, const Data& data, const LmsOptions& options, Index capacity)
+      : state_(state),
+        rows_(std::move(rows)),
+        data_(data),
+        options_(options),
+        capacity_(capacity),
+        total_(data.y.rows()),
+        targets_(data.y.columns()),
+        y_(targets_, capacity),
+        weights_(capacity),
+        steps_(targets_, std::min(options.batch_size, total_)) {}
+
+  void run() {
+    for (Index epoch = 0; epoch < options_.epochs; ++epoch) {
+      squared_errors_ = Vector::Zero(targets_);
+      double weight = 0;
+      for (Index first = 0; first < total_; first += steps_.cols()) {
+        weight += train_batch(first, std::min(steps_.cols(), total_ - first));
+      }
+      const auto limit = 10 * weight * state_.largest_target.array().square();
+      if (can_amplify() && !(squared_errors_.array() <= limit).all()) refuse_rate();
+    }
+    if (state_.coef.allFinite() && state_.intercept.allFinite()) return;
+    if (can_amplify()) refuse_rate();
+    refuse("the coefficients overflow: y is too large for the scale of X. Rescale the data");
+  }
+
+ private:
+  bool can_amplify() const {
+    return options_.learning_rate.value_or(0) * state_.largest_energy > 2;
+  }
+
+  [[noreturn]] void refuse_rate() const {
+    refuse("LMS diverges with learning_rate=", *options_.learning_rate,
+           ". A stable rate for these ", "rows is ", state_.default_rate(),
+           "; learning_rate=None chooses one");
+  }
+
+  // Makes sure that a row is loaded, and returns its number within the run.
+  BAYESLIN_INLINE Index reach(Index row) {
+    if (row < loaded_ || row >= loaded_end_) load(row);
+    return row - loaded_;
+  }
+
+  void load(Index row) {
+    poll_interrupt();
+    const Index count = std::min(capacity_, total_ - row);
+    rows_.load(row, count);
+    data_.y.copy(row, count, y_.data(), targets_);
+    data_.weights(row, count, weights_.data());
+    loaded_ = row;
+    loaded_end_ = row + count;
+  }
+
+  BAYESLIN_INLINE double train_batch(Index first, Index count) {
+    const double one = options_.fit_intercept ? 1 : 0;
+    double energy = 0, weight = 0;
+    for (Index b = 0; b < count; ++b) {
+      const Index i = reach(first + b);
+      const double squares = rows_.squared_norm(i) + one;
+      if (!(squares < 1e300) || !is_usable_weight(weights_[i])) check_rows(data_, first + b, 1);
+      const double share = !options_.normalized ? weights_[i]
+                           : squares > 0        ? weights_[i] / squares
+                                                : 0;
+      energy += share * squares;
+      weight += weights_[i];
+      for (Index t = 0; t < targets_; ++t) {
+        if (!is_usable(y_(t, i))) check_rows(data_, first + b, 1);
+        const double error = y_(t, i) - state_.intercept[t] - rows_.dot(i, &state_.coef(0, t));
+        steps_(t, b) = share * error;
+        squared_errors_[t] += weights_[i] * square(error);
+        if (weights_[i] > 0) {
+          state_.largest_target[t] = std::max(state_.largest_target[t], std::abs(y_(t, i)));
+        }
+      }
+    }
+    if (energy > state_.largest_energy || rate_ == 0) {
+      state_.largest_energy = std::max(state_.largest_energy, energy);
+      if (!(energy < 1e307)) refuse("the sum of squares of X would overflow. Rescale the data");
+      rate_ = options_.learning_rate.value_or(state_.default_rate());
+    }
+    for (Index b = 0; b < count; ++b) {
+      const Index i = reach(first + b);
+      for (Index t = 0; t < targets_; ++t) {
+        rows_.add(i, rate_ * steps_(t, b), &state_.coef(0, t));
+        state_.intercept[t] += one * rate_ * steps_(t, b);
+      }
+    }
+    return weight;
+  }
+
+  Lms& state_;
+  X rows_;
+  const Data& data_;
+  const LmsOptions& options_;
+  const Index capacity_, total_, targets_;
+  Matrix y_;
+  Vector weights_;
+  Matrix steps_;
+  Vector squared_errors_;
+  Index loaded_ = 0, loaded_end_ = 0;
+  double rate_ = 0;
+};
+
+template <class MakeRows>
+Lms train(Lms state, Index features, const Data& data, const LmsOptions& options, Index fits,
+          MakeRows make_rows) {
+  const Index targets = data.y.columns();
+  if (features != state.coef.rows() || targets != state.coef.cols() ||
+      targets != state.intercept.size() || targets != state.largest_target.size()) {
+    refuse("the rows do not match the model");
+  }
+  if (options.batch_size < 1) refuse("batch_size must be at least 1");
+  // A whole number of batches, where one fits.
+  const Index capacity = options.batch_size <= 8 * fits ? round_up(fits, options.batch_size) : fits;
+  Trainer(state, make_rows(capacity), data, options, capacity).run();
+  return state;
+}
+
+}  // namespace
+
+Lms train_lms(Lms state, const Data& data, const LmsOptions& options) {
+  return train(std::move(state), data.x.columns(), data, options, 1024 / data.x.columns() + 8,
+               [&](Index capacity) { return DenseRows(data, capacity); });
+}
+
+Lms train_lms(Lms state, const Sparse& x, const Data& data, const LmsOptions& options) {
+  if (!x.by_rows || x.rows != data.y.rows())
+    refuse("LMS needs sparse rows, one for each target value");
+  return train(std::move(state), x.columns, data, options, 512,
+               [&](Index) { return SparseRows(x); });
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,32 @@
+// Least mean squares: w += η Σ ω (y - xᵀw) x, summed over each mini-batch.
+#pragma once
+
+#include "rows.hpp"
+#include "sparse.hpp"
+
+namespace bayeslin {
+
+struct LmsOptions {
+  std::optional<double> learning_rate;
+  Index batch_size = 1, epochs = 1;
+  bool normalized = false;  // divide each row's term by ‖x‖², the intercept's 1 included
+  bool fit_intercept = true;
+};
+
+// A batch's energy is Σ ω ‖x‖² (Σ ω if normalised). No step with η energy ≤ 2 can amplify an error,
+// so the default rate is a quarter of the inverse of the largest energy so far.
+struct Lms {
+  Matrix coef;  // one column for each target
+  Vector intercept;
+  Vector largest_target;
+  double largest_energy = 0;
+
+  double default_rate() const { return largest_energy > 0 ? 0.25 / largest_energy : 0; }
+};
+
+// The state after passing over the rows in order; the last batch of a pass may be short. A rate
+// that diverges is refused. In the sparse form, data.x is not used.
+Lms train_lms(Lms state, const Data& data, const LmsOptions& options);
+Lms train_lms(Lms state, const Sparse& x, const Data& data, const LmsOptions& options);
+
+}  // namespace bayeslin

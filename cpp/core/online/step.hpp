@@ -1,0 +1,18 @@
+// What the two forms of a stream's state, SquareRoot and ShermanMorrison, have in common.
+//
+// Each holds the solution w of A w = b, and takes rows: A += xxᵀ / v and b += x y / v, where v is
+// the row's variance. A negative v takes a row back out. A feature may be closed: its coefficient
+// is fixed and it has no variance, until `open` gives it a prior. Vectors are Buffers, or pointers
+// padded with zeros as those are.
+#pragma once
+
+#include "../kernels/triangle.hpp"
+
+namespace bayeslin {
+
+// From before the row: xᵀw and xᵀA⁻¹x.
+struct Step {
+  double fitted, leverage;
+};
+
+}  // namespace bayeslin

@@ -1,0 +1,197 @@
+"""Moments: what every fit needs to know of the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayeslin import _core
+from bayeslin._arguments import Floats, flag
+from bayeslin._state import State, Stored, require_intact
+from bayeslin.tables.encoding import Encoding, Schema
+from bayeslin.tables.inputs import Batch, read_batch
+
+
+class Totals(NamedTuple):
+    """The core's moments with their column names. Immutable, so it can be shared."""
+
+    core: _core.Moments
+    schema: Schema
+
+    @classmethod
+    def of(cls, batch: Batch, *, precise: bool) -> "Totals":
+        return cls(_core.accumulate(batch.data, precise), batch.schema)
+
+    def encoded_as(self, encoding: Encoding) -> "Totals":
+        sources = encoding.sources_in(self.schema.features)
+        core = self.core if sources is None else self.core.with_features(sources)
+        return Totals(core, self.schema._replace(features=encoding))
+
+    def merged(self, other: "Totals") -> "Totals":
+        schema = self.schema.joined(other.schema)
+        mine, theirs = self.encoded_as(schema.features), other.encoded_as(schema.features)
+        return Totals(mine.core.merged(theirs.core), schema)
+
+    def state(self) -> State:
+        return {"core": self.core.state(), "schema": self.schema.state()}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Totals":
+        core, schema = _core.Moments.from_state(state["core"]), Schema.from_state(state["schema"])
+        shape = (schema.features.width, schema.n_targets)
+        require_intact((core.features, core.targets) == shape, "the shape of the moments")
+        return cls(core, schema)
+
+
+def with_batch(totals: Totals | None, batch: Batch, *, precise: bool) -> Totals | None:
+    """`totals` and the rows of `batch`. An empty first frame does not yet fix the columns."""
+    if not totals and batch.n_rows == 0 and batch.schema.features.columns:
+        return None
+    added = Totals.of(batch, precise=precise)
+    return totals.merged(added) if totals else added
+
+
+def column_names(encoding: Encoding) -> NDArray[np.object_]:
+    if not encoding.columns:
+        raise AttributeError("there are no feature names: the rows came as an array")
+    return np.array(encoding.names, dtype=object)
+
+
+class Moments(Stored):
+    """Counts, means and centred cross-products of ``[X, y]``: all that a fit needs of the rows.
+
+    They take O(d²) memory however many rows there are, and they add: ``m1 + m2`` is the moments of
+    both sets of rows. Pass them to any ``fit_moments``.
+
+    Parameters
+    ----------
+    precise : bool
+        Keep a QR factor in place of the cross-products. It is slower, and keeps twice the digits.
+        The sum of precise and plain moments is plain.
+
+    Attributes
+    ----------
+    n_features : int or None
+        The number of encoded columns, or None before the first ``update``.
+    n_rows : int
+    n_samples : float
+        The sum of the weights.
+    n_dropped : int
+        Rows that a scan with ``missing="drop"`` left out.
+    mean, scatter : ndarray
+        The mean of ``[X, y]``, and the sum of the outer products of the rows about it.
+
+    Examples
+    --------
+    >>> first = bl.Moments().update([[0.0], [1.0]], [1.0, 3.0])
+    >>> both = first + bl.Moments().update([[2.0]], [5.0])
+    >>> both.n_rows
+    3
+    >>> bl.LeastSquares().fit_moments(both).coef_.round(6)
+    array([2.])
+    """
+
+    _precise: bool
+    _totals: Totals | None
+    _n_dropped: int
+
+    def __init__(self, precise: bool = False) -> None:
+        self._precise = flag(precise, "precise")
+        self._totals = None
+        self._n_dropped = 0
+
+    @classmethod
+    def _of(cls, totals: Totals | None, *, precise: bool, n_dropped: int = 0) -> "Moments":
+        moments = cls(precise)
+        moments._totals, moments._n_dropped = totals, n_dropped
+        return moments
+
+    def update(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "Moments":
+        """Add rows, in one threaded pass that does not copy them, and return these moments.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            A categorical column may bring levels that earlier rows did not have.
+        y : array or frame of shape (n,) or (n, k)
+        sample_weight : array of shape (n,), optional
+            Frequencies: weight 3 is the row three times, and weight 0 is no row.
+        """
+        with self._lock:
+            known = self._totals.schema if self._totals else None
+            batch = read_batch(X, y, sample_weight, known, may_grow=True, owner="Moments")
+            self._totals = with_batch(self._totals, batch, precise=self.precise)
+        return self
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not isinstance(other, Moments):
+            return NotImplemented
+        mine, theirs = self._totals, other._totals
+        return Moments._of(
+            mine.merged(theirs) if mine and theirs else mine or theirs,
+            precise=self._precise and other._precise,
+            n_dropped=self._n_dropped + other._n_dropped,
+        )
+
+    def __radd__(self, other: int) -> "Moments":
+        """Lets ``sum`` add moments."""
+        is_start = isinstance(other, int) and other == 0
+        return self + Moments(self._precise) if is_start else NotImplemented
+
+    def _require_rows(self) -> Totals:
+        if not self._totals:
+            raise ValueError("these moments have no rows yet: call update first")
+        return self._totals
+
+    @property
+    def precise(self) -> bool:
+        return self._totals.core.precise if self._totals else self._precise
+
+    @property
+    def n_features(self) -> int | None:
+        return self._totals.core.features if self._totals else None
+
+    @property
+    def n_rows(self) -> int:
+        return self._totals.core.rows if self._totals else 0
+
+    @property
+    def n_samples(self) -> float:
+        return self._totals.core.weight if self._totals else 0.0
+
+    @property
+    def n_dropped(self) -> int:
+        return self._n_dropped
+
+    @property
+    def mean(self) -> Floats:
+        return self._require_rows().core.mean()
+
+    @property
+    def scatter(self) -> Floats:
+        return self._require_rows().core.scatter()
+
+    def __repr__(self) -> str:
+        dropped = f", n_dropped={self.n_dropped}" if self.n_dropped else ""
+        return (
+            f"<Moments n_features={self.n_features}, n_rows={self.n_rows}{dropped}, "
+            f"precise={self.precise}>"
+        )
+
+    def _state(self) -> State:
+        totals = self._totals and self._totals.state()
+        return {"precise": self._precise, "totals": totals, "n_dropped": self._n_dropped}
+
+    def _restore(self, state: State) -> None:
+        require_intact(type(state["n_dropped"]) is int, "the count of dropped rows")
+        self._precise = flag(state["precise"], "precise")
+        self._totals = None if state["totals"] is None else Totals.from_state(state["totals"])
+        self._n_dropped = state["n_dropped"]
+
+
+def totals_of(moments: object) -> Totals:
+    if not isinstance(moments, Moments):
+        raise TypeError(f"moments must be a Moments, not {type(moments).__name__}")
+    return moments._require_rows()

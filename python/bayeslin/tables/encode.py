@@ -1,0 +1,137 @@
+"""Encoding a frame's columns as the core's rows. Indicators stay as codes, and are never dense."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin import _core
+from bayeslin.tables.encoding import (
+    CATEGORY,
+    MAX_LEVELS,
+    NUMBER,
+    Column,
+    Encoding,
+    as_number,
+    level_text,
+    missing_column,
+    sorted_levels,
+)
+from bayeslin.tables.frames import Frame, Values
+
+Part = tuple[NDArray[Any], int | None]
+
+
+class Where(NamedTuple):
+    """How errors name the frame, and a row of it."""
+
+    name: str = "X"
+    row: Callable[[int], str] = "row {}".format
+
+    def error(self, problem: str, row: int, column: str, advice: str = "") -> ValueError:
+        return ValueError(f"{self.name} {problem} at {self.row(row)}, column {column!r}{advice}")
+
+
+def as_categories(values: Values) -> Values:
+    """Numbers as the levels of a categorical."""
+    if values.kind == CATEGORY:
+        return values._replace(is_declared=True)
+    levels, codes = np.unique(values.array.astype(np.float64, copy=False), return_inverse=True)
+    if values.array.dtype.kind in "iu":
+        levels, codes = np.unique(values.array, return_inverse=True)
+    elif len(levels) and np.isnan(levels[-1]):
+        levels, codes = levels[:-1], np.where(codes == len(levels) - 1, -1, codes)
+    return Values(CATEGORY, codes, [level_text(level) for level in levels.tolist()], True)
+
+
+def encode(
+    frame: Frame,
+    known: Encoding | None,
+    where: Where,
+    *,
+    may_grow: bool = False,
+    max_levels: int = MAX_LEVELS,
+) -> tuple[_core.Rows, Encoding]:
+    """The rows of the columns that `known` names, or of all columns, and their encoding.
+
+    With `may_grow`, a level that `known` lacks is added to the encoding. Otherwise it is an error.
+    """
+    wanted = known.columns if known else ()
+    is_numeric = all(column.kind == NUMBER for column in wanted)
+    takes_all = not wanted or (known and known.names == frame.names)
+    if is_numeric and takes_all and (matrix := frame.matrix()) is not None:
+        encoding = known if known and wanted else Encoding(map(Column, frame.names))
+        return _core.Rows(where.name, frame.n_rows, [(matrix, None)], frame.names, 0), encoding
+
+    places = {name: j for j, name in enumerate(frame.names)}
+    for column in wanted:
+        if column.name not in places:
+            raise missing_column(column.name, frame.names, where.name)
+    columns, parts = [], []
+    seen = {column.name: column for column in wanted}
+    for name in seen or frame.names:
+        values = frame.column(places[name])
+        column, part = _encode_column(name, values, seen.get(name), where, may_grow, max_levels)
+        columns.append(column)
+        parts.append(part)
+    encoding = known if known and tuple(columns) == wanted else Encoding(columns)
+    return _core.Rows(where.name, frame.n_rows, parts, encoding.coef_names, 0), encoding
+
+
+def _encode_column(
+    name: str, values: Values, before: Column | None, where: Where, may_grow: bool, max_levels: int
+) -> tuple[Column, Part]:
+    if before and before.kind == CATEGORY:
+        values = as_categories(values)
+    if values.kind != CATEGORY:
+        column = Column(name, values.kind)
+        is_blank = before and before.kind != values.kind and np.isnan(values.array).all()
+        return before if before and is_blank else (before or column).joined(column), (
+            values.array,
+            None,
+        )
+    if before and before.kind != CATEGORY and len(values.array) == 0:
+        return before, (np.empty(0), None)
+
+    codes = values.array
+    if codes.size and codes.min() < 0:
+        raise where.error("has a missing value", int(np.argmax(codes < 0)), name)
+    counts = np.bincount(codes, minlength=len(values.levels))
+    used = {values.levels[code]: code for code in np.flatnonzero(counts).tolist()}
+    if not values.is_declared:
+        _refuse_typo(name, values, used, counts, where)
+    if before and before.kind == CATEGORY and not may_grow:
+        if unseen := used.keys() - set(before.levels):
+            row = int(np.argmax(np.isin(codes, [used[level] for level in unseen])))
+            problem = f"has the level {values.levels[codes[row]]!r}"
+            raise where.error(problem, row, name, ", which was not seen in fitting")
+        column = before
+    else:
+        is_new = not before or before.kind != CATEGORY or not used.keys() <= set(before.levels)
+        column = Column(name, CATEGORY, sorted_levels(used) if is_new else ())
+        column = before.joined(column) if before else column
+        if is_new:
+            require_few_levels(column, where.name, max_levels)
+    places = {level: j - column.drops_first for j, level in enumerate(column.levels)}
+    recode = np.array([places.get(level, -1) for level in values.levels], dtype=np.int32)
+    return column, (recode.take(codes), len(column.levels) - column.drops_first)
+
+
+def require_few_levels(column: Column, where: str, max_levels: int) -> None:
+    if len(column.levels) > max_levels:
+        raise ValueError(
+            f"column {column.name!r} of {where} has more than {max_levels} levels, so it looks "
+            "like an identifier. Leave it out, or raise max_levels in scan"
+        )
+
+
+def _refuse_typo(
+    name: str, values: Values, used: dict[str, int], counts: NDArray[Any], where: Where
+) -> None:
+    """Text that is nearly all numbers is a numeric column with a mistake in it."""
+    words = [code for level, code in used.items() if as_number(level) is None]
+    if words and 2 * counts[words].sum() < len(values.array) and len(used) > 2 * len(words):
+        row = int(np.argmax(np.isin(values.array, words)))
+        advice = ", among numbers. Correct it, or give the column a categorical type"
+        raise where.error(f"has {values.levels[values.array[row]]!r}", row, name, advice)
