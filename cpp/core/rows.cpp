@@ -59,7 +59,8 @@ BAYESLIN_INLINE void convert(const char* from, Index stride, Index count, double
 template <class Value>
 BAYESLIN_INLINE simd::Pack load_converted(const char* from) {
   double values[kWidth];
-  for (int i = 0; i < kWidth; ++i) values[i] = read<Value>(from + i * Index{sizeof(Value)});
+  BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i)
+    values[i] = read<Value>(from + i * Index{sizeof(Value)});
   return simd::load(values);
 }
 
@@ -78,11 +79,12 @@ void transpose(const char* from, Index row_stride, Index rows, Index columns, co
         const char* corner = from + i * row_stride + j * Index{sizeof(Value)};
         const simd::Pack shifts = simd::load(shift + j);
         simd::Square square;
-        for (int k = 0; k < kWidth; ++k) {
+        BAYESLIN_UNROLLED_FOR (int k = 0; k < kWidth; ++k) {
           square[k] = simd::subtract(load_converted<Value>(corner + k * row_stride), shifts);
         }
         square.transpose();
-        for (int k = 0; k < kWidth; ++k) simd::store(out + (j + k) * stride + i, square[k]);
+        BAYESLIN_UNROLLED_FOR (int k = 0; k < kWidth; ++k)
+          simd::store(out + (j + k) * stride + i, square[k]);
       }
     }
   }

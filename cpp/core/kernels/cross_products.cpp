@@ -10,22 +10,22 @@ template <int Count>
 BAYESLIN_INLINE void tile(const double* a, Index a_stride, const double* b, Index b_stride,
                           Index rows, double* out, Index out_stride, Prefetcher& prefetcher) {
   Pack sums[Count][4];
-  for (auto& column : sums) {
-    for (Pack& entry : column) entry = zero();
-  }
+  BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
+    sums[j][0] = sums[j][1] = sums[j][2] = sums[j][3] = zero();
   const double* const end = a + rows;
   do {
     prefetcher.advance();
     Pack right[Count];
-    for (int j = 0; j < Count; ++j) right[j] = load(b + j * b_stride);
-    for (int i = 0; i < 4; ++i) {
+    BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) right[j] = load(b + j * b_stride);
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < 4; ++i) {
       const Pack left = load(a + i * a_stride);
-      for (int j = 0; j < Count; ++j) sums[j][i] = fma(left, right[j], sums[j][i]);
+      BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
+        sums[j][i] = fma(left, right[j], sums[j][i]);
     }
     a += kWidth;
     b += kWidth;
   } while (a < end);
-  for (int j = 0; j < Count; ++j) add_four_sums(sums[j], out + j * out_stride);
+  BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) add_four_sums(sums[j], out + j * out_stride);
 }
 
 }  // namespace

@@ -12,17 +12,17 @@ template <int Count>
 BAYESLIN_INLINE void reflect(const double* v, double tau, Index rows, double* columns, Index stride,
                              double* top, Index top_stride) {
   Pack dots[Count][3];
-  for (auto& parts : dots) parts[0] = parts[1] = parts[2] = zero();
+  BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) dots[j][0] = dots[j][1] = dots[j][2] = zero();
   for (Index i = 0; i < rows; i += 3 * kWidth) {
-    for (int part = 0; part < 3; ++part) {
+    BAYESLIN_UNROLLED_FOR (int part = 0; part < 3; ++part) {
       const Pack entry = load(v + i + part * kWidth);
-      for (int j = 0; j < Count; ++j) {
+      BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) {
         dots[j][part] = fma(entry, load(columns + j * stride + i + part * kWidth), dots[j][part]);
       }
     }
   }
   Pack steps[Count];
-  for (int j = 0; j < Count; ++j) {
+  BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) {
     const double step =
         tau * (top[j * top_stride] + sum(add(add(dots[j][0], dots[j][1]), dots[j][2])));
     top[j * top_stride] = step - top[j * top_stride];
@@ -30,7 +30,7 @@ BAYESLIN_INLINE void reflect(const double* v, double tau, Index rows, double* co
   }
   for (Index i = 0; i < rows; i += kWidth) {
     const Pack entry = load(v + i);
-    for (int j = 0; j < Count; ++j) {
+    BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) {
       double* at = columns + j * stride + i;
       store(at, fma(steps[j], entry, load(at)));
     }

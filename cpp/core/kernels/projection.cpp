@@ -12,20 +12,22 @@ BAYESLIN_INLINE void panel_product(const double* in, Index stride, Index rows, I
                                    Sink& sink) {
   for (Index row = 0; row < rows; row += Block::kRowPadding) {
     Pack sums[Count][3];
-    for (int j = 0; j < Count; ++j) sums[j][0] = sums[j][1] = sums[j][2] = splat(panel[j]);
+    BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
+      sums[j][0] = sums[j][1] = sums[j][2] = splat(panel[j]);
     const double* x = in + row;
     const double* const end = panel + Count * (depth + 1);
     for (const double* b = panel + Count; b < end; b += Count, x += stride) {
       prefetcher.advance();
       const Pack rows_of_x[3] = {load(x), load(x + kWidth), load(x + 2 * kWidth)};
-      for (int j = 0; j < Count; ++j) {
+      BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) {
         const Pack factor = splat(b[j]);
-        for (int i = 0; i < 3; ++i) sums[j][i] = fma(rows_of_x[i], factor, sums[j][i]);
+        BAYESLIN_UNROLLED_FOR (int i = 0; i < 3; ++i)
+          sums[j][i] = fma(rows_of_x[i], factor, sums[j][i]);
       }
     }
-    for (int i = 0; i < 3; ++i) {
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < 3; ++i) {
       Pack results[Count];
-      for (int j = 0; j < Count; ++j) results[j] = sums[j][i];
+      BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) results[j] = sums[j][i];
       sink(row + i * kWidth, column, results, Count);
     }
   }

@@ -5,6 +5,13 @@
 
 #define BAYESLIN_INLINE EIGEN_ALWAYS_INLINE
 
+// A short loop of fixed length. Unless GCC unrolls it early, its arrays stay out of registers.
+#ifdef __GNUC__
+#define BAYESLIN_UNROLLED_FOR _Pragma("GCC unroll 16") for
+#else
+#define BAYESLIN_UNROLLED_FOR for
+#endif
+
 namespace bayeslin::simd {
 
 namespace packet = Eigen::internal;
@@ -18,7 +25,15 @@ inline constexpr bool kHasFma = false;
 #endif
 
 BAYESLIN_INLINE Pack load(const double* from) { return packet::ploadu<Pack>(from); }
-BAYESLIN_INLINE void store(double* to, Pack a) { packet::pstoreu(to, a); }
+BAYESLIN_INLINE void store(double* to, Pack a) {
+#if defined(__GNUC__) && defined(EIGEN_VECTORIZE_SSE2)
+  // The intrinsic may alias anything, so every pointer would be read again after it.
+  typedef double Doubles __attribute__((vector_size(sizeof(Pack)), aligned(8)));
+  *reinterpret_cast<Doubles*>(to) = a;
+#else
+  packet::pstoreu(to, a);
+#endif
+}
 BAYESLIN_INLINE Pack splat(double a) { return packet::pset1<Pack>(a); }
 BAYESLIN_INLINE Pack zero() { return splat(0.0); }
 BAYESLIN_INLINE Pack add(Pack a, Pack b) { return packet::padd(a, b); }
@@ -51,24 +66,30 @@ struct Square {
   }
   // Lane i is the sum of pack i.
   BAYESLIN_INLINE Pack sums() {
+#if defined(EIGEN_VECTORIZE_AVX) && !defined(EIGEN_VECTORIZE_AVX512)
+    const Pack* p = block.packet;
+    const Pack low = add(_mm256_unpacklo_pd(p[0], p[1]), _mm256_unpackhi_pd(p[0], p[1]));
+    const Pack high = add(_mm256_unpacklo_pd(p[2], p[3]), _mm256_unpackhi_pd(p[2], p[3]));
+    return add(_mm256_blend_pd(low, high, 0xc), _mm256_permute2f128_pd(low, high, 0x21));
+#else
     transpose();
-    for (int step = kWidth / 2; step > 0; step /= 2) {
-      for (int i = 0; i < step; ++i) block.packet[i] = add(block.packet[i], block.packet[i + step]);
-    }
-    return block.packet[0];
+    Pack total = block.packet[0];
+    BAYESLIN_UNROLLED_FOR (int i = 1; i < kWidth; ++i) total = add(total, block.packet[i]);
+    return total;
+#endif
   }
 };
 
 // to[i] += the sum of packs[i], for four packs.
 BAYESLIN_INLINE void add_four_sums(const Pack* packs, double* to) {
   if constexpr (kWidth <= 4) {
-    for (int first = 0; first < 4; first += kWidth) {
+    BAYESLIN_UNROLLED_FOR (int first = 0; first < 4; first += kWidth) {
       Square square;
-      for (int i = 0; i < kWidth; ++i) square[i] = packs[first + i];
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) square[i] = packs[first + i];
       store(to + first, add(load(to + first), square.sums()));
     }
   } else {
-    for (int i = 0; i < 4; ++i) to[i] += sum(packs[i]);
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < 4; ++i) to[i] += sum(packs[i]);
   }
 }
 

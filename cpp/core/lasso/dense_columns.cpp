@@ -15,7 +15,7 @@ void correlate_rows(const double* x, Index stride, const Vector& r, const double
   for (Index i = 0; i < r.size(); i += kRows) {
     const double* rows[kRows];
     double shares[kRows];
-    for (int k = 0; k < kRows; ++k) {
+    BAYESLIN_UNROLLED_FOR (int k = 0; k < kRows; ++k) {
       rows[k] = x + std::min(i + k, r.size() - 1) * stride;
       shares[k] = i + k < r.size() ? r[i + k] : 0;
     }
@@ -23,12 +23,12 @@ void correlate_rows(const double* x, Index stride, const Vector& r, const double
     for (; j + kWidth <= width; j += kWidth) {
       const Pack centre = load(origin + j);
       Pack total = load(out + j);
-      for (int k = 0; k < kRows; ++k)
+      BAYESLIN_UNROLLED_FOR (int k = 0; k < kRows; ++k)
         total = fma(subtract(load(rows[k] + j), centre), splat(shares[k]), total);
       store(out + j, total);
     }
     for (; j < width; ++j) {
-      for (int k = 0; k < kRows; ++k)
+      BAYESLIN_UNROLLED_FOR (int k = 0; k < kRows; ++k)
         out[j] = scalar_fma(rows[k][j] - origin[j], shares[k], out[j]);
     }
   }

@@ -64,7 +64,7 @@ Step ShermanMorrison::forecast(double* x) const {
   for (Index b = 0; b < end; b += kWidth) {
     for (Index c = b; c < end; c += kWidth) {
       Pack down_columns = zero();
-      for (int i = 0; i < kWidth; ++i, u += kWidth)
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth)
         down_columns = fma(load(u), splat(x[b + i]), down_columns);
       stored = fma(down_columns, load(x + c), stored);
     }

@@ -78,7 +78,7 @@ BAYESLIN_INLINE void ShermanMorrison::sweep(const double* x) {
   for (Index b = 0; b < end; b += kWidth) {
     Pack minus_gains[kWidth], own_x[kWidth], own_k = load(k + b);
     Square along_rows;
-    for (int i = 0; i < kWidth; ++i, u += kWidth) {
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
       minus_gains[i] = splat(-last_gain[b + i]);
       own_x[i] = splat(x[b + i]);
       along_rows[i] = zero();
@@ -93,7 +93,7 @@ BAYESLIN_INLINE void ShermanMorrison::sweep(const double* x) {
     for (Index c = b + kWidth; c < end; c += kWidth) {
       Pack down_columns = load(k + c);
       const Pack old_k = load(last_k + c), later_x = load(x + c);
-      for (int i = 0; i < kWidth; ++i, u += kWidth) {
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
         const Pack entry = fma(minus_gains[i], old_k, load(u));
         store(u, entry);
         along_rows[i] = fma(entry, later_x, along_rows[i]);

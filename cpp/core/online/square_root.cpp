@@ -31,15 +31,17 @@ Step SquareRoot::forecast(double* x) const {
   for (Index b = 0; b < upper_.panels(); ++b) {
     double* const own = x + b * kWidth;
     Pack minus_pivots[kWidth];
-    for (int i = 0; i < kWidth; ++i, u += kWidth) {
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
       step.leverage = scalar_fma(own[i] * inverse_pivots_[b * kWidth + i], own[i], step.leverage);
       step.fitted = scalar_fma(own[i], rotated_[b * kWidth + i], step.fitted);
-      for (int k = i + 1; k < kWidth; ++k) own[k] = scalar_fma(-own[i], u[k], own[k]);
+      BAYESLIN_UNROLLED_FOR (int k = i + 1; k < kWidth; ++k)
+        own[k] = scalar_fma(-own[i], u[k], own[k]);
       minus_pivots[i] = splat(-own[i]);
     }
     for (Index c = b + 1; c < upper_.panels(); ++c) {
       Pack rest = load(x + c * kWidth);
-      for (int i = 0; i < kWidth; ++i, u += kWidth) rest = fma(minus_pivots[i], load(u), rest);
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth)
+        rest = fma(minus_pivots[i], load(u), rest);
       store(x + c * kWidth, rest);
     }
   }
@@ -51,10 +53,10 @@ void SquareRoot::solve(double* coef, double* gain) const {
     const double* const corner = upper_.panel(b);
     const double* u = corner + Triangle::kSquare;
     Square of_coef, of_gain;
-    for (int i = 0; i < kWidth; ++i) of_coef[i] = of_gain[i] = zero();
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) of_coef[i] = of_gain[i] = zero();
     for (Index c = b + 1; c < upper_.panels(); ++c) {
       const Pack known_coef = load(coef + c * kWidth), known_gain = load(gain + c * kWidth);
-      for (int i = 0; i < kWidth; ++i, u += kWidth) {
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
         of_coef[i] = fma(load(u), known_coef, of_coef[i]);
         of_gain[i] = fma(load(u), known_gain, of_gain[i]);
       }
@@ -63,8 +65,8 @@ void SquareRoot::solve(double* coef, double* gain) const {
     double* const g = gain + b * kWidth;
     store(w, subtract(load(rotated_.data() + b * kWidth), of_coef.sums()));
     store(g, subtract(load(sines_.data() + b * kWidth), of_gain.sums()));
-    for (int k = kWidth - 1; k > 0; --k) {
-      for (int i = 0; i < k; ++i) {
+    BAYESLIN_UNROLLED_FOR (int k = kWidth - 1; k > 0; --k) {
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < k; ++i) {
         w[i] = scalar_fma(-corner[i * kWidth + k], w[k], w[i]);
         g[i] = scalar_fma(-corner[i * kWidth + k], g[k], g[i]);
       }

@@ -76,8 +76,8 @@ BAYESLIN_INLINE Step SquareRoot::absorb(double* x, double y, double variance, In
     // of the panel then takes together.
     double own[kWidth];
     Pack minus_pivots[kWidth], cosine_packs[kWidth], sine_packs[kWidth];
-    for (int i = 0; i < kWidth; ++i) own[i] = x[b * kWidth + i];
-    for (int i = 0; i < kWidth; ++i) {
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) own[i] = x[b * kWidth + i];
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) {
       const Index j = b * kWidth + i;
       const double pivot = own[i], scaled = pivot * inverse_pivots[j], z = rotated[j];
       leverage = scalar_fma(scaled, pivot, leverage);
@@ -88,7 +88,7 @@ BAYESLIN_INLINE Step SquareRoot::absorb(double* x, double y, double variance, In
       sines[j] = sine;
       rotated[j] = scalar_fma(sine, y - fitted, cosine * z);
       fitted = scalar_fma(pivot, z, fitted);
-      for (int k = i + 1; k < kWidth; ++k) {
+      BAYESLIN_UNROLLED_FOR (int k = i + 1; k < kWidth; ++k) {
         const double entry = u[i * kWidth + k];
         u[i * kWidth + k] = scalar_fma(sine, own[k], cosine * entry);
         own[k] = scalar_fma(-pivot, entry, own[k]);
@@ -100,7 +100,7 @@ BAYESLIN_INLINE Step SquareRoot::absorb(double* x, double y, double variance, In
     u += Triangle::kSquare;
     for (Index c = b + 1; c < panels; ++c) {
       Pack rest = load(x + c * kWidth);
-      for (int i = 0; i < kWidth; ++i, u += kWidth) {
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
         const Pack entry = load(u);
         store(u, fma(cosine_packs[i], entry, multiply(sine_packs[i], rest)));
         rest = fma(minus_pivots[i], entry, rest);
