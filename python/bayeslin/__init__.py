@@ -14,6 +14,7 @@ from bayeslin._moments import Moments
 from bayeslin._online import OnlineRegression, Trace
 from bayeslin._posterior import Posterior
 from bayeslin._ridge import Ridge, RidgeCV
+from bayeslin._storage import load, save
 from bayeslin._summary import Summary
 
 __all__ = [
@@ -40,6 +41,8 @@ __all__ = [
     "__version__",
     "bias_variance",
     "lasso_path",
+    "load",
+    "save",
     "set_num_threads",
     "show_config",
 ]
