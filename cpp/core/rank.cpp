@@ -2,11 +2,14 @@
 
 #include <numeric>
 
+#include "errors.hpp"
 #include "linalg.hpp"
 #include "parallel.hpp"
 
 namespace bayeslin {
 namespace {
+
+constexpr double kNegligible = 1e-13;  // a share of a dependence that is only rounding
 
 // The choice of pivots that both factorisations share. Row i of `rows` is row i of R, with the
 // columns in their first order. `left` is the norm of what remains of each column.
@@ -58,7 +61,8 @@ class Pivots {
     found_.dependence = solve_upper(found_.root, std::move(above));
     for (auto column : found_.dependence.colwise()) {
       if (rank() == 0) break;
-      column = (column.array().abs() > 1e-13 * column.cwiseAbs().maxCoeff()).select(column, 0);
+      column =
+          (column.array().abs() > kNegligible * column.cwiseAbs().maxCoeff()).select(column, 0);
     }
     return std::move(found_);
   }
@@ -151,29 +155,39 @@ RankReveal reveal_by_reflections(Matrix x, Matrix y, const Vector& rounding) {
   return pivots.finish(y);
 }
 
-Matrix least_norm(const Indices& kept, const Indices& dropped, const Matrix& dependence,
-                  const Matrix& basic) {
-  // The fits agree when w_kept + K w_dropped = basic. Only the non-zero part of K takes part.
+Matrix least_norm(Indices kept, Indices dropped, Matrix dependence, Matrix basic) {
+  // The fits agree when w_kept + K w_dropped = basic. Where a dropped column is far larger than one
+  // that it depends on, they first trade places, so that K is modest whatever the units.
+  Matrix& k = dependence;
+  for (Index i = 0, j = 0; k.size() > 0 && k.cwiseAbs().maxCoeff(&i, &j) > 30;) {
+    poll_interrupt();
+    const Vector column = k.col(j);
+    k.col(j) = Vector::Unit(k.rows(), i);
+    const Eigen::RowVectorXd row = k.row(i) / column[i], solved = basic.row(i) / column[i];
+    for (Index c = 0; c < k.cols(); ++c) {
+      const auto left = (k.col(c) - row[c] * column).array();
+      k.col(c) = (left.abs() > kNegligible * k.col(c).array().abs()).select(left, 0);
+    }
+    basic -= column * solved;
+    k.row(i) = row;
+    basic.row(i) = solved;
+    std::swap(kept[i], dropped[j]);
+  }
+
+  // w_kept = (I + KKᵀ)⁻¹ basic, and w_dropped = Kᵀw_kept. Columns that are not tied stay apart.
+  Matrix root = gram(Matrix(k.transpose())) + Matrix::Identity(k.rows(), k.rows());
+  if (!cholesky(root)) refuse("the features differ too much in scale. Rescale the data");
+  Matrix moved = Matrix::Zero(k.cols(), basic.cols()), stays = Matrix::Zero(k.rows(), basic.cols());
+  for (int round = 0; round < 2; ++round) {
+    const Matrix step =
+        solve_upper(root, solve_upper_transposed(root, basic - stays - product(k, moved)));
+    stays += step;
+    moved += transposed_product(k, step);
+  }
   const auto targets = Eigen::seqN(0, basic.cols());
-  Indices tied, free;
-  Vector row_sizes = Vector::Zero(length(kept));
-  for (Index j = 0; j < length(dropped); ++j) {
-    if ((dependence.col(j).array() != 0).any()) free.push_back(j);
-    row_sizes += dependence.col(j).cwiseAbs();
-  }
-  for (Index i = 0; i < length(kept); ++i) {
-    if (row_sizes[i] > 0) tied.push_back(i);
-  }
-  Matrix constraints(length(tied) + length(free), length(tied));
-  constraints.topRows(length(tied)).setIdentity();
-  constraints.bottomRows(length(free)) = dependence(tied, free).transpose();
-  const ThinQr qr = thin_qr(constraints);
-  Matrix moved = Matrix::Zero(length(dropped), basic.cols());
-  moved(free, targets) = product(qr.basis.bottomRows(length(free)),
-                                 solve_upper_transposed(qr.root, basic(tied, targets)));
-  Matrix w(length(kept) + length(dropped), basic.cols());
+  Matrix w(k.rows() + k.cols(), basic.cols());
+  w(kept, targets) = stays;
   w(dropped, targets) = moved;
-  w(kept, targets) = basic - product(dependence, moved);
   return w;
 }
 

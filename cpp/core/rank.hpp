@@ -21,8 +21,7 @@ RankReveal reveal_by_cholesky(const Matrix& gram, const Matrix& cross, const Vec
 RankReveal reveal_by_reflections(Matrix x, Matrix y, const Vector& rounding);
 
 // Of all w that fit as `basic` does on the kept columns alone, the one of least norm.
-Matrix least_norm(const Indices& kept, const Indices& dropped, const Matrix& dependence,
-                  const Matrix& basic);
+Matrix least_norm(Indices kept, Indices dropped, Matrix dependence, Matrix basic);
 
 // What the two factorisations take for zero, relative to a unit column.
 inline const double kCholeskyNoise = std::sqrt(16 * kEpsilon);

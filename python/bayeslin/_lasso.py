@@ -338,8 +338,8 @@ def lasso_path(
         l1_ratio, fit_intercept, standardize, positive, penalty_factor, tol, max_iter
     )
     options = settings.checked(schema)
-    # Beyond a few thousand features, the Gram matrix costs more than a pass for each penalty.
-    if needs_rows(batch) or schema.features.width > 4000:
+    # On large, nearly square data, the whole Gram matrix costs more than the path's passes.
+    if needs_rows(batch) or schema.features.width > max(1000, batch.n_rows / 4):
         problem = row_problem(batch, fit_intercept)
     else:
         problem = _core.LassoProblem.from_moments(

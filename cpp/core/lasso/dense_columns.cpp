@@ -1,4 +1,5 @@
 #include "../checks.hpp"
+#include "../kernels/cross_products.hpp"
 #include "../linalg.hpp"
 #include "../parallel.hpp"
 #include "designs.hpp"
@@ -6,62 +7,64 @@
 namespace bayeslin {
 namespace {
 
-// out[j] = Σ r[i] (x[i][j] - origin[j]), straight from row-major doubles.
-void correlate_rows(const double* x, Index stride, const Vector& r, const double* origin,
-                    double* out, Index width) {
+// out(j, c) += Σ r(i, c) (x[i][j] - origin[j]), straight from row-major doubles.
+void correlate_rows(const double* x, Index stride, const Matrix& r, const double* origin,
+                    MatrixSpan out) {
   using namespace simd;
   constexpr int kRows = 8;
-  std::fill_n(out, width, 0.0);
-  for (Index i = 0; i < r.size(); i += kRows) {
+  const Index width = out.rows(), count = r.cols(), out_stride = out.outerStride();
+  Eigen::Matrix<double, kRows, Eigen::Dynamic> shares(kRows, count);
+  for (Index i = 0; i < r.rows(); i += kRows) {
+    const Index taken = std::min<Index>(kRows, r.rows() - i);
     const double* rows[kRows];
-    double shares[kRows];
-    BAYESLIN_UNROLLED_FOR (int k = 0; k < kRows; ++k) {
-      rows[k] = x + std::min(i + k, r.size() - 1) * stride;
-      shares[k] = i + k < r.size() ? r[i + k] : 0;
-    }
+    BAYESLIN_UNROLLED_FOR (int k = 0; k < kRows; ++k)
+      rows[k] = x + (i + std::min<Index>(k, taken - 1)) * stride;
+    shares.setZero();
+    shares.topRows(taken) = r.middleRows(i, taken);
     Index j = 0;
     for (; j + kWidth <= width; j += kWidth) {
-      const Pack centre = load(origin + j);
-      Pack total = load(out + j);
+      Pack centred[kRows];
       BAYESLIN_UNROLLED_FOR (int k = 0; k < kRows; ++k)
-        total = fma(subtract(load(rows[k] + j), centre), splat(shares[k]), total);
-      store(out + j, total);
+        centred[k] = subtract(load(rows[k] + j), load(origin + j));
+      const double* share = shares.data();
+      for (double *to = &out(j, 0), *end = to + count * out_stride; to != end;
+           to += out_stride, share += kRows) {
+        Pack totals[2] = {load(to), zero()};
+        BAYESLIN_UNROLLED_FOR (int k = 0; k < kRows; ++k)
+          totals[k % 2] = fma(centred[k], splat(share[k]), totals[k % 2]);
+        store(to, add(totals[0], totals[1]));
+      }
     }
     for (; j < width; ++j) {
-      BAYESLIN_UNROLLED_FOR (int k = 0; k < kRows; ++k)
-        out[j] = scalar_fma(rows[k][j] - origin[j], shares[k], out[j]);
+      for (Index k = 0; k < taken; ++k) out.row(j) += (rows[k][j] - origin[j]) * shares.row(k);
     }
   }
 }
 
-// The same for columns `first` and on, in any layout.
-void correlate(const Rows& x, const Vector& r, const Vector& origin, Index first, Index width,
-               Vector& out) {
+// The same for the columns from `first` on, in any layout.
+void correlate(const Rows& x, const Matrix& r, const Vector& origin, Index first, MatrixSpan out) {
   const Segment& segment = x.segments().front();
   const auto address = reinterpret_cast<std::uintptr_t>(segment.data);
-  const bool is_plain =
-      x.segments().size() == 1 && !segment.indicators && segment.dtype == Dtype::f64 &&
-      (address | std::uintptr_t(segment.row_stride | segment.column_stride)) % 8 == 0;
-  const double* values = reinterpret_cast<const double*>(segment.data);
-  if (is_plain && segment.column_stride == 8) {
-    return correlate_rows(values + first, segment.row_stride / 8, r, &origin[first], &out[first],
-                          width);
+  if (x.segments().size() == 1 && !segment.indicators && segment.dtype == Dtype::f64 &&
+      segment.column_stride == 8 && (address | std::uintptr_t(segment.row_stride)) % 8 == 0) {
+    const double* values = reinterpret_cast<const double*>(segment.data);
+    return correlate_rows(values + first, segment.row_stride / 8, r, &origin[first], out);
   }
-  if (is_plain && segment.row_stride == 8) {
-    for (Index j = first; j < first + width; ++j) {
-      const Eigen::Map<const Vector> column(values + j * (segment.column_stride / 8), r.size());
-      out[j] = ((column.array() - origin[j]) * r.array()).sum();
+  // Blocks follow the layout: wide and short for rows, narrow and tall for columns.
+  const bool by_rows = std::abs(segment.column_stride) < std::abs(segment.row_stride);
+  const Index height = std::min<Index>(r.rows(), by_rows ? 48 : 2048),
+              width = by_rows ? out.rows() : 12;
+  Block block(height, width), shares(height, r.cols());
+  Matrix sums = Matrix::Zero(round_up(out.rows() + width, 4), r.cols());
+  for (Index i = 0; i < r.rows(); i += height) {
+    shares.resize(std::min(height, r.rows() - i));
+    shares.view() = r.middleRows(i, shares.rows());
+    for (Index j = 0; j < out.rows(); j += width) {
+      x.pack(i, shares.rows(), first + j, std::min(width, out.rows() - j), origin.data(), block);
+      add_cross_products(block, shares, &sums(j, 0), sums.rows());
     }
-    return;
   }
-  const Index height = std::abs(segment.column_stride) < std::abs(segment.row_stride) ? 24 : 240;
-  Block block(height, width);
-  out.segment(first, width).setZero();
-  for (Index i = 0; i < r.size(); i += height) {
-    const Index count = std::min(height, r.size() - i);
-    x.pack(i, count, first, width, origin.data(), block);
-    out.segment(first, width).noalias() += block.view().transpose() * r.segment(i, count);
-  }
+  out += sums.topRows(out.rows());
 }
 
 }  // namespace
@@ -105,44 +108,82 @@ DenseColumns::DenseColumns(System wide)
 
 void DenseColumns::start(Index target_index) {
   target = targets.col(target_index) * inverse_target_norm(target_index);
-  used_ = 0;
+  shelves_.clear();
 }
 
-void DenseColumns::load(Index slot, Index feature) {
-  if (slot >= slots_.cols())
-    slots_.conservativeResize(rows(), std::min(features(), slot + slot / 2 + 64));
-  used_ = std::max(used_, slot + 1);
-  Block block(rows(), 1);
-  x_.pack(0, rows(), feature, 1, mean_.origin.data(), block);
-  slots_.col(slot) =
-      (block.view().array() - mean_.offset[feature]) * roots.array() * inverse_norms[feature];
+void DenseColumns::load(const Indices& slots, const Indices& features) {
+  while (length(shelves_) * kShelf <= *std::max_element(slots.begin(), slots.end())) {
+    shelves_.emplace_back(rows(), kShelf).resize(rows());
+  }
+  // A column of row-major data costs a cache miss for each entry.
+  parallel_for(length(slots), 300.0 * double(rows() * length(slots)), [&](Index k) {
+    const Index j = features[k];
+    Block block(rows(), 1);
+    x_.pack(0, rows(), j, 1, mean_.origin.data(), block);
+    shelves_[slots[k] / kShelf].view().col(slots[k] % kShelf) =
+        (block.view().array() - mean_.offset[j]) * roots.array() * inverse_norms[j];
+  });
 }
 
 void DenseColumns::fill_gram(const Indices& slots, MatrixSpan gram) const {
-  const Matrix fresh = slots_(Eigen::seqN(0, rows()), slots);
-  gram(Eigen::seqN(0, used_), slots) =
-      transposed_product(fresh, slots_.leftCols(used_)).transpose();
+  Block fresh(rows(), length(slots));
+  fresh.resize(rows());
+  for (Index k = 0; k < length(slots); ++k) fresh.view().col(k) = column(slots[k]);
+  Matrix sums = Matrix::Zero(length(shelves_) * kShelf, length(slots));
+  parallel_for(length(shelves_), 2.0 * double(rows()) * double(sums.size()), [&](Index shelf) {
+    add_cross_products(shelves_[shelf], fresh, &sums(shelf * kShelf, 0), sums.rows());
+  });
+  for (Index k = 0; k < length(slots); ++k) gram.col(slots[k]) = sums.col(k).head(gram.rows());
 }
 
-Vector DenseColumns::residual(const Vector& w) const {
-  Vector r = target;
-  for (Index slot = 0; slot < w.size(); ++slot) {
-    if (w[slot] != 0) add(slot, -w[slot], r);
+Matrix DenseColumns::residuals(const MatrixView& ws) const {
+  constexpr Index kBand = 384;
+  Indices active;
+  for (Index slot = 0; slot < ws.rows(); ++slot) {
+    if ((ws.row(slot).array() != 0).any()) active.push_back(slot);
   }
+  Matrix r = target.replicate(1, ws.cols());
+  parallel_for(ceil_divide(rows(), kBand), 4.0 * double(r.size() * length(active)),
+               [&](Index band) {
+                 const Index first = band * kBand, count = std::min(kBand, rows() - first);
+                 const auto term = [&](Index k, Index c) {
+                   return ws(active[k], c) * column(active[k]).segment(first, count);
+                 };
+                 Index k = 0;
+                 for (; k + 4 <= length(active); k += 4) {
+                   for (Index c = 0; c < ws.cols(); ++c) {
+                     r.col(c).segment(first, count) -=
+                         (term(k, c) + term(k + 1, c)) + (term(k + 2, c) + term(k + 3, c));
+                   }
+                 }
+                 for (; k < length(active); ++k) {
+                   for (Index c = 0; c < ws.cols(); ++c)
+                     r.col(c).segment(first, count) -= term(k, c);
+                 }
+               });
   return r;
 }
 
-double DenseColumns::gradient(const Vector& w, Vector& out) const {
-  constexpr Index kPanel = 1024;
-  const Vector r = residual(w), weighted = r.cwiseProduct(roots);
-  out.resize(features());
-  parallel_for(ceil_divide(features(), kPanel), 8.0 * double(rows()) * double(features()),
+Vector DenseColumns::gradients(const MatrixView& ws, Matrix& out) const {
+  const Index panel =
+      round_up(ceil_divide(features(), round_up(ceil_divide(features(), 1024), 2)), 8);
+  const Matrix r = residuals(ws), weighted = roots.asDiagonal() * r;
+  out.setZero(features(), ws.cols());
+  parallel_for(ceil_divide(features(), panel), 8.0 * double(rows()) * double(features()),
                [&](Index task) {
-                 correlate(x_, weighted, mean_.origin, task * kPanel,
-                           std::min(kPanel, features() - task * kPanel), out);
+                 const Index first = task * panel;
+                 correlate(x_, weighted, mean_.origin, first,
+                           out.middleRows(first, std::min(panel, features() - first)));
                });
-  out.array() *= inverse_norms.array();
-  return r.squaredNorm();
+  out.array().colwise() *= inverse_norms.array();
+  return r.colwise().squaredNorm();
+}
+
+double DenseColumns::gradient(const Vector& w, Vector& out) const {
+  Matrix one;
+  const double rss = gradients(w, one)[0];
+  out = one;
+  return rss;
 }
 
 }  // namespace bayeslin

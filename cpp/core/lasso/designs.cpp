@@ -46,9 +46,11 @@ void GramColumns::start(Index target) {
   features_.clear();
 }
 
-void GramColumns::load(Index slot, Index feature) {
-  if (slot == length(features_)) features_.emplace_back();
-  features_[slot] = feature;
+void GramColumns::load(const Indices& slots, const Indices& features) {
+  for (Index k = 0; k < length(slots); ++k) {
+    if (slots[k] == length(features_)) features_.emplace_back();
+    features_[slots[k]] = features[k];
+  }
 }
 
 void GramColumns::fill_gram(const Indices& slots, MatrixSpan gram) const {

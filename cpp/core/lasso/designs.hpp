@@ -3,7 +3,7 @@
 // Each has a `summary`, a System without its matrices, and offers the features of a working set in
 // numbered slots, centred, weighted and of unit norm. X itself is never centred or copied.
 //   start(target)           empties the slots
-//   load(slot, feature)     slots are filled in order, and may be refilled
+//   load(slots, features)   new slots come in order, and old ones may be refilled
 //   fill_gram(slots, gram)  writes the columns of these slots
 //   gradient(w, out)        Xᵀ(y - Xw) over all features, for w over the slots; returns the RSS
 #pragma once
@@ -34,7 +34,7 @@ class GramColumns : public Design {
   explicit GramColumns(System system);
 
   void start(Index target);
-  void load(Index slot, Index feature);
+  void load(const Indices& slots, const Indices& features);
   void fill_gram(const Indices& slots, MatrixSpan gram) const;
   double gradient(const Vector& w, Vector& out) const;
 
@@ -67,22 +67,31 @@ class DenseColumns : public RowDesign {
 
   Index largest_gram() const { return std::clamp<Index>(2 * rows(), 1024, 6000); }
   void start(Index target_index);
-  void load(Index slot, Index feature);
+  void load(const Indices& slots, const Indices& features);
   void fill_gram(const Indices& slots, MatrixSpan gram) const;
   double gradient(const Vector& w, Vector& out) const;
 
+  // The gradients of several w, for little more than the time of one.
+  Vector gradients(const MatrixView& ws, Matrix& out) const;
+
   Residual zero() const { return Vector::Zero(rows()); }
-  Residual residual(const Vector& w) const;
-  double dot(Index slot, const Residual& r) const { return slots_.col(slot).dot(r); }
-  void add(Index slot, double amount, Residual& r) const { r += amount * slots_.col(slot); }
+  Residual residual(const Vector& w) const { return residuals(w); }
+  double dot(Index slot, const Residual& r) const { return column(slot).dot(r); }
+  void add(Index slot, double amount, Residual& r) const { r += amount * column(slot); }
   double squared_norm(const Residual& r) const { return r.squaredNorm(); }
 
  private:
+  static constexpr Index kShelf = 24;  // slots to a block
+
+  Eigen::Map<const Vector> column(Index slot) const {
+    return {shelves_[slot / kShelf].column(slot % kShelf), rows()};
+  }
+  Matrix residuals(const MatrixView& ws) const;
+
   std::shared_ptr<const Matrix> owned_;
   Rows x_;
   Centre mean_;  // of the columns of x_
-  Matrix slots_;
-  Index used_ = 0;
+  std::vector<Block> shelves_;
 };
 
 class SparseColumns : public RowDesign {
@@ -96,7 +105,7 @@ class SparseColumns : public RowDesign {
 
   Index largest_gram() const { return features() <= 3000 ? 3000 : 1024; }
   void start(Index target_index);
-  void load(Index slot, Index feature);
+  void load(const Indices& slots, const Indices& features);
   void fill_gram(const Indices& slots, MatrixSpan gram) const;
   double gradient(const Vector& w, Vector& out) const;
 
@@ -117,6 +126,7 @@ class SparseColumns : public RowDesign {
   }
   bool is_mostly_mean(Index feature) const;
   Vector centred_column(Index feature) const;
+  Column scaled_column(Index feature) const;
 
   Sparse x_;
   std::vector<Column> slots_;

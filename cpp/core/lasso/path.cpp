@@ -53,6 +53,50 @@ class PathSolver {
     alpha_ = 0;
   }
 
+  LassoPath follow(const Vector& alphas) {
+    LassoPath fits;
+    while (length(fits) < alphas.size()) {
+      const Index done = length(fits);
+      if constexpr (std::is_same_v<Columns, DenseColumns>)
+        run_ahead(alphas.tail(alphas.size() - done), fits);
+      if (length(fits) == done) fits.push_back(fit(alphas[done]));
+    }
+    return fits;
+  }
+
+ private:
+  // Checking every feature is a pass over X, which costs more than solving. So this solves for
+  // several penalties on one generous working set, checks them all in one pass, and keeps those
+  // before the first that fails.
+  void run_ahead(const VectorView& alphas, LassoPath& fits) {
+    const Index count =
+        (alphas.head(std::min<Index>(8, alphas.size())).array() > 0.68 * alpha_).count();
+    if (count < 2 || !has_gram_ || !(alphas[0] <= alpha_)) return;
+    recruit(expected_gradient(alphas[count - 1]), alphas[count - 1], count);
+    Matrix ws(w_.size(), count), gradients;
+    Indices rounds;
+    for (Index a = 0; a < count; ++a) {
+      rounds.push_back(solve_working_set(alphas[a], options_.tolerance, options_.max_rounds));
+      ws.col(a) = w_;
+    }
+    const Vector rss = columns_.gradients(ws, gradients);
+    last_gradient_ = gradient_;
+    last_alpha_ = alpha_;
+    for (Index a = 0; a < count; ++a) {
+      set_penalty(alpha_ = alphas[a]);
+      w_ = ws.col(a);
+      gradient_ = gradients.col(a);
+      rss_ = rss[a];
+      if (const double gap = relative_gap(alpha_); gap <= options_.tolerance) {
+        fits.push_back(present_fit(gap, rounds[a]));
+      } else {
+        recruit(gradients.col(count - 1), alphas[count - 1], count);
+        recruit(gradient_, alpha_);
+        return;
+      }
+    }
+  }
+
   LassoFit fit(double alpha) {
     Index rounds = options_.max_rounds;
     // Far from the last solution, it is quicker to walk there. Below rounding there is no further.
@@ -62,9 +106,14 @@ class PathSolver {
       solve(0.6 * alpha_, std::max(options_.tolerance, 1e-4), spare);
       rounds = spare + 1;
     }
+    const double gap = solve(alpha, options_.tolerance, rounds);
+    return present_fit(gap, options_.max_rounds - rounds);
+  }
+
+  LassoFit present_fit(double gap, Index rounds) const {
     LassoFit result;
-    result.gap = solve(alpha, options_.tolerance, rounds);
-    result.rounds = std::max<Index>(options_.max_rounds - rounds, 1);
+    result.gap = gap;
+    result.rounds = std::max<Index>(rounds, 1);
     for (Index slot = 0; slot < w_.size(); ++slot) {
       if (w_[slot] != 0) result.features.push_back(features_[slot]);
     }
@@ -82,7 +131,6 @@ class PathSolver {
     return result;
   }
 
- private:
   // The penalties of the scaled problem when alpha is 1.
   void find_unit_penalties() {
     const Index d = columns_.features();
@@ -106,14 +154,16 @@ class PathSolver {
     return unit > 0 ? std::min(alpha * unit, kHugePenalty) : 0;
   }
 
+  // The gradient is piecewise linear in alpha, so two points predict who enters next.
+  Vector expected_gradient(double alpha) const {
+    if (!(last_alpha_ > alpha_ && alpha_ > alpha)) return gradient_;
+    return gradient_ +
+           std::min(8.0, (alpha_ - alpha) / (last_alpha_ - alpha_)) * (gradient_ - last_gradient_);
+  }
+
   // Returns the relative gap, and takes the rounds used off `rounds`.
   double solve(double alpha, double tolerance, Index& rounds) {
-    // The gradient is piecewise linear in alpha, so two points predict who enters next.
-    Vector expected = gradient_;
-    if (last_alpha_ > alpha_ && alpha_ > alpha) {
-      expected +=
-          std::min(2.0, (alpha_ - alpha) / (last_alpha_ - alpha_)) * (gradient_ - last_gradient_);
-    }
+    const Vector expected = expected_gradient(alpha);
     last_gradient_ = gradient_;
     last_alpha_ = alpha_;
     if (alpha < kInfinity) alpha_ = alpha;
@@ -132,10 +182,14 @@ class PathSolver {
     }
   }
 
-  Index solve_working_set(double alpha, double tolerance, Index rounds) {
-    const Index size = w_.size();
+  void set_penalty(double alpha) {
     penalty_.l1 = unit_l1_(features_).unaryExpr([&](double unit) { return at(alpha, unit); });
     penalty_.l2 = unit_l2_(features_).unaryExpr([&](double unit) { return at(alpha, unit); });
+  }
+
+  Index solve_working_set(double alpha, double tolerance, Index rounds) {
+    const Index size = w_.size();
+    set_penalty(alpha);
     if (size == 0) return 0;
     if constexpr (Columns::kHasRows) {
       if (!has_gram_)
@@ -164,29 +218,34 @@ class PathSolver {
   }
 
   // Brings the features nearest to entering into the working set. Returns whether any is past it.
-  bool recruit(const Vector& gradient, double alpha) {
+  // The more `steps` of the path they must serve, the wider the net.
+  bool recruit(const VectorView& gradient, double alpha, Index steps = 1) {
+    const double near = 0.97 - 0.02 * double(steps);
     const double rounding = gradient_rounding(w_);
     const auto keenness = [&](Index j) {
       return (penalty_.pull(gradient[j]) - rounding) / std::max(at(alpha, unit_l1_[j]), 1e-300);
     };
     std::vector<std::pair<double, Index>> keen;
     for (Index j = 0; j < gradient.size(); ++j) {
-      if (penalty_.pull(gradient[j]) - rounding <= 0.95 * at(alpha, unit_l1_[j]) ||
+      if (penalty_.pull(gradient[j]) - rounding <= near * at(alpha, unit_l1_[j]) ||
           slot_of_[j] >= 0)
         continue;
       keen.emplace_back(-keenness(j), j);
     }
     const Index active = (w_.array() != 0).count();
-    const auto last = keen.begin() + std::min(length(keen), 24 + (has_gram_ ? active / 4 : active));
+    const auto last =
+        keen.begin() +
+        std::min(length(keen), (1 + steps / 4) * (24 + (has_gram_ ? active / 4 : active)));
     std::partial_sort(keen.begin(), last, keen.end());
     Indices fresh, spare;
     for (auto item = keen.begin(); item != last; ++item) fresh.push_back(item->second);
     for (Index slot = 0; slot < w_.size() && length(spare) < length(fresh); ++slot) {
-      if (w_[slot] == 0 && keenness(features_[slot]) < 0.75 && alpha != recycled_at_)
+      if (w_[slot] == 0 && keenness(features_[slot]) < near - 0.2 && alpha < recycled_at_)
         spare.push_back(slot);
     }
-    recycled_at_ =
-        alpha;  // once for each penalty, so that the working set cannot go round in circles
+    recycled_at_ = std::min(
+        recycled_at_,
+        alpha);  // once for each penalty, so that the working set cannot go round in circles
     admit(fresh, spare);
     return !keen.empty() && keen.front().first < -1;
   }
@@ -204,8 +263,8 @@ class PathSolver {
     for (Index k = 0; k < length(fresh); ++k) {
       features_[slots[k]] = fresh[k];
       slot_of_[fresh[k]] = slots[k];
-      columns_.load(slots[k], fresh[k]);
     }
+    columns_.load(slots, fresh);
     if constexpr (Columns::kHasRows) has_gram_ = size <= columns_.largest_gram();
     if (!has_gram_) return gram_.resize(0, 0);
     if (size > gram_.rows()) {
@@ -227,7 +286,7 @@ class PathSolver {
 
   // Over all features, at the last two penalties.
   Vector gradient_, last_gradient_;
-  double rss_ = 0, alpha_ = 0, last_alpha_ = 0, recycled_at_ = 0;
+  double rss_ = 0, alpha_ = 0, last_alpha_ = 0, recycled_at_ = kInfinity;
 
   // The working set.
   Indices features_, slot_of_;
@@ -268,9 +327,7 @@ LassoPath LassoProblem::path(Index target, const Vector& alphas, const LassoOpti
   const auto follow = [&](auto& columns) {
     PathSolver solver(columns, target, options);
     if (start.size() == features()) solver.start_from(start);
-    LassoPath fits;
-    for (const double alpha : alphas) fits.push_back(solver.fit(alpha));
-    return fits;
+    return solver.follow(alphas);
   };
   return std::visit(follow, design_);
 }

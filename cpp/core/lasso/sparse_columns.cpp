@@ -61,9 +61,15 @@ void SparseColumns::start(Index target_index) {
   slots_.clear();
 }
 
-void SparseColumns::load(Index slot, Index feature) {
-  if (slot == length(slots_)) slots_.emplace_back();
-  Column& column = slots_[slot] = {};
+void SparseColumns::load(const Indices& slots, const Indices& features) {
+  for (Index k = 0; k < length(slots); ++k) {
+    if (slots[k] == length(slots_)) slots_.emplace_back();
+    slots_[slots[k]] = scaled_column(features[k]);
+  }
+}
+
+SparseColumns::Column SparseColumns::scaled_column(Index feature) const {
+  Column column;
   const auto put = [&](Index i, double value) {
     column.rows.push_back(static_cast<std::int32_t>(i));
     column.values.push_back(value * inverse_norms[feature]);
@@ -76,6 +82,7 @@ void SparseColumns::load(Index slot, Index feature) {
     column.along =
         summary.x_mean.origin[feature] * std::sqrt(summary.weight) * inverse_norms[feature];
   }
+  return column;
 }
 
 double SparseColumns::dot(Index slot, const Residual& r) const {

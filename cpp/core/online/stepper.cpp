@@ -11,9 +11,12 @@ class Stepper {
   Stepper(Stream& stream, Form& form) : s_(stream), form_(form), padded_(stream.padded()) {}
 
   Forecast run(const double* x, const double* y, const double* weights, Index count,
-               const Trace* trace) {
+               const Trace* trace, Upcoming upcoming) {
     Forecast forecast{};
+    const Index lines = ceil_divide(end(), 8);
+    Prefetcher prefetcher(upcoming.start ? upcoming.start : x, upcoming.bytes, count * lines);
     for (Index i = 0; i < count; ++i) {
+      for (Index line = 0; line < lines; ++line) prefetcher.advance();
       forecast = step(x + i * end(), y[i], weights[i] < kLightest ? 0 : weights[i]);
       if (!trace) continue;
       trace->mean[i] = forecast.mean;
@@ -26,6 +29,7 @@ class Stepper {
 
  private:
   static constexpr double kLightest = 1e-290;  // a weight whose inverse is still safe
+  static constexpr double kLargestSum = 1e307;
   static constexpr double kCollapse = 1e3;
 
   Index end() const { return Panels > 0 ? Panels * kWidth : padded_; }
@@ -99,11 +103,18 @@ class Stepper {
     // A window watches the objective too, to notice an outlier in y leaving.
     if (learns_noise || s_.options_.window > 0) {
       const double error = y - step.fitted, total = variance + step.leverage;
-      s_.objective_ += error * (error / total);
+      add_to_objective(error, total);
       s_.dof_ += weight;
-      if (must_solve) s_.dof_ -= total * measure_prior();
+      if (must_solve) s_.dof_ -= std::min(1.0, total * measure_prior());
     }
     return {level + step.fitted, base + step.leverage};
+  }
+
+  // Only a covariance that has lost all accuracy, and has said so, comes near the cap.
+  BAYESLIN_INLINE double add_to_objective(double error, double variance) {
+    const double added = std::min(kLargestSum, error * (error / variance));
+    s_.objective_ = std::min(kLargestSum, s_.objective_ + added);
+    return added;
   }
 
   // Once the rows swamp the prior, its penalty needs only an occasional look.
@@ -116,7 +127,7 @@ class Stepper {
   // that is the share of the row that went on learning coefficients.
   EIGEN_DONT_INLINE double measure_prior() {
     form_.solve(s_.coef_.data(), s_.gain_.data());
-    s_.penalty_ = s_.prior_.penalty(s_.coef_.data(), s_.coef_.data());
+    s_.penalty_ = std::min(kLargestSum, s_.prior_.penalty(s_.coef_.data(), s_.coef_.data()));
     return s_.prior_.quadratic(s_.gain_.data(), s_.coef_.data());
   }
 
@@ -201,11 +212,10 @@ class Stepper {
     s_.work_.clear();
     const double target = s_.prior_.pseudo_row(r, s_.work_.data());
     const Step step = form_.template absorb<0>(s_.work_.data(), target, 1 / missing, r);
-    const double error = target - step.fitted,
-                 added = error * (error / (1 / missing + step.leverage));
+
     s_.prior_.held[r] = s_.prior_.wanted[r];
-    s_.objective_ += added;
-    s_.penalty_ += added;
+    const double added = add_to_objective(target - step.fitted, 1 / missing + step.leverage);
+    s_.penalty_ = std::min(kLargestSum, s_.penalty_ + added);
     if (must_solve) measure_prior();
   }
 
@@ -281,20 +291,20 @@ class Stepper {
 };
 
 Forecast Stream::advance(const double* x, const double* y, const double* weights, Index count,
-                         const Trace* trace) {
+                         const Trace* trace, Upcoming upcoming) {
   const auto run = [&](auto& form) {
     using Form = std::remove_reference_t<decltype(form)>;
     switch (padded() / kWidth) {
       case 1:
-        return Stepper<Form, 1>(*this, form).run(x, y, weights, count, trace);
+        return Stepper<Form, 1>(*this, form).run(x, y, weights, count, trace, upcoming);
       case 2:
-        return Stepper<Form, 2>(*this, form).run(x, y, weights, count, trace);
+        return Stepper<Form, 2>(*this, form).run(x, y, weights, count, trace, upcoming);
       case 3:
-        return Stepper<Form, 3>(*this, form).run(x, y, weights, count, trace);
+        return Stepper<Form, 3>(*this, form).run(x, y, weights, count, trace, upcoming);
       case 4:
-        return Stepper<Form, 4>(*this, form).run(x, y, weights, count, trace);
+        return Stepper<Form, 4>(*this, form).run(x, y, weights, count, trace, upcoming);
       default:
-        return Stepper<Form, 0>(*this, form).run(x, y, weights, count, trace);
+        return Stepper<Form, 0>(*this, form).run(x, y, weights, count, trace, upcoming);
     }
   };
   return options_.sherman_morrison ? run(covariance_) : run(factor_);

@@ -83,6 +83,10 @@ void Stream::allocate() {
 }
 
 void Stream::start_from(const Matrix& root, const Vector& coef) {
+  if ((root.diagonal().array() > 0 && root.diagonal().array() < 1e-147).any()) {
+    refuse(
+        "the prior, or a feature's spread, is too small for a stream to square. Rescale the data");
+  }
   if (options_.sherman_morrison) {
     covariance_ = ShermanMorrison(root, coef);
   } else {
@@ -196,7 +200,8 @@ void Stream::run(const Data& data, const Trace& trace) {
     for_each_run(may_stop, [&](Index first, Index count) {
       Trace part{trace.mean + first, trace.std + first, trace.dof + first};
       if (trace.coef) part.coef = trace.coef + first * d, part.intercept = trace.intercept + first;
-      stream.advance(x.data(), y.data(), weights.data(), count, &part);
+      stream.advance(x.data(), y.data(), weights.data(), count, &part,
+                     data.x.upcoming(first + count, count));
     });
   };
 

@@ -107,7 +107,7 @@ class Stream {
 
   // Takes `count` checked rows. Rows of x are `padded()` apart. Defined beside Stepper.
   Forecast advance(const double* x, const double* y, const double* weights, Index count,
-                   const Trace* trace);
+                   const Trace* trace, Upcoming upcoming = {});
 
   template <class Visit>
   auto with_form(Visit visit) const {

@@ -1,0 +1,27 @@
+"""What this machine can do at best, for the report's shares of peak."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import bayeslin as bl
+
+
+def test_peak_arithmetic(race):
+    square = np.ones((2400, 2400))
+    assert race("Peak arithmetic", "BLAS matrix product", lambda: square @ square)[0, 0] == 2400
+    race.note(flops=2 * 2400**3, config=dict(bl.show_config()))
+
+
+def test_peak_bandwidth(race):
+    threadpoolctl = pytest.importorskip("threadpoolctl")
+    parts = np.ones((bl.show_config()["threads"], 2, 20_000_000))
+    with threadpoolctl.threadpool_limits(1), ThreadPoolExecutor(len(parts)) as pool:
+        total = race(
+            "Peak bandwidth",
+            "BLAS dot products",
+            lambda: sum(pool.map(np.dot, parts[:, 0], parts[:, 1])),
+        )
+    assert total == parts.size / 2
+    race.note(bytes=parts.nbytes)

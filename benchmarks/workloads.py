@@ -1,0 +1,16 @@
+"""Data and error measures that the benchmarks share."""
+
+from functools import lru_cache
+
+import numpy as np
+
+
+@lru_cache(maxsize=1)
+def normal_data(n, d):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, d))
+    return X, X @ rng.standard_normal(d) + rng.standard_normal(n)
+
+
+def relative_error(actual, expected):
+    return np.max(np.abs(np.asarray(actual) - expected)) / np.max(np.abs(expected))
