@@ -16,6 +16,7 @@ from bayeslin._posterior import Posterior
 from bayeslin._ridge import Ridge, RidgeCV
 from bayeslin._storage import load, save
 from bayeslin._summary import Summary
+from bayeslin.tables.scan import scan, scan_folds
 
 __all__ = [
     "LMS",
@@ -43,6 +44,8 @@ __all__ = [
     "lasso_path",
     "load",
     "save",
+    "scan",
+    "scan_folds",
     "set_num_threads",
     "show_config",
 ]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin.tables.encoding import (
     CATEGORY,
+    DATE,
     MAX_LEVELS,
     NUMBER,
     Column,
@@ -37,11 +38,18 @@ def as_categories(values: Values) -> Values:
     """Numbers as the levels of a categorical."""
     if values.kind == CATEGORY:
         return values._replace(is_declared=True)
-    levels, codes = np.unique(values.array.astype(np.float64, copy=False), return_inverse=True)
-    if values.array.dtype.kind in "iu":
-        levels, codes = np.unique(values.array, return_inverse=True)
-    elif len(levels) and np.isnan(levels[-1]):
+    array = values.array
+    if array.dtype.kind not in "iu":
+        array = array.astype(np.float64, copy=False)
+    elif array.size and array.min() >= 0 and (count := int(array.max()) + 1) <= 256:
+        # Small integers are their own codes, which saves a sort.
+        return Values(CATEGORY, array.astype(np.int32), list(map(str, range(count))), True)
+    levels, codes = np.unique(array, return_inverse=True)
+    if len(levels) and np.isnan(levels[-1]):
         levels, codes = levels[:-1], np.where(codes == len(levels) - 1, -1, codes)
+    if values.kind == DATE:
+        times = np.round(levels * 86_400_000).astype("datetime64[ms]")
+        levels = np.datetime_as_string(times, unit="auto")
     return Values(CATEGORY, codes, [level_text(level) for level in levels.tolist()], True)
 
 
@@ -63,7 +71,15 @@ def encode(
     if is_numeric and takes_all and (matrix := frame.matrix()) is not None:
         encoding = known if known and wanted else Encoding(map(Column, frame.names))
         return _core.Rows(where.name, frame.n_rows, [(matrix, None)], frame.names, 0), encoding
+    parts, encoding = encode_parts(frame, known, where, may_grow=may_grow, max_levels=max_levels)
+    return _core.Rows(where.name, frame.n_rows, parts, encoding.coef_names, 0), encoding
 
+
+def encode_parts(
+    frame: Frame, known: Encoding | None, where: Where, *, may_grow: bool, max_levels: int
+) -> tuple[list[Part], Encoding]:
+    """As `encode`, but gives one array for each column, so that rows can still be picked out."""
+    wanted = known.columns if known else ()
     places = {name: j for j, name in enumerate(frame.names)}
     for column in wanted:
         if column.name not in places:
@@ -75,8 +91,7 @@ def encode(
         column, part = _encode_column(name, values, seen.get(name), where, may_grow, max_levels)
         columns.append(column)
         parts.append(part)
-    encoding = known if known and tuple(columns) == wanted else Encoding(columns)
-    return _core.Rows(where.name, frame.n_rows, parts, encoding.coef_names, 0), encoding
+    return parts, known if known and tuple(columns) == wanted else Encoding(columns)
 
 
 def _encode_column(
@@ -86,11 +101,9 @@ def _encode_column(
         values = as_categories(values)
     if values.kind != CATEGORY:
         column = Column(name, values.kind)
-        is_blank = before and before.kind != values.kind and np.isnan(values.array).all()
-        return before if before and is_blank else (before or column).joined(column), (
-            values.array,
-            None,
-        )
+        if before and before.kind != values.kind and np.isnan(values.array).all():
+            column = before
+        return _joined(before, column, where), (values.array, None)
     if before and before.kind != CATEGORY and len(values.array) == 0:
         return before, (np.empty(0), None)
 
@@ -103,19 +116,26 @@ def _encode_column(
         _refuse_typo(name, values, used, counts, where)
     if before and before.kind == CATEGORY and not may_grow:
         if unseen := used.keys() - set(before.levels):
-            row = int(np.argmax(np.isin(codes, [used[level] for level in unseen])))
+            row = int(np.argmax(np.array([level in unseen for level in values.levels])[codes]))
             problem = f"has the level {values.levels[codes[row]]!r}"
             raise where.error(problem, row, name, ", which was not seen in fitting")
         column = before
     else:
         is_new = not before or before.kind != CATEGORY or not used.keys() <= set(before.levels)
         column = Column(name, CATEGORY, sorted_levels(used) if is_new else ())
-        column = before.joined(column) if before else column
+        column = _joined(before, column, where)
         if is_new:
             require_few_levels(column, where.name, max_levels)
     places = {level: j - column.drops_first for j, level in enumerate(column.levels)}
     recode = np.array([places.get(level, -1) for level in values.levels], dtype=np.int32)
     return column, (recode.take(codes), len(column.levels) - column.drops_first)
+
+
+def _joined(before: Column | None, column: Column, where: Where) -> Column:
+    try:
+        return before.joined(column) if before else column
+    except ValueError as error:
+        raise ValueError(f"{where.name}: {error}") from None
 
 
 def require_few_levels(column: Column, where: str, max_levels: int) -> None:

@@ -33,7 +33,7 @@ def as_frame(table: object, argument: str) -> Frame | None:
     """A view of `table`, or None if it is not a frame."""
     if type(table) is np.ndarray:
         return None
-    frame = None
+    frame = table if isinstance(table, Frame) else None
     for library, types, view in _LIBRARIES:
         module = sys.modules.get(library)
         if module and isinstance(table, tuple(getattr(module, name) for name in types)):
@@ -42,6 +42,19 @@ def as_frame(table: object, argument: str) -> Frame | None:
         twice = Counter(frame.names).most_common(1)[0][0]
         raise ValueError(f"{argument} has two columns named {twice!r}")
     return frame
+
+
+def is_table(table: object) -> bool:
+    return any(
+        isinstance(table, getattr(module, name))
+        for library, types, _ in _LIBRARIES
+        if (module := sys.modules.get(library))
+        for name in types
+    )
+
+
+def frame_of(columns: Mapping[str, Values], n_rows: int) -> Frame:
+    return Frame(list(columns), n_rows, list(columns.values()).__getitem__)
 
 
 def row_as_frame(row: Mapping[Any, Any]) -> Frame:
