@@ -52,6 +52,7 @@ def lasso_row(rng, n, d, design):
     y = signal + signal.std() / 3 * rng.standard_normal(n)
     y -= y.mean()
     path = bl.lasso_path(X, y, eps=1e-2)
+    gap = path.dual_gap.max()
     ours = best(lambda: bl.lasso_path(X, y, eps=1e-2))
     lars = best(
         lambda: lars_path(
@@ -59,15 +60,13 @@ def lasso_row(rng, n, d, design):
         ),
         1,
     )
-    print(
-        f"| {n:,} x {d:,} | {design} | {1e3 * ours:.0f} | {1e3 * lars:.0f} | {path.dual_gap.max():.0e} |"
-    )
+    print(f"| {n:,} x {d:,} | {design} | {1e3 * ours:.0f} | {1e3 * lars:.0f} | {gap:.0e} |")
 
 
 def main():
     rng = np.random.default_rng(0)
     print(
-        "| Shape | X.T @ X | Fit | Fortran | float32 | Weights | Predict | Fortran | Stream, ns a row |"
+        "| Shape | X.T @ X | Fit | Fortran | float32 | Weights | Predict | Fortran | Stream, ns |"
     )
     print("|---" * 9 + "|")
     for d in (1, 2, 3, 7, 17, 64, 65, 250, 700, 750, 2000):

@@ -107,6 +107,7 @@ LONG_CALLS = {
     "precise moments": (lambda _: bl.Moments(True), "update", (3_000_000, 600)),
     "panels": (lambda _: bl.BayesianRegression(), "fit", (500_000, 2000)),
     "wide": (lambda _: bl.LeastSquares(), "fit", (2500, 4000)),
+    "eigenvectors": (lambda _: bl.RidgeCV([1e3, 1e4]), "fit", (1500, 1400)),
     "stream": (lambda _: bl.OnlineRegression(), "run", (3_000_000, 300)),
     "window": (lambda _: bl.OnlineRegression(window=500), "run", (3_000_000, 300)),
     "lasso": (lambda _: bl.Lasso(1e-5), "fit", (2500, 20_000)),

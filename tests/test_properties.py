@@ -1,6 +1,7 @@
 """Odd input to every entry. The outcome is a right answer, a warning or a clear error."""
 
 import pickle
+import sys
 import traceback
 import warnings
 from contextlib import contextmanager
@@ -60,7 +61,8 @@ def answer_or_refusal(obj=None):
         warnings.simplefilter("ignore", bl.BayeslinWarning)
         try:
             yield
-        except ValueError as error:
+        except ValueError:
+            error = sys.exc_info()[1]
             assert (
                 "bayeslin"
                 in Path(traceback.extract_tb(error.__traceback__)[-1].filename).parts[-3:-1]

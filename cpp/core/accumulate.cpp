@@ -211,7 +211,8 @@ Moments accumulate(const Data& data, bool precise) {
   if (!precise && has_indicators(data.x)) return accumulate_with_indicators(data);
   const Rows joined = data.x.beside(data.y);
   const Index rows = data.rows(), columns = joined.columns();
-  require_memory(double(precise ? std::min(rows, columns) : columns), double(columns), 4);
+  require_memory(double(precise ? std::min(rows, columns) : columns), double(columns),
+                 kWorkingCopies);
   if (rows == 0) return Moments::empty(data.x.columns(), data.y.columns(), precise);
 
   const Index step = chunk_rows(rows, columns, precise);

@@ -94,9 +94,11 @@ ThinQr thin_qr(const Matrix& tall) {
 
 Spectrum symmetric_spectrum(const Matrix& matrix) {
   if (matrix.size() == 0) return {};
-  const Eigen::SelfAdjointEigenSolver<Matrix> solver(matrix);
-  if (solver.info() != Eigen::Success) refuse("the eigenvalues of a matrix did not converge");
-  return {solver.eigenvalues(), solver.eigenvectors()};
+  const auto found = std::make_shared<Eigen::SelfAdjointEigenSolver<Matrix>>();
+  const auto decompose = [found, matrix] { found->compute(matrix); };
+  matrix.cols() < 300 ? decompose() : run_abandonable(decompose);
+  if (found->info() != Eigen::Success) refuse("the eigenvalues of a matrix did not converge");
+  return {found->eigenvalues(), found->eigenvectors()};
 }
 
 Spectrum graded_spectrum(Matrix root) {

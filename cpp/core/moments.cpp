@@ -11,13 +11,13 @@ namespace {
 Matrix stack(Matrix top, const Matrix& bottom) {
   const Index columns = top.cols();
   if (top.rows() + bottom.rows() < columns) {
-    require_memory(double(top.rows() + bottom.rows()), double(columns), 4);
+    require_memory(double(top.rows() + bottom.rows()), double(columns), kWorkingCopies);
     top.conservativeResize(top.rows() + bottom.rows(), columns);
     top.bottomRows(bottom.rows()) = bottom;
     return top;
   }
   if (top.rows() < columns) {
-    require_memory(double(columns), double(columns), 4);
+    require_memory(double(columns), double(columns), kWorkingCopies);
     Matrix root = Matrix::Zero(columns, columns);
     absorb_rows(root, top);
     top = std::move(root);
@@ -30,7 +30,7 @@ Matrix stack(Matrix top, const Matrix& bottom) {
 
 Moments Moments::empty(Index features, Index targets, bool precise) {
   const Index columns = features + targets;
-  if (!precise) require_memory(double(columns), double(columns), 4);
+  if (!precise) require_memory(double(columns), double(columns), kWorkingCopies);
   return {features,
           targets,
           0,
@@ -42,7 +42,7 @@ Moments Moments::empty(Index features, Index targets, bool precise) {
 
 Matrix Moments::scatter_of(const Matrix& spread, bool precise) {
   if (!precise) return spread;
-  require_memory(double(spread.cols()), double(spread.cols()), 4);
+  require_memory(double(spread.cols()), double(spread.cols()), kWorkingCopies);
   Matrix scatter = gram(spread);
   for (Index j = 0; j < spread.cols(); ++j) {
     if (scatter(j, j) == 0 && (spread.col(j).array() != 0).any()) scatter(j, j) = kTraceOfScatter;

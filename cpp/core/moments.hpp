@@ -54,6 +54,9 @@ struct Moments {
 inline constexpr double kTraceOfScatter = std::numeric_limits<double>::denorm_min();
 inline constexpr double kSmallestScatter = 1e-304;
 
+// A fit holds about this many matrices of the size of the spread at once.
+inline constexpr double kWorkingCopies = 6;
+
 // One threaded pass that checks, centres and accumulates. The data is never copied whole, unless
 // precise moments of wide data are asked for. The bits do not depend on the thread count.
 Moments accumulate(const Data& data, bool precise);

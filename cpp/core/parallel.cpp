@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -140,6 +141,14 @@ void parallel_in_order(Index count, double flops,
     for (; parked[turn % lead]; ++turn) std::exchange(parked[turn % lead], nullptr)();
     advanced.notify_all();
   });
+}
+
+void run_abandonable(std::function<void()> work) {
+  std::packaged_task<void()> task(std::move(work));
+  std::future<void> result = task.get_future();
+  std::thread(std::move(task)).detach();
+  while (result.wait_for(kPollInterval) != std::future_status::ready) poll_interrupt();
+  result.get();
 }
 
 }  // namespace bayeslin

@@ -26,4 +26,8 @@ void parallel_for(Index count, double flops, const std::function<void(Index)>& t
 void parallel_in_order(Index count, double flops,
                        const std::function<std::function<void()>(Index)>& task);
 
+// For a long library call that cannot poll. It runs on a thread of its own, which an interrupt
+// leaves to finish unheeded, so `work` must own everything that it touches.
+void run_abandonable(std::function<void()> work);
+
 }  // namespace bayeslin
