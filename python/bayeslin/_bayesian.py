@@ -66,6 +66,8 @@ class _PosteriorEstimator(_MomentsEstimator[Fit]):
         posterior, stated = state["posterior"], state["stated_prior"]
         is_intact = isinstance(posterior, Posterior) and isinstance(stated, np.ndarray | None)
         require_intact(is_intact and posterior._schema.n_targets == schema.n_targets, "the fit")
+        require_intact(posterior._schema.features.names == schema.features.names, "the fit")
+        require_intact(posterior._schema.features.n_columns == schema.features.n_columns, "the fit")
         return posterior, stated
 
 

@@ -245,10 +245,19 @@ class _MomentsEstimator(_Estimator[Result]):
                 return super()._result
         return super()._result
 
-    def _solve_as(self, params: dict[str, Any], totals: Totals) -> Result | None:
+    def _with_params(self: MomentsSelf, params: dict[str, Any]) -> MomentsSelf:
         twin = type(self).__new__(type(self))
         vars(twin).update(vars(self) | params)
-        return twin._solve(totals, None)
+        return twin
+
+    def _solve_as(self, params: dict[str, Any], totals: Totals) -> Result | None:
+        return self._with_params(params)._solve(totals, None)
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        # A subclass comes only from a pickle, and does not have its own attributes back yet.
+        if self._fitted and self._fitted.result is None and type(self) in self._classes.values():
+            self._with_params(self._fitted.unsolved_params or {})._check_params(self._fitted.schema)
 
 
 class Line(NamedTuple):
@@ -303,4 +312,7 @@ class _LinearEstimator(_Estimator[Line]):
             and np.isfinite(line.intercept).all(),
             "the coefficients",
         )
+        for name in self._detail_names:
+            detail, is_curve = line.details[name], name in ("alphas", "mse_path")
+            require_intact((detail.ndim > 1) == is_curve and not np.isnan(detail).any(), name)
         return line

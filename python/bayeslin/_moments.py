@@ -185,7 +185,8 @@ class Moments(Stored):
         return {"precise": self._precise, "totals": totals, "n_dropped": self._n_dropped}
 
     def _restore(self, state: State) -> None:
-        require_intact(type(state["n_dropped"]) is int, "the count of dropped rows")
+        is_count = type(state["n_dropped"]) is int and state["n_dropped"] >= 0
+        require_intact(is_count, "the count of dropped rows")
         self._precise = flag(state["precise"], "precise")
         self._totals = None if state["totals"] is None else Totals.from_state(state["totals"])
         self._n_dropped = state["n_dropped"]

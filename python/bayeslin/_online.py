@@ -349,15 +349,19 @@ class OnlineRegression(Stored):
         }
 
     def _restore(self, state: State) -> None:
-        # Zero stands for None in the options that may be left out.
-        unset = {
-            name: None
-            for name in ("noise_variance", "half_life", "window")
-            if not state["options"][name]
-        }
-        OnlineRegression.__init__(self, **state["options"] | unset)
-        if state["stream"] is not None:
-            self._stream = _core.Stream.from_state(state["stream"])
+        options = dict(state["options"])
+        stream = None if state["stream"] is None else _core.Stream.from_state(state["stream"])
+        # The constructor checks the options by making a stream, which must be no larger than the
+        # saved one: so the prior's size is checked first, and a window of 1 stands in.
+        sizes = {size for value in options.values() for size in np.shape(value)}
+        is_sized = sizes <= {stream and stream.features()} and "n_features" not in options
+        require_intact(is_sized, "the stream's prior")
+        window = integer(options["window"], "window", least=0)
+        options["window"] = min(window, 1)
+        for name in ("noise_variance", "half_life", "window"):
+            options[name] = options[name] or None  # zero stands for None
+        OnlineRegression.__init__(self, **options)
+        self._options["window"], self._stream = window, stream
         if state["encoding"] is not None:
             self._encoding = Encoding.from_state(state["encoding"])
             require_intact(

@@ -1,0 +1,135 @@
+"""Write the saved files that every later release must open: tests/saved/format-N/.
+
+Run it once for each new format version. tests/test_storage.py imports the objects, and the ways to
+use them, from here.
+"""
+
+import argparse
+import json
+import pickle
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import bayeslin as bl
+from bayeslin._state import FORMAT_VERSION
+
+SAVED = Path(__file__).resolve().parents[1] / "tests" / "saved"
+
+
+def rows(seed: int, n: int = 30) -> tuple[pd.DataFrame, Any]:
+    """A number, a date and a categorical. numpy promises never to change RandomState's draws."""
+    rng = np.random.RandomState(seed)
+    size, days, kind = rng.normal(size=n), rng.randint(0, 9, n), np.arange(n) % 3
+    frame = pd.DataFrame(
+        {
+            "size": size,
+            "day": pd.to_datetime(days, unit="D"),
+            "town": pd.Categorical.from_codes(kind, ["Bern", "Genève", "Zürich"]),
+        }
+    )
+    return frame, 1 + 2 * size - 0.3 * days + kind + 0.5 * rng.normal(size=n)
+
+
+def stream(**options: Any) -> bl.OnlineRegression:
+    online = bl.OnlineRegression(**options)
+    online.run(*rows(0))
+    return online
+
+
+def learner(**options: Any) -> bl.ActiveLearner:
+    X, y = rows(0)
+    active = bl.ActiveLearner(X, **options)
+    active.tell(np.arange(6), y[:6])
+    active.ask(2)
+    return active
+
+
+def objects() -> dict[str, Any]:
+    """One object of each class, and of each layout of its state."""
+    X, y = rows(0)
+    two = pd.DataFrame({"y": y, "other": y[::-1] + X["size"]})
+    return {
+        "moments": bl.Moments().update(X, y),
+        "moments-precise": bl.Moments(precise=True).update(X, two),
+        "posterior": bl.BayesianRegression(np.eye(5) + 0.1, 0.25).fit(X, y).posterior_,
+        "posterior-deficient": bl.BayesianRegression(0.0).fit(X, y).posterior_,
+        "posterior-wide": bl.BayesianRegression(1.0, 0.25).fit(X[:3], y[:3]).posterior_,
+        "posterior-stream": stream(alpha=1.0, half_life=20).posterior_,
+        "bayesian": bl.BayesianRegression().fit(X, two),
+        "least-squares": bl.LeastSquares().fit(X, y),
+        "ridge-unsolved": bl.Ridge(np.float32(0.5)).partial_fit(X, y),
+        "ridge-cv": bl.RidgeCV((1e-3, 0.1, 1e3)).fit(X, y),
+        "lasso": bl.Lasso(0.05, tol=1e-13).fit(X, y),
+        "elastic-net": bl.ElasticNet(0.05, penalty_factor=range(1, 6), tol=1e-13).fit(X, y),
+        "lasso-cv": bl.LassoCV(alphas=12, cv=3).fit(X, y),
+        "elastic-net-cv": bl.ElasticNetCV(l1_ratio=[0.5, 1.0], alphas=12, cv=3).fit(X, y),
+        "lms": bl.LMS().fit(X, y),
+        "stream": stream(alpha=0.1),
+        "stream-window": stream(alpha=0.1, window=12),
+        "stream-sherman-morrison": stream(
+            prior_precision=1.0, noise_variance=0.25, half_life=20, method="sherman-morrison"
+        ),
+        "learner": learner(),
+        "learner-average": learner(criterion="average-variance"),
+    }
+
+
+def results(obj: Any) -> dict[str, Any]:
+    """What a user can read from the object."""
+    X, _ = rows(1, 4)
+    if isinstance(obj, bl.ActiveLearner):
+        own = {"pending": obj.pending_, "gain": obj.information_gain_, "variances": obj.variances_}
+        return own | results(obj.posterior_)
+    if isinstance(obj, bl.Moments):
+        return {"n_samples": obj.n_samples, "mean": obj.mean, "scatter": obj.scatter}
+    found = {"predict": obj.predict(X)}
+    if hasattr(obj, "predict_interval"):
+        found["interval"] = obj.predict_interval(X)
+    names = ["coef_", "intercept_", "noise_variance_", "log_evidence_", "alpha_", "mse_path_"]
+    return found | {name: getattr(obj, name) for name in names if hasattr(type(obj), name)}
+
+
+def carried_on(obj: Any) -> Any:
+    """The object after more rows, if it takes any."""
+    X, y = rows(2, 15)
+    if isinstance(obj, bl.ActiveLearner):
+        obj.tell(obj.pending_, y[: len(obj.pending_)])
+        obj.ask(3)
+    elif isinstance(obj, bl.OnlineRegression):
+        obj.run(X, y)
+    elif isinstance(obj, bl.Moments):
+        obj.update(X, y if len(obj.mean) == 6 else np.column_stack([y, -y]))
+    elif isinstance(obj, bl.Posterior):
+        return obj.update(X, y)
+    elif hasattr(obj, "partial_fit"):
+        obj.partial_fit(X, y if obj.coef_.ndim == 1 else np.column_stack([y, -y]))
+    return obj
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--overwrite", action="store_true", help="for an unreleased format only")
+    parser.add_argument("--folder", type=Path, default=SAVED, help="where format-N/ goes")
+    arguments = parser.parse_args()
+    folder = arguments.folder / f"format-{FORMAT_VERSION}"
+    if folder.exists() and not arguments.overwrite:
+        parser.error(f"{folder} exists. If no release has this format yet, pass --overwrite")
+    files = objects()
+    if folder.exists():
+        shutil.rmtree(folder)
+    folder.mkdir(parents=True)
+    lines = []
+    for name, obj in files.items():
+        bl.save(obj, folder / f"{name}.npz")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(obj, protocol=4))
+        expected = {"loaded": results(obj), "carried_on": results(carried_on(obj))}
+        lines.append(f'"{name}": {json.dumps(expected, default=np.ndarray.tolist)}')
+    (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()
