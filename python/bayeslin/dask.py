@@ -1,0 +1,260 @@
+"""Moments and predictions for Dask arrays and frames, on whichever scheduler is current."""
+
+import copy
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+import bayeslin
+from bayeslin._arguments import flag
+from bayeslin._errors import import_extra
+from bayeslin._moments import Moments
+from bayeslin._partitions import Partitions, is_array, is_frame, matched, may_match, with_whole_rows
+from bayeslin._state import Stored
+from bayeslin.tables.encode import require_few_levels
+from bayeslin.tables.encoding import MAX_LEVELS, Encoding
+
+__all__ = ["moments", "predict", "scan"]
+
+_FAN_IN = 8
+
+
+def moments(X: Any, y: Any, sample_weight: Any = None, *, precise: bool = False) -> Moments:
+    """Compute the moments of a Dask array or frame, where its partitions are.
+
+    Partitions are added in a fixed tree, so the result does not depend on the scheduler.
+
+    Parameters
+    ----------
+    X : Dask array or frame of shape (n, d)
+    y : array, series or frame of shape (n,) or (n, k)
+    sample_weight : array or series of shape (n,), optional
+        These two may be in Dask or in memory, and be chunked in any way. Rows are matched by
+        position, never by index.
+    precise : bool
+        As in `Moments`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> X = da.random.default_rng(0).normal(size=(10_000, 2), chunks=(1000, 2))
+    >>> y = 3 + X @ np.array([1.0, -2.0])
+    >>> bl.Ridge(1e-9).fit_moments(bl.dask.moments(X, y)).coef_.round(6)
+    array([ 1., -2.])
+    """
+    _require_table(X, "Moments().update")
+    if y is None:
+        raise ValueError("y must be given, not None")
+    leaf = partial(_moments_of_rows, precise=flag(precise, "precise"))
+    given = {"X": X, "y": y, "sample_weight": sample_weight}
+    tables = [Partitions.of(value, name) for name, value in given.items() if value is not None]
+    # Partitions of unknown lengths usually match, and then counting their rows would waste a pass.
+    if may_match(tables):
+        total = _total(leaf, [table.blocks for table in tables], MAX_LEVELS)
+        if total is not None:
+            return total
+    total = _total(leaf, matched(tables), MAX_LEVELS)
+    if total is None:
+        raise ValueError("the partitions do not have the lengths that Dask gave for them")
+    return total
+
+
+def scan(
+    frame: Any,
+    target: str | Sequence[str],
+    *,
+    features: Sequence[str] | None = None,
+    categorical: Sequence[str] | None = None,
+    weight: str | None = None,
+    missing: str = "raise",
+    precise: bool = False,
+    max_levels: int = MAX_LEVELS,
+) -> Moments:
+    """Compute the moments of a Dask frame, with columns chosen by name, in one pass.
+
+    Partitions may be empty, or hold different levels of a categorical.
+
+    Parameters
+    ----------
+    frame : Dask frame
+    target : str, or list of str
+        This and the other parameters are those of `bayeslin.scan`.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd, pandas as pd
+    >>> rents = pd.DataFrame({"town": ["a", "a", "b", "b"], "rent": [1.0, 2.0, 5.0, 6.0]})
+    >>> m = bl.dask.scan(dd.from_pandas(rents, npartitions=2), "rent")
+    >>> model = bl.LeastSquares().fit_moments(m)
+    >>> model.coef_names_.tolist(), model.coef_.round(6)
+    (['town=b'], array([4.]))
+    """
+    import_extra("dask", "dask")
+    if not is_frame(frame) or frame.ndim != 2:
+        raise TypeError(
+            f"frame must be a Dask frame, not {_type_name(frame)}. For others, use bayeslin.scan"
+        )
+    options: dict[str, Any] = {
+        "target": target,
+        "features": features,
+        "categorical": categorical,
+        "weight": weight,
+        "missing": missing,
+        "precise": precise,
+        "max_levels": max_levels,
+        "progress": False,
+    }
+    # A mistake in the arguments shows on no rows, before any work is sent.
+    bayeslin.scan(frame._meta, **options)
+    if features is not None:
+        named = [target, features, categorical, weight]
+        used = {str(name) for names in named if names is not None for name in np.atleast_1d(names)}
+        frame = frame[[name for name in frame.columns if str(name) in used]]
+    # Simplifying pushes the choice of columns into the reader, and keeps the partitions' numbers.
+    blocks = Partitions.of(frame.simplify(), "frame").blocks
+    total = _total(partial(_scan_rows, **options), [blocks], max_levels)
+    assert total is not None
+    return total
+
+
+def predict(model: Any, X: Any, return_std: bool = False, include_noise: bool = True) -> Any:
+    """Predict each row of a Dask array or frame, lazily.
+
+    The model is copied as it is now, and enters the graph once, however many partitions there are.
+
+    Parameters
+    ----------
+    model : fitted estimator, Posterior or OnlineRegression
+    X : Dask array or frame of shape (n, d)
+    return_std, include_noise : bool
+        As in `Posterior.predict`.
+
+    Returns
+    -------
+    mean, or (mean, std)
+        Dask arrays for an array. For a frame, Dask series with its index, or with several targets,
+        Dask frames.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> model = bl.LeastSquares().fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0])
+    >>> bl.dask.predict(model, da.arange(4.0, chunks=2)[:, None]).compute().round(6)
+    array([1., 3., 5., 7.])
+    """
+    _require_table(X, "model.predict")
+    if not isinstance(model, Stored) or not hasattr(model, "predict"):
+        raise TypeError(f"model must be a bayeslin model with predict, not {_type_name(model)}")
+    options = {}
+    if flag(return_std, "return_std"):
+        if not hasattr(model, "predict_interval"):
+            raise TypeError(f"return_std needs a model with intervals, unlike {_type_name(model)}")
+        options = {"return_std": True, "include_noise": flag(include_noise, "include_noise")}
+    if is_array(X):
+        X = with_whole_rows(X, "X")
+    # This checks the columns, and solves a pending partial_fit here instead of on every worker.
+    shape = model.predict(np.empty((0, X.shape[1])) if is_array(X) else X._meta).shape
+    width = 1 if len(shape) == 1 else shape[1]
+    total_width = width * (1 + return_std)
+    shared = import_extra("dask", "dask").delayed(copy.deepcopy(model), traverse=False, pure=False)
+
+    if is_array(X):
+        chunks, meta = (X.chunks[0], (total_width,)), np.empty((0, 0))
+        both = X.map_blocks(_predict_block, shared, options=options, chunks=chunks, meta=meta)
+        starts = range(0, total_width, width)
+        halves = [both[:, j] if len(shape) == 1 else both[:, j : j + width] for j in starts]
+    else:
+        meta = _predict_partition(X._meta, model, options)
+        both = X.map_partitions(_predict_partition, shared, options=options, meta=meta)
+        halves = []
+        for j, name in enumerate(["mean", "std"][: 1 + return_std]):
+            columns = list(meta.columns[j * width : (j + 1) * width])
+            if len(shape) == 1:
+                halves.append(both[columns[0]].rename(name))
+            else:
+                names = dict(zip(columns, _target_names(model, width), strict=True))
+                halves.append(both[columns].rename(columns=names))
+    return tuple(halves) if return_std else halves[0]
+
+
+def _type_name(value: object) -> str:
+    return f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}"
+
+
+def _require_table(X: Any, instead: str) -> None:
+    import_extra("dask", "dask")
+    if not (is_array(X) or is_frame(X)):
+        raise TypeError(
+            f"X must be a Dask array or frame, not {_type_name(X)}. In memory, use {instead}"
+        )
+    if X.ndim != 2:
+        raise ValueError(f"X must have two dimensions, rows and features, not {X.ndim}")
+
+
+def _target_names(model: Any, count: int) -> Sequence[object]:
+    schema = model._schema if hasattr(model, "_schema") else model._require_fitted().schema
+    return schema.target_names or range(count)
+
+
+@contextmanager
+def _in_partition(number: int | None) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        error.args = (f"in partition {number}, counting rows from its start: {error}",)
+        raise
+
+
+def _moments_of_rows(number: int, *tables: Any, precise: bool) -> Moments | None:
+    """None if the tables have different lengths."""
+    if len({len(table) for table in tables}) > 1:
+        return None
+    with _in_partition(number):
+        return Moments(precise).update(*tables)
+
+
+def _scan_rows(number: int, rows: Any, **options: Any) -> Moments:
+    with _in_partition(number):
+        return bayeslin.scan(rows, **options)
+
+
+def _add(max_levels: int, *parts: Moments | None) -> Moments | None:
+    known = [part for part in parts if part is not None]
+    if len(known) < len(parts):
+        return None
+    # An identifier may pass in each partition alone. Refuse it before the sum is allocated.
+    if encodings := [part._totals.schema.features for part in known if part._totals]:
+        for column in reduce(Encoding.joined, encodings).columns:
+            require_few_levels(column, "the frame", max_levels)
+    return reduce(Moments.__add__, known)
+
+
+def _total(
+    leaf: Callable[..., Moments | None], tables: list[list[Any]], max_levels: int
+) -> Moments | None:
+    delayed = import_extra("dask", "dask").delayed
+    summarise, add = delayed(leaf, name="moments", pure=False), delayed(_add, pure=False)
+    level = [summarise(j, *blocks) for j, blocks in enumerate(zip(*tables, strict=True))]
+    while len(level) > 1:
+        level = [add(max_levels, *level[j : j + _FAN_IN]) for j in range(0, len(level), _FAN_IN)]
+    return level[0].compute()
+
+
+def _predict_block(
+    rows: Any, model: Any, options: dict[str, bool], block_id: Sequence[int | None] = (None,)
+) -> Any:
+    """The means, and then any stds, side by side."""
+    with _in_partition(block_id[0]):
+        predicted = model.predict(rows, **options)
+    return np.column_stack(predicted if options else [predicted])
+
+
+def _predict_partition(
+    rows: Any, model: Any, options: dict[str, bool], partition_info: Any = None
+) -> Any:
+    values = _predict_block(rows, model, options, [partition_info and partition_info["number"]])
+    return sys.modules["pandas"].DataFrame(values, index=rows.index).add_prefix("column ")

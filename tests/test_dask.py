@@ -1,0 +1,257 @@
+import logging
+import os
+import pickle
+from pathlib import Path
+
+import cloudpickle
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from distributed import Client, LocalCluster
+from helpers import close, linear_data, run_python
+
+import bayeslin as bl
+
+
+def same_moments(actual, expected):
+    assert repr(actual) == repr(expected)
+    close(actual.n_samples, expected.n_samples)
+    close(actual.mean, expected.mean)
+    close(actual.scatter, expected.scatter)
+
+
+def in_pieces(table, *edges):
+    bounds = zip((0, *edges), (*edges, len(table)), strict=True)
+    pieces = [dask.delayed(table.iloc[start:stop]) for start, stop in bounds]
+    return dd.from_delayed(pieces, meta=table.iloc[:0])
+
+
+@pytest.fixture
+def rents(rng):
+    """Sorted by town, so that partitions hold different levels."""
+    X, y = linear_data(rng, d=2)
+    towns = np.repeat(["c", "a", "d", "b"], 50)
+    columns = {"size": X[:, 0], "town": towns, "age": X[:, 1], "rent": y + (towns == "a")}
+    return pd.DataFrame(columns | {"count": rng.integers(0, 4, 200)}, index=np.arange(200) * 3)
+
+
+FEATURES = ["size", "town", "age"]
+
+
+@pytest.mark.parametrize("precise", [False, True])
+@pytest.mark.parametrize(
+    ("x_chunks", "y_chunks"),
+    [
+        (-1, -1),
+        ((3, 5), 3),
+        ((64, 2), 17),
+        (((0, 120, 0, 80, 0), 5), ((0, 1, 0, 199),)),
+        (((150, 50), 5), ((50, 150),)),
+    ],
+)
+def test_any_chunking_gives_the_answer_in_memory(rng, x_chunks, y_chunks, precise):
+    X, y = linear_data(rng)
+    weight = rng.uniform(size=200)
+    lazy = da.from_array(X, x_chunks), da.from_array(y, y_chunks), da.from_array(weight, y_chunks)
+    same_moments(bl.dask.moments(*lazy, precise=precise), bl.Moments(precise).update(X, y, weight))
+
+
+def test_several_targets_unknown_chunks_and_targets_in_memory(rng):
+    X, Y = rng.normal(size=(200, 4)), rng.normal(size=(200, 3))
+    lazy, targets, kept = da.from_array(X, (30, 3)), da.from_array(Y, (70, 1)), X[:, 0] > 0
+    for y in targets, Y, Y.tolist():
+        same_moments(bl.dask.moments(lazy, y), bl.Moments().update(X, Y))
+    for y in targets.rechunk(30)[lazy[:, 0] > 0], da.from_array(Y[kept], 9):
+        same_moments(
+            bl.dask.moments(lazy[lazy[:, 0] > 0], y), bl.Moments().update(X[kept], Y[kept])
+        )
+
+
+def test_frames_are_matched_by_position(rents):
+    X, y, weight = in_pieces(rents[FEATURES], 0, 60, 60, 130), rents["rent"], rents["count"]
+    expected = bl.Moments().update(rents[FEATURES], y, weight)
+    for edges in (0, 60, 60, 130), (10, 20, 30, 40), (100, 100):
+        same_moments(bl.dask.moments(X, in_pieces(y, *edges), in_pieces(weight, *edges)), expected)
+    same_moments(bl.dask.moments(X, y, da.from_array(weight.to_numpy(), 33)), expected)
+
+
+def test_a_common_source_is_computed_once(rng, rents):
+    calls = []
+
+    def shuffled(rows):
+        calls.append(len(rows))
+        return rows.sample(frac=1, random_state=rng)
+
+    frame = in_pieces(rents, 50, 120).map_partitions(shuffled, meta=rents.iloc[:0])
+    found = bl.dask.moments(frame[FEATURES], frame["rent"])
+    same_moments(found, bl.Moments().update(rents[FEATURES], rents["rent"]))
+    assert sorted(calls) == [50, 70, 80]
+
+
+def test_scan_takes_empty_partitions_new_levels_and_gaps(rents):
+    rents.iloc[100:110, 1] = None
+    rents.iloc[3, 0] = np.nan
+    frame = in_pieces(rents, 0, 40, 40, 100, 110, 200)
+    for options in [
+        {"target": "rent", "weight": "count"},
+        {"target": ["rent", "age"], "categorical": ["count"], "precise": True},
+        {"target": "rent", "features": ["town", "size"]},
+    ]:
+        found = bl.dask.scan(frame, missing="drop", **options)
+        same_moments(found, bl.scan(rents, missing="drop", **options))
+        assert found.n_dropped == 11
+    assert bl.dask.scan(frame[frame["age"] > 99], "rent").n_rows == 0
+
+
+def test_scan_reads_only_the_columns_in_use_from_parquet(rents, tmp_path, monkeypatch):
+    in_pieces(rents.astype({"town": "category"}), 50, 120).to_parquet(tmp_path)
+    read, asked = pq.ParquetFile.read, []
+
+    def recording(file, columns, **options):
+        asked.append(set(columns) & set(rents))
+        return read(file, columns, **options)
+
+    monkeypatch.setattr(pq.ParquetFile, "read", recording)
+    found = bl.dask.scan(dd.read_parquet(tmp_path), "rent", features=FEATURES)
+    same_moments(found, bl.Moments().update(rents[FEATURES], rents["rent"]))
+    assert asked == [{*FEATURES, "rent"}] * 3
+
+
+def test_a_bad_value_names_its_partition_and_row(rents):
+    model = bl.Ridge().fit(rents[["size", "age"]], rents["rent"])
+    rents.iloc[127, 2] = np.inf
+    frame, array = in_pieces(rents, 60, 120), da.from_array(rents[["size", "age"]].values, (60, 1))
+    for call in [
+        lambda: bl.dask.scan(frame, "rent"),
+        lambda: bl.dask.moments(frame[FEATURES], frame["rent"]),
+        lambda: bl.dask.moments(array, rents["rent"]),
+        bl.dask.predict(model, frame).compute,
+        bl.dask.predict(model, array).compute,
+    ]:
+        with pytest.raises(ValueError, match=r"partition 2\b.*inf(inity)? at row 7\b"):
+            call()
+
+
+def test_bad_arguments_are_refused(rents):
+    frame, X = in_pieces(rents, 50, 100, 150), da.ones((10, 2), chunks=5)
+    ridge = bl.Ridge().fit(np.eye(3), np.ones(3))
+    for error, words, call in [
+        (TypeError, "X must be a Dask", lambda: bl.dask.moments(np.ones((3, 2)), np.ones(3))),
+        (ValueError, "two dimensions", lambda: bl.dask.moments(X[:, 0], X[:, 0])),
+        (ValueError, "y has 9 rows, but X has 10", lambda: bl.dask.moments(X, X[1:, 0])),
+        (ValueError, "y must be given", lambda: bl.dask.moments(X, None)),
+        (ValueError, "for each row", lambda: bl.dask.moments(X, 1.0)),
+        (TypeError, "must be a Dask frame", lambda: bl.dask.scan(rents, "rent")),
+        (ValueError, "Did you mean 'rent'", lambda: bl.dask.scan(frame, "rnet")),
+        (ValueError, "'town'.*more than 3", lambda: bl.dask.scan(frame, "rent", max_levels=3)),
+        (ValueError, "expecting 3 features", lambda: bl.dask.predict(ridge, X)),
+        (ValueError, "not fitted", lambda: bl.dask.predict(bl.Ridge(), X)),
+        (TypeError, "with intervals", lambda: bl.dask.predict(ridge, X, return_std=True)),
+        (TypeError, "with predict", lambda: bl.dask.predict(bl.Moments(), X)),
+    ]:
+        with pytest.raises(error, match=words):
+            call()
+
+
+@pytest.mark.parametrize("target", ["rent", ["rent"], ["rent", "count"]])
+def test_predictions_equal_those_in_memory(rents, target):
+    model = bl.BayesianRegression().fit(rents[FEATURES], rents[target])
+    lazy = bl.dask.predict(model, in_pieces(rents, 0, 60, 130), True, include_noise=False)
+    for found, expected in zip(dask.compute(*lazy), model.predict(rents, True, False), strict=True):
+        close(found, expected)
+        assert found.index.equals(rents.index)
+        assert target == "rent" or list(found.columns) == target
+
+    X = rents[["size", "age"]].to_numpy()
+    array, posterior = da.from_array(X, (70, 1)), model.fit(X, rents[target]).posterior_
+    close(dask.compute(*bl.dask.predict(posterior, array, True)), posterior.predict(X, True))
+    close(bl.dask.predict(model, array[array[:, 0] > 0]).compute(), model.predict(X[X[:, 0] > 0]))
+
+
+def test_prediction_uses_the_model_as_it_was(rng):
+    X, y = linear_data(rng)
+    online = bl.OnlineRegression()
+    online.run(X, y)
+    lazy, expected = bl.dask.predict(online, da.from_array(X, 50)), online.predict(X)
+    online.run(X, -y)
+    close(lazy.compute(), expected)
+
+
+def test_the_model_is_one_node_of_the_graph(rng):
+    X, y = linear_data(rng, n=400, d=100)
+    model = bl.BayesianRegression().fit(X, y)
+    array = da.ones((4000, 100), chunks=(100, 100))
+    for table in array, dd.from_dask_array(array, columns=[f"x{j}" for j in range(100)]):
+        (lazy,) = dask.optimize(bl.dask.predict(model, table))
+        sizes = [len(cloudpickle.dumps(task)) for task in dict(lazy.__dask_graph__()).values()]
+        assert sum(size > len(pickle.dumps(model)) / 2 for size in sizes) == 1
+
+
+@pytest.mark.parametrize("d", [10, 100, 1000])
+def test_a_partition_sends_one_square_matrix(rng, d):
+    """The sizes that docs/dask.md quotes."""
+    size = len(pickle.dumps(bl.Moments().update(*linear_data(rng, n=2000, d=d)), protocol=5))
+    assert 0 < size - 8 * (d + 1) * (d + 3) < 700
+
+
+def test_without_dask_the_error_says_what_to_install():
+    code = """
+        import sys
+        sys.modules["dask"] = None
+        try:
+            bl.dask.moments(None, None)
+        except ImportError as error:
+            print(error)
+    """
+    assert "bayeslin[dask]" in run_python(code)
+
+
+# distributed leaves the sockets of a lost worker to the garbage collector.
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_cluster_gives_the_same_bits_even_when_it_loses_a_worker(rng, rents, tmp_path):
+    X, y = linear_data(rng, n=4000)
+    array, target, marker = da.from_array(X, (100, 5)), da.from_array(y, 100), tmp_path / "died"
+    expected = bl.dask.moments(array, target)
+    same_moments(expected, bl.Moments().update(X, y))
+
+    def die_once(block):
+        # By its tenth block, a worker holds results that are lost with it.
+        count = Path(f"{marker}-{os.getpid()}")
+        with count.open("a") as file:
+            file.write(".")
+        if count.stat().st_size == 10:
+            try:
+                marker.touch(exist_ok=False)
+            except FileExistsError:
+                return block
+            os._exit(1)
+        return block
+
+    cluster = LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        local_directory=str(tmp_path),
+        silence_logs=logging.CRITICAL,
+    )
+    with cluster, Client(cluster) as client:
+        workers = set(client.run(os.getpid).values())
+        assert len(workers - {os.getpid()}) == 2
+        frame = in_pieces(rents, 0, 60, 130)
+        model = bl.BayesianRegression().fit_moments(bl.dask.scan(frame, "rent", features=FEATURES))
+        in_memory = bl.BayesianRegression().fit(rents[FEATURES], rents["rent"])
+        close(bl.dask.predict(model, frame).compute(), in_memory.predict(rents))
+
+        found = bl.dask.moments(array.map_blocks(die_once, meta=X[:0]), target)
+        assert marker.exists()
+        client.wait_for_workers(2, timeout=60)
+        assert len(workers & set(client.run(os.getpid).values())) == 1
+    assert found.n_rows == 4000
+    np.testing.assert_array_equal(found.scatter, expected.scatter)
