@@ -1,0 +1,10 @@
+"""Pictures of what a model knows. Each function takes ``ax=None``, and returns the Axes.
+
+They need matplotlib, from the ``plot`` extra, and show one target.
+"""
+
+from bayeslin.plot._penalties import bias_variance, path
+from bayeslin.plot._posterior import calibration, coefficients, predictive
+from bayeslin.plot._trace import trace
+
+__all__ = ["bias_variance", "calibration", "coefficients", "path", "predictive", "trace"]

@@ -1,0 +1,76 @@
+"""What the plots share. Each checks its arguments before it asks for axes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin._arguments import Floats, finite_array
+from bayeslin._errors import import_extra
+from bayeslin._summary import _printable
+from bayeslin.tables.encoding import Schema
+
+MOST_NAMED_LINES = 10  # matplotlib's colours repeat after this many
+
+
+def axes(ax: Any, xlabel: str, ylabel: str) -> Any:
+    if ax is None:
+        ax = import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    elif not isinstance(ax, import_extra("matplotlib.axes", "plot").Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    return ax
+
+
+def literal(name: object) -> str:
+    """A column's name, as matplotlib must be given it to show it as it is."""
+    text = _printable(str(name))
+    text = text if len(text) <= 40 else f"{text[:24]}…{text[-15:]}"
+    # A legend leaves out a label that starts with an underscore.
+    return " " * text.startswith("_") + text.replace("$", r"\$")
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def target_name(schema: Schema) -> str:
+    require_one_target(schema)
+    return literal(schema.target_names[0]) if schema.target_names else "y"
+
+
+def require_one_target(schema: Schema) -> None:
+    if schema.n_targets > 1:
+        raise ValueError(
+            f"a plot shows one target, but this has {schema.n_targets}. Fit the one to show alone, "
+            "which gives the same answer"
+        )
+
+
+def observations(y: object, n_rows: int, name: str = "y") -> Floats:
+    values = finite_array(y, name)
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"{name} must have shape ({n_rows},), not {values.shape}")
+    return values.ravel()
+
+
+def largest(sizes: Floats, count: int) -> NDArray[np.intp]:
+    """Where the `count` largest are, in their own order."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:count])
+
+
+def legend_beside(ax: Any, lines: Iterable[Any], title: str | None) -> None:
+    ax.legend(
+        handles=list(lines), title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+    )
+
+
+def band(ax: Any, x: Any, lower: Floats, upper: Floats, **style: Any) -> None:
+    """Shade an interval. Call it last: where it has no ends, it fills the height in view."""
+    is_bounded = np.isfinite(lower) & np.isfinite(upper)
+    ax.fill_between(x, lower, upper, where=is_bounded, alpha=0.25, linewidth=0, **style)
+    if not is_bounded.all():
+        style |= {"label": "no bound", "transform": ax.get_xaxis_transform()}
+        ax.set_ylim(ax.get_ylim())
+        ax.fill_between(x, 0, 1, where=~is_bounded, alpha=0.1, **style)

@@ -1,0 +1,235 @@
+"""Predictions, coefficients and their uncertainty."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayeslin import _core
+from bayeslin._arguments import finite_array, integer
+from bayeslin._bayesian import _PosteriorEstimator
+from bayeslin._estimator import _LinearEstimator
+from bayeslin._intervals import interval, two_sided_p
+from bayeslin._online import Trace
+from bayeslin._posterior import Posterior
+from bayeslin.plot._drawing import (
+    axes,
+    band,
+    largest,
+    literal,
+    observations,
+    percent,
+    require_one_target,
+    target_name,
+)
+from bayeslin.tables.frames import from_numpy
+from bayeslin.tables.inputs import read_features
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_POINTS = 5000
+
+
+def _posterior_of(model: Any) -> Posterior:
+    if isinstance(model, _PosteriorEstimator):
+        model = model._posterior
+    elif hasattr(type(model), "posterior_"):
+        model = model.posterior_
+    if not isinstance(model, Posterior):
+        raise TypeError(
+            "model must be a Posterior, BayesianRegression, LeastSquares, OnlineRegression or "
+            f"ActiveLearner, not {type(model).__name__}"
+        )
+    require_one_target(model._schema)
+    return model
+
+
+def _one_input(x: object, name: str) -> NDArray[Any]:
+    values = np.asarray(x)
+    values = values if values.dtype.kind == "M" else finite_array(x, name)
+    if values.shape[1:] not in ((), (1,)) or values.ndim == 0:
+        raise ValueError(f"{name} must hold the values of one input, not have shape {values.shape}")
+    return values.ravel()
+
+
+def predictive(
+    model: Any,
+    x: ArrayLike,
+    *,
+    basis: Callable[[NDArray[Any]], ArrayLike] | None = None,
+    observed: tuple[ArrayLike, ArrayLike] | None = None,
+    level: float = 0.9,
+    include_noise: bool = True,
+    n_draws: int = 10,
+    rng: "np.random.Generator | int | None" = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw the predictive mean and band along one input, with functions drawn from the posterior.
+
+    Parameters
+    ----------
+    model : Posterior, BayesianRegression, LeastSquares, OnlineRegression or ActiveLearner
+    x : array of shape (n,)
+        Where to draw: numbers or dates, in any order.
+    basis : callable, optional
+        ``basis(x)`` gives the model's X, as an array or a frame. By default x is the only feature.
+    observed : (x, y), optional
+        Points to show. Of more than 5,000, an evenly spaced sample is shown.
+    level, include_noise
+        As in `Posterior.predict_interval`.
+    n_draws : int
+        An improper posterior has no draws, and needs 0.
+    rng : Generator or seed, optional
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> def powers(x):
+    ...     return np.column_stack([x, x**2])
+    >>> x, y = np.arange(6.0), np.array([0.1, 0.8, 4.3, 8.7, 16.2, 24.9])
+    >>> model = bl.BayesianRegression().fit(powers(x), y)
+    >>> ax = bl.plot.predictive(model, np.linspace(-1, 7), basis=powers, observed=(x, y))
+    >>> ax.figure.savefig("band.png")
+    """
+    posterior, grid = _posterior_of(model), np.sort(_one_input(x, "x"))
+    features = posterior._schema.features
+    if basis is None and features.width > 1:
+        raise ValueError(
+            f"the model has {features.width} features: give basis, a function from x to all of them"
+        )
+    X = from_numpy(grid, "x").array[:, None] if basis is None else basis(grid)
+    mean, std = map(np.ravel, posterior.predict(X, True, include_noise))
+    if len(mean) != len(grid):
+        raise ValueError(f"basis gave {len(mean)} rows for {len(grid)} values of x")
+    lower, upper = interval(mean, std, posterior.dof, level)
+    curves = np.empty((len(grid), 0))
+    if integer(n_draws, "n_draws", least=0):
+        draws = posterior.sample(n_draws, rng).reshape(n_draws, -1)
+        intercepts = draws[:, 0] if draws.shape[1] > features.width else np.zeros(n_draws)
+        rows = read_features(X, features).rows
+        curves = _core.predict_linear(rows, draws[:, -features.width :].T, intercepts)
+    if observed is not None:
+        if not isinstance(observed, tuple | list) or len(observed) != 2:
+            raise TypeError("observed must be a pair, (x, y)")
+        seen_x = _one_input(observed[0], "the observed x")
+        seen_y = observations(observed[1], len(seen_x), "the observed y")
+
+    names = [getattr(x, "name", None), *getattr(x, "columns", ())]
+    names += features.names if basis is None else []
+    xlabel = next((literal(name) for name in names if isinstance(name, str) and name), "x")
+    ax = axes(ax, xlabel, target_name(posterior._schema))
+    colour = ax.plot(grid, mean, label="mean", zorder=3)[0].get_color()
+    if n_draws:
+        ax.plot(grid, curves, color=colour, alpha=0.4, linewidth=0.6)[0].set_label("draws")
+    if observed is not None:
+        step = max(-(-len(seen_x) // _MOST_POINTS), 1)
+        # A crowd of points goes behind the band, which it would hide.
+        size, grey, order = (16, "0.15", 4) if len(seen_x) < 200 else (2, "0.6", 0.5)
+        label = "observed" if step == 1 else f"observed (1 in {step:,})"
+        ax.scatter(seen_x[::step], seen_y[::step], size, grey, label=label, zorder=order)
+    band(ax, grid, lower, upper, color=colour, label=f"{percent(level)} interval")
+    ax.legend()
+    return ax
+
+
+def coefficients(
+    model: Any, *, level: float = 0.9, max_coefs: int = 25, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw each coefficient with its interval, in the data's own units, without the intercept.
+
+    Parameters
+    ----------
+    model : fitted estimator, Posterior, OnlineRegression or ActiveLearner
+        A point estimate, such as the lasso's, has no intervals. One with no ends is dotted.
+    level : float
+    max_coefs : int
+        Of more than this, show those most standard errors from zero; for a point estimate, the
+        largest.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(50, 3))
+    >>> model = bl.BayesianRegression().fit(X[:, :2], X.sum(axis=1))
+    >>> [label.get_text() for label in bl.plot.coefficients(model).get_yticklabels()]
+    ['x0', 'x1']
+    """
+    count, bounds = integer(max_coefs, "max_coefs", least=1), None
+    if isinstance(model, _LinearEstimator):
+        require_one_target(model._require_fitted().schema)
+        coef, names = model.coef_.ravel(), list(model.coef_names_)
+        shown, xlabel, chosen = largest(np.abs(coef), count), "coefficient", "largest"
+    else:
+        posterior = _posterior_of(model)
+        coef, names = posterior.coef.ravel(), posterior._schema.features.coef_names
+        stderr = posterior._each_given_noise(lambda p: p.deviations()[p.has_intercept :]).ravel()
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            shown = largest(np.abs(coef) / stderr, count)
+        bounds = interval(coef[shown], stderr[shown], posterior.dof, level)
+        xlabel, chosen = f"coefficient, with its {percent(level)} interval", "clearest"
+
+    is_part = len(shown) < len(coef)
+    ax = axes(
+        ax, xlabel, f"the {count} {chosen} of {len(coef):,} features" if is_part else "feature"
+    )
+    places = np.arange(len(shown))
+    colour = ax.plot(coef[shown], places, "o", markersize=4, label="estimate")[0].get_color()
+    if bounds:
+        has_ends = np.isfinite(bounds).all(axis=0)
+        ax.hlines(places[has_ends], bounds[0][has_ends], bounds[1][has_ends], colour)
+        for place in places[~has_ends]:
+            ax.axhline(place, color=colour, linestyle=":")
+    ax.axvline(0, color="0.7", linewidth=0.8, zorder=0)
+    ax.set_yticks(places, [literal(names[j]) for j in shown])
+    ax.set_ylim(len(shown) - 0.5, -0.5)
+    return ax
+
+
+def calibration(
+    model: Any, X: ArrayLike | None = None, y: ArrayLike | None = None, *, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw how often intervals hold y, against their level.
+
+    Below the diagonal, they are too narrow. Predictions that have no bound are left out.
+
+    Parameters
+    ----------
+    model : Posterior, BayesianRegression, LeastSquares, OnlineRegression, ActiveLearner or Trace
+    X : array or frame of shape (n, d)
+        Rows that the model was not fitted on. A trace has its own: ``calibration(trace, y=y)``.
+    y : array of shape (n,)
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(2000, 3))
+    >>> X, y = X[:, :2], X.sum(axis=1)
+    >>> model = bl.BayesianRegression().fit(X[:1000], y[:1000])
+    >>> bl.plot.calibration(model, X[1000:], y[1000:]).figure.savefig("calibration.png")
+    """
+    if isinstance(model, Trace):
+        if X is not None or y is None:
+            raise TypeError("a trace takes y alone: call calibration(trace, y=y)")
+        mean, std, dof = model.mean, model.std, model.dof
+    else:
+        posterior = _posterior_of(model)
+        if X is None or y is None:
+            raise TypeError("a model needs both X and y: call calibration(model, X, y)")
+        mean, std = map(np.ravel, posterior.predict(X, return_std=True))
+        dof = np.broadcast_to(posterior.dof, mean.shape)
+    errors, kept = observations(y, len(mean)) - mean, np.isfinite(std) & (dof > 0)
+    if not kept.any():
+        raise ValueError("there is nothing to draw: no row has a prediction with a bound")
+    # The level of the narrowest interval that holds each y. Old scipy takes no infinite dof.
+    needed = np.sort(1 - two_sided_p(errors[kept], std[kept], np.minimum(dof[kept], 1e15)))
+    levels = np.linspace(0, 1, 101)
+
+    ax = axes(ax, "level of the interval", "share of rows inside it")
+    covered = np.searchsorted(needed, levels, side="right") / len(needed)
+    ax.plot(levels, covered, label=f"{len(needed):,} rows")
+    ax.plot([0, 1], [0, 1], "--", color="0.6", linewidth=1, zorder=0)
+    ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
+    ax.legend(loc="upper left")
+    return ax
