@@ -62,6 +62,22 @@ def test_a_diverging_rate_suggests_a_stable_one_and_changes_nothing(rng, rate):
     assert bl.LMS(suggested).fit(X, y).score(X, y) > 0.9
 
 
+def test_slow_divergence_on_few_rows_is_caught_and_no_stable_rate_is_refused(rng):
+    X, y = linear_data(rng, 60, 3)
+    outcomes = set()
+    for rate in np.geomspace(0.01, 2, 60):
+        steps = [ref.lms.lms(X[:n], y[:n], rate) for n in range(1, 61)]
+        losses = [np.mean((y - w[0] - X @ w[1:]) ** 2) / np.mean(y**2) for w in steps]
+        if max(losses) < 2:
+            close(parameters(bl.LMS(rate, n_epochs=1).fit(X, y)), steps[-1])
+            outcomes.add("stable")
+        elif losses[-1] > 30:
+            with pytest.raises(ValueError, match="diverges"):
+                bl.LMS(rate, n_epochs=1).fit(X, y)
+            outcomes.add("diverged")
+    assert outcomes == {"stable", "diverged"}
+
+
 def test_a_bad_value_is_named(rng):
     X, y = linear_data(rng, 5000)
     X[4999, 3] = np.inf

@@ -151,6 +151,13 @@ def test_bad_shapes_and_types(X, y, weights, error, message):
         bl.Moments().update([[0.0]], [0.0]).update(X, y, weights)
 
 
+def test_a_state_with_weight_but_no_factor_is_refused(rng):
+    pickled = bl.Moments(precise=True).update(*linear_data(rng)).__getstate__()
+    pickled["state"]["totals"]["core"]["spread"] = np.empty((0, 6))
+    with pytest.raises(ValueError, match="damaged"):
+        bl.Moments().__setstate__(pickled)
+
+
 def test_moments_of_different_widths_do_not_add():
     with pytest.raises(ValueError, match="2 features"):
         bl.Moments().update([[1]], [1]) + bl.Moments().update([[1, 2]], [1])

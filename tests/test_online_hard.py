@@ -116,6 +116,16 @@ def test_features_that_start_vanishingly_small(rng):
     close(parameters(online), exact_ridge(X, y), 1e-9)
 
 
+def test_the_default_prior_warns_when_it_matters_and_not_when_columns_are_redundant(rng):
+    X, y, _ = twins(rng)
+    with pytest.warns(bl.ConditioningWarning, match="default prior biases"):
+        bl.OnlineRegression().run(X, y)
+    X = np.c_[X[:, 1:], X[:, 2], np.eye(3)[rng.integers(0, 3, len(X))]]
+    online = bl.OnlineRegression()
+    online.run(X, y)
+    close(online.predict(X, True), bl.LeastSquares().fit(X, y).predict(X, True), 1e-9)
+
+
 def test_a_feature_too_small_to_square_is_warned_of(rng):
     X, y = linear_data(rng, 30, 2)
     with pytest.warns(bl.ConditioningWarning, match="too little to square"):

@@ -78,6 +78,21 @@ def test_the_default_grid_follows_the_scale_of_the_data(rng, n, d):
     close(model.coef_[1], bl.RidgeCV().fit(X, Y[:, 1]).coef_)
 
 
+def test_redundant_columns_of_very_different_scales(rng):
+    X, y = linear_data(rng, 300, 3)
+    X = np.c_[1e-6 * X[:, 0], X[:, 1], 1e9 * X[:, 2], 1e9 * X[:, 2]]
+    assert bl.RidgeCV().fit(X, y).score(X, y) > 0.99 * bl.LeastSquares().fit(X[:, 1:], y).score(
+        X[:, 1:], y
+    )
+
+
+def test_an_outlier_that_hides_every_score_is_warned_of(rng):
+    X, y = linear_data(rng)
+    X[0, 0] = 1e10
+    with pytest.warns(bl.ConditioningWarning, match="lost in rounding"):
+        bl.RidgeCV([1.0]).fit(X, y)
+
+
 def test_the_edge_of_a_grid_is_warned_of(rng):
     X, y = linear_data(rng)
     with pytest.warns(bl.ConvergenceWarning, match="smallest in the grid"):

@@ -17,7 +17,7 @@ jobs:
         include:
           - {python: "3.11", command: .ci/run}
           - {python: "3.10", command: make test-oldest}
-          - {python: "3.13", command: make test-clang}
+          - {python: "3.15", command: make test-clang}
           - {python: "3.11", command: make sanitize}
           - {python: "3.11", command: make check-install}
     steps:

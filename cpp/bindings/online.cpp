@@ -15,8 +15,8 @@ std::unique_ptr<Shared> make_stream(const Arguments&... arguments) {
 
 void give(StreamWarning warning) {
   if (warning == StreamWarning::none) return;
-  py::module_::import("bayeslin._errors")
-      .attr("warn_of_stream")(warning == StreamWarning::lost_accuracy);
+  const char* const names[] = {"", "lost accuracy", "tiny feature", "prior matters"};
+  py::module_::import("bayeslin._errors").attr("warn_of_stream")(names[static_cast<int>(warning)]);
 }
 
 // Returns None, having done nothing, unless x is a plain float64 vector of the right length and y

@@ -50,8 +50,10 @@ class SparseRows {
 template <class X>
 class Trainer {
  public:
-  Trainer(Lms& state, X rows, const Data& data, const LmsOptions& options, Index capacity)
-      : state_(state),
+  Trainer(const Lms& start, Lms& state, X rows, const Data& data, const LmsOptions& options,
+          Index capacity)
+      : start_(start),
+        state_(state),
         rows_(std::move(rows)),
         data_(data),
         options_(options),
@@ -64,12 +66,14 @@ class Trainer {
 
   void run() {
     for (Index epoch = 0; epoch < options_.epochs; ++epoch) {
-      squared_errors_ = Vector::Zero(targets_);
+      squared_errors_ = untrained_errors_ = Vector::Zero(targets_);
       double weight = 0;
       for (Index first = 0; first < total_; first += steps_.cols()) {
         weight += train_batch(first, std::min(steps_.cols(), total_ - first));
       }
-      const auto limit = 10 * weight * state_.largest_target.array().square();
+      // Diverging means errors well beyond those of not training at all, or beyond any target.
+      const auto limit =
+          (10 * weight * state_.largest_target.array().square()).min(4 * untrained_errors_.array());
       if (can_amplify() && !(squared_errors_.array() <= limit).all()) refuse_rate();
     }
     if (state_.coef.allFinite() && state_.intercept.allFinite()) return;
@@ -121,6 +125,10 @@ class Trainer {
         const double error = y_(t, i) - state_.intercept[t] - rows_.dot(i, &state_.coef(0, t));
         steps_(t, b) = share * error;
         squared_errors_[t] += weights_[i] * square(error);
+        const double untrained =
+            !can_amplify() ? error
+                           : y_(t, i) - start_.intercept[t] - rows_.dot(i, &start_.coef(0, t));
+        untrained_errors_[t] += weights_[i] * std::max(square(untrained), square(y_(t, i)));
         if (weights_[i] > 0) {
           state_.largest_target[t] = std::max(state_.largest_target[t], std::abs(y_(t, i)));
         }
@@ -141,6 +149,7 @@ class Trainer {
     return weight;
   }
 
+  const Lms& start_;
   Lms& state_;
   X rows_;
   const Data& data_;
@@ -149,13 +158,13 @@ class Trainer {
   Matrix y_;
   Vector weights_;
   Matrix steps_;
-  Vector squared_errors_;
+  Vector squared_errors_, untrained_errors_;
   Index loaded_ = 0, loaded_end_ = 0;
   double rate_ = 0;
 };
 
 template <class MakeRows>
-Lms train(Lms state, Index features, const Data& data, const LmsOptions& options, Index fits,
+Lms train(const Lms& state, Index features, const Data& data, const LmsOptions& options, Index fits,
           MakeRows make_rows) {
   const Index targets = data.y.columns();
   if (features != state.coef.rows() || targets != state.coef.cols() ||
@@ -165,22 +174,22 @@ Lms train(Lms state, Index features, const Data& data, const LmsOptions& options
   if (options.batch_size < 1) refuse("batch_size must be at least 1");
   // A whole number of batches, where one fits.
   const Index capacity = options.batch_size <= 8 * fits ? round_up(fits, options.batch_size) : fits;
-  Trainer(state, make_rows(capacity), data, options, capacity).run();
-  return state;
+  Lms trained = state;
+  Trainer(state, trained, make_rows(capacity), data, options, capacity).run();
+  return trained;
 }
 
 }  // namespace
 
-Lms train_lms(Lms state, const Data& data, const LmsOptions& options) {
-  return train(std::move(state), data.x.columns(), data, options, 1024 / data.x.columns() + 8,
+Lms train_lms(const Lms& state, const Data& data, const LmsOptions& options) {
+  return train(state, data.x.columns(), data, options, 1024 / data.x.columns() + 8,
                [&](Index capacity) { return DenseRows(data, capacity); });
 }
 
-Lms train_lms(Lms state, const Sparse& x, const Data& data, const LmsOptions& options) {
+Lms train_lms(const Lms& state, const Sparse& x, const Data& data, const LmsOptions& options) {
   if (!x.by_rows || x.rows != data.y.rows())
     refuse("LMS needs sparse rows, one for each target value");
-  return train(std::move(state), x.columns, data, options, 512,
-               [&](Index) { return SparseRows(x); });
+  return train(state, x.columns, data, options, 512, [&](Index) { return SparseRows(x); });
 }
 
 }  // namespace bayeslin

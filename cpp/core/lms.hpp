@@ -26,7 +26,7 @@ struct Lms {
 
 // The state after passing over the rows in order; the last batch of a pass may be short. A rate
 // that diverges is refused. In the sparse form, data.x is not used.
-Lms train_lms(Lms state, const Data& data, const LmsOptions& options);
-Lms train_lms(Lms state, const Sparse& x, const Data& data, const LmsOptions& options);
+Lms train_lms(const Lms& state, const Data& data, const LmsOptions& options);
+Lms train_lms(const Lms& state, const Sparse& x, const Data& data, const LmsOptions& options);
 
 }  // namespace bayeslin

@@ -129,7 +129,8 @@ void Moments::require_finite() const {
 void Moments::validate() const {
   require_intact(features > 0 && targets > 0 && std::max(features, targets) <= spread.cols() &&
                      spread.cols() == columns() && mean.is_intact(columns()) &&
-                     (precise ? spread.rows() <= columns() : spread.rows() == columns()),
+                     (precise ? spread.rows() <= columns() && (spread.rows() > 0 || weight == 0)
+                              : spread.rows() == columns()),
                  "the shape of the moments");
   require_intact(rows >= 0 && weight >= 0 && std::isfinite(weight) && spread.allFinite() &&
                      (spread.rows() < columns() || spread.diagonal().minCoeff() >= 0),

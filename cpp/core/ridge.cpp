@@ -39,11 +39,12 @@ Vector default_alphas(const System& system) {
   return Vector::LinSpaced(count, low, high).unaryExpr([](double e) { return std::pow(10.0, e); });
 }
 
-// XᵀX + alpha I = V diag(values) Vᵀ on the span of the rows, and Vᵀ Xᵀy.
+// XᵀX + alpha I = V diag(values) Vᵀ on the span of the rows, and Vᵀ Xᵀy. The alpha is larger than
+// was asked for, if that was lost in the rounding of redundant columns.
 struct Decomposition {
   Spectrum spectrum;
   Matrix cross;
-  double error;
+  double alpha, error;
 };
 
 Decomposition decompose(Solver& solver, double alpha) {
@@ -51,16 +52,17 @@ Decomposition decompose(Solver& solver, double alpha) {
   const Solution solution =
       solver.solve(Prior::isotropic(system.features(), alpha), 0, system.targets());
   const Precision& precision = *solution.precision;
-  if (precision.is_deficient() && !system.factored) return {{}, {}, 1};
-  if (precision.is_deficient())
-    refuse("the smallest of alphas, ", alpha, ", is lost in the rounding of X");
+  if (precision.is_deficient()) {
+    return system.factored && alpha < 1e300 ? decompose(solver, 100 * alpha)
+                                            : Decomposition{{}, {}, alpha, 1};
+  }
   const Matrix root = precision.root * (precision.is_subspace() ? precision.scale[0] : 1);
   const double spread = root.norm() * inverse_norm(root, Vector::Ones(root.cols()));
   Spectrum spectrum = spread < 1e3 ? symmetric_spectrum(gram(root)) : graded_spectrum(root);
   if (precision.is_subspace()) spectrum.vectors = product(precision.basis, spectrum.vectors);
   Matrix cross = transposed_product(
       spectrum.vectors, system.factored ? transposed_product(system.x, system.y) : system.y);
-  return {std::move(spectrum), std::move(cross), solution.error};
+  return {std::move(spectrum), std::move(cross), alpha, solution.error};
 }
 
 // The weighted sums of squared leave-one-out errors over a run of rows.
@@ -71,7 +73,8 @@ class LeaveOneOut {
     const Index rank = parts.spectrum.values.size(), count = alphas.size();
     Matrix inverses(rank, count), fits(rank, count * system.targets());
     for (Index a = 0; a < count; ++a) {
-      inverses.col(a) = (parts.spectrum.values.array() + (alphas[a] - alphas.minCoeff())).inverse();
+      inverses.col(a) =
+          (parts.spectrum.values.array() + std::max(0.0, alphas[a] - parts.alpha)).inverse();
       for (Index t = 0; t < system.targets(); ++t) {
         fits.col(t * count + a) = parts.cross.col(t).cwiseProduct(inverses.col(a));
       }
@@ -164,8 +167,8 @@ RidgeScores score_ridge(const Moments& moments, bool fit_intercept, const Data& 
   RidgeScores scores;
   scores.alphas = alphas.size() > 0 ? std::move(alphas) : default_alphas(system);
   scores.mse = Matrix::Zero(scores.alphas.size(), system.targets());
-  const double least = scores.alphas.minCoeff(), most = scores.alphas.maxCoeff();
-  const Decomposition parts = decompose(solver, least);
+  const Decomposition parts = decompose(solver, scores.alphas.minCoeff());
+  const double least = parts.alpha, most = scores.alphas.maxCoeff();
   scores.accuracy.coef = parts.error;
   if (!moments.precise && scores.accuracy.wants_more_digits()) return scores;
 
@@ -178,6 +181,9 @@ RidgeScores score_ridge(const Moments& moments, bool fit_intercept, const Data& 
     };
   });
   scores.mse = scores.mse.array().isNaN().select(kInfinity, scores.mse / system.weight);
+  for (Index a = 0; a < scores.alphas.size(); ++a) {
+    if (scores.alphas[a] < least) scores.mse.row(a).setConstant(kInfinity);
+  }
   for (const double value : parts.spectrum.values) {
     const double eigenvalue = value - least;
     scores.can_go_lower |= eigenvalue > 1e-6 * least && least > 1e-3 * eigenvalue;

@@ -16,7 +16,7 @@ RidgeFit fit_ridge(const Moments& moments, bool fit_intercept, const Vector& alp
 
 struct RidgeScores {
   Vector alphas;
-  Matrix mse;  // one row for each alpha, one column for each target
+  Matrix mse;  // a row for each alpha and a column for each target; infinite if lost in rounding
   Accuracy accuracy;
   // Whether a smaller, or a larger, penalty than any here could still change the fit.
   bool can_go_lower = false, can_go_higher = false;

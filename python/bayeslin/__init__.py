@@ -1,5 +1,7 @@
 """Exact Bayesian linear regression, in one pass over any amount of data."""
 
+from typing import TYPE_CHECKING
+
 from bayeslin._active import ActiveLearner
 from bayeslin._bayesian import BayesianRegression
 from bayeslin._bias_variance import BiasVariance, bias_variance
@@ -56,10 +58,19 @@ for _name in __all__:
         globals()[_name].__module__ = __name__
 
 
-def __getattr__(name: str) -> object:
-    """Import the modules that need extras only when they are asked for."""
-    if name in ("dask", "plot", "reference"):
-        from importlib import import_module
+if TYPE_CHECKING:
+    from bayeslin import dask as dask
+    from bayeslin import plot as plot
+    from bayeslin import reference as reference
+else:
 
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        """Import the modules that need extras only when they are asked for."""
+        if name in ("dask", "plot", "reference"):
+            from importlib import import_module
+
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+del TYPE_CHECKING

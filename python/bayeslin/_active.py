@@ -60,7 +60,7 @@ class ActiveLearner(Stored):
     array([0, 6])
     >>> learner.tell(picks, [-1.0, 2.0])
     >>> learner.information_gain_.round(2)
-    array([ inf, 1.2])
+    array([inf, 1.2])
     """
 
     _learner: _core.Learner

@@ -52,19 +52,25 @@ def warn(message: str, category: type[BayeslinWarning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def warn_of_stream(lost_accuracy: bool) -> None:
+_STREAM_WARNINGS = {
+    "lost accuracy": (
+        "Sherman-Morrison has lost accuracy on this stream: the features are nearly dependent, or "
+        'the prior is very weak for their scale. Use method="cholesky"'
+    ),
+    "tiny feature": (
+        "a feature moves by less than 1e-140, which is too little to square, so it counts as "
+        "constant. Rescale the data"
+    ),
+    "prior matters": (
+        "the features are so nearly dependent that even the default prior biases their "
+        'coefficients. State alpha, as small as you like, with method="cholesky"'
+    ),
+}
+
+
+def warn_of_stream(kind: str) -> None:
     """Called by the compiled module, so that a plain update need not pass a flag back."""
-    if lost_accuracy:
-        message = (
-            "Sherman-Morrison has lost accuracy on this stream: the features are nearly dependent, "
-            'or the prior is very weak for their scale. Use method="cholesky"'
-        )
-    else:
-        message = (
-            "a feature moves by less than 1e-140, which is too little to square, so it counts as "
-            "constant. Rescale the data"
-        )
-    warn(message, ConditioningWarning)
+    warn(_STREAM_WARNINGS[kind], ConditioningWarning)
 
 
 @cache

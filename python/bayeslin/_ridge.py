@@ -110,8 +110,8 @@ class RidgeCV(_LinearEstimator):
             if np.isinf(errors).all():
                 best[:] = grid.max()
                 warn(
-                    "a row has so much leverage that its leave-one-out error is lost in rounding, "
-                    "so the largest penalty was taken. Remove the outlier, or raise alphas",
+                    "the leave-one-out errors are lost in rounding, so the largest penalty was "
+                    "taken. Remove extreme outliers and redundant columns, or raise alphas",
                     ConditioningWarning,
                 )
             coef, intercept, accuracy = _core.fit_ridge(moments, has_intercept, best)
@@ -136,5 +136,5 @@ class RidgeCV(_LinearEstimator):
 
     @property
     def mse_path_(self) -> Floats:
-        """The mean squared leave-one-out error at each of ``alphas_``."""
+        """The mean squared leave-one-out error at each of ``alphas_``; inf if lost in rounding."""
         return self._detail("mse_path")

@@ -90,8 +90,9 @@ void Learner::restore(Rows pool) {
   told_.validate();
   const StreamOptions& options = told_.options();
   require_intact(pool.columns() == told_.features() && gains_.size() == length(labelled_) &&
-                     options.noise > 0 && !told_.posterior().precision->is_deficient() &&
-                     options.half_life == 0 && options.window == 0,
+                     !gains_.hasNaN() && options.noise > 0 &&
+                     !told_.posterior().precision->is_deficient() && options.half_life == 0 &&
+                     options.window == 0,
                  "the learner");
   borrow(std::move(pool));
   for (const Indices* rows : {&labelled_, &pending_}) {

@@ -295,6 +295,16 @@ Posterior Stream::posterior() const {
   return result;
 }
 
+// Each direction is decided by the rows or, if it is redundant, by the weak prior, so the effective
+// number of coefficients is whole. A fraction means that the prior is biasing one.
+bool Stream::does_weak_prior_matter() const {
+  if (!has_weak_ || options_.noise > 0 || options_.half_life > 0) return false;
+  const double effective = weight_ - dof_,
+               fraction = std::abs(effective - std::floor(effective + 0.5));
+  return fraction > 1e-3 + 1e-10 * weight_ && rows_ > kWarmUp + 2 * features() && dof_ > 1 &&
+         prior_.is_weak.head(features()).minCoeff() > 0;
+}
+
 StreamWarning Stream::take_warning() {
   const auto is_new = [&](StreamWarning warning) {
     const Index bit = Index{1} << static_cast<int>(warning);
@@ -308,6 +318,8 @@ StreamWarning Stream::take_warning() {
       is_new(StreamWarning::tiny_feature)) {
     return StreamWarning::tiny_feature;
   }
+  if (does_weak_prior_matter() && is_new(StreamWarning::prior_matters))
+    return StreamWarning::prior_matters;
   return StreamWarning::none;
 }
 

@@ -41,7 +41,7 @@ struct Trace {
   double *mean, *std, *dof, *coef = nullptr, *intercept = nullptr;
 };
 
-enum class StreamWarning { none, lost_accuracy, tiny_feature };
+enum class StreamWarning { none, lost_accuracy, tiny_feature, prior_matters };
 
 class Stream {
  public:
@@ -124,6 +124,7 @@ class Stream {
             double* weights) const;
   Forecast forecast(const double* x, double* scratch) const;
   Centre centre() const;
+  bool does_weak_prior_matter() const;
 
   StreamOptions options_;
   StreamPrior prior_;

@@ -1,0 +1,74 @@
+"""The public names and signatures are promises. public_api.txt may grow, but no line may break."""
+
+import os
+from pathlib import Path
+
+import write_api_docs
+from helpers import run_python
+
+import bayeslin as bl
+
+
+def surface():
+    for name, item in write_api_docs.public_objects():
+        yield name + write_api_docs.signature(item)
+        for member, value in write_api_docs.members(item) if isinstance(item, type) else ():
+            yield f"{name}.{member}{write_api_docs.signature(value)}"
+
+
+def test_names_and_signatures_are_pinned():
+    assert (
+        list(surface())
+        == Path(__file__).with_name("public_api.txt").read_text("utf-8").splitlines()
+    )
+
+
+def test_results_have_these_attributes():
+    X, y = [[0.0], [1.0], [3.0]], [0.0, 2.0, 3.0]
+    parts = bl.bias_variance(bl.Ridge(), lambda _: (X, y), X, y, noise_variance=1, n_datasets=2)
+    for result, names in [
+        (
+            bl.LeastSquares().fit(X, y).summary(),
+            "names coef stderr lower upper p_value level redundant",
+        ),
+        (bl.OnlineRegression().run(X, y), "mean std dof coef intercept"),
+        (bl.lasso_path(X, y), "alphas coef intercept dual_gap"),
+        (parts, "bias2 variance noise expected_loss"),
+    ]:
+        assert {name for name in vars(result) if not name.startswith("_")} == set(names.split())
+
+
+def test_the_import_loads_nothing_heavy():
+    loaded = run_python('import sys; print(*{name.split(".")[0] for name in sys.modules})').split()
+    assert "numpy" in loaded
+    assert not {
+        "scipy",
+        "sklearn",
+        "pandas",
+        "polars",
+        "pyarrow",
+        "matplotlib",
+        "dask",
+        "tqdm",
+    } & set(loaded)
+
+
+def test_a_missing_extra_says_what_to_install(tmp_path):
+    (tmp_path / "rows.csv").write_text("x,y\n1,2\n")
+    code = """
+        import os, sys
+        sys.modules.update(pyarrow=None, matplotlib=None, dask=None)
+        model = bl.BayesianRegression().fit([[0], [1], [3]], [0, 2, 3])
+        for call in [
+            lambda: bl.scan(os.environ["ROWS"], "y"),
+            lambda: bl.plot.coefficients(model),
+            lambda: bl.dask.moments([[1]], [1]),
+        ]:
+            try:
+                call()
+            except ImportError as error:
+                print(error)
+    """
+    lines = run_python(code, os.environ | {"ROWS": str(tmp_path / "rows.csv")}).splitlines()
+    for extra, line in zip(["io", "plot", "dask"], lines, strict=True):
+        assert f'pip install ".[{extra}]"' in line
