@@ -1,6 +1,7 @@
 // The orthogonal decompositions of linalg.hpp. They are slow to compile, so they stand apart.
 #include <Eigen/Eigenvalues>
 #include <Eigen/Jacobi>
+#include <memory>
 #include <numeric>
 
 #include "errors.hpp"
