@@ -222,6 +222,22 @@ def test_wide_data_keeps_some_noise(rng, prior):
     assert np.isfinite(model.predict_interval(X)).all()
 
 
+@pytest.mark.parametrize("prior", [None, 1.0])
+@pytest.mark.parametrize("repeats", ["one row", "bootstrap", "weights"])
+def test_repeated_rows_of_wide_data_do_not_remove_the_noise(rng, prior, repeats):
+    covered = []
+    for _ in range(40):
+        X = rng.normal(size=(120, 50))
+        y = X[:, :5].sum(axis=1) + rng.normal(size=120)
+        rows = {"one row": np.r_[:20, 0], "bootstrap": rng.integers(0, 20, 20)}.get(
+            repeats, np.r_[:20]
+        )
+        model = bl.BayesianRegression(prior).fit(X[rows], y[rows], 2 if repeats == "weights" else 1)
+        assert model.noise_variance_ > 0.1
+        covered.append(coverage(model.predict_interval(X[20:]), y[20:]))
+    assert np.mean(covered) > 0.8
+
+
 @pytest.mark.parametrize("noise", [1e-5, 1e-9, 1e-12])
 @pytest.mark.parametrize("prior", [None, 1.0, 0.0])
 def test_very_little_noise_is_still_measured(rng, noise, prior):

@@ -105,6 +105,22 @@ def test_paths_on_correlated_features_are_certified(rng, n, d, correlation, l1_r
     assert recomputed_gap(X, y, cold.coef_, cold.alpha, l1_ratio) <= 1e-8
 
 
+@pytest.mark.parametrize("alpha", [1e-4, 1e-6])
+@pytest.mark.parametrize("correlation", [0, 0.9, 0.95])
+def test_a_support_as_large_as_the_rows_converges(alpha, correlation):
+    for seed in range(12):
+        X, y = correlated_data(np.random.default_rng(seed), 100, 200, 8, correlation)
+        coef = bl.Lasso(alpha).fit(X, y).coef_
+        assert np.count_nonzero(coef) < 100
+        assert recomputed_gap(X, y, coef, alpha) <= 1e-8
+
+
+@pytest.mark.parametrize("alpha", [1e-4, 1e-6])
+def test_a_sparse_support_as_large_as_the_rows_converges(rng, alpha):
+    X, y = sparse.random(400, 1500, 0.02, random_state=0), rng.normal(size=400)
+    assert recomputed_gap(X.toarray(), y, bl.Lasso(alpha).fit(X, y).coef_, alpha) <= 1e-8
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
 @pytest.mark.parametrize("free", [0, 3])
 def test_an_active_set_too_large_for_a_gram_matrix(rng, form, free):

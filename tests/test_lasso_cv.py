@@ -58,6 +58,13 @@ def test_the_edge_of_a_grid_is_warned_of(rng):
         bl.LassoCV(alphas=[1e-3, 1e-2]).fit(*correlated_data(rng, 60, 40, 2))
 
 
+@pytest.mark.parametrize("d", [20, 70])
+def test_a_fold_of_no_weight_is_no_fold(rng, d):
+    X, y = correlated_data(rng, 50, d, 3)
+    model = bl.LassoCV().fit(X, y, np.arange(50) >= 10)
+    close(model.mse_path_, bl.LassoCV(cv=4).fit(X[10:], y[10:]).mse_path_, 1e-7)
+
+
 def test_one_moments_is_not_enough(rng):
     with pytest.raises(TypeError, match="one Moments for each fold"):
         bl.LassoCV().fit_moments(bl.Moments().update(*linear_data(rng)))

@@ -118,8 +118,9 @@ def test_features_that_start_vanishingly_small(rng):
 
 def test_the_default_prior_warns_when_it_matters_and_not_when_columns_are_redundant(rng):
     X, y, _ = twins(rng)
-    with pytest.warns(bl.ConditioningWarning, match="default prior biases"):
-        bl.OnlineRegression().run(X, y)
+    for options in ({}, {"noise_variance": 1.0}, {"window": 500}):
+        with pytest.warns(bl.ConditioningWarning, match="default prior biases"):
+            bl.OnlineRegression(**options).run(X, y)
     X = np.c_[X[:, 1:], X[:, 2], np.eye(3)[rng.integers(0, 3, len(X))]]
     online = bl.OnlineRegression()
     online.run(X, y)

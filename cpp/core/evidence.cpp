@@ -15,6 +15,15 @@ constexpr double kLargestPenalty = 1e6;
 // keeps this many degrees of freedom.
 double reserved_dof(double available) { return std::min(5.0, available / 2); }
 
+// N, less any repeats among the rows of wide data. Such data is fitted exactly whatever its noise,
+// so a repeat that is fitted too says nothing of the noise, though it counts towards N.
+double distinct_weight(const System& system, double rank, double unexplained_share) {
+  const double free = system.free_weight(), rows = std::min(free, double(system.rows));
+  const double varying = double((system.x_norms.array() > 0).count());
+  const bool is_wide = rank < varying - 0.5 && rows <= std::min(2 * varying, 4 * rank);
+  return is_wide && unexplained_share < 1e-12 ? std::min(free, std::round(rank)) : free;
+}
+
 // A root of f between a and b, where f has the opposite signs fa and fb (the Illinois method).
 double find_root(const std::function<double(double)>& f, double a, double fa, double b, double fb) {
   for (int step = 0; step < 100 && std::abs(b - a) > 1e-13; ++step) {
@@ -56,8 +65,15 @@ PriorSearch::PriorSearch(Solver& solver, const Indices& unscaled)
       curve_(make_curve(solver, scale_)) {}
 
 PriorSearch::Result PriorSearch::run(Index target, std::optional<double> noise) const {
-  const double free = system_.free_weight(), y_norm = system_.y_norms[target];
   const auto at = [&](double log_a) { return curve_.at(std::exp(log_a), target); };
+  double low = std::log(curve_.smallest_penalty());
+  // Along a direction that the data leaves free, the solve loses digits as ε / √a.
+  if (at(low).effective < double(curve_.size()) - 0.5) low = std::max(low, std::log(1e-14));
+  const double high = std::log(kLargestPenalty), unshrunk = std::max(low, std::log(1e-9));
+  const RidgeCurve::Point closest = at(unshrunk);
+  const double rank = closest.effective, y_norm = system_.y_norms[target];
+  const double free = distinct_weight(system_, rank, closest.objective - closest.penalty);
+
   // Minus twice the log evidence, up to a constant, and its slope in ln a.
   const double fit_weight = noise ? std::min(square(y_norm / std::sqrt(*noise)), 1e300) : 0;
   const auto cost = [&](const RidgeCurve::Point& p) {
@@ -67,11 +83,6 @@ PriorSearch::Result PriorSearch::run(Index target, std::optional<double> noise) 
     return (noise ? fit_weight : free / p.objective) * p.penalty - p.effective;
   };
 
-  double low = std::log(curve_.smallest_penalty());
-  // Along a direction that the data leaves free, the solve loses digits as ε / √a.
-  if (at(low).effective < double(curve_.size()) - 0.5) low = std::max(low, std::log(1e-14));
-  const double high = std::log(kLargestPenalty), unshrunk = std::max(low, std::log(1e-9));
-  const double rank = at(unshrunk).effective;
   const bool is_informative = rank > 0.01 && (noise || (y_norm > 0 && free > 1e-9));
   const bool reserves_dof = is_informative && !noise && free - rank < 0.5;
   if (reserves_dof) {
@@ -123,14 +134,14 @@ PriorSearch::Result PriorSearch::run(Index target, std::optional<double> noise) 
 
 double search_noise(Solver& solver, const Prior& prior, Index target) {
   const System& system = solver.system();
-  const double free = system.free_weight(), rank = double(prior.rank());
-  const double available = free - (double(prior.size()) - rank);
+  const double rank = double(prior.rank());
+  double free = system.free_weight();
   const double total = square(system.y_norms[target]) / std::max(free, 1.0);
   const double start = std::log(total > 0 ? std::max(total, 1e-307) : 1);
   const double lowest = std::max(start - 100, std::log(1e-307));
 
   struct Trial {
-    double step, cost, dof;  // the step in ln σ² that the fixed point asks for
+    double step, cost, dof, rss;  // the step in ln σ² that the fixed point asks for
   };
   double reserve = 0;
   const auto attempt = [&](double log_noise) -> Trial {
@@ -145,7 +156,7 @@ double search_noise(Solver& solver, const Prior& prior, Index target) {
     return {reserve > 0 ? std::max(step, std::log(reserve / std::max(dof, 1e-12))) : step,
             (free - rank) * log_noise + log_det +
                 (solution.rss[0] + solution.penalty[0]) / penalty.noise,
-            dof};
+            dof, solution.rss[0]};
   };
   // Follows the fixed point, with longer and longer strides, until it has been bracketed.
   const auto settle = [&](double t) {
@@ -170,8 +181,12 @@ double search_noise(Solver& solver, const Prior& prior, Index target) {
       say = std::max(say, std::sqrt(prior.diagonal[j]) / system.x_norms[j]);
   }
   const double quiet = std::clamp(std::log(prior.noise) - 2 * std::log(say) - 20, lowest, start);
-  const Trial unshrunk = attempt(quiet);
+  Trial unshrunk = attempt(quiet);
+  const double fitted = free - unshrunk.dof;
+  free = distinct_weight(system, fitted, unshrunk.rss / square(system.y_norms[target]));
+  unshrunk.dof = free - fitted;
   if (unshrunk.dof < 0.5) {
+    const double available = free - (double(prior.size()) - rank);
     reserve = reserved_dof(std::max(available, unshrunk.dof));
     if (!(reserve > 1e-9)) return std::exp(start);
   }

@@ -15,7 +15,10 @@ void require_resolved(double norm, const char* name, Index column) {
 }  // namespace
 
 System::System(const Moments& moments, bool fit_intercept)
-    : factored(moments.precise), has_intercept(fit_intercept), weight(moments.weight) {
+    : factored(moments.precise),
+      has_intercept(fit_intercept),
+      weight(moments.weight),
+      rows(moments.rows) {
   if (weight == 0) refuse("there is nothing to fit: no rows, or sample_weight is zero for all");
   const Index d = moments.features, k = moments.targets;
   const Matrix& spread = moments.spread;

@@ -10,6 +10,7 @@ namespace bayeslin {
 struct System {
   bool factored = false, has_intercept = false;
   double weight = 0;
+  Index rows = 0;
   Matrix x, y;
   Vector x_norms, y_norms;  // of the columns of X and y
   Centre x_mean, y_mean;    // zero without an intercept

@@ -28,16 +28,22 @@ def total(parts: Sequence[_core.Moments]) -> _core.Moments:
     return reduce(_core.Moments.merged, parts)
 
 
-def moments_folds(
-    parts: Sequence[_core.Moments], fit_intercept: bool, outside: Sequence[_core.Moments] = ()
-) -> Iterator[Fold]:
-    """Each part against the sum of the others. Halving finds those sums without subtracting."""
-    if len(parts) == 1:
-        yield _moments_fold(outside[0], parts[0], fit_intercept)
-        return
-    left, right = parts[: len(parts) // 2], parts[len(parts) // 2 :]
-    yield from moments_folds(left, fit_intercept, [total([*outside, *right])])
-    yield from moments_folds(right, fit_intercept, [total([*outside, *left])])
+def moments_folds(parts: Sequence[_core.Moments], fit_intercept: bool) -> Iterator[Fold]:
+    """Each part against the sum of the others. A part of no weight is no fold."""
+
+    def halve(parts: Sequence[_core.Moments], outside: list[_core.Moments]) -> Iterator[Fold]:
+        # Halving finds the sums without subtracting, which would cancel digits.
+        if len(parts) == 1:
+            yield _moments_fold(outside[0], parts[0], fit_intercept)
+            return
+        left, right = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+        yield from halve(left, [total([*outside, *right])])
+        yield from halve(right, [total([*outside, *left])])
+
+    weighty = [part for part in parts if part.weight > 0]
+    if len(weighty) < 2:
+        raise ValueError("cv needs two folds with rows whose sample_weight is not zero")
+    return halve(weighty, [])
 
 
 def _bounds(cv: object, n_rows: int) -> list[tuple[int, int]]:
@@ -80,8 +86,11 @@ def _split_folds(
             lambda path, target: path.errors_on_rows(target, test, batch.features.sparse),
         )
 
+    has_weight = batch.weight.to_array()[:, 0] > 0 if batch.weight else True
     for split in splits:
-        yield fold(*(batch.weighted(_counts(rows, batch.n_rows)) for rows in split))
+        train, test = (_counts(rows, batch.n_rows) for rows in split)
+        if np.any(test * has_weight):
+            yield fold(batch.weighted(train), batch.weighted(test))
 
 
 def folds_of(

@@ -72,7 +72,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
                 errors[-1][t, r] = fold.errors(path, t)
                 worst_gap = max(worst_gap, path.worst_gap())
         if not errors:
-            raise ValueError("cv has no splits")
+            raise ValueError("cv has no split with test rows of any weight")
         given.warn_if_short(worst_gap)
 
         mse = np.stack(errors, axis=-1)

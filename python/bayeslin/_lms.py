@@ -17,6 +17,7 @@ class LMS(_LinearEstimator):
     """The least-mean-squares rule, w += η Σ (y - xᵀw) x, summed over each mini-batch.
 
     It needs O(d) memory, and O(non-zeros) time for a sparse row. Rows are taken in the order given.
+    Centre and scale dense features first: the rule learns very slowly when they are far from zero.
 
     Parameters
     ----------

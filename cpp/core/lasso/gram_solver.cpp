@@ -7,7 +7,9 @@ namespace bayeslin {
 
 // A feature that depends on the active ones enters with this pivot. The Newton step then runs far
 // along the direction that leaves the fit alone, until some coefficient reaches zero and leaves.
+// Only one such pivot may be in the factor at a time: a second would be built on its rounding.
 constexpr double kSmallestPivot = 1e-14;
+constexpr double kDependentPivot = 1e-9;
 
 struct GramSolver::Problem {
   const MatrixView& gram;
@@ -27,7 +29,7 @@ void GramSolver::backward(Vector& v) const {
   lower_.topLeftCorner(size, size).transpose().triangularView<Eigen::Upper>().solveInPlace(v);
 }
 
-void GramSolver::append(const Problem& problem, Index slot) {
+bool GramSolver::append(const Problem& problem, Index slot) {
   const Index size = length(active_);
   if (size == lower_.rows()) lower_.conservativeResize(size + size / 2 + 24, size + size / 2 + 24);
   Vector row = problem.gram.col(slot)(active_);
@@ -36,6 +38,7 @@ void GramSolver::append(const Problem& problem, Index slot) {
   lower_.row(size).head(size) = row;
   lower_(size, size) = std::sqrt(std::max(pivot, kSmallestPivot));
   active_.push_back(slot);
+  return pivot > kDependentPivot;
 }
 
 void GramSolver::remove(Index position) {
@@ -73,7 +76,7 @@ void GramSolver::factor(Problem& problem) {
   if (staying == length(support) && staying == length(active_)) return;
   Matrix block = problem.gram(support, support);
   block.diagonal() += problem.penalty.l2(support);
-  if (cholesky(block) && (block.diagonal().array().square() > kSmallestPivot).all()) {
+  if (cholesky(block) && (block.diagonal().array().square() > kDependentPivot).all()) {
     lower_ = block.transpose();
     active_ = std::move(support);
     return;
@@ -81,7 +84,9 @@ void GramSolver::factor(Problem& problem) {
   active_.clear();
   for (const Index slot : support) {
     poll_interrupt();
-    append(problem, slot);
+    if (append(problem, slot)) continue;
+    problem.w[slot] = 0;
+    active_.pop_back();
   }
 }
 
@@ -109,12 +114,14 @@ bool GramSolver::sweep(Problem& problem) {
   std::stable_sort(entering.begin(), entering.end(),
                    [&](Index a, Index b) { return excess(a) > excess(b); });
   for (const Index j : entering) {
-    if (!(excess(j) > 0)) continue;
+    if (problem.w[j] != 0 || !(excess(j) > 0)) continue;
     poll_interrupt();
     problem.w[j] = penalty.minimiser(j, 0, problem.gradient[j]);
     if (problem.w[j] == 0) continue;
     problem.gradient -= problem.w[j] * problem.gram.col(j);
-    append(problem, j);
+    if (append(problem, j)) continue;
+    newton(problem);
+    refresh_gradient(problem);
   }
   return !entering.empty();
 }

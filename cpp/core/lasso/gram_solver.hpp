@@ -20,7 +20,7 @@ class GramSolver {
   struct Problem;
 
   void factor(Problem& problem);
-  void append(const Problem& problem, Index slot);
+  bool append(const Problem& problem, Index slot);  // false if it depends on the others
   void remove(Index position);
   bool sweep(Problem& problem);
   void newton(Problem& problem);

@@ -97,11 +97,12 @@ class Stepper {
     s_.weight_ += weight;
 
     const double variance = 1 / weight + base;
-    const bool learns_noise = s_.options_.noise == 0;
-    const bool must_solve = learns_noise && does_prior_matter();
+    // Under known noise the degrees of freedom still show whether a weak prior is biasing the fit.
+    const bool counts_dof = s_.options_.noise == 0 || s_.has_weak_;
+    const bool must_solve = counts_dof && does_prior_matter();
     const Step step = form_.template absorb<Panels>(centred, y, variance);
     // A window watches the objective too, to notice an outlier in y leaving.
-    if (learns_noise || s_.options_.window > 0) {
+    if (counts_dof || s_.options_.window > 0) {
       const double error = y - step.fitted, total = variance + step.leverage;
       add_to_objective(error, total);
       s_.dof_ += weight;

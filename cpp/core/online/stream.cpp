@@ -63,7 +63,10 @@ Stream::Stream(const Posterior& posterior, const StreamPrior* prior, const Strea
   x_offset_.head(d) = posterior.mean.offset;
   y_origin_ = posterior.level;
   is_prior_overdue_ = true;
-  if (options_.noise > 0) return;
+  if (options_.noise > 0) {
+    dof_ = weight_ - double(posterior.has_intercept + posterior.precision->rank());
+    return;
+  }
   dof_ = posterior.dof;
   penalty_ = prior_.penalty(posterior.coef.data(), work_.data());
   objective_ = penalty_ + (dof_ > 0 ? dof_ * posterior.prior.noise : posterior.rss);
@@ -298,7 +301,7 @@ Posterior Stream::posterior() const {
 // Each direction is decided by the rows or, if it is redundant, by the weak prior, so the effective
 // number of coefficients is whole. A fraction means that the prior is biasing one.
 bool Stream::does_weak_prior_matter() const {
-  if (!has_weak_ || options_.noise > 0 || options_.half_life > 0) return false;
+  if (!has_weak_ || options_.half_life > 0) return false;
   const double effective = weight_ - dof_,
                fraction = std::abs(effective - std::floor(effective + 0.5));
   return fraction > 1e-3 + 1e-10 * weight_ && rows_ > kWarmUp + 2 * features() && dof_ > 1 &&
