@@ -172,6 +172,8 @@ def refuse_bad_value(
         text, advice = block.cell(row, name) if block.cell else "", f". {if_missing}"
         if text and columns[name].kind == CATEGORY:
             advice += ". If it is a level, list the true missing_values"
+        if block.n_rows > 1 and missing_rows({name: columns[name]}, block.n_rows).all():
+            advice = f", and in the {block.n_rows - 1:,} rows after it{advice}"
         problem = f"has the missing value {text!r}" if text else "has a missing value"
         raise error(problem, row, name, advice) from None
     if abs(value) <= _LARGEST:

@@ -13,7 +13,7 @@ from bayeslin.tables import dates
 from bayeslin.tables.blocks import Request
 from bayeslin.tables.chunks import decoded
 from bayeslin.tables.encode import Where
-from bayeslin.tables.encoding import CATEGORY, DATE, NUMBER, as_number
+from bayeslin.tables.encoding import CATEGORY, DATE, NUMBER, as_number, level_text
 from bayeslin.tables.frames import Values, from_arrow
 
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NA", "<NA>", "\\N", "?"]
@@ -248,7 +248,7 @@ class ColumnReader:
         places: dict[str, int] = {}
         recode = []
         for cell in coded.dictionary.to_pylist():
-            level = decoded(cell).strip()
+            level = level_text(decoded(cell).strip())
             if level in gaps and level not in known:
                 recode.append(-1)
                 continue

@@ -1,6 +1,7 @@
 """Which columns a model takes, and how they become numbers."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -16,7 +17,7 @@ def level_text(value: object) -> str:
     """A level's name. 3, 3.0 and "3" are one level, so that files and frames agree."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return str(value)
+    return unicodedata.normalize("NFC", str(value))  # an accent may be one character or two
 
 
 def as_number(text: str) -> float | None:

@@ -33,24 +33,27 @@ def as_frame(table: object, argument: str) -> Frame | None:
     """A view of `table`, or None if it is not a frame."""
     if type(table) is np.ndarray:
         return None
-    frame = table if isinstance(table, Frame) else None
-    for library, types, view in _LIBRARIES:
-        module = sys.modules.get(library)
-        if module and isinstance(table, tuple(getattr(module, name) for name in types)):
-            frame = view(table)
+    if isinstance(table, Frame):
+        return table
+    view = _view_for(table)
+    frame = view(table) if view else None
     if frame and len(set(frame.names)) < len(frame.names):
         twice = Counter(frame.names).most_common(1)[0][0]
         raise ValueError(f"{argument} has two columns named {twice!r}")
     return frame
 
 
+def _view_for(table: object) -> Callable[[Any], Frame | None] | None:
+    for library, types, view in _LIBRARIES:
+        # Another thread may be half way through importing the library, as pyarrow does pandas.
+        module = sys.modules.get(library)
+        if module and isinstance(table, tuple(getattr(module, name, ()) for name in types)):
+            return view
+    return None
+
+
 def is_table(table: object) -> bool:
-    return any(
-        isinstance(table, getattr(module, name))
-        for library, types, _ in _LIBRARIES
-        if (module := sys.modules.get(library))
-        for name in types
-    )
+    return _view_for(table) is not None
 
 
 def frame_of(columns: Mapping[str, Values], n_rows: int) -> Frame:
@@ -88,7 +91,7 @@ def from_objects(items: list[Any], name: str) -> Values:
     if kind == CATEGORY:
         codes: dict[str, int] = {}
         array = [codes.setdefault(item, len(codes)) if found else -1 for item, found in pairs]
-        return Values(CATEGORY, np.array(array, dtype=np.int32), list(codes))
+        return _categories(np.array(array, dtype=np.int32), list(codes), False)
     return Values(kind, np.array([_as_float(item) if found else np.nan for item, found in pairs]))
 
 

@@ -1,5 +1,6 @@
 """Reading delimited text a chunk at a time. pyarrow parses, and errors name lines."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -14,6 +15,8 @@ from bayeslin.tables.encode import Where
 from bayeslin.tables.encoding import NUMBER
 from bayeslin.tables.layout import Layout, find_layout
 
+_TOTAL = re.compile(rb'(?i)[ "]*((?:grand )?totals?|sum):?[ "]*(.)')
+
 
 def text_blocks(raw: Any, path: str, keys: list[str], request: Request) -> Iterator[Block]:
     """`keys` are columns that the caller adds, unless the file has them."""
@@ -21,12 +24,26 @@ def text_blocks(raw: Any, path: str, keys: list[str], request: Request) -> Itera
         layout = find_layout(text.head, path, set(request.names) - set(keys), request.text)
         offered = layout.names + [key for key in keys if key not in layout.names]
         names = [name for name in request.choose(offered, path) if name in layout.names]
-        parser, done = _Parser(path, layout, names, request), 0
+        parser, done, last = _Parser(path, layout, names, request), 0, None
         for chunk in chunks(text, layout.delimiter, layout.start, layout.line):
             if chunk.data and not chunk.data.isspace():
                 place = raw.tell() if raw.seekable() else done + len(chunk.data)
                 yield parser.block(chunk, place - done)
-                done = place
+                done, last = place, chunk
+        if last:
+            _refuse_total_row(last, layout, path)
+
+
+def _refuse_total_row(chunk: Chunk, layout: Layout, path: str) -> None:
+    """A spreadsheet's last row may be the sum of the others, and would pass for a level."""
+    tail = chunk.data[-(2**16) :].rstrip()
+    found = _TOTAL.match(tail[tail.rfind(b"\n") + 1 :])
+    if found and found[2] == layout.delimiter and chunk.data.count(found[0]) == 1:
+        line = chunk.line + chunk.data.rstrip().count(b"\n")
+        raise ValueError(
+            f"{path} ends with {found[1].decode()!r} at line {line}, which seems to sum the other "
+            "rows. Remove that line, or move it up if it is a row like any other"
+        )
 
 
 class _Parser:
