@@ -17,7 +17,7 @@ def river_forecasts(rows, y, **options):
     model = pytest.importorskip("river.linear_model").BayesianLinearRegression(**options)
     forecasts = []
     for row, target in zip(rows, y, strict=True):
-        forecast = model.predict_one(row, with_dist=True)
+        forecast = model.predict_dist_one(row)
         forecasts.append((forecast.mu, forecast.sigma))
         model.learn_one(row, target)
     return np.transpose(forecasts)

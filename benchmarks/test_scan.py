@@ -59,7 +59,7 @@ def coef_error(moments):
 )
 def file(request, quick, tmp_path_factory):
     form, n_categoricals = request.param
-    n_rows = 200_000 if quick else 2_000_000 if form == "csv" else 4_000_000
+    n_rows = 200_000 if quick else 500_000 if form == "csv" else 2_000_000
     path = write(tmp_path_factory.mktemp("scan") / f"data.{form}", part(n_categoricals), n_rows)
     kinds = f"{n_categoricals} of them text" if n_categoricals else "all numbers"
     yield path, n_rows, f"Scan {'CSV' if form == 'csv' else 'Parquet'}, {n_rows:,} x 20, {kinds}"
@@ -70,9 +70,11 @@ def file(request, quick, tmp_path_factory):
 def test_scan(race, file, who):
     path, n_rows, work = file
     if who == "bayeslin":
-        assert race(work, who, lambda: bl.scan(path, "y"), error=coef_error).n_rows == n_rows
+        assert (
+            race(work, who, lambda: bl.scan(path, "y"), error=coef_error, rounds=5).n_rows == n_rows
+        )
     else:
-        assert race(work, who, lambda: stream(path), target=1 / 1.3) == n_rows
+        assert race(work, who, lambda: stream(path), target=1 / 1.3, rounds=5) == n_rows
 
 
 def peak_megabytes(path, n_rows):

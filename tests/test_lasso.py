@@ -165,6 +165,13 @@ def test_duplicated_constant_and_shifted_columns(rng, n, form):
     assert not coef[9:].any()
 
 
+def test_unpenalised_features_that_fit_every_row_leave_nothing_to_choose(rng):
+    X, y = linear_data(rng, 5, 30)
+    path = bl.lasso_path(X, y, penalty_factor=np.arange(30) >= 6)
+    assert not path.coef[:, 6:].any()
+    close(path.intercept[-1] + X @ path.coef[-1], y)
+
+
 def test_a_constant_target(rng):
     path = bl.lasso_path(rng.normal(size=(9, 3)), np.full(9, 2.0))
     assert not path.coef.any()

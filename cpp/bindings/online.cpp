@@ -60,14 +60,17 @@ py::object update(Shared& shared, py::handle x, py::handle y, py::handle weight)
 py::tuple run(Shared& shared, const Borrowed<Data>& data, bool with_coefs) {
   const Index rows = data.view.rows(), traced = with_coefs ? rows : 0;
   require_memory(double(traced), double(data.view.x.columns()), 1);
-  Array mean(rows), std(rows), dof(rows), coef({traced, data.view.x.columns()}), intercept(traced);
-  const Trace trace{mean.mutable_data(), std.mutable_data(), dof.mutable_data(),
+  // One allocation is large enough for huge pages sooner than three.
+  Array forecasts({Index{3}, rows}), coef({traced, data.view.x.columns()}), intercept(traced);
+  double* const means = forecasts.mutable_data();
+  const Trace trace{means, means + rows, means + 2 * rows,
                     with_coefs ? coef.mutable_data() : nullptr, intercept.mutable_data()};
   give(shared.use([&](Stream& stream) {
     stream.run(data.view, trace);
     return stream.take_warning();
   }));
-  return py::make_tuple(mean, std, dof, coef, intercept);
+  return py::make_tuple(forecasts[py::int_(0)], forecasts[py::int_(1)], forecasts[py::int_(2)],
+                        coef, intercept);
 }
 
 py::tuple predict_rows(Shared& shared, const Borrowed<Rows>& x, bool with_std, bool include_noise) {

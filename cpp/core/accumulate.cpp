@@ -132,15 +132,37 @@ Vector fill_plain(const Chunk& chunk, Moments& moments) {
   return sums.diagonal().head(size);
 }
 
+Vector fill_wide(const Chunk& chunk, Moments& moments) {
+  constexpr Index kPanel = 128;
+  const Index rows = chunk.rows(), size = chunk.columns();
+  Block ones(rows, 1);
+  chunk.pack(0, rows, size, ones);
+  Vector squares(size);
+  moments.mean.offset.resize(size);
+  moments.spread.resize(rows, size);
+  parallel_for(ceil_divide(size, kPanel), 30.0 * double(rows * size), [&](Index panel) {
+    const Index first = panel * kPanel;
+    Block block(rows, std::min(kPanel, size - first));
+    chunk.pack(0, rows, first, block);
+    for (Index j = first; j < first + block.columns(); ++j) {
+      const auto column = block.view().col(j - first);
+      squares[j] = column.squaredNorm();
+      moments.mean.offset[j] = column.dot(ones.view().col(0)) / chunk.weight;
+      moments.spread.col(j) = column - moments.mean.offset[j] * ones.view();
+    }
+  });
+  return squares;
+}
+
 Vector fill_precise(const Chunk& chunk, Moments& moments) {
+  if (chunk.rows() < chunk.columns()) return fill_wide(chunk, moments);
   // Each block is centred on its own mean, and an extra row carries that mean's distance from the
   // mean of the blocks before it.
   const Index size = chunk.columns();
-  const bool wide = chunk.rows() < size;
-  const Index capacity = wide ? chunk.rows() : Block::rows_within(1 << 18, size, kBlockRows) - 1;
+  const Index capacity = Block::rows_within(1 << 18, size, kBlockRows) - 1;
   Block block(capacity + 1, size + 1);
   Vector offset = Vector::Zero(size), squares = Vector::Zero(size);
-  Matrix root = Matrix::Zero(wide ? 0 : size, size);
+  Matrix root = Matrix::Zero(size, size);
   double seen = 0;
   for (Index row = 0; row < chunk.rows(); row += capacity) {
     const Index count = std::min(capacity, chunk.rows() - row);
@@ -159,11 +181,7 @@ Vector fill_precise(const Chunk& chunk, Moments& moments) {
       offset[j] += share * (mean - offset[j]);
     }
     seen += weight;
-    if (wide) {
-      root = block.view().topLeftCorner(count, size);
-    } else {
-      absorb_block(root, block);
-    }
+    absorb_block(root, block);
   }
   moments.mean.offset = offset;
   moments.spread = std::move(root);

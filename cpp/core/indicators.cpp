@@ -11,31 +11,45 @@ struct Categorical {
   Index first;  // its first column among all the columns
 };
 
-// Adds to column l of `by_level` the weighted sum of the centred numbers in the rows of level l,
-// and to `pairs` the weight of each pair of levels, on and above the diagonal.
-void sum_by_level(const Data& numbers, const std::vector<Categorical>& categoricals,
-                  const Centre& mean, Matrix& by_level, Matrix& pairs) {
-  constexpr Index kRows = 128;
+// Returns, in column l, the weighted sum of the numbers less `origin` over the rows of level l.
+// Adds to `pairs` the weight of each pair of levels, on and above the diagonal.
+Block sum_by_level(const Data& numbers, const std::vector<Categorical>& categoricals,
+                   const Vector& origin, Matrix& pairs) {
+  using namespace simd;
+  constexpr Index kRows = 96;
   const Rows joined = numbers.x.beside(numbers.y);
-  Matrix values(joined.columns(), kRows);
+  const Index width = joined.columns(), kinds = length(categoricals);
+  Block by_columns(kRows, width), by_rows(width, kRows), sums(width, pairs.cols());
+  sums.resize(width);
+  Rows transposed("X", width);
+  transposed.append({reinterpret_cast<const char*>(by_columns.column(0)), Dtype::f64,
+                     8 * by_columns.stride(), 8, kRows});
+  const Vector zeros = Vector::Zero(kRows);
   Vector weights(kRows);
-  Indices levels(categoricals.size());
+  Eigen::Matrix<Index, Eigen::Dynamic, Eigen::Dynamic> levels(kRows, kinds);
   for (Index first = 0; first < numbers.rows(); first += kRows) {
     const Index count = std::min(kRows, numbers.rows() - first);
     poll_interrupt();
-    joined.copy(first, count, values.data(), values.rows());
+    joined.pack(first, count, origin.data(), by_columns);
+    transposed.pack(0, width, zeros.data(), by_rows);
     numbers.weights(first, count, weights.data());
-    for (Index i = 0; i < count; ++i) {
-      values.col(i) = weights[i] * ((values.col(i) - mean.origin) - mean.offset);
-      for (Index c = 0; c < length(levels); ++c) {
+    for (Index c = 0; c < kinds; ++c) {
+      for (Index i = 0; i < count; ++i) {
         const Index code = categoricals[c].codes.code(first + i);
         if (code < 0 || code >= categoricals[c].codes.columns) refuse("a code names no level");
-        levels[c] = categoricals[c].first + code;
-        by_level.col(levels[c]) += values.col(i);
-        for (Index other = 0; other <= c; ++other) pairs(levels[other], levels[c]) += weights[i];
+        levels(i, c) = categoricals[c].first + code;
+        const double* const row = by_rows.column(i);
+        double* const total = sums.column(levels(i, c));
+        const Pack weight = splat(weights[i]);
+        for (Index j = 0; j < width; j += kWidth)
+          store(total + j, fma(weight, load(row + j), load(total + j)));
+      }
+      for (Index other = 0; other <= c; ++other) {
+        for (Index i = 0; i < count; ++i) pairs(levels(i, other), levels(i, c)) += weights[i];
       }
     }
   }
+  return sums;
 }
 
 // The centred indicators of one categorical sum to zero. Taking its commonest level from that,
@@ -80,9 +94,8 @@ Moments accumulate_with_indicators(const Data& data) {
   const Moments of_numbers = accumulate(numbers, false);
   Moments moments = of_numbers.with_features(sources);
   if (moments.weight == 0) return moments;
-  Matrix by_level = Matrix::Zero(of_numbers.columns(), moments.features);
   Matrix& scatter = moments.spread;
-  sum_by_level(numbers, categoricals, of_numbers.mean, by_level, scatter);
+  const Block by_level = sum_by_level(numbers, categoricals, of_numbers.mean.origin, scatter);
 
   const Vector counts = scatter.diagonal();
   for (const Index j : level_columns) {
@@ -92,7 +105,8 @@ Moments accumulate_with_indicators(const Data& data) {
       scatter(j, i) = scatter(i, j) -= counts[i] * moments.mean.origin[j];
     }
     for (Index i = 0; i < length(number_columns); ++i) {
-      scatter(number_columns[i], j) = scatter(j, number_columns[i]) = by_level(i, j);
+      scatter(number_columns[i], j) = scatter(j, number_columns[i]) =
+          by_level.column(j)[i] - counts[j] * of_numbers.mean.offset[i];
     }
   }
   for (const Categorical& categorical : categoricals) derive_commonest_level(categorical, moments);

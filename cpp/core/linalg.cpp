@@ -73,6 +73,20 @@ Matrix gram(const MatrixView& a) {
   return out;
 }
 
+Matrix row_gram(const MatrixView& a) {
+  const Index step = std::max<Index>(1024, 4 * a.rows());
+  Matrix out = Matrix::Zero(a.rows(), a.rows());
+  const double flops = a.cols() > step ? volume(a.rows(), a.rows(), a.cols()) : 0;
+  parallel_in_order(ceil_divide(a.cols(), step), flops, [&](Index i) {
+    const Index first = i * step;
+    return [&out, part = gram(
+                      Matrix(a.middleCols(first, std::min(step, a.cols() - first)).transpose()))] {
+      out += part;
+    };
+  });
+  return out;
+}
+
 void copy_upper_to_lower(Matrix& matrix) {
   constexpr Index kTile = 16;
   const Index size = matrix.cols();

@@ -9,6 +9,7 @@ namespace bayeslin {
 Matrix product(const MatrixView& a, const MatrixView& b);             // a b
 Matrix transposed_product(const MatrixView& a, const MatrixView& b);  // aᵀb
 Matrix gram(const MatrixView& a);                                     // aᵀa
+Matrix row_gram(const MatrixView& a);                                 // aaᵀ
 
 void copy_upper_to_lower(Matrix& matrix);
 Vector column_norms(const MatrixView& matrix);  // safe from overflow and underflow

@@ -9,21 +9,57 @@ namespace {
 // The two kinds of rows. Rows are numbered within the run that was last loaded.
 class DenseRows {
  public:
-  DenseRows(const Data& data, Index capacity) : data_(data), values_(data.x.columns(), capacity) {}
+  DenseRows(const Data& data, Index capacity)
+      : x_(data.x),
+        size_(x_.columns()),
+        room_(size_, x_.plain_rows() ? 0 : capacity),
+        stride_(x_.plain_rows() ? x_.plain_stride() : size_) {}
+
   void load(Index first, Index count) {
-    data_.x.copy(first, count, values_.data(), values_.rows());
+    values_ = x_.plain_rows() ? x_.plain_rows() + first * stride_ : room_.data();
+    if (!x_.plain_rows()) x_.copy(first, count, room_.data(), size_);
+    const Upcoming upcoming = x_.upcoming(first + count, count);
+    prefetcher_ = {upcoming.start ? upcoming.start : values_, upcoming.bytes,
+                   count * ceil_divide(size_, 8)};
   }
-  double squared_norm(Index i) const { return values_.col(i).squaredNorm(); }
-  double dot(Index i, const double* w) const {
-    return values_.col(i).dot(Eigen::Map<const Vector>(w, values_.rows()));
+  BAYESLIN_INLINE double squared_norm(Index i) {
+    for (Index j = 0; j < size_; j += 8) prefetcher_.advance();
+    return dot(i, row(i));
   }
-  void add(Index i, double step, double* w) const {
-    Eigen::Map<Vector>(w, values_.rows()) += step * values_.col(i);
+  BAYESLIN_INLINE double dot(Index i, const double* w) const {
+    using namespace simd;
+    const double* const x = row(i);
+    Pack even = zero(), odd = zero();
+    Index j = 0;
+    for (; j + 2 * kWidth <= size_; j += 2 * kWidth) {
+      even = fma(simd::load(x + j), simd::load(w + j), even);
+      odd = fma(simd::load(x + j + kWidth), simd::load(w + j + kWidth), odd);
+    }
+    double total = sum(simd::add(even, odd));
+    for (; j < size_; ++j) total = scalar_fma(x[j], w[j], total);
+    return total;
+  }
+  BAYESLIN_INLINE void add(Index i, double step, double* w) const {
+    using namespace simd;
+    const double* const x = row(i);
+    Index j = 0;
+    for (; j + 2 * kWidth <= size_; j += 2 * kWidth) {
+      store(w + j, fma(splat(step), simd::load(x + j), simd::load(w + j)));
+      store(w + j + kWidth,
+            fma(splat(step), simd::load(x + j + kWidth), simd::load(w + j + kWidth)));
+    }
+    for (; j < size_; ++j) w[j] = scalar_fma(step, x[j], w[j]);
   }
 
  private:
-  const Data& data_;
-  Matrix values_;
+  const double* row(Index i) const { return values_ + i * stride_; }
+
+  const Rows& x_;
+  Index size_;
+  Matrix room_;
+  Index stride_;
+  const double* values_ = nullptr;
+  simd::Prefetcher prefetcher_;
 };
 
 class SparseRows {
@@ -68,8 +104,11 @@ class Trainer {
     for (Index epoch = 0; epoch < options_.epochs; ++epoch) {
       squared_errors_ = untrained_errors_ = Vector::Zero(targets_);
       double weight = 0;
-      for (Index first = 0; first < total_; first += steps_.cols()) {
-        weight += train_batch(first, std::min(steps_.cols(), total_ - first));
+      if (steps_.size() == 1) {  // the usual case, where the loops over rows and targets vanish
+        for (Index row = 0; row < total_; ++row) weight += train_batch(row, 1, 1);
+      }
+      for (Index first = 0; first < total_ && steps_.size() > 1; first += steps_.cols()) {
+        weight += train_batch(first, std::min(steps_.cols(), total_ - first), targets_);
       }
       // Diverging means errors well beyond those of not training at all, or beyond any target.
       const auto limit =
@@ -108,7 +147,7 @@ class Trainer {
     loaded_end_ = row + count;
   }
 
-  BAYESLIN_INLINE double train_batch(Index first, Index count) {
+  BAYESLIN_INLINE double train_batch(Index first, Index count, Index targets) {
     const double one = options_.fit_intercept ? 1 : 0;
     double energy = 0, weight = 0;
     for (Index b = 0; b < count; ++b) {
@@ -120,7 +159,7 @@ class Trainer {
                                                 : 0;
       energy += share * squares;
       weight += weights_[i];
-      for (Index t = 0; t < targets_; ++t) {
+      for (Index t = 0; t < targets; ++t) {
         if (!is_usable(y_(t, i))) check_rows(data_, first + b, 1);
         const double error = y_(t, i) - state_.intercept[t] - rows_.dot(i, &state_.coef(0, t));
         steps_(t, b) = share * error;
@@ -141,7 +180,7 @@ class Trainer {
     }
     for (Index b = 0; b < count; ++b) {
       const Index i = reach(first + b);
-      for (Index t = 0; t < targets_; ++t) {
+      for (Index t = 0; t < targets; ++t) {
         rows_.add(i, rate_ * steps_(t, b), &state_.coef(0, t));
         state_.intercept[t] += one * rate_ * steps_(t, b);
       }

@@ -175,7 +175,7 @@ Matrix least_norm(Indices kept, Indices dropped, Matrix dependence, Matrix basic
   }
 
   // w_kept = (I + KKᵀ)⁻¹ basic, and w_dropped = Kᵀw_kept. Columns that are not tied stay apart.
-  Matrix root = gram(Matrix(k.transpose())) + Matrix::Identity(k.rows(), k.rows());
+  Matrix root = row_gram(k) + Matrix::Identity(k.rows(), k.rows());
   if (!cholesky(root)) refuse("the features differ too much in scale. Rescale the data");
   Matrix moved = Matrix::Zero(k.cols(), basic.cols()), stays = Matrix::Zero(k.rows(), basic.cols());
   for (int round = 0; round < 2; ++round) {

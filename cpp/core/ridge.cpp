@@ -10,16 +10,24 @@ namespace {
 // w = Xᵀ(XXᵀ + alpha I)⁻¹y: several times faster than a basis of the rows, if well conditioned.
 std::optional<Solution> solve_dual(const System& system, double alpha, Index first, Index count) {
   if (!(alpha > 0)) return std::nullopt;
-  Matrix root = gram(Matrix(system.x.transpose()));
+  Matrix root = row_gram(system.x);
   root.diagonal().array() += alpha;
   const Vector scale = root.diagonal().cwiseSqrt();
   if (!cholesky(root)) return std::nullopt;
   Solution solution;
   solution.error = kEpsilon * square(inverse_norm(root, scale));
-  if (!(solution.error < 1e-11)) return std::nullopt;
-  const Matrix dual =
-      solve_upper(root, solve_upper_transposed(root, system.y.middleCols(first, count)));
+  if (!(solution.error < 1e-6)) return std::nullopt;
+  const auto y = system.y.middleCols(first, count);
+  const auto solve = [&](const Matrix& right) {
+    return solve_upper(root, solve_upper_transposed(root, right));
+  };
+  const Matrix dual = solve(y);
   solution.coef = transposed_product(system.x, dual);
+  if (solution.error > 1e-13) {  // one step of refinement squares the error
+    solution.coef +=
+        transposed_product(system.x, solve(y - product(system.x, solution.coef) - alpha * dual));
+    solution.error = square(solution.error) + std::sqrt(kEpsilon * solution.error);
+  }
   require_finite_coef(solution.coef);
   return solution;
 }

@@ -237,6 +237,16 @@ Matrix Rows::to_matrix() const {
   return transposed.transpose();
 }
 
+const double* Rows::plain_rows() const {
+  if (segments_.size() != 1) return nullptr;
+  const Segment& segment = segments_.front();
+  const auto bits =
+      reinterpret_cast<std::uintptr_t>(segment.data) | std::uintptr_t(segment.row_stride);
+  const bool is_plain = !segment.indicators && segment.dtype == Dtype::f64 &&
+                        segment.column_stride == 8 && bits % 8 == 0;
+  return is_plain ? reinterpret_cast<const double*>(segment.data) : nullptr;
+}
+
 Upcoming Rows::upcoming(Index first, Index count) const {
   count = std::min(count, rows_ - first);
   if (count <= 0 || segments_.empty()) return {};

@@ -57,6 +57,10 @@ class Rows {
   Vector row(Index i) const;
   Matrix to_matrix() const;
 
+  // The rows themselves, if they are one array of aligned doubles with no gaps along a row.
+  const double* plain_rows() const;
+  Index plain_stride() const { return segments_.front().row_stride / 8; }
+
   Upcoming upcoming(Index first, Index count) const;
 
  private:

@@ -55,10 +55,10 @@ Vector System::standard_norms(const Indices& unscaled) const {
   const double unit = std::sqrt(weight);
   Vector norms = (x_norms.array() > rounding().array()).select(x_norms, unit);
   for (const Index j : unscaled) {
-    if (j < 0 || j >= features()) refuse("there is no feature ", j);
+    if (j < 0 || j >= norms.size()) refuse("there is no feature ", j);
     norms[j] = unit;
   }
-  for (Index j = 0; j < features(); ++j) require_resolved_feature(j);
+  for (Index j = 0; j < norms.size(); ++j) require_resolved_feature(j);
   return norms;
 }
 
@@ -79,7 +79,7 @@ void System::subtract_fit(Index target, const Vector& w) {
 void System::require_resolved_feature(Index j) const { require_resolved(x_norms[j], "X", j); }
 
 void System::require_resolved_targets() const {
-  for (Index t = 0; t < targets(); ++t) require_resolved(y_norms[t], "y", t);
+  for (Index t = 0; t < y_norms.size(); ++t) require_resolved(y_norms[t], "y", t);
 }
 
 }  // namespace bayeslin

@@ -8,8 +8,10 @@
 // A short loop of fixed length. Unless GCC unrolls it early, its arrays stay out of registers.
 #ifdef __GNUC__
 #define BAYESLIN_UNROLLED_FOR _Pragma("GCC unroll 16") for
+#define BAYESLIN_INLINE_LAMBDA __attribute__((always_inline))
 #else
 #define BAYESLIN_UNROLLED_FOR for
+#define BAYESLIN_INLINE_LAMBDA
 #endif
 
 namespace bayeslin::simd {
@@ -45,6 +47,14 @@ BAYESLIN_INLINE Pack abs(Pack a) { return packet::pabs(a); }
 BAYESLIN_INLINE double sum(Pack a) { return packet::predux(a); }
 BAYESLIN_INLINE double largest(Pack a) { return packet::predux_max(a); }
 
+BAYESLIN_INLINE bool any_less(Pack a, Pack b) {
+#if defined(EIGEN_VECTORIZE_AVX) && !defined(EIGEN_VECTORIZE_AVX512)
+  return _mm256_movemask_pd(packet::pcmp_lt(a, b)) != 0;
+#else
+  return largest(subtract(b, a)) > 0;
+#endif
+}
+
 // `yes` in the lanes where a < b, and `no` in the others.
 BAYESLIN_INLINE Pack where_less(Pack a, Pack b, Pack yes, Pack no) {
   return packet::pselect(packet::pcmp_lt(a, b), yes, no);
@@ -52,6 +62,14 @@ BAYESLIN_INLINE Pack where_less(Pack a, Pack b, Pack yes, Pack no) {
 
 // a b + c, in one rounding where the processor can.
 BAYESLIN_INLINE Pack fma(Pack a, Pack b, Pack c) { return packet::pmadd(a, b, c); }
+// c - a b, likewise.
+BAYESLIN_INLINE Pack fms(Pack a, Pack b, Pack c) {
+#if defined(EIGEN_VECTORIZE_FMA) && defined(EIGEN_VECTORIZE_AVX) && !defined(EIGEN_VECTORIZE_AVX512)
+  return _mm256_fnmadd_pd(a, b, c);
+#else
+  return fma(packet::pnegate(a), b, c);
+#endif
+}
 BAYESLIN_INLINE double scalar_fma(double a, double b, double c) {
   return kHasFma ? std::fma(a, b, c) : a * b + c;
 }

@@ -43,13 +43,10 @@ void correlate_rows(const double* x, Index stride, const Matrix& r, const double
 
 // The same for the columns from `first` on, in any layout.
 void correlate(const Rows& x, const Matrix& r, const Vector& origin, Index first, MatrixSpan out) {
-  const Segment& segment = x.segments().front();
-  const auto address = reinterpret_cast<std::uintptr_t>(segment.data);
-  if (x.segments().size() == 1 && !segment.indicators && segment.dtype == Dtype::f64 &&
-      segment.column_stride == 8 && (address | std::uintptr_t(segment.row_stride)) % 8 == 0) {
-    const double* values = reinterpret_cast<const double*>(segment.data);
-    return correlate_rows(values + first, segment.row_stride / 8, r, &origin[first], out);
+  if (const double* values = x.plain_rows()) {
+    return correlate_rows(values + first, x.plain_stride(), r, &origin[first], out);
   }
+  const Segment& segment = x.segments().front();
   // Blocks follow the layout: wide and short for rows, narrow and tall for columns.
   const bool by_rows = std::abs(segment.column_stride) < std::abs(segment.row_stride);
   const Index height = std::min<Index>(r.rows(), by_rows ? 48 : 2048),

@@ -65,7 +65,7 @@ class DenseColumns : public RowDesign {
   DenseColumns(const Data& data, bool fit_intercept);
   explicit DenseColumns(System wide);
 
-  Index largest_gram() const { return std::clamp<Index>(2 * rows(), 1024, 6000); }
+  Index largest_gram() const { return std::clamp<Index>(4 * rows(), 1024, 6000); }
   void start(Index target_index);
   void load(const Indices& slots, const Indices& features);
   void fill_gram(const Indices& slots, MatrixSpan gram) const;

@@ -29,7 +29,7 @@ void GramSolver::backward(Vector& v) const {
   lower_.topLeftCorner(size, size).transpose().triangularView<Eigen::Upper>().solveInPlace(v);
 }
 
-bool GramSolver::append(const Problem& problem, Index slot) {
+double GramSolver::append(const Problem& problem, Index slot) {
   const Index size = length(active_);
   if (size == lower_.rows()) lower_.conservativeResize(size + size / 2 + 24, size + size / 2 + 24);
   Vector row = problem.gram.col(slot)(active_);
@@ -38,7 +38,7 @@ bool GramSolver::append(const Problem& problem, Index slot) {
   lower_.row(size).head(size) = row;
   lower_(size, size) = std::sqrt(std::max(pivot, kSmallestPivot));
   active_.push_back(slot);
-  return pivot > kDependentPivot;
+  return pivot;
 }
 
 void GramSolver::remove(Index position) {
@@ -84,7 +84,7 @@ void GramSolver::factor(Problem& problem) {
   active_.clear();
   for (const Index slot : support) {
     poll_interrupt();
-    if (append(problem, slot)) continue;
+    if (append(problem, slot) > kDependentPivot) continue;
     problem.w[slot] = 0;
     active_.pop_back();
   }
@@ -116,10 +116,17 @@ bool GramSolver::sweep(Problem& problem) {
   for (const Index j : entering) {
     if (problem.w[j] != 0 || !(excess(j) > 0)) continue;
     poll_interrupt();
-    problem.w[j] = penalty.minimiser(j, 0, problem.gradient[j]);
-    if (problem.w[j] == 0) continue;
-    problem.gradient -= problem.w[j] * problem.gram.col(j);
-    if (append(problem, j)) continue;
+    const double moved = penalty.minimiser(j, 0, problem.gradient[j]);
+    if (moved == 0) continue;
+    const double pivot = append(problem, j);
+    // An unpenalised feature that the others can stand in for adds nothing, and would never leave.
+    if (pivot < 1e-11 && !penalty.has_corner(j)) {
+      active_.pop_back();
+      continue;
+    }
+    problem.w[j] = moved;
+    problem.gradient -= moved * problem.gram.col(j);
+    if (pivot > kDependentPivot) continue;
     newton(problem);
     refresh_gradient(problem);
   }

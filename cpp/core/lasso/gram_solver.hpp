@@ -20,7 +20,7 @@ class GramSolver {
   struct Problem;
 
   void factor(Problem& problem);
-  bool append(const Problem& problem, Index slot);  // false if it depends on the others
+  double append(const Problem& problem, Index slot);  // returns its pivot
   void remove(Index position);
   bool sweep(Problem& problem);
   void newton(Problem& problem);

@@ -29,8 +29,11 @@ class PathSolver {
       solve(kInfinity, 0, rounds);
       null_objective_ = 0.5 * std::max(rss_, 1e-6);
     }
+    // If the unpenalised features fit every row, what is left of the gradient is rounding.
+    const double rounding = 100 * gradient_rounding(w_);
     for (Index j = 0; j < columns.features(); ++j) {
-      if (unit_l1_[j] > 0) alpha_ = std::max(alpha_, penalty_.pull(gradient_[j]) / unit_l1_[j]);
+      const double pull = penalty_.pull(gradient_[j]);
+      if (unit_l1_[j] > 0 && pull > rounding) alpha_ = std::max(alpha_, pull / unit_l1_[j]);
     }
   }
 
@@ -220,7 +223,7 @@ class PathSolver {
   // Brings the features nearest to entering into the working set. Returns whether any is past it.
   // The more `steps` of the path they must serve, the wider the net.
   bool recruit(const VectorView& gradient, double alpha, Index steps = 1) {
-    const double near = 0.97 - 0.02 * double(steps);
+    const double near = 0.96 - 0.01 * double(steps);
     const double rounding = gradient_rounding(w_);
     const auto keenness = [&](Index j) {
       return (penalty_.pull(gradient[j]) - rounding) / std::max(at(alpha, unit_l1_[j]), 1e-300);

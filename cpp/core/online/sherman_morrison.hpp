@@ -52,7 +52,7 @@ class ShermanMorrison {
   static constexpr int kWidth = simd::kWidth;
 
   template <int Panels>
-  BAYESLIN_INLINE void sweep(const double* x);
+  BAYESLIN_INLINE double sweep(const double* x);  // sets k, and returns xᵀk
   void deflate();
   void restart();
 
@@ -66,7 +66,7 @@ class ShermanMorrison {
 };
 
 template <int Panels>
-BAYESLIN_INLINE void ShermanMorrison::sweep(const double* x) {
+BAYESLIN_INLINE double ShermanMorrison::sweep(const double* x) {
   using namespace simd;
   // Read from place 7 - i on, this is 1 in the lanes after lane i.
   static constexpr double kLater[16] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
@@ -74,27 +74,31 @@ BAYESLIN_INLINE void ShermanMorrison::sweep(const double* x) {
   const double *const last_k = last_k_.data(), *const last_gain = last_gain_.data();
   double* const k = k_.data();
   double* u = upper_.panel(0);
-  for (Index j = 0; j < end; j += kWidth) store(k + j, multiply(load(&diagonal_[j]), load(x + j)));
-  for (Index b = 0; b < end; b += kWidth) {
-    Pack minus_gains[kWidth], own_x[kWidth], own_k = load(k + b);
+  const double* const diagonal = diagonal_.data();
+  // xᵀPx needs only the sums down the columns, by symmetry, and they are ready first.
+  Pack quadratic = zero();
+  const auto panel = [&](Index b, bool is_first) BAYESLIN_INLINE_LAMBDA {
+    const Pack panel_x = load(x + b), panel_k = load(last_k + b);
+    Pack gains[kWidth], own_x[kWidth], own_k = is_first ? zero() : load(k + b);
     Square along_rows;
     BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
-      minus_gains[i] = splat(-last_gain[b + i]);
+      gains[i] = splat(last_gain[b + i]);
       own_x[i] = splat(x[b + i]);
       along_rows[i] = zero();
       if (i == kWidth - 1) continue;
-      const Pack entry =
-          fma(minus_gains[i], multiply(load(last_k + b), load(kLater + 7 - i)), load(u));
+      const Pack entry = fms(gains[i], multiply(panel_k, load(kLater + 7 - i)), load(u));
       store(u, entry);
-      along_rows[i] = multiply(entry, load(x + b));
+      along_rows[i] = multiply(entry, panel_x);
       own_k = fma(entry, own_x[i], own_k);
     }
-    store(k + b, own_k);
+    const Pack with_diagonal = fma(load(diagonal + b), panel_x, own_k);
+    quadratic = fma(add(own_k, with_diagonal), panel_x, quadratic);
+    store(k + b, with_diagonal);
     for (Index c = b + kWidth; c < end; c += kWidth) {
-      Pack down_columns = load(k + c);
+      Pack down_columns = is_first ? zero() : load(k + c);
       const Pack old_k = load(last_k + c), later_x = load(x + c);
       BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
-        const Pack entry = fma(minus_gains[i], old_k, load(u));
+        const Pack entry = fms(gains[i], old_k, load(u));
         store(u, entry);
         along_rows[i] = fma(entry, later_x, along_rows[i]);
         down_columns = fma(entry, own_x[i], down_columns);
@@ -102,7 +106,14 @@ BAYESLIN_INLINE void ShermanMorrison::sweep(const double* x) {
       store(k + c, down_columns);
     }
     store(k + b, add(load(k + b), along_rows.sums()));
+  };
+  panel(0, true);
+  if constexpr (Panels > 0) {
+    BAYESLIN_UNROLLED_FOR (int b = 1; b < Panels; ++b) panel(b * kWidth, false);
+  } else {
+    for (Index b = kWidth; b < end; b += kWidth) panel(b, false);
   }
+  return sum(quadratic);
 }
 
 template <int Panels>
@@ -112,25 +123,22 @@ BAYESLIN_INLINE Step ShermanMorrison::absorb(double* x, double y, double varianc
   double *const k = k_.data(), *const coef = coef_.data(), *const diagonal = diagonal_.data();
   double *const last_k = last_k_.data(), *const last_gain = last_gain_.data();
   double* const information = information_.data();
-  sweep<Panels>(x);
-  Pack leverages = zero(), fits = zero();
-  for (Index j = 0; j < end; j += kWidth) {
-    leverages = fma(load(x + j), load(k + j), leverages);
-    fits = fma(load(x + j), load(coef + j), fits);
-  }
-  const Step step{sum(fits), inflation_ * sum(leverages)};
+  Pack fits = zero();
+  for (Index j = 0; j < end; j += kWidth) fits = fma(load(x + j), load(coef + j), fits);
+  const double fitted = sum(fits), scaled_weight = inflation_ / variance;
+  const Step step{fitted, inflation_ * sweep<Panels>(x)};
   if (!(step.leverage >= 0)) {
     restart();
     return forecast(x);
   }
 
   const Pack to_gain = splat(inflation_ / (variance + step.leverage));
-  const Pack error = splat(y - step.fitted), weight = splat(inflation_ / variance);
+  const Pack error = splat(y - step.fitted), weight = splat(scaled_weight);
   Pack risk = zero(), lowest = zero();
   for (Index j = 0; j < end; j += kWidth) {
     const Pack own_k = load(k + j), gain = multiply(own_k, to_gain), own_x = load(x + j);
     const Pack known = fma(multiply(own_x, weight), own_x, load(information + j));
-    const Pack lowered = subtract(load(diagonal + j), multiply(gain, own_k));
+    const Pack lowered = fms(gain, own_k, load(diagonal + j));
     risk = max(risk, multiply(known, load(diagonal + j)));
     lowest = min(lowest, lowered);
     store(last_k + j, own_k);
@@ -139,12 +147,8 @@ BAYESLIN_INLINE Step ShermanMorrison::absorb(double* x, double y, double varianc
     store(information + j, known);
     store(diagonal + j, lowered);
   }
-  // A negative variance counts as an infinite risk, so that one test serves for both.
-  const double worst = largest(where_less(lowest, zero(), splat(kInfinity), risk));
-  if (worst > risk_ || worst == kInfinity) {
-    risk_ = std::min(worst, 1e300);
-    if (worst == kInfinity) restart();
-  }
+  if (any_less(splat(risk_), risk)) risk_ = std::min(largest(risk), 1e300);
+  if (any_less(lowest, zero())) restart();
   return step;
 }
 

@@ -20,10 +20,13 @@ class Stepper {
       forecast = step(x + i * end(), y[i], weights[i] < kLightest ? 0 : weights[i]);
       if (!trace) continue;
       trace->mean[i] = forecast.mean;
-      trace->std[i] = forecast.std();
+      trace->std[i] = forecast.variance();
       trace->dof[i] = forecast.dof;
       if (trace->coef) write_coef(trace->coef + i * s_.features(), trace->intercept[i]);
     }
+    // Square roots are slow, and would hold up the next row.
+    if (trace)
+      Eigen::Map<Vector>(trace->std, count) = Eigen::Map<Vector>(trace->std, count).cwiseSqrt();
     return forecast;
   }
 
@@ -295,17 +298,22 @@ Forecast Stream::advance(const double* x, const double* y, const double* weights
                          const Trace* trace, Upcoming upcoming) {
   const auto run = [&](auto& form) {
     using Form = std::remove_reference_t<decltype(form)>;
+    const auto with = [&](auto panels) {
+      return Stepper<Form, panels()>(*this, form).run(x, y, weights, count, trace, upcoming);
+    };
     switch (padded() / kWidth) {
       case 1:
-        return Stepper<Form, 1>(*this, form).run(x, y, weights, count, trace, upcoming);
+        return with(std::integral_constant<int, 1>());
       case 2:
-        return Stepper<Form, 2>(*this, form).run(x, y, weights, count, trace, upcoming);
+        return with(std::integral_constant<int, 2>());
       case 3:
-        return Stepper<Form, 3>(*this, form).run(x, y, weights, count, trace, upcoming);
+        return with(std::integral_constant<int, 3>());
       case 4:
-        return Stepper<Form, 4>(*this, form).run(x, y, weights, count, trace, upcoming);
+        return with(std::integral_constant<int, 4>());
+      case 8:
+        return with(std::integral_constant<int, 8>());
       default:
-        return Stepper<Form, 0>(*this, form).run(x, y, weights, count, trace, upcoming);
+        return with(std::integral_constant<int, 0>());
     }
   };
   return options_.sherman_morrison ? run(covariance_) : run(factor_);

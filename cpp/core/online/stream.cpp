@@ -164,9 +164,13 @@ Forecast Stream::update(const double* x, double y, double weight) {
   return advance(row_.data(), &y, &weight, 1, nullptr);
 }
 
-void Stream::load(const Data& data, Index first, Index count, double* x, double* y,
-                  double* weights) const {
-  data.x.copy(first, count, x, padded());
+// Checks a run of rows, and returns its features: in place if they need no padding, or in `room`.
+const double* Stream::load(const Data& data, Index first, Index count, double* room, double* y,
+                           double* weights) const {
+  const bool is_in_place =
+      features() == padded() && data.x.plain_rows() && data.x.plain_stride() == padded();
+  const double* const x = is_in_place ? data.x.plain_rows() + first * padded() : room;
+  if (!is_in_place) data.x.copy(first, count, room, padded());
   data.y.copy(first, count, y, 1);
   data.weights(first, count, weights);
   const Eigen::Map<const Vector> all_weights(weights, count);
@@ -175,13 +179,14 @@ void Stream::load(const Data& data, Index first, Index count, double* x, double*
   const double y_norm = Eigen::Map<const Vector>(y, count).norm();
   if (are_weights_plain &&
       accepts(x, count * padded(), y_norm, data.weight ? all_weights.maxCoeff() : 1))
-    return;
+    return x;
   for (Index i = 0; i < count; ++i) {
     if (accepts(x + i * padded(), features(), y[i], weights[i])) continue;
     check_rows(data, first + i, 1);
     refuse("row ", first + i, " is too large for this stream and its prior: the squares would ",
            "overflow. Rescale the data");
   }
+  return x;
 }
 
 void Stream::run(const Data& data, const Trace& trace) {
@@ -190,27 +195,26 @@ void Stream::run(const Data& data, const Trace& trace) {
     refuse("X has ", data.x.columns(), " features, but the stream has ", d);
   if (data.y.columns() != 1) refuse("y has ", data.y.columns(), " targets, but a stream takes one");
   const Index step = std::min(total, 1024 / padded() + 4);
-  Buffer x(step * padded()), y(step), weights(step);
+  Buffer room(step * padded()), y(step), weights(step);
   const auto for_each_run = [&](bool may_stop, auto visit) {
     for (Index first = 0; first < total; first += step) {
       const Index count = std::min(step, total - first);
       if (may_stop && first / step % 16 == 0) poll_interrupt();
-      load(data, first, count, x.data(), y.data(), weights.data());
-      visit(first, count);
+      visit(first, count, load(data, first, count, room.data(), y.data(), weights.data()));
     }
   };
   const auto feed = [&](Stream& stream, bool may_stop) {
-    for_each_run(may_stop, [&](Index first, Index count) {
+    for_each_run(may_stop, [&](Index first, Index count, const double* x) {
       Trace part{trace.mean + first, trace.std + first, trace.dof + first};
       if (trace.coef) part.coef = trace.coef + first * d, part.intercept = trace.intercept + first;
-      stream.advance(x.data(), y.data(), weights.data(), count, &part,
+      stream.advance(x, y.data(), weights.data(), count, &part,
                      data.x.upcoming(first + count, count));
     });
   };
 
   // A short call checks its rows first, and so need not copy a state that may be larger than they.
   if (total <= step || (total <= recent_.capacity() && double(total) * square(double(d)) < 2e8)) {
-    if (total > step) for_each_run(false, [](Index, Index) {});
+    if (total > step) for_each_run(false, [](Index, Index, const double*) {});
     feed(*this, false);
   } else {
     Stream scratch = *this;

@@ -30,9 +30,10 @@ struct StreamOptions {
 struct Forecast {
   double mean, leverage, noise, dof;
 
-  double std(bool include_noise = true) const {
-    return dof > 0 ? std::sqrt(noise * (leverage + include_noise)) : kInfinity;
+  double variance(bool include_noise = true) const {
+    return dof > 0 ? noise * (leverage + include_noise) : kInfinity;
   }
+  double std(bool include_noise = true) const { return std::sqrt(variance(include_noise)); }
 };
 
 // Where `run` writes, one entry for each row. `coef` is row-major, and may be null with
@@ -120,8 +121,8 @@ class Stream {
   void set_weak_prior(Index j, double step);
   void estimate_weak_prior();
   bool accepts(const double* x, Index size, double y, double weight) const;
-  void load(const Data& data, Index first, Index count, double* x, double* y,
-            double* weights) const;
+  const double* load(const Data& data, Index first, Index count, double* room, double* y,
+                     double* weights) const;
   Forecast forecast(const double* x, double* scratch) const;
   Centre centre() const;
   bool does_weak_prior_matter() const;
