@@ -24,6 +24,8 @@ def quick(request):
 
 
 class Race:
+    _ours = (None, None, 1)  # the last work that bayeslin did, its function, and its `per`
+
     def __init__(self, benchmark, quick):
         self._benchmark, self._quick = benchmark, quick
 
@@ -37,11 +39,27 @@ class Race:
         per     the rows or calls in one run, to report the time of each
         """
         self._benchmark.group = work
-        time.sleep(0.2)  # BLAS threads spin for a while, and would slow whoever goes next
+        if who == "bayeslin":
+            Race._ours = work, function, per
+        our_work, ours, our_per = Race._ours
+        alternates, our_times = who != "bayeslin" and target and our_work == work, []
+
+        def before_each_round():
+            """A machine's speed drifts, so a peer with a target takes turns with bayeslin."""
+            time.sleep(0.12)  # BLAS threads spin for a while, and would slow whoever goes next
+            start = time.perf_counter()
+            ours()
+            our_times.append((time.perf_counter() - start) / our_per)
+
+        time.sleep(0.2)
         answer = self._benchmark.pedantic(
-            function, rounds=min(rounds, 2) if self._quick else rounds
+            function,
+            setup=before_each_round if alternates else None,
+            rounds=min(rounds, 2) if self._quick else rounds,
         )
         self.note(who=who, per=per, target=None if who == "bayeslin" else target)
+        if our_times:
+            self.note(beside=min(our_times))
         if error:
             measured = float(error(answer))
             self.note(error=measured)

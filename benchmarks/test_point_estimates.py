@@ -19,7 +19,7 @@ def data(quick):
 def options(who, target=None):
     return {
         "target": target if who == "scikit-learn" else None,
-        "rounds": 7 if who == "bayeslin" else 3,
+        "rounds": 3 if who == "numpy reference" else 5,
     }
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import added_megabytes, close, correlated_data, linear_data, parameters
 from scipy import sparse
@@ -170,6 +171,14 @@ def test_unpenalised_features_that_fit_every_row_leave_nothing_to_choose(rng):
     path = bl.lasso_path(X, y, penalty_factor=np.arange(30) >= 6)
     assert not path.coef[:, 6:].any()
     close(path.intercept[-1] + X @ path.coef[-1], y)
+
+
+def test_standardize_leaves_indicators_alone(rng):
+    frame = pd.DataFrame({"x": 10 * rng.normal(size=80), "kind": rng.choice(["a", "b"], 80)})
+    y = 0.1 * frame["x"] + 2 * (frame["kind"] == "a") + rng.normal(size=80)
+    dense, scale = pd.get_dummies(frame, dtype=float).to_numpy(), frame["x"].std(ddof=0)
+    expected = bl.ElasticNet(0.1).fit(dense / [scale, 1, 1], y).coef_ / [scale, 1, 1]
+    close(bl.ElasticNet(0.1, standardize=True).fit(frame, y).coef_, expected)
 
 
 def test_a_constant_target(rng):

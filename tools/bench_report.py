@@ -12,7 +12,18 @@ from xml.etree import ElementTree
 from matplotlib.figure import Figure
 
 Entry = dict[str, Any]
-BOOKKEEPING = {"who", "per", "target", "error", "flops", "bytes", "threads", "config", "seconds"}
+BOOKKEEPING = {
+    "who",
+    "per",
+    "target",
+    "error",
+    "flops",
+    "bytes",
+    "threads",
+    "config",
+    "seconds",
+    "beside",
+}
 
 
 def duration(seconds: float) -> str:
@@ -36,10 +47,10 @@ def read_groups(results: Entry) -> dict[str, list[Entry]]:
 
 
 def speed_up(entry: Entry, group: list[Entry]) -> float | None:
+    """Against the rounds that bayeslin took in turns with this peer, if there were any."""
     ours = next((other for other in group if other["who"] == "bayeslin"), entry)
-    return (
-        None if ours is entry else entry["seconds"] / entry["per"] / (ours["seconds"] / ours["per"])
-    )
+    beside = entry.get("beside", ours["seconds"] / ours["per"])
+    return None if ours is entry else entry["seconds"] / entry["per"] / beside
 
 
 def figures(entry: Entry, peaks: Entry) -> str:

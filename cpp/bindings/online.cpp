@@ -57,6 +57,26 @@ py::object update(Shared& shared, py::handle x, py::handle y, py::handle weight)
   return py::make_tuple(forecast.mean, forecast.std());
 }
 
+// pybind11's dispatch would take longer than a small update does, so this one method goes without.
+PyObject* call_update(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
+  try {
+    if (count != 3) throw py::type_error("update takes x, y and weight");
+    // CPython has checked the type of self.
+    const auto held = reinterpret_cast<py::detail::instance*>(self)->get_value_and_holder();
+    if (!held.holder_constructed()) throw py::type_error("the stream was never made");
+    return update(*held.value_ptr<Shared>(), arguments[0], arguments[1], arguments[2])
+        .release()
+        .ptr();
+  } catch (...) {
+    py::detail::try_translate_exceptions();
+    return nullptr;
+  }
+}
+
+PyMethodDef update_method = {
+    "update", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&call_update)),
+    METH_FASTCALL, nullptr};
+
 py::tuple run(Shared& shared, const Borrowed<Data>& data, bool with_coefs) {
   const Index rows = data.view.rows(), traced = with_coefs ? rows : 0;
   require_memory(double(traced), double(data.view.x.columns()), 1);
@@ -97,8 +117,10 @@ void bind_online(py::module_& module) {
       .def(py::init<bool, bool, double, double, Index>());
   with_state(py::class_<StreamPrior>(module, "StreamPrior", py::module_local()));
 
-  py::class_<Shared>(module, "Stream", py::module_local())
-      .def(py::init([](const Prior& prior, const StreamOptions& options) {
+  py::class_<Shared> type(module, "Stream", py::module_local());
+  type.attr("update") = py::reinterpret_steal<py::object>(
+      PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(type.ptr()), &update_method));
+  type.def(py::init([](const Prior& prior, const StreamOptions& options) {
         return make_stream(prior, options);
       }))
       .def_static(
@@ -106,7 +128,6 @@ void bind_online(py::module_& module) {
           [](const Posterior& posterior, const StreamPrior* prior, const StreamOptions& options) {
             return make_stream(posterior, prior, options);
           })
-      .def("update", &update)
       .def("run", &run)
       .def("predict", &predict_rows)
       .def("features", reading(&Stream::features))
