@@ -181,6 +181,17 @@ def test_standardize_leaves_indicators_alone(rng):
     close(bl.ElasticNet(0.1, standardize=True).fit(frame, y).coef_, expected)
 
 
+def test_every_route_picks_the_same_of_two_opposite_indicators(rng):
+    for _ in range(30):
+        X, y = linear_data(rng, 90, 2)
+        X = np.c_[X, np.eye(2)[rng.integers(0, 2, 90)]]
+        y += 2 * X[:, 2]
+        coef = bl.Lasso(0.1).fit(X, y).coef_
+        assert np.count_nonzero(coef[2:]) == 1
+        close(bl.Lasso(0.1).fit(sparse.csc_array(X), y).coef_, coef)
+        close(bl.Lasso(0.1).partial_fit(X[:31], y[:31]).partial_fit(X[31:], y[31:]).coef_, coef)
+
+
 def test_a_constant_target(rng):
     path = bl.lasso_path(rng.normal(size=(9, 3)), np.full(9, 2.0))
     assert not path.coef.any()

@@ -112,7 +112,7 @@ bool GramSolver::sweep(Problem& problem) {
     if (problem.w[j] == 0 && excess(j) > 0) entering.push_back(j);
   }
   std::stable_sort(entering.begin(), entering.end(),
-                   [&](Index a, Index b) { return excess(a) > excess(b); });
+                   [&](Index a, Index b) { return coarse(excess(a)) > coarse(excess(b)); });
   for (const Index j : entering) {
     if (problem.w[j] != 0 || !(excess(j) > 0)) continue;
     poll_interrupt();

@@ -233,7 +233,7 @@ class PathSolver {
       if (penalty_.pull(gradient[j]) - rounding <= near * at(alpha, unit_l1_[j]) ||
           slot_of_[j] >= 0)
         continue;
-      keen.emplace_back(-keenness(j), j);
+      keen.emplace_back(-coarse(keenness(j)), j);
     }
     const Index active = (w_.array() != 0).count();
     const auto last =
@@ -250,7 +250,7 @@ class PathSolver {
         recycled_at_,
         alpha);  // once for each penalty, so that the working set cannot go round in circles
     admit(fresh, spare);
-    return !keen.empty() && keen.front().first < -1;
+    return !keen.empty() && keen.front().first <= -1;
   }
 
   // Puts features into these slots, and then into new ones.

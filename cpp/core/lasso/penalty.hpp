@@ -33,6 +33,10 @@ struct Penalty {
 // The rounding error of a gradient. A pull within this of its penalty does not exceed it.
 inline double gradient_rounding(const VectorView& w) { return 4 * kEpsilon * (1 + w.lpNorm<1>()); }
 
+// A key to rank features by. Copies of a feature tie in it, whatever the rounding, so that every
+// route to the same data picks the same one of their equally good solutions.
+inline double coarse(double value) { return static_cast<float>(std::clamp(value, -1e30, 1e30)); }
+
 // The largest s ≤ 1 for which s times the residual is feasible in the dual, on these features.
 inline double dual_scale(const Penalty& penalty, const VectorView& w, const VectorView& gradient) {
   const double rounding = gradient_rounding(w);
