@@ -101,7 +101,7 @@ Matrix cross_products(const Chunk& chunk) {
     Block right(capacity, i == j ? 0 : std::min(width, size - j));
     for (Index row = 0; row < chunk.rows(); row += capacity) {
       const Index count = std::min(capacity, chunk.rows() - row);
-      if (panels > 1) poll_interrupt();
+      if (size > 64) poll_interrupt();
       chunk.pack(row, count, i, left);
       if (i != j) chunk.pack(row, count, j, right);
       add_cross_products(left, i == j ? left : right, &sums(i, j), sums.rows(),
