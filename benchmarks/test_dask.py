@@ -8,7 +8,8 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
+from helpers import two_worker_cluster
 
 import bayeslin as bl
 
@@ -38,15 +39,7 @@ def worker_peak_megabytes(client):
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # distributed's own sockets
 def test_a_billion_rows(race, quick, tmp_path):
     n_rows = 2 * 10**7 if quick else 10**9
-    cluster = LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        local_directory=str(tmp_path),
-    )
+    cluster = two_worker_cluster(tmp_path)
     with cluster, Client(cluster) as client:
         fit(max(n_rows // 10, 10 * PARTITION_ROWS))
         smaller_peak = worker_peak_megabytes(client)

@@ -74,6 +74,22 @@ def run_python(code, env=None, timeout=600):
     return done.stdout.strip()
 
 
+def two_worker_cluster(folder, **options):
+    """Dask worker processes that listen on loopback alone."""
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        local_directory=str(folder),
+        **options,
+    )
+
+
 def added_megabytes(set_up, work):
     """How far `work` raises the peak memory of a new process, above what `set_up` left in use."""
     import pytest

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from distributed import Client, LocalCluster
-from helpers import close, linear_data, run_python
+from distributed import Client
+from helpers import close, linear_data, run_python, two_worker_cluster
 
 import bayeslin as bl
 
@@ -231,16 +231,7 @@ def test_a_cluster_gives_the_same_bits_even_when_it_loses_a_worker(rng, rents, t
             os._exit(1)
         return block
 
-    cluster = LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        worker_dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        local_directory=str(tmp_path),
-        silence_logs=logging.CRITICAL,
-    )
+    cluster = two_worker_cluster(tmp_path, silence_logs=logging.CRITICAL)
     with cluster, Client(cluster) as client:
         workers = set(client.run(os.getpid).values())
         assert len(workers - {os.getpid()}) == 2

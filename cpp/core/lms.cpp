@@ -106,9 +106,10 @@ class Trainer {
       double weight = 0;
       if (steps_.size() == 1) {  // the usual case, where the loops over rows and targets vanish
         for (Index row = 0; row < total_; ++row) weight += train_batch(row, 1, 1);
-      }
-      for (Index first = 0; first < total_ && steps_.size() > 1; first += steps_.cols()) {
-        weight += train_batch(first, std::min(steps_.cols(), total_ - first), targets_);
+      } else {
+        for (Index first = 0; first < total_; first += steps_.cols()) {
+          weight += train_batch(first, std::min(steps_.cols(), total_ - first), targets_);
+        }
       }
       // Diverging means errors well beyond those of not training at all, or beyond any target.
       const auto limit =

@@ -70,10 +70,11 @@ void GramSolver::factor(Problem& problem) {
   for (Index j = 0; j < problem.w.size(); ++j) {
     if (problem.w[j] != 0) support.push_back(j);
   }
-  Index staying = 0;
-  for (const Index j : active_)
-    staying += problem.w[j] != 0 && factored_l2_[j] == problem.penalty.l2[j];
-  if (staying == length(support) && staying == length(active_)) return;
+  const auto is_current = [&](Index j) {
+    return problem.w[j] != 0 && factored_l2_[j] == problem.penalty.l2[j];
+  };
+  if (support.size() == active_.size() && std::all_of(active_.begin(), active_.end(), is_current))
+    return;
   Matrix block = problem.gram(support, support);
   block.diagonal() += problem.penalty.l2(support);
   if (cholesky(block) && (block.diagonal().array().square() > kDependentPivot).all()) {
