@@ -27,6 +27,14 @@ inline constexpr bool kHasFma = false;
 #endif
 
 BAYESLIN_INLINE Pack load(const double* from) { return packet::ploadu<Pack>(from); }
+// For a value that is used twice, which GCC would otherwise read from memory twice.
+BAYESLIN_INLINE Pack load_once(const double* from) {
+  Pack a = load(from);
+#if defined(__GNUC__) && defined(EIGEN_VECTORIZE_AVX)
+  __asm__("" : "+v"(a));
+#endif
+  return a;
+}
 BAYESLIN_INLINE void store(double* to, Pack a) {
 #if defined(__GNUC__) && defined(EIGEN_VECTORIZE_SSE2)
   // The intrinsic may alias anything, so every pointer would be read again after it.

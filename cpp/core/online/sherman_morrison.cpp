@@ -15,11 +15,10 @@ Buffer buffer_of(const Vector& values) {
 }  // namespace
 
 ShermanMorrison::ShermanMorrison(const Matrix& root, const Vector& coef)
-    : last_k_(coef.size()),
-      last_gain_(coef.size()),
+    : ks_(kMostWaiting * stride(coef.size())),
+      scales_(kMostWaiting),
       coef_(buffer_of(coef)),
-      information_(buffer_of(root.colwise().squaredNorm())),
-      k_(coef.size()) {
+      information_(buffer_of(root.colwise().squaredNorm())) {
   const Vector is_open = (root.diagonal().array() > 0).cast<double>();
   Matrix covariance = root;
   covariance.diagonal().array() += 1 - is_open.array();
@@ -30,7 +29,6 @@ ShermanMorrison::ShermanMorrison(const Matrix& root, const Vector& coef)
   }
   upper_ = Triangle(covariance);
   diagonal_ = buffer_of(covariance.diagonal());
-  risk_ = covariance.diagonal().cwiseProduct(information_.head(coef.size())).maxCoeff();
 }
 
 void ShermanMorrison::open(Index j, double penalty) {
@@ -38,13 +36,31 @@ void ShermanMorrison::open(Index j, double penalty) {
   information_[j] = penalty * inflation_;
 }
 
+double ShermanMorrison::present_risk() const {
+  return diagonal_.head(upper_.size()).cwiseProduct(information_.head(upper_.size())).maxCoeff();
+}
+
+// Rounding may not take P[j, j] below its true floor of 1 / A[j, j].
+Vector ShermanMorrison::present_diagonal() const {
+  Vector diagonal = diagonal_.head(upper_.size());
+  for (Index j = 0; j < diagonal.size(); ++j) {
+    for (Index i = 0; i < waiting_; ++i) diagonal[j] -= scales_[i] * k_of(i)[j] * k_of(i)[j];
+    if (information_[j] > 0) diagonal[j] = std::max(1 / information_[j], diagonal[j]);
+  }
+  return diagonal;
+}
+
 Matrix ShermanMorrison::root() const {
   // The Cholesky factor of P in reverse order, reversed, is R⁻ᵀ.
   const Index size = upper_.size();
-  Matrix covariance = upper_.matrix() - last_gain_.head(size) * last_k_.head(size).transpose();
+  Matrix covariance = upper_.matrix();
+  for (Index i = 0; i < waiting_; ++i) {
+    const Eigen::Map<const Vector> k(k_of(i), size);
+    covariance.noalias() -= Vector(scales_[i] * k) * k.transpose();
+  }
   copy_upper_to_lower(covariance);
   const Vector is_open = (diagonal_.head(size).array() > 0).cast<double>();
-  const Vector diagonal = (is_open.array() > 0).select(diagonal_.head(size), 1);
+  const Vector diagonal = (is_open.array() > 0).select(present_diagonal(), 1);
   // If rounding has cost P its definiteness, the smallest lift of the diagonal that restores it.
   for (double lift = 0; lift < 1e30; lift = std::max(100 * lift, kEpsilon)) {
     covariance.diagonal() = (1 + lift) * diagonal;
@@ -58,38 +74,38 @@ Matrix ShermanMorrison::root() const {
 
 Step ShermanMorrison::forecast(double* x) const {
   using namespace simd;
-  const Index size = upper_.size(), end = upper_.panels() * kWidth;
+  const Index end = upper_.panels() * kWidth;
   const double* u = upper_.panel(0);
-  Pack stored = zero();
+  Pack above = zero(), on = zero();
   for (Index b = 0; b < end; b += kWidth) {
+    on = fma(multiply(load(x + b), load(diagonal_.data() + b)), load(x + b), on);
     for (Index c = b; c < end; c += kWidth) {
       Pack down_columns = zero();
       BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth)
         down_columns = fma(load(u), splat(x[b + i]), down_columns);
-      stored = fma(down_columns, load(x + c), stored);
+      above = fma(down_columns, load(x + c), above);
     }
   }
-  double waiting = 0, earlier = 0;
-  for (Index j = 0; j < size; ++j) {
-    waiting += earlier * last_k_[j] * x[j];
-    earlier += last_gain_[j] * x[j];
+  double leverage = sum(on) + 2 * sum(above);
+  for (Index i = 0; i < waiting_; ++i) {
+    const double overlap = dot(k_of(i), x, end);
+    leverage -= scales_[i] * overlap * overlap;
   }
-  const Eigen::Map<const Vector> row(x, size);
-  const double leverage =
-      row.cwiseProduct(diagonal_.head(size)).dot(row) + 2 * (sum(stored) - waiting);
-  return {row.dot(coef_.head(size)), std::max(0.0, inflation_ * leverage)};
+  return {dot(x, coef_.data(), end), std::max(0.0, inflation_ * leverage)};
 }
 
 void ShermanMorrison::solve(double* coef, double* gain) const {
-  std::copy_n(coef_.data(), upper_.size(), coef);
-  std::copy_n(last_gain_.data(), upper_.size(), gain);
+  const Index size = upper_.size(), last = std::max<Index>(waiting_ - 1, 0);
+  std::copy_n(coef_.data(), size, coef);
+  for (Index j = 0; j < size; ++j) gain[j] = waiting_ > 0 ? scales_[last] * k_of(last)[j] : 0;
 }
 
 void ShermanMorrison::deflate() {
   const Index size = upper_.size();
   upper_.values() *= inflation_;
   diagonal_.head(size) *= inflation_;
-  last_k_.head(size) *= inflation_;
+  ks_.head(ks_.size()) *= inflation_;
+  scales_.head(kMostWaiting) /= inflation_;
   information_.head(size) /= inflation_;
   inflation_ = 1;
 }
@@ -97,20 +113,18 @@ void ShermanMorrison::deflate() {
 // P is no longer positive definite. Keeping only a diagonal is wrong, but it is finite and safe.
 void ShermanMorrison::restart() {
   upper_.values().setZero();
-  last_k_.clear();
-  last_gain_.clear();
-  for (Index j = 0; j < upper_.size(); ++j) {
-    if (information_[j] > 0) diagonal_[j] = std::max(1 / information_[j], diagonal_[j]);
-  }
+  diagonal_.head(upper_.size()) = present_diagonal();
+  waiting_ = 0;
+  ks_.clear();
   risk_ = 1e300;
 }
 
-void ShermanMorrison::validate(Index size) {
-  require_intact(upper_.size() == size && diagonal_.holds(size) && last_k_.holds(size) &&
-                     last_gain_.holds(size) && coef_.holds(size) && information_.holds(size) &&
+void ShermanMorrison::validate(Index size) const {
+  require_intact(upper_.size() == size && diagonal_.holds(size) && waiting_ >= 0 &&
+                     waiting_ <= kMostWaiting && ks_.holds(kMostWaiting * stride(size)) &&
+                     scales_.holds(kMostWaiting) && coef_.holds(size) && information_.holds(size) &&
                      inflation_ > 0 && inflation_ < kInfinity && upper_.matrix().allFinite(),
                  "the stream's covariance");
-  k_ = Buffer(size);
 }
 
 }  // namespace bayeslin

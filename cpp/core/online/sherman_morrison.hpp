@@ -6,8 +6,8 @@
 
 namespace bayeslin {
 
-// One triangle is stored, so P is symmetric by construction. Off the diagonal, each row's update
-// waits for the next row, whose sweep applies it on the way to computing k.
+// P = inflation (B - Σ scale[i] k[i] k[i]ᵀ). One triangle of B is stored, so P is symmetric by
+// construction. A row only reads B, and its update waits until a few can be written in one sweep.
 class ShermanMorrison {
  public:
   ShermanMorrison() = default;
@@ -17,7 +17,7 @@ class ShermanMorrison {
   void open(Index j, double penalty);
 
   // Whether rounding may have reached the sixth digit or so, now or at any time before.
-  bool has_lost_accuracy() const { return risk_ > 5e11; }
+  bool has_lost_accuracy() const { return std::max(risk_, present_risk()) > 5e11; }
 
   template <int Panels>
   BAYESLIN_INLINE void discount(double growth) {
@@ -35,13 +35,14 @@ class ShermanMorrison {
     return 1;  // solving costs O(d), so there is nothing to save
   }
 
-  void validate(Index size);
+  void validate(Index size) const;
   template <class Archive>
   void fields(Archive& field) {
     field("upper", upper_);
     field("diagonal", diagonal_);
-    field("last_k", last_k_);
-    field("last_gain", last_gain_);
+    field("waiting", waiting_);
+    field("ks", ks_);
+    field("scales", scales_);
     field("coef", coef_);
     field("information", information_);
     field("inflation", inflation_);
@@ -50,62 +51,62 @@ class ShermanMorrison {
 
  private:
   static constexpr int kWidth = simd::kWidth;
+  static constexpr int kMostWaiting = 3;  // as many as sixteen registers serve
+
+  static Index stride(Index size) { return round_up(size, 8); }  // for every instruction set
+  double* k_of(Index i) { return ks_.data() + i * stride(upper_.size()); }
+  const double* k_of(Index i) const { return ks_.data() + i * stride(upper_.size()); }
 
   template <int Panels>
-  BAYESLIN_INLINE double sweep(const double* x);  // sets k, and returns xᵀk
+  BAYESLIN_INLINE double times(const double* x, double* k) const;
+  template <int Panels>
+  BAYESLIN_INLINE void settle();
+  Vector present_diagonal() const;
+  double present_risk() const;
   void deflate();
   void restart();
 
-  // P = inflation (diagonal + the triangle and its mirror), less last_gain last_kᵀ in the triangle.
   Triangle upper_;
-  Buffer diagonal_, last_k_, last_gain_, coef_;
+  Buffer diagonal_;
+  Index waiting_ = 0;
+  Buffer ks_, scales_, coef_;
   Buffer information_;  // inflation times the diagonal of A
   double inflation_ = 1;
-  double risk_ = 0;  // the largest A[j, j] P[j, j] so far
-  Buffer k_;
+  double risk_ = 0;  // the largest A[j, j] P[j, j], up to the last settling
 };
 
+// Sets k = Px, and returns xᵀk, both without the inflation.
 template <int Panels>
-BAYESLIN_INLINE double ShermanMorrison::sweep(const double* x) {
+BAYESLIN_INLINE double ShermanMorrison::times(const double* x, double* k) const {
   using namespace simd;
-  // Read from place 7 - i on, this is 1 in the lanes after lane i.
-  static constexpr double kLater[16] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
   const Index end = upper_.panels<Panels>() * kWidth;
-  const double *const last_k = last_k_.data(), *const last_gain = last_gain_.data();
-  double* const k = k_.data();
-  double* u = upper_.panel(0);
-  const double* const diagonal = diagonal_.data();
-  // xᵀPx needs only the sums down the columns, by symmetry, and they are ready first.
+  const double *u = upper_.panel(0), *const diagonal = diagonal_.data();
+  // xᵀBx needs only the sums down the columns, by symmetry, and they are ready first.
   Pack quadratic = zero();
   const auto panel = [&](Index b, bool is_first) BAYESLIN_INLINE_LAMBDA {
-    const Pack panel_x = load(x + b), panel_k = load(last_k + b);
-    Pack gains[kWidth], own_x[kWidth], own_k = is_first ? zero() : load(k + b);
+    const Pack panel_x = load(x + b);
+    Pack own_x[kWidth], own_k = is_first ? zero() : load(k + b);
     Square along_rows;
     BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
-      gains[i] = splat(last_gain[b + i]);
       own_x[i] = splat(x[b + i]);
       along_rows[i] = zero();
       if (i == kWidth - 1) continue;
-      const Pack entry = fms(gains[i], multiply(panel_k, load(kLater + 7 - i)), load(u));
-      store(u, entry);
-      along_rows[i] = multiply(entry, panel_x);
-      own_k = fma(entry, own_x[i], own_k);
+      along_rows[i] = multiply(load(u), panel_x);
+      own_k = fma(load(u), own_x[i], own_k);
     }
     const Pack with_diagonal = fma(load(diagonal + b), panel_x, own_k);
     quadratic = fma(add(own_k, with_diagonal), panel_x, quadratic);
-    store(k + b, with_diagonal);
     for (Index c = b + kWidth; c < end; c += kWidth) {
       Pack down_columns = is_first ? zero() : load(k + c);
-      const Pack old_k = load(last_k + c), later_x = load(x + c);
+      const Pack later_x = load(x + c);
       BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
-        const Pack entry = fms(gains[i], old_k, load(u));
-        store(u, entry);
+        const Pack entry = load_once(u);
         along_rows[i] = fma(entry, later_x, along_rows[i]);
         down_columns = fma(entry, own_x[i], down_columns);
       }
       store(k + c, down_columns);
     }
-    store(k + b, add(load(k + b), along_rows.sums()));
+    store(k + b, add(with_diagonal, along_rows.sums()));
   };
   panel(0, true);
   if constexpr (Panels > 0) {
@@ -113,42 +114,84 @@ BAYESLIN_INLINE double ShermanMorrison::sweep(const double* x) {
   } else {
     for (Index b = kWidth; b < end; b += kWidth) panel(b, false);
   }
-  return sum(quadratic);
+
+  double leverage = sum(quadratic);
+  for (Index i = 0; i < waiting_; ++i) {
+    const double* const earlier = k_of(i);
+    const double overlap = dot(earlier, x, end), share = scales_[i] * overlap;
+    leverage = scalar_fma(-share, overlap, leverage);
+    for (Index j = 0; j < end; j += kWidth) {
+      store(k + j, fms(splat(share), load(earlier + j), load(k + j)));
+    }
+  }
+  return leverage;
+}
+
+// Writes a full set of waiting updates into B.
+template <int Panels>
+BAYESLIN_INLINE void ShermanMorrison::settle() {
+  using namespace simd;
+  // Read from place 7 - i on, this is 1 in the lanes after lane i.
+  static constexpr double kLater[16] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+  const Index end = upper_.panels<Panels>() * kWidth, apart = stride(Panels ? end : upper_.size());
+  double *u = upper_.panel(0), *const diagonal = diagonal_.data();
+  const double *const ks = ks_.data(), *const information = information_.data();
+  Pack risk = zero(), lowest = zero();
+  for (Index j = 0; j < end; j += kWidth) {
+    Pack entry = load(diagonal + j);
+    risk = max(risk, multiply(load(information + j), entry));
+    BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w) {
+      const Pack k = load(ks + w * apart + j), gain = multiply(k, splat(scales_[w]));
+      entry = fms(gain, k, entry);
+    }
+    lowest = min(lowest, entry);
+    store(diagonal + j, entry);
+  }
+  for (Index b = 0; b < end; b += kWidth) {
+    Pack own[kMostWaiting][kWidth];
+    BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w) {
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i)
+        own[w][i] = multiply(splat(ks[w * apart + b + i]), splat(scales_[w]));
+    }
+    const auto lower = [&](Index c, bool is_on_diagonal) BAYESLIN_INLINE_LAMBDA {
+      Pack k[kMostWaiting];
+      BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w) k[w] = load(ks + w * apart + c);
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth - is_on_diagonal; ++i) {
+        Pack entry = load(u + i * kWidth);
+        BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w)
+          entry = fms(own[w][i], k[w], entry);
+        store(u + i * kWidth, is_on_diagonal ? multiply(entry, load(kLater + 7 - i)) : entry);
+      }
+      u += Triangle::kSquare;
+    };
+    lower(b, true);
+    for (Index c = b + kWidth; c < end; c += kWidth) lower(c, false);
+  }
+  waiting_ = 0;
+  if (any_less(splat(risk_), risk)) risk_ = std::min(largest(risk), 1e300);
+  if (any_less(lowest, zero())) restart();
 }
 
 template <int Panels>
 BAYESLIN_INLINE Step ShermanMorrison::absorb(double* x, double y, double variance, Index) {
   using namespace simd;
+  if (waiting_ == kMostWaiting) settle<Panels>();
   const Index end = upper_.panels<Panels>() * kWidth;
-  double *const k = k_.data(), *const coef = coef_.data(), *const diagonal = diagonal_.data();
-  double *const last_k = last_k_.data(), *const last_gain = last_gain_.data();
+  double *const k = k_of(waiting_), *const coef = coef_.data();
   double* const information = information_.data();
-  Pack fits = zero();
-  for (Index j = 0; j < end; j += kWidth) fits = fma(load(x + j), load(coef + j), fits);
-  const double fitted = sum(fits), scaled_weight = inflation_ / variance;
-  const Step step{fitted, inflation_ * sweep<Panels>(x)};
+  const Step step{dot(x, coef, end), inflation_ * times<Panels>(x, k)};
   if (!(step.leverage >= 0)) {
     restart();
     return forecast(x);
   }
 
-  const Pack to_gain = splat(inflation_ / (variance + step.leverage));
-  const Pack error = splat(y - step.fitted), weight = splat(scaled_weight);
-  Pack risk = zero(), lowest = zero();
+  const double scale = scales_[waiting_++] = inflation_ / (variance + step.leverage);
+  const Pack error = splat(y - step.fitted), weight = splat(inflation_ / variance);
   for (Index j = 0; j < end; j += kWidth) {
-    const Pack own_k = load(k + j), gain = multiply(own_k, to_gain), own_x = load(x + j);
-    const Pack known = fma(multiply(own_x, weight), own_x, load(information + j));
-    const Pack lowered = fms(gain, own_k, load(diagonal + j));
-    risk = max(risk, multiply(known, load(diagonal + j)));
-    lowest = min(lowest, lowered);
-    store(last_k + j, own_k);
-    store(last_gain + j, gain);
-    store(coef + j, fma(gain, error, load(coef + j)));
-    store(information + j, known);
-    store(diagonal + j, lowered);
+    const Pack own_x = load(x + j);
+    store(coef + j, fma(multiply(load(k + j), splat(scale)), error, load(coef + j)));
+    store(information + j, fma(multiply(own_x, weight), own_x, load(information + j)));
   }
-  if (any_less(splat(risk_), risk)) risk_ = std::min(largest(risk), 1e300);
-  if (any_less(lowest, zero())) restart();
   return step;
 }
 
