@@ -10,12 +10,13 @@
 #include "core/errors.hpp"
 #include "core/rows.hpp"
 #include "core/sparse.hpp"
+#include "gil.hpp"
 
 namespace bayeslin::bindings {
 
 namespace py = pybind11;
 using Array = py::array_t<double>;
-using Unlocked = py::call_guard<py::gil_scoped_release>;
+using Unlocked = py::call_guard<Released>;
 
 // A view of Python's arrays, with the references that keep them alive.
 template <class View>
@@ -26,7 +27,7 @@ struct Borrowed {
 
 template <class Work>
 auto without_gil(Work work) {
-  const py::gil_scoped_release release;
+  const Released release;
   return work();
 }
 
@@ -39,7 +40,7 @@ struct Guarded {
 
   template <class Work>
   auto use(Work work) {
-    const py::gil_scoped_release release;
+    const Released release;
     const std::lock_guard lock(mutex);
     return work(value);
   }

@@ -1,4 +1,5 @@
 #include "common.hpp"
+#include "core/checks.hpp"
 #include "core/parallel.hpp"
 
 namespace py = pybind11;
@@ -9,15 +10,13 @@ PYBIND11_MODULE(BAYESLIN_MODULE, module) {
   module.attr("eigen") = as_text(EIGEN_WORLD_VERSION) + "." + as_text(EIGEN_MAJOR_VERSION) + "." +
                          as_text(EIGEN_MINOR_VERSION);
   module.attr("compiler") = BAYESLIN_COMPILER;
+  module.attr("largest_value") = kLargestValue;
   module.def("set_thread_count", &set_thread_count);
   module.def("thread_count", &thread_count);
   module.def("set_memory_limit", &set_memory_limit);
   module.def("require_memory", &require_memory);
 
-  set_interrupt_hook([] {
-    const py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-  });
+  set_interrupt_hook(&Released::check_signals);
   py::register_local_exception_translator([](std::exception_ptr error) {
     try {
       if (error) std::rethrow_exception(error);

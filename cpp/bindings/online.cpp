@@ -6,6 +6,8 @@ namespace {
 
 using Shared = Guarded<Stream>;
 
+PyTypeObject* plain_array_type = nullptr;  // numpy.ndarray; a subclass may mask its values
+
 template <class... Arguments>
 std::unique_ptr<Shared> make_stream(const Arguments&... arguments) {
   auto shared = std::make_unique<Shared>();
@@ -22,23 +24,21 @@ void give(StreamWarning warning) {
 // Returns None, having done nothing, unless x is a plain float64 vector of the right length and y
 // and the weight are floats. Python then converts them, and calls again.
 py::object update(Shared& shared, py::handle x, py::handle y, py::handle weight) {
-  const auto& numpy = py::detail::npy_api::get();
-  if (Py_TYPE(x.ptr()) != numpy.PyArray_Type_ || !PyFloat_Check(y.ptr()) ||
-      !PyFloat_Check(weight.ptr()))
+  if (Py_TYPE(x.ptr()) != plain_array_type || !PyFloat_Check(y.ptr()) ||
+      !PyFloat_Check(weight.ptr())) {
     return py::none();
-  const auto* array = py::detail::array_proxy(x.ptr());
-  const int plain =
-      py::detail::npy_api::NPY_ARRAY_C_CONTIGUOUS_ | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
-  const py::dtype type = py::reinterpret_borrow<py::dtype>(array->descr);
-  if (array->nd != 1 || (array->flags & plain) != plain ||
-      type.num() != py::detail::npy_api::NPY_DOUBLE_ || type.byteorder() != '=') {
+  }
+  const auto array = py::reinterpret_borrow<py::array>(x);
+  const py::dtype type = array.dtype();
+  if (array.ndim() != 1 || !(array.flags() & py::array::c_style) || type.char_() != 'd' ||
+      type.byteorder() != '=' || reinterpret_cast<std::uintptr_t>(array.data()) % 8 != 0) {
     return py::none();
   }
 
-  const Index size = array->dimensions[0];
+  const Index size = array.shape()[0];
   Forecast forecast{};
   StreamWarning warning = StreamWarning::none;
-  const auto work = [&, row = reinterpret_cast<const double*>(array->data),
+  const auto work = [&, row = static_cast<const double*>(array.data()),
                      target = PyFloat_AS_DOUBLE(y.ptr()),
                      frequency = PyFloat_AS_DOUBLE(weight.ptr())](Stream& stream) {
     if (size != stream.features())
@@ -61,15 +61,13 @@ py::object update(Shared& shared, py::handle x, py::handle y, py::handle weight)
 PyObject* call_update(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
   try {
     if (count != 3) throw py::type_error("update takes x, y and weight");
-    // CPython has checked the type of self.
-    const auto held = reinterpret_cast<py::detail::instance*>(self)->get_value_and_holder();
-    if (!held.holder_constructed()) throw py::type_error("the stream was never made");
-    return update(*held.value_ptr<Shared>(), arguments[0], arguments[1], arguments[2])
-        .release()
-        .ptr();
+    Shared& shared = py::handle(self).cast<Shared&>();
+    return update(shared, arguments[0], arguments[1], arguments[2]).release().ptr();
   } catch (...) {
-    py::detail::try_translate_exceptions();
-    return nullptr;
+    // An ordinary bound function turns the exception into Python's, and returns null.
+    const py::cpp_function rethrow(
+        [error = std::current_exception()] { std::rethrow_exception(error); });
+    return PyObject_CallNoArgs(rethrow.ptr());
   }
 }
 
@@ -113,6 +111,7 @@ auto reading(Result (Stream::*method)() const) {
 }  // namespace
 
 void bind_online(py::module_& module) {
+  plain_array_type = Py_TYPE(py::array().ptr());
   py::class_<StreamOptions>(module, "StreamOptions", py::module_local())
       .def(py::init<bool, bool, double, double, Index>());
   with_state(py::class_<StreamPrior>(module, "StreamPrior", py::module_local()));

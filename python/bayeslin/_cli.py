@@ -17,7 +17,7 @@ from bayeslin._atomic import atomic_path
 from bayeslin._errors import import_extra
 from bayeslin._summary import Table, _printable
 from bayeslin.tables.blocks import TextOptions
-from bayeslin.tables.encoding import MAX_LEVELS, Schema
+from bayeslin.tables.encoding import MAX_LEVELS
 from bayeslin.tables.sources import read_blocks
 
 # Each model's title and class, and the options that it takes.
@@ -169,7 +169,7 @@ def _fit(args: argparse.Namespace) -> None:
 def _summary(model: Any, args: argparse.Namespace, n: float) -> str:
     if hasattr(model, "summary"):
         return repr(model.summary(args.level))
-    schema, coef = _schema_of(model), np.atleast_2d(model.coef_)
+    schema, coef = model._schema, np.atleast_2d(model.coef_)
     alphas = np.broadcast_to(
         getattr(model, "alpha_" if hasattr(model, "alpha_") else "alpha"), len(coef)
     )
@@ -183,13 +183,6 @@ def _summary(model: Any, args: argparse.Namespace, n: float) -> str:
     return Table(_MODELS[args.model][0], schema, names, {"coef": coef}, facts).text()
 
 
-def _schema_of(model: Any) -> Schema:
-    schema: Schema = (
-        model._schema if isinstance(model, bl.Posterior) else model._require_fitted().schema
-    )
-    return schema
-
-
 def _predict(args: argparse.Namespace) -> None:
     import_extra("pyarrow", "io")
     from bayeslin.tables.predictions import Predictor, write_tables
@@ -200,7 +193,7 @@ def _predict(args: argparse.Namespace) -> None:
     if not hasattr(model, "predict"):
         raise ValueError(f"{args.model} holds {type(model).__name__}, which is not a fitted model")
     keep, allows_gaps = _names(args.keep) or [], args.missing == "blank"
-    predictor = Predictor(model, _schema_of(model), args.level, keep, allows_gaps=allows_gaps)
+    predictor = Predictor(model, model._schema, args.level, keep, allows_gaps=allows_gaps)
     suffix = os.path.splitext(args.output or "")[1].lower()
     if suffix not in ("", ".csv", ".txt", ".parquet", ".pq"):
         raise ValueError(f"the output must be a .csv or .parquet file, not {args.output}")

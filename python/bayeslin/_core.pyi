@@ -13,6 +13,7 @@ isa: str
 usable_isas: list[str]
 eigen: str
 compiler: str
+largest_value: float
 
 def set_thread_count(count: int, /) -> None: ...
 def thread_count() -> int: ...

@@ -100,18 +100,22 @@ class _Estimator(Stored, Generic[Result]):
         return batch
 
     @property
+    def _schema(self) -> Schema:
+        return self._require_fitted().schema
+
+    @property
     def _coef_encoding(self) -> Encoding:
-        return self._require_fitted().schema.features
+        return self._schema.features
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns of X, before any encoding."""
-        return self._require_fitted().schema.features.n_columns
+        return self._schema.features.n_columns
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
         """The columns of X, if it was a frame."""
-        return column_names(self._require_fitted().schema.features)
+        return column_names(self._schema.features)
 
     @property
     def coef_names_(self) -> NDArray[np.object_]:
@@ -123,7 +127,7 @@ class _Estimator(Stored, Generic[Result]):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R² on these rows, averaged over the targets."""
-        predicted, schema = array_rows(self.predict(X), "X"), self._require_fitted().schema
+        predicted, schema = array_rows(self.predict(X), "X"), self._schema
         targets, _ = read_targets(y, schema.features, schema)
         weights = read_weights(sample_weight, predicted.rows)
         return _core.r_squared(_core.Data(predicted, targets, weights))
@@ -274,7 +278,7 @@ class _LinearEstimator(_Estimator[Line]):
     _detail_names: ClassVar[tuple[str, ...]] = ()
 
     def _shaped(self, values: NDArray[Any]) -> Any:
-        if not self._require_fitted().schema.is_vector:
+        if not self._schema.is_vector:
             return read_only(values)
         return read_only(values[0]) if values.ndim > 1 else values[0].item()
 
@@ -294,7 +298,7 @@ class _LinearEstimator(_Estimator[Line]):
     def predict(self, X: ArrayLike) -> Floats:
         """Predict each row of an array, a frame or a sparse matrix."""
         with self._lock:
-            line, schema = self._result, self._require_fitted().schema
+            line, schema = self._result, self._schema
         features = read_features(X, schema.features, sparse="any", owner=type(self).__name__)
         means = _core.predict_linear(features.sparse or features.rows, line.coef.T, line.intercept)
         return means[:, 0] if schema.is_vector else means

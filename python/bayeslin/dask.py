@@ -196,8 +196,7 @@ def _require_table(X: Any, instead: str) -> None:
 
 
 def _target_names(model: Any, count: int) -> Sequence[object]:
-    schema = model._schema if hasattr(model, "_schema") else model._require_fitted().schema
-    return schema.target_names or range(count)
+    return model._schema.target_names or range(count)
 
 
 @contextmanager

@@ -78,7 +78,7 @@ def _coefficients(path: LassoPath, ax: Any) -> "Axes":
 
 
 def _held_out_errors(model: LassoCV | ElasticNetCV | RidgeCV, ax: Any) -> "Axes":
-    require_one_target(model._require_fitted().schema)
+    require_one_target(model._schema)
     grids = model.alphas_.reshape(-1, model.alphas_.shape[-1])  # one for each l1_ratio
     errors = model.mse_path_.reshape(*grids.shape, -1)
     ratios = np.ravel(getattr(model, "l1_ratio", 1.0))

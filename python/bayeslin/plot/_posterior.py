@@ -158,7 +158,7 @@ def coefficients(
     """
     count, bounds = integer(max_coefs, "max_coefs", least=1), None
     if isinstance(model, _LinearEstimator):
-        require_one_target(model._require_fitted().schema)
+        require_one_target(model._schema)
         coef, names = model.coef_.ravel(), list(model.coef_names_)
         shown, xlabel, chosen = largest(np.abs(coef), count), "coefficient", "largest"
     else:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeslin import _core
 from bayeslin._arguments import choice, integer
 from bayeslin.tables.encode import Where
 from bayeslin.tables.encoding import CATEGORY, missing_column
 from bayeslin.tables.frames import Values
 
 _BLOCK_CELLS = 2**21
-_LARGEST = 1e153  # the core refuses more, since its square could overflow
 
 
 def block_rows(n_columns: int) -> int:
@@ -161,7 +161,9 @@ def refuse_bad_value(
         if kind == CATEGORY:
             bad = array < 0
         else:
-            bad = ~(np.abs(array.astype(np.float64)) <= _LARGEST) | ((name == weight) & (array < 0))
+            bad = ~(np.abs(array.astype(np.float64)) <= _core.largest_value) | (
+                (name == weight) & (array < 0)
+            )
         if (bad := bad if if_missing else bad & ~gaps).any():
             faults.append((int(bad.argmax()), name))
     if not faults:
@@ -176,7 +178,7 @@ def refuse_bad_value(
             advice = f", and in the {block.n_rows - 1:,} rows after it{advice}"
         problem = f"has the missing value {text!r}" if text else "has a missing value"
         raise error(problem, row, name, advice) from None
-    if abs(value) <= _LARGEST:
+    if abs(value) <= _core.largest_value:
         raise error(f"has the negative weight {value}", row, name) from None
     advice = "" if np.isinf(value) else ", which is too large to square. Rescale the data"
     raise error(f"has {value}", row, name, advice) from None
