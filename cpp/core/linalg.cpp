@@ -58,6 +58,10 @@ Matrix product(const MatrixView& a, const MatrixView& b) {
   return out;
 }
 
+void subtract_product(const MatrixView& a, const MatrixView& b, MatrixSpan out) {
+  out.noalias() -= a * b;
+}
+
 Matrix transposed_product(const MatrixView& a, const MatrixView& b) {
   Matrix out(a.cols(), b.cols());
   for_panels(b.cols(), 2 * volume(a.rows(), a.cols(), b.cols()), [&](Index j, Index n) {

@@ -11,6 +11,18 @@ Matrix transposed_product(const MatrixView& a, const MatrixView& b);  // aᵀb
 Matrix gram(const MatrixView& a);                                     // aᵀa
 Matrix row_gram(const MatrixView& a);                                 // aaᵀ
 
+// out -= a b, on one thread.
+void subtract_product(const MatrixView& a, const MatrixView& b, MatrixSpan out);
+
+// out -= term(first) + ... + term(last - 1). Four at a time, so that `out` is written less often.
+template <class Out, class Term>
+void subtract_terms(Out&& out, Index first, Index last, Term term) {
+  for (; first + 4 <= last; first += 4) {
+    out -= (term(first) + term(first + 1)) + (term(first + 2) + term(first + 3));
+  }
+  for (; first < last; ++first) out -= term(first);
+}
+
 void copy_upper_to_lower(Matrix& matrix);
 Vector column_norms(const MatrixView& matrix);  // safe from overflow and underflow
 

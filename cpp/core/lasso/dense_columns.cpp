@@ -140,24 +140,20 @@ Matrix DenseColumns::residuals(const MatrixView& ws) const {
     if ((ws.row(slot).array() != 0).any()) active.push_back(slot);
   }
   Matrix r = target.replicate(1, ws.cols());
-  parallel_for(ceil_divide(rows(), kBand), 4.0 * double(r.size() * length(active)),
-               [&](Index band) {
-                 const Index first = band * kBand, count = std::min(kBand, rows() - first);
-                 const auto term = [&](Index k, Index c) {
-                   return ws(active[k], c) * column(active[k]).segment(first, count);
-                 };
-                 Index k = 0;
-                 for (; k + 4 <= length(active); k += 4) {
-                   for (Index c = 0; c < ws.cols(); ++c) {
-                     r.col(c).segment(first, count) -=
-                         (term(k, c) + term(k + 1, c)) + (term(k + 2, c) + term(k + 3, c));
-                   }
-                 }
-                 for (; k < length(active); ++k) {
-                   for (Index c = 0; c < ws.cols(); ++c)
-                     r.col(c).segment(first, count) -= term(k, c);
-                 }
-               });
+  const double flops = 4.0 * double(r.size() * length(active));
+  parallel_for(ceil_divide(rows(), kBand), flops, [&](Index band) {
+    const Index first = band * kBand, count = std::min(kBand, rows() - first);
+    // Four columns stay in cache while every residual takes them.
+    for (Index start = 0; start < length(active); start += 4) {
+      for (Index c = 0; c < ws.cols(); ++c) {
+        const auto term = [&](Index k) {
+          return ws(active[k], c) * column(active[k]).segment(first, count);
+        };
+        subtract_terms(r.col(c).segment(first, count), start, std::min(start + 4, length(active)),
+                       term);
+      }
+    }
+  });
   return r;
 }
 

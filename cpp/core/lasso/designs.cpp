@@ -64,10 +64,7 @@ double GramColumns::gradient(const Vector& w, Vector& out) const {
   }
   const auto column = [&](Index k) { return w[active[k]] * gram_.col(features_[active[k]]); };
   out = target_cross_;
-  Index k = 0;
-  for (; k + 4 <= length(active); k += 4)
-    out -= (column(k) + column(k + 1)) + (column(k + 2) + column(k + 3));
-  for (; k < length(active); ++k) out -= column(k);
+  subtract_terms(out, 0, length(active), column);
   double rss = 1;
   for (const Index slot : active)
     rss -= w[slot] * (target_cross_[features_[slot]] + out[features_[slot]]);

@@ -11,6 +11,9 @@ namespace bayeslin {
 constexpr double kSmallestPivot = 1e-14;
 constexpr double kDependentPivot = 1e-9;
 
+// Below this, the active features can stand in for an unpenalised one, which would never leave.
+constexpr double kRedundantPivot = 1e-11;
+
 struct GramSolver::Problem {
   const MatrixView& gram;
   const VectorView& cross;
@@ -94,11 +97,7 @@ void GramSolver::factor(Problem& problem) {
 void GramSolver::refresh_gradient(Problem& problem) const {
   const auto column = [&](Index k) { return problem.w[active_[k]] * problem.gram.col(active_[k]); };
   problem.gradient = problem.cross;
-  Index k = 0;
-  for (; k + 4 <= length(active_); k += 4) {
-    problem.gradient -= (column(k) + column(k + 1)) + (column(k + 2) + column(k + 3));
-  }
-  for (; k < length(active_); ++k) problem.gradient -= column(k);
+  subtract_terms(problem.gradient, 0, length(active_), column);
 }
 
 // Updates each coefficient that wants to leave zero, keenest first. Returns whether any did.
@@ -120,8 +119,7 @@ bool GramSolver::sweep(Problem& problem) {
     const double moved = penalty.minimiser(j, 0, problem.gradient[j]);
     if (moved == 0) continue;
     const double pivot = append(problem, j);
-    // An unpenalised feature that the others can stand in for adds nothing, and would never leave.
-    if (pivot < 1e-11 && !penalty.has_corner(j)) {
+    if (pivot < kRedundantPivot && !penalty.has_corner(j)) {
       active_.pop_back();
       continue;
     }

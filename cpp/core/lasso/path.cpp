@@ -207,13 +207,10 @@ class PathSolver {
     const Vector inside = gradient_(features_);
     // Two ways of summing a gradient differ by rounding, so the check allows a little more.
     const double rounding = 4 * gradient_rounding(w_);
-    double scale = 1;
+    double scale = dual_scale(penalty_, w_, inside, rounding);
     for (Index j = 0; j < gradient_.size(); ++j) {
-      const Index slot = slot_of_[j];
-      const double ridge = slot < 0 ? 0 : penalty_.l2[slot] * w_[slot];
-      const double pull = penalty_.pull(gradient_[j] - ridge) - rounding,
-                   l1 = at(alpha, unit_l1_[j]);
-      if (pull * scale > l1) scale = l1 / pull;
+      if (slot_of_[j] >= 0) continue;
+      scale = feasible_scale(scale, penalty_.pull(gradient_[j]) - rounding, at(alpha, unit_l1_[j]));
     }
     // No gap can be certified below the rounding of the cross-products themselves.
     return std::max(duality_gap(penalty_, w_, inside, rss_, scale), kEpsilon * w_.squaredNorm()) /
@@ -246,9 +243,8 @@ class PathSolver {
       if (w_[slot] == 0 && keenness(features_[slot]) < near - 0.2 && alpha < recycled_at_)
         spare.push_back(slot);
     }
-    recycled_at_ = std::min(
-        recycled_at_,
-        alpha);  // once for each penalty, so that the working set cannot go round in circles
+    // Slots are reused once for each penalty, so that the working set cannot go round in circles.
+    recycled_at_ = std::min(recycled_at_, alpha);
     admit(fresh, spare);
     return !keen.empty() && keen.front().first <= -1;
   }

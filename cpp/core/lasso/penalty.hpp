@@ -37,13 +37,18 @@ inline double gradient_rounding(const VectorView& w) { return 4 * kEpsilon * (1 
 // route to the same data picks the same one of their equally good solutions.
 inline double coarse(double value) { return static_cast<float>(std::clamp(value, -1e30, 1e30)); }
 
+// Lowers `scale` until that multiple of a feature's pull is within its penalty.
+inline double feasible_scale(double scale, double pull, double l1) {
+  return pull * scale > l1 ? l1 / pull : scale;
+}
+
 // The largest s ≤ 1 for which s times the residual is feasible in the dual, on these features.
-inline double dual_scale(const Penalty& penalty, const VectorView& w, const VectorView& gradient) {
-  const double rounding = gradient_rounding(w);
+inline double dual_scale(const Penalty& penalty, const VectorView& w, const VectorView& gradient,
+                         double rounding) {
   double scale = 1;
   for (Index j = 0; j < w.size(); ++j) {
     const double pull = penalty.pull(gradient[j] - penalty.l2[j] * w[j]) - rounding;
-    if (pull * scale > penalty.l1[j]) scale = penalty.l1[j] / pull;
+    scale = feasible_scale(scale, pull, penalty.l1[j]);
   }
   return scale;
 }

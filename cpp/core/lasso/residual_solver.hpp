@@ -31,8 +31,8 @@ class ResidualSolver {
       for (Index j = 0; j < w_.size(); ++j) gradient_[j] = columns_.dot(j, residual_);
       const double rss = columns_.squared_norm(residual_),
                    objective = 0.5 * rss + penalty_.value(w_);
-      const double reached =
-          duality_gap(penalty_, w_, gradient_, rss, dual_scale(penalty_, w_, gradient_));
+      const double reached = duality_gap(
+          penalty_, w_, gradient_, rss, dual_scale(penalty_, w_, gradient_, gradient_rounding(w_)));
       idle = objective < best_objective || reached < best_gap ? 0 : idle + 1;
       best_objective = std::min(best_objective, objective);
       best_gap = std::min(best_gap, reached);
