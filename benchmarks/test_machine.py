@@ -9,9 +9,15 @@ import bayeslin as bl
 
 
 def test_peak_arithmetic(race):
-    square = np.ones((2400, 2400))
-    assert race("Peak arithmetic", "BLAS matrix product", lambda: square @ square)[0, 0] == 2400
-    race.note(flops=2 * 2400**3, config=dict(bl.show_config()))
+    """One core's best, times the cores. Short rounds catch a shared machine at a quiet moment."""
+    threadpoolctl = pytest.importorskip("threadpoolctl")
+    square, config = np.ones((768, 768)), dict(bl.show_config())
+    with threadpoolctl.threadpool_limits(1):
+        product = race(
+            "Peak arithmetic", "BLAS matrix product", lambda: square @ square, rounds=400
+        )
+    assert product[0, 0] == 768
+    race.note(flops=2 * 768**3 * config["threads"], config=config)
 
 
 def test_peak_bandwidth(race):

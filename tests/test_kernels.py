@@ -1,13 +1,22 @@
 """Every kernel at sizes that leave ragged edges, on every instruction set that this machine has."""
 
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import close, exact_ridge, linear_data, parameters, run_python, same_posterior
+from helpers import (
+    close,
+    correlated_data,
+    exact_ridge,
+    linear_data,
+    parameters,
+    run_python,
+    same_posterior,
+)
 
 import bayeslin as bl
 from bayeslin import _core
@@ -32,7 +41,17 @@ def test_cross_products_reflections_and_projections(rng, d):
         close(p.predict(X[:n], True), ref.posterior.predict(expected, X[:n]))
 
 
-@pytest.mark.parametrize("d", [718, 719, 961])
+@pytest.mark.parametrize("d", [24, 25, 26, 27, 48, 49, 50, 73, 120, 121, 122, 217, 313])
+@pytest.mark.parametrize("precise", [False, True])
+def test_the_reductions_behind_the_evidence_search(rng, d, precise):
+    X, y = correlated_data(rng, 2 * d + 9, d, 9)
+    targets = np.c_[y, rng.normal(size=len(y)) + X[:, -1]]
+    model = bl.BayesianRegression().fit_moments(bl.Moments(precise).update(X, targets))
+    for t in range(2):
+        close(model.posterior_.mean[t], ref.bayesian.fit(X, targets[:, t]).mean, 1e-9)
+
+
+@pytest.mark.parametrize("d", [158, 159, 190, 289, 718, 719, 961, 1445])
 def test_panels_of_very_many_columns(rng, d):
     X, y = linear_data(rng, 1001, d)
     close(bl.Moments().update(X, y).scatter, ref.moments.moments(X, y).scatter, 1e-13)
@@ -54,6 +73,22 @@ def test_stream_sweeps(rng, d, method):
         [online.noise_variance_, online.posterior_.dof],
         ref.online.refit(X, y, np.ones(len(y)), 1.0)[2:],
     )
+
+
+@pytest.mark.parametrize("n", range(1, 8))
+def test_sherman_morrison_counts_the_updates_that_are_waiting(rng, n):
+    X, y = linear_data(rng, n + 5, 11)
+    mean, _, expected = ref.online.sherman_morrison(X, y, 2.0, 0.5)
+    _, _, midway = ref.online.sherman_morrison(X[:n], y[:n], 2.0, 0.5)
+    online = bl.OnlineRegression(
+        alpha=1.0, noise_variance=0.5, fit_intercept=False, method="sherman-morrison"
+    )
+    online.run(X[:n], y[:n])
+    close(online.posterior_.covariance, midway.covariance)
+    close(online.predict(X, True), ref.posterior.predict(midway, X))
+    restored = pickle.loads(pickle.dumps(online))
+    close(restored.run(X[n:], y[n:]).mean, mean[n:])
+    close(restored.posterior_.covariance, expected.covariance)
 
 
 @pytest.mark.parametrize("n", [17, 193, 3073])

@@ -19,12 +19,14 @@ def test_results_are_bit_identical_for_any_thread_count(rng, threads):
     X, y = linear_data(rng, 60_001, 33)
     wide, few = correlated_data(rng, 150, 9000, 9)
     square, many = linear_data(rng, 1500, 750)
+    middling, some = linear_data(rng, 9000, 203)  # by chunks on few threads, by panels on many
     hard = np.c_[X, X[:, 0] + 1e-6 * rng.normal(size=len(X))]
 
     def results():
         return [
             *bl.BayesianRegression().fit(X, y, np.abs(y)).predict(X, True),
             *bl.BayesianRegression().fit(square, many).predict(square, True),
+            bl.Moments().update(middling, some, np.abs(some)).scatter,
             *bl.BayesianRegression().fit(wide, few).predict(wide + 1, True),
             bl.LeastSquares().fit(hard, y).coef_,
             bl.RidgeCV().fit(X, y).mse_path_,
@@ -68,6 +70,30 @@ def test_a_fit_works_in_a_forked_child():
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """
     assert run_python(code, timeout=120) == "7"
+
+
+@pytest.mark.parametrize("rows", [20_000, 20_000_000], ids=["ending calls", "one long call"])
+def test_python_exits_cleanly_while_a_daemon_thread_fits(rows):
+    code = f"""
+        import threading, time
+        values = np.random.default_rng(0).random({rows} + 50)
+        X = np.lib.stride_tricks.sliding_window_view(values, 50)
+        started = threading.Event()
+
+        def work():
+            while True:
+                started.set()
+                bl.Moments().update(X, X[:, 0])
+
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)
+
+        np.slow_exit = SlowExit()
+        threading.Thread(target=work, daemon=True).start()
+        print(started.wait())
+    """
+    assert run_python(code, timeout=120) == "True"
 
 
 def test_threads_that_share_an_object_lose_no_update(rng):

@@ -17,23 +17,24 @@ namespace bayeslin {
 namespace {
 
 constexpr Index kBlockRows = 192;
-constexpr Index kPanelColumns = 240;  // very many columns are shared out in pairs of such panels
-constexpr Index kMostColumnsInOnePanel = 720;
+constexpr Index kManyColumns = 160;      // a block of more outgrows the second-level cache
+constexpr Index kVeryManyColumns = 720;  // with more, a matrix for each thread is too much memory
 
 // Rows of [X, y, 1], shifted, and scaled by the roots of their weights.
 class Chunk {
  public:
   Chunk(const Data& data, const Rows& joined, Index first, Index count)
       : data_(data), joined_(joined), first_(first), count_(count) {
-    Vector weights;
+    Vector weights(data.weight ? count : 0);
+    weight = double(count);
     if (data.weight) {
-      weights.resize(count);
       data.weights(first, count, weights.data());
-      if (!(weights.array() >= 0 && weights.array() <= kLargestValue).all()) check();
-      roots_ = weights.cwiseSqrt();
+      weight = weights.sum();
+      if (!(weight <= kLargestValue) || weights.minCoeff() < 0) check();
     }
-    weight = data.weight ? weights.sum() : double(count);
     if (weight > 0) guess_mean(weights);
+    roots_ = std::move(weights);
+    roots_ = roots_.cwiseSqrt();
   }
 
   Index rows() const { return count_; }
@@ -68,8 +69,8 @@ class Chunk {
   // constant comes out exact.
   void guess_mean(const Vector& weights) {
     constexpr Index kSamples = 12;
-    Index anchor = 0;
-    double total = weights.size() > 0 ? weights.maxCoeff(&anchor) : 1;
+    double total = weights.size() > 0 ? weights.maxCoeff() : 1;
+    const Index anchor = std::find(weights.begin(), weights.end(), total) - weights.begin();
     shift = joined_.row(first_ + anchor);
     Vector sum = Vector::Zero(columns()), row(columns());
     for (Index i = count_ - 1; i > 0; i -= count_ / kSamples + 1) {
@@ -87,16 +88,26 @@ class Chunk {
   Vector roots_;
 };
 
+// Threads share a chunk's columns in pairs of panels. Each pair packs its own rows, so there are as
+// few panels as give every thread work. No entry's bits depend on where the panels are cut.
+Index panel_width(Index size, int threads) {
+  if (threads == 1 && size <= kVeryManyColumns) return size;
+  const Index for_threads = static_cast<Index>(std::ceil(std::sqrt(2.0 * threads)));
+  const Index panels = round_up(std::max(for_threads, ceil_divide(size, kVeryManyColumns)), 2);
+  return round_up(std::max<Index>(ceil_divide(size, panels), 48), 12);
+}
+
 // The upper triangle of the chunk's cross-products, in a matrix with spare rows.
-Matrix cross_products(const Chunk& chunk) {
+Matrix cross_products(const Chunk& chunk, int threads) {
   const Index size = chunk.columns() + 1;
-  const Index width = size <= kMostColumnsInOnePanel ? size : kPanelColumns;
-  const Index panels = ceil_divide(size, width);
-  const Index capacity = std::min(kBlockRows, chunk.rows());
+  const Index width = panel_width(size, threads), panels = ceil_divide(size, width);
+  const Index capacity = std::min(size > kManyColumns ? 288 : kBlockRows, chunk.rows());
   Matrix sums = Matrix::Zero(round_up(size, 4), size);
   parallel_for(panels * panels, double(chunk.rows()) * square(double(size)), [&](Index task) {
-    const Index i = task / panels * width, j = task % panels * width;
-    if (i > j) return;
+    // The pairs on the diagonal are half the work, and come last.
+    const Index apart = panels - 1 - task / panels;
+    const Index i = task % panels * width, j = i + apart * width;
+    if (j >= size) return;
     Block left(capacity, std::min(width, size - i));
     Block right(capacity, i == j ? 0 : std::min(width, size - j));
     for (Index row = 0; row < chunk.rows(); row += capacity) {
@@ -105,7 +116,7 @@ Matrix cross_products(const Chunk& chunk) {
       chunk.pack(row, count, i, left);
       if (i != j) chunk.pack(row, count, j, right);
       add_cross_products(left, i == j ? left : right, &sums(i, j), sums.rows(),
-                         panels == 1 ? chunk.upcoming(row + count, capacity) : Upcoming{});
+                         size > kManyColumns ? Upcoming{} : chunk.upcoming(row + count, capacity));
     }
   });
   return sums;
@@ -113,9 +124,9 @@ Matrix cross_products(const Chunk& chunk) {
 
 // The fill functions set the spread and the mean's offset from the shift. They return the sums of
 // squares about the shift.
-Vector fill_plain(const Chunk& chunk, Moments& moments) {
+Vector fill_plain(const Chunk& chunk, int threads, Moments& moments) {
   const Index size = chunk.columns();
-  const Matrix sums = cross_products(chunk);
+  const Matrix sums = cross_products(chunk, threads);
   moments.mean.offset = sums.col(size).head(size) / chunk.weight;
   moments.spread.resize(size, size);
   Indices empty;
@@ -188,8 +199,8 @@ Vector fill_precise(const Chunk& chunk, Moments& moments) {
   return squares;
 }
 
-Moments chunk_moments(const Data& data, const Rows& joined, Index first, Index count,
-                      bool precise) {
+Moments chunk_moments(const Data& data, const Rows& joined, Index first, Index count, bool precise,
+                      int threads) {
   Chunk chunk(data, joined, first, count);
   Moments moments{data.x.columns(), data.y.columns(), count, chunk.weight, {}, precise, {}};
   if (chunk.weight == 0) {
@@ -198,7 +209,8 @@ Moments chunk_moments(const Data& data, const Rows& joined, Index first, Index c
   }
   for (int attempt = 0;; ++attempt) {
     moments.mean.origin = chunk.shift;
-    const Vector squares = precise ? fill_precise(chunk, moments) : fill_plain(chunk, moments);
+    const Vector squares =
+        precise ? fill_precise(chunk, moments) : fill_plain(chunk, threads, moments);
     if (!((squares + chunk.shift.cwiseAbs2()).array() < 0.25 * square(kLargestValue)).all()) {
       chunk.check();
     }
@@ -212,12 +224,12 @@ Moments chunk_moments(const Data& data, const Rows& joined, Index first, Index c
 }
 
 Index chunk_rows(Index rows, Index columns, bool precise) {
-  if (precise ? rows < columns : columns >= kMostColumnsInOnePanel) {
+  if (precise ? rows < columns : columns >= kVeryManyColumns) {
     return precise ? rows : Index{1} << 16;
   }
   // Enough rows to repay a merge, and where the data allows, enough chunks to share out evenly.
-  const Index least =
-      std::max(precise ? 8 * columns : 4 * kBlockRows, 500'000 / (columns * columns));
+  const Index least = std::max(precise ? 8 * columns : std::max(16 * columns, 4 * kBlockRows),
+                               500'000 / (columns * columns));
   const Index wanted = std::clamp(rows / 16, least, std::max(least, Index{1} << 14));
   const Index chunks = rows <= 2 * least ? 1 + (rows > least) : round_up(rows / wanted, 2);
   return ceil_divide(rows, chunks);
@@ -234,12 +246,16 @@ Moments accumulate(const Data& data, bool precise) {
   if (rows == 0) return Moments::empty(data.x.columns(), data.y.columns(), precise);
 
   const Index step = chunk_rows(rows, columns, precise);
-  const bool shares_panels = !precise && columns >= kMostColumnsInOnePanel;
+  const Index chunks = ceil_divide(rows, step);
+  const int threads = thread_count();
+  const bool shares_panels =
+      !precise && columns > kManyColumns && (columns >= kVeryManyColumns || chunks < threads);
   const double flops = shares_panels ? 0 : double(rows) * square(double(columns + 8));
   Moments total{data.x.columns(), data.y.columns(), 0, 0, {}, precise, {}};
-  parallel_in_order(ceil_divide(rows, step), flops, [&](Index i) {
-    auto part = std::make_shared<Moments>(
-        chunk_moments(data, joined, i * step, std::min(step, rows - i * step), precise));
+  parallel_in_order(chunks, flops, [&](Index i) {
+    auto part = std::make_shared<Moments>(chunk_moments(data, joined, i * step,
+                                                        std::min(step, rows - i * step), precise,
+                                                        shares_panels ? threads : 1));
     return [&total, part] {
       if (total.weight > 0) return total.merge(*part);
       total = std::move(*part);

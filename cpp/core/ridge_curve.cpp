@@ -3,57 +3,11 @@
 #include <utility>
 
 #include "errors.hpp"
-#include "kernels/simd.hpp"
 #include "parallel.hpp"
+#include "reflections.hpp"
+#include "tridiagonal.hpp"
 
 namespace bayeslin {
-namespace {
-
-// Turns v into a unit vector whose reflection, I - 2vvᵀ, sends the old v to (result, 0, ..., 0).
-double make_reflection(Eigen::Ref<Vector> v) {
-  const double length = v.norm();
-  if (length < 1e-140) {
-    v.setZero();
-    return 0;
-  }
-  const double result = v[0] > 0 ? -length : length;
-  v[0] -= result;
-  v.normalize();
-  return result;
-}
-
-void reflect_columns(const VectorView& v, MatrixSpan columns) {
-  for (auto column : columns.colwise()) column -= (2 * v.dot(column)) * v;
-}
-
-// For one column of the lower triangle, from its diagonal down: subtracts v wᵀ + w vᵀ, and adds the
-// column's share of A u to p. One sweep over the matrix does the work of two.
-void update_and_multiply(double* a, const double* v, const double* w, const double* u, double* p,
-                         Index count) {
-  using namespace simd;
-  a[0] -= 2 * v[0] * w[0];
-  const Pack minus_v = splat(-v[0]), minus_w = splat(-w[0]), own_u = splat(u[0]);
-  Pack dots[2] = {zero(), zero()};
-  Index i = 1;
-  while (i + 2 * kWidth <= count) {
-    for (Pack& dot : dots) {
-      const Pack entry = fma(load(v + i), minus_w, fma(load(w + i), minus_v, load(a + i)));
-      store(a + i, entry);
-      store(p + i, fma(entry, own_u, load(p + i)));
-      dot = fma(entry, load(u + i), dot);
-      i += kWidth;
-    }
-  }
-  double total = a[0] * u[0] + sum(add(dots[0], dots[1]));
-  for (; i < count; ++i) {
-    a[i] -= v[i] * w[0] + w[i] * v[0];
-    p[i] += a[i] * u[0];
-    total += a[i] * u[i];
-  }
-  p[0] += total;
-}
-
-}  // namespace
 
 RidgeCurve::RidgeCurve(const System& system, const Vector& scale)
     : diagonal_(system.features()), above_(Vector::Zero(system.features())) {
@@ -70,23 +24,8 @@ RidgeCurve::RidgeCurve(const System& system, const Vector& scale)
 
 void RidgeCurve::reduce_gram(Matrix gram) {
   const Index size = gram.cols();
-  Vector main(size), off = Vector::Zero(size), v = off, w = off, u = off, p = off;
-  for (Index j = 0; j < size; ++j) {
-    if (j % 16 == 15) poll_interrupt();
-    const Index rest = size - j - 1;
-    gram.col(j).tail(rest + 1) -= v.tail(rest + 1) * w[j] + w.tail(rest + 1) * v[j];
-    main[j] = gram(j, j);
-    if (rest == 0) break;
-    u.tail(rest) = gram.col(j).tail(rest);
-    off[j] = make_reflection(u.tail(rest));
-    reflect_columns(u.tail(rest), right_.bottomRows(rest));
-    p.setZero();
-    for (Index c = j + 1; c < size; ++c) {
-      update_and_multiply(&gram(c, c), &v[c], &w[c], &u[c], &p[c], size - c);
-    }
-    v.tail(rest) = u.tail(rest);
-    w.tail(rest) = 2 * (p.tail(rest) - p.tail(rest).dot(u.tail(rest)) * u.tail(rest));
-  }
+  const Tridiagonal reduced = tridiagonalise(std::move(gram), right_);
+  const Vector &main = reduced.main, &off = reduced.off;
 
   // The Cholesky factor of the tridiagonal matrix, shifted just clear of its rounding.
   const auto factor = [&](double shift) {
@@ -110,21 +49,30 @@ void RidgeCurve::reduce_gram(Matrix gram) {
   unexplained_ = (1 - right_.colwise().squaredNorm().array()).max(kEpsilon);
 }
 
+// Reflections from the left and the right take turns. The one from the right is rows -= along uᵀ,
+// and it waits for the next step's sweep, so that each step reads the matrix once.
 void RidgeCurve::reduce_rows(Matrix rows) {
   const Index size = rows.cols();
+  Vector along = Vector::Zero(rows.rows()), u = Vector::Zero(size);
   for (Index j = 0; j < size; ++j) {
     poll_interrupt();
     const Index height = rows.rows() - j, rest = size - j - 1;
-    Vector v = rows.col(j).tail(height);
+    Vector v = rows.col(j).tail(height) - u[j] * along.tail(height);
     diagonal_[j] = make_reflection(v);
-    reflect_columns(v, rows.bottomRightCorner(height, rest));
     reflect_columns(v, right_.bottomRows(height));
     if (rest == 0) break;
-    v = rows.row(j).tail(rest);
-    above_[j] = make_reflection(v);
-    auto below = rows.bottomRightCorner(height - 1, rest);
-    const Vector along = 2 * (below * v);
-    below.noalias() -= along * v.transpose();
+    Vector times_top_row = Vector::Zero(height);  // the columns after the first
+    for (Index c = size - 1; c > j; --c) {
+      auto column = rows.col(c).tail(height);
+      column -= u[c] * along.tail(height);
+      reflect_columns(v, column);
+      if (c > j + 1) times_top_row += column[0] * column;
+    }
+    u.tail(rest) = rows.row(j).tail(rest);
+    const double leading = u[j + 1];
+    above_[j] = make_reflection(u.tail(rest));
+    const double scale = above_[j] == 0 ? 0 : u[j + 1] / (leading - above_[j]);
+    along.tail(height) = 2 * (u[j + 1] * rows.col(j + 1).tail(height) + scale * times_top_row);
   }
   unexplained_ = right_.bottomRows(rows.rows() - size).colwise().squaredNorm();
 }
