@@ -15,10 +15,10 @@ Buffer buffer_of(const Vector& values) {
 }  // namespace
 
 ShermanMorrison::ShermanMorrison(const Matrix& root, const Vector& coef)
-    : ks_(kMostWaiting * stride(coef.size())),
-      scales_(kMostWaiting),
+    : scales_(kMostWaiting),
       coef_(buffer_of(coef)),
       information_(buffer_of(root.colwise().squaredNorm())) {
+  ks_ = gains_ = Buffer(kMostWaiting * stride());
   const Vector is_open = (root.diagonal().array() > 0).cast<double>();
   Matrix covariance = root;
   covariance.diagonal().array() += 1 - is_open.array();
@@ -43,8 +43,8 @@ double ShermanMorrison::present_risk() const {
 // Rounding may not take P[j, j] below its true floor of 1 / A[j, j].
 Vector ShermanMorrison::present_diagonal() const {
   Vector diagonal = diagonal_.head(upper_.size());
+  for (Index i = 0; i < waiting_; ++i) diagonal -= one_of(gains_, i).cwiseProduct(one_of(ks_, i));
   for (Index j = 0; j < diagonal.size(); ++j) {
-    for (Index i = 0; i < waiting_; ++i) diagonal[j] -= scales_[i] * k_of(i)[j] * k_of(i)[j];
     if (information_[j] > 0) diagonal[j] = std::max(1 / information_[j], diagonal[j]);
   }
   return diagonal;
@@ -55,8 +55,7 @@ Matrix ShermanMorrison::root() const {
   const Index size = upper_.size();
   Matrix covariance = upper_.matrix();
   for (Index i = 0; i < waiting_; ++i) {
-    const Eigen::Map<const Vector> k(k_of(i), size);
-    covariance.noalias() -= Vector(scales_[i] * k) * k.transpose();
+    covariance.noalias() -= one_of(gains_, i) * one_of(ks_, i).transpose();
   }
   copy_upper_to_lower(covariance);
   const Vector is_open = (diagonal_.head(size).array() > 0).cast<double>();
@@ -72,7 +71,7 @@ Matrix ShermanMorrison::root() const {
   refuse("the covariance is no longer positive definite. Use method=\"cholesky\"");
 }
 
-Step ShermanMorrison::forecast(double* x) const {
+Step ShermanMorrison::forecast(const double* x) const {
   using namespace simd;
   const Index end = upper_.panels() * kWidth;
   const double* u = upper_.panel(0);
@@ -86,18 +85,19 @@ Step ShermanMorrison::forecast(double* x) const {
       above = fma(down_columns, load(x + c), above);
     }
   }
+  const Eigen::Map<const Vector> row(x, upper_.size());
   double leverage = sum(on) + 2 * sum(above);
   for (Index i = 0; i < waiting_; ++i) {
-    const double overlap = dot(k_of(i), x, end);
+    const double overlap = row.dot(one_of(ks_, i));
     leverage -= scales_[i] * overlap * overlap;
   }
-  return {dot(x, coef_.data(), end), std::max(0.0, inflation_ * leverage)};
+  return {row.dot(coef_.head(row.size())), std::max(0.0, inflation_ * leverage)};
 }
 
 void ShermanMorrison::solve(double* coef, double* gain) const {
-  const Index size = upper_.size(), last = std::max<Index>(waiting_ - 1, 0);
+  const Index size = upper_.size();
   std::copy_n(coef_.data(), size, coef);
-  for (Index j = 0; j < size; ++j) gain[j] = waiting_ > 0 ? scales_[last] * k_of(last)[j] : 0;
+  std::copy_n(one_of(gains_, std::max<Index>(waiting_ - 1, 0)).data(), size, gain);
 }
 
 void ShermanMorrison::deflate() {
@@ -115,15 +115,16 @@ void ShermanMorrison::restart() {
   upper_.values().setZero();
   diagonal_.head(upper_.size()) = present_diagonal();
   waiting_ = 0;
-  ks_.clear();
+  for (Buffer* stale : {&ks_, &scales_, &gains_}) stale->clear();
   risk_ = 1e300;
 }
 
 void ShermanMorrison::validate(Index size) const {
   require_intact(upper_.size() == size && diagonal_.holds(size) && waiting_ >= 0 &&
-                     waiting_ <= kMostWaiting && ks_.holds(kMostWaiting * stride(size)) &&
-                     scales_.holds(kMostWaiting) && coef_.holds(size) && information_.holds(size) &&
-                     inflation_ > 0 && inflation_ < kInfinity && upper_.matrix().allFinite(),
+                     waiting_ <= kMostWaiting && ks_.holds(kMostWaiting * stride()) &&
+                     gains_.holds(ks_.size()) && scales_.holds(kMostWaiting) && coef_.holds(size) &&
+                     information_.holds(size) && inflation_ > 0 && inflation_ < kInfinity &&
+                     upper_.matrix().allFinite(),
                  "the stream's covariance");
 }
 

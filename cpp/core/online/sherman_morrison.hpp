@@ -26,8 +26,8 @@ class ShermanMorrison {
   }
 
   template <int Panels>
-  BAYESLIN_INLINE Step absorb(double* x, double y, double variance, Index first = 0);
-  Step forecast(double* x) const;
+  BAYESLIN_INLINE Step absorb(const double* x, double y, double variance, Index first = 0);
+  Step forecast(const double* x) const;
   void solve(double* coef, double* gain) const;
 
   template <int Panels>
@@ -43,6 +43,7 @@ class ShermanMorrison {
     field("waiting", waiting_);
     field("ks", ks_);
     field("scales", scales_);
+    field("gains", gains_);
     field("coef", coef_);
     field("information", information_);
     field("inflation", inflation_);
@@ -53,9 +54,14 @@ class ShermanMorrison {
   static constexpr int kWidth = simd::kWidth;
   static constexpr int kMostWaiting = 3;  // as many as sixteen registers serve
 
-  static Index stride(Index size) { return round_up(size, 8); }  // for every instruction set
-  double* k_of(Index i) { return ks_.data() + i * stride(upper_.size()); }
-  const double* k_of(Index i) const { return ks_.data() + i * stride(upper_.size()); }
+  // From one k or gain to the next. It is the same for every instruction set.
+  template <int Panels = 0>
+  Index stride() const {
+    return round_up(Panels > 0 ? Panels * kWidth : coef_.size(), 8);
+  }
+  Eigen::Map<const Vector> one_of(const Buffer& vectors, Index i) const {
+    return {vectors.data() + i * stride(), coef_.size()};
+  }
 
   template <int Panels>
   BAYESLIN_INLINE double times(const double* x, double* k) const;
@@ -69,13 +75,14 @@ class ShermanMorrison {
   Triangle upper_;
   Buffer diagonal_;
   Index waiting_ = 0;
-  Buffer ks_, scales_, coef_;
+  Buffer ks_, scales_, gains_;  // a gain is its k times its scale
+  Buffer coef_;
   Buffer information_;  // inflation times the diagonal of A
   double inflation_ = 1;
   double risk_ = 0;  // the largest A[j, j] P[j, j], up to the last settling
 };
 
-// Sets k = Px, and returns xᵀk, both without the inflation.
+// Sets k = Bx, and returns xᵀk.
 template <int Panels>
 BAYESLIN_INLINE double ShermanMorrison::times(const double* x, double* k) const {
   using namespace simd;
@@ -85,15 +92,16 @@ BAYESLIN_INLINE double ShermanMorrison::times(const double* x, double* k) const 
   Pack quadratic = zero();
   const auto panel = [&](Index b, bool is_first) BAYESLIN_INLINE_LAMBDA {
     const Pack panel_x = load(x + b);
-    Pack own_x[kWidth], own_k = is_first ? zero() : load(k + b);
+    Pack own_x[kWidth], own_k = zero();
     Square along_rows;
     BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
       own_x[i] = splat(x[b + i]);
       along_rows[i] = zero();
       if (i == kWidth - 1) continue;
       along_rows[i] = multiply(load(u), panel_x);
-      own_k = fma(load(u), own_x[i], own_k);
+      own_k = i == 0 ? multiply(load(u), own_x[i]) : fma(load(u), own_x[i], own_k);
     }
+    if (!is_first) own_k = add(own_k, load(k + b));
     const Pack with_diagonal = fma(load(diagonal + b), panel_x, own_k);
     quadratic = fma(add(own_k, with_diagonal), panel_x, quadratic);
     for (Index c = b + kWidth; c < end; c += kWidth) {
@@ -114,17 +122,7 @@ BAYESLIN_INLINE double ShermanMorrison::times(const double* x, double* k) const 
   } else {
     for (Index b = kWidth; b < end; b += kWidth) panel(b, false);
   }
-
-  double leverage = sum(quadratic);
-  for (Index i = 0; i < waiting_; ++i) {
-    const double* const earlier = k_of(i);
-    const double overlap = dot(earlier, x, end), share = scales_[i] * overlap;
-    leverage = scalar_fma(-share, overlap, leverage);
-    for (Index j = 0; j < end; j += kWidth) {
-      store(k + j, fms(splat(share), load(earlier + j), load(k + j)));
-    }
-  }
-  return leverage;
+  return sum(quadratic);
 }
 
 // Writes a full set of waiting updates into B.
@@ -133,16 +131,16 @@ BAYESLIN_INLINE void ShermanMorrison::settle() {
   using namespace simd;
   // Read from place 7 - i on, this is 1 in the lanes after lane i.
   static constexpr double kLater[16] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
-  const Index end = upper_.panels<Panels>() * kWidth, apart = stride(Panels ? end : upper_.size());
+  const Index end = upper_.panels<Panels>() * kWidth, apart = stride<Panels>();
   double *u = upper_.panel(0), *const diagonal = diagonal_.data();
-  const double *const ks = ks_.data(), *const information = information_.data();
+  const double *const ks = ks_.data(), *const gains = gains_.data();
+  const double* const information = information_.data();
   Pack risk = zero(), lowest = zero();
   for (Index j = 0; j < end; j += kWidth) {
     Pack entry = load(diagonal + j);
     risk = max(risk, multiply(load(information + j), entry));
     BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w) {
-      const Pack k = load(ks + w * apart + j), gain = multiply(k, splat(scales_[w]));
-      entry = fms(gain, k, entry);
+      entry = fms(load(gains + w * apart + j), load(ks + w * apart + j), entry);
     }
     lowest = min(lowest, entry);
     store(diagonal + j, entry);
@@ -151,7 +149,7 @@ BAYESLIN_INLINE void ShermanMorrison::settle() {
     Pack own[kMostWaiting][kWidth];
     BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w) {
       BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i)
-        own[w][i] = multiply(splat(ks[w * apart + b + i]), splat(scales_[w]));
+        own[w][i] = splat(gains[w * apart + b + i]);
     }
     const auto lower = [&](Index c, bool is_on_diagonal) BAYESLIN_INLINE_LAMBDA {
       Pack k[kMostWaiting];
@@ -173,24 +171,47 @@ BAYESLIN_INLINE void ShermanMorrison::settle() {
 }
 
 template <int Panels>
-BAYESLIN_INLINE Step ShermanMorrison::absorb(double* x, double y, double variance, Index) {
+BAYESLIN_INLINE Step ShermanMorrison::absorb(const double* x, double y, double variance, Index) {
   using namespace simd;
+  constexpr int kEarlier = kMostWaiting - 1;
   if (waiting_ == kMostWaiting) settle<Panels>();
-  const Index end = upper_.panels<Panels>() * kWidth;
-  double *const k = k_of(waiting_), *const coef = coef_.data();
-  double* const information = information_.data();
-  const Step step{dot(x, coef, end), inflation_ * times<Panels>(x, k)};
+  const Index end = upper_.panels<Panels>() * kWidth, apart = stride<Panels>(), waiting = waiting_;
+  double *const ks = ks_.data(), *const gains = gains_.data(), *const coef = coef_.data();
+  double *const k = ks + waiting * apart, *const information = information_.data();
+
+  const double stored = times<Panels>(x, k);
+  const Pack weight = splat(variance == 1 ? inflation_ : inflation_ / variance);
+  Pack fits = zero(), overlaps[kEarlier];
+  BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i) overlaps[i] = zero();
+  for (Index j = 0; j < end; j += kWidth) {
+    const Pack own_x = load(x + j);
+    fits = fma(own_x, load(coef + j), fits);
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i)
+      overlaps[i] = fma(own_x, load(ks + i * apart + j), overlaps[i]);
+    store(information + j, fma(multiply(own_x, weight), own_x, load(information + j)));
+  }
+  double taken = 0;
+  BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i) {
+    const double overlap = i < waiting ? sum(overlaps[i]) : 0;
+    taken = scalar_fma(scales_[i] * overlap, overlap, taken);
+    overlaps[i] = splat(overlap);
+  }
+  const Step step{sum(fits), inflation_ * (stored - taken)};
   if (!(step.leverage >= 0)) {
     restart();
     return forecast(x);
   }
 
   const double scale = scales_[waiting_++] = inflation_ / (variance + step.leverage);
-  const Pack error = splat(y - step.fitted), weight = splat(inflation_ / variance);
+  const Pack error = splat(y - step.fitted);
   for (Index j = 0; j < end; j += kWidth) {
-    const Pack own_x = load(x + j);
-    store(coef + j, fma(multiply(load(k + j), splat(scale)), error, load(coef + j)));
-    store(information + j, fma(multiply(own_x, weight), own_x, load(information + j)));
+    Pack own_k = load(k + j);
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i)
+      own_k = fms(overlaps[i], load(gains + i * apart + j), own_k);
+    const Pack gain = multiply(own_k, splat(scale));
+    store(k + j, own_k);
+    store(gains + waiting * apart + j, gain);
+    store(coef + j, fma(gain, error, load(coef + j)));
   }
   return step;
 }

@@ -15,12 +15,4 @@ struct Step {
   double fitted, leverage;
 };
 
-// aᵀb over `end` entries, a whole number of packs.
-BAYESLIN_INLINE double dot(const double* a, const double* b, Index end) {
-  using namespace simd;
-  Pack total = multiply(load(a), load(b));
-  for (Index j = kWidth; j < end; j += kWidth) total = fma(load(a + j), load(b + j), total);
-  return sum(total);
-}
-
 }  // namespace bayeslin

@@ -31,6 +31,7 @@ class Stepper {
   }
 
  private:
+  static constexpr bool kUsesUpRows = std::is_same_v<Form, SquareRoot>;
   static constexpr double kLightest = 1e-290;  // a weight whose inverse is still safe
   static constexpr double kLargestSum = 1e307;
   static constexpr double kCollapse = 1e3;
@@ -76,6 +77,7 @@ class Stepper {
   // Adds a row, or with a negative weight takes one out. Returns the forecast's mean and leverage.
   BAYESLIN_INLINE Step take_row(const double* x, double y, double weight) {
     double* const centred = s_.work_.data();
+    std::conditional_t<kUsesUpRows, double*, const double*> taken = centred;
     double base = 0, level = 0;
     if (s_.options_.fit_intercept) {
       // The scatter grows by δδᵀ / (1 / ω + 1 / W), where δ is the row less the mean before it.
@@ -94,16 +96,18 @@ class Stepper {
       s_.y_origin_ = y;
       s_.y_offset_ = delta * back;
       y = delta;
-    } else {
+    } else if constexpr (kUsesUpRows) {
       for (Index j = 0; j < end(); j += kWidth) store(centred + j, load(x + j));
+    } else {
+      taken = x;
     }
     s_.weight_ += weight;
 
-    const double variance = 1 / weight + base;
+    const double variance = (weight == 1 ? 1 : 1 / weight) + base;  // a division holds up the row
     // Under known noise the degrees of freedom still show whether a weak prior is biasing the fit.
     const bool counts_dof = s_.options_.noise == 0 || s_.has_weak_;
     const bool must_solve = counts_dof && does_prior_matter();
-    const Step step = form_.template absorb<Panels>(centred, y, variance);
+    const Step step = form_.template absorb<Panels>(taken, y, variance);
     // A window watches the objective too, to notice an outlier in y leaving.
     if (counts_dof || s_.options_.window > 0) {
       const double error = y - step.fitted, total = variance + step.leverage;
