@@ -64,30 +64,45 @@ BAYESLIN_INLINE simd::Pack load_converted(const char* from) {
   return simd::load(values);
 }
 
-// Row-major to column-major, a square at a time. Needs kWidth rows and columns at least: a ragged
-// edge is covered by a last square that overlaps its neighbour.
+template <class Value>
+constexpr int kTileColumns = simd::kLoadsPairs && std::is_same_v<Value, double> ? 2 : kWidth;
+constexpr int kTileRows = 8;  // a cache line of each column
+
+// Row-major to column-major, a tile at a time. Needs one whole tile at least: a ragged edge is
+// covered by a last tile that overlaps its neighbour.
 template <class Value>
 void transpose(const char* from, Index row_stride, Index rows, Index columns, const double* shift,
                double* out, Index stride) {
-  constexpr Index kBand = 64;  // columns whose half-written cache lines stay in cache
-  for (Index band = 0; band < columns; band += kBand) {
-    const Index band_end = std::min(band + kBand, columns);
-    for (Index next_row = 0; next_row < rows; next_row += kWidth) {
-      const Index i = std::min(next_row, rows - kWidth);
-      for (Index next_column = band; next_column < band_end; next_column += kWidth) {
-        const Index j = std::min(next_column, columns - kWidth);
-        const char* corner = from + i * row_stride + j * Index{sizeof(Value)};
-        const simd::Pack shifts = simd::load(shift + j);
+  constexpr int kColumns = kTileColumns<Value>;
+  for (Index next_row = 0; next_row < rows; next_row += kTileRows) {
+    const Index i = std::min(next_row, rows - kTileRows);
+    const auto tile = [&](Index j) BAYESLIN_INLINE_LAMBDA {
+      BAYESLIN_UNROLLED_FOR (int down = 0; down < kTileRows; down += kWidth) {
+        const char* corner = from + (i + down) * row_stride + j * Index{sizeof(Value)};
         simd::Square square;
-        BAYESLIN_UNROLLED_FOR (int k = 0; k < kWidth; ++k) {
-          square[k] = simd::subtract(load_converted<Value>(corner + k * row_stride), shifts);
+        if constexpr (kColumns < kWidth) {
+          simd::load_pair(corner, row_stride, &square[0]);
+        } else {
+          BAYESLIN_UNROLLED_FOR (int k = 0; k < kWidth; ++k)
+            square[k] = load_converted<Value>(corner + k * row_stride);
+          square.transpose();
         }
-        square.transpose();
-        BAYESLIN_UNROLLED_FOR (int k = 0; k < kWidth; ++k)
-          simd::store(out + (j + k) * stride + i, square[k]);
+        BAYESLIN_UNROLLED_FOR (int k = 0; k < kColumns; ++k) {
+          simd::store(out + (j + k) * stride + i + down,
+                      simd::subtract(square[k], simd::splat(shift[j + k])));
+        }
       }
-    }
+    };
+    for (Index j = 0; j < columns - kColumns; j += kColumns) tile(j);
+    tile(columns - kColumns);
   }
+}
+
+// A short run of a column is too short for the processor to see the next one coming.
+void prefetch_next_run(const char* from, Index bytes) {
+  simd::Prefetcher prefetcher(from, 2 * bytes, 0);
+  prefetcher.address += static_cast<std::uintptr_t>(bytes);
+  for (Index line = 0; line < bytes / 64 && bytes <= 4096; ++line) prefetcher.advance();
 }
 
 void pack_segment(const Segment& segment, Index first, Index rows, Index column, Index columns,
@@ -103,12 +118,15 @@ void pack_segment(const Segment& segment, Index first, Index rows, Index column,
   const char* from = segment.data + first * segment.row_stride + column * segment.column_stride;
   with_type(segment.dtype, [&](auto value) {
     using Value = decltype(value);
-    if (segment.column_stride == Index{sizeof(Value)} && std::min(rows, columns) >= kWidth) {
+    if (segment.column_stride == Index{sizeof(Value)} && rows >= kTileRows &&
+        columns >= kTileColumns<Value>) {
       return transpose<Value>(from, segment.row_stride, rows, columns, shift, out, stride);
     }
     for (Index j = 0; j < columns; ++j) {
       convert<Value>(from + j * segment.column_stride, segment.row_stride, rows, shift[j],
                      out + j * stride);
+      if (segment.row_stride == Index{sizeof(Value)})
+        prefetch_next_run(from + j * segment.column_stride, rows * segment.row_stride);
     }
   });
 }

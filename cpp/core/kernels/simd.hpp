@@ -106,6 +106,25 @@ struct Square {
   }
 };
 
+// Two adjacent columns of kWidth rows of doubles. AVX reads them with no shuffle across its halves,
+// and so faster than it transposes a square.
+#if defined(EIGEN_VECTORIZE_AVX) && !defined(EIGEN_VECTORIZE_AVX512)
+inline constexpr bool kLoadsPairs = true;
+BAYESLIN_INLINE void load_pair(const char* from, Index row_stride, Pack* columns) {
+  const auto rows_from = [&](int i) {
+    const auto row = [&](int k) {
+      return _mm_loadu_pd(reinterpret_cast<const double*>(from + k * row_stride));
+    };
+    return _mm256_insertf128_pd(_mm256_castpd128_pd256(row(i)), row(i + 2), 1);
+  };
+  columns[0] = _mm256_unpacklo_pd(rows_from(0), rows_from(1));
+  columns[1] = _mm256_unpackhi_pd(rows_from(0), rows_from(1));
+}
+#else
+inline constexpr bool kLoadsPairs = false;
+void load_pair(const char* from, Index row_stride, Pack* columns);
+#endif
+
 // to[i] += the sum of packs[i], for four packs.
 BAYESLIN_INLINE void add_four_sums(const Pack* packs, double* to) {
   if constexpr (kWidth <= 4) {
