@@ -46,8 +46,11 @@ class Race:
 
         def before_each_round():
             """A machine's speed drifts, so a peer with a target takes turns with bayeslin."""
-            time.sleep(0.12)  # BLAS threads spin for a while, and would slow whoever goes next
-            start = time.perf_counter()
+            # BLAS threads spin for a while, and would slow whoever goes next. The wait is a busy
+            # one, since a core that has slept starts slowly, and the peer never starts on one.
+            resume = time.perf_counter() + 0.12
+            while (start := time.perf_counter()) < resume:
+                pass
             ours()
             our_times.append((time.perf_counter() - start) / our_per)
 
