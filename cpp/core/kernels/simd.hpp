@@ -35,6 +35,14 @@ BAYESLIN_INLINE Pack load_once(const double* from) {
 #endif
   return a;
 }
+// For a running sum in an unrolled loop, which GCC would otherwise put off until the loop has
+// ended, with all its terms spilt to the stack.
+BAYESLIN_INLINE Pack now(Pack a) {
+#if defined(__GNUC__) && defined(EIGEN_VECTORIZE_AVX)
+  __asm__ volatile("" : "+v"(a));
+#endif
+  return a;
+}
 BAYESLIN_INLINE void store(double* to, Pack a) {
 #if defined(__GNUC__) && defined(EIGEN_VECTORIZE_SSE2)
   // The intrinsic may alias anything, so every pointer would be read again after it.

@@ -103,7 +103,7 @@ BAYESLIN_INLINE double ShermanMorrison::times(const double* x, double* k) const 
     }
     if (!is_first) own_k = add(own_k, load(k + b));
     const Pack with_diagonal = fma(load(diagonal + b), panel_x, own_k);
-    quadratic = fma(add(own_k, with_diagonal), panel_x, quadratic);
+    quadratic = now(fma(add(own_k, with_diagonal), panel_x, quadratic));
     for (Index c = b + kWidth; c < end; c += kWidth) {
       Pack down_columns = is_first ? zero() : load(k + c);
       const Pack later_x = load(x + c);
@@ -185,9 +185,9 @@ BAYESLIN_INLINE Step ShermanMorrison::absorb(const double* x, double y, double v
   BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i) overlaps[i] = zero();
   for (Index j = 0; j < end; j += kWidth) {
     const Pack own_x = load(x + j);
-    fits = fma(own_x, load(coef + j), fits);
+    fits = now(fma(own_x, load(coef + j), fits));
     BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i)
-      overlaps[i] = fma(own_x, load(ks + i * apart + j), overlaps[i]);
+      overlaps[i] = now(fma(own_x, load(ks + i * apart + j), overlaps[i]));
     store(information + j, fma(multiply(own_x, weight), own_x, load(information + j)));
   }
   double taken = 0;
