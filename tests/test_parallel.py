@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -128,6 +129,17 @@ def endless_rows(rng, n, d):
     return np.lib.stride_tricks.sliding_window_view(values, d)[:n], rng.normal(size=n)
 
 
+@contextmanager
+def interrupt_after(seconds):
+    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
+
+
 LONG_CALLS = {
     "moments": (lambda _: bl.Moments(), "update", (3_000_000, 600)),
     "precise moments": (lambda _: bl.Moments(True), "update", (3_000_000, 600)),
@@ -149,17 +161,27 @@ def test_ctrl_c_stops_a_long_call_and_changes_nothing(rng, name):
     X, y = endless_rows(rng, *shape)
     target = make(X)
     before = snapshot(target)
-    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.3)
     start = time.thread_time()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            getattr(target, method)(*((len(X),) if method == "ask" else (X, y)))
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, handler)
+    with interrupt_after(0.3), pytest.raises(KeyboardInterrupt):
+        getattr(target, method)(*((len(X),) if method == "ask" else (X, y)))
     assert time.thread_time() - start < 1.3
     assert snapshot(target) == before
+
+
+@needs_posix
+@pytest.mark.parametrize("method", ["update", "run"])
+def test_ctrl_c_stops_the_rebuild_of_a_long_window(rng, method):
+    window, d = 25_000, 250
+    X, y = endless_rows(rng, 2 * window, d)
+    online = bl.OnlineRegression(alpha=1.0, window=window)
+    online.run(X[:-1], y[:-1])
+    before = snapshot(online)
+    last = (X[-1].copy(), y[-1]) if method == "update" else (X[-1:], y[-1:])
+    with pytest.raises(KeyboardInterrupt), interrupt_after(0.01):
+        getattr(online, method)(*last)
+    assert snapshot(online) == before
+    getattr(online, method)(*last)
+    close(online.coef_, bl.Ridge().fit(X[window:], y[window:]).coef_)
 
 
 @pytest.mark.parametrize(

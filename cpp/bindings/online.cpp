@@ -47,7 +47,8 @@ py::object update(Shared& shared, py::handle x, py::handle y, py::handle weight)
     warning = stream.take_warning();
   };
   // A small update takes less time than handing the GIL over would.
-  if (std::unique_lock lock(shared.mutex, std::try_to_lock); lock && size <= 256) {
+  if (std::unique_lock lock(shared.mutex, std::try_to_lock);
+      lock && size <= 256 && !shared.value.is_long_rebuild_due(1)) {
     work(shared.value);
   } else {
     if (lock) lock.unlock();

@@ -1,4 +1,5 @@
 // What one row does to a stream: the forecast, the update, forgetting and the window.
+#include "../parallel.hpp"
 #include "stream.hpp"
 
 namespace bayeslin {
@@ -287,8 +288,10 @@ class Stepper {
     const Index d = s_.features(), count = s_.recent_.count();
     s_.forget_rows();
     s_.rows_ -= count;
-    for (Index i = 0; i < count; ++i)
+    for (Index i = 0; i < count; ++i) {
+      if (s_.is_copy_ && (d > 256 || i % 1024 == 1023)) poll_interrupt();
       learn(stored(i), s_.recent_.row(i)[d], s_.recent_.row(i)[d + 1]);
+    }
     s_.rows_since_rebuild_ = 0;
     note_peaks();
   }

@@ -11,6 +11,8 @@
 namespace bayeslin {
 namespace {
 
+constexpr double kLongWork = 2e8;  // rows times d², beyond which a call must answer interrupts
+
 // Sherman-Morrison loses the digits by which the first rows outweigh the prior.
 double weak_share(const StreamOptions& options) { return options.sherman_morrison ? 1e-8 : 1e-12; }
 
@@ -149,6 +151,21 @@ bool Stream::accepts(const double* x, Index size, double y, double weight) const
          square(y) * std::max(weight, 1.0) <= 1e296;
 }
 
+bool Stream::is_long_rebuild_due(Index rows) const {
+  const Index window = options_.window;
+  return double(window) * square(double(features() + 8)) > kLongWork &&
+         rows_since_rebuild_ + rows >= window + (window - recent_.count());
+}
+
+template <class Feed>
+void Stream::feed_a_copy(Feed feed) {
+  Stream copy = *this;
+  copy.is_copy_ = true;
+  feed(copy);
+  copy.is_copy_ = false;
+  *this = std::move(copy);
+}
+
 Forecast Stream::update(const double* x, double y, double weight) {
   std::copy_n(x, features(), row_.data());
   if (!accepts(x, features(), y, weight)) {
@@ -161,7 +178,11 @@ Forecast Stream::update(const double* x, double y, double weight) {
         "x or y is too large for this stream and its prior: the squares would overflow. Rescale "
         "the data");
   }
-  return advance(row_.data(), &y, &weight, 1, nullptr);
+  if (!is_long_rebuild_due(1)) return advance(row_.data(), &y, &weight, 1, nullptr);
+  Forecast forecast{};
+  feed_a_copy(
+      [&](Stream& copy) { forecast = copy.advance(copy.row_.data(), &y, &weight, 1, nullptr); });
+  return forecast;
 }
 
 // Checks a run of rows, and returns its features: in place if they need no padding, or in `room`.
@@ -203,8 +224,8 @@ void Stream::run(const Data& data, const Trace& trace) {
       visit(first, count, load(data, first, count, room.data(), y.data(), weights.data()));
     }
   };
-  const auto feed = [&](Stream& stream, bool may_stop) {
-    for_each_run(may_stop, [&](Index first, Index count, const double* x) {
+  const auto feed = [&](Stream& stream) {
+    for_each_run(stream.is_copy_, [&](Index first, Index count, const double* x) {
       Trace part{trace.mean + first, trace.std + first, trace.dof + first};
       if (trace.coef) part.coef = trace.coef + first * d, part.intercept = trace.intercept + first;
       stream.advance(x, y.data(), weights.data(), count, &part,
@@ -213,14 +234,11 @@ void Stream::run(const Data& data, const Trace& trace) {
   };
 
   // A short call checks its rows first, and so need not copy a state that may be larger than they.
-  if (total <= step || (total <= recent_.capacity() && double(total) * square(double(d)) < 2e8)) {
-    if (total > step) for_each_run(false, [](Index, Index, const double*) {});
-    feed(*this, false);
-  } else {
-    Stream scratch = *this;
-    feed(scratch, true);
-    *this = std::move(scratch);
-  }
+  const bool is_short = total <= step || (total <= recent_.capacity() &&
+                                          double(total) * square(double(d + 8)) < kLongWork);
+  if (!is_short || is_long_rebuild_due(total)) return feed_a_copy(feed);
+  if (total > step) for_each_run(false, [](Index, Index, const double*) {});
+  feed(*this);
 }
 
 Forecast Stream::forecast(const double* x, double* scratch) const {

@@ -56,6 +56,9 @@ class Stream {
   Forecast update(const double* x, double y, double weight);
   void run(const Data& data, const Trace& trace);
 
+  // Whether this many more rows bring a window's regular rebuild, and that takes a noticeable time.
+  bool is_long_rebuild_due(Index rows) const;
+
   void predict(const Rows& rows, Output means, Output stds, bool include_noise) const;
 
   Index features() const { return prior_.size(); }
@@ -114,6 +117,8 @@ class Stream {
   auto with_form(Visit visit) const {
     return options_.sherman_morrison ? visit(covariance_) : visit(factor_);
   }
+  template <class Feed>
+  void feed_a_copy(Feed feed);
   Index padded() const { return round_up(features(), simd::kWidth); }
   void allocate();
   void start_from(const Matrix& root, const Vector& coef);
@@ -155,6 +160,8 @@ class Stream {
 
   // Derived from the above, and scratch.
   bool has_weak_ = false;
+  bool is_copy_ =
+      false;  // being fed in place of the original, so an interrupt may stop it anywhere
   double decay_ = 1, largest_value_ = 0;
   Index period_ = 0;
   Buffer row_, stored_row_, work_, coef_, gain_;
