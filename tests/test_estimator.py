@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from helpers import close, linear_data
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
@@ -76,3 +77,24 @@ def test_a_subclass_pickles_whole(rng):
     copy = pickle.loads(pickle.dumps(model))
     assert (copy.tag, copy.note, copy.fit_intercept) == ("mine", "kept", False)
     close(copy.coef_, bl.Ridge(2.0, fit_intercept=False).fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("estimator", [bl.Ridge, bl.BayesianRegression])
+def test_metadata_routing_brings_the_weights(rng, estimator):
+    X, y = linear_data(rng)
+    weights = rng.uniform(0.1, 3, 200)
+    with config_context(enable_metadata_routing=True):
+        scaler = StandardScaler(with_std=False).set_fit_request(sample_weight=True)
+        pipeline = make_pipeline(scaler, estimator())
+        expected = estimator().fit(X, y, weights)
+        close(pipeline.fit(X, y, sample_weight=weights)[-1].coef_, expected.coef_)
+        close(pipeline.score(X, y), expected.score(X, y))
+        close(pipeline.score(X, y, sample_weight=weights), expected.score(X, y, weights))
+        if estimator is bl.BayesianRegression:
+            close(pipeline.predict(X, return_std=True), expected.predict(X, True))
+
+
+def test_cv_none_is_five_folds(rng):
+    X, y = linear_data(rng)
+    X = np.c_[X, rng.normal(size=(200, 20))]
+    assert np.array_equal(bl.LassoCV(cv=None).fit(X, y).mse_path_, bl.LassoCV().fit(X, y).mse_path_)

@@ -1,19 +1,16 @@
-"""Threads, forks, interrupts and memory limits."""
+"""Threads, forks and memory limits."""
 
 import os
-import signal
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from helpers import close, correlated_data, linear_data, run_python, snapshot
+from helpers import close, correlated_data, linear_data, run_python
 
 import bayeslin as bl
 
-needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and interval timers")
+needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
 
 
 def test_results_are_bit_identical_for_any_thread_count(rng, threads):
@@ -73,6 +70,37 @@ def test_a_fit_works_in_a_forked_child():
     assert run_python(code, timeout=120) == "7"
 
 
+@needs_posix
+def test_a_child_can_use_what_another_thread_was_using_at_the_fork():
+    code = """
+        import os, signal, threading, time
+        values = np.random.default_rng(0).random(9_000_000)
+        X = np.lib.stride_tricks.sliding_window_view(values, 300)
+        model = bl.Ridge().fit(X[:400], values[1000:1400])
+        read, changed = bl.OnlineRegression(300, alpha=1.0), bl.OnlineRegression(300)
+        read.run(X[:400], values[1000:1400])
+        for work in (
+            lambda: model.partial_fit(X, X[:, 0]),
+            lambda: read.predict(X, True),
+            lambda: changed.run(X, X[:, 0]),
+        ):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.5)
+        if os.fork() == 0:
+            signal.alarm(60)
+            model.partial_fit(X[:9], values[:9]).predict(X[:9])
+            read.update(X[0], 1.0)
+            try:
+                changed.coef_
+            except RuntimeError as error:
+                os._exit(7 * (read.n_samples_ == 401 and "forked" in str(error)))
+            os._exit(1)
+        print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+        os._exit(0)
+    """
+    assert run_python(code, timeout=120) == "7"
+
+
 @pytest.mark.parametrize("rows", [20_000, 20_000_000], ids=["ending calls", "one long call"])
 def test_python_exits_cleanly_while_a_daemon_thread_fits(rows):
     code = f"""
@@ -121,67 +149,6 @@ def test_threads_that_share_an_object_lose_no_update(rng):
     assert moments.n_rows == online.n_samples_ == 64_000
     assert len(set(picks)) == len(learner.information_gain_) == 192
     close([online.coef_, model.coef_], [bl.Ridge().fit(X, y).coef_] * 2)
-
-
-def endless_rows(rng, n, d):
-    """Overlapping views of one short vector, so that a long call needs little memory."""
-    values = rng.normal(size=n + d)
-    return np.lib.stride_tricks.sliding_window_view(values, d)[:n], rng.normal(size=n)
-
-
-@contextmanager
-def interrupt_after(seconds):
-    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, handler)
-
-
-LONG_CALLS = {
-    "moments": (lambda _: bl.Moments(), "update", (3_000_000, 600)),
-    "precise moments": (lambda _: bl.Moments(True), "update", (3_000_000, 600)),
-    "panels": (lambda _: bl.BayesianRegression(), "fit", (500_000, 2000)),
-    "wide": (lambda _: bl.LeastSquares(), "fit", (2500, 4000)),
-    "eigenvectors": (lambda _: bl.RidgeCV([1e3, 1e4]), "fit", (1500, 1400)),
-    "stream": (lambda _: bl.OnlineRegression(), "run", (3_000_000, 300)),
-    "window": (lambda _: bl.OnlineRegression(window=500), "run", (3_000_000, 300)),
-    "lasso": (lambda _: bl.Lasso(1e-5), "fit", (2500, 20_000)),
-    "lms": (lambda _: bl.LMS(n_epochs=10**6), "fit", (100_000, 50)),
-    "ask": (lambda X: bl.ActiveLearner(X, criterion="average-variance"), "ask", (100_000, 30)),
-}
-
-
-@needs_posix
-@pytest.mark.parametrize("name", LONG_CALLS)
-def test_ctrl_c_stops_a_long_call_and_changes_nothing(rng, name):
-    make, method, shape = LONG_CALLS[name]
-    X, y = endless_rows(rng, *shape)
-    target = make(X)
-    before = snapshot(target)
-    start = time.thread_time()
-    with interrupt_after(0.3), pytest.raises(KeyboardInterrupt):
-        getattr(target, method)(*((len(X),) if method == "ask" else (X, y)))
-    assert time.thread_time() - start < 1.3
-    assert snapshot(target) == before
-
-
-@needs_posix
-@pytest.mark.parametrize("method", ["update", "run"])
-def test_ctrl_c_stops_the_rebuild_of_a_long_window(rng, method):
-    window, d = 25_000, 250
-    X, y = endless_rows(rng, 2 * window, d)
-    online = bl.OnlineRegression(alpha=1.0, window=window)
-    online.run(X[:-1], y[:-1])
-    before = snapshot(online)
-    last = (X[-1].copy(), y[-1]) if method == "update" else (X[-1:], y[-1:])
-    with pytest.raises(KeyboardInterrupt), interrupt_after(0.01):
-        getattr(online, method)(*last)
-    assert snapshot(online) == before
-    getattr(online, method)(*last)
-    close(online.coef_, bl.Ridge().fit(X[window:], y[window:]).coef_)
 
 
 @pytest.mark.parametrize(

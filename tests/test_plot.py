@@ -122,7 +122,7 @@ def test_a_short_trace_is_drawn_whole(rng):
     trace = bl.OnlineRegression().run(X, y, coefs=True)
     ax = bl.plot.trace(trace)
     assert legend(ax) == [f"x{j}" for j in sorted(np.argsort(np.abs(trace.coef[-1]))[2:])]
-    close(drawn(bl.plot.trace(trace, names=["x3"]), "x3").get_ydata(), trace.coef[:, 3])
+    close(drawn(bl.plot.trace(trace, coef_names=["x3"]), "x3").get_ydata(), trace.coef[:, 3])
     ax = bl.plot.trace(trace, pd.Series(y, name="delay"), level=0.5)
     assert ax.get_ylabel() == "delay"
     close(drawn(ax, "forecast").get_ydata(), trace.mean)
@@ -227,7 +227,7 @@ def test_bad_input_is_named_and_opens_no_figure(rng):
         (TypeError, "both X and y", lambda: plot.calibration(model, X)),
         (ValueError, r"y must have shape \(200,\)", lambda: plot.trace(trace, y[1:])),
         (ValueError, "coefs=True", lambda: plot.trace(trace, show="coefficients")),
-        (ValueError, "Did you mean 'x1'", lambda: plot.trace(full, names=["x11"])),
+        (ValueError, "Did you mean 'x1'", lambda: plot.trace(full, coef_names=["x11"])),
         (TypeError, "LassoPath", lambda: plot.path(model)),
         (ValueError, "one entry for each", lambda: plot.bias_variance([1, 2], [])),
     ]:

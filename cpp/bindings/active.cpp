@@ -1,17 +1,11 @@
 #include "core/active/learner.hpp"
+#include "guarded.hpp"
 #include "state.hpp"
 
 namespace bayeslin::bindings {
 namespace {
 
 using Shared = Guarded<Learner>;
-
-template <class Make>
-std::unique_ptr<Shared> make_learner(Make make) {
-  auto shared = std::make_unique<Shared>();
-  without_gil([&] { shared->value = make(); });
-  return shared;
-}
 
 }  // namespace
 
@@ -22,7 +16,7 @@ void bind_active(py::module_& module) {
           "from_prior",
           [](const Borrowed<Rows>& pool, const Prior* prior, const Indices& unscaled, double noise,
              bool fit_intercept, bool averages) {
-            return make_learner([&] {
+            return make_guarded([&] {
               return Learner(pool.view, prior ? std::optional(*prior) : std::nullopt, unscaled,
                              noise, fit_intercept, averages);
             });
@@ -31,14 +25,14 @@ void bind_active(py::module_& module) {
       .def_static(
           "from_posterior",
           [](const Borrowed<Rows>& pool, const Posterior& posterior, bool averages) {
-            return make_learner([&] { return Learner(pool.view, posterior, averages); });
+            return make_guarded([&] { return Learner(pool.view, posterior, averages); });
           },
           BorrowsPool())
       .def_static(
           "from_state",
           [](const Borrowed<Rows>& pool, py::handle state) {
             Learner learner = read_state<Learner>(state);
-            return make_learner([&] {
+            return make_guarded([&] {
               learner.restore(pool.view);
               return std::move(learner);
             });
@@ -47,34 +41,34 @@ void bind_active(py::module_& module) {
       .def("state",
            [](Shared& shared) {
              return StateWriter::write(
-                 shared.use([](const Learner& learner) { return learner.without_caches(); }));
+                 shared.read([](const Learner& learner) { return learner.without_caches(); }));
            })
       .def("ask",
            [](Shared& shared, Index count) {
-             return shared.use([&](Learner& learner) { return learner.ask(count); });
+             return shared.change([&](Learner& learner) { return learner.ask(count); });
            })
       .def("tell",
            [](Shared& shared, const Indices& rows, const Vector& y) {
-             shared.use([&](Learner& learner) { learner.tell(rows, y); });
+             shared.change([&](Learner& learner) { learner.tell(rows, y); });
            })
       .def("release",
            [](Shared& shared, const Indices& rows) {
-             shared.use([&](Learner& learner) { learner.release(rows); });
+             shared.change([&](Learner& learner) { learner.release(rows); });
            })
       .def("variances",
            [](Shared& shared) {
-             return shared.use([](Learner& learner) { return learner.variances(); });
+             return shared.change([](Learner& learner) { return learner.variances(); });
            })
       .def("gains",
            [](Shared& shared) {
-             return shared.use([](const Learner& learner) { return learner.gains(); });
+             return shared.read([](const Learner& learner) { return learner.gains(); });
            })
       .def("pending",
            [](Shared& shared) {
-             return shared.use([](const Learner& learner) { return learner.pending(); });
+             return shared.read([](const Learner& learner) { return learner.pending(); });
            })
       .def("posterior", [](Shared& shared) {
-        return shared.use([](const Learner& learner) {
+        return shared.read([](const Learner& learner) {
           return std::pair(learner.told().posterior(), learner.told().prior());
         });
       });

@@ -5,8 +5,6 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <mutex>
-
 #include "core/errors.hpp"
 #include "core/rows.hpp"
 #include "core/sparse.hpp"
@@ -30,21 +28,6 @@ auto without_gil(Work work) {
   const Released release;
   return work();
 }
-
-// An object that changes. Its lock is only ever waited for without the GIL, because the holder
-// takes the GIL to look for Ctrl-C. It is recursive, because a signal handler may then call back.
-template <class Value>
-struct Guarded {
-  Value value;
-  std::recursive_mutex mutex;
-
-  template <class Work>
-  auto use(Work work) {
-    const Released release;
-    const std::lock_guard lock(mutex);
-    return work(value);
-  }
-};
 
 void bind_data(py::module_& module);
 void bind_moments(py::module_& module);

@@ -76,6 +76,7 @@ void bind_lasso(py::module_& module) {
           },
           py::keep_alive<0, 1>(), py::keep_alive<0, 2>())
       .def("largest_alpha", &Problem::largest_alpha, Unlocked())
+      .def("grid", &Problem::grid, Unlocked())
       .def(
           "path",
           [](Problem& problem, Index target, const Vector& alphas, const LassoOptions& options,

@@ -1,6 +1,7 @@
 #include "common.hpp"
 #include "core/checks.hpp"
 #include "core/parallel.hpp"
+#include "guarded.hpp"
 
 namespace py = pybind11;
 using namespace bayeslin;
@@ -13,6 +14,7 @@ PYBIND11_MODULE(BAYESLIN_MODULE, module) {
   module.attr("largest_value") = kLargestValue;
   module.def("set_thread_count", &set_thread_count);
   module.def("thread_count", &thread_count);
+  module.def("note_fork", [] { ++forks; });
   module.def("set_memory_limit", &set_memory_limit);
   module.def("require_memory", &require_memory);
 

@@ -1,4 +1,5 @@
 #include "core/online/stream.hpp"
+#include "guarded.hpp"
 #include "state.hpp"
 
 namespace bayeslin::bindings {
@@ -7,13 +8,6 @@ namespace {
 using Shared = Guarded<Stream>;
 
 PyTypeObject* plain_array_type = nullptr;  // numpy.ndarray; a subclass may mask its values
-
-template <class... Arguments>
-std::unique_ptr<Shared> make_stream(const Arguments&... arguments) {
-  auto shared = std::make_unique<Shared>();
-  without_gil([&] { shared->value = Stream(arguments...); });
-  return shared;
-}
 
 void give(StreamWarning warning) {
   if (warning == StreamWarning::none) return;
@@ -46,14 +40,11 @@ py::object update(Shared& shared, py::handle x, py::handle y, py::handle weight)
     forecast = stream.update(row, target, frequency);
     warning = stream.take_warning();
   };
-  // A small update takes less time than handing the GIL over would.
-  if (std::unique_lock lock(shared.mutex, std::try_to_lock);
-      lock && size <= 256 && !shared.value.is_long_rebuild_due(1)) {
-    work(shared.value);
-  } else {
-    if (lock) lock.unlock();
-    shared.use(work);
-  }
+  shared.change_quickly(
+      [](const Stream& stream) {
+        return stream.features() <= 256 && !stream.is_long_rebuild_due(1);
+      },
+      work);
   give(warning);
   return py::make_tuple(forecast.mean, forecast.std());
 }
@@ -84,7 +75,7 @@ py::tuple run(Shared& shared, const Borrowed<Data>& data, bool with_coefs) {
   double* const means = forecasts.mutable_data();
   const Trace trace{means, means + rows, means + 2 * rows,
                     with_coefs ? coef.mutable_data() : nullptr, intercept.mutable_data()};
-  give(shared.use([&](Stream& stream) {
+  give(shared.change([&](Stream& stream) {
     stream.run(data.view, trace);
     return stream.take_warning();
   }));
@@ -95,7 +86,7 @@ py::tuple run(Shared& shared, const Borrowed<Data>& data, bool with_coefs) {
 py::tuple predict_rows(Shared& shared, const Borrowed<Rows>& x, bool with_std, bool include_noise) {
   Array mean(x.view.rows()), std(with_std ? x.view.rows() : 0);
   const Output means{mean.mutable_data()}, stds{with_std ? std.mutable_data() : nullptr};
-  const double dof = shared.use([&](const Stream& stream) {
+  const double dof = shared.read([&](const Stream& stream) {
     stream.predict(x.view, means, stds, include_noise);
     return stream.dof();
   });
@@ -105,7 +96,7 @@ py::tuple predict_rows(Shared& shared, const Borrowed<Rows>& x, bool with_std, b
 template <class Result>
 auto reading(Result (Stream::*method)() const) {
   return [method](Shared& shared) {
-    return shared.use([&](const Stream& stream) { return (stream.*method)(); });
+    return shared.read([&](const Stream& stream) { return (stream.*method)(); });
   };
 }
 
@@ -121,12 +112,12 @@ void bind_online(py::module_& module) {
   type.attr("update") = py::reinterpret_steal<py::object>(
       PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(type.ptr()), &update_method));
   type.def(py::init([](const Prior& prior, const StreamOptions& options) {
-        return make_stream(prior, options);
+        return make_guarded([&] { return Stream(prior, options); });
       }))
       .def_static(
           "from_posterior",
           [](const Posterior& posterior, const StreamPrior* prior, const StreamOptions& options) {
-            return make_stream(posterior, prior, options);
+            return make_guarded([&] { return Stream(posterior, prior, options); });
           })
       .def("run", &run)
       .def("predict", &predict_rows)
@@ -138,19 +129,18 @@ void bind_online(py::module_& module) {
       .def("intercept", reading(&Stream::intercept))
       .def("posterior",
            [](Shared& shared) {
-             return shared.use([](const Stream& stream) {
+             return shared.read([](const Stream& stream) {
                return std::pair(stream.posterior(), stream.prior());
              });
            })
       .def("state",
            [](Shared& shared) {
-             return StateWriter::write(shared.use([](const Stream& stream) { return stream; }));
+             return StateWriter::write(shared.read([](const Stream& stream) { return stream; }));
            })
       .def_static("from_state", [](py::handle state) {
-        auto shared = std::make_unique<Shared>();
-        shared->value = read_state<Stream>(state);
-        shared->value.validate();
-        return shared;
+        Stream stream = read_state<Stream>(state);
+        stream.validate();
+        return std::make_unique<Shared>(std::move(stream));
       });
 }
 

@@ -37,7 +37,7 @@ std::atomic<int> threads{1};
 std::atomic<void (*)()> interrupt_hook{nullptr};
 thread_local Team* current_team = nullptr;
 thread_local Index current_task = 0;
-thread_local bool is_worker = false;
+thread_local bool skips_hook = false;
 thread_local Clock::time_point last_poll;
 
 void work(Team& team, Index count, const std::function<void(Index)>& task) {
@@ -63,7 +63,7 @@ void set_interrupt_hook(void (*hook)()) { interrupt_hook = hook; }
 void poll_interrupt() {
   if (current_team && current_team->failed_task < current_task) throw Abandoned{};
   const auto hook = interrupt_hook.load();
-  if (is_worker || !hook || Clock::now() - last_poll < kPollInterval) return;
+  if (skips_hook || !hook || Clock::now() - last_poll < kPollInterval) return;
   last_poll = Clock::now();
   try {
     hook();
@@ -72,6 +72,15 @@ void poll_interrupt() {
     throw;
   }
 }
+
+void poll_interrupt_now() {
+  last_poll = {};
+  poll_interrupt();
+}
+
+Uninterrupted::Uninterrupted(bool active)
+    : before_(std::exchange(skips_hook, skips_hook || active)) {}
+Uninterrupted::~Uninterrupted() { skips_hook = before_; }
 
 void parallel_for(Index count, double flops, const std::function<void(Index)>& task) {
   const double useful = std::min<double>(threads, flops / kFlopsPerThread);
@@ -92,7 +101,7 @@ void parallel_for(Index count, double flops, const std::function<void(Index)>& t
   try {
     while (length(workers) < size - 1) {
       workers.emplace_back([&] {
-        is_worker = true;
+        skips_hook = true;
         work(team, count, task);
         const std::lock_guard lock(team.mutex);
         ++finished_count;

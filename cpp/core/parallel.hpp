@@ -16,6 +16,21 @@ void set_interrupt_hook(void (*hook)());
 // Cheap enough to call every few microseconds. On a worker it throws once another task has failed.
 void poll_interrupt();
 
+// The same, however lately it last looked: for just before a call commits its work.
+void poll_interrupt_now();
+
+// While one of these is `active`, the hook does not run on this thread: for work done in place.
+class Uninterrupted {
+ public:
+  explicit Uninterrupted(bool active);
+  ~Uninterrupted();
+  Uninterrupted(const Uninterrupted&) = delete;
+  Uninterrupted& operator=(const Uninterrupted&) = delete;
+
+ private:
+  bool before_;
+};
+
 // Runs task(0) ... task(count - 1), on several threads if `flops` of work in all repays them.
 // Tasks must not depend on which thread runs them. If some throw, the exception of the lowest
 // task is rethrown once all threads have stopped. Nested calls run on their own thread.

@@ -73,7 +73,7 @@ constexpr int kTileRows = 8;  // a cache line of each column
 template <class Value>
 void transpose(const char* from, Index row_stride, Index rows, Index columns, const double* shift,
                double* out, Index stride) {
-  constexpr int kColumns = kTileColumns<Value>;
+  static constexpr int kColumns = kTileColumns<Value>;
   for (Index next_row = 0; next_row < rows; next_row += kTileRows) {
     const Index i = std::min(next_row, rows - kTileRows);
     const auto tile = [&](Index j) BAYESLIN_INLINE_LAMBDA {

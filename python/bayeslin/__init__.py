@@ -16,9 +16,9 @@ from bayeslin._moments import Moments
 from bayeslin._online import OnlineRegression, Trace
 from bayeslin._posterior import Posterior
 from bayeslin._ridge import Ridge, RidgeCV
+from bayeslin._scan import scan, scan_folds
 from bayeslin._storage import load, save
 from bayeslin._summary import Summary
-from bayeslin.tables.scan import scan, scan_folds
 
 __all__ = [
     "LMS",

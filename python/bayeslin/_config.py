@@ -77,3 +77,5 @@ def _memory_bytes() -> float:
 
 _core.set_thread_count(_default_threads())
 _core.set_memory_limit(_memory_bytes())
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_core.note_fork)

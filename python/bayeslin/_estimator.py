@@ -78,6 +78,20 @@ class _Estimator(Stored, Generic[Result]):
             input_tags=InputTags(sparse=self._takes_sparse),
         )
 
+    def get_metadata_routing(self) -> Any:
+        """Ask scikit-learn's metadata routing for ``sample_weight``, ``return_std`` and the like.
+
+        They are always wanted, so there is no ``set_fit_request`` to call.
+        """
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in ("fit", "partial_fit", "predict", "score"):
+            if hasattr(self, method):
+                for name in inspect.signature(getattr(self, method)).parameters.keys() - {"X", "y"}:
+                    getattr(request, method).add_request(param=name, alias=True)
+        return request
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
 
@@ -191,7 +205,7 @@ class _MomentsEstimator(_Estimator[Result]):
         sample_weight : array of shape (n,), optional
             Frequencies: weight 3 is the row three times, and weight 0 is no row.
         """
-        with self._lock:
+        with self._changing():
             batch = self._read(X, y, sample_weight, "csc" if self._takes_sparse else None)
             self._fitted = self._fit_batch(batch)
         return self
@@ -206,7 +220,7 @@ class _MomentsEstimator(_Estimator[Result]):
     def fit_moments(self: MomentsSelf, moments: Moments) -> MomentsSelf:
         """Fit on the rows behind these moments alone, and return this estimator."""
         totals = totals_of(moments)
-        with self._lock:
+        with self._changing():
             self._fitted = Fitted(totals.schema, totals, self._solve(totals, None))
         return self
 
@@ -217,7 +231,7 @@ class _MomentsEstimator(_Estimator[Result]):
 
         The result is exactly that of one ``fit`` on all the rows. It is solved when first read.
         """
-        with self._lock:
+        with self._changing():
             before, owner = self._fitted, type(self).__name__
             if before and not before.totals:
                 raise ValueError(
@@ -241,12 +255,14 @@ class _MomentsEstimator(_Estimator[Result]):
     def _result(self) -> Result:
         if self._require_fitted().result is None:
             with self._lock:
-                schema, totals, result, params = self._require_fitted()
+                unsolved = schema, totals, result, params = self._require_fitted()
                 if result is None and totals and params is not None:
                     if totals.core.weight == 0:
                         raise not_fitted("there is nothing to fit: no row has had any weight yet")
-                    self._fitted = Fitted(schema, totals, self._solve_as(params, totals))
-                return super()._result
+                    result = self._solve_as(params, totals)
+                    if self._fitted is unsolved:  # a signal handler may have added rows
+                        self._fitted = Fitted(schema, totals, result)
+                return self._result
         return super()._result
 
     def _with_params(self: MomentsSelf, params: dict[str, Any]) -> MomentsSelf:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._arguments import Floats, integer
-from bayeslin._lasso import needs_rows, row_problem
+from bayeslin._lasso_problem import needs_rows, row_problem
 from bayeslin.tables.inputs import Batch
 
 
@@ -97,6 +97,7 @@ def folds_of(
     batch: Batch, cv: Any, fit_intercept: bool
 ) -> tuple[_core.LassoProblem, Iterator[Fold]]:
     """The problem on all the rows, and the folds."""
+    cv = 5 if cv is None else cv  # as in scikit-learn
     splits = _splits(cv, batch)
     if needs_rows(batch):
         return row_problem(batch, fit_intercept), _split_folds(splits, batch, fit_intercept)

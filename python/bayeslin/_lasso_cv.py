@@ -11,7 +11,8 @@ from bayeslin import _core
 from bayeslin._arguments import Floats, finite_array, flag
 from bayeslin._estimator import Fitted
 from bayeslin._folds import Fold, folds_of, moments_folds, total
-from bayeslin._lasso import MAX_ITER, Settings, _CertifiedEstimator, grid_for, solve_line
+from bayeslin._lasso import _CertifiedEstimator
+from bayeslin._lasso_problem import MAX_ITER, Settings, grid_for, solve_line
 from bayeslin._moments import Moments, totals_of
 from bayeslin._ridge import warn_of_edge
 from bayeslin.tables.encoding import Schema
@@ -31,7 +32,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
 
         For tall, dense X and an integer ``cv``, one pass serves every fold and every penalty.
         """
-        with self._lock:
+        with self._changing():
             batch = self._read(X, y, sample_weight, "csc")
             has_intercept = flag(self.fit_intercept, "fit_intercept")
             self._choose(*folds_of(batch, self.cv, has_intercept), batch.schema)
@@ -46,7 +47,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
             raise ValueError(f"moments must have at least 2 folds, not {len(folds)}")
         schema = reduce(Schema.joined, (fold.schema for fold in folds))
         parts = [fold.encoded_as(schema.features).core for fold in folds]
-        with self._lock:
+        with self._changing():
             has_intercept = flag(self.fit_intercept, "fit_intercept")
             whole = _core.LassoProblem.from_moments(total(parts), has_intercept)
             self._choose(whole, moments_folds(parts, has_intercept), schema)

@@ -67,7 +67,7 @@ class LMS(_LinearEstimator):
 
         A weight multiplies its row's term.
         """
-        with self._lock:
+        with self._changing():
             batch = self._read(X, y, sample_weight, "csr")
             if batch.weight and not batch.weight.to_array().any():
                 raise ValueError("there is nothing to fit: sample_weight is zero for all rows")
@@ -78,7 +78,7 @@ class LMS(_LinearEstimator):
         self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Make one pass over these rows, from the present coefficients."""
-        with self._lock:
+        with self._changing():
             known = self._fitted.schema if self._fitted else None
             batch = read_batch(X, y, sample_weight, known, sparse="csr", owner=type(self).__name__)
             if known or batch.n_rows > 0:

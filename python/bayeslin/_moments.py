@@ -119,7 +119,7 @@ class Moments(Stored):
         sample_weight : array of shape (n,), optional
             Frequencies: weight 3 is the row three times, and weight 0 is no row.
         """
-        with self._lock:
+        with self._changing():
             known = self._totals.schema if self._totals else None
             batch = read_batch(X, y, sample_weight, known, may_grow=True, owner="Moments")
             self._totals = with_batch(self._totals, batch, precise=self.precise)
@@ -141,6 +141,10 @@ class Moments(Stored):
         return self + Moments(self._precise) if is_start else NotImplemented
 
     def _require_rows(self) -> Totals:
+        if not self._totals and self._n_dropped:
+            raise ValueError(
+                f"these moments have no rows: all {self._n_dropped:,} had a missing value"
+            )
         if not self._totals:
             raise ValueError("these moments have no rows yet: call update first")
         return self._totals

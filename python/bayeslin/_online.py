@@ -200,10 +200,16 @@ class OnlineRegression(Stored):
 
     def _feed(self, encoding: Encoding, feed: Callable[[_core.Stream], Result]) -> Result:
         """Feed rows. The first that are accepted fix the columns."""
+        before = self._stream, self._encoding
         stream = self._stream or self._new_stream(encoding.width)
-        result = feed(stream)
-        self._stream, self._encoding = stream, encoding
-        return result
+        # An interrupt, or a warning turned into an error, may come after the rows are in.
+        try:
+            self._stream, self._encoding = stream, encoding
+            return feed(stream)
+        except BaseException:
+            if stream.rows() == 0:
+                self._stream, self._encoding = before
+            raise
 
     def _known_encoding(self) -> Encoding | None:
         # Rows that came as plain arrays leave no encoding behind.
@@ -230,7 +236,7 @@ class OnlineRegression(Stored):
         if stream is not None and (forecast := stream.update(x, y, weight)) is not None:
             return forecast
         numbers = [_scalar(y, "y"), _scalar(weight, "weight")]
-        with self._lock:
+        with self._changing():
             row, encoding = read_row(x, self._known_encoding())
             forecast = self._feed(encoding, lambda stream: stream.update(row, *numbers))
         assert forecast is not None
@@ -254,7 +260,7 @@ class OnlineRegression(Stored):
             Also record the estimates after each row.
         """
         with_coefs = flag(coefs, "coefs")
-        with self._lock:
+        with self._changing():
             known = self._known_encoding()
             schema = Schema(known) if known else None
             batch = read_batch(X, y, sample_weight, schema, owner="the stream")
@@ -273,7 +279,7 @@ class OnlineRegression(Stored):
         with self._lock:
             rows, encoding, _ = read_features(X, self._known_encoding(), owner="the stream")
             stream = self._stream or self._new_stream(encoding.width)
-        return stream.predict(rows, with_std, flag(include_noise, "include_noise"))
+            return stream.predict(rows, with_std, flag(include_noise, "include_noise"))
 
     def predict(self, X: ArrayLike, return_std: bool = False, include_noise: bool = True) -> Any:
         """Return each row's mean, or (mean, std), without learning. See `Posterior.predict`."""
@@ -317,8 +323,9 @@ class OnlineRegression(Stored):
     @property
     def posterior_(self) -> Posterior:
         """A snapshot, which later rows do not change."""
-        part, stream_prior = self._started.posterior()
-        return Posterior._of([part], Schema(self._columns), stream_prior)
+        with self._lock:
+            part, stream_prior = self._started.posterior()
+            return Posterior._of([part], Schema(self._columns), stream_prior)
 
     @property
     def n_features_in_(self) -> int:

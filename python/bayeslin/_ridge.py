@@ -95,7 +95,7 @@ class RidgeCV(_LinearEstimator):
 
     def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Choose the penalty and fit, in two passes over the rows, and return this estimator."""
-        with self._lock:
+        with self._changing():
             batch = self._read(X, y, sample_weight)
             has_intercept = flag(self.fit_intercept, "fit_intercept")
             grid = np.empty(0) if self.alphas is None else penalty_grid(self.alphas)

@@ -1,7 +1,10 @@
 """The versioned state that pickles and saved files both carry."""
 
 import inspect
+import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
 FORMAT_VERSION = 1
@@ -27,6 +30,14 @@ def require_intact(condition: object, what: str) -> None:
         raise ValueError(f"the saved state is damaged: {what} is inconsistent")
 
 
+class _Turn:
+    """Whose turn it is to use an object, in one process."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.is_changing = False
+
+
 class Stored:
     """An object that can be saved, and that has a lock for calls that change it.
 
@@ -35,7 +46,7 @@ class Stored:
     """
 
     _classes: ClassVar[dict[str, type["Stored"]]] = {}
-    _lock: "threading.RLock"
+    _turns: dict[int, _Turn]  # a forked child may inherit a lock that no thread of its own holds
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -44,8 +55,32 @@ class Stored:
 
     def __new__(cls: type[_Self], *args: Any, **kwargs: Any) -> _Self:
         self = super().__new__(cls)
-        self._lock = threading.RLock()
+        self._turns = {os.getpid(): _Turn()}
         return self
+
+    @property
+    def _turn(self) -> _Turn:
+        return self._turns.get(process := os.getpid()) or self._turns.setdefault(process, _Turn())
+
+    @property
+    def _lock(self) -> "threading.RLock":
+        return self._turn.lock
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Hold the lock. A change made in the middle of another would be overwritten by it."""
+        turn = self._turn
+        with turn.lock:
+            if turn.is_changing:
+                raise RuntimeError(
+                    "this object is in the middle of a call, so a signal handler may read it but "
+                    "not change it"
+                )
+            try:
+                turn.is_changing = True
+                yield
+            finally:
+                turn.is_changing = False
 
     def _state(self) -> State:
         raise NotImplementedError

@@ -192,6 +192,7 @@ Indices Learner::ask(Index count) {
       pending_.push_back(row);
       status_[row] = Status::pending;
     }
+    poll_interrupt_now();
   } catch (...) {
     for (; length(pending_) > before; pending_.pop_back()) status_[pending_.back()] = Status::open;
     forget_plan();
@@ -234,6 +235,7 @@ void Learner::tell(const Indices& rows, const Vector& y) {
       const Forecast before = told.update(pool_.rows.row(rows[k]).data(), y[k], 1);
       gains[gains_.size() + k] = 0.5 * std::log1p(before.leverage);
     }
+    poll_interrupt_now();
   } catch (...) {
     told_scores_.invalidate();
     forget_plan();

@@ -321,6 +321,18 @@ double LassoProblem::largest_alpha(Index target, const LassoOptions& options) {
                     design_);
 }
 
+Vector LassoProblem::grid(Index target, const LassoOptions& options, Index count, double eps) {
+  require_memory(double(count), 1, 32);
+  const double largest = std::min(largest_alpha(target, options), 1e300);
+  Vector alphas(count);
+  for (Index a = 0; a < count; ++a) {
+    const double share = a == 0 ? 1 : std::pow(eps, double(a) / double(count - 1));
+    // With nothing to explain, any penalty gives the same fit.
+    alphas[a] = std::max((largest > 0 ? largest : 1) * share, 1e-307);
+  }
+  return alphas;
+}
+
 LassoPath LassoProblem::path(Index target, const Vector& alphas, const LassoOptions& options,
                              const Vector& start) {
   const auto follow = [&](auto& columns) {

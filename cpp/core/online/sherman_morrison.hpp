@@ -16,7 +16,7 @@ class ShermanMorrison {
   Matrix root() const;
   void open(Index j, double penalty);
 
-  // Whether rounding may have reached the sixth digit or so, now or at any time before.
+  // Whether rounding may have reached the fourth to sixth digit, now or at any time before.
   bool has_lost_accuracy() const { return std::max(risk_, present_risk()) > 5e11; }
 
   template <int Panels>
@@ -52,7 +52,7 @@ class ShermanMorrison {
 
  private:
   static constexpr int kWidth = simd::kWidth;
-  static constexpr int kMostWaiting = 3;  // as many as sixteen registers serve
+  static constexpr int kMostWaiting = 3;  // what sixteen registers serve; part of the saved format
 
   // From one k or gain to the next. It is the same for every instruction set.
   template <int Panels = 0>

@@ -286,10 +286,11 @@ class Stepper {
   // Starts again from the prior, and replays the stored rows.
   EIGEN_DONT_INLINE void rebuild() {
     const Index d = s_.features(), count = s_.recent_.count();
+    const Uninterrupted in_place(!s_.is_copy_);
     s_.forget_rows();
     s_.rows_ -= count;
     for (Index i = 0; i < count; ++i) {
-      if (s_.is_copy_ && (d > 256 || i % 1024 == 1023)) poll_interrupt();
+      if (d > 256 || i % 1024 == 1023) poll_interrupt();
       learn(stored(i), s_.recent_.row(i)[d], s_.recent_.row(i)[d + 1]);
     }
     s_.rows_since_rebuild_ = 0;

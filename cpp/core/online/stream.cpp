@@ -162,6 +162,7 @@ void Stream::feed_a_copy(Feed feed) {
   Stream copy = *this;
   copy.is_copy_ = true;
   feed(copy);
+  poll_interrupt_now();
   copy.is_copy_ = false;
   *this = std::move(copy);
 }

@@ -33,7 +33,7 @@ def trace(
     y: ArrayLike | None = None,
     *,
     show: str | None = None,
-    names: Sequence[str] | None = None,
+    coef_names: Sequence[str] | None = None,
     level: float = 0.9,
     ax: "Axes | None" = None,
 ) -> "Axes":
@@ -50,7 +50,7 @@ def trace(
         What was observed, to show with the forecasts.
     show : "coefficients" or "forecasts", optional
         By default the coefficients, if the trace has them and y is not given.
-    names : list of str, optional
+    coef_names : list of str, optional
         Which of ``trace.coef_names`` to draw. By default, the ten that end largest.
     level : float
         Of the forecasts' intervals.
@@ -69,13 +69,13 @@ def trace(
     if len(trace.mean) == 0:
         raise ValueError("there is nothing to draw: the trace has no rows")
     if show is None:
-        wants_coefs = names is not None or (y is None and trace.coef is not None)
+        wants_coefs = coef_names is not None or (y is None and trace.coef is not None)
         show = "coefficients" if wants_coefs else "forecasts"
     if choice(show, "show", ("coefficients", "forecasts")) == "forecasts":
         return _forecasts(trace, y, level, ax)
     if trace.coef is None:
         raise ValueError("this trace has no coefficients: call run with coefs=True")
-    return _coefficients(trace.coef, trace.coef_names.tolist(), names, ax)
+    return _coefficients(trace.coef, trace.coef_names.tolist(), coef_names, ax)
 
 
 def _coefficients(coef: Floats, known: list[str], names: Sequence[str] | None, ax: Any) -> "Axes":
@@ -87,7 +87,7 @@ def _coefficients(coef: Floats, known: list[str], names: Sequence[str] | None, a
     else:
         names = [names] if isinstance(names, str) else list(names)
         if not names:
-            raise ValueError("there is nothing to draw: names is empty")
+            raise ValueError("there is nothing to draw: coef_names is empty")
         if unknown := [name for name in names if name not in known]:
             raise missing_column(unknown[0], known, "the trace")
         shown = [known.index(name) for name in names]

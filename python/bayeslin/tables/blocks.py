@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._arguments import choice, integer
 from bayeslin.tables.encode import Where
-from bayeslin.tables.encoding import CATEGORY, missing_column
+from bayeslin.tables.encoding import CATEGORY, NUMBER, as_number, missing_column
 from bayeslin.tables.frames import Values
 
 _BLOCK_CELLS = 2**21
@@ -52,6 +52,11 @@ class TextOptions(NamedTuple):
             choice(self.decimal, "decimal", (".", ","))
         if self.date_format is not None and "%" not in self.date_format:
             raise ValueError(f"date_format must be like '%d/%m/%Y', not {self.date_format!r}")
+        if "%f" in (self.date_format or ""):
+            raise ValueError(
+                "date_format cannot take %f. Only ISO 8601 may have fractions of a second, and it "
+                "needs no format"
+            )
         if self.encoding is not None:
             try:
                 "".encode(codecs.lookup(self.encoding).name)
@@ -137,6 +142,19 @@ def missing_rows(columns: Mapping[str, Values], n_rows: int) -> NDArray[np.bool_
         elif array.dtype.kind == "f":
             found |= np.isnan(array)
     return found
+
+
+def without_codes(values: Values, codes: Sequence[str] | None) -> Values:
+    """Codes for a missing value, as gaps. One such as -999 is matched by its value."""
+    if codes and values.kind == CATEGORY:
+        is_code = np.array([level in codes for level in values.levels] + [True])
+        return values._replace(array=np.where(is_code[values.array], -1, values.array))
+    numbers = [number for number in map(as_number, codes or ()) if number is not None]
+    if not numbers or values.kind != NUMBER:
+        return values
+    # A float32 column holds the code as float32 rounds it.
+    wanted = np.array(numbers, dtype=values.array.dtype if values.array.dtype.kind == "f" else None)
+    return values._replace(array=np.where(np.isin(values.array, wanted), np.nan, values.array))
 
 
 def without_rows(

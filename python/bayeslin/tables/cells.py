@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from bayeslin._arguments import Floats
 from bayeslin.tables import dates
-from bayeslin.tables.blocks import Request
+from bayeslin.tables.blocks import Request, without_codes
 from bayeslin.tables.chunks import decoded
 from bayeslin.tables.encode import Where
-from bayeslin.tables.encoding import CATEGORY, DATE, NUMBER, as_number, level_text
+from bayeslin.tables.encoding import CATEGORY, DATE, NUMBER, level_text
 from bayeslin.tables.frames import Values, from_arrow
 
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NA", "<NA>", "\\N", "?"]
@@ -165,7 +165,8 @@ class ColumnReader:
         if expected == NUMBER or self._is_boolean or is_number.sum() >= half:
             return NUMBER
         # Many different numbers beside a word or two are measurements, and a spelling of a gap.
-        numbers, words = (len(pc.unique(present.filter(part))) for part in (is_number, ~is_number))
+        parts = (present.filter(pa.array(part)) for part in (is_number, ~is_number))
+        numbers, words = (len(pc.unique(part)) for part in parts)
         return NUMBER if numbers > 4 * words else CATEGORY
 
     @staticmethod
@@ -232,12 +233,7 @@ class ColumnReader:
         self._refuse(differs, text, where, f", among numbers {unit}. Write them all alike")
 
     def _without_codes(self, numbers: Floats) -> Values:
-        """A code for a missing value, such as -999, is matched by value, however it is written."""
-        codes = [as_number(gap) for gap in self._request.text.missing_values or ()]
-        if any(code is not None for code in codes):
-            is_code = np.isin(numbers, [code for code in codes if code is not None])
-            numbers = np.where(is_code, np.nan, numbers)
-        return Values(NUMBER, numbers)
+        return without_codes(Values(NUMBER, numbers), self._request.text.missing_values)
 
     def _levels(self, cells: Any) -> Values:
         coded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()

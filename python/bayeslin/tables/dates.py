@@ -1,5 +1,6 @@
 """Dates written as text. Each function takes trimmed Arrow strings, with nulls for gaps."""
 
+import datetime
 import re
 from typing import Any
 
@@ -33,6 +34,9 @@ _FORMATS = [
 _TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", "T%H:%M:%S"]
 _ISO_PATTERN = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?))$"
 
+# Older versions of Arrow read 31 February as a day in March.
+_ROLLS_OVER = pc.strptime("2023-02-31", "%Y-%m-%d", "s", error_is_null=True).is_valid
+
 
 def as_days(text: Any, form: str) -> Floats:
     """Days since 1970 UTC, or NaN where `form` does not fit. A time may follow the date."""
@@ -40,12 +44,31 @@ def as_days(text: Any, form: str) -> Floats:
         return _days(_from_iso(text))
     days = np.full(len(text), np.nan)
     for time in _TIMES[:1] if re.search("%[HIT]", form) else _TIMES:
-        parsed = _days(pc.strptime(text, form + time, "s", error_is_null=True))
+        parsed = _days(_parsed(text, form + time))
         # %Y also takes two digits, as a year of the first century.
         days = np.where(np.isnan(days) & (parsed > -365 * 970), parsed, days)
         if np.isnan(days).sum() == text.null_count:
             break
     return days
+
+
+def _parsed(text: Any, form: str) -> Any:
+    times = pc.strptime(text, form, "s", error_is_null=True)
+    if not _ROLLS_OVER:
+        return times
+
+    def is_impossible(cell: str) -> bool:
+        try:
+            datetime.datetime.strptime(cell, form)
+        except ValueError as error:
+            return "range" in str(error)
+        return False
+
+    is_doubtful = pc.and_(
+        pc.less_equal(pc.day(times), 4), pc.match_substring_regex(text, "29|3[01]")
+    )
+    impossible = list(filter(is_impossible, pc.unique(text.filter(is_doubtful)).to_pylist()))
+    return pc.if_else(pc.is_in(text, pa.array(impossible, text.type)), None, times)
 
 
 def _days(times: Any) -> Floats:

@@ -1,5 +1,6 @@
 """Encoding a frame's columns as the core's rows. Indicators stay as codes, and are never dense."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ from bayeslin.tables.encoding import (
     sorted_levels,
 )
 from bayeslin.tables.frames import Frame, Values
+
+_FEW_LEVELS = 12  # so few numbers in text are more likely grades or months than measurements
 
 Part = tuple[NDArray[Any], int | None]
 
@@ -86,7 +89,7 @@ def encode_parts(
             raise missing_column(column.name, frame.names, where.name)
     columns, parts = [], []
     seen = {column.name: column for column in wanted}
-    for name in seen or frame.names:
+    for name in seen or frame.data_names:
         values = frame.column(places[name])
         column, part = _encode_column(name, values, seen.get(name), where, may_grow, max_levels)
         columns.append(column)
@@ -97,7 +100,9 @@ def encode_parts(
 def _encode_column(
     name: str, values: Values, before: Column | None, where: Where, may_grow: bool, max_levels: int
 ) -> tuple[Column, Part]:
-    if before and before.kind == CATEGORY:
+    if before and before.kind == CATEGORY and values.kind == NUMBER:
+        values = _spelt_like(as_categories(values), before)
+    elif before and before.kind == CATEGORY:
         values = as_categories(values)
     if values.kind != CATEGORY:
         column = Column(name, values.kind)
@@ -113,7 +118,7 @@ def _encode_column(
     counts = np.bincount(codes, minlength=len(values.levels))
     used = {values.levels[code]: code for code in np.flatnonzero(counts).tolist()}
     if not values.is_declared:
-        _refuse_typo(name, values, used, counts, where)
+        _refuse_mistyped(name, values, used, counts, where)
     if before and before.kind == CATEGORY and not may_grow:
         if unseen := used.keys() - set(before.levels):
             row = int(np.argmax(np.array([level in unseen for level in values.levels])[codes]))
@@ -131,6 +136,18 @@ def _encode_column(
     return column, (recode.take(codes), len(column.levels) - column.drops_first)
 
 
+def _spelt_like(values: Values, before: Column) -> Values:
+    """Levels that came as numbers, under the names that a text file gave them: 01, 1.50 or True."""
+    spellings: dict[float | None, list[str]] = {}
+    for level in before.levels:
+        number = {"false": 0.0, "true": 1.0}.get(level.lower(), as_number(level))
+        spellings.setdefault(number, []).append(level)
+    spellings.pop(None, None)
+    matches = [spellings.get(as_number(level), ()) for level in values.levels]
+    pairs = zip(values.levels, matches, strict=True)
+    return values._replace(levels=[own[0] if len(own) == 1 else level for level, own in pairs])
+
+
 def _joined(before: Column | None, column: Column, where: Where) -> Column:
     try:
         return before.joined(column) if before else column
@@ -146,12 +163,18 @@ def require_few_levels(column: Column, where: str, max_levels: int) -> None:
         )
 
 
-def _refuse_typo(
+def _refuse_mistyped(
     name: str, values: Values, used: dict[str, int], counts: NDArray[Any], where: Where
 ) -> None:
-    """Text that is nearly all numbers is a numeric column with a mistake in it."""
+    """Text that is nearly all numbers has a mistake in it. If it all is, the type is wrong."""
     words = [code for level, code in used.items() if as_number(level) is None]
     if words and 2 * counts[words].sum() < len(values.array) and len(used) > 2 * len(words):
         row = int(np.argmax(np.isin(values.array, words)))
         advice = ", among numbers. Correct it, or give the column a categorical type"
         raise where.error(f"has {values.levels[values.array[row]]!r}", row, name, advice)
+    are_dates = bool(words) and all(re.match(r"\d{4}-\d\d-\d\d", level) for level in used)
+    if len(used) > _FEW_LEVELS and (are_dates or not words):
+        raise ValueError(
+            f"column {name!r} of {where.name} holds {'dates' if are_dates else 'numbers'} as text. "
+            "Convert it, or if they are levels, give the column a categorical type"
+        )

@@ -166,7 +166,7 @@ class Schema(NamedTuple):
     def joined(self, other: "Schema") -> "Schema":
         if other.n_targets != self.n_targets:
             raise ValueError(f"y has {other.n_targets} targets here, but {self.n_targets} before")
-        if self.n_targets > 1 and () != self.target_names != other.target_names != ():
+        if () != self.target_names != other.target_names != ():
             raise ValueError(
                 f"the targets are {list(other.target_names)} here, but "
                 f"{list(self.target_names)} before"

@@ -15,8 +15,8 @@ import pyarrow as pa
 from bayeslin.tables.blocks import Block, Blocks, Request, block_rows
 from bayeslin.tables.cells import ColumnReader
 from bayeslin.tables.encode import Where
-from bayeslin.tables.frames import Values
-from bayeslin.tables.sources import row_labels, table_block
+from bayeslin.tables.frames import Values, row_labels
+from bayeslin.tables.sources import table_block
 from bayeslin.tables.text import text_blocks
 
 _TEXT = {".csv", ".tsv", ".tab", ".psv"}
@@ -51,12 +51,23 @@ def find_files(source: Any) -> list[File]:
         problem = "No data files in" if os.path.isdir(path) else "No such file"
         raise FileNotFoundError(errno.ENOENT, problem, path)
 
-    def keys(file: str) -> dict[str, str]:
-        folders = Path(os.path.relpath(file, root or ".")).parts[:-1]
-        pairs = [folder.split("=", 1) for folder in folders if "=" in folder]
-        return {unquote(key): unquote(value) for key, value in pairs}
+    return [File(file, os.path.getsize(file), _keys(file, root)) for file in dict.fromkeys(found)]
 
-    return [File(file, os.path.getsize(file), keys(file)) for file in dict.fromkeys(found)]
+
+def find_all_files(sources: Sequence[Any]) -> list[File]:
+    """Keys count from the folder that the paths share, so a shell's expansion keeps them."""
+    files = [file for source in sources for file in find_files(source)]
+    folders = [os.path.dirname(os.path.abspath(file.path)) for file in files]
+    if len({os.path.splitdrive(folder)[0] for folder in folders}) > 1:
+        return files
+    root = os.path.commonpath(folders)
+    return [file._replace(keys=_keys(file.path, root) | file.keys) for file in files]
+
+
+def _keys(file: str, root: str) -> dict[str, str]:
+    folders = Path(os.path.relpath(file, root or ".")).parts[:-1]
+    pairs = [folder.split("=", 1) for folder in folders if "=" in folder]
+    return {unquote(key): unquote(value) for key, value in pairs}
 
 
 def _is_hidden(name: str) -> bool:
@@ -111,7 +122,9 @@ def _read(file: File, request: Request) -> Blocks:
 def _own_columns(file: File, schema: Any, request: Request) -> list[str]:
     own = set(schema.names)
     names = schema.names + [key for key in file.keys if key not in own]
-    return [name for name in request.choose(names, file.path, row_labels(schema)) if name in own]
+    return [
+        name for name in request.choose(names, file.path, row_labels(names, schema)) if name in own
+    ]
 
 
 def _parquet_blocks(file: File, request: Request) -> Blocks:
@@ -133,7 +146,7 @@ def _parquet_blocks(file: File, request: Request) -> Blocks:
     ) as reader:
         first = 0
         for batch in reader.iter_batches(block_rows(len(names)), columns=names):
-            block = _undeclared(table_block(batch, names, file.path, first), coded)
+            block = _undeclared(table_block(batch, names, file.path, first, request), coded)
             yield block._replace(work=file.size * len(batch) / metadata.num_rows)
             first += len(batch)
 
@@ -158,7 +171,7 @@ def _arrow_blocks(file: File, stream: Any, magic: bytes, request: Request) -> Bl
         chosen = batch.select(names)
         chosen.validate(full=True)  # Arrow trusts the offsets in a file
         for start in range(0, len(batch), step):
-            block = table_block(chosen.slice(start, step), names, file.path, first + start)
+            block = table_block(chosen.slice(start, step), names, file.path, first + start, request)
             work = min(left, batch.nbytes * block.n_rows / len(batch))
             left -= work
             yield block._replace(work=work)

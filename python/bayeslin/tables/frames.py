@@ -1,6 +1,7 @@
 """One view of pandas, polars and Arrow frames, and of single rows. None of them is imported."""
 
 import datetime
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +28,18 @@ class Frame(NamedTuple):
     n_rows: int
     column: Callable[[int], Values]
     matrix: Callable[[], NDArray[Any] | None] = lambda: None  # all columns at once, if that is free
+    labels: Sequence[str] = ()  # columns that are read only if asked for: see `row_labels`
+
+    @property
+    def data_names(self) -> list[str]:
+        return [name for name in self.names if name not in self.labels]
+
+
+def row_labels(names: Sequence[str], schema: Any = None) -> list[str]:
+    """The columns that were the index of a pandas frame. An Arrow `schema` knows the named ones."""
+    described = getattr(schema, "pandas_metadata", None)
+    index = described.get("index_columns", ()) if isinstance(described, dict) else ()
+    return [name for name in names if name in index or re.fullmatch(r"__index_level_\d+__", name)]
 
 
 def as_frame(table: object, argument: str) -> Frame | None:
@@ -36,6 +49,13 @@ def as_frame(table: object, argument: str) -> Frame | None:
     if isinstance(table, Frame):
         return table
     view = _view_for(table)
+    if not view and hasattr(type(table), "columns"):  # as an array, it would lose its names
+        library = type(table).__module__.lstrip("_").partition(".")[0]
+        advice = "bayeslin.dask" if library == "dask" else "bayeslin.scan"
+        raise TypeError(
+            f"{argument} is a {type(table).__name__} from {library}, but a frame must be from "
+            f"pandas, polars or pyarrow, and in memory. Convert it, or use {advice}"
+        )
     frame = view(table) if view else None
     if frame and len(set(frame.names)) < len(frame.names):
         twice = Counter(frame.names).most_common(1)[0][0]
@@ -130,8 +150,8 @@ def _from_pandas(table: Any) -> Frame | None:
     names = [str(name) for name in table.columns]
     dtypes = set(table.dtypes.tolist())
     is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
-    if is_plain and not any(isinstance(name, str) for name in table.columns):
-        return None  # numbered columns are positions, as in scikit-learn
+    if is_plain and table.columns.tolist() == list(range(len(names))):
+        return None  # these are positions, which pandas gives to an array's columns
 
     def column(j: int) -> Values:
         series = table.iloc[:, j]
@@ -168,13 +188,13 @@ def _from_polars(table: Any) -> Frame:
             levels = text.drop_nulls().unique(maintain_order=True)
             codes = text.cast(polars.Enum(levels)).to_physical().cast(polars.Int32).fill_null(-1)
             return _categories(codes.to_numpy(), levels.to_list(), dtype != polars.String)
-        if dtype in (polars.Boolean, polars.Decimal, polars.Null):
+        if dtype in (polars.Boolean, polars.Decimal, polars.Null) or str(dtype).endswith("Int128"):
             series = series.cast(polars.Float64)
         if dtype.is_nested():
             return from_objects(series.to_list(), series.name)
         return from_numpy(series.to_numpy(), series.name)
 
-    return Frame(table.columns, table.height, column)
+    return Frame(table.columns, table.height, column, labels=row_labels(table.columns))
 
 
 def from_arrow(array: Any, name: str) -> Values:
@@ -198,7 +218,10 @@ def from_arrow(array: Any, name: str) -> Values:
 
 def _from_arrow_table(table: Any) -> Frame:
     names = table.schema.names
-    return Frame(names, table.num_rows, lambda j: from_arrow(table.column(j), names[j]))
+    labels = row_labels(names, table.schema)
+    return Frame(
+        names, table.num_rows, lambda j: from_arrow(table.column(j), names[j]), labels=labels
+    )
 
 
 _LIBRARIES: list[tuple[str, tuple[str, ...], Callable[[Any], Frame | None]]] = [

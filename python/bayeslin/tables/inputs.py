@@ -123,7 +123,7 @@ def _read_sparse(X: Any, form: str) -> Features:
 
 
 def _read_target_frame(frame: Frame, known: tuple[str, ...]) -> tuple[_core.Rows, tuple[str, ...]]:
-    names = known if len(known) > 1 else tuple(frame.names)
+    names = known if len(known) > 1 else tuple(frame.data_names)
     parts = []
     for name in names:
         if name not in frame.names:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslin._errors import import_extra
-from bayeslin.tables.blocks import Block, Blocks, Request, block_rows
+from bayeslin.tables.blocks import Block, Blocks, Request, block_rows, without_codes
 from bayeslin.tables.encode import Where
-from bayeslin.tables.frames import Values, as_frame, is_table
+from bayeslin.tables.frames import Values, as_frame, is_table, row_labels
 
 _NAME = "the source"
 
@@ -67,9 +67,9 @@ def _open(source: Any, request: Request) -> Source:
     is_paths = isinstance(source, list | tuple) and source and all(map(_is_path, source))
     if _is_path(source) or is_paths:
         import_extra("pyarrow", "io")
-        from bayeslin.tables.files import file_blocks, find_files
+        from bayeslin.tables.files import file_blocks, find_all_files
 
-        files = [file for path in (source if is_paths else [source]) for file in find_files(path)]
+        files = find_all_files(source if is_paths else [source])
         return Source(file_blocks(files, request), sum(file.size for file in files) or None, "B")
     if is_table(source):
         return Source(_table_blocks(source, request, 0), len(source), " rows")
@@ -82,10 +82,12 @@ def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
     if library == "dask":
         raise TypeError("source is a Dask collection: use bayeslin.dask.scan")
     if library == "polars" and hasattr(source, "collect_batches"):
-        names = request.choose(source.collect_schema().names(), _NAME)
+        names = source.collect_schema().names()
+        names = request.choose(names, _NAME, row_labels(names))
         return source.select(names).collect_batches(), False
     if library == "pyarrow" and hasattr(source, "scanner"):
-        names = request.choose(source.schema.names, _NAME)
+        schema = source.schema
+        names = request.choose(schema.names, _NAME, row_labels(schema.names, schema))
         return source.to_batches(columns=names, batch_readahead=2, fragment_readahead=1), False
     if library == "pyarrow" and hasattr(source, "to_reader"):
         return source.to_reader(), False
@@ -129,28 +131,21 @@ def _table_blocks(table: Any, request: Request, first: int) -> Blocks:
         if len(table) == 0:
             return
         raise ValueError("the columns of the source have no names. For arrays, use Moments.update")
-    names = request.choose(frame.names, _NAME, row_labels(getattr(table, "schema", None)))
+    names = request.choose(frame.names, _NAME, frame.labels)
     step = block_rows(len(names))
     for start in range(0, frame.n_rows, step):
         is_pandas = hasattr(type(table), "iloc")
         part = table.iloc[start : start + step] if is_pandas else table.slice(start, step)
-        yield table_block(part, names, _NAME, first + start)
+        yield table_block(part, names, _NAME, first + start, request)
 
 
-def row_labels(schema: Any) -> list[str]:
-    """The columns of an Arrow table that were the index of a pandas frame."""
-    described = getattr(schema, "pandas_metadata", None)
-    columns = described.get("index_columns", ()) if isinstance(described, dict) else ()
-    return [name for name in columns if isinstance(name, str)]
-
-
-def table_block(table: Any, names: list[str], source: str, first: int) -> Block:
+def table_block(table: Any, names: list[str], source: str, first: int, request: Request) -> Block:
     frame = as_frame(table, source)
     assert frame
     places = {name: j for j, name in enumerate(frame.names)}
 
     def column(name: str) -> Values:
-        return frame.column(places[name])
+        return without_codes(frame.column(places[name]), request.text.missing_values)
 
     where = Where(source, lambda row: f"row {first + row}")
     return Block(names, frame.n_rows, column, where, frame.n_rows, table)

@@ -71,7 +71,7 @@ def scan(
         The number of lines above the header of a text file. By default it is found.
     missing_values : list of str, optional
         How a text file spells a missing value, in place of the usual ``NA``, ``null`` and so on.
-        An empty cell is always missing.
+        An empty cell is always missing. A code such as ``"-999"`` applies to any source.
 
     Examples
     --------

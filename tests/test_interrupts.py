@@ -1,0 +1,150 @@
+"""Ctrl-C, and signal handlers that use an object in the middle of a call."""
+
+import pickle
+import signal
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import close, snapshot
+
+import bayeslin as bl
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs interval timers")
+
+
+def endless_rows(rng, n, d):
+    """Overlapping views of one short vector, so that a long call needs little memory."""
+    values = rng.normal(size=n + d)
+    return np.lib.stride_tricks.sliding_window_view(values, d)[:n], rng.normal(size=n)
+
+
+@contextmanager
+def interrupt_after(seconds, handler=signal.default_int_handler):
+    handler = signal.signal(signal.SIGALRM, handler)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
+
+
+LONG_CALLS = {
+    "moments": (lambda _: bl.Moments(), "update", (3_000_000, 600)),
+    "precise moments": (lambda _: bl.Moments(True), "update", (3_000_000, 600)),
+    "panels": (lambda _: bl.BayesianRegression(), "fit", (500_000, 2000)),
+    "wide": (lambda _: bl.LeastSquares(), "fit", (2500, 4000)),
+    "eigenvectors": (lambda _: bl.RidgeCV([1e3, 1e4]), "fit", (1500, 1400)),
+    "stream": (lambda _: bl.OnlineRegression(), "run", (3_000_000, 300)),
+    "window": (lambda _: bl.OnlineRegression(window=500), "run", (3_000_000, 300)),
+    "lasso": (lambda _: bl.Lasso(1e-5), "fit", (2500, 20_000)),
+    "lms": (lambda _: bl.LMS(n_epochs=10**6), "fit", (100_000, 50)),
+    "ask": (lambda X: bl.ActiveLearner(X, criterion="average-variance"), "ask", (100_000, 30)),
+}
+
+
+@pytest.mark.parametrize("name", LONG_CALLS)
+def test_ctrl_c_stops_a_long_call_and_changes_nothing(rng, name):
+    make, method, shape = LONG_CALLS[name]
+    X, y = endless_rows(rng, *shape)
+    target = make(X)
+    before = snapshot(target)
+    start = time.thread_time()
+    with interrupt_after(0.3), pytest.raises(KeyboardInterrupt):
+        getattr(target, method)(*((len(X),) if method == "ask" else (X, y)))
+    assert time.thread_time() - start < 1.3
+    assert snapshot(target) == before
+
+
+@pytest.mark.parametrize("method", ["update", "run"])
+def test_ctrl_c_stops_the_rebuild_of_a_long_window(rng, method):
+    window, d = 25_000, 250
+    X, y = endless_rows(rng, 2 * window, d)
+    online = bl.OnlineRegression(alpha=1.0, window=window)
+    online.run(X[:-1], y[:-1])
+    before = snapshot(online)
+    last = (X[-1].copy(), y[-1]) if method == "update" else (X[-1:], y[-1:])
+    with pytest.raises(KeyboardInterrupt), interrupt_after(0.01):
+        getattr(online, method)(*last)
+    assert snapshot(online) == before
+    getattr(online, method)(*last)
+    close(online.coef_, bl.Ridge().fit(X[window:], y[window:]).coef_)
+
+
+def test_ctrl_c_is_seen_just_before_a_run_commits(rng):
+    X, y = endless_rows(rng, 100_000, 30)
+    online = bl.OnlineRegression(30, alpha=1.0)
+    online.run(X[:9000], y[:9000])  # which has just looked, so the next look is not yet due
+    with pytest.raises(KeyboardInterrupt), interrupt_after(0.003):
+        online.run(X, y)
+    assert online.n_samples_ == 9000
+
+
+def test_ctrl_c_never_splits_a_short_run(rng):
+    X, y = endless_rows(rng, 14, 600)
+    prior = np.eye(600) + 0.1
+    prior[0] = prior[:, 0] = 0
+    online = bl.OnlineRegression(prior_precision=prior, noise_variance=1, method="sherman-morrison")
+    online.run(X[:2], y[:2])
+    with pytest.raises(KeyboardInterrupt), interrupt_after(0.005):
+        online.run(X[2:], y[2:])
+    assert online.n_samples_ in (2, 14)
+
+
+@pytest.mark.parametrize("n_features", [None, 2])
+def test_a_stream_that_keeps_its_rows_keeps_their_names(rng, n_features):
+    frame = pd.DataFrame(rng.normal(size=(50, 2)), columns=["a", "b"])
+    online = bl.OnlineRegression(n_features, alpha=1e-14, method="sherman-morrison")
+    with pytest.raises(bl.ConditioningWarning):  # the tests turn warnings into errors
+        online.run(frame, frame["a"])
+    assert online.n_samples_ == 50
+    assert np.array_equal(online.predict(frame[["b", "a"]]), online.predict(frame))
+
+
+BUSY = {
+    "moments": (lambda X: bl.Moments(), "update", "update"),
+    "estimator": (lambda X: bl.Ridge(), "partial_fit", "partial_fit"),
+    "stream": (lambda X: bl.OnlineRegression(X.shape[1]), "run", "update"),
+    "learner": (lambda X: bl.ActiveLearner(X[:9000], criterion="average-variance"), "ask", "ask"),
+}
+
+
+@pytest.mark.parametrize("name", BUSY)
+def test_a_handler_may_save_a_busy_object_but_not_change_it(rng, name):
+    make, outer, inner = BUSY[name]
+    X, y = endless_rows(rng, 3_000_000, 300)
+    target, saved = make(X), []
+    before = snapshot(target)
+    one_row = {"learner": (1,), "stream": (X[0].copy(), 1.0)}.get(name, (X[:1], y[:1]))
+
+    def handler(*_):
+        saved.append(pickle.loads(pickle.dumps(target)))
+        getattr(target, inner)(*one_row)
+
+    with pytest.raises(RuntimeError, match="middle of a call"), interrupt_after(0.1, handler):
+        getattr(target, outer)(*((9000,) if name == "learner" else (X, y)))
+    assert type(saved[0]) is type(target)
+    assert snapshot(target) == before
+    getattr(target, inner)(*one_row)
+
+
+def test_a_handler_can_save_a_stream_that_another_thread_waits_for(rng):
+    X, y = endless_rows(rng, 3_000_000, 300)
+    online = bl.OnlineRegression(alpha=1.0)
+    online.run(X[:400], y[:400])
+    other = threading.Timer(0.05, online.run, (X[400:500], y[400:500]))
+
+    def handler(*_):
+        pickle.dumps(online)
+        raise KeyboardInterrupt
+
+    other.start()
+    with suppress(KeyboardInterrupt), interrupt_after(0.2, handler):
+        online.predict(X, return_std=True)
+    other.join()
+    assert online.n_samples_ == 500
