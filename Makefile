@@ -53,8 +53,9 @@ test-clang:
 	CXX=clang++ $(MAKE) test VENV=.venv-clang BUILD_FLAGS=-Ccmake.define.BAYESLIN_WERROR=ON
 
 # Give it the oldest Python too: make test-oldest PYTHON=python3.10
+# A newer pyparsing warns of that matplotlib.
 test-oldest:
-	$(MAKE) test VENV=.venv-oldest PINS="numpy==1.24.* scipy==1.10.* pyarrow==16.* matplotlib==3.7.*"
+	$(MAKE) test VENV=.venv-oldest PINS="numpy==1.24.* scipy==1.13.* pyarrow==16.* matplotlib==3.7.* pyparsing==3.2.*"
 
 test-avx512:
 	$(MAKE) test VENV=.venv-avx512 BUILD_FLAGS="'-Ccmake.define.BAYESLIN_ISAS=avx512'"

@@ -174,6 +174,33 @@ def test_streams(options, data, more, fit_intercept):
         posterior_has_no_nan(online.posterior_, *data[:2])
 
 
+def rows_of_any_size(rng, d):
+    powers = [0, 0, 0, -150, -120, -40, -9, 9, 40, 120, 140]
+    n = rng.choice([1, 2, 7, 20, 60])
+    X = rng.normal(size=(n, d))
+    for j in range(d):
+        X[:, j] = [X[:, j], X[:, j], X[:, 0], X[:, j] > 1, 0, 1, X[:, j] + 1e9][rng.integers(7)]
+    X *= 10.0 ** (rng.choice(powers, d) if rng.random() < 0.5 else rng.choice(powers))
+    y = rng.normal(size=n) * 10.0 ** rng.choice(powers)
+    return X, y, rng.random(n) * 10.0 ** rng.choice(powers) if rng.random() < 0.25 else np.ones(n)
+
+
+@pytest.mark.parametrize("method", ["cholesky", "sherman-morrison"])
+@pytest.mark.parametrize("call", ["run", "update"])
+def test_a_stream_refuses_rows_that_would_overflow_it(method, call):
+    for seed in [*range(120), 253, 690, 3448, 4825, 8973]:  # the last few overflow in rare ways
+        rng = np.random.default_rng(seed)
+        d = rng.choice([1, 2, 5, 13])
+        options = [{}, {"alpha": 1.0}, {"half_life": 3}, {"alpha": 1e-9, "half_life": 5}][seed % 4]
+        online = bl.OnlineRegression(**options, method=method, fit_intercept=bool(seed // 4 % 2))
+        for rows in (rows_of_any_size(rng, d), rows_of_any_size(rng, d)):
+            for arguments in [rows] if call == "run" else zip(*rows, strict=True):
+                with answer_or_refusal(online):
+                    made = getattr(online, call)(*arguments)
+                    assert np.isfinite(made.mean if call == "run" else made[0]).all()
+            pickle.loads(pickle.dumps(online))
+
+
 @given(
     data=odd_data(),
     criterion=st.sampled_from(["variance", "average-variance"]),

@@ -40,6 +40,7 @@ class Triangle {
   }
   double* panel(Index b) { return values_.data() + start(b); }
   const double* panel(Index b) const { return values_.data() + start(b); }
+  bool is_finite() const { return values_.holds(values_.size()); }
   auto values() { return values_.head(values_.size()); }
 
  private:

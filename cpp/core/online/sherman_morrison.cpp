@@ -119,13 +119,12 @@ void ShermanMorrison::restart() {
   risk_ = 1e300;
 }
 
-void ShermanMorrison::validate(Index size) const {
-  require_intact(upper_.size() == size && diagonal_.holds(size) && waiting_ >= 0 &&
-                     waiting_ <= kMostWaiting && ks_.holds(kMostWaiting * stride()) &&
-                     gains_.holds(ks_.size()) && scales_.holds(kMostWaiting) && coef_.holds(size) &&
-                     information_.holds(size) && inflation_ > 0 && inflation_ < kInfinity &&
-                     upper_.matrix().allFinite(),
-                 "the stream's covariance");
+bool ShermanMorrison::is_intact(Index size) const {
+  return upper_.size() == size && diagonal_.holds(size) && coef_.holds(size) &&
+         information_.holds(size) && waiting_ >= 0 && waiting_ <= kMostWaiting &&
+         ks_.holds(kMostWaiting * stride()) && gains_.holds(ks_.size()) &&
+         scales_.holds(kMostWaiting) && inflation_ > 0 && inflation_ < kInfinity &&
+         upper_.is_finite();
 }
 
 }  // namespace bayeslin

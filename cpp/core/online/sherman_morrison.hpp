@@ -35,7 +35,7 @@ class ShermanMorrison {
     return 1;  // solving costs O(d), so there is nothing to save
   }
 
-  void validate(Index size) const;
+  bool is_intact(Index size) const;  // of that size, and finite
   template <class Archive>
   void fields(Archive& field) {
     field("upper", upper_);

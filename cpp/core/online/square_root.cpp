@@ -74,11 +74,9 @@ void SquareRoot::solve(double* coef, double* gain) const {
   }
 }
 
-void SquareRoot::validate(Index size) const {
-  require_intact(upper_.size() == size && inverse_pivots_.holds(size) && rotated_.holds(size) &&
-                     sines_.holds(size) && inverse_pivots_.head(size).minCoeff() >= 0 &&
-                     upper_.matrix().allFinite(),
-                 "the stream's factor");
+bool SquareRoot::is_intact(Index size) const {
+  return upper_.size() == size && inverse_pivots_.holds(size) && rotated_.holds(size) &&
+         sines_.holds(size) && inverse_pivots_.head(size).minCoeff() >= 0 && upper_.is_finite();
 }
 
 }  // namespace bayeslin

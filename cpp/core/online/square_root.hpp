@@ -44,7 +44,7 @@ class SquareRoot {
     return simd::sum(total);
   }
 
-  void validate(Index size) const;
+  bool is_intact(Index size) const;  // of that size, and finite
   template <class Archive>
   void fields(Archive& field) {
     field("upper", upper_);

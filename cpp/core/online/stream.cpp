@@ -11,7 +11,8 @@
 namespace bayeslin {
 namespace {
 
-constexpr double kLongWork = 2e8;  // rows times d², beyond which a call must answer interrupts
+constexpr Index kSmallState = 4096;  // numbers that take less time to copy than a call from Python
+constexpr double kLongWork = 2e8;    // rows times d², beyond which a call must answer interrupts
 
 // Sherman-Morrison loses the digits by which the first rows outweigh the prior.
 double weak_share(const StreamOptions& options) { return options.sherman_morrison ? 1e-8 : 1e-12; }
@@ -157,11 +158,28 @@ bool Stream::is_long_rebuild_due(Index rows) const {
          rows_since_rebuild_ + rows >= window + (window - recent_.count());
 }
 
+// Rows that pass `accepts` can still overflow a forecast, when they are vast beside earlier ones or
+// when the covariance has lost its digits. Those are tried on a copy, so that they can be refused.
+bool Stream::may_overflow(const double* x, Index size, double y, double weight) const {
+  return (Eigen::Map<const Vector>(x, size).squaredNorm() + square(y)) * std::max(weight, 1.0) >
+             1e60 ||
+         (options_.sherman_morrison && covariance_.has_lost_accuracy());
+}
+
+void Stream::require_no_overflow(bool is_finite) const {
+  if (is_finite) return;
+  refuse(
+      "these rows differ so much in size from the others that the stream would overflow. Rescale "
+      "the data",
+      options_.sherman_morrison ? ", or use method=\"cholesky\"" : "");
+}
+
 template <class Feed>
 void Stream::feed_a_copy(Feed feed) {
   Stream copy = *this;
   copy.is_copy_ = true;
   feed(copy);
+  require_no_overflow(copy.is_form_intact());
   poll_interrupt_now();
   copy.is_copy_ = false;
   *this = std::move(copy);
@@ -179,10 +197,14 @@ Forecast Stream::update(const double* x, double y, double weight) {
         "x or y is too large for this stream and its prior: the squares would overflow. Rescale "
         "the data");
   }
-  if (!is_long_rebuild_due(1)) return advance(row_.data(), &y, &weight, 1, nullptr);
+  if (!is_long_rebuild_due(1) && !may_overflow(x, features(), y, weight)) {
+    return advance(row_.data(), &y, &weight, 1, nullptr);
+  }
   Forecast forecast{};
-  feed_a_copy(
-      [&](Stream& copy) { forecast = copy.advance(copy.row_.data(), &y, &weight, 1, nullptr); });
+  feed_a_copy([&](Stream& copy) {
+    forecast = copy.advance(copy.row_.data(), &y, &weight, 1, nullptr);
+    require_no_overflow(std::isfinite(forecast.mean));
+  });
   return forecast;
 }
 
@@ -231,15 +253,23 @@ void Stream::run(const Data& data, const Trace& trace) {
       if (trace.coef) part.coef = trace.coef + first * d, part.intercept = trace.intercept + first;
       stream.advance(x, y.data(), weights.data(), count, &part,
                      data.x.upcoming(first + count, count));
+      if (stream.is_copy_)
+        require_no_overflow((0 * Eigen::Map<Vector>(part.mean, count)).sum() == 0);
     });
   };
 
   // A short call checks its rows first, and so need not copy a state that may be larger than they.
   const bool is_short = total <= step || (total <= recent_.capacity() &&
                                           double(total) * square(double(d + 8)) < kLongWork);
-  if (!is_short || is_long_rebuild_due(total)) return feed_a_copy(feed);
-  if (total > step) for_each_run(false, [](Index, Index, const double*) {});
-  feed(*this);
+  bool is_in_place =
+      is_short && d * (d + recent_.capacity()) > kSmallState && !is_long_rebuild_due(total);
+  if (is_in_place) {
+    for_each_run(false, [&](Index, Index count, const double* x) {
+      is_in_place &=
+          !may_overflow(x, count * padded(), y.head(count).norm(), weights.head(count).maxCoeff());
+    });
+  }
+  is_in_place ? feed(*this) : feed_a_copy(feed);
 }
 
 Forecast Stream::forecast(const double* x, double* scratch) const {
@@ -352,7 +382,8 @@ StreamWarning Stream::take_warning() {
 void Stream::validate() {
   prior_.validate();
   const Index d = features();
-  options_.sherman_morrison ? covariance_.validate(d) : factor_.validate(d);
+  require_intact(is_form_intact(),
+                 options_.sherman_morrison ? "the stream's covariance" : "the stream's factor");
   recent_.validate(d);
   const bool is_plain = options_.half_life == 0 && !options_.sherman_morrison;
   require_intact(options_.noise >= 0 && (options_.half_life == 0 || options_.half_life >= 0.1) &&

@@ -117,8 +117,13 @@ class Stream {
   auto with_form(Visit visit) const {
     return options_.sherman_morrison ? visit(covariance_) : visit(factor_);
   }
+  bool may_overflow(const double* x, Index size, double y, double weight) const;
+  void require_no_overflow(bool is_finite) const;
   template <class Feed>
   void feed_a_copy(Feed feed);
+  bool is_form_intact() const {
+    return with_form([&](const auto& form) { return form.is_intact(features()); });
+  }
   Index padded() const { return round_up(features(), simd::kWidth); }
   void allocate();
   void start_from(const Matrix& root, const Vector& coef);
