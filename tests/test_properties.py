@@ -188,7 +188,16 @@ def rows_of_any_size(rng, d):
 @pytest.mark.parametrize("method", ["cholesky", "sherman-morrison"])
 @pytest.mark.parametrize("call", ["run", "update"])
 def test_a_stream_refuses_rows_that_would_overflow_it(method, call):
-    for seed in [*range(120), 253, 690, 3448, 4825, 8973]:  # the last few overflow in rare ways
+    for seed in [
+        *range(120),
+        253,
+        396,
+        690,
+        854,
+        3448,
+        4825,
+        8973,
+    ]:  # the last few overflow in rare ways
         rng = np.random.default_rng(seed)
         d = rng.choice([1, 2, 5, 13])
         options = [{}, {"alpha": 1.0}, {"half_life": 3}, {"alpha": 1e-9, "half_life": 5}][seed % 4]

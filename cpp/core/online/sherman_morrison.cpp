@@ -40,12 +40,13 @@ double ShermanMorrison::present_risk() const {
   return diagonal_.head(upper_.size()).cwiseProduct(information_.head(upper_.size())).maxCoeff();
 }
 
-// Rounding may not take P[j, j] below its true floor of 1 / A[j, j].
+// Rounding may not take P[j, j] below its true floor of 1 / A[j, j]. A closed feature stays zero.
 Vector ShermanMorrison::present_diagonal() const {
   Vector diagonal = diagonal_.head(upper_.size());
   for (Index i = 0; i < waiting_; ++i) diagonal -= one_of(gains_, i).cwiseProduct(one_of(ks_, i));
   for (Index j = 0; j < diagonal.size(); ++j) {
-    if (information_[j] > 0) diagonal[j] = std::max(1 / information_[j], diagonal[j]);
+    if (information_[j] > 0 && diagonal_[j] != 0)
+      diagonal[j] = std::max(1 / information_[j], diagonal[j]);
   }
   return diagonal;
 }

@@ -18,6 +18,7 @@ class ShermanMorrison {
 
   // Whether rounding may have reached the fourth to sixth digit, now or at any time before.
   bool has_lost_accuracy() const { return std::max(risk_, present_risk()) > 5e11; }
+  double largest_variance() const { return diagonal_.head(diagonal_.size()).maxCoeff(); }
 
   template <int Panels>
   BAYESLIN_INLINE void discount(double growth) {

@@ -161,9 +161,11 @@ bool Stream::is_long_rebuild_due(Index rows) const {
 // Rows that pass `accepts` can still overflow a forecast, when they are vast beside earlier ones or
 // when the covariance has lost its digits. Those are tried on a copy, so that they can be refused.
 bool Stream::may_overflow(const double* x, Index size, double y, double weight) const {
-  return (Eigen::Map<const Vector>(x, size).squaredNorm() + square(y)) * std::max(weight, 1.0) >
-             1e60 ||
-         (options_.sherman_morrison && covariance_.has_lost_accuracy());
+  const double squares = Eigen::Map<const Vector>(x, size).squaredNorm() + square(y) +
+                         x_origin_.head(features()).squaredNorm();
+  return squares * std::max(weight, 1.0) + objective_ > 1e60 ||
+         (options_.sherman_morrison &&
+          (covariance_.has_lost_accuracy() || covariance_.largest_variance() > 1e60));
 }
 
 void Stream::require_no_overflow(bool is_finite) const {
