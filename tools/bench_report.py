@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 from matplotlib.figure import Figure
 
 Entry = dict[str, Any]
+SCALING = "a tenth of the rows"  # bayeslin beside itself, so no peer for the chart
 BOOKKEEPING = {
     "who",
     "per",
@@ -98,7 +99,7 @@ def chart(groups: dict[str, list[Entry]], path: Path) -> None:
         (f"{work}: {entry['who']}", times, entry["target"])
         for work, group in groups.items()
         for entry in group
-        if (times := speed_up(entry, group)) and entry["target"]
+        if (times := speed_up(entry, group)) and entry["target"] and entry["who"] != SCALING
     ]
     figure = Figure(figsize=(9, 1 + 0.2 * len(bars)), layout="constrained")
     ax = figure.subplots()
