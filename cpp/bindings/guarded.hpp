@@ -5,7 +5,7 @@
 #include <mutex>
 #include <stdexcept>
 
-#include "gil.hpp"
+#include "common.hpp"
 
 namespace bayeslin::bindings {
 
@@ -83,11 +83,7 @@ class Guarded {
 
 template <class Make>
 auto make_guarded(Make make) {
-  const auto value = [&] {
-    const Released released;
-    return make();
-  };
-  return std::make_unique<Guarded<decltype(make())>>(value());
+  return std::make_unique<Guarded<decltype(make())>>(without_gil(make));
 }
 
 }  // namespace bayeslin::bindings

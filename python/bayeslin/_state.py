@@ -55,7 +55,7 @@ class Stored:
 
     def __new__(cls: type[_Self], *args: Any, **kwargs: Any) -> _Self:
         self = super().__new__(cls)
-        self._turns = {os.getpid(): _Turn()}
+        self._turns = {}
         return self
 
     @property

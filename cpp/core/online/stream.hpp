@@ -165,8 +165,7 @@ class Stream {
 
   // Derived from the above, and scratch.
   bool has_weak_ = false;
-  bool is_copy_ =
-      false;  // being fed in place of the original, so an interrupt may stop it anywhere
+  bool is_copy_ = false;  // fed in place of the original, so an interrupt may stop it anywhere
   double decay_ = 1, largest_value_ = 0;
   Index period_ = 0;
   Buffer row_, stored_row_, work_, coef_, gain_;

@@ -57,6 +57,8 @@ def find_files(source: Any) -> list[File]:
 def find_all_files(sources: Sequence[Any]) -> list[File]:
     """Keys count from the folder that the paths share, so a shell's expansion keeps them."""
     files = [file for source in sources for file in find_files(source)]
+    if len(sources) == 1:
+        return files
     folders = [os.path.dirname(os.path.abspath(file.path)) for file in files]
     if len({os.path.splitdrive(folder)[0] for folder in folders}) > 1:
         return files

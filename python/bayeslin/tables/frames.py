@@ -50,7 +50,7 @@ def as_frame(table: object, argument: str) -> Frame | None:
         return table
     view = _view_for(table)
     if not view and hasattr(type(table), "columns"):  # as an array, it would lose its names
-        library = type(table).__module__.lstrip("_").partition(".")[0]
+        library = library_of(table)
         advice = "bayeslin.dask" if library == "dask" else "bayeslin.scan"
         raise TypeError(
             f"{argument} is a {type(table).__name__} from {library}, but a frame must be from "
@@ -61,6 +61,10 @@ def as_frame(table: object, argument: str) -> Frame | None:
         twice = Counter(frame.names).most_common(1)[0][0]
         raise ValueError(f"{argument} has two columns named {twice!r}")
     return frame
+
+
+def library_of(table: object) -> str:
+    return type(table).__module__.lstrip("_").partition(".")[0]
 
 
 def _view_for(table: object) -> Callable[[Any], Frame | None] | None:

@@ -11,7 +11,7 @@ import numpy as np
 from bayeslin._errors import import_extra
 from bayeslin.tables.blocks import Block, Blocks, Request, block_rows, without_codes
 from bayeslin.tables.encode import Where
-from bayeslin.tables.frames import Values, as_frame, is_table, row_labels
+from bayeslin.tables.frames import Values, as_frame, is_table, library_of, row_labels
 
 _NAME = "the source"
 
@@ -78,7 +78,7 @@ def _open(source: Any, request: Request) -> Source:
 
 def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
     """The frames in `source`, and whether it might overwrite one to make the next."""
-    library = type(source).__module__.lstrip("_").partition(".")[0]
+    library = library_of(source)
     if library == "dask":
         raise TypeError("source is a Dask collection: use bayeslin.dask.scan")
     if library == "polars" and hasattr(source, "collect_batches"):
