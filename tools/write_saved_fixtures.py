@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import bayeslin as bl
-from bayeslin._state import FORMAT_VERSION
+from bayeslin._persist.state import FORMAT_VERSION
 
 SAVED = Path(__file__).resolve().parents[1] / "tests" / "saved"
 

@@ -23,7 +23,7 @@ PYBIND11_MODULE(BAYESLIN_MODULE, module) {
     try {
       if (error) std::rethrow_exception(error);
     } catch (const TooLarge& refusal) {
-      py::set_error(py::module_::import("bayeslin._errors").attr("TooLargeError"), refusal.what());
+      py::set_error(py::module_::import("bayeslin._base.errors").attr("TooLargeError"), refusal.what());
     }
   });
 

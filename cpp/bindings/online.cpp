@@ -12,7 +12,7 @@ PyTypeObject* plain_array_type = nullptr;  // numpy.ndarray; a subclass may mask
 void give(StreamWarning warning) {
   if (warning == StreamWarning::none) return;
   const char* const names[] = {"", "lost accuracy", "tiny feature", "prior matters"};
-  py::module_::import("bayeslin._errors").attr("warn_of_stream")(names[static_cast<int>(warning)]);
+  py::module_::import("bayeslin._base.errors").attr("warn_of_stream")(names[static_cast<int>(warning)]);
 }
 
 // Returns None, having done nothing, unless x is a plain float64 vector of the right length and y

@@ -2,23 +2,23 @@
 
 from typing import TYPE_CHECKING
 
-from bayeslin._active import ActiveLearner
-from bayeslin._bayesian import BayesianRegression
-from bayeslin._bias_variance import BiasVariance, bias_variance
-from bayeslin._config import VERSION as __version__
-from bayeslin._config import set_num_threads, show_config
-from bayeslin._errors import BayeslinWarning, ConditioningWarning, ConvergenceWarning
-from bayeslin._lasso import ElasticNet, Lasso, LassoPath, lasso_path
-from bayeslin._lasso_cv import ElasticNetCV, LassoCV
-from bayeslin._least_squares import LeastSquares
-from bayeslin._lms import LMS
-from bayeslin._moments import Moments
-from bayeslin._online import OnlineRegression, Trace
-from bayeslin._posterior import Posterior
-from bayeslin._ridge import Ridge, RidgeCV
-from bayeslin._scan import scan, scan_folds
-from bayeslin._storage import load, save
-from bayeslin._summary import Summary
+from bayeslin._base.config import VERSION as __version__
+from bayeslin._base.config import set_num_threads, show_config
+from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, ConvergenceWarning
+from bayeslin._models.active import ActiveLearner
+from bayeslin._models.bayesian import BayesianRegression
+from bayeslin._models.bias_variance import BiasVariance, bias_variance
+from bayeslin._models.lasso.cross_validated import ElasticNetCV, LassoCV
+from bayeslin._models.lasso.fixed import ElasticNet, Lasso, LassoPath, lasso_path
+from bayeslin._models.least_squares import LeastSquares
+from bayeslin._models.lms import LMS
+from bayeslin._models.online import OnlineRegression, Trace
+from bayeslin._models.ridge import Ridge, RidgeCV
+from bayeslin._persist.storage import load, save
+from bayeslin._results.moments import Moments
+from bayeslin._results.posterior import Posterior
+from bayeslin._results.summary import Summary
+from bayeslin._scan.scan import scan, scan_folds
 
 __all__ = [
     "LMS",

@@ -10,13 +10,20 @@ from typing import Any
 import numpy as np
 
 import bayeslin
-from bayeslin._arguments import flag
-from bayeslin._errors import import_extra
-from bayeslin._moments import Moments
-from bayeslin._partitions import Partitions, is_array, is_frame, matched, may_match, with_whole_rows
-from bayeslin._state import Stored
-from bayeslin.tables.encode import require_few_levels
-from bayeslin.tables.encoding import MAX_LEVELS, Encoding
+from bayeslin._base.arguments import flag
+from bayeslin._base.errors import import_extra
+from bayeslin._columns.frame_rows import require_few_levels
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet
+from bayeslin._persist.state import Stored
+from bayeslin._results.moments import Moments
+from bayeslin._scan.partitions import (
+    Partitions,
+    is_array,
+    is_frame,
+    matched,
+    may_match,
+    with_whole_rows,
+)
 
 __all__ = ["moments", "predict", "scan"]
 
@@ -226,8 +233,8 @@ def _add(max_levels: int, *parts: Moments | None) -> Moments | None:
     if len(known) < len(parts):
         return None
     # An identifier may pass in each partition alone. Refuse it before the sum is allocated.
-    if encodings := [part._totals.schema.features for part in known if part._totals]:
-        for column in reduce(Encoding.joined, encodings).columns:
+    if feature_sets := [part._named.schema.features for part in known if part._named]:
+        for column in reduce(FeatureSet.joined, feature_sets).columns:
             require_few_levels(column, "the frame", max_levels)
     return reduce(Moments.__add__, known)
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeslin._arguments import Floats, finite_array
-from bayeslin._errors import import_extra
-from bayeslin._summary import _printable
-from bayeslin.tables.encoding import Schema
+from bayeslin._base.arguments import Floats, finite_array
+from bayeslin._base.errors import import_extra
+from bayeslin._columns.schema import Schema
+from bayeslin._results.summary import _printable
 
 MOST_NAMED_LINES = 10  # matplotlib's colours repeat after this many
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslin._arguments import finite_array
-from bayeslin._bias_variance import BiasVariance
-from bayeslin._lasso import LassoPath
-from bayeslin._lasso_cv import ElasticNetCV, LassoCV
-from bayeslin._ridge import RidgeCV
+from bayeslin._base.arguments import finite_array
+from bayeslin._models.bias_variance import BiasVariance
+from bayeslin._models.lasso.cross_validated import ElasticNetCV, LassoCV
+from bayeslin._models.lasso.fixed import LassoPath
+from bayeslin._models.ridge import RidgeCV
 from bayeslin.plot._drawing import (
     MOST_NAMED_LINES,
     axes,

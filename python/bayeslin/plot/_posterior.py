@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
-from bayeslin._arguments import finite_array, integer
-from bayeslin._bayesian import _PosteriorEstimator
-from bayeslin._estimator import _LinearEstimator
-from bayeslin._intervals import interval, two_sided_p
-from bayeslin._online import Trace
-from bayeslin._posterior import Posterior
+from bayeslin._base.arguments import finite_array, integer
+from bayeslin._columns.frames import from_numpy
+from bayeslin._columns.inputs import read_features
+from bayeslin._estimators.protocol import _LinearEstimator
+from bayeslin._models.bayesian import _PosteriorEstimator
+from bayeslin._models.online import Trace
+from bayeslin._results.intervals import interval, two_sided_p
+from bayeslin._results.posterior import Posterior
 from bayeslin.plot._drawing import (
     axes,
     band,
@@ -23,8 +25,6 @@ from bayeslin.plot._drawing import (
     require_one_target,
     target_name,
 )
-from bayeslin.tables.frames import from_numpy
-from bayeslin.tables.inputs import read_features
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

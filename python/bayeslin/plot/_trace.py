@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayeslin._arguments import Floats, choice
-from bayeslin._intervals import interval
-from bayeslin._online import Trace
+from bayeslin._base.arguments import Floats, choice
+from bayeslin._columns.schema import missing_column
+from bayeslin._models.online import Trace
+from bayeslin._results.intervals import interval
 from bayeslin.plot._drawing import (
     MOST_NAMED_LINES,
     axes,
@@ -19,7 +20,6 @@ from bayeslin.plot._drawing import (
     observations,
     percent,
 )
-from bayeslin.tables.encoding import missing_column
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

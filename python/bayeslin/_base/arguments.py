@@ -1,0 +1,148 @@
+"""Checking arguments. Every error names the argument."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin import _core
+from bayeslin._base.errors import WrongTypeError
+
+Floats = NDArray[np.float64]
+
+
+def number(
+    value: object,
+    name: str,
+    *,
+    above: float | None = None,
+    least: float | None = None,
+    below: float | None = None,
+    most: float | None = None,
+) -> float:
+    """A finite real number within the given bounds."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if not abs(value if isinstance(value, int) else float(value)) <= sys.float_info.max:
+        raise ValueError(f"{name} must be finite, not {value}")
+    result = float(value)
+    for holds, words in (
+        (above is None or result > above, f"greater than {above}"),
+        (least is None or result >= least, f"at least {least}"),
+        (below is None or result < below, f"less than {below}"),
+        (most is None or result <= most, f"at most {most}"),
+    ):
+        if not holds:
+            raise ValueError(f"{name} must be {words}, not {value}")
+    return result
+
+
+def integer(value: object, name: str, *, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise WrongTypeError(f"{name} must be an integer, not {type(value).__name__}")
+    if not least <= value < 2**62:
+        bound = f"at least {least}" if value < least else "less than 2**62"
+        raise ValueError(f"{name} must be {bound}, not {value}")
+    return int(value)
+
+
+def flag(value: object, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def choice(value: object, name: str, options: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, options))}, not {value!r}")
+    return value
+
+
+def real_array(value: Any, name: str) -> NDArray[Any]:
+    """An array of real numbers that the core can read. One that already is, is not copied."""
+    if hasattr(value, "nnz") and hasattr(value, "toarray"):
+        raise TypeError(
+            f"{name} is sparse, which this call does not take. Pass {name}.toarray(), or use "
+            "fit on Lasso, ElasticNet or LMS, which do"
+        )
+    if hasattr(value, "_mask") and np.ma.is_masked(value):
+        place = ", column ".join(map(str, np.argwhere(np.ma.getmaskarray(value))[0]))
+        raise ValueError(f"{name} has a masked value at row {place}")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not rectangular: {error}") from None
+    kind = array.dtype.kind
+    if kind in "fiub":
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    if kind == "c":
+        raise WrongTypeError(f"Complex data not supported: {name} must hold real numbers")
+    if kind != "O" or value is None:
+        raise WrongTypeError(f"{name} must hold real numbers, not {_describe(value, array)}")
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise WrongTypeError(f"{name} must hold real numbers: {error}") from None
+
+
+def _describe(value: object, array: NDArray[Any]) -> str:
+    return "None" if value is None else "text" if array.dtype.kind in "UST" else str(array.dtype)
+
+
+def finite_array(value: object, name: str) -> Floats:
+    """A float64 copy of a parameter."""
+    array = real_array(value, name).astype(np.float64)
+    if not np.isfinite(array).all():
+        index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
+        what = "NaN" if np.isnan(array[index]) else "infinity"
+        raise ValueError(f"{name} contains {what}" + (f" at index {list(index)}" if index else ""))
+    return array
+
+
+def one_each(value: object, name: str, count: int, of: str) -> Floats:
+    """A vector from one number, or from one for each of `count` features or targets."""
+    array = finite_array(value, name)
+    if array.shape not in ((), (count,)):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but must be a number or have one entry for each of "
+            f"the {count} {of}"
+        )
+    return np.full(count, array) if array.ndim == 0 else array
+
+
+def require_positive(values: Floats, name: str, *, or_zero: bool = False) -> Floats:
+    if values.size and (values.min() < 0 or (values.min() == 0 and not or_zero)):
+        bound = "at least 0" if or_zero else "greater than 0"
+        raise ValueError(f"{name} must be {bound}, not {values.min()}")
+    return values
+
+
+def penalty_grid(alphas: object) -> Floats:
+    grid = np.atleast_1d(finite_array(alphas, "alphas"))
+    if grid.ndim != 1 or grid.size == 0:
+        raise ValueError(f"alphas must be a list of one penalty or more, not of shape {grid.shape}")
+    return require_positive(grid, "alphas")
+
+
+def prior(precision: object, mean: Floats, name: str = "prior_precision") -> _core.Prior:
+    """A prior from a scalar, a vector or a matrix."""
+    size = len(mean)
+    values = finite_array(precision, name)
+    if values.shape == (size, size):
+        return _core.Prior.from_matrix(values, mean)
+    if values.shape not in ((), (size,)):
+        raise ValueError(
+            f"{name} has shape {values.shape}, but there are {size} features: it must be a "
+            f"number, or have shape ({size},) or ({size}, {size})"
+        )
+    return _core.Prior.from_diagonal(np.full(size, values), mean)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,147 @@
+"""The command line: ``bayeslin fit`` and ``bayeslin predict``."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+import bayeslin as bl
+from bayeslin._base.arguments import number
+from bayeslin._base.errors import import_extra
+from bayeslin._base.messages import Message
+from bayeslin._cli.options import (
+    CROSS_VALIDATED,
+    FOLDS,
+    MODELS,
+    as_flag,
+    estimator,
+    listed,
+    make_parser,
+    text_options,
+)
+from bayeslin._io.sources import read_blocks
+from bayeslin._persist.atomic import atomic_path
+from bayeslin._results.summary import Table, _printable
+
+
+def _refuse_overwriting(output: str, inputs: Sequence[str]) -> None:
+    import_extra("pyarrow", "io")
+    from bayeslin._io.files import find_files
+
+    if os.path.exists(output):
+        for file in (file for path in inputs for file in find_files(path)):
+            if os.path.samefile(file.path, output):
+                raise ValueError(f"the output {output} is also an input")
+
+
+def _fit(args: argparse.Namespace) -> None:
+    model, targets = estimator(args), listed(args.target) or []
+    options: dict[str, Any] = text_options(args)._asdict() | {
+        "target": targets[0] if len(targets) == 1 else targets,
+        "features": listed(args.features),
+        "categorical": listed(args.categorical),
+        **{name: getattr(args, name) for name in ("weight", "missing", "precise", "max_levels")},
+    }
+    with ExitStack() as stack:
+        if args.output:  # a path that cannot be written fails before the long pass
+            _refuse_overwriting(args.output, args.data)
+            output = stack.enter_context(atomic_path(args.output))
+        uses_folds = type(model) in CROSS_VALIDATED.values()
+        folds = (
+            bl.scan_folds(args.data, k=FOLDS, **options)
+            if uses_folds
+            else [bl.scan(args.data, **options)]
+        )
+        n_dropped = sum(fold.n_dropped for fold in folds)
+        if not any(fold.n_rows for fold in folds):
+            reason = f": all {n_dropped:,} have a missing value" if n_dropped else ""
+            raise ValueError(f"{args.data[0]} has no rows to fit{reason}")
+        model.fit_moments(folds if uses_folds else folds[0])
+        summary = _summary(model, args, sum(fold.n_samples for fold in folds))
+        if args.output:
+            bl.save(model, output)
+    print(summary)
+    if n_dropped:
+        print(f"Dropped {n_dropped:,} row{'s' * (n_dropped > 1)} with a missing value")
+
+
+def _summary(model: Any, args: argparse.Namespace, n: float) -> str:
+    if hasattr(model, "summary"):
+        return repr(model.summary(args.level))
+    schema, coef = model._schema, np.atleast_2d(model.coef_)
+    alphas = np.broadcast_to(
+        getattr(model, "alpha_" if hasattr(model, "alpha_") else "alpha"), len(coef)
+    )
+    facts = [
+        {"n": n, "alpha": alpha, "non-zero": np.count_nonzero(row)}
+        for alpha, row in zip(alphas, coef, strict=True)
+    ]
+    names = model.coef_names_.tolist()
+    if model.fit_intercept:
+        names, coef = ["intercept", *names], np.column_stack([np.ravel(model.intercept_), coef])
+    return Table(MODELS[args.model][0], schema, names, {"coef": coef}, facts).text()
+
+
+def _predict(args: argparse.Namespace) -> None:
+    import_extra("pyarrow", "io")
+    from bayeslin._cli.predictions import Predictor, write_tables
+
+    model = bl.load(args.model)
+    if isinstance(model, bl.OnlineRegression | bl.ActiveLearner):
+        model = model.posterior_
+    if not hasattr(model, "predict"):
+        raise ValueError(f"{args.model} holds {type(model).__name__}, which is not a fitted model")
+    keep, allows_gaps = listed(args.keep) or [], args.missing == "blank"
+    predictor = Predictor(model, model._schema, args.level, keep, allows_gaps=allows_gaps)
+    suffix = os.path.splitext(args.output or "")[1].lower()
+    if suffix not in ("", ".csv", ".txt", ".parquet", ".pq"):
+        raise ValueError(f"the output must be a .csv or .parquet file, not {args.output}")
+    with ExitStack() as stack:
+        if args.output in (None, "-"):
+            sink, progress = sys.stdout.buffer, False if sys.stdout.isatty() else None
+        else:
+            _refuse_overwriting(args.output, [args.model, *args.data])
+            path = stack.enter_context(atomic_path(args.output))
+            sink, progress = stack.enter_context(open(path, "wb")), None
+        request = predictor.request(text_options(args))
+        blocks = stack.enter_context(read_blocks(args.data, request, progress))
+        write_tables(predictor.tables(blocks), sink, as_parquet=suffix in (".parquet", ".pq"))
+
+
+def _report(kind: str, problem: object) -> None:
+    if isinstance(problem, OSError) and problem.filename:
+        text = f"{problem.strerror}: {problem.filename}"
+    else:
+        message = next(iter(getattr(problem, "args", ())), None)
+        text = message.spelt(as_flag) if isinstance(message, Message) else str(problem)
+        text = " ".join(text.splitlines()) or type(problem).__name__
+    print(f"bayeslin: {kind}: {_printable(text)}", file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    args = make_parser().parse_args(argv)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", bl.BayeslinWarning)
+            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+            number(args.level, "--level", above=0, below=1)
+            (_fit if args.command == "fit" else _predict)(args)
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python flushes again at exit, and must not complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (ValueError, TypeError, OSError, ImportError, MemoryError, NotImplementedError) as error:
+        _report("error", error)
+        return 1
+    return 0

@@ -1,0 +1,116 @@
+"""The command line's options, and how they map to the library's."""
+
+import argparse
+import re
+from typing import Any, NoReturn
+
+import bayeslin as bl
+from bayeslin._columns.schema import MAX_LEVELS
+from bayeslin._io.request import TextOptions
+from bayeslin._results.summary import _printable
+
+# Each model's title and class, and the options that it takes.
+MODELS: dict[str, tuple[str, type[Any], tuple[str, ...]]] = {
+    "bayesian": ("", bl.BayesianRegression, ("prior_precision", "noise_variance")),
+    "least-squares": ("", bl.LeastSquares, ()),
+    "ridge": ("Ridge", bl.Ridge, ("alpha",)),
+    "lasso": ("Lasso", bl.Lasso, ("alpha", "standardize")),
+    "elastic-net": ("Elastic net", bl.ElasticNet, ("alpha", "l1_ratio", "standardize")),
+}
+CROSS_VALIDATED = {"lasso": bl.LassoCV, "elastic-net": bl.ElasticNetCV}
+FOLDS = 5
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"bayeslin: error: {_printable(message)} (see {self.prog} --help)\n")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="bayeslin", description=bl.__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"bayeslin {bl.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    data = {
+        "metavar": "DATA",
+        "nargs": "+",
+        "help": "CSV, Parquet or Arrow files, folders or globs",
+    }
+    names: dict[str, Any] = {"action": "append", "metavar": "A,B"}
+
+    def command(name: str, about: str) -> Any:
+        return commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+
+    fit = command("fit", "Fit a model in one pass, and print its summary.")
+    add = fit.add_argument
+    add("data", **data)
+    add("--target", required=True, help="the column or columns to predict", **names)
+    add("--features", help="the columns to use (default: all the others)", **names)
+    add("--categorical", help="columns of numbers to take as levels", **names)
+    add("--weight", metavar="COLUMN", help="a column of frequencies")
+    add("--missing", choices=["raise", "drop"], default="raise", help="for rows with gaps")
+    add("--max-levels", type=int, default=MAX_LEVELS, metavar="N", help="default: %(default)s")
+    add("--precise", action="store_true", help="keep twice the digits, more slowly")
+    add("-o", "--output", metavar="MODEL", help="save the model in this file")
+    add = fit.add_argument_group("the model").add_argument
+    add("--model", choices=list(MODELS), default="bayesian", help="default: %(default)s")
+    add("--no-intercept", action="store_true", help="fit through the origin")
+    add("--prior-precision", type=float, metavar="X", help="bayesian (default: learned)")
+    add("--noise-variance", type=float, metavar="X", help="bayesian (default: learned)")
+    add(
+        "--alpha",
+        type=float,
+        metavar="X",
+        help=f"the penalty (default: 1 for ridge, and otherwise chosen on {FOLDS} folds)",
+    )
+    add("--l1-ratio", type=float, metavar="X", help="elastic-net (default: 0.5)")
+    add("--standardize", action="store_true", default=None, help="lasso and elastic-net")
+
+    predict = command("predict", "Write a mean and an interval for each row.")
+    add = predict.add_argument
+    add("model", metavar="MODEL", help="a file from bayeslin fit or bayeslin.save")
+    add("data", **data)
+    add("--keep", help="columns to copy beside the predictions", **names)
+    add("--missing", choices=["raise", "blank"], default="raise", help="for rows with gaps")
+    add("-o", "--output", metavar="OUT", help="a .csv or .parquet file (default: standard output)")
+
+    for each in (fit, predict):
+        add = each.add_argument
+        add("--level", type=float, default=0.9, metavar="P", help="of intervals (default: 0.9)")
+        add = each.add_argument_group("text files (default: found from the file)").add_argument
+        add("--delimiter", metavar="CHAR", help="such as ';' or tab")
+        add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
+        add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+        add("--encoding", metavar="NAME", help="such as cp1251")
+        add("--skip-rows", type=int, metavar="N", help="the number of lines above the header")
+        add("--missing-values", help="the spellings of a missing value", **names)
+    return parser
+
+
+def listed(values: list[str] | None) -> list[str] | None:
+    """An option may be repeated, and commas part its names unless they follow a backslash."""
+    if values is None:
+        return None
+    parts = [part for value in values for part in re.split(r"(?<!\\),", value)]
+    return [part.replace("\\,", ",").strip() for part in parts]
+
+
+def text_options(args: argparse.Namespace) -> TextOptions:
+    options = TextOptions(*(getattr(args, name) for name in TextOptions._fields))
+    delimiter = "\t" if args.delimiter in ("tab", "\\t") else args.delimiter
+    return options._replace(delimiter=delimiter, missing_values=listed(args.missing_values))
+
+
+def estimator(args: argparse.Namespace) -> Any:
+    _, kind, takes = MODELS[args.model]
+    settings = {name for _, _, names in MODELS.values() for name in names}
+    given = {name: value for name in sorted(settings) if (value := getattr(args, name)) is not None}
+    for name in given:
+        if name not in takes:
+            raise ValueError(f"{as_flag(name)} does not apply to --model {args.model}")
+    if args.alpha is None:
+        kind = CROSS_VALIDATED.get(args.model, kind)
+    return kind(fit_intercept=not args.no_intercept, **given)
+
+
+def as_flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"

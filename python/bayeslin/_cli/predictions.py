@@ -1,0 +1,141 @@
+"""Streaming a model's predictions for a table, as Arrow tables, and writing them out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayeslin._base.messages import Message, Option
+from bayeslin._columns.frame_rows import frame_rows
+from bayeslin._columns.frames import frame_of
+from bayeslin._columns.schema import Column, FeatureSet, Schema
+from bayeslin._io.request import (
+    Block,
+    Request,
+    TextOptions,
+    missing_rows,
+    refuse_bad_value,
+    without_rows,
+)
+
+# A spreadsheet runs a cell that starts like this, unless the cell is just a number.
+_FORMULA = r"^(\s*[-=+@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]|[\t\r\n])"
+_NUMBER = r"^ *[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? *$"
+
+
+class Predictor:
+    """Means, and intervals if the model has them, beside the columns to `keep`."""
+
+    def __init__(
+        self, model: Any, schema: Schema, level: float, keep: Sequence[str], *, allows_gaps: bool
+    ) -> None:
+        self._model, self._schema, self._level = model, schema, level
+        self._keep, self._allows_gaps = list(dict.fromkeys(keep)), allows_gaps
+        parts = ["mean", "lower", "upper"] if hasattr(model, "predict_interval") else ["mean"]
+        targets = schema.target_names or [f"y{t}" for t in range(schema.n_targets)]
+        self._names = [
+            part if len(targets) == 1 else f"{target}_{part}"
+            for target in targets
+            for part in parts
+        ]
+        for name in self._keep:
+            if name in self._names:
+                raise ValueError(f"cannot keep the column {name!r}: a prediction has that name")
+
+    def request(self, text: TextOptions) -> Request:
+        columns = self._schema.features.columns
+        return Request(
+            [column.name for column in columns],
+            takes_rest=not columns,
+            kinds={column.name: column.kind for column in columns},
+            text=text.checked(),
+            levels={column.name: frozenset(column.levels) for column in columns},
+            verbatim=self._keep,
+            leaves_out=[*self._schema.target_names],
+        )
+
+    def tables(self, blocks: Iterable[Block]) -> Iterator[Any]:
+        """One table for each block, all with one schema, and at least one."""
+        schema = None
+        for block in blocks:
+            kept = [_plain(block.table.column(name)) for name in self._keep]
+            table = pa.table(kept + self._predict(block), names=self._keep + self._names)
+            schema = schema or table.schema
+            yield table.cast(schema)
+        if schema is None:
+            fields = dict.fromkeys(self._keep, pa.string()) | dict.fromkeys(
+                self._names, pa.float64()
+            )
+            yield pa.schema(fields).empty_table()
+
+    def _feature_set(self, block: Block) -> FeatureSet:
+        """A model of an array takes the columns in the order of the file."""
+        features = self._schema.features
+        if features.columns:
+            return features
+        names = [name for name in block.names if name not in self._keep]
+        if len(names) != features.width:
+            raise ValueError(
+                f"the model was fitted on an array of {features.width} columns without names, but "
+                f"{block.where.name} has {len(names)}"
+            )
+        return FeatureSet(map(Column, names))
+
+    def _predict(self, block: Block) -> list[Any]:
+        feature_set, where = self._feature_set(block), block.where
+        columns = present = {name: block.column(name) for name in feature_set.names}
+        gaps = missing_rows(columns, block.n_rows) & self._allows_gaps
+        if gaps.any():
+            present, where = without_rows(columns, where, gaps)
+        frame = frame_of(present, block.n_rows - int(gaps.sum()))
+        results = np.full((len(self._names), block.n_rows), np.nan)
+        if frame.n_rows:
+            try:
+                parts = [self._model.predict(frame)]
+            except ValueError:
+                # The model speaks of rows of X, so find the fault again in the terms of the file.
+                advice = Message(
+                    "To leave its prediction empty, set ", Option("missing"), ' to "blank"'
+                )
+                refuse_bad_value(
+                    block, columns, weight=None, if_missing=None if self._allows_gaps else advice
+                )
+                frame_rows(frame, feature_set, where)
+                raise
+            if hasattr(self._model, "predict_interval"):
+                parts += self._model.predict_interval(frame, self._level)
+            results[:, ~gaps] = np.stack(parts, axis=-1).reshape(frame.n_rows, -1).T
+        return [pa.array(result, mask=gaps) for result in results]
+
+
+def _plain(column: Any) -> Any:
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
+def _inert(column: Any) -> Any:
+    """Text that a spreadsheet would run gets an apostrophe in front."""
+    kind = column.type
+    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
+        return column
+    text = column.cast(pa.string())
+    is_formula, is_number = (pc.match_substring_regex(text, form) for form in (_FORMULA, _NUMBER))
+    quoted = pc.binary_join_element_wise("'", text, "")
+    return pc.if_else(pc.and_not(is_formula, is_number), quoted, text)
+
+
+def write_tables(tables: Iterable[Any], sink: Any, *, as_parquet: bool) -> None:
+    from pyarrow import csv, parquet
+
+    with ExitStack() as stack:
+        writer = None
+        for table in tables:
+            if not as_parquet:
+                names = _inert(pa.array(table.column_names)).to_pylist()
+                table = pa.table([_inert(column) for column in table.columns], names=names)
+            if writer is None:
+                kind = parquet.ParquetWriter if as_parquet else csv.CSVWriter
+                writer = stack.enter_context(kind(sink, table.schema))
+            writer.write_table(table)

@@ -1,0 +1,1 @@
+"""Column names and levels, and frames as the core's rows."""

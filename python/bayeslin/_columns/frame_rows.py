@@ -1,0 +1,186 @@
+"""Encoding a frame's columns as the core's rows. Indicators stay as codes, and are never dense."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin import _core
+from bayeslin._base.messages import Message, Option
+from bayeslin._columns.frames import Frame, Values
+from bayeslin._columns.schema import (
+    CATEGORY,
+    DATE,
+    MAX_LEVELS,
+    NUMBER,
+    Column,
+    FeatureSet,
+    as_number,
+    level_text,
+    missing_column,
+    sorted_levels,
+)
+
+_FEW_LEVELS = 12  # so few numbers in text are more likely grades or months than measurements
+
+Part = tuple[NDArray[Any], int | None]
+
+
+class Where(NamedTuple):
+    """How errors name the frame, and a row of it."""
+
+    name: str = "X"
+    row: Callable[[int], str] = "row {}".format
+
+    def error(self, problem: str, row: int, column: str, advice: str = "") -> ValueError:
+        return ValueError(
+            Message(f"{self.name} {problem} at {self.row(row)}, column {column!r}", advice)
+        )
+
+
+def as_categories(values: Values) -> Values:
+    """Numbers as the levels of a categorical."""
+    if values.kind == CATEGORY:
+        return values._replace(is_declared=True)
+    array = values.array
+    if array.dtype.kind not in "iu":
+        array = array.astype(np.float64, copy=False)
+    elif array.size and array.min() >= 0 and (count := int(array.max()) + 1) <= 256:
+        # Small integers are their own codes, which saves a sort.
+        return Values(CATEGORY, array.astype(np.int32), list(map(str, range(count))), True)
+    levels, codes = np.unique(array, return_inverse=True)
+    if len(levels) and np.isnan(levels[-1]):
+        levels, codes = levels[:-1], np.where(codes == len(levels) - 1, -1, codes)
+    if values.kind == DATE:
+        times = np.round(levels * 86_400_000).astype("datetime64[ms]")
+        levels = np.datetime_as_string(times, unit="auto")
+    return Values(CATEGORY, codes, [level_text(level) for level in levels.tolist()], True)
+
+
+def frame_rows(
+    frame: Frame,
+    known: FeatureSet | None,
+    where: Where,
+    *,
+    may_grow: bool = False,
+    max_levels: int = MAX_LEVELS,
+) -> tuple[_core.Rows, FeatureSet]:
+    """The rows of the columns that `known` names, or of all columns, and their encoding.
+
+    With `may_grow`, a level that `known` lacks is added to the encoding. Otherwise it is an error.
+    """
+    wanted = known.columns if known else ()
+    is_numeric = all(column.kind == NUMBER for column in wanted)
+    takes_all = not wanted or (known and known.names == frame.names)
+    if is_numeric and takes_all and (matrix := frame.matrix()) is not None:
+        feature_set = known if known and wanted else FeatureSet(map(Column, frame.names))
+        return _core.Rows(where.name, frame.n_rows, [(matrix, None)], frame.names, 0), feature_set
+    parts, feature_set = frame_parts(frame, known, where, may_grow=may_grow, max_levels=max_levels)
+    return _core.Rows(where.name, frame.n_rows, parts, feature_set.coef_names, 0), feature_set
+
+
+def frame_parts(
+    frame: Frame, known: FeatureSet | None, where: Where, *, may_grow: bool, max_levels: int
+) -> tuple[list[Part], FeatureSet]:
+    """As `frame_rows`, but with one array for each column, so that rows can be picked out."""
+    wanted = known.columns if known else ()
+    places = {name: j for j, name in enumerate(frame.names)}
+    for column in wanted:
+        if column.name not in places:
+            raise missing_column(column.name, frame.names, where.name)
+    columns, parts = [], []
+    seen = {column.name: column for column in wanted}
+    for name in seen or frame.data_names:
+        values = frame.column(places[name])
+        column, part = _column_part(name, values, seen.get(name), where, may_grow, max_levels)
+        columns.append(column)
+        parts.append(part)
+    return parts, known if known and tuple(columns) == wanted else FeatureSet(columns)
+
+
+def _column_part(
+    name: str, values: Values, before: Column | None, where: Where, may_grow: bool, max_levels: int
+) -> tuple[Column, Part]:
+    if before and before.kind == CATEGORY and values.kind == NUMBER:
+        values = _spelt_like(as_categories(values), before)
+    elif before and before.kind == CATEGORY:
+        values = as_categories(values)
+    if values.kind != CATEGORY:
+        column = Column(name, values.kind)
+        if before and before.kind != values.kind and np.isnan(values.array).all():
+            column = before
+        return _joined(before, column, where), (values.array, None)
+    if before and before.kind != CATEGORY and len(values.array) == 0:
+        return before, (np.empty(0), None)
+
+    codes = values.array
+    if codes.size and codes.min() < 0:
+        raise where.error("has a missing value", int(np.argmax(codes < 0)), name)
+    counts = np.bincount(codes, minlength=len(values.levels))
+    used = {values.levels[code]: code for code in np.flatnonzero(counts).tolist()}
+    if not values.is_declared:
+        _refuse_mistyped(name, values, used, counts, where)
+    if before and before.kind == CATEGORY and not may_grow:
+        if unseen := used.keys() - set(before.levels):
+            row = int(np.argmax(np.array([level in unseen for level in values.levels])[codes]))
+            problem = f"has the level {values.levels[codes[row]]!r}"
+            raise where.error(problem, row, name, ", which was not seen in fitting")
+        column = before
+    else:
+        is_new = not before or before.kind != CATEGORY or not used.keys() <= set(before.levels)
+        column = Column(name, CATEGORY, sorted_levels(used) if is_new else ())
+        column = _joined(before, column, where)
+        if is_new:
+            require_few_levels(column, where.name, max_levels)
+    places = {level: j - column.drops_first for j, level in enumerate(column.levels)}
+    recode = np.array([places.get(level, -1) for level in values.levels], dtype=np.int32)
+    return column, (recode.take(codes), len(column.levels) - column.drops_first)
+
+
+def _spelt_like(values: Values, before: Column) -> Values:
+    """Levels that came as numbers, under the names that a text file gave them: 01, 1.50 or True."""
+    spellings: dict[float | None, list[str]] = {}
+    for level in before.levels:
+        number = {"false": 0.0, "true": 1.0}.get(level.lower(), as_number(level))
+        spellings.setdefault(number, []).append(level)
+    spellings.pop(None, None)
+    matches = [spellings.get(as_number(level), ()) for level in values.levels]
+    pairs = zip(values.levels, matches, strict=True)
+    return values._replace(levels=[own[0] if len(own) == 1 else level for level, own in pairs])
+
+
+def _joined(before: Column | None, column: Column, where: Where) -> Column:
+    try:
+        return before.joined(column) if before else column
+    except ValueError as error:
+        raise ValueError(f"{where.name}: {error}") from None
+
+
+def require_few_levels(column: Column, where: str, max_levels: int) -> None:
+    if len(column.levels) > max_levels:
+        raise ValueError(
+            Message(
+                f"column {column.name!r} of {where} has more than {max_levels} levels, so it looks "
+                "like an identifier. Leave it out, or raise ",
+                Option("max_levels", "max_levels in scan"),
+            )
+        )
+
+
+def _refuse_mistyped(
+    name: str, values: Values, used: dict[str, int], counts: NDArray[Any], where: Where
+) -> None:
+    """Text that is nearly all numbers has a mistake in it. If it all is, the type is wrong."""
+    words = [code for level, code in used.items() if as_number(level) is None]
+    if words and 2 * counts[words].sum() < len(values.array) and len(used) > 2 * len(words):
+        row = int(np.argmax(np.isin(values.array, words)))
+        advice = ", among numbers. Correct it, or give the column a categorical type"
+        raise where.error(f"has {values.levels[values.array[row]]!r}", row, name, advice)
+    are_dates = bool(words) and all(re.match(r"\d{4}-\d\d-\d\d", level) for level in used)
+    if len(used) > _FEW_LEVELS and (are_dates or not words):
+        raise ValueError(
+            f"column {name!r} of {where.name} holds {'dates' if are_dates else 'numbers'} as text. "
+            "Convert it, or if they are levels, give the column a categorical type"
+        )

@@ -1,0 +1,201 @@
+"""X, y and sample_weight, in any form that users have them, as the core's views."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin import _core
+from bayeslin._base.arguments import real_array
+from bayeslin._base.errors import WrongTypeError
+from bayeslin._columns.frame_rows import Where, frame_rows
+from bayeslin._columns.frames import Frame, as_frame, row_as_frame
+from bayeslin._columns.schema import FeatureSet, Schema, missing_column
+
+
+class Features(NamedTuple):
+    rows: _core.Rows  # has no columns if X is sparse
+    feature_set: FeatureSet
+    sparse: _core.Sparse | None = None
+
+
+class Batch(NamedTuple):
+    """Checked shapes, but unchecked values: the pass that reads those checks them."""
+
+    features: Features
+    y: _core.Rows
+    weight: _core.Rows | None
+    data: _core.Data
+    schema: Schema
+    source: object  # X as it was given
+
+    @property
+    def n_rows(self) -> int:
+        return self.y.rows
+
+    @property
+    def is_wide(self) -> bool:
+        return self.schema.features.width > self.n_rows
+
+    def with_features(self, feature_set: FeatureSet) -> _core.Data:
+        if feature_set == self.schema.features:
+            return self.data
+        return _core.Data(read_features(self.source, feature_set).rows, self.y, self.weight)
+
+    def weighted(self, factors: NDArray[Any]) -> _core.Data:
+        """The same rows, with their weights multiplied by `factors`."""
+        weights = factors * self.weight.to_array()[:, 0] if self.weight else factors
+        return _core.Data(self.features.rows, self.y, array_rows(weights, "sample_weight"))
+
+
+def array_rows(array: NDArray[Any], name: str) -> _core.Rows:
+    return _core.Rows(name, len(array), [(array, None)], [], 0)
+
+
+def read_features(
+    X: object,
+    known: FeatureSet | None = None,
+    *,
+    may_grow: bool = False,
+    sparse: str | None = None,
+    name: str = "X",
+    owner: str = "the model",
+) -> Features:
+    """Read X. `sparse` is "csr", "csc" or "any" to accept sparse input, in that form."""
+    if frame := as_frame(X, name):
+        features = Features(*frame_rows(frame, known, Where(name), may_grow=may_grow))
+        if known and not known.columns and features.feature_set.indicators:
+            raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
+    elif sparse and hasattr(X, "nnz") and hasattr(X, "tocsr"):
+        features = _read_sparse(X, sparse)
+    else:
+        array = real_array(X, name)
+        _require_matrix(array.shape, name)
+        features = Features(array_rows(array, name), FeatureSet(array.shape[1]))
+
+    found = features.feature_set
+    if found.n_columns == 0:
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape=({features.rows.rows}, 0)) while a minimum of 1 is "
+            "required."
+        )
+    if not known or (known.columns and found.columns):
+        return features
+    if found.width != known.width:
+        raise ValueError(
+            f"{name} has {found.width} features, but {owner} is expecting {known.width} features "
+            "as input" + (", or a frame with its columns" if known.indicators else "")
+        )
+    return features._replace(feature_set=known)
+
+
+def _require_matrix(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must have two dimensions, rows and features, but has shape {shape}. Reshape "
+            f"your data: {name}.reshape(-1, 1) for one feature, or (1, -1) for one row"
+        )
+
+
+def _read_sparse(X: Any, form: str) -> Features:
+    _require_matrix(X.shape, "X")
+    if max(X.shape) >= 2**31:
+        raise ValueError(f"a sparse X must have fewer than 2**31 rows and columns, not {X.shape}")
+    if form == "any":
+        form = "csc" if X.format == "csc" else "csr"
+
+    def view(matrix: Any) -> _core.Sparse:
+        values = real_array(matrix.data, "X").astype(np.float64, copy=False)
+        starts = matrix.indptr.astype(np.int64, copy=False)
+        places = matrix.indices.astype(np.int32, copy=False)
+        return _core.Sparse(X.shape[0], X.shape[1], matrix.format == "csr", starts, places, values)
+
+    if X.format in ("csr", "csc") and X.format != form:
+        view(X)  # scipy converts without checking the indices
+    matrix = X.asformat(form)
+    sparse = view(matrix)
+    if not matrix.has_canonical_format:
+        matrix = matrix.astype(np.float64, copy=True)
+        matrix.sum_duplicates()
+        sparse = view(matrix)
+    return Features(_core.Rows("X", X.shape[0], [], [], 0), FeatureSet(X.shape[1]), sparse)
+
+
+def _read_target_frame(frame: Frame, known: tuple[str, ...]) -> tuple[_core.Rows, tuple[str, ...]]:
+    names = known if len(known) > 1 else tuple(frame.data_names)
+    parts = []
+    for name in names:
+        if name not in frame.names:
+            raise missing_column(name, frame.names, "y")
+        values = frame.column(frame.names.index(name))
+        if values.levels:
+            raise WrongTypeError(f"y must hold real numbers, but its column {name!r} holds text")
+        parts.append((values.array, None))
+    return _core.Rows("y", frame.n_rows, list(parts), list(names), 0), names
+
+
+def read_targets(
+    y: object, features: FeatureSet, known: Schema | None
+) -> tuple[_core.Rows, Schema]:
+    if y is None:
+        raise ValueError("this call requires y to be passed, but the target y is None")
+    if frame := as_frame(y, "y"):
+        rows, names = _read_target_frame(frame, known.target_names if known else ())
+        schema = Schema(features, rows.columns, False, names)
+    else:
+        array = real_array(y, "y")
+        if array.ndim not in (1, 2):
+            raise ValueError(f"y must have one or two dimensions, but has shape {array.shape}")
+        rows, name = array_rows(array, "y"), getattr(y, "name", None)
+        names = (name,) if isinstance(name, str) and name and array.ndim == 1 else ()
+        schema = Schema(features, rows.columns, array.ndim == 1, names)
+    if schema.n_targets == 0:
+        raise ValueError("y has no columns")
+    if known and known.n_targets != schema.n_targets:
+        raise ValueError(f"y has {schema.n_targets} targets, but {known.n_targets} are expected")
+    return rows, known._replace(features=features) if known else schema
+
+
+def read_weights(sample_weight: object, n_rows: int) -> _core.Rows | None:
+    if sample_weight is None:
+        return None
+    array = real_array(sample_weight, "sample_weight")
+    if array.ndim > 1:
+        raise ValueError(f"sample_weight must have one dimension, but has shape {array.shape}")
+    return array_rows(array if array.ndim else np.broadcast_to(array, n_rows), "sample_weight")
+
+
+def read_batch(
+    X: object,
+    y: object,
+    sample_weight: object,
+    known: Schema | None = None,
+    *,
+    may_grow: bool = False,
+    sparse: str | None = None,
+    owner: str = "the model",
+) -> Batch:
+    feature_set = known.features if known else None
+    features = read_features(X, feature_set, may_grow=may_grow, sparse=sparse, owner=owner)
+    targets, schema = read_targets(y, features.feature_set, known)
+    weight = read_weights(sample_weight, features.rows.rows)
+    return Batch(features, targets, weight, _core.Data(features.rows, targets, weight), schema, X)
+
+
+def read_row(x: Any, known: FeatureSet | None) -> tuple[NDArray[np.float64], FeatureSet]:
+    """One row, from a vector, a mapping, a pandas Series or a frame of one row."""
+    labels = getattr(x, "index", None) if hasattr(x, "to_dict") else None
+    if labels is not None and all(isinstance(label, str) for label in labels):
+        x = x.to_dict()
+    frame = row_as_frame(x) if isinstance(x, Mapping) else as_frame(x, "x")
+    if frame:
+        rows, feature_set = frame_rows(frame, known, Where("x"))
+        rows.check()
+        array = rows.to_array()
+    else:
+        array = np.atleast_2d(real_array(x, "x"))
+        feature_set = FeatureSet(array.shape[-1])
+    if array.shape[:-1] != (1,) or array.size == 0:
+        raise ValueError(f"x must be one row, but has shape {array.shape}. For many rows, use run")
+    return np.array(array[0], dtype=np.float64), known or feature_set

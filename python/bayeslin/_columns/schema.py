@@ -1,0 +1,186 @@
+"""Which columns a model takes, and how they become numbers."""
+
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from bayeslin._persist.state import State, require_intact
+
+MAX_LEVELS = 1000
+
+NUMBER, DATE, CATEGORY = "number", "date", "category"
+
+
+def level_text(value: object) -> str:
+    """A level's name. 3, 3.0 and "3" are one level, so that files and frames agree."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return unicodedata.normalize("NFC", str(value))  # an accent may be one character or two
+
+
+def as_number(text: str) -> float | None:
+    try:
+        value = float(text)
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and "_" not in text else None
+
+
+def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
+    """Numbers by value, and then text by code point."""
+
+    def key(text: str) -> tuple[float, str]:
+        value = as_number(text)
+        return math.inf if value is None else value, text
+
+    return tuple(sorted(set(levels), key=key))
+
+
+def missing_column(name: object, names: Sequence[str], where: str) -> ValueError:
+    from difflib import get_close_matches
+
+    by_case = {known.lower(): known for known in names}
+    near = [by_case[match] for match in get_close_matches(str(name).lower(), by_case)]
+    listed = ", ".join(map(repr, near or names[:12]))
+    hint = f"Did you mean {listed}?" if near else f"Its columns are {listed}"
+    more = ", ..." if not near and len(names) > 12 else ""
+    return ValueError(f"{where} has no column {name!r}. {hint}{more}")
+
+
+class Column(NamedTuple):
+    name: str
+    kind: str = NUMBER
+    levels: tuple[str, ...] = ()
+    drops_first: bool = False
+
+    @property
+    def keys(self) -> list[tuple[str, str | None]]:
+        """What each of its encoded columns holds."""
+        if self.kind != CATEGORY:
+            return [(self.name, None)]
+        return [(self.name, level) for level in self.levels[self.drops_first :]]
+
+    def joined(self, other: "Column") -> "Column":
+        if other.kind != self.kind:
+            raise ValueError(
+                f"column {self.name!r} holds {_PLURALS[other.kind]} here, but held "
+                f"{_PLURALS[self.kind]} before"
+            )
+        if set(other.levels) <= set(self.levels):
+            return self
+        return self._replace(levels=sorted_levels(self.levels + other.levels))
+
+
+_PLURALS = {NUMBER: "numbers", DATE: "dates", CATEGORY: "text or categories"}
+
+
+class FeatureSet:
+    """Named columns, or for arrays just their number. Immutable."""
+
+    def __init__(self, columns: Iterable[Column] | int) -> None:
+        self.columns = () if isinstance(columns, int) else tuple(columns)
+        self.width = columns if isinstance(columns, int) else len(self._keys)
+
+    @cached_property
+    def _keys(self) -> list[tuple[str, str | None]]:
+        return [key for column in self.columns for key in column.keys]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.columns) or self.width
+
+    @property
+    def coef_names(self) -> list[str]:
+        if not self.columns:
+            return [f"x{j}" for j in range(self.width)]
+        return [name if level is None else f"{name}={level}" for name, level in self._keys]
+
+    @property
+    def indicators(self) -> list[int]:
+        return [j for j, (_, level) in enumerate(self._keys) if level is not None]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FeatureSet) and (self.width, self.columns) == (
+            other.width,
+            other.columns,
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.width, self.columns))
+
+    def joined(self, other: "FeatureSet") -> "FeatureSet":
+        """These columns, in this order, with the levels of both."""
+        if self == other or not other.columns:
+            return self
+        if not self.columns:
+            return other if other.width == self.width else self
+        theirs = {column.name: column for column in other.columns}
+        if differ := sorted(set(theirs) ^ set(self.names)):
+            raise ValueError(f"the column names differ: only one side has {differ[0]!r}")
+        return FeatureSet(column.joined(theirs[column.name]) for column in self.columns)
+
+    def without_first_levels(self, *, has_intercept: bool) -> "FeatureSet":
+        """For least squares. With no intercept, the first categorical stands in for one."""
+        categoricals = [column.name for column in self.columns if column.levels]
+        dropping = set(categoricals if has_intercept else categoricals[1:])
+        reduced = [column._replace(drops_first=column.name in dropping) for column in self.columns]
+        return FeatureSet(reduced) if dropping and any(column.keys for column in reduced) else self
+
+    def sources_in(self, other: "FeatureSet") -> list[int] | None:
+        """For each encoded column, its place in `other` or -1. None if nothing moves."""
+        if self == other or not self.columns or not other.columns:
+            return None
+        places = {key: j for j, key in enumerate(other._keys)}
+        return [places.get(key, -1) for key in self._keys]
+
+    def state(self) -> State:
+        columns = [column._asdict() | {"levels": list(column.levels)} for column in self.columns]
+        return {"width": self.width, "columns": columns}
+
+    @classmethod
+    def from_state(cls, state: State) -> "FeatureSet":
+        columns = [Column(**item | {"levels": tuple(item["levels"])}) for item in state["columns"]]
+        for name, kind, levels, drops_first in columns:
+            texts = all(isinstance(text, str) for text in (name, *levels))
+            require_intact(texts and kind in _PLURALS and type(drops_first) is bool, "a column")
+        require_intact(type(state["width"]) is int and state["width"] > 0, "the feature count")
+        feature_set = cls(columns or state["width"])
+        require_intact(feature_set.width == state["width"], "the list of columns")
+        return feature_set
+
+
+class Schema(NamedTuple):
+    """The features and the targets of a data set."""
+
+    features: FeatureSet
+    n_targets: int = 1
+    is_vector: bool = True  # y was one-dimensional, so results have no axis for the targets
+    target_names: tuple[str, ...] = ()
+
+    def joined(self, other: "Schema") -> "Schema":
+        if other.n_targets != self.n_targets:
+            raise ValueError(f"y has {other.n_targets} targets here, but {self.n_targets} before")
+        if () != self.target_names != other.target_names != ():
+            raise ValueError(
+                f"the targets are {list(other.target_names)} here, but "
+                f"{list(self.target_names)} before"
+            )
+        return self._replace(features=self.features.joined(other.features))
+
+    def state(self) -> State:
+        names = list(self.target_names)
+        return self._asdict() | {"features": self.features.state(), "target_names": names}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Schema":
+        count, is_vector, names = state["n_targets"], state["is_vector"], state["target_names"]
+        require_intact(type(count) is int and count > 0 and is_vector in (False, count == 1), "y")
+        texts = all(isinstance(name, str) for name in names)
+        require_intact(texts and len(names) in (0, count), "the list of targets")
+        return cls(FeatureSet.from_state(state["features"]), count, is_vector, tuple(names))

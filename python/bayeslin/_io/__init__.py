@@ -1,0 +1,1 @@
+"""Files, folders and streams of frames, as runs of rows."""

@@ -1,0 +1,125 @@
+"""Dates written as text. Each function takes trimmed Arrow strings, with nulls for gaps."""
+
+import datetime
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayeslin._base.arguments import Floats
+
+ISO = "ISO 8601"
+
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAYS = [
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.]\d{4}",
+    r"\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d",
+    rf"\d\d?[- ]{_MONTH}[- ]\d\d(\d\d)?",
+    rf"{_MONTH} \d\d?,? \d{{4}}",
+]
+DATE_PATTERN = rf"^({'|'.join(_DAYS)})([T ]\d\d?:\d\d.*)?$"
+
+_FORMATS = [
+    ISO,
+    *(
+        mark.join(f"%{part}" for part in order)
+        for mark in "/.-"
+        for order in ["Ymd", "dmY", "mdY", "dmy", "mdy", "ymd"]
+    ),
+    *["%d %b %Y", "%d-%b-%Y", "%d %b %y", "%d-%b-%y", "%b %d, %Y", "%b %d %Y"],
+]
+_TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", "T%H:%M:%S"]
+_ISO_PATTERN = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?))$"
+
+# Older versions of Arrow read 31 February as a day in March.
+_ROLLS_OVER = pc.strptime("2023-02-31", "%Y-%m-%d", "s", error_is_null=True).is_valid
+
+
+def as_days(text: Any, form: str) -> Floats:
+    """Days since 1970 UTC, or NaN where `form` does not fit. A time may follow the date."""
+    if form == ISO:
+        return _days(_from_iso(text))
+    days = np.full(len(text), np.nan)
+    for time in _TIMES[:1] if re.search("%[HIT]", form) else _TIMES:
+        parsed = _days(_parsed(text, form + time))
+        # %Y also takes two digits, as a year of the first century.
+        days = np.where(np.isnan(days) & (parsed > -365 * 970), parsed, days)
+        if np.isnan(days).sum() == text.null_count:
+            break
+    return days
+
+
+def _parsed(text: Any, form: str) -> Any:
+    times = pc.strptime(text, form, "s", error_is_null=True)
+    if not _ROLLS_OVER:
+        return times
+
+    def is_impossible(cell: str) -> bool:
+        try:
+            datetime.datetime.strptime(cell, form)
+        except ValueError as error:
+            return "range" in str(error)
+        return False
+
+    is_doubtful = pc.and_(
+        pc.less_equal(pc.day(times), 4), pc.match_substring_regex(text, "29|3[01]")
+    )
+    impossible = list(filter(is_impossible, pc.unique(text.filter(is_doubtful)).to_pylist()))
+    return pc.if_else(pc.is_in(text, pa.array(impossible, text.type)), None, times)
+
+
+def _days(times: Any) -> Floats:
+    array = times.to_numpy(zero_copy_only=False)
+    return (array - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+
+
+def _from_iso(text: Any) -> Any:
+    for zone in (None, "UTC"):
+        try:
+            return text.cast(pa.timestamp("us", zone))
+        except pa.ArrowInvalid:
+            continue
+    # Arrow wants a zone on every value or on none, and no more digits than its unit holds.
+    for pattern, replacement in [
+        (r"(\.\d{6})\d+", r"\1"),
+        (r" ?(UTC|GMT)$", "Z"),
+        (r" ([+-]\d\d:?\d\d)$", r"\1"),
+        (r"^(\d{4}-\d\d-\d\d)$", r"\1T00:00"),
+        (r"([T ]\d\d:[\d:.]+)$", r"\1Z"),
+    ]:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return _cast_valid(pc.if_else(pc.match_substring_regex(text, _ISO_PATTERN), text, None))
+
+
+def _cast_valid(text: Any) -> Any:
+    """Valid up to the first impossible date, such as 30 February, and null from there on."""
+    kind = pa.timestamp("us", "UTC")
+    try:
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        if len(text) == 1:
+            return pa.nulls(1, kind)
+    head, tail = text[: len(text) // 2], text[len(text) // 2 :]
+    try:
+        return pa.concat_arrays([head.cast(kind), _cast_valid(tail)])
+    except pa.ArrowInvalid:
+        return pa.concat_arrays([_cast_valid(head), pa.nulls(len(tail), kind)])
+
+
+def likely_formats(text: Any) -> list[str]:
+    """The formats that fit the most values. More than one means that the text is ambiguous."""
+    text = pc.unique(text.drop_null())
+    if pc.match_substring_regex(text, r"^\d{4}-\d\d-\d\d($|[T ]\d\d:[^M]*$)").true_count == len(
+        text
+    ):
+        return [ISO]
+    text = text[:: max(len(text) // 500, 1)]
+    readings = {form: as_days(text, form) for form in _FORMATS}
+    fewest = min(np.isnan(days).sum() for days in readings.values())
+    best = [form for form, days in readings.items() if np.isnan(days).sum() == fewest]
+    if fewest == len(text) or best[0] == ISO:
+        return [ISO]
+    return best

@@ -1,0 +1,151 @@
+"""Frames, Arrow streams, files and iterables of them, as blocks of rows."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslin._base.errors import import_extra
+from bayeslin._columns.frame_rows import Where
+from bayeslin._columns.frames import Values, as_frame, is_table, library_of, row_labels
+from bayeslin._io.request import Block, Blocks, Request, block_rows, without_codes
+
+_NAME = "the source"
+
+
+class Source(NamedTuple):
+    blocks: Blocks
+    size: float | None  # the total of the blocks' work, if it is known
+    unit: str
+
+
+@contextmanager
+def read_blocks(
+    source: object, request: Request, progress: bool | None
+) -> Iterator[Iterator[Block]]:
+    """The blocks of `source`, none of them empty. Files and the progress bar close on exit."""
+    opened = _open(source, request)
+
+    def blocks() -> Blocks:
+        with _progress_bar(opened, progress) as bar:
+            for block in opened.blocks:
+                if block.n_rows:
+                    yield block
+                if bar is not None:
+                    bar.update(block.work)
+
+    with closing(opened.blocks), closing(blocks()) as result:
+        yield result
+
+
+@contextmanager
+def _progress_bar(source: Source, progress: bool | None) -> Iterator[Any]:
+    from importlib.util import find_spec
+
+    on_terminal = sys.stderr is not None and sys.stderr.isatty()
+    if not (progress or (progress is None and on_terminal and find_spec("tqdm"))):
+        yield None
+        return
+    with import_extra("tqdm", "io").tqdm(
+        total=source.size,
+        unit=source.unit,
+        unit_scale=True,
+        delay=0 if progress else 2,
+        leave=bool(progress),
+    ) as bar:
+        yield bar
+
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _open(source: Any, request: Request) -> Source:
+    is_paths = isinstance(source, list | tuple) and source and all(map(_is_path, source))
+    if _is_path(source) or is_paths:
+        import_extra("pyarrow", "io")
+        from bayeslin._io.files import file_blocks, find_all_files
+
+        files = find_all_files(source if is_paths else [source])
+        return Source(file_blocks(files, request), sum(file.size for file in files) or None, "B")
+    if is_table(source):
+        return Source(_table_blocks(source, request, 0), len(source), " rows")
+    return Source(_stream_blocks(*_tables_of(source, request), request), None, " rows")
+
+
+def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
+    """The frames in `source`, and whether it might overwrite one to make the next."""
+    library = library_of(source)
+    if library == "dask":
+        raise TypeError("source is a Dask collection: use bayeslin.dask.scan")
+    if library == "polars" and hasattr(source, "collect_batches"):
+        names = source.collect_schema().names()
+        names = request.choose(names, _NAME, row_labels(names))
+        return source.select(names).collect_batches(), False
+    if library == "pyarrow" and hasattr(source, "scanner"):
+        schema = source.schema
+        names = request.choose(schema.names, _NAME, row_labels(schema.names, schema))
+        return source.to_batches(columns=names, batch_readahead=2, fragment_readahead=1), False
+    if library == "pyarrow" and hasattr(source, "to_reader"):
+        return source.to_reader(), False
+    if library == "duckdb" and not hasattr(type(source), "__arrow_c_stream__"):
+        reader = getattr(source, "to_arrow_reader", None) or source.fetch_record_batch
+        return reader(block_rows(16)), False
+    if hasattr(source, "__arrow_c_stream__") and not hasattr(source, "dtype"):
+        return import_extra("pyarrow", "io").RecordBatchReader.from_stream(source), False
+    is_array = isinstance(source, np.ndarray | Mapping | bytes) or hasattr(source, "read")
+    if is_array or not isinstance(source, Iterable):
+        raise TypeError(
+            "source must be a path, a frame, an Arrow stream or an iterable of frames, not "
+            f"{type(source).__name__}. For arrays, use Moments.update"
+        )
+    return source, not isinstance(source, list | tuple)
+
+
+def _stream_blocks(tables: Iterable[Any], may_reuse: bool, request: Request) -> Blocks:
+    first = 0
+    for table in tables:
+        if _is_path(table):
+            blocks = _open(table, request).blocks
+            yield from (block._replace(work=block.n_rows) for block in blocks)
+            continue
+        if not is_table(table):
+            raise TypeError(f"source must yield frames or paths, not {type(table).__name__}")
+        for block in _table_blocks(table, request, first):
+            yield _copied(block) if may_reuse else block
+        first += len(table)
+
+
+def _copied(block: Block) -> Block:
+    """A block is still in use while the next is made."""
+    columns = {name: block.column(name) for name in block.names}
+    copies = {name: values._replace(array=values.array.copy()) for name, values in columns.items()}
+    return block._replace(column=copies.__getitem__)
+
+
+def _table_blocks(table: Any, request: Request, first: int) -> Blocks:
+    if not (frame := as_frame(table, _NAME)):
+        if len(table) == 0:
+            return
+        raise ValueError("the columns of the source have no names. For arrays, use Moments.update")
+    names = request.choose(frame.names, _NAME, frame.labels)
+    step = block_rows(len(names))
+    for start in range(0, frame.n_rows, step):
+        is_pandas = hasattr(type(table), "iloc")
+        part = table.iloc[start : start + step] if is_pandas else table.slice(start, step)
+        yield table_block(part, names, _NAME, first + start, request)
+
+
+def table_block(table: Any, names: list[str], source: str, first: int, request: Request) -> Block:
+    frame = as_frame(table, source)
+    assert frame
+    places = {name: j for j, name in enumerate(frame.names)}
+
+    def column(name: str) -> Values:
+        return without_codes(frame.column(places[name]), request.text.missing_values)
+
+    where = Where(source, lambda row: f"row {first + row}")
+    return Block(names, frame.n_rows, column, where, frame.n_rows, table)

@@ -1,0 +1,188 @@
+"""Bayesian linear regression."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslin import _core
+from bayeslin._base.arguments import (
+    Floats,
+    finite_array,
+    flag,
+    one_each,
+    prior,
+    read_only,
+    require_positive,
+)
+from bayeslin._columns.inputs import Batch
+from bayeslin._columns.schema import Schema
+from bayeslin._estimators.protocol import _MomentsEstimator
+from bayeslin._persist.state import require_intact
+from bayeslin._results.moments import NamedMoments
+from bayeslin._results.posterior import Posterior, warn_if_inaccurate
+from bayeslin._results.summary import Summary
+
+# The posterior, and the prior precision as it was stated; None if it was learned.
+Fit = tuple[Posterior, Floats | None]
+
+
+class _PosteriorEstimator(_MomentsEstimator[Fit]):
+    """An estimator whose result is a posterior."""
+
+    @property
+    def _posterior(self) -> Posterior:
+        return self._result[0]
+
+    @property
+    def coef_(self) -> Floats:
+        """Of shape (d,), or (k, d) for k targets."""
+        return self._posterior.coef
+
+    @property
+    def intercept_(self) -> Any:
+        """Zero without an intercept."""
+        return self._posterior.intercept
+
+    @property
+    def noise_variance_(self) -> Any:
+        """σ². Infinite if there are too few rows to learn it."""
+        return self._posterior.noise_variance
+
+    def predict(self, X: ArrayLike, return_std: bool = False, include_noise: bool = True) -> Any:
+        """Return the mean of each row, or (mean, std). See `Posterior.predict`."""
+        return self._posterior._predict(X, return_std, include_noise, type(self).__name__)
+
+    def predict_interval(
+        self, X: ArrayLike, level: float = 0.9, include_noise: bool = True
+    ) -> tuple[Floats, Floats]:
+        """Return (lower, upper) for each row. See `Posterior.predict_interval`."""
+        return self._posterior.predict_interval(X, level, include_noise)
+
+    def _result_state(self, result: Fit) -> object:
+        return {"posterior": result[0], "stated_prior": result[1]}
+
+    def _restore_result(self, state: Any, schema: Schema) -> Fit:
+        posterior, stated = state["posterior"], state["stated_prior"]
+        is_intact = isinstance(posterior, Posterior) and isinstance(stated, np.ndarray | None)
+        require_intact(is_intact and posterior._schema.n_targets == schema.n_targets, "the fit")
+        require_intact(posterior._schema.features.names == schema.features.names, "the fit")
+        require_intact(posterior._schema.features.n_columns == schema.features.n_columns, "the fit")
+        return posterior, stated
+
+
+class BayesianRegression(_PosteriorEstimator):
+    """Exact Bayesian linear regression: y = b + Xw + ε, ε ~ N(0, σ²), w ~ N(m₀, Λ₀⁻¹).
+
+    Parameters
+    ----------
+    prior_precision : float, array of shape (d,) or (d, d), or None
+        Λ₀, in the data's own units; 0 is a flat prior. None learns an isotropic prior on the
+        standardised features by maximising the evidence, so that no unit matters.
+    noise_variance : float, array of shape (k,), or None
+        σ². None learns it, and intervals, draws and densities are then Student-t. With a flat
+        prior those are the classical intervals; otherwise they are empirical Bayes.
+    prior_mean : float, or array of shape (d,) or (k, d), optional
+        m₀; zero by default.
+    fit_intercept : bool
+        The intercept's prior is flat, and its uncertainty is part of every variance.
+
+    Attributes
+    ----------
+    coef_, intercept_, noise_variance_, prior_precision_, log_evidence_, posterior_
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(1000, 2))
+    >>> y = 3 + X @ [1.0, -2.0] + 0.1 * rng.normal(size=1000)
+    >>> model = bl.BayesianRegression().fit(X, y)
+    >>> model.coef_.round(1)
+    array([ 1., -2.])
+    >>> np.round(model.predict_interval([[0.0, 0.0]]), 1).ravel()
+    array([2.8, 3.2])
+    """
+
+    def __init__(
+        self,
+        prior_precision: ArrayLike | None = None,
+        noise_variance: ArrayLike | None = None,
+        *,
+        prior_mean: ArrayLike | None = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.prior_precision = prior_precision
+        self.noise_variance = noise_variance
+        self.prior_mean = prior_mean
+        self.fit_intercept = fit_intercept
+
+    def _check_params(self, schema: Schema) -> list[_core.Belief]:
+        flag(self.fit_intercept, "fit_intercept")
+        size, targets = schema.features.width, schema.n_targets
+        noises: list[Any] = [None] * targets
+        if self.noise_variance is not None:
+            given = one_each(self.noise_variance, "noise_variance", targets, "targets")
+            noises = require_positive(given, "noise_variance").tolist()
+        if self.prior_mean is None:
+            means = [np.zeros(size)]
+        elif np.shape(self.prior_mean) == (targets, size):
+            means = list(finite_array(self.prior_mean, "prior_mean"))
+        else:
+            means = [one_each(self.prior_mean, "prior_mean", size, "features")]
+        if self.prior_precision is None:
+            priors = [_core.Prior.from_diagonal(np.zeros(size), mean) for mean in means]
+        else:
+            priors = [prior(self.prior_precision, mean) for mean in means]
+        return [
+            _core.Belief(priors[t % len(priors)], self.prior_precision is None, noise)
+            for t, noise in enumerate(noises)
+        ]
+
+    def _solve(self, named: NamedMoments, batch: Batch | None) -> Fit | None:
+        moments, schema = named
+        beliefs = self._check_params(schema)
+        parts = _core.fit_bayesian(moments, self.fit_intercept, beliefs, schema.features.indicators)
+        accuracies = [part.accuracy for part in parts]
+        if batch and not moments.precise and any(a.wants_more_digits for a in accuracies):
+            return None
+        warn_if_inaccurate(accuracies, precise=moments.precise)
+        stated = None if self.prior_precision is None else np.array(self.prior_precision, float)
+        return Posterior._of(parts, schema, moments), stated
+
+    @property
+    def posterior_(self) -> Posterior:
+        return self._posterior
+
+    @property
+    def prior_precision_(self) -> Any:
+        """Λ₀ in the data's own units: as it was stated, or if learned, its diagonal."""
+        posterior, stated = self._result
+        if stated is None:
+            return posterior._each_given_noise(_core.Posterior.prior_precision)
+        return posterior._each(lambda _: read_only(stated) if stated.ndim else float(stated))
+
+    @property
+    def log_evidence_(self) -> Any:
+        """ln p(y | X) at these hyperparameters. Minus infinity for a singular Λ₀."""
+        return self._posterior._each_given_noise(lambda part: part.log_evidence)
+
+    def summary(self, level: float = 0.9) -> Summary:
+        """Return a table of the coefficients, with credible intervals at this level."""
+        posterior, stated = self._result
+        facts, notes = [], []
+        for part in posterior._parts:
+            facts.append(
+                {
+                    "n": part.weight,
+                    "noise std": part.noise_variance**0.5,
+                    "dof": part.dof,
+                    "log evidence": part.log_evidence,
+                }
+            )
+            spent = part.weight - part.has_intercept - part.dof
+            if stated is None and part.learns_noise and part.dof > 0 and spent < 0.01:
+                notes = [
+                    "The evidence finds no signal, so the learned prior holds the coefficients at "
+                    "its mean. prior_precision=0 shows how large they could be."
+                ]
+        return Summary("Bayesian regression", posterior, level, facts, notes=notes)

@@ -1,0 +1,88 @@
+"""The bias-variance decomposition, by simulation."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslin import _core
+from bayeslin._base.arguments import finite_array, integer, number
+
+
+@dataclass(frozen=True)
+class BiasVariance:
+    """The parts of the expected squared error, each a mean over the test rows and the targets.
+
+    Attributes
+    ----------
+    bias2, variance, noise : float
+    expected_loss : float
+        Measured on its own, against noisy targets. It should be close to the sum of the others.
+    """
+
+    bias2: float
+    variance: float
+    noise: float
+    expected_loss: float
+
+
+def bias_variance(
+    estimator: Any,
+    draw_dataset: "Callable[[np.random.Generator], tuple[ArrayLike, ArrayLike]]",
+    X_test: ArrayLike,
+    truth: ArrayLike,
+    *,
+    noise_variance: float,
+    n_datasets: int = 100,
+    rng: "np.random.Generator | int | None" = None,
+) -> BiasVariance:
+    """Split an estimator's expected squared error into bias², variance and noise.
+
+    Parameters
+    ----------
+    estimator : anything with ``fit`` and ``predict``
+        A copy is fitted to each data set.
+    draw_dataset : callable
+        ``draw_dataset(rng)`` returns a new ``(X, y)``.
+    X_test : array or frame
+    truth : array
+        E[y | X_test].
+    noise_variance : float
+    n_datasets : int
+        These are moments of the sample, so about ``variance / n_datasets`` shows as bias².
+    rng : Generator or seed, optional
+
+    Examples
+    --------
+    >>> X = np.linspace(-1, 1, 20)[:, None]
+    >>> def draw(rng):
+    ...     return X, 2 * X[:, 0] + rng.normal(size=20)
+    >>> parts = bl.bias_variance(bl.Ridge(100.0), draw, X, 2 * X[:, 0], noise_variance=1, rng=0)
+    >>> parts.bias2 > 10 * parts.variance
+    True
+    """
+    if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+        raise TypeError(f"estimator must have fit and predict, unlike {type(estimator).__name__}")
+    if not callable(draw_dataset):
+        raise TypeError("draw_dataset must be a function from a Generator to (X, y)")
+    noise = number(noise_variance, "noise_variance", least=0)
+    expected = finite_array(truth, "truth")
+    if expected.ndim not in (1, 2) or expected.size == 0:
+        raise ValueError(
+            f"truth must have a value for each row of X_test, not shape {expected.shape}"
+        )
+    generator = np.random.default_rng(rng)
+    totals = _core.BiasVariance(expected.ravel(), noise)
+    for _ in range(integer(n_datasets, "n_datasets", least=2)):
+        model = copy.deepcopy(estimator)
+        model.fit(*draw_dataset(generator))
+        predicted = finite_array(model.predict(X_test), "the estimator's prediction")
+        if (predicted.shape[:1], predicted.size) != (expected.shape[:1], expected.size):
+            raise ValueError(
+                f"truth has shape {expected.shape}, but the predictions have {predicted.shape}"
+            )
+        totals.add(predicted.ravel(), generator.standard_normal(expected.size))
+    return BiasVariance(totals.bias2(), totals.variance(), noise, totals.expected_loss())

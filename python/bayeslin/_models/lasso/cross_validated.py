@@ -1,0 +1,222 @@
+"""The lasso and the elastic net, with penalties chosen by cross-validation."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats, finite_array, flag
+from bayeslin._columns.schema import Schema
+from bayeslin._estimators.protocol import Fitted
+from bayeslin._models.lasso.fixed import _CertifiedEstimator
+from bayeslin._models.lasso.folds import Fold, folds_of, moments_folds, total
+from bayeslin._models.lasso.problem import MAX_ITER, Settings, grid_for, solve_estimate
+from bayeslin._models.ridge import warn_of_edge
+from bayeslin._results.moments import Moments, named_moments_of
+
+Self = TypeVar("Self", bound="_CrossValidatedEstimator")
+
+
+class _CrossValidatedEstimator(_CertifiedEstimator):
+    _detail_names = ("dual_gap", "n_iter", "alpha", "l1_ratio", "alphas", "mse_path")
+    alphas: int | ArrayLike
+    eps: float
+    cv: Any
+    fit_intercept: bool
+
+    def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Choose the penalty, fit on all the rows with it, and return this estimator.
+
+        For tall, dense X and an integer ``cv``, one pass serves every fold and every penalty.
+        """
+        with self._changing():
+            batch = self._read(X, y, sample_weight, "csc")
+            has_intercept = flag(self.fit_intercept, "fit_intercept")
+            self._choose(*folds_of(batch, self.cv, has_intercept), batch.schema)
+        return self
+
+    def fit_moments(self: Self, moments: Sequence[Moments]) -> Self:
+        """Fit from one `Moments` for each fold, such as `scan_folds` gives. ``cv`` is not used."""
+        if not isinstance(moments, Iterable):
+            raise TypeError("moments must be a list with one Moments for each fold")
+        folds = [named_moments_of(fold) for fold in moments]
+        if len(folds) < 2:
+            raise ValueError(f"moments must have at least 2 folds, not {len(folds)}")
+        schema = reduce(Schema.joined, (fold.schema for fold in folds))
+        parts = [fold.with_features(schema.features).core for fold in folds]
+        with self._changing():
+            has_intercept = flag(self.fit_intercept, "fit_intercept")
+            whole = _core.LassoProblem.from_moments(total(parts), has_intercept)
+            self._choose(whole, moments_folds(parts, has_intercept), schema)
+        return self
+
+    def _choose(self, whole: _core.LassoProblem, folds: Iterable[Fold], schema: Schema) -> None:
+        given = Settings.of(self)
+        ratios = finite_array(given.l1_ratio, "l1_ratio")
+        if ratios.ndim > 1 or ratios.size == 0:
+            raise ValueError("l1_ratio must be a number, or a list of one number or more")
+        candidates = [given._replace(l1_ratio=ratio) for ratio in ratios.ravel().tolist()]
+        options = [candidate.checked(schema) for candidate in candidates]
+        targets = range(schema.n_targets)
+        # The axes are targets, ratios, penalties and folds.
+        grids = np.array(
+            [[grid_for(whole, t, own, self.alphas, self.eps) for own in options] for t in targets]
+        )
+        errors, worst_gap = [], 0.0
+        for fold in folds:
+            errors.append(np.empty_like(grids))
+            for t, r in np.ndindex(grids.shape[:2]):
+                path = fold.train.path(t, grids[t, r], options[r], np.empty(0))
+                errors[-1][t, r] = fold.errors(path, t)
+                worst_gap = max(worst_gap, path.worst_gap())
+        if not errors:
+            raise ValueError("cv has no split with test rows of any weight")
+        given.warn_if_short(worst_gap)
+
+        mse = np.stack(errors, axis=-1)
+        means = mse.mean(axis=-1)
+        best_ratio, best_alpha = np.divmod(
+            means.reshape(len(targets), -1).argmin(axis=1), grids.shape[2]
+        )
+        alphas = grids[targets, best_ratio, best_alpha]
+        for t, r in enumerate(best_ratio):
+            self._check_edge(grids[t, r], means[t, r], whole.largest_alpha(t, options[r]))
+        estimate = solve_estimate(whole, schema, [candidates[r] for r in best_ratio], alphas)
+        estimate.details.update(
+            alpha=alphas,
+            l1_ratio=ratios.ravel()[best_ratio],
+            alphas=grids if ratios.ndim else grids[:, 0],
+            mse_path=mse if ratios.ndim else mse[:, 0],
+        )
+        self._fitted = Fitted(schema, None, estimate)
+
+    def _check_edge(self, grid: Floats, errors: Floats, largest_useful: float) -> None:
+        best = grid[errors.argmin()]
+        if grid[0] == grid[-1] or largest_useful == 0:
+            return
+        if not isinstance(self.alphas, int | np.integer):
+            if best == grid[-1] or best == grid[0] < largest_useful:
+                warn_of_edge(best, is_lowest=best == grid[-1])
+        # Where least squares is as good as anything, the error levels off, and the edge will do.
+        elif best == grid[-1] and errors[-2] > 1.001 * errors[-1]:
+            warn_of_edge(best, is_lowest=True, advice="Lower eps")
+
+    @property
+    def alpha_(self) -> Any:
+        """The penalty of least mean error over the folds. Each target has its own."""
+        return self._detail("alpha")
+
+    @property
+    def alphas_(self) -> Floats:
+        """The penalties that were tried, from the largest down."""
+        return self._detail("alphas")
+
+    @property
+    def mse_path_(self) -> Floats:
+        """The mean squared error of each penalty on each fold, of shape (n_alphas, n_folds)."""
+        return self._detail("mse_path")
+
+
+class LassoCV(_CrossValidatedEstimator):
+    """`Lasso`, with the penalty chosen by cross-validation.
+
+    Parameters
+    ----------
+    alphas : int or array
+        The penalties, or how many to try, as in `lasso_path`.
+    cv : int, splitter, or (train, test) index pairs
+        An integer means that many contiguous folds.
+    eps : float
+        As in `lasso_path`. The other parameters are those of `Lasso`.
+
+    Attributes
+    ----------
+    coef_, intercept_, alpha_, alphas_, mse_path_, dual_gap_, n_iter_
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 30))
+    >>> model = bl.LassoCV().fit(X, 3 * X[:, 4] + rng.normal(size=100))
+    >>> int(np.abs(model.coef_).argmax()), model.mse_path_.shape
+    (4, (100, 5))
+    """
+
+    def __init__(
+        self,
+        *,
+        alphas: int | ArrayLike = 100,
+        cv: Any = 5,
+        eps: float = 1e-3,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        positive: bool = False,
+        penalty_factor: ArrayLike | None = None,
+        tol: float = 1e-8,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.alphas = alphas
+        self.cv = cv
+        self.eps = eps
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.positive = positive
+        self.penalty_factor = penalty_factor
+        self.tol = tol
+        self.max_iter = max_iter
+
+
+class ElasticNetCV(_CrossValidatedEstimator):
+    """`ElasticNet`, with the penalty chosen by cross-validation.
+
+    Parameters
+    ----------
+    l1_ratio : float, or list of floats
+        With a list, the best is chosen too, and ``alphas_`` and ``mse_path_`` gain an axis for it.
+        The other parameters are those of `LassoCV`.
+
+    Attributes
+    ----------
+    l1_ratio_
+        And those of `LassoCV`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 30))
+    >>> bl.ElasticNetCV(l1_ratio=[0.1, 1.0]).fit(X, 3 * X[:, 4] + rng.normal(size=100)).l1_ratio_
+    1.0
+    """
+
+    def __init__(
+        self,
+        *,
+        l1_ratio: ArrayLike = 0.5,
+        alphas: int | ArrayLike = 100,
+        cv: Any = 5,
+        eps: float = 1e-3,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        positive: bool = False,
+        penalty_factor: ArrayLike | None = None,
+        tol: float = 1e-8,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.l1_ratio = l1_ratio
+        self.alphas = alphas
+        self.cv = cv
+        self.eps = eps
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.positive = positive
+        self.penalty_factor = penalty_factor
+        self.tol = tol
+        self.max_iter = max_iter
+
+    @property
+    def l1_ratio_(self) -> Any:
+        """The chosen ratio."""
+        return self._detail("l1_ratio")

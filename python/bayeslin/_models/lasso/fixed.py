@@ -1,0 +1,247 @@
+"""The lasso and the elastic net."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayeslin import _core
+from bayeslin._base.arguments import (
+    Floats,
+    flag,
+    number,
+)
+from bayeslin._columns.inputs import Batch, read_batch
+from bayeslin._columns.schema import Schema
+from bayeslin._estimators.protocol import Fitted, PointEstimate, _LinearEstimator, _MomentsEstimator
+from bayeslin._models.lasso.problem import (
+    MAX_ITER,
+    Settings,
+    grid_for,
+    needs_rows,
+    row_problem,
+    solve_estimate,
+    solve_paths,
+)
+from bayeslin._results.moments import NamedMoments
+
+
+class _CertifiedEstimator(_LinearEstimator):
+    _takes_sparse = True
+    _detail_names: ClassVar[tuple[str, ...]] = ("dual_gap", "n_iter")
+
+    @property
+    def dual_gap_(self) -> Any:
+        """A bound on the distance from the minimum, relative to the objective at w = 0."""
+        return self._detail("dual_gap")
+
+    @property
+    def n_iter_(self) -> Any:
+        """The rounds that the solver took: each a sweep of coordinate descent and a Newton step."""
+        return self._detail("n_iter")
+
+
+class _PenalisedEstimator(_MomentsEstimator[PointEstimate], _CertifiedEstimator):
+    alpha: float
+    fit_intercept: bool
+    warm_start: bool
+
+    def _check_params(self, schema: Schema) -> Settings:
+        if number(self.alpha, "alpha", least=0) == 0:
+            raise ValueError("alpha must be greater than 0. For no penalty, use LeastSquares")
+        flag(self.warm_start, "warm_start")
+        settings = Settings.of(self)
+        settings.checked(schema)
+        return settings
+
+    def _solve_problem(
+        self, problem: _core.LassoProblem, schema: Schema, settings: Settings
+    ) -> PointEstimate:
+        before = self._fitted.result if self.warm_start and self._fitted else None
+        is_usable = before and before.coef.shape == (schema.n_targets, schema.features.width)
+        alphas = np.full(schema.n_targets, float(self.alpha))
+        starts = before.coef if before and is_usable else None
+        return solve_estimate(problem, schema, [settings] * schema.n_targets, alphas, starts)
+
+    def _solve(self, named: NamedMoments, batch: Batch | None) -> PointEstimate:
+        settings = self._check_params(named.schema)
+        problem = _core.LassoProblem.from_moments(named.core, self.fit_intercept)
+        return self._solve_problem(problem, named.schema, settings)
+
+    def _fit_batch(self, batch: Batch) -> Fitted:
+        settings = self._check_params(batch.schema)
+        if not needs_rows(batch):
+            return super()._fit_batch(batch)
+        problem = row_problem(batch, self.fit_intercept)
+        return Fitted(batch.schema, None, self._solve_problem(problem, batch.schema, settings))
+
+
+class Lasso(_PenalisedEstimator):
+    """Minimises RSS / 2n + alpha ‖w‖₁, and certifies the answer by its duality gap.
+
+    Sparse X is never made dense, and wide X never forms a d x d matrix.
+
+    Parameters
+    ----------
+    alpha : float
+        For the textbook RSS + λ‖w‖₁, alpha is λ / 2n.
+    fit_intercept : bool
+    standardize : bool
+        Penalise the coefficients of the standardised features. ``coef_`` stays in the data's units.
+    positive : bool
+        Keep every coefficient at zero or above.
+    penalty_factor : array of shape (d,), optional
+        Multiplies each feature's penalty. 0 leaves a feature unpenalised.
+    tol : float
+        The largest acceptable ``dual_gap_``.
+    max_iter : int
+    warm_start : bool
+        Start from the last fit's coefficients.
+
+    Attributes
+    ----------
+    coef_, intercept_, dual_gap_, n_iter_
+
+    Examples
+    --------
+    >>> bl.Lasso(alpha=0.25).fit([[-1.0, 1.0], [1.0, 1.0]], [-1.0, 1.0]).coef_.round(6)
+    array([0.75, 0.  ])
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        positive: bool = False,
+        penalty_factor: ArrayLike | None = None,
+        tol: float = 1e-8,
+        max_iter: int = MAX_ITER,
+        warm_start: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.positive = positive
+        self.penalty_factor = penalty_factor
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+
+
+class ElasticNet(_PenalisedEstimator):
+    """Minimises RSS / 2n + alpha (l1_ratio ‖w‖₁ + ½ (1 - l1_ratio) ‖w‖²).
+
+    Parameters
+    ----------
+    l1_ratio : float
+        In (0, 1]. The other parameters, and the attributes, are those of `Lasso`.
+
+    Examples
+    --------
+    >>> bl.ElasticNet(alpha=0.5).fit([[-1.0], [1.0]], [-1.0, 1.0]).coef_.round(6)
+    array([0.6])
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        standardize: bool = False,
+        positive: bool = False,
+        penalty_factor: ArrayLike | None = None,
+        tol: float = 1e-8,
+        max_iter: int = MAX_ITER,
+        warm_start: bool = False,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.positive = positive
+        self.penalty_factor = penalty_factor
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+
+
+@dataclass(frozen=True, eq=False)
+class LassoPath:
+    """The fits along a path. With k targets, each array has a leading axis of length k.
+
+    Attributes
+    ----------
+    alphas, intercept, dual_gap : ndarray of shape (n_alphas,)
+        From the largest penalty down.
+    coef : ndarray of shape (n_alphas, d)
+    coef_names : ndarray of str
+    """
+
+    alphas: Floats
+    coef: Floats
+    intercept: Floats
+    dual_gap: Floats
+    _schema: Schema
+
+    @property
+    def coef_names(self) -> NDArray[np.object_]:
+        return np.array(self._schema.features.coef_names, dtype=object)
+
+    def __repr__(self) -> str:
+        return f"<LassoPath n_alphas={self.alphas.shape[-1]}, n_features={self.coef.shape[-1]}>"
+
+
+def lasso_path(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    alphas: int | ArrayLike = 100,
+    eps: float = 1e-3,
+    l1_ratio: float = 1.0,
+    fit_intercept: bool = True,
+    tol: float = 1e-8,
+    sample_weight: ArrayLike | None = None,
+    standardize: bool = False,
+    positive: bool = False,
+    penalty_factor: ArrayLike | None = None,
+    max_iter: int = MAX_ITER,
+) -> LassoPath:
+    """Fit the lasso, or the elastic net, at each of many penalties.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (n, d)
+    y : array of shape (n,) or (n, k)
+    alphas : int or array
+        The penalties, which are sorted from the largest down; or how many to space evenly in log,
+        from the smallest that uses no feature down to ``eps`` times that.
+    eps : float
+        The other parameters are those of `ElasticNet`; ``max_iter`` is for each penalty.
+
+    Examples
+    --------
+    >>> path = bl.lasso_path([[-1.0], [1.0]], [-1.0, 1.0], alphas=3, eps=0.25)
+    >>> path.alphas.round(6), path.coef.round(6).ravel()
+    (array([1.  , 0.5 , 0.25]), array([0.  , 0.5 , 0.75]))
+    """
+    batch = read_batch(X, y, sample_weight, sparse="csc")
+    schema, targets = batch.schema, batch.schema.n_targets
+    settings = Settings(
+        l1_ratio, fit_intercept, standardize, positive, penalty_factor, tol, max_iter
+    )
+    options = settings.checked(schema)
+    # On large, nearly square data, the whole Gram matrix costs more than the path's passes.
+    if needs_rows(batch) or schema.features.width > max(1000, batch.n_rows / 4):
+        problem = row_problem(batch, fit_intercept)
+    else:
+        problem = _core.LassoProblem.from_moments(
+            _core.accumulate(batch.data, False), fit_intercept
+        )
+    grids = np.array([grid_for(problem, t, options, alphas, eps) for t in range(targets)])
+    arrays = (grids, *solve_paths(problem, schema, [settings] * targets, grids)[:3])
+    grids, coef, intercept, gaps = (array[0] if schema.is_vector else array for array in arrays)
+    return LassoPath(grids, coef, intercept, gaps, schema)

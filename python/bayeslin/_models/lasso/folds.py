@@ -1,0 +1,113 @@
+"""Cross-validation folds, as lasso problems to train on and ways to score their paths."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats, integer
+from bayeslin._columns.inputs import Batch
+from bayeslin._models.lasso.problem import needs_rows, row_problem
+
+
+class Fold(NamedTuple):
+    train: _core.LassoProblem
+    errors: Callable[[_core.LassoPath, int], Floats]  # of a path, for a target
+
+
+def _moments_fold(train: _core.Moments, test: _core.Moments, fit_intercept: bool) -> Fold:
+    problem = _core.LassoProblem.from_moments(train, fit_intercept)
+    return Fold(problem, lambda path, target: path.errors_on_moments(target, test))
+
+
+def total(parts: Sequence[_core.Moments]) -> _core.Moments:
+    return reduce(_core.Moments.merged, parts)
+
+
+def moments_folds(parts: Sequence[_core.Moments], fit_intercept: bool) -> Iterator[Fold]:
+    """Each part against the sum of the others. A part of no weight is no fold."""
+
+    def halve(parts: Sequence[_core.Moments], outside: list[_core.Moments]) -> Iterator[Fold]:
+        # Halving finds the sums without subtracting, which would cancel digits.
+        if len(parts) == 1:
+            yield _moments_fold(outside[0], parts[0], fit_intercept)
+            return
+        left, right = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+        yield from halve(left, [total([*outside, *right])])
+        yield from halve(right, [total([*outside, *left])])
+
+    weighty = [part for part in parts if part.weight > 0]
+    if len(weighty) < 2:
+        raise ValueError("cv needs two folds with rows whose sample_weight is not zero")
+    return halve(weighty, [])
+
+
+def _bounds(cv: object, n_rows: int) -> list[tuple[int, int]]:
+    count = integer(cv, "cv", least=2)
+    if count > n_rows:
+        raise ValueError(f"cv={count} asks for more folds than X has rows (n_samples={n_rows})")
+    size, longer = divmod(n_rows, count)
+    ends = [fold * size + min(fold, longer) for fold in range(count + 1)]
+    return list(pairwise(ends))
+
+
+def _counts(rows: Any, n_rows: int) -> NDArray[Any]:
+    """How often a split takes each row."""
+    try:
+        return np.bincount(np.arange(n_rows)[rows], minlength=n_rows)
+    except IndexError as error:
+        raise ValueError(f"cv has a split that does not index the rows of X: {error}") from None
+
+
+def _splits(cv: Any, batch: Batch) -> Iterable[tuple[Any, Any]]:
+    if isinstance(cv, int | np.integer):
+        rows = np.arange(batch.n_rows)
+        return (((rows < a) | (rows >= b), slice(a, b)) for a, b in _bounds(cv, batch.n_rows))
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise TypeError(f"cv must be an integer, a splitter or (train, test) pairs, not {cv!r}")
+    if hasattr(cv, "split"):
+        return list(cv.split(batch.source, batch.y.to_array().squeeze()))
+    return cv
+
+
+def _split_folds(
+    splits: Iterable[tuple[Any, Any]], batch: Batch, fit_intercept: bool
+) -> Iterator[Fold]:
+    def fold(train: _core.Data, test: _core.Data) -> Fold:
+        if not needs_rows(batch):
+            moments = [_core.accumulate(data, False) for data in (train, test)]
+            return _moments_fold(moments[0], moments[1], fit_intercept)
+        return Fold(
+            row_problem(batch, fit_intercept, train),
+            lambda path, target: path.errors_on_rows(target, test, batch.features.sparse),
+        )
+
+    has_weight = batch.weight.to_array()[:, 0] > 0 if batch.weight else True
+    for split in splits:
+        train, test = (_counts(rows, batch.n_rows) for rows in split)
+        if np.any(test * has_weight):
+            yield fold(batch.weighted(train), batch.weighted(test))
+
+
+def folds_of(
+    batch: Batch, cv: Any, fit_intercept: bool
+) -> tuple[_core.LassoProblem, Iterator[Fold]]:
+    """The problem on all the rows, and the folds."""
+    cv = 5 if cv is None else cv  # as in scikit-learn
+    splits = _splits(cv, batch)
+    if needs_rows(batch):
+        return row_problem(batch, fit_intercept), _split_folds(splits, batch, fit_intercept)
+    if isinstance(cv, int | np.integer):
+        width = batch.schema.features.width
+        _core.require_memory(width, width, int(cv) + 8)
+        bounds = _bounds(cv, batch.n_rows)
+        parts = [_core.accumulate(batch.data.slice(a, b - a), False) for a, b in bounds]
+        whole, folds = total(parts), moments_folds(parts, fit_intercept)
+    else:
+        whole = _core.accumulate(batch.data, False)
+        folds = _split_folds(splits, batch, fit_intercept)
+    return _core.LassoProblem.from_moments(whole, fit_intercept), folds

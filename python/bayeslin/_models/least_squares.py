@@ -1,0 +1,100 @@
+"""Ordinary least squares."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats, flag
+from bayeslin._columns.inputs import Batch, read_features
+from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._models.bayesian import Fit, _PosteriorEstimator
+from bayeslin._results.moments import NamedMoments
+from bayeslin._results.posterior import Posterior, warn_if_inaccurate
+from bayeslin._results.summary import Summary
+
+
+class LeastSquares(_PosteriorEstimator):
+    """Least squares, to the last digit that the data holds.
+
+    Well-conditioned data takes one pass. Harder data goes by itself to a QR factor, refined in
+    double-double. Among equal fits it gives the coefficients of least norm. A categorical column
+    loses its first level, except the first categorical of a model without an intercept.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+
+    Attributes
+    ----------
+    coef_, intercept_, rank_, stderr_, noise_variance_, log_likelihood_
+
+    Examples
+    --------
+    >>> x = np.arange(1.0, 21.0)
+    >>> X = np.column_stack([x**power for power in range(1, 6)])
+    >>> model = bl.LeastSquares().fit(X, 1 + X.sum(axis=1))
+    >>> model.coef_, model.intercept_
+    (array([1., 1., 1., 1., 1.]), 1.0)
+    """
+
+    def __init__(self, *, fit_intercept: bool = True) -> None:
+        self.fit_intercept = fit_intercept
+
+    def _check_params(self, schema: Schema) -> bool:
+        return flag(self.fit_intercept, "fit_intercept")
+
+    def _solve(self, named: NamedMoments, batch: Batch | None) -> Fit | None:
+        has_intercept = self._check_params(named.schema)
+        feature_set = named.schema.features.without_first_levels(has_intercept=has_intercept)
+        moments, schema = named.with_features(feature_set)
+        data = batch.with_features(feature_set) if batch else None
+        parts, wants_precise = _core.fit_least_squares(moments, has_intercept, data)
+        if batch and wants_precise:
+            return None
+        warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
+        return Posterior._of(parts, schema, moments), None
+
+    @property
+    def _coef_features(self) -> FeatureSet:
+        return self._posterior._schema.features
+
+    @property
+    def rank_(self) -> int:
+        """The rank of X, centred if there is an intercept, judged on scaled columns."""
+        part = self._posterior._parts[0]
+        return len(part.coef) - len(part.dropped)
+
+    @property
+    def stderr_(self) -> Floats:
+        """Shaped like ``coef_``. Infinite for a coefficient that the data does not determine."""
+        return self._posterior._each_given_noise(lambda p: p.deviations()[p.has_intercept :])
+
+    @property
+    def log_likelihood_(self) -> Any:
+        """The Gaussian log-likelihood at its maximum, where the noise variance is RSS / n."""
+        return self._posterior._each_given_noise(_core.log_likelihood)
+
+    def leverage(self, X: ArrayLike) -> Floats:
+        """Return xᵀ(XᵀX)⁻¹x for each row: on the training rows, the hat matrix's diagonal.
+
+        With weights, it is the leverage of one unit of a row's weight.
+        """
+        posterior = self._posterior
+        rows = read_features(X, posterior._schema.features, owner=type(self).__name__).rows
+        return posterior._parts[0].leverage(rows)[:, 0]
+
+    def summary(self, level: float = 0.9) -> Summary:
+        """Return a table of the coefficients, with t intervals at this level and p-values."""
+        posterior = self._posterior
+        facts = [
+            {
+                "n": part.weight,
+                "rank": self.rank_,
+                "noise std": part.noise_variance**0.5,
+                "dof": part.dof,
+                "log-likelihood": _core.log_likelihood(part),
+            }
+            for part in posterior._parts
+        ]
+        return Summary("Least squares", posterior, level, facts, with_p_values=True)

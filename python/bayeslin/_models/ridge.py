@@ -1,0 +1,140 @@
+"""Ridge regression."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats, flag, one_each, penalty_grid, require_positive
+from bayeslin._base.errors import ConditioningWarning, ConvergenceWarning, warn
+from bayeslin._columns.inputs import Batch
+from bayeslin._columns.schema import Schema
+from bayeslin._estimators.protocol import Fitted, PointEstimate, _LinearEstimator, _MomentsEstimator
+from bayeslin._results.moments import NamedMoments
+from bayeslin._results.posterior import warn_if_inaccurate
+
+Self = TypeVar("Self", bound="RidgeCV")
+
+
+def warn_of_edge(alpha: float, *, is_lowest: bool, advice: str = "Widen alphas") -> None:
+    edge = "smallest" if is_lowest else "largest"
+    warn(
+        f"the best penalty, {alpha:.3g}, is the {edge} in the grid, so a better one may lie beyond "
+        f"its edge. {advice}",
+        ConvergenceWarning,
+    )
+
+
+class Ridge(_MomentsEstimator[PointEstimate], _LinearEstimator):
+    """Minimises RSS + alpha ‖w‖². The intercept is not penalised.
+
+    Parameters
+    ----------
+    alpha : float, or array of shape (k,)
+    fit_intercept : bool
+
+    Attributes
+    ----------
+    coef_, intercept_
+
+    Examples
+    --------
+    >>> bl.Ridge(alpha=2.0).fit([[-1.0], [1.0]], [-1.0, 1.0]).coef_.round(6)
+    array([0.5])
+    """
+
+    def __init__(self, alpha: ArrayLike = 1.0, *, fit_intercept: bool = True) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+
+    def _check_params(self, schema: Schema) -> Floats:
+        flag(self.fit_intercept, "fit_intercept")
+        alphas = one_each(self.alpha, "alpha", schema.n_targets, "targets")
+        return require_positive(alphas, "alpha", or_zero=True)
+
+    def _solve(self, named: NamedMoments, batch: Batch | None) -> PointEstimate | None:
+        alphas = self._check_params(named.schema)
+        coef, intercept, accuracy = _core.fit_ridge(named.core, self.fit_intercept, alphas)
+        if batch and not named.core.precise and accuracy.wants_more_digits:
+            return None
+        warn_if_inaccurate([accuracy], precise=named.core.precise)
+        return PointEstimate(coef.T, intercept, {})
+
+
+class RidgeCV(_LinearEstimator):
+    """Ridge, with the penalty of least exact leave-one-out error, from one decomposition.
+
+    It leaves out one unit of weight at a time, and all of a row that weighs less. Each target gets
+    its own penalty.
+
+    Parameters
+    ----------
+    alphas : array, optional
+        The penalties to try. By default, a grid that spans the spectrum of XᵀX.
+    fit_intercept : bool
+
+    Attributes
+    ----------
+    coef_, intercept_, alpha_, alphas_, mse_path_
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(40, 20))
+    >>> y = X @ rng.normal(size=20) + 3 * rng.normal(size=40)
+    >>> bl.RidgeCV([0.1, 10.0, 1000.0]).fit(X, y).alpha_
+    10.0
+    """
+
+    _detail_names = ("alpha", "alphas", "mse_path")
+
+    def __init__(self, alphas: ArrayLike | None = None, *, fit_intercept: bool = True) -> None:
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+
+    def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Choose the penalty and fit, in two passes over the rows, and return this estimator."""
+        with self._changing():
+            batch = self._read(X, y, sample_weight)
+            has_intercept = flag(self.fit_intercept, "fit_intercept")
+            grid = np.empty(0) if self.alphas is None else penalty_grid(self.alphas)
+            moments = _core.accumulate(batch.data, batch.is_wide)
+            scores = _core.score_ridge(moments, has_intercept, batch.data, grid)
+            if scores.accuracy.wants_more_digits and not moments.precise:
+                moments = _core.accumulate(batch.data, True)
+                scores = _core.score_ridge(moments, has_intercept, batch.data, grid)
+
+            grid, errors = np.array(scores.alphas), np.array(scores.mse.T)
+            best = grid[errors.argmin(axis=1)]
+            if np.isinf(errors).all():
+                best[:] = grid.max()
+                warn(
+                    "the leave-one-out errors are lost in rounding, so the largest penalty was "
+                    "taken. Remove extreme outliers and redundant columns, or raise alphas",
+                    ConditioningWarning,
+                )
+            coef, intercept, accuracy = _core.fit_ridge(moments, has_intercept, best)
+            warn_if_inaccurate([accuracy], precise=moments.precise)
+            if best.min() == grid.min() < grid.max() and scores.can_go_lower:
+                warn_of_edge(best.min(), is_lowest=True)
+            if best.max() == grid.max() > grid.min() and scores.can_go_higher:
+                warn_of_edge(best.max(), is_lowest=False)
+            details = {"alpha": best, "alphas": np.tile(grid, (len(best), 1)), "mse_path": errors}
+            self._fitted = Fitted(batch.schema, None, PointEstimate(coef.T, intercept, details))
+        return self
+
+    @property
+    def alpha_(self) -> Any:
+        """The chosen penalty."""
+        return self._detail("alpha")
+
+    @property
+    def alphas_(self) -> Floats:
+        """The penalties that were tried."""
+        return self._detail("alphas")
+
+    @property
+    def mse_path_(self) -> Floats:
+        """The mean squared leave-one-out error at each of ``alphas_``; inf if lost in rounding."""
+        return self._detail("mse_path")

@@ -1,0 +1,1 @@
+"""Saved state, its migrations, and the files that hold it."""

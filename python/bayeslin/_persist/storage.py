@@ -1,0 +1,205 @@
+"""Saved files: an object's state as a JSON manifest and arrays. See docs/saved-format.md."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin import _core
+from bayeslin._base.config import VERSION
+from bayeslin._persist.atomic import atomic_path
+from bayeslin._persist.state import FORMAT_VERSION, Stored, require_intact, upgraded
+
+_MAX_DEPTH = 32
+
+
+def save(obj: object, path: "str | os.PathLike[str]") -> None:
+    """Save moments, a posterior, an estimator, a stream or a learner, as one .npz file.
+
+    The file holds no pickle, and every later release opens it. The write is atomic: after a
+    failure, whatever was at ``path`` is still there.
+
+    Parameters
+    ----------
+    obj : Moments, Posterior, estimator, OnlineRegression or ActiveLearner
+        Attributes that you attached to it are not saved.
+    path : str or path
+        Used as it is, with no suffix added.
+
+    Raises
+    ------
+    TypeError
+        For a subclass, or a parameter such as a splitter object. ``pickle`` takes those.
+
+    Examples
+    --------
+    >>> bl.save(bl.LeastSquares().fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]), "model.npz")
+    >>> bl.load("model.npz").predict([[3.0]]).round(6)
+    array([7.])
+    """
+    import json
+
+    from bayeslin._persist.npz import write_arrays
+
+    if not isinstance(obj, Stored):
+        raise TypeError(
+            "obj must be moments, a posterior, an estimator, a stream or a learner from bayeslin, "
+            f"not {type(obj).__name__}. pickle takes other objects"
+        )
+    arrays: dict[str, NDArray[Any]] = {}
+    manifest = {
+        "format": "bayeslin",
+        "version": FORMAT_VERSION,
+        "written_by": VERSION,
+        "object": _encode(obj, (), arrays),
+    }
+    text = json.dumps(manifest, allow_nan=False, separators=(",", ":")).encode()
+    with atomic_path(path) as temporary:
+        write_arrays(temporary, {"manifest": np.frombuffer(text, dtype=np.uint8), **arrays})
+
+
+def _encode(value: Any, place: tuple[str, ...], arrays: dict[str, NDArray[Any]]) -> Any:
+    """`value` as JSON. Its arrays go into `arrays`, named by their `place` in the state."""
+    from bayeslin._persist.npz import can_hold
+
+    def inner(key: object, item: object) -> Any:
+        return _encode(item, (*place, str(key)), arrays)
+
+    def refusal(reason: str) -> TypeError:
+        what = f"the parameter {place[1]}" if place[:1] == ("params",) else "this object"
+        return TypeError(f"cannot save {what}: {reason}. Use pickle, which takes it")
+
+    if len(place) > _MAX_DEPTH:
+        raise refusal("it is nested too deeply")
+    if isinstance(value, Stored):
+        name = type(value).__name__
+        if Stored._classes.get(name) is not type(value):
+            raise refusal(f"{name} is a subclass, and a saved file holds no code")
+        with value._lock:
+            return {"$class": name, "state": _encode(value._state(), place, arrays)}
+    if value is None or isinstance(value, str) or type(value) in (bool, int):
+        return value
+    if type(value) is float:
+        return value if math.isfinite(value) else {"$float": str(value)}
+    if isinstance(value, dict) and all(isinstance(k, str) and k.isidentifier() for k in value):
+        return {key: inner(key, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [inner(j, item) for j, item in enumerate(value)]
+        return items if isinstance(value, list) else {"$tuple": items}
+    if isinstance(value, range):
+        return {"$range": [value.start, value.stop, value.step]}
+    if not hasattr(value, "__array__"):
+        raise refusal(
+            f"a saved file holds only numbers, text and arrays, not {type(value).__name__}"
+        )
+    array = np.asarray(value)
+    if not can_hold(array.dtype):
+        raise refusal(f"a saved file holds no array of dtype {array.dtype}")
+    arrays[name := ".".join(place)] = array
+    return {"$scalar" if isinstance(value, np.generic) else "$array": name}
+
+
+def load(path: "str | os.PathLike[str]") -> Any:
+    """Open a file that `save` wrote, in this release or an earlier one.
+
+    It runs no code from the file. A stream or a learner carries on as if it had never stopped.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    Moments, Posterior, estimator, OnlineRegression or ActiveLearner
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, damaged, not from `save`, or in a newer format.
+
+    Examples
+    --------
+    >>> bl.save(bl.Moments().update([[0.0], [1.0]], [1.0, 3.0]), "monday.npz")
+    >>> bl.load("monday.npz").update([[2.0]], [5.0]).n_rows
+    3
+    """
+    import json
+
+    from bayeslin._persist.npz import Reader
+
+    name = os.fsdecode(path)
+    with open(name, "rb") as file, _blaming_the_file(name):
+        if not b"PK\x03\x04".startswith(file.read(4)):
+            raise _Unreadable("it is not a file from bayeslin.save, which writes .npz files")
+        reader = Reader(file)
+        has_manifest = "manifest" in reader.untaken
+        manifest = json.loads(reader.take("manifest").tobytes()) if has_manifest else None
+        if not isinstance(manifest, dict) or manifest.get("format") != "bayeslin":
+            raise _Unreadable("it has no bayeslin manifest, so it is not from bayeslin.save")
+        try:
+            upgraded({}, manifest["version"])
+        except ValueError as error:
+            raise _Unreadable(error) from None
+        obj = _decode(manifest["object"], reader.take, manifest["version"], 0)
+        require_intact(isinstance(obj, Stored), "the manifest")
+        return obj
+
+
+class _Unreadable(ValueError):
+    """The file may be whole, but it is not one for this release."""
+
+
+@contextmanager
+def _blaming_the_file(name: str) -> Iterator[None]:
+    """Damage can surface as almost any error, from zipfile, json or a state of the wrong layout."""
+    try:
+        yield
+    except _Unreadable as error:
+        raise ValueError(f"cannot load {name!r}: {error}") from None
+    except (OSError, MemoryError) as error:
+        if not isinstance(error, ValueError):
+            raise
+        raise ValueError(f"cannot load {name!r}: {error}") from error
+    except Exception as error:
+        detail = str(error).removeprefix("the saved state is damaged: ") or type(error).__name__
+        if isinstance(error, KeyError):
+            detail = f"the field {detail} is missing"
+        raise ValueError(f"cannot load {name!r}: it is truncated or damaged ({detail})") from error
+
+
+def _decode(node: Any, take: Callable[[str], NDArray[Any]], version: int, depth: int) -> Any:
+    def inner(item: object) -> Any:
+        return _decode(item, take, version, depth + 1)
+
+    # An object's state is a level of its own here, unlike in `_encode`.
+    if depth > 2 * _MAX_DEPTH:
+        raise ValueError("its manifest is nested too deeply")
+    match node:
+        case {"$class": str(name), "state": dict(state)}:
+            if name not in Stored._classes:
+                raise _Unreadable(f"it holds a {name!r}, which this release does not have")
+            cls = Stored._classes[name]
+            obj = cls.__new__(cls)
+            obj._restore(upgraded(inner(state), version))
+            return obj
+        case {"$array": str(name)}:
+            return take(name)
+        case {"$scalar": str(name)}:
+            return take(name).reshape(())[()]
+        case {"$float": "inf" | "-inf" | "nan" as text}:
+            return float(text)
+        case {"$tuple": list(items)}:
+            return tuple(map(inner, items))
+        case {"$range": [int(start), int(stop), int(step)]}:
+            _core.require_memory(len(values := range(start, stop, step)), 1, 8)
+            return values
+        case dict():
+            require_intact(all(key.isidentifier() for key in node), "the manifest")
+            return {key: inner(item) for key, item in node.items()}
+        case list():
+            return list(map(inner, node))
+    return node

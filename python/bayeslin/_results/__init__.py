@@ -1,0 +1,1 @@
+"""What a fit gives back: moments, posteriors, summaries and traces."""

@@ -1,0 +1,202 @@
+"""Moments: what every fit needs to know of the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats, flag
+from bayeslin._columns.inputs import Batch, read_batch
+from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._persist.state import State, Stored, require_intact
+
+
+class NamedMoments(NamedTuple):
+    """The core's moments with their column names. Immutable, so it can be shared."""
+
+    core: _core.Moments
+    schema: Schema
+
+    @classmethod
+    def of(cls, batch: Batch, *, precise: bool) -> "NamedMoments":
+        return cls(_core.accumulate(batch.data, precise), batch.schema)
+
+    def with_features(self, feature_set: FeatureSet) -> "NamedMoments":
+        sources = feature_set.sources_in(self.schema.features)
+        core = self.core if sources is None else self.core.with_features(sources)
+        return NamedMoments(core, self.schema._replace(features=feature_set))
+
+    def merged(self, other: "NamedMoments") -> "NamedMoments":
+        schema = self.schema.joined(other.schema)
+        mine, theirs = self.with_features(schema.features), other.with_features(schema.features)
+        return NamedMoments(mine.core.merged(theirs.core), schema)
+
+    def state(self) -> State:
+        return {"core": self.core.state(), "schema": self.schema.state()}
+
+    @classmethod
+    def from_state(cls, state: State) -> "NamedMoments":
+        core, schema = _core.Moments.from_state(state["core"]), Schema.from_state(state["schema"])
+        shape = (schema.features.width, schema.n_targets)
+        require_intact((core.features, core.targets) == shape, "the shape of the moments")
+        return cls(core, schema)
+
+
+def with_batch(named: NamedMoments | None, batch: Batch, *, precise: bool) -> NamedMoments | None:
+    """`totals` and the rows of `batch`. An empty first frame does not yet fix the columns."""
+    if not named and batch.n_rows == 0 and batch.schema.features.columns:
+        return None
+    added = NamedMoments.of(batch, precise=precise)
+    return named.merged(added) if named else added
+
+
+def column_names(feature_set: FeatureSet) -> NDArray[np.object_]:
+    if not feature_set.columns:
+        raise AttributeError("there are no feature names: the rows came as an array")
+    return np.array(feature_set.names, dtype=object)
+
+
+class Moments(Stored):
+    """Counts, means and centred cross-products of ``[X, y]``: all that a fit needs of the rows.
+
+    They take O(d²) memory however many rows there are, and they add: ``m1 + m2`` is the moments of
+    both sets of rows. Pass them to any ``fit_moments``.
+
+    Parameters
+    ----------
+    precise : bool
+        Keep a QR factor in place of the cross-products. It is slower, and keeps twice the digits.
+        The sum of precise and plain moments is plain.
+
+    Attributes
+    ----------
+    n_features : int or None
+        The number of encoded columns, or None before the first ``update``.
+    n_rows : int
+    n_samples : float
+        The sum of the weights.
+    n_dropped : int
+        Rows that a scan with ``missing="drop"`` left out.
+    mean, scatter : ndarray
+        The mean of ``[X, y]``, and the sum of the outer products of the rows about it.
+
+    Examples
+    --------
+    >>> first = bl.Moments().update([[0.0], [1.0]], [1.0, 3.0])
+    >>> both = first + bl.Moments().update([[2.0]], [5.0])
+    >>> both.n_rows
+    3
+    >>> bl.LeastSquares().fit_moments(both).coef_.round(6)
+    array([2.])
+    """
+
+    _precise: bool
+    _named: NamedMoments | None
+    _n_dropped: int
+
+    def __init__(self, precise: bool = False) -> None:
+        self._precise = flag(precise, "precise")
+        self._named = None
+        self._n_dropped = 0
+
+    @classmethod
+    def _of(cls, named: NamedMoments | None, *, precise: bool, n_dropped: int = 0) -> "Moments":
+        moments = cls(precise)
+        moments._named, moments._n_dropped = named, n_dropped
+        return moments
+
+    def update(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "Moments":
+        """Add rows, in one threaded pass that does not copy them, and return these moments.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            A categorical column may bring levels that earlier rows did not have.
+        y : array or frame of shape (n,) or (n, k)
+        sample_weight : array of shape (n,), optional
+            Frequencies: weight 3 is the row three times, and weight 0 is no row.
+        """
+        with self._changing():
+            known = self._named.schema if self._named else None
+            batch = read_batch(X, y, sample_weight, known, may_grow=True, owner="Moments")
+            self._named = with_batch(self._named, batch, precise=self.precise)
+        return self
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not isinstance(other, Moments):
+            return NotImplemented
+        mine, theirs = self._named, other._named
+        return Moments._of(
+            mine.merged(theirs) if mine and theirs else mine or theirs,
+            precise=self._precise and other._precise,
+            n_dropped=self._n_dropped + other._n_dropped,
+        )
+
+    def __radd__(self, other: int) -> "Moments":
+        """Lets ``sum`` add moments."""
+        is_start = isinstance(other, int) and other == 0
+        return self + Moments(self._precise) if is_start else NotImplemented
+
+    def _require_rows(self) -> NamedMoments:
+        if not self._named and self._n_dropped:
+            raise ValueError(
+                f"these moments have no rows: all {self._n_dropped:,} had a missing value"
+            )
+        if not self._named:
+            raise ValueError("these moments have no rows yet: call update first")
+        return self._named
+
+    @property
+    def precise(self) -> bool:
+        return self._named.core.precise if self._named else self._precise
+
+    @property
+    def n_features(self) -> int | None:
+        return self._named.core.features if self._named else None
+
+    @property
+    def n_rows(self) -> int:
+        return self._named.core.rows if self._named else 0
+
+    @property
+    def n_samples(self) -> float:
+        return self._named.core.weight if self._named else 0.0
+
+    @property
+    def n_dropped(self) -> int:
+        return self._n_dropped
+
+    @property
+    def mean(self) -> Floats:
+        return self._require_rows().core.mean()
+
+    @property
+    def scatter(self) -> Floats:
+        return self._require_rows().core.scatter()
+
+    def __repr__(self) -> str:
+        dropped = f", n_dropped={self.n_dropped}" if self.n_dropped else ""
+        return (
+            f"<Moments n_features={self.n_features}, n_rows={self.n_rows}{dropped}, "
+            f"precise={self.precise}>"
+        )
+
+    def _state(self) -> State:
+        named = self._named and self._named.state()
+        return {"precise": self._precise, "totals": named, "n_dropped": self._n_dropped}
+
+    def _restore(self, state: State) -> None:
+        is_count = type(state["n_dropped"]) is int and state["n_dropped"] >= 0
+        require_intact(is_count, "the count of dropped rows")
+        self._precise = flag(state["precise"], "precise")
+        self._named = None if state["totals"] is None else NamedMoments.from_state(state["totals"])
+        self._n_dropped = state["n_dropped"]
+
+
+def named_moments_of(moments: object) -> NamedMoments:
+    if not isinstance(moments, Moments):
+        raise TypeError(f"moments must be a Moments, not {type(moments).__name__}")
+    return moments._require_rows()

@@ -1,0 +1,281 @@
+"""The posterior over a linear model's parameters."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats, flag, integer, read_only
+from bayeslin._base.errors import ConditioningWarning, warn
+from bayeslin._base.messages import Message, Option
+from bayeslin._columns.inputs import Batch, read_batch, read_features
+from bayeslin._columns.schema import Schema
+from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._results.intervals import interval
+from bayeslin._results.moments import NamedMoments, with_batch
+
+_USE_PRECISE = Message(
+    "Use ", Option("precise", "Moments(precise=True)"), ", or fit on the rows themselves"
+)
+
+
+def warn_if_inaccurate(accuracies: Sequence[_core.Accuracy], *, precise: bool) -> None:
+    if all(accuracy.trusts_coef for accuracy in accuracies):
+        return
+    advice = (
+        "Remove the nearly redundant columns, or penalise them more" if precise else _USE_PRECISE
+    )
+    warn(
+        Message(
+            "the features are so nearly dependent that the coefficients may have fewer than five "
+            "correct digits. ",
+            advice,
+        ),
+        ConditioningWarning,
+    )
+
+
+class Posterior(Stored):
+    """What is known about the parameters after the data. Immutable.
+
+    It comes from a model's ``posterior_``. The parameters are ``[b, w...]``, or ``[w...]`` without
+    an intercept. With k targets, predictions have shape (n, k), and everything else gains a leading
+    axis of length k.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (p,)
+    covariance, precision : ndarray of shape (p, p)
+        Given the noise variance. An improper posterior has no covariance, and says why.
+    coef : ndarray of shape (d,)
+    intercept : float
+    noise_variance : float
+        Infinite while there are too few rows to learn it.
+    dof : float
+        The degrees of freedom of intervals, draws and densities. Infinite for known noise.
+
+    Examples
+    --------
+    >>> model = bl.BayesianRegression(1.0, 1.0, fit_intercept=False).fit([[1.0]], [2.0])
+    >>> posterior = model.posterior_
+    >>> posterior.mean.round(6), posterior.covariance.round(6)
+    (array([1.]), array([[0.5]]))
+    >>> posterior.update([[1.0]], [4.0]).mean.round(6)
+    array([2.])
+    """
+
+    _parts: list[_core.Posterior]  # one for each target
+    _schema: Schema
+    # What it goes on learning from: the moments behind it, or the prior of the stream it came from.
+    _past: _core.Moments | _core.StreamPrior
+
+    def __init__(self) -> None:
+        raise TypeError("a Posterior comes from a model's posterior_, and is not made directly")
+
+    @classmethod
+    def _of(
+        cls,
+        parts: list[_core.Posterior],
+        schema: Schema,
+        past: _core.Moments | _core.StreamPrior,
+    ) -> "Posterior":
+        posterior = cls.__new__(cls)
+        posterior._parts, posterior._schema, posterior._past = parts, schema, past
+        return posterior
+
+    def _each(self, read: Callable[[_core.Posterior], Any]) -> Any:
+        if self._schema.is_vector:
+            value = read(self._parts[0])
+            return read_only(value) if isinstance(value, np.ndarray) else value
+        return read_only(np.array([read(part) for part in self._parts]))
+
+    def _each_given_noise(self, read: Callable[[_core.Posterior], Any]) -> Any:
+        self._check_noise()
+        return self._each(read)
+
+    def _check_noise(self) -> None:
+        if not all(part.accuracy.trusts_noise for part in self._parts):
+            warn(
+                Message(
+                    "the residuals are too small for plain moments to measure, so the noise "
+                    "variance is only an upper bound. ",
+                    _USE_PRECISE,
+                ),
+                ConditioningWarning,
+            )
+
+    def _shaped(self, columns: Floats) -> Floats:
+        return columns[:, 0] if self._schema.is_vector else columns
+
+    def _only_part(self, user: str) -> _core.Posterior:
+        if len(self._parts) > 1:
+            raise ValueError(f"{user} takes one target, but this posterior has {len(self._parts)}")
+        return self._parts[0]
+
+    @property
+    def mean(self) -> Floats:
+        return self._each(_core.Posterior.mean)
+
+    @property
+    def covariance(self) -> Floats:
+        return self._each_given_noise(_core.Posterior.covariance)
+
+    @property
+    def precision(self) -> Floats:
+        return self._each_given_noise(_core.Posterior.precision)
+
+    @property
+    def coef(self) -> Floats:
+        return self._each(lambda part: part.coef)
+
+    @property
+    def intercept(self) -> Any:
+        return self._each(lambda part: part.intercept)
+
+    @property
+    def noise_variance(self) -> Any:
+        return self._each_given_noise(lambda part: part.noise_variance)
+
+    @property
+    def dof(self) -> Any:
+        return self._each(lambda part: part.dof)
+
+    def predict(self, X: ArrayLike, return_std: bool = False, include_noise: bool = True) -> Any:
+        """Predict each row.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+        return_std : bool
+            Also return the predictive standard deviation (the Student-t scale, for learned noise).
+            It is infinite where neither the rows nor the prior bound the prediction.
+        include_noise : bool
+            True for a new observation, and False for the regression function.
+
+        Returns
+        -------
+        mean, or (mean, std)
+        """
+        return self._predict(X, return_std, include_noise, "the posterior")
+
+    def _predict(self, X: ArrayLike, return_std: bool, include_noise: bool, owner: str) -> Any:
+        rows = read_features(X, self._schema.features, owner=owner).rows
+        include_noise = flag(include_noise, "include_noise")
+        if not flag(return_std, "return_std"):
+            return self._shaped(_core.predict_means(self._parts, rows))
+        mean, std = _core.predict_means_and_stds(self._parts, rows, include_noise)
+        self._check_noise()
+        return self._shaped(mean), self._shaped(std)
+
+    def predict_interval(
+        self, X: ArrayLike, level: float = 0.9, include_noise: bool = True
+    ) -> tuple[Floats, Floats]:
+        """Return (lower, upper): each row's central interval of probability ``level``."""
+        mean, std = self.predict(X, return_std=True, include_noise=include_noise)
+        return interval(mean, std, self.dof, level)
+
+    def log_density(self, X: ArrayLike, y: ArrayLike) -> Floats:
+        """Return ln p(y | x) for each row on its own."""
+        batch = read_batch(X, y, None, self._schema, owner="the posterior")
+        self._check_noise()
+        return self._shaped(_core.log_densities(self._parts, batch.data))
+
+    def update(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "Posterior":
+        """Return a new posterior: this one, as the prior of more rows.
+
+        A learned prior stays as it is, and learned noise goes on learning.
+        """
+        batch = read_batch(X, y, sample_weight, self._schema, owner="the posterior")
+        if isinstance(self._past, _core.StreamPrior):
+            stream = self._stream(sherman_morrison=False, half_life=0)
+            stream.run(batch.data, False)
+            part, prior = stream.posterior()
+            return Posterior._of([part], self._schema, prior)
+        return self._updated(NamedMoments(self._past, self._schema), batch)
+
+    def _updated(self, named: NamedMoments, batch: Batch) -> "Posterior":
+        moments = (with_batch(named, batch, precise=named.core.precise) or named).core
+        beliefs = [_core.Belief.behind(part) for part in self._parts]
+        parts = _core.fit_bayesian(moments, self._parts[0].has_intercept, beliefs, [])
+        warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
+        return Posterior._of(parts, self._schema, moments)
+
+    def _stream(self, *, sherman_morrison: bool, half_life: float) -> _core.Stream:
+        part = self._only_part("a stream")
+        noise = 0.0 if part.learns_noise else part.noise_variance
+        options = _core.StreamOptions(part.has_intercept, sherman_morrison, noise, half_life, 0)
+        prior = self._past if isinstance(self._past, _core.StreamPrior) else None
+        return _core.Stream.from_posterior(part, prior, options)
+
+    def sample(self, n: int, rng: "np.random.Generator | int | None" = None) -> Floats:
+        """Draw n parameter vectors, as an array of shape (n, p).
+
+        Parameters
+        ----------
+        n : int
+        rng : Generator or seed, optional
+        """
+        count, generator = integer(n, "n", least=0), np.random.default_rng(rng)
+        size = self._schema.features.width + self._parts[0].has_intercept
+        _core.require_memory(count, size, 3 + len(self._parts))
+        self._check_noise()
+
+        def draw(part: _core.Posterior) -> Floats:
+            part.require_proper("draws")
+            normals = generator.standard_normal((count, size))
+            spreads = generator.chisquare(part.dof, count) if part.learns_noise else np.empty(0)
+            return part.sample(normals.T, spreads).T
+
+        draws = [draw(part) for part in self._parts]
+        return draws[0] if self._schema.is_vector else np.array(draws)
+
+    def entropy(self) -> Any:
+        """Return the entropy in nats, given the noise variance. Infinite if improper."""
+        return self._each_given_noise(_core.Posterior.entropy)
+
+    def kl_divergence(self, other: "Posterior") -> Any:
+        """Return KL(self ‖ other) in nats, between the Gaussians given their noise variances."""
+        theirs = as_posterior(other, "other")._schema
+        if theirs.n_targets != self._schema.n_targets:
+            raise ValueError("other has a different number of targets")
+        if self._schema.features.sources_in(theirs.features) is not None:
+            raise ValueError("other has different columns, or has them in another order")
+        other._check_noise()
+        others = iter(other._parts)
+        return self._each_given_noise(lambda part: part.kl_divergence(next(others)))
+
+    def __repr__(self) -> str:
+        targets = "" if self._schema.is_vector else f", n_targets={self._schema.n_targets}"
+        return (
+            f"<Posterior n_features={self._schema.features.width}{targets}, "
+            f"n_samples={self._parts[0].weight:g}>"
+        )
+
+    def _state(self) -> State:
+        kind = "moments" if isinstance(self._past, _core.Moments) else "stream_prior"
+        parts = [part.state() for part in self._parts]
+        return {"parts": parts, "schema": self._schema.state(), kind: self._past.state()}
+
+    def _restore(self, state: State) -> None:
+        self._parts = [_core.Posterior.from_state(part) for part in state["parts"]]
+        self._schema = Schema.from_state(state["schema"])
+        if "moments" in state:
+            self._past = NamedMoments.from_state(
+                {"core": state["moments"], "schema": state["schema"]}
+            ).core
+        else:
+            self._past = _core.StreamPrior.from_state(state["stream_prior"])
+        shapes = {(len(part.coef), part.has_intercept) for part in self._parts}
+        is_intact = len(shapes) == 1 and shapes.pop()[0] == self._schema.features.width
+        require_intact(is_intact and len(self._parts) == self._schema.n_targets, "the posterior")
+
+
+def as_posterior(value: object, name: str) -> Posterior:
+    if not isinstance(value, Posterior):
+        hint = ". Pass its posterior_" if hasattr(type(value), "posterior_") else ""
+        raise TypeError(f"{name} must be a Posterior, not {type(value).__name__}{hint}")
+    return value

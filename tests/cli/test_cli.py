@@ -1,0 +1,171 @@
+"""The command line gives what the library gives."""
+
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import close, parameters
+
+import bayeslin as bl
+from bayeslin._cli import main
+from bayeslin._io import records as chunks
+
+
+@pytest.fixture(autouse=True)
+def frame(rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 2000)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 4000)
+    frame = pd.DataFrame(rng.normal(size=(150, 3)), columns=["x", "z", "y"])
+    frame["town"] = rng.choice(["a", "b"], 150)
+    frame["y"] += 2 * frame["x"] + (frame["town"] == "a")
+    frame.to_csv("data.csv", index=False)
+    bl.save(bl.BayesianRegression().fit(frame.drop(columns="y"), frame["y"]), "model.npz")
+    return frame
+
+
+@pytest.fixture
+def run(capsys):
+    def run(command, status=0):
+        try:
+            found = main(command.split())
+        except SystemExit as error:
+            found = error.code
+        out, err = capsys.readouterr()
+        assert found == status, err
+        assert status == 0 or len(err.splitlines()) == 1
+        return err if status else out
+
+    return run
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text), skip_blank_lines=False)
+
+
+@pytest.mark.parametrize(
+    ("options", "model"),
+    [
+        ("", bl.BayesianRegression()),
+        ("--prior-precision 2 --noise-variance 3", bl.BayesianRegression(2, 3)),
+        ("--model least-squares --precise", bl.LeastSquares()),
+        ("--model ridge --alpha 5 --no-intercept", bl.Ridge(5, fit_intercept=False)),
+        ("--model lasso --alpha 0.1 --standardize", bl.Lasso(0.1, standardize=True)),
+        ("--model elastic-net --alpha 0.1 --l1-ratio 0.2", bl.ElasticNet(0.1, l1_ratio=0.2)),
+    ],
+)
+def test_fit_and_predict(run, frame, options, model):
+    printed = run(f"fit data.csv --target y -o fitted {options}")
+    model.fit(frame.drop(columns="y"), frame["y"])
+    close(parameters(bl.load("fitted")), parameters(model), 1e-8)
+    assert " of y\nn 150, " in printed
+    assert f"{model.coef_[0]:.6g}" in printed
+    predicted = table(run("predict fitted data.csv --level 0.5"))
+    close(predicted["mean"], model.predict(frame), 1e-8)
+    if hasattr(model, "predict_interval"):
+        close(predicted[["lower", "upper"]].T, model.predict_interval(frame, 0.5), 1e-8)
+    else:
+        assert list(predicted) == ["mean"]
+
+
+def test_lasso_chooses_its_penalty_on_folds(run, frame):
+    printed = run("fit data.csv --target y --model lasso")
+    assert f"alpha {bl.LassoCV().fit_moments(bl.scan_folds(frame, 'y', 5)).alpha_:.6g}" in printed
+
+
+def test_several_targets_to_parquet(run, frame):
+    frame.to_parquet("data.parquet")
+    run("fit data.parquet --target y,z --features town --features x -o two")
+    run("predict two data.parquet --keep town,y -o out.parquet")
+    out, model = pd.read_parquet("out.parquet"), bl.load("two")
+    close(out[["y_mean", "z_mean"]], model.predict(frame))
+    close(out[["y_upper", "z_upper"]], model.predict_interval(frame)[1])
+    assert out[["town", "y"]].equals(frame[["town", "y"]])
+
+
+def test_gaps(run, frame):
+    frame.loc[120, "x"] = None
+    frame.to_csv("gaps.csv")
+    assert "Dropped 1 row with" in run("fit gaps.csv --target y --missing drop")
+    assert "line 122, column 'x'" in run("predict model.npz gaps.csv", 1)
+    means = table(run("predict model.npz gaps.csv --missing blank"))["mean"]
+    assert np.flatnonzero(means.isna()).tolist() == [120]
+    close(means.dropna(), bl.load("model.npz").predict(frame.dropna()))
+
+
+def test_other_saved_models_predict(run, frame):
+    X, online = frame[["x", "z"]], bl.OnlineRegression()
+    X.to_csv("X.csv")
+    online.run(X, frame["y"])
+    for model in (online, online.posterior_, bl.Ridge().fit(X.to_numpy(), frame["y"])):
+        bl.save(model, "other")
+        close(table(run("predict other X.csv"))["mean"], model.predict(X))
+    bl.save(bl.scan(frame, "y"), "other")
+    assert "not a fitted model" in run("predict other X.csv", 1)
+
+
+def test_no_rows_give_just_a_header(run, frame):
+    frame[:0].to_csv("empty.csv")
+    assert run("predict model.npz empty.csv --keep town") == '"town","mean","lower","upper"\n'
+    assert "no rows to fit" in run("fit empty.csv --target y", 1)
+
+
+@pytest.mark.parametrize("name", ["notes.csv", "notes.parquet"])
+def test_text_never_becomes_a_formula(run, frame, name):
+    notes = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "-2.5", "007", 'a,"b"']
+    frame = frame[:8].assign(**{"=note": notes})
+    frame.to_csv(name) if name.endswith("csv") else frame.to_parquet(name)
+    out = table(run(f"predict model.npz {name} --keep =note"))
+    assert out["'=note"].tolist() == ["'" + note for note in notes[:5]] + notes[5:]
+
+
+def test_a_failure_leaves_the_output_as_it_was(run, frame):
+    frame.loc[149, "town"] = "z"
+    frame.to_csv("late.csv")
+    Path("out.csv").write_text("before")
+    files = sorted(os.listdir())
+    error = run("predict model.npz late.csv -o out.csv", 1)
+    assert "late.csv has the level 'z' at line 151, column 'town'" in error
+    run("fit late.csv --target town -o out.csv", 1)
+    assert (Path("out.csv").read_text(), sorted(os.listdir())) == ("before", files)
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("fit data.csv", 2, "required: --target"),
+        ("fit none.csv --target y", 1, "No such file: none.csv"),
+        ("fit data.csv --target towns", 1, "Did you mean 'town'?"),
+        ("fit data.csv --target y --alpha 1", 1, "--alpha does not apply to --model bayesian"),
+        ("fit data.csv --target y --max-levels 1", 1, "raise --max-levels"),
+        ("fit data.csv --target y --level 90", 1, "--level must be less than 1"),
+        ("fit data.csv --target y -o data.csv", 1, "is also an input"),
+        ("fit data.csv --target y -o no/model", 1, "no/model"),
+        ("predict data.csv data.csv", 1, "data.csv"),
+        ("predict model.npz data.csv -o out.xlsx", 1, "must be a .csv or .parquet file"),
+        ("predict model.npz data.csv --keep mean", 1, "a prediction has that name"),
+    ],
+)
+def test_errors_are_one_line(run, command, status, message):
+    assert message in run(command, status)
+
+
+def test_advice_names_the_flag_that_works(run):
+    Path("odd.csv").write_text("day;x;y\n03/04/2025;1,234;1\n04/04/2025;2;3\n05/04/2025;7;4\n")
+    command = "fit odd.csv --target y --model ridge"
+    assert "Set --date-format to '%d/%m/%Y'" in run(command, 1)
+    assert "Set --decimal" in run(command + " --date-format %d/%m/%Y", 1)
+    assert "n 3," in run(command + " --date-format %d/%m/%Y --decimal ,")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdin")
+def test_the_module_runs_in_a_pipeline(frame):
+    command = [sys.executable, "-m", "bayeslin", "predict", "model.npz", "/dev/stdin"]
+    done = subprocess.run(command, input=frame.to_csv(), capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    close(table(done.stdout)["mean"], bl.load("model.npz").predict(frame))

@@ -1,0 +1,72 @@
+"""Every example in the README, the docs, the docstrings and examples/ runs."""
+
+import doctest
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+import write_api_docs
+
+import bayeslin as bl
+
+PROJECT = Path(__file__).resolve().parents[2]
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+OBJECTS = dict(write_api_docs.public_objects())
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    pytest.importorskip("matplotlib.pyplot").close("all")
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name
+)
+def test_the_code_on_a_page_runs(page):
+    namespace = {"__name__": "__main__"}
+    for block in python_blocks(page):
+        exec(compile(block, page.name, "exec"), namespace)
+    assert namespace["bl"] is bl
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("name", [name for name, item in OBJECTS.items() if ">>>" in item.__doc__])
+def test_a_docstrings_example_gives_what_it_shows(name):
+    test = doctest.DocTestParser().get_doctest(
+        OBJECTS[name].__doc__, {"np": np, "bl": bl}, name, None, 0
+    )
+    assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
+
+
+def test_the_api_page_is_up_to_date():
+    assert write_api_docs.PAGE.read_text("utf-8") == write_api_docs.page(), (
+        "run tools/write_api_docs.py"
+    )
+
+
+@pytest.mark.parametrize(
+    "script", sorted((PROJECT / "examples").glob("*.py")), ids=lambda path: path.name
+)
+def test_an_example_runs(script, capsys, tmp_path):
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out or list(tmp_path.glob("*.png"))
