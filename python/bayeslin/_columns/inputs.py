@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin import _core
-from bayeslin._base.arguments import real_array
+from bayeslin._base.arrays import real_array, require_matrix
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._columns.frame_rows import Where, frame_rows
 from bayeslin._columns.frames import Frame, as_frame, row_as_frame
 from bayeslin._columns.schema import FeatureSet, Schema, missing_column
+from bayeslin._columns.sparse import read_sparse
 
 
 class Features(NamedTuple):
@@ -54,7 +55,7 @@ def array_rows(array: NDArray[Any], name: str) -> _core.Rows:
 
 
 def read_features(
-    X: object,
+    X: Any,
     known: FeatureSet | None = None,
     *,
     may_grow: bool = False,
@@ -68,10 +69,11 @@ def read_features(
         if known and not known.columns and features.feature_set.indicators:
             raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
     elif sparse and hasattr(X, "nnz") and hasattr(X, "tocsr"):
-        features = _read_sparse(X, sparse)
+        view = read_sparse(X, sparse)
+        features = Features(_core.Rows("X", X.shape[0], [], [], 0), FeatureSet(X.shape[1]), view)
     else:
         array = real_array(X, name)
-        _require_matrix(array.shape, name)
+        require_matrix(array.shape, name)
         features = Features(array_rows(array, name), FeatureSet(array.shape[1]))
 
     found = features.feature_set
@@ -88,38 +90,6 @@ def read_features(
             "as input" + (", or a frame with its columns" if known.indicators else "")
         )
     return features._replace(feature_set=known)
-
-
-def _require_matrix(shape: tuple[int, ...], name: str) -> None:
-    if len(shape) != 2:
-        raise ValueError(
-            f"{name} must have two dimensions, rows and features, but has shape {shape}. Reshape "
-            f"your data: {name}.reshape(-1, 1) for one feature, or (1, -1) for one row"
-        )
-
-
-def _read_sparse(X: Any, form: str) -> Features:
-    _require_matrix(X.shape, "X")
-    if max(X.shape) >= 2**31:
-        raise ValueError(f"a sparse X must have fewer than 2**31 rows and columns, not {X.shape}")
-    if form == "any":
-        form = "csc" if X.format == "csc" else "csr"
-
-    def view(matrix: Any) -> _core.Sparse:
-        values = real_array(matrix.data, "X").astype(np.float64, copy=False)
-        starts = matrix.indptr.astype(np.int64, copy=False)
-        places = matrix.indices.astype(np.int32, copy=False)
-        return _core.Sparse(X.shape[0], X.shape[1], matrix.format == "csr", starts, places, values)
-
-    if X.format in ("csr", "csc") and X.format != form:
-        view(X)  # scipy converts without checking the indices
-    matrix = X.asformat(form)
-    sparse = view(matrix)
-    if not matrix.has_canonical_format:
-        matrix = matrix.astype(np.float64, copy=True)
-        matrix.sum_duplicates()
-        sparse = view(matrix)
-    return Features(_core.Rows("X", X.shape[0], [], [], 0), FeatureSet(X.shape[1]), sparse)
 
 
 def _read_target_frame(frame: Frame, known: tuple[str, ...]) -> tuple[_core.Rows, tuple[str, ...]]:

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
-from bayeslin._base.arguments import Floats, choice, flag, integer, number, prior, real_array
+from bayeslin._base.arguments import Floats, choice, flag, integer, number, prior
+from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._columns.inputs import read_features
 from bayeslin._columns.schema import FeatureSet, Schema

@@ -17,8 +17,8 @@ from bayeslin._base.arguments import (
     number,
     one_each,
     prior,
-    real_array,
 )
+from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import not_fitted
 from bayeslin._columns.inputs import read_batch, read_features, read_row
 from bayeslin._columns.schema import FeatureSet, Schema

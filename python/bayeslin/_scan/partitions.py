@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslin._base.arguments import real_array
+from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import import_extra
 
 

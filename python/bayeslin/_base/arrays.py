@@ -1,0 +1,47 @@
+"""Anything that stands for an array of numbers, as one that the core can read."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin._base.errors import WrongTypeError
+
+
+def real_array(value: Any, name: str) -> NDArray[Any]:
+    """An array of real numbers that the core can read. One that already is, is not copied."""
+    if hasattr(value, "nnz") and hasattr(value, "toarray"):
+        raise TypeError(
+            f"{name} is sparse, which this call does not take. Pass {name}.toarray(), or use "
+            "fit on Lasso, ElasticNet or LMS, which do"
+        )
+    if hasattr(value, "_mask") and np.ma.is_masked(value):
+        place = ", column ".join(map(str, np.argwhere(np.ma.getmaskarray(value))[0]))
+        raise ValueError(f"{name} has a masked value at row {place}")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not rectangular: {error}") from None
+    kind = array.dtype.kind
+    if kind in "fiub":
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    if kind == "c":
+        raise WrongTypeError(f"Complex data not supported: {name} must hold real numbers")
+    if kind != "O" or value is None:
+        raise WrongTypeError(f"{name} must hold real numbers, not {_describe(value, array)}")
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise WrongTypeError(f"{name} must hold real numbers: {error}") from None
+
+
+def _describe(value: object, array: NDArray[Any]) -> str:
+    return "None" if value is None else "text" if array.dtype.kind in "UST" else str(array.dtype)
+
+
+def require_matrix(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must have two dimensions, rows and features, but has shape {shape}. Reshape "
+            f"your data: {name}.reshape(-1, 1) for one feature, or (1, -1) for one row"
+        )
