@@ -27,7 +27,7 @@ from bayeslin._scan.partitions import (
 
 __all__ = ["moments", "predict", "scan"]
 
-_FAN_IN = 8
+_FAN_IN = 8  # moments in one addition: few rounds, and at 1,000 features only 64 MB of inputs
 
 
 def moments(X: Any, y: Any, sample_weight: Any = None, *, precise: bool = False) -> Moments:

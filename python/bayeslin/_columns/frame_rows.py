@@ -1,4 +1,4 @@
-"""Encoding a frame's columns as the core's rows. Indicators stay as codes, and are never dense."""
+"""A frame's columns as the core's rows. Indicators stay as codes, and are never dense."""
 
 import re
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.messages import Message, Option
-from bayeslin._columns.frames import Frame, Values
+from bayeslin._columns.frames import Frame
 from bayeslin._columns.schema import (
     CATEGORY,
     DATE,
@@ -22,8 +22,11 @@ from bayeslin._columns.schema import (
     missing_column,
     sorted_levels,
 )
+from bayeslin._columns.values import Values
 
 _FEW_LEVELS = 12  # so few numbers in text are more likely grades or months than measurements
+_SMALL_CODES = 256  # integers below this are their own codes, which saves a sort
+_MILLISECONDS_A_DAY = 86_400_000
 
 Part = tuple[NDArray[Any], int | None]
 
@@ -47,14 +50,13 @@ def as_categories(values: Values) -> Values:
     array = values.array
     if array.dtype.kind not in "iu":
         array = array.astype(np.float64, copy=False)
-    elif array.size and array.min() >= 0 and (count := int(array.max()) + 1) <= 256:
-        # Small integers are their own codes, which saves a sort.
+    elif array.size and array.min() >= 0 and (count := int(array.max()) + 1) <= _SMALL_CODES:
         return Values(CATEGORY, array.astype(np.int32), list(map(str, range(count))), True)
     levels, codes = np.unique(array, return_inverse=True)
     if len(levels) and np.isnan(levels[-1]):
         levels, codes = levels[:-1], np.where(codes == len(levels) - 1, -1, codes)
     if values.kind == DATE:
-        times = np.round(levels * 86_400_000).astype("datetime64[ms]")
+        times = np.round(levels * _MILLISECONDS_A_DAY).astype("datetime64[ms]")
         levels = np.datetime_as_string(times, unit="auto")
     return Values(CATEGORY, codes, [level_text(level) for level in levels.tolist()], True)
 
@@ -67,9 +69,9 @@ def frame_rows(
     may_grow: bool = False,
     max_levels: int = MAX_LEVELS,
 ) -> tuple[_core.Rows, FeatureSet]:
-    """The rows of the columns that `known` names, or of all columns, and their encoding.
+    """The rows of the columns that `known` names, or of all columns, and the features they make.
 
-    With `may_grow`, a level that `known` lacks is added to the encoding. Otherwise it is an error.
+    With `may_grow`, a level that `known` lacks becomes a feature. Otherwise it is an error.
     """
     wanted = known.columns if known else ()
     is_numeric = all(column.kind == NUMBER for column in wanted)

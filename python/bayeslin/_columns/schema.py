@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from bayeslin._persist.state import State, require_intact
 
-MAX_LEVELS = 1000
+MAX_LEVELS = 1000  # a column with more is likely an identifier, and its moments pass 8 MB
+_NAMES_SHOWN = 12  # about a line of an error
 
 NUMBER, DATE, CATEGORY = "number", "date", "category"
 
@@ -43,9 +44,9 @@ def missing_column(name: object, names: Sequence[str], where: str) -> ValueError
 
     by_case = {known.lower(): known for known in names}
     near = [by_case[match] for match in get_close_matches(str(name).lower(), by_case)]
-    listed = ", ".join(map(repr, near or names[:12]))
+    listed = ", ".join(map(repr, near or names[:_NAMES_SHOWN]))
     hint = f"Did you mean {listed}?" if near else f"Its columns are {listed}"
-    more = ", ..." if not near and len(names) > 12 else ""
+    more = ", ..." if not near and len(names) > _NAMES_SHOWN else ""
     return ValueError(f"{where} has no column {name!r}. {hint}{more}")
 
 
@@ -150,9 +151,9 @@ class FeatureSet:
             texts = all(isinstance(text, str) for text in (name, *levels))
             require_intact(texts and kind in _PLURALS and type(drops_first) is bool, "a column")
         require_intact(type(state["width"]) is int and state["width"] > 0, "the feature count")
-        feature_set = cls(columns or state["width"])
-        require_intact(feature_set.width == state["width"], "the list of columns")
-        return feature_set
+        features = cls(columns or state["width"])
+        require_intact(features.width == state["width"], "the list of columns")
+        return features
 
 
 class Schema(NamedTuple):

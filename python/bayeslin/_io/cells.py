@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from bayeslin._base.arguments import Floats
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frame_rows import Where
-from bayeslin._columns.frames import Values, from_arrow
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, level_text
+from bayeslin._columns.values import Values, from_arrow
 from bayeslin._io import dates
 from bayeslin._io.records import decoded
 from bayeslin._io.request import Request, without_codes

@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from bayeslin._columns.frame_rows import Where
-from bayeslin._columns.frames import Values, row_labels
+from bayeslin._columns.frames import row_labels
+from bayeslin._columns.values import Values
 from bayeslin._io.cells import ColumnReader
 from bayeslin._io.request import Block, Blocks, Request, block_rows
 from bayeslin._io.sources import table_block

@@ -12,8 +12,8 @@ from bayeslin import _core
 from bayeslin._base.arguments import choice, integer
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frame_rows import Where
-from bayeslin._columns.frames import Values
 from bayeslin._columns.schema import CATEGORY, NUMBER, as_number, missing_column
+from bayeslin._columns.values import Values
 
 _BLOCK_CELLS = 2**21
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from bayeslin._base.errors import import_extra
 from bayeslin._columns.frame_rows import Where
-from bayeslin._columns.frames import Values, as_frame, is_table, library_of, row_labels
+from bayeslin._columns.frames import as_frame, is_table, library_of, row_labels
+from bayeslin._columns.values import Values
 from bayeslin._io.request import Block, Blocks, Request, block_rows, without_codes
 
 _NAME = "the source"

@@ -10,17 +10,16 @@ import numpy as np
 
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import import_extra
+from bayeslin._columns.frames import is_a
 
 
 def is_array(value: object) -> bool:
-    module = sys.modules.get("dask.array")
-    return module is not None and isinstance(value, module.Array)
+    return is_a(value, "dask.array", "Array")
 
 
 def is_frame(value: object) -> bool:
     """A Dask frame or series."""
-    module = sys.modules.get("dask.dataframe")
-    return module is not None and isinstance(value, module.DataFrame | module.Series)
+    return is_a(value, "dask.dataframe", "DataFrame", "Series")
 
 
 def with_whole_rows(array: Any, name: str) -> Any:

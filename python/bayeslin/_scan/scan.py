@@ -10,8 +10,9 @@ from bayeslin._base.arguments import choice, flag, integer
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frame_rows import Part, Where, as_categories, frame_parts
-from bayeslin._columns.frames import Values, frame_of
+from bayeslin._columns.frames import frame_of
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER, Schema, as_number
+from bayeslin._columns.values import Values
 from bayeslin._io.request import (
     Block,
     Request,

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import finite_array, integer
-from bayeslin._columns.frames import from_numpy
 from bayeslin._columns.inputs import read_features
+from bayeslin._columns.values import from_numpy
 from bayeslin._estimators.protocol import _LinearEstimator
 from bayeslin._models.bayesian import _PosteriorEstimator
 from bayeslin._models.online import Trace
