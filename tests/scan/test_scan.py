@@ -20,14 +20,14 @@ from helpers import added_megabytes, close, run_python
 
 import bayeslin as bl
 from bayeslin._io import records as chunks
-from bayeslin._io import request as blocks
+from bayeslin._io import row_blocks
 
 N = 700
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(row_blocks, "_BLOCK_CELLS", 1)
     monkeypatch.setattr(chunks, "HEAD_BYTES", 4000)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 15000)
 

@@ -12,14 +12,9 @@ from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frame_rows import frame_rows
 from bayeslin._columns.frames import frame_of
 from bayeslin._columns.schema import Column, FeatureSet, Schema
-from bayeslin._io.request import (
-    Block,
-    Request,
-    TextOptions,
-    missing_rows,
-    refuse_bad_value,
-    without_rows,
-)
+from bayeslin._io.missing import missing_rows, refuse_bad_value, without_rows
+from bayeslin._io.request import Request, TextOptions
+from bayeslin._io.row_blocks import RowBlock
 
 # A spreadsheet runs a cell that starts like this, unless the cell is just a number.
 _FORMULA = r"^(\s*[-=+@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]|[\t\r\n])"
@@ -57,7 +52,7 @@ class Predictor:
             leaves_out=[*self._schema.target_names],
         )
 
-    def tables(self, blocks: Iterable[Block]) -> Iterator[Any]:
+    def tables(self, blocks: Iterable[RowBlock]) -> Iterator[Any]:
         """One table for each block, all with one schema, and at least one."""
         schema = None
         for block in blocks:
@@ -71,7 +66,7 @@ class Predictor:
             )
             yield pa.schema(fields).empty_table()
 
-    def _feature_set(self, block: Block) -> FeatureSet:
+    def _feature_set(self, block: RowBlock) -> FeatureSet:
         """A model of an array takes the columns in the order of the file."""
         features = self._schema.features
         if features.columns:
@@ -84,7 +79,7 @@ class Predictor:
             )
         return FeatureSet(map(Column, names))
 
-    def _predict(self, block: Block) -> list[Any]:
+    def _predict(self, block: RowBlock) -> list[Any]:
         feature_set, where = self._feature_set(block), block.where
         columns = present = {name: block.column(name) for name in feature_set.names}
         gaps = missing_rows(columns, block.n_rows) & self._allows_gaps

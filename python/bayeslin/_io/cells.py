@@ -15,7 +15,8 @@ from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, level_text
 from bayeslin._columns.values import Values, from_arrow
 from bayeslin._io import dates
 from bayeslin._io.records import decoded
-from bayeslin._io.request import Request, without_codes
+from bayeslin._io.request import Request
+from bayeslin._io.row_blocks import without_codes
 
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NA", "<NA>", "\\N", "?"]
 # Among text these may well be levels, so they are missing only among numbers and dates.

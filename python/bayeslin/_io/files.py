@@ -16,8 +16,8 @@ from bayeslin._columns.frame_rows import Where
 from bayeslin._columns.frames import row_labels
 from bayeslin._columns.values import Values
 from bayeslin._io.cells import ColumnReader
-from bayeslin._io.request import Block, Blocks, Request, block_rows
-from bayeslin._io.sources import table_block
+from bayeslin._io.request import Request
+from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, table_block
 from bayeslin._io.text import text_blocks
 
 _TEXT = {".csv", ".tsv", ".tab", ".psv"}
@@ -94,7 +94,7 @@ def _data_files(root: str) -> list[str]:
     return sorted(found)
 
 
-def file_blocks(files: Sequence[File], request: Request) -> Blocks:
+def file_blocks(files: Sequence[File], request: Request) -> RowBlocks:
     partitions = _Partitions(files, request)
     for index, file in enumerate(files):
         if file.size == 0 and len(files) > 1 and os.path.isfile(file.path):
@@ -104,7 +104,7 @@ def file_blocks(files: Sequence[File], request: Request) -> Blocks:
                 yield partitions.added_to(block, index) if file.keys else block
 
 
-def _read(file: File, request: Request) -> Blocks:
+def _read(file: File, request: Request) -> RowBlocks:
     with open(file.path, "rb") as stream:
         magic, suffix = stream.peek(8)[:8], Path(file.path).suffix.lower()
         try:
@@ -130,7 +130,7 @@ def _own_columns(file: File, schema: Any, request: Request) -> list[str]:
     ]
 
 
-def _parquet_blocks(file: File, request: Request) -> Blocks:
+def _parquet_blocks(file: File, request: Request) -> RowBlocks:
     from pyarrow import parquet
 
     metadata = parquet.read_metadata(file.path)
@@ -154,7 +154,7 @@ def _parquet_blocks(file: File, request: Request) -> Blocks:
             first += len(batch)
 
 
-def _undeclared(block: Block, text_columns: list[str]) -> Block:
+def _undeclared(block: RowBlock, text_columns: list[str]) -> RowBlock:
     def column(name: str) -> Values:
         values = block.column(name)
         return values._replace(is_declared=False) if name in text_columns else values
@@ -162,7 +162,7 @@ def _undeclared(block: Block, text_columns: list[str]) -> Block:
     return block._replace(column=column)
 
 
-def _arrow_blocks(file: File, stream: Any, magic: bytes, request: Request) -> Blocks:
+def _arrow_blocks(file: File, stream: Any, magic: bytes, request: Request) -> RowBlocks:
     if magic.startswith(b"ARROW1"):
         reader = pa.ipc.open_file(stream)
         batches = map(reader.get_batch, range(reader.num_record_batches))
@@ -200,7 +200,7 @@ class _Partitions:
             self._columns[key] = reader.read(cells.cast(pa.binary()), where)
         return self._columns[key]
 
-    def added_to(self, block: Block, index: int) -> Block:
+    def added_to(self, block: RowBlock, index: int) -> RowBlock:
         request, table, added = self._request, block.table, {}
         keys = [key for key in self._files[index].keys if key in request.names]
         for key in (key for key in keys if key not in block.names):

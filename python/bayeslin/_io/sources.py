@@ -9,16 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslin._base.errors import import_extra
-from bayeslin._columns.frame_rows import Where
 from bayeslin._columns.frames import as_frame, is_table, library_of, row_labels
-from bayeslin._columns.values import Values
-from bayeslin._io.request import Block, Blocks, Request, block_rows, without_codes
+from bayeslin._io.request import Request
+from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, table_block
 
 _NAME = "the source"
 
 
 class Source(NamedTuple):
-    blocks: Blocks
+    blocks: RowBlocks
     size: float | None  # the total of the blocks' work, if it is known
     unit: str
 
@@ -26,11 +25,11 @@ class Source(NamedTuple):
 @contextmanager
 def read_blocks(
     source: object, request: Request, progress: bool | None
-) -> Iterator[Iterator[Block]]:
+) -> Iterator[Iterator[RowBlock]]:
     """The blocks of `source`, none of them empty. Files and the progress bar close on exit."""
     opened = _open(source, request)
 
-    def blocks() -> Blocks:
+    def blocks() -> RowBlocks:
         with _progress_bar(opened, progress) as bar:
             for block in opened.blocks:
                 if block.n_rows:
@@ -106,7 +105,7 @@ def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
     return source, not isinstance(source, list | tuple)
 
 
-def _stream_blocks(tables: Iterable[Any], may_reuse: bool, request: Request) -> Blocks:
+def _stream_blocks(tables: Iterable[Any], may_reuse: bool, request: Request) -> RowBlocks:
     first = 0
     for table in tables:
         if _is_path(table):
@@ -120,14 +119,14 @@ def _stream_blocks(tables: Iterable[Any], may_reuse: bool, request: Request) -> 
         first += len(table)
 
 
-def _copied(block: Block) -> Block:
+def _copied(block: RowBlock) -> RowBlock:
     """A block is still in use while the next is made."""
     columns = {name: block.column(name) for name in block.names}
     copies = {name: values._replace(array=values.array.copy()) for name, values in columns.items()}
     return block._replace(column=copies.__getitem__)
 
 
-def _table_blocks(table: Any, request: Request, first: int) -> Blocks:
+def _table_blocks(table: Any, request: Request, first: int) -> RowBlocks:
     if not (frame := as_frame(table, _NAME)):
         if len(table) == 0:
             return
@@ -138,15 +137,3 @@ def _table_blocks(table: Any, request: Request, first: int) -> Blocks:
         is_pandas = hasattr(type(table), "iloc")
         part = table.iloc[start : start + step] if is_pandas else table.slice(start, step)
         yield table_block(part, names, _NAME, first + start, request)
-
-
-def table_block(table: Any, names: list[str], source: str, first: int, request: Request) -> Block:
-    frame = as_frame(table, source)
-    assert frame
-    places = {name: j for j, name in enumerate(frame.names)}
-
-    def column(name: str) -> Values:
-        return without_codes(frame.column(places[name]), request.text.missing_values)
-
-    where = Where(source, lambda row: f"row {first + row}")
-    return Block(names, frame.n_rows, column, where, frame.n_rows, table)

@@ -14,12 +14,13 @@ from bayeslin._columns.schema import NUMBER
 from bayeslin._io.cells import ColumnReader, as_strings, gap_spellings
 from bayeslin._io.layout import Layout, find_layout
 from bayeslin._io.records import Chunk, Record, chunks, open_text, records
-from bayeslin._io.request import Block, Request
+from bayeslin._io.request import Request
+from bayeslin._io.row_blocks import RowBlock
 
 _TOTAL = re.compile(rb'(?i)[ "]*((?:grand )?totals?|sum):?[ "]*(.)')
 
 
-def text_blocks(raw: Any, path: str, keys: list[str], request: Request) -> Iterator[Block]:
+def text_blocks(raw: Any, path: str, keys: list[str], request: Request) -> Iterator[RowBlock]:
     """`keys` are columns that the caller adds, unless the file has them."""
     with open_text(raw, path, request.text.encoding) as text:
         layout = find_layout(text.head, path, set(request.names) - set(keys), request.text)
@@ -62,7 +63,7 @@ class _Parser:
         places = {name: str(j) for j, name in enumerate(layout.names)}
         self._places = [places[name] for name in names]
 
-    def block(self, chunk: Chunk, work: int) -> Block:
+    def block(self, chunk: Chunk, work: int) -> RowBlock:
         delimiter, names = self._layout.delimiter, self._layout.names
 
         def record(row: int) -> Record:
@@ -82,7 +83,7 @@ class _Parser:
             name: as_strings(cells[name]) for name in self._request.verbatim if name in cells
         }
         kept = pa.table({"": pa.nulls(len(table))} | verbatim) if self._request.verbatim else None
-        return Block(self._names, len(table), values.__getitem__, where, work, kept, cell)
+        return RowBlock(self._names, len(table), values.__getitem__, where, work, kept, cell)
 
     def _parse(self, chunk: Chunk) -> Any:
         """Typed columns if the chunk is clean. Otherwise bytes, for the readers to look into."""

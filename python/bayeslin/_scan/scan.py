@@ -13,15 +13,9 @@ from bayeslin._columns.frame_rows import Part, Where, as_categories, frame_parts
 from bayeslin._columns.frames import frame_of
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER, Schema, as_number
 from bayeslin._columns.values import Values
-from bayeslin._io.request import (
-    Block,
-    Request,
-    TextOptions,
-    missing_rows,
-    name_list,
-    refuse_bad_value,
-    without_rows,
-)
+from bayeslin._io.missing import missing_rows, refuse_bad_value, without_rows
+from bayeslin._io.request import Request, TextOptions, name_list
+from bayeslin._io.row_blocks import RowBlock
 from bayeslin._io.sources import read_blocks
 from bayeslin._results.moments import Moments, NamedMoments
 
@@ -134,7 +128,7 @@ def scan_folds(
     return job.run(source, text, progress)
 
 
-def _overlapped(blocks: Iterable[Block], use: Callable[[Block], None]) -> None:
+def _overlapped(blocks: Iterable[RowBlock], use: Callable[[RowBlock], None]) -> None:
     """Use each block on a second thread while this one reads the next.
 
     Reading stays on the caller's thread, because database cursors may not leave theirs.
@@ -213,7 +207,7 @@ class _Scan:
             for named, n_dropped in zip(self.named, self.n_dropped.tolist(), strict=True)
         ]
 
-    def _add(self, block: Block) -> None:
+    def _add(self, block: RowBlock) -> None:
         columns = {name: block.column(name) for name in block.names}
         for name in self.categorical:
             columns[name] = as_categories(columns[name])
