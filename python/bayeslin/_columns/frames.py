@@ -1,7 +1,6 @@
-"""One view of pandas, polars and Arrow frames, and of single rows. None of them is imported."""
+"""One view of pandas, polars and Arrow frames, and of structured arrays."""
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeslin._base.arrays import real_array
+from bayeslin._base.libraries import is_a
 from bayeslin._columns.values import (
     Values,
     from_arrow,
     from_numpy,
-    from_objects,
     from_pandas,
     from_polars,
 )
@@ -41,12 +41,6 @@ def row_labels(names: Sequence[str], schema: Any = None) -> list[str]:
     return [name for name in names if name in index or re.fullmatch(r"__index_level_\d+__", name)]
 
 
-def is_a(value: object, library: str, *types: str) -> bool:
-    """`isinstance`, for a library that may be absent, or half imported by another thread."""
-    module = sys.modules.get(library)
-    return isinstance(value, tuple(getattr(module, name, ()) for name in types))
-
-
 def is_table(table: object) -> bool:
     return _view_for(table) is not None
 
@@ -61,10 +55,10 @@ def _view_for(table: object) -> Callable[[Any], Frame | None] | None:
 
 def as_frame(table: object, argument: str) -> Frame | None:
     """A view of `table`, or None if it is not a frame."""
-    if type(table) is np.ndarray:
-        return None
+    if isinstance(table, np.ndarray):
+        return _structured_frame(table) if table.dtype.names and table.ndim == 1 else None
     if isinstance(table, Frame):
-        return table
+        return _checked(table, argument)
     view = _view_for(table)
     if not view and hasattr(type(table), "columns"):  # as an array, it would lose its names
         library = library_of(table)
@@ -73,7 +67,10 @@ def as_frame(table: object, argument: str) -> Frame | None:
             f"{argument} is a {type(table).__name__} from {library}, but a frame must be from "
             f"pandas, polars or pyarrow, and in memory. Convert it, or use {advice}"
         )
-    frame = view(table) if view else None
+    return _checked(view(table), argument) if view else None
+
+
+def _checked(frame: Frame | None, argument: str) -> Frame | None:
     if frame and len(set(frame.names)) < len(frame.names):
         twice = Counter(frame.names).most_common(1)[0][0]
         raise ValueError(f"{argument} has two columns named {twice!r}")
@@ -88,9 +85,9 @@ def frame_of(columns: Mapping[str, Values], n_rows: int) -> Frame:
     return Frame(list(columns), n_rows, list(columns.values()).__getitem__)
 
 
-def row_as_frame(row: Mapping[Any, Any]) -> Frame:
-    names, values = [str(name) for name in row], list(row.values())
-    return Frame(names, 1, lambda j: from_objects([values[j]], names[j]))
+def _structured_frame(table: Any) -> Frame:
+    names = list(table.dtype.names)
+    return Frame(names, len(table), lambda j: from_numpy(table[names[j]], names[j]))
 
 
 def _pandas_frame(table: Any) -> Frame | None:
@@ -102,7 +99,7 @@ def _pandas_frame(table: Any) -> Frame | None:
 
     def matrix() -> NDArray[Any] | None:
         is_cheap = len(table) < _ROWS_WORTH_COPYING and is_plain and len(dtypes) == 1
-        return from_numpy(table.to_numpy(), "").array if is_cheap else None
+        return real_array(table.to_numpy(), "X") if is_cheap else None
 
     return Frame(names, len(table), lambda j: from_pandas(table.iloc[:, j], names[j]), matrix)
 

@@ -1,6 +1,5 @@
 """X, y and sample_weight, in any form that users have them, as the core's views."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +9,11 @@ from bayeslin import _core
 from bayeslin._base.arrays import real_array, require_matrix
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._columns.frame_rows import Where, frame_rows
-from bayeslin._columns.frames import Frame, as_frame, row_as_frame
+from bayeslin._columns.frames import Frame
+from bayeslin._columns.labels import check_rows
 from bayeslin._columns.schema import FeatureSet, Schema, missing_column
 from bayeslin._columns.sparse import read_sparse
+from bayeslin._columns.tables import by_labels, row_by_labels
 
 
 class Features(NamedTuple):
@@ -29,7 +30,7 @@ class Batch(NamedTuple):
     weight: _core.Rows | None
     data: _core.Data
     schema: Schema
-    source: object  # X as it was given
+    source: object  # X, ready to be read again
 
     @property
     def n_rows(self) -> int:
@@ -64,8 +65,15 @@ def read_features(
     owner: str = "the model",
 ) -> Features:
     """Read X. `sparse` is "csr", "csc" or "any" to accept sparse input, in that form."""
-    if frame := as_frame(X, name):
-        features = Features(*frame_rows(frame, known, Where(name), may_grow=may_grow))
+    table = by_labels(X, known.names if known else None, name)
+    return _features_of(table, known, may_grow, sparse, name, owner)
+
+
+def _features_of(
+    X: Any, known: FeatureSet | None, may_grow: bool, sparse: str | None, name: str, owner: str
+) -> Features:
+    if isinstance(X, Frame):
+        features = Features(*frame_rows(X, known, Where(name), may_grow=may_grow))
         if known and not known.columns and features.feature_set.indicators:
             raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
     elif sparse and hasattr(X, "nnz") and hasattr(X, "tocsr"):
@@ -110,8 +118,10 @@ def read_targets(
 ) -> tuple[_core.Rows, Schema]:
     if y is None:
         raise ValueError("this call requires y to be passed, but the target y is None")
-    if frame := as_frame(y, "y"):
-        rows, names = _read_target_frame(frame, known.target_names if known else ())
+    # One target is taken whatever its name, as a Series is.
+    wanted = known.target_names if known and known.n_targets > 1 else None
+    if isinstance(y := by_labels(y, wanted, "y"), Frame):
+        rows, names = _read_target_frame(y, known.target_names if known else ())
         schema = Schema(features, rows.columns, False, names)
     else:
         array = real_array(y, "y")
@@ -147,20 +157,19 @@ def read_batch(
     owner: str = "the model",
 ) -> Batch:
     feature_set = known.features if known else None
-    features = read_features(X, feature_set, may_grow=may_grow, sparse=sparse, owner=owner)
+    table = by_labels(X, feature_set.names if feature_set else None, "X")
+    features = _features_of(table, feature_set, may_grow, sparse, "X", owner)
     targets, schema = read_targets(y, features.feature_set, known)
     weight = read_weights(sample_weight, features.rows.rows)
-    return Batch(features, targets, weight, _core.Data(features.rows, targets, weight), schema, X)
+    data = _core.Data(features.rows, targets, weight)
+    check_rows(X=X, y=y, sample_weight=sample_weight)
+    return Batch(features, targets, weight, data, schema, table)
 
 
 def read_row(x: Any, known: FeatureSet | None) -> tuple[NDArray[np.float64], FeatureSet]:
-    """One row, from a vector, a mapping, a pandas Series or a frame of one row."""
-    labels = getattr(x, "index", None) if hasattr(x, "to_dict") else None
-    if labels is not None and all(isinstance(label, str) for label in labels):
-        x = x.to_dict()
-    frame = row_as_frame(x) if isinstance(x, Mapping) else as_frame(x, "x")
-    if frame:
-        rows, feature_set = frame_rows(frame, known, Where("x"))
+    """One row, from a vector with or without labels, a mapping, or a frame of one row."""
+    if isinstance(x := row_by_labels(x, known.names if known else None, "x"), Frame):
+        rows, feature_set = frame_rows(x, known, Where("x"))
         rows.check()
         array = rows.to_array()
     else:

@@ -39,15 +39,17 @@ def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(levels), key=key))
 
 
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + ", ..." * (len(names) > _NAMES_SHOWN)
+
+
 def missing_column(name: object, names: Sequence[str], where: str) -> ValueError:
     from difflib import get_close_matches
 
     by_case = {known.lower(): known for known in names}
     near = [by_case[match] for match in get_close_matches(str(name).lower(), by_case)]
-    listed = ", ".join(map(repr, near or names[:_NAMES_SHOWN]))
-    hint = f"Did you mean {listed}?" if near else f"Its columns are {listed}"
-    more = ", ..." if not near and len(names) > _NAMES_SHOWN else ""
-    return ValueError(f"{where} has no column {name!r}. {hint}{more}")
+    hint = f"Did you mean {listed(near)}?" if near else f"Its columns are {listed(names)}"
+    return ValueError(f"{where} has no column {name!r}. {hint}")
 
 
 class Column(NamedTuple):
@@ -101,6 +103,11 @@ class FeatureSet:
         if not self.columns:
             return [f"x{j}" for j in range(self.width)]
         return [name if level is None else f"{name}={level}" for name, level in self._keys]
+
+    @property
+    def labels(self) -> list[str]:
+        """What a parameter's labels are matched with: `coef_names`, or nothing for an array."""
+        return self.coef_names if self.columns else []
 
     @property
     def indicators(self) -> list[int]:

@@ -27,6 +27,14 @@ class Values(NamedTuple):
 
 def from_numpy(array: NDArray[Any], name: str) -> Values:
     kind = array.dtype.kind
+    if array.ndim != 1:
+        raise WrongTypeError(f"column {name!r} holds arrays, which are not numbers, dates or text")
+    if hasattr(array, "mask"):
+        return (
+            from_objects(list(array), name)
+            if array.mask.any()
+            else from_numpy(np.asarray(array), name)
+        )
     if kind in "fiub":
         return Values(NUMBER, array if array.dtype.isnative else array.astype(np.float64))
     if kind == "M":
@@ -40,6 +48,8 @@ def from_numpy(array: NDArray[Any], name: str) -> Values:
 
 def from_objects(items: list[Any], name: str) -> Values:
     """A column of Python objects, which must all be numbers, all dates or all text."""
+    if set(map(type, items)) <= {float, np.float64}:
+        return Values(NUMBER, np.array(items, dtype=np.float64))
     kinds = [_kind_of(item, name) for item in items]
     kind = next(iter(Counter(filter(None, kinds)).most_common(1)), (NUMBER,))[0]
     for row, found in enumerate(kinds):
@@ -58,7 +68,7 @@ def from_objects(items: list[Any], name: str) -> Values:
 def _kind_of(item: Any, name: str) -> str | None:
     if isinstance(item, str):
         return CATEGORY
-    if item is None or type(item).__name__ == "NAType" or np.any(item != item):
+    if item is None or type(item).__name__ in ("NAType", "MaskedConstant") or np.any(item != item):
         return None
     if isinstance(item, datetime.date | np.datetime64):
         return DATE

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frame_rows import Where
-from bayeslin._columns.frames import Values
 from bayeslin._columns.schema import CATEGORY
+from bayeslin._columns.values import Values
 from bayeslin._io.row_blocks import RowBlock
 
 

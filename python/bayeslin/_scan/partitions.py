@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import import_extra
-from bayeslin._columns.frames import is_a
+from bayeslin._base.libraries import is_a
 
 
 def is_array(value: object) -> bool:

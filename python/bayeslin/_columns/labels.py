@@ -1,0 +1,180 @@
+"""The rule for labels: honour them, or say that they disagree.
+
+Features and targets are matched by name wherever both sides have names. Otherwise they are matched
+by position, and rows always are. If the labels then show that the positions are wrong, that is a
+warning.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayeslin._base.errors import BayeslinWarning, warn
+from bayeslin._base.libraries import is_a
+from bayeslin._columns.schema import listed
+
+# What a namedtuple has in place of a name that is no identifier.
+_PLACEHOLDER = re.compile(r"_\d+")
+
+
+def axis_labels(value: Any, axis: int) -> Any:
+    """The pandas index along one axis of a pandas or xarray object, or None."""
+    if is_a(value, "pandas", "Series", "DataFrame"):
+        return value.axes[axis] if axis < value.ndim else None
+    if is_a(value, "xarray", "DataArray") and axis < value.ndim:
+        return value.indexes.get(value.dims[axis])
+    return None
+
+
+def entry_labels(vector: Any) -> Any:
+    """The labels of a namedtuple, a record, a Series or a DataArray of one dimension, or None."""
+    if isinstance(vector, tuple):
+        return getattr(vector, "_fields", None)
+    if isinstance(vector, np.void):
+        return vector.dtype.names
+    return axis_labels(vector, 0) if getattr(vector, "ndim", None) == 1 else None
+
+
+def as_names(labels: Any) -> tuple[str, ...]:
+    """Labels as the names of new features, if they are fit for that.
+
+    Numbers and dates are not: they label a window of a series, and change from row to row.
+    """
+    is_text = all(isinstance(label, str) and not _PLACEHOLDER.fullmatch(label) for label in labels)
+    return tuple(map(str, labels)) if is_text and len(set(labels)) == len(labels) else ()
+
+
+def places(labels: Any, names: Sequence[str], argument: str) -> list[int] | None:
+    """Where each of `names` is among `labels`, or None if `argument` is to be read by position.
+
+    `names` is empty for features or targets that came without any.
+    """
+    given = [str(label) for label in labels]
+    numbers = [str(j) for j in range(len(given))]
+    is_text = any(isinstance(label, str) for label in labels)
+    is_numbered = given == numbers and not is_text
+    counts = Counter(given)
+    if names and not is_numbered and all(counts[name] == 1 for name in names):
+        found = {label: j for j, label in enumerate(given)}
+        return [found[name] for name in names]
+    if is_numbered:
+        orders = [list(names)]
+    else:
+        orders = [numbers] if names else [numbers, [f"x{number}" for number in numbers]]
+    expected = next((own for own in orders if own != given and set(own) == set(given)), None)
+    if is_text and len(names) == len(given):
+        pairs = zip(given, names, strict=True)
+        if any(label != name and not _PLACEHOLDER.fullmatch(label) for label, name in pairs):
+            expected = list(names)
+    if expected:
+        warn_of_order(given, expected, argument)
+    return None
+
+
+def warn_of_order(labels: Sequence[Any], expected: Sequence[Any], argument: str) -> None:
+    warn(
+        f"{argument} is labelled {listed(labels)}, but is read by position, as {listed(expected)}. "
+        "Give it those labels in that order, or pass a plain array",
+        BayeslinWarning,
+    )
+
+
+def in_order(value: Any, names: Sequence[str], argument: str) -> Any:
+    """A parameter with an entry for each of `names`, or a square of them, in their order.
+
+    Labels that are not among the names are ignored, as a frame's spare columns are. A value without
+    labels is returned as it is.
+    """
+    if isinstance(value, Mapping):
+        entries = {str(label): entry for label, entry in value.items()}
+        if not names:
+            raise ValueError(f"{argument} is a mapping, but the data has no names. Pass a list")
+        _require_all(list(entries), names, argument)
+        return [entries[name] for name in names]
+    if (labels := entry_labels(value)) is not None:
+        axes = [labels]
+    else:
+        axes = [axis_labels(value, axis) for axis in (0, 1)]
+    orders = [None if labels is None else places(labels, names, argument) for labels in axes]
+    for labels, order in zip(axes, orders, strict=True):
+        if order is None and labels is not None and len(labels) != len(names) and as_names(labels):
+            _require_all(list(labels), names, argument)
+    if not (known := [order for order in orders if order is not None]):
+        return value
+    # A square with names along one side alone is in that order along both.
+    array = np.asarray(value.item() if isinstance(value, np.void) else value)
+    if len(known) < array.ndim and len(set(array.shape)) > 1:
+        return value
+    return array[np.ix_(*(order or known[0] for order in orders))]
+
+
+def _require_all(labels: Sequence[str], names: Sequence[str], argument: str) -> None:
+    given = set(labels)
+    if absent := [name for name in names if name not in given]:
+        raise ValueError(f"{argument} has no entry for {listed(absent)}. It has {listed(labels)}")
+
+
+def check_rows(**arguments: Any) -> None:
+    """Warn if the row labels of these arguments show that positions pair the wrong rows."""
+    if problem := row_disagreement(arguments):
+        warn(problem, BayeslinWarning)
+
+
+def row_disagreement(arguments: Mapping[str, Any]) -> str | None:
+    """What `check_rows` would say."""
+    indexes = [
+        (name, index)
+        for name, value in arguments.items()
+        if type(value) is not np.ndarray and (index := axis_labels(value, 0)) is not None
+    ]
+    for j, (name, index) in enumerate(indexes):
+        for first, before in indexes[:j]:
+            if (row := _first_wrong_row(before, index)) is not None:
+                ours, theirs = (labels[row : row + 1].tolist()[0] for labels in (before, index))
+                return (
+                    f"the row labels of {first} and {name} disagree: row {row} is {ours!r} in "
+                    f"{first} and {theirs!r} in {name}. Rows are paired by position. To pair them "
+                    f"by label, pass {name}.loc[{first}.index]; if the positions are right, pass "
+                    f"{name}.to_numpy()"
+                )
+    return None
+
+
+def _first_wrong_row(left: Any, right: Any) -> int | None:
+    """None if two indexes agree, or say nothing against pairing their rows by position."""
+    # Different lengths are an error, which is raised where the rows are paired.
+    if len(left) != len(right) or left.nlevels != right.nlevels or left.equals(right):
+        return None
+    for own, other in (left, right), (right, left):
+        # 0, 1, 2... is what a scaler or reset_index leaves, so it speaks only against its shuffle.
+        if _spans_positions(own) and own.is_monotonic_increasing and not _spans_positions(other):
+            return None
+    # Codes, since labels may be missing, or of types that do not compare.
+    codes = left.append(right).factorize()[0]
+    ours, theirs = codes[: len(left)], codes[len(left) :]
+    shared, differs = np.isin(ours, theirs), ours != theirs
+    if not shared.any() or not differs.any():
+        return None
+    if differs.all() and not np.array_equal(np.sort(ours), np.sort(theirs)):
+        # A lag, such as X[:-1] against y[1:]: it keeps the order, or was shuffled as pairs.
+        if np.array_equal(ours[shared], theirs[np.isin(theirs, ours)]):
+            return None
+        if _is_always_ahead(left, right):
+            return None
+    return int(differs.argmax())
+
+
+def _spans_positions(index: Any) -> bool:
+    """Whether the labels are 0 to n - 1, in any order."""
+    is_integer = index.dtype.kind in "iu" and not index.hasnans
+    return is_integer and index.min() == 0 and index.max() == len(index) - 1 and index.is_unique
+
+
+def _is_always_ahead(left: Any, right: Any) -> bool:
+    try:
+        return bool((left < right).all() or (left > right).all())
+    except TypeError:
+        return False

@@ -1,0 +1,93 @@
+"""Anything with rows and columns, as a frame if it is read by name, and otherwise as it came."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from bayeslin._base.arrays import real_array
+from bayeslin._base.libraries import is_a
+from bayeslin._columns.frames import Frame, as_frame
+from bayeslin._columns.labels import as_names, axis_labels, entry_labels, places, warn_of_order
+from bayeslin._columns.values import from_numpy, from_objects
+
+
+def by_labels(table: Any, names: Sequence[str] | None, argument: str) -> Any:
+    """A `Frame`, or something for `real_array`.
+
+    `names` are the columns wanted. It is empty if they have no names, and None if `table` is the
+    first, and so gives them theirs.
+    """
+    if type(table) is np.ndarray and not table.dtype.names:
+        return table
+    if frame := as_frame(table, argument):
+        if names is not None and not names:
+            places(frame.data_names, names, argument)
+        return frame
+    if isinstance(table, Sequence):
+        return _from_records(table, names, argument)
+    if (labels := axis_labels(table, 1)) is None or table.ndim != 2:
+        return table
+    wanted = as_names(labels) if names is None else names
+    if (names is None and not wanted) or (order := places(labels, wanted, argument)) is None:
+        return table
+    array = np.asarray(table)
+    is_whole = order == list(range(array.shape[1])) and array.dtype.kind in "fiub"
+    return Frame(
+        list(wanted),
+        len(array),
+        lambda j: from_numpy(array[:, order[j]], wanted[j]),
+        lambda: real_array(array, argument) if is_whole else None,
+    )
+
+
+def row_by_labels(row: Any, names: Sequence[str] | None, argument: str) -> Any:
+    """As `by_labels`, for one row."""
+    if is_a(row, "pandas", "Series") and all(isinstance(label, str) for label in row.index):
+        labels, values = list(row.index), row.tolist()
+    elif isinstance(row, Mapping):
+        labels, values = [str(label) for label in row], list(row.values())
+    else:
+        return by_labels(row if entry_labels(row) is None else [row], names, argument)
+    frame = Frame(labels, 1, lambda j: from_objects([values[j]], labels[j]))
+    return by_labels(frame, names, argument)
+
+
+def _from_records(rows: Sequence[Any], names: Sequence[str] | None, argument: str) -> Any:
+    """A list of rows, each of which may have labels, in an order of its own."""
+    if not rows or isinstance(rows[0], Number) or set(map(type, rows)) <= {list, tuple, np.ndarray}:
+        return rows
+    labelled = [entry_labels(row) for row in rows]
+    if names is None:
+        first = next((labels for labels in labelled if labels is not None), ())
+        if not (names := as_names(first)):
+            return _in_order_of(first, rows, labelled, argument)
+    orders: dict[tuple[Any, ...], list[int] | None] = {}
+    ordered, is_named = [], False
+    for row, labels in zip(rows, labelled, strict=True):
+        if labels is not None:
+            if (key := tuple(labels)) not in orders:
+                orders[key] = places(key, names, f"a row of {argument}")
+            if order := orders[key]:
+                values = row if isinstance(row, tuple | np.void) else list(np.asarray(row))
+                row, is_named = [values[j] for j in order], True
+        ordered.append(row.item() if isinstance(row, np.void) else row)
+    if not is_named or any(
+        not hasattr(row, "__len__") or len(row) != len(names) for row in ordered
+    ):
+        return ordered
+    columns = list(zip(*ordered, strict=True))
+    return Frame(list(names), len(rows), lambda j: from_objects(list(columns[j]), names[j]))
+
+
+def _in_order_of(first: Any, rows: Sequence[Any], labelled: list[Any], argument: str) -> Any:
+    """Rows whose labels are no names are read by position, so they should share one order."""
+    expected = tuple(first)
+    members = set(expected)
+    for labels in labelled:
+        key = expected if labels is None or labels is first else tuple(labels)
+        if key != expected and set(key) == members:
+            warn_of_order(key, expected, f"a row of {argument}")
+            break
+    return rows

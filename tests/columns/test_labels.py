@@ -1,0 +1,225 @@
+"""Labels are honoured, or a warning says that they disagree. Throughout, y = a + 10 b."""
+
+from collections import deque, namedtuple
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xarray as xr
+from helpers import close, snapshot
+
+import bayeslin as bl
+from bayeslin._columns.labels import in_order
+
+AB, BA = namedtuple("AB", "a b"), namedtuple("BA", "b a")
+
+
+@pytest.fixture
+def X(rng):
+    return pd.DataFrame(rng.normal(size=(12, 2)), columns=["a", "b"])
+
+
+@pytest.fixture
+def y(X):
+    return X["a"] + 10 * X["b"]
+
+
+TABLES = {
+    "namedtuples": lambda frame: list(frame.itertuples(index=False)),
+    "deque": lambda frame: deque(frame.itertuples(index=False)),
+    "series": lambda frame: [row for _, row in frame.iterrows()],
+    "structured": lambda frame: frame.to_records(index=False),
+    "records": lambda frame: list(frame.to_records(index=False)),
+    "xarray": xr.DataArray,
+    "xarray rows": lambda frame: list(xr.DataArray(frame)),
+}
+
+
+@pytest.mark.parametrize("convert", TABLES.values(), ids=TABLES)
+def test_any_table_with_names_is_read_by_name(X, y, convert):
+    for first in X, convert(X):
+        model = bl.LeastSquares().fit(first, y).partial_fit(convert(X[["b", "a"]]), y)
+        assert model.feature_names_in_.tolist() == ["a", "b"]
+        close(model.coef_, [1, 10])
+        close(model.predict(convert(X[["b", "a"]].assign(spare=1.0))), y)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, *TABLES.values()])
+def test_targets_are_matched_by_name(X, y, convert):
+    Y = pd.DataFrame({"up": y, "down": -y})
+    model = bl.LeastSquares().fit(X, convert(Y)).partial_fit(X, convert(Y[["down", "up"]]))
+    close(model.coef_, [[1, 10], [-1, -10]])
+    close(model.score(X, convert(Y[["down", "up"]])), 1)
+
+
+ROWS = [
+    BA(b=1, a=0),
+    pd.Series({"b": 1, "a": 0}),
+    np.array([(1, 0)], dtype=[("b", "f8"), ("a", "i4")])[0],
+    xr.DataArray([1, 0], coords={"feature": ["b", "a"]}),
+]
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: type(row).__name__)
+def test_one_row_is_read_by_name(X, y, row):
+    online = bl.OnlineRegression()
+    for first, target in zip(X.itertuples(index=False), y, strict=True):
+        online.update(first, target)
+    close(online.predict([row, AB(0, 1), [0, 1]]), [10, 10, 10], 1e-6)
+    close(online.update(row, 10)[0], 10, 1e-6)
+
+
+def test_records_may_hold_text(X, y):
+    X["town"] = ["p", "q"] * 6
+    model = bl.LeastSquares().fit(X, y + (X["town"] == "q"))
+    for convert in TABLES["namedtuples"], TABLES["series"], TABLES["structured"]:
+        close(model.predict(convert(X[["town", "b", "a"]])), model.predict(X))
+
+
+def test_other_names_are_read_by_position_with_a_warning(X, y):
+    model, other = bl.LeastSquares().fit(X, y), X.set_axis(["b", "c"], axis=1)
+    for convert in TABLES["namedtuples"], TABLES["series"], xr.DataArray:
+        with pytest.warns(bl.BayeslinWarning, match="'b', 'c', but .* as 'a', 'b'") as caught:
+            close(model.predict(convert(other)), y)
+        assert len(caught) == 1
+
+
+def test_labels_that_are_no_names_pass_quietly(X, y):
+    spaced = X.set_axis(["a", "floor area"], axis=1)
+    close(bl.LeastSquares().fit(spaced, y).predict(list(spaced.itertuples(index=False))), y)
+    close(bl.LeastSquares().fit(X.to_numpy(), y).predict(list(X.itertuples(index=False))), y)
+    series, online = pd.Series(np.arange(9.0) ** 2), bl.OnlineRegression()
+    windows = [series[t - 2 : t] for t in range(2, 9)]
+    for window, target in zip(windows, series[2:], strict=True):
+        online.update(window, target)
+    close(online.coef_, bl.LeastSquares().fit(windows, series[2:]).coef_, 1e-4)
+
+
+def test_numbered_columns_in_another_order_warn(X, y):
+    X = X.set_axis([0, 1], axis=1)
+    model, online = bl.LeastSquares().fit(X, y), bl.OnlineRegression()
+    online.run(X, y)
+    several = bl.Ridge().fit(X, X)
+    for call in [
+        lambda: model.predict(X[[1, 0]]),
+        lambda: model.predict([X.iloc[0][[1, 0]]]),
+        lambda: model.predict(X.add_prefix("x")[["x1", "x0"]]),
+        lambda: model.partial_fit(X[[1, 0]], y),
+        lambda: online.update(X.iloc[0][[1, 0]], 1),
+        lambda: online.update({1: 1, 0: 0}, 1),
+        lambda: several.score(X, X[[1, 0]]),
+        lambda: bl.LeastSquares().fit(X[[1, 0]], y).predict(X),
+        lambda: bl.Ridge().fit([X.iloc[0], X.iloc[1][[1, 0]]], [1, 2]),
+    ]:
+        with pytest.warns(bl.BayeslinWarning, match="read by position") as caught:
+            call()
+        assert len(caught) == 1
+
+
+def test_other_numbers_are_names_in_a_row_too(X, y):
+    online = bl.OnlineRegression()
+    online.run(X.set_axis([2020, 2021], axis=1), y)
+    close(online.update(pd.Series({2021: 1, 2020: 0}), 10)[0], 10, 1e-6)
+
+
+def test_a_name_given_twice_is_refused():
+    with pytest.raises(ValueError, match="two columns named 'a'"):
+        bl.OnlineRegression().update(pd.Series([1, 2], ["a", "a"]), 1)
+
+
+def test_rows_in_another_order_warn_and_are_paired_by_position():
+    X, y = pd.DataFrame({"x": [0, 1, 2]})[::-1], pd.Series([1, 3, 5])
+    with pytest.warns(bl.BayeslinWarning, match="row 0 is 2 in X and 0 in y") as caught:
+        close(bl.LeastSquares().fit(X, y).coef_, [-2])
+    assert [warning.filename for warning in caught] == [__file__]
+    close(bl.LeastSquares().fit(X, y.loc[X.index]).coef_, [2])
+
+
+DAYS = pd.bdate_range("2024-01-01", periods=6)
+PANEL = pd.MultiIndex.from_product([["p", "q"], [1, 2, 3]])
+
+
+def fit_with(left, right):
+    X = pd.DataFrame({"x": np.arange(len(left))}, index=left)
+    return bl.Moments().update(X, pd.Series(1.0, index=right)).n_rows
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ([0, 1, 2], [1, 2, 0]),
+        (list("abc"), list("acb")),
+        (DAYS, DAYS[::-1]),
+        (PANEL, PANEL[[0, 3, 1, 4, 2, 5]]),
+        ([1, 1, 2], [1, 2, 1]),
+        ([1.0, np.nan, 2.0], [np.nan, 1.0, 2.0]),
+        ([0, 1, 3, 4], [0, 2, 3, 4]),  # each dropped its own gaps
+        ([7, 2, 9, 4], [4, 9, 1, 7]),  # each was sampled apart
+        (pd.CategoricalIndex(list("abc")), list("cba")),
+    ],
+)
+def test_row_labels_that_disagree(left, right):
+    with pytest.warns(bl.BayeslinWarning, match="labels of X and y disagree"):
+        fit_with(left, right)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ([5, 2, 9], [5.0, 2.0, 9.0]),
+        ([1, 1, 2], [1, 1, 2]),
+        ([1.0, np.nan], [1.0, np.nan]),
+        (range(4), [7, 2, 0, 3]),  # X went through a scaler after a split
+        ([0, 2, 3, 5], range(4)),
+        (range(6), DAYS),
+        (PANEL, range(6)),
+        (list("abc"), [3, 4, 5]),
+        (DAYS[:-1], DAYS[1:]),
+        (DAYS[[3, 0, 2, 1]], DAYS[[4, 1, 3, 2]]),  # a lag, then a shuffle
+        (PANEL[[0, 1, 3, 4]], PANEL[[1, 2, 4, 5]]),
+        (["jan", "feb", "mar"], ["feb", "mar", "apr"]),
+        (DAYS.tz_localize("UTC"), DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo")),
+        (DAYS.tz_localize("UTC"), DAYS),
+        (DAYS, DAYS.to_period("D")),
+    ],
+)
+def test_harmless_row_labels_pass_quietly(left, right):
+    assert fit_with(left, right) == len(left)
+
+
+def test_every_call_with_rows_checks_them_before_it_changes_anything(X, y):
+    model, online = bl.BayesianRegression().fit(X, y + X["a"] ** 2), bl.OnlineRegression()
+    before, weight = snapshot((model, online)), pd.Series(np.arange(12.0))
+    for call in model.fit, model.partial_fit, model.posterior_.update, online.run, bl.lasso_path:
+        for rows, weights in [
+            ((X, y[::-1]), None),
+            ((X, y.to_numpy()), weight[::-1]),
+            ((X.to_numpy(), y.to_frame()), weight[::-1]),
+            ((xr.DataArray(X), xr.DataArray(y[::-1])), None),
+        ]:
+            with pytest.raises(bl.BayeslinWarning, match="row labels"):
+                call(*rows, sample_weight=weights)
+    assert snapshot((model, online)) == before
+
+
+@pytest.mark.parametrize("value", [*ROWS, {"b": 1, "a": 0, "spare": 5}, [0, 1], pd.Series([0, 1])])
+def test_a_parameter_is_put_in_order(value):
+    close(in_order(value, ["a", "b"], "prior_mean"), [0, 1])
+
+
+def test_a_square_parameter_is_put_in_order():
+    square = pd.DataFrame([[1, 2], [2, 5]], index=["a", "b"], columns=["a", "b"])
+    flipped = square.iloc[::-1, ::-1]
+    for value in flipped, square[::-1], xr.DataArray(flipped), flipped.reset_index(drop=True):
+        close(in_order(value, ["a", "b"], "prior_precision"), square)
+
+
+def test_a_parameter_that_lacks_a_name_says_so():
+    for value in {"a": 1, "c": 2}, pd.Series({"a": 1}):
+        with pytest.raises(ValueError, match="alpha has no entry for 'b'"):
+            in_order(value, ["a", "b"], "alpha")
+    with pytest.raises(ValueError, match="the data has no names"):
+        in_order({"a": 1}, [], "alpha")
+    with pytest.warns(bl.BayeslinWarning, match="alpha is labelled 'c', 'a'"):
+        close(in_order(pd.Series({"c": 1, "a": 2}), ["a", "b"], "alpha"), [1, 2])
