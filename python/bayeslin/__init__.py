@@ -12,12 +12,14 @@ from bayeslin._models.lasso.cross_validated import ElasticNetCV, LassoCV
 from bayeslin._models.lasso.fixed import ElasticNet, Lasso, LassoPath, lasso_path
 from bayeslin._models.least_squares import LeastSquares
 from bayeslin._models.lms import LMS
-from bayeslin._models.online import OnlineRegression, Trace
+from bayeslin._models.online import OnlineRegression
 from bayeslin._models.ridge import Ridge, RidgeCV
+from bayeslin._persist.pickles import keep_pickles_loading
 from bayeslin._persist.storage import load, save
 from bayeslin._results.moments import Moments
 from bayeslin._results.posterior import Posterior
 from bayeslin._results.summary import Summary
+from bayeslin._results.trace import Trace
 from bayeslin._scan.scan import scan, scan_folds
 
 __all__ = [
@@ -52,11 +54,7 @@ __all__ = [
     "show_config",
 ]
 
-# Pickles name a class by its module, and this is the only module name that is promised to stay.
-for _name in __all__:
-    if callable(globals()[_name]):
-        globals()[_name].__module__ = __name__
-
+keep_pickles_loading()
 
 if TYPE_CHECKING:
     from bayeslin import dask as dask
@@ -73,4 +71,4 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-del TYPE_CHECKING
+del TYPE_CHECKING, keep_pickles_loading

@@ -21,6 +21,10 @@ class Message(str):
         message.parts = tuple(flat)
         return message
 
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        """A pickled error holds plain text, and so names nothing private."""
+        return str, (str(self),)
+
     def spelt(self, spell: Callable[[str], str]) -> str:
         """The text, with `spell(name)` for each option."""
         return "".join(part if isinstance(part, str) else spell(part.name) for part in self.parts)

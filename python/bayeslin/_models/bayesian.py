@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._base.arguments import (
-    Floats,
     finite_array,
     flag,
     one_each,
@@ -17,58 +16,10 @@ from bayeslin._base.arguments import (
 )
 from bayeslin._columns.inputs import Batch
 from bayeslin._columns.schema import Schema
-from bayeslin._estimators.protocol import _MomentsEstimator
-from bayeslin._persist.state import require_intact
+from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.posterior import Posterior, warn_if_inaccurate
 from bayeslin._results.summary import Summary
-
-# The posterior, and the prior precision as it was stated; None if it was learned.
-Fit = tuple[Posterior, Floats | None]
-
-
-class _PosteriorEstimator(_MomentsEstimator[Fit]):
-    """An estimator whose result is a posterior."""
-
-    @property
-    def _posterior(self) -> Posterior:
-        return self._result[0]
-
-    @property
-    def coef_(self) -> Floats:
-        """Of shape (d,), or (k, d) for k targets."""
-        return self._posterior.coef
-
-    @property
-    def intercept_(self) -> Any:
-        """Zero without an intercept."""
-        return self._posterior.intercept
-
-    @property
-    def noise_variance_(self) -> Any:
-        """σ². Infinite if there are too few rows to learn it."""
-        return self._posterior.noise_variance
-
-    def predict(self, X: ArrayLike, return_std: bool = False, include_noise: bool = True) -> Any:
-        """Return the mean of each row, or (mean, std). See `Posterior.predict`."""
-        return self._posterior._predict(X, return_std, include_noise, type(self).__name__)
-
-    def predict_interval(
-        self, X: ArrayLike, level: float = 0.9, include_noise: bool = True
-    ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row. See `Posterior.predict_interval`."""
-        return self._posterior.predict_interval(X, level, include_noise)
-
-    def _result_state(self, result: Fit) -> object:
-        return {"posterior": result[0], "stated_prior": result[1]}
-
-    def _restore_result(self, state: Any, schema: Schema) -> Fit:
-        posterior, stated = state["posterior"], state["stated_prior"]
-        is_intact = isinstance(posterior, Posterior) and isinstance(stated, np.ndarray | None)
-        require_intact(is_intact and posterior._schema.n_targets == schema.n_targets, "the fit")
-        require_intact(posterior._schema.features.names == schema.features.names, "the fit")
-        require_intact(posterior._schema.features.n_columns == schema.features.n_columns, "the fit")
-        return posterior, stated
 
 
 class BayesianRegression(_PosteriorEstimator):
@@ -140,8 +91,10 @@ class BayesianRegression(_PosteriorEstimator):
 
     def _solve(self, named: NamedMoments, batch: Batch | None) -> Fit | None:
         moments, schema = named
-        beliefs = self._check_params(schema)
-        parts = _core.fit_bayesian(moments, self.fit_intercept, beliefs, schema.features.indicators)
+        assumptions = self._check_params(schema)
+        parts = _core.fit_bayesian(
+            moments, self.fit_intercept, assumptions, schema.features.indicators
+        )
         accuracies = [part.accuracy for part in parts]
         if batch and not moments.precise and any(a.wants_more_digits for a in accuracies):
             return None

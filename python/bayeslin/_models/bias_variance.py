@@ -75,7 +75,7 @@ def bias_variance(
             f"truth must have a value for each row of X_test, not shape {expected.shape}"
         )
     generator = np.random.default_rng(rng)
-    totals = _core.BiasVariance(expected.ravel(), noise)
+    sums = _core.BiasVariance(expected.ravel(), noise)
     for _ in range(integer(n_datasets, "n_datasets", least=2)):
         model = copy.deepcopy(estimator)
         model.fit(*draw_dataset(generator))
@@ -84,5 +84,5 @@ def bias_variance(
             raise ValueError(
                 f"truth has shape {expected.shape}, but the predictions have {predicted.shape}"
             )
-        totals.add(predicted.ravel(), generator.standard_normal(expected.size))
-    return BiasVariance(totals.bias2(), totals.variance(), noise, totals.expected_loss())
+        sums.add(predicted.ravel(), generator.standard_normal(expected.size))
+    return BiasVariance(sums.bias2(), sums.variance(), noise, sums.expected_loss())

@@ -8,7 +8,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag
 from bayeslin._columns.inputs import Batch, read_features
 from bayeslin._columns.schema import FeatureSet, Schema
-from bayeslin._models.bayesian import Fit, _PosteriorEstimator
+from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.posterior import Posterior, warn_if_inaccurate
 from bayeslin._results.summary import Summary

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from bayeslin import _core
 from bayeslin._base.arguments import flag, integer, number
 from bayeslin._columns.inputs import Batch, read_batch
-from bayeslin._estimators.protocol import Fitted, PointEstimate, _LinearEstimator
+from bayeslin._estimators.point import PointEstimate, _LinearEstimator
+from bayeslin._estimators.protocol import Fitted
 
 Self = TypeVar("Self", bound="LMS")
 

@@ -1,7 +1,6 @@
 """Bayesian linear regression, row by row."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -26,48 +25,10 @@ from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.intervals import interval
 from bayeslin._results.moments import column_names
 from bayeslin._results.posterior import Posterior, as_posterior
+from bayeslin._results.trace import Trace
 
 Result = TypeVar("Result")
 _METHODS = ("cholesky", "sherman-morrison")
-
-
-@dataclass(frozen=True, eq=False)
-class Trace:
-    """What `OnlineRegression.run` saw, row by row.
-
-    Attributes
-    ----------
-    mean, std, dof : ndarray of shape (n,)
-        The forecast of each row, made before its y was seen.
-    coef : ndarray of shape (n, d), or None
-    intercept : ndarray of shape (n,), or None
-        With ``coefs=True``, the estimates after each row.
-    coef_names : ndarray of str
-
-    Examples
-    --------
-    >>> trace = bl.OnlineRegression(alpha=1.0, noise_variance=1.0).run([[0.0], [0.0]], [5.0, 6.0])
-    >>> trace.mean, np.round(trace.interval(0.9)[1], 2)
-    (array([0., 5.]), array([ inf, 7.33]))
-    """
-
-    mean: Floats
-    std: Floats
-    dof: Floats
-    coef: Floats | None
-    intercept: Floats | None
-    _feature_set: FeatureSet
-
-    @property
-    def coef_names(self) -> NDArray[np.object_]:
-        return np.array(self._feature_set.coef_names, dtype=object)
-
-    def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each forecast."""
-        return interval(self.mean, self.std, self.dof, level)
-
-    def __repr__(self) -> str:
-        return f"<Trace n_rows={len(self.mean)}>"
 
 
 def _half_life(value: float | None) -> float:
@@ -212,7 +173,7 @@ class OnlineRegression(Stored):
             raise
 
     def _known_features(self) -> FeatureSet | None:
-        # Rows that came as plain arrays leave no encoding behind.
+        # Rows that came as plain arrays leave no feature set behind.
         if self._feature_set is None and self._stream is not None and self._stream.rows() > 0:
             return FeatureSet(self._stream.features())
         return self._feature_set

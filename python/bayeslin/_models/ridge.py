@@ -7,23 +7,16 @@ from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, one_each, penalty_grid, require_positive
-from bayeslin._base.errors import ConditioningWarning, ConvergenceWarning, warn
+from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._columns.inputs import Batch
 from bayeslin._columns.schema import Schema
-from bayeslin._estimators.protocol import Fitted, PointEstimate, _LinearEstimator, _MomentsEstimator
+from bayeslin._estimators.from_moments import _MomentsEstimator
+from bayeslin._estimators.point import PointEstimate, _LinearEstimator, warn_of_edge
+from bayeslin._estimators.protocol import Fitted
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.posterior import warn_if_inaccurate
 
 Self = TypeVar("Self", bound="RidgeCV")
-
-
-def warn_of_edge(alpha: float, *, is_lowest: bool, advice: str = "Widen alphas") -> None:
-    edge = "smallest" if is_lowest else "largest"
-    warn(
-        f"the best penalty, {alpha:.3g}, is the {edge} in the grid, so a better one may lie beyond "
-        f"its edge. {advice}",
-        ConvergenceWarning,
-    )
 
 
 class Ridge(_MomentsEstimator[PointEstimate], _LinearEstimator):

@@ -2,21 +2,12 @@
 
 import math
 import os
-import re
 import zipfile
 from collections.abc import Mapping
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-_MAGIC = b"\x93NUMPY\x01\x00"
-# numpy's own parser evaluates the header as Python, and takes any dtype.
-_HEADER = re.compile(
-    r"\{'descr': '(\|[biu]1|[<>][iuf][248])', 'fortran_order': (True|False), "
-    r"'shape': \(([\d, ]*)\), \} *\n"
-)
-_PIECE = 1 << 22
 
 
 def can_hold(dtype: "np.dtype[Any]") -> bool:
@@ -57,27 +48,18 @@ class Reader:
         if self._unclaimed_bytes < 0 or not 0 <= entry.header_offset < self._size:
             raise ValueError(f"the array {name!r} claims more bytes than the file holds")
         with self._archive.open(entry) as member:
-            dtype, shape, is_fortran = _read_header(member, name)
-            size = math.prod(shape) * dtype.itemsize
-            if size != entry.file_size - member.tell() or max(shape, default=0) > self._size:
+            if np.lib.format.read_magic(member) != (1, 0):
+                raise ValueError(f"the array {name!r} is not in version 1.0 of the .npy format")
+            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+            if not can_hold(dtype):
+                raise ValueError(f"{name!r} is not an array of numbers")
+            # numpy allocates what the header declares, before it reads.
+            is_filled = math.prod(shape) * dtype.itemsize == entry.file_size - member.tell()
+            if not is_filled or not all(0 <= length <= self._size for length in shape):
                 raise ValueError(
                     f"the array {name!r} claims a shape, {shape}, that it does not fill"
                 )
-            raw = np.empty(size, dtype=np.uint8)
+            member.seek(0)
             # Reading to the end also makes zipfile test the checksum.
-            for start in range(0, size, _PIECE):
-                piece = member.read(_PIECE)
-                if len(piece) != min(_PIECE, size - start):
-                    raise ValueError(f"the array {name!r} is cut short")
-                raw[start : start + _PIECE] = np.frombuffer(piece, dtype=np.uint8)
-        array = raw.view(dtype).reshape(shape, order="F" if is_fortran else "C")
+            array = np.lib.format.read_array(member, allow_pickle=False)
         return array.astype(dtype.newbyteorder("="), copy=False)
-
-
-def _read_header(member: IO[bytes], name: str) -> "tuple[np.dtype[Any], tuple[int, ...], bool]":
-    magic, length = member.read(len(_MAGIC)), int.from_bytes(member.read(2), "little")
-    header = _HEADER.fullmatch(member.read(length).decode("latin-1"))
-    if magic != _MAGIC or not header:
-        raise ValueError(f"{name!r} is not an array of numbers")
-    shape = tuple(int(size) for size in header[3].replace(",", " ").split())
-    return np.dtype(header[1]), shape, header[2] == "True"

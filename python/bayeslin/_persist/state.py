@@ -1,20 +1,18 @@
-"""The versioned state that pickles and saved files both carry."""
+"""The versioned state that pickles and saved files both carry, and its migrations."""
 
 import inspect
-import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from bayeslin._persist.lock import Locked
 
 FORMAT_VERSION = 1
 
 State = dict[str, Any]
-_Self = TypeVar("_Self", bound="Stored")
+Migration = Callable[[State], State]
 
 
-def upgraded(state: State, version: object) -> State:
-    """The state as this release lays it out. A new format version adds its migration here."""
+def readable_version(version: object) -> int:
     if type(version) is not int or version < 1:
         raise ValueError(f"the saved state is damaged: {version!r} is not a format version")
     if version > FORMAT_VERSION:
@@ -22,7 +20,19 @@ def upgraded(state: State, version: object) -> State:
             f"this was saved in format {version}, by a newer bayeslin. This release reads formats "
             f"up to {FORMAT_VERSION}: upgrade bayeslin"
         )
-    return state
+    return version
+
+
+def added(*within: str, **defaults: object) -> Migration:
+    """The migration for new fields, in the part of the state that the keys `within` lead to."""
+
+    def migrate(state: State) -> State:
+        if not within:
+            return defaults | state
+        part = state[within[0]]
+        return state if part is None else state | {within[0]: added(*within[1:], **defaults)(part)}
+
+    return migrate
 
 
 def require_intact(condition: object, what: str) -> None:
@@ -30,57 +40,38 @@ def require_intact(condition: object, what: str) -> None:
         raise ValueError(f"the saved state is damaged: {what} is inconsistent")
 
 
-class _Turn:
-    """Whose turn it is to use an object, in one process."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.is_changing = False
-
-
-class Stored:
-    """An object that can be saved, and that has a lock for calls that change it.
+class Stored(Locked):
+    """An object that can be saved.
 
     A state is a dict of None, booleans, numbers, strings, arrays, lists, dicts and other Stored
     objects. Its keys, and the class's name, are part of the saved format.
+
+    A class that changes its own part of the state says so in `_migrations`, under the format that
+    brings the change: `{2: added(groups=None)}`. Only a state of an earlier format is migrated, so
+    one that should have the field and lacks it is still refused.
     """
 
     _classes: ClassVar[dict[str, type["Stored"]]] = {}
-    _turns: dict[int, _Turn]  # a forked child may inherit a lock that no thread of its own holds
+    _migrations: ClassVar[Mapping[int, Migration]] = {}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if cls.__module__.startswith("bayeslin.") and not cls.__name__.startswith("_"):
             Stored._classes[cls.__name__] = cls
 
-    def __new__(cls: type[_Self], *args: Any, **kwargs: Any) -> _Self:
-        self = super().__new__(cls)
-        self._turns = {}
-        return self
-
-    @property
-    def _turn(self) -> _Turn:
-        return self._turns.get(process := os.getpid()) or self._turns.setdefault(process, _Turn())
-
-    @property
-    def _lock(self) -> "threading.RLock":
-        return self._turn.lock
-
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """Hold the lock. A change made in the middle of another would be overwritten by it."""
-        turn = self._turn
-        with turn.lock:
-            if turn.is_changing:
-                raise RuntimeError(
-                    "this object is in the middle of a call, so a signal handler may read it but "
-                    "not change it"
-                )
-            try:
-                turn.is_changing = True
-                yield
-            finally:
-                turn.is_changing = False
+    @classmethod
+    def _upgraded(cls, state: State, version: object) -> State:
+        """The state as this release lays it out: format by format, and base classes first."""
+        saved = readable_version(version)
+        steps = [
+            step
+            for base in reversed(cls.__mro__)
+            for step in vars(base).get("_migrations", {}).items()
+        ]
+        for since, migrate in sorted(steps, key=lambda step: step[0]):
+            if saved < since:
+                state = migrate(state)
+        return state
 
     def _state(self) -> State:
         raise NotImplementedError
@@ -102,5 +93,6 @@ class Stored:
             return {"format": FORMAT_VERSION, "state": self._state(), "extra": extra}
 
     def __setstate__(self, pickled: State) -> None:
-        self._restore(upgraded(pickled["state"], pickled["format"]))
+        vars(self).setdefault("_turns", {})  # pickle's protocols 0 and 1 do not call __new__
+        self._restore(self._upgraded(pickled["state"], pickled["format"]))
         vars(self).update(pickled["extra"])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.config import VERSION
 from bayeslin._persist.atomic import atomic_path
-from bayeslin._persist.state import FORMAT_VERSION, Stored, require_intact, upgraded
+from bayeslin._persist.state import FORMAT_VERSION, Stored, readable_version, require_intact
 
 _MAX_DEPTH = 32
 
@@ -141,10 +141,10 @@ def load(path: "str | os.PathLike[str]") -> Any:
         if not isinstance(manifest, dict) or manifest.get("format") != "bayeslin":
             raise _Unreadable("it has no bayeslin manifest, so it is not from bayeslin.save")
         try:
-            upgraded({}, manifest["version"])
+            version = readable_version(manifest["version"])
         except ValueError as error:
             raise _Unreadable(error) from None
-        obj = _decode(manifest["object"], reader.take, manifest["version"], 0)
+        obj = _decode(manifest["object"], reader.take, version, 0)
         require_intact(isinstance(obj, Stored), "the manifest")
         return obj
 
@@ -184,7 +184,7 @@ def _decode(node: Any, take: Callable[[str], NDArray[Any]], version: int, depth:
                 raise _Unreadable(f"it holds a {name!r}, which this release does not have")
             cls = Stored._classes[name]
             obj = cls.__new__(cls)
-            obj._restore(upgraded(inner(state), version))
+            obj._restore(cls._upgraded(inner(state), version))
             return obj
         case {"$array": str(name)}:
             return take(name)

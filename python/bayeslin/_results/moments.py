@@ -22,10 +22,10 @@ class NamedMoments(NamedTuple):
     def of(cls, batch: Batch, *, precise: bool) -> "NamedMoments":
         return cls(_core.accumulate(batch.data, precise), batch.schema)
 
-    def with_features(self, feature_set: FeatureSet) -> "NamedMoments":
-        sources = feature_set.sources_in(self.schema.features)
+    def with_features(self, features: FeatureSet) -> "NamedMoments":
+        sources = features.sources_in(self.schema.features)
         core = self.core if sources is None else self.core.with_features(sources)
-        return NamedMoments(core, self.schema._replace(features=feature_set))
+        return NamedMoments(core, self.schema._replace(features=features))
 
     def merged(self, other: "NamedMoments") -> "NamedMoments":
         schema = self.schema.joined(other.schema)
@@ -43,18 +43,18 @@ class NamedMoments(NamedTuple):
         return cls(core, schema)
 
 
-def with_batch(named: NamedMoments | None, batch: Batch, *, precise: bool) -> NamedMoments | None:
-    """`totals` and the rows of `batch`. An empty first frame does not yet fix the columns."""
-    if not named and batch.n_rows == 0 and batch.schema.features.columns:
+def with_batch(before: NamedMoments | None, batch: Batch, *, precise: bool) -> NamedMoments | None:
+    """The moments of earlier rows and of `batch`. An empty first frame does not fix the columns."""
+    if not before and batch.n_rows == 0 and batch.schema.features.columns:
         return None
     added = NamedMoments.of(batch, precise=precise)
-    return named.merged(added) if named else added
+    return before.merged(added) if before else added
 
 
-def column_names(feature_set: FeatureSet) -> NDArray[np.object_]:
-    if not feature_set.columns:
+def column_names(features: FeatureSet) -> NDArray[np.object_]:
+    if not features.columns:
         raise AttributeError("there are no feature names: the rows came as an array")
-    return np.array(feature_set.names, dtype=object)
+    return np.array(features.names, dtype=object)
 
 
 class Moments(Stored):
@@ -185,8 +185,8 @@ class Moments(Stored):
         )
 
     def _state(self) -> State:
-        named = self._named and self._named.state()
-        return {"precise": self._precise, "totals": named, "n_dropped": self._n_dropped}
+        totals = self._named and self._named.state()
+        return {"precise": self._precise, "totals": totals, "n_dropped": self._n_dropped}
 
     def _restore(self, state: State) -> None:
         is_count = type(state["n_dropped"]) is int and state["n_dropped"] >= 0

@@ -197,10 +197,10 @@ class Posterior(Stored):
             return Posterior._of([part], self._schema, prior)
         return self._updated(NamedMoments(self._past, self._schema), batch)
 
-    def _updated(self, named: NamedMoments, batch: Batch) -> "Posterior":
-        moments = (with_batch(named, batch, precise=named.core.precise) or named).core
-        beliefs = [_core.Belief.behind(part) for part in self._parts]
-        parts = _core.fit_bayesian(moments, self._parts[0].has_intercept, beliefs, [])
+    def _updated(self, past: NamedMoments, batch: Batch) -> "Posterior":
+        moments = (with_batch(past, batch, precise=past.core.precise) or past).core
+        assumptions = [_core.Belief.behind(part) for part in self._parts]
+        parts = _core.fit_bayesian(moments, self._parts[0].has_intercept, assumptions, [])
         warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
         return Posterior._of(parts, self._schema, moments)
 
@@ -227,8 +227,8 @@ class Posterior(Stored):
         def draw(part: _core.Posterior) -> Floats:
             part.require_proper("draws")
             normals = generator.standard_normal((count, size))
-            spreads = generator.chisquare(part.dof, count) if part.learns_noise else np.empty(0)
-            return part.sample(normals.T, spreads).T
+            chi_squares = generator.chisquare(part.dof, count) if part.learns_noise else np.empty(0)
+            return part.sample(normals.T, chi_squares).T
 
         draws = [draw(part) for part in self._parts]
         return draws[0] if self._schema.is_vector else np.array(draws)

@@ -90,10 +90,10 @@ def _held_out_errors(model: LassoCV | ElasticNetCV | RidgeCV, ax: Any) -> "Axes"
     for alphas, folds, label in zip(grids, errors, labels, strict=True):
         order = np.argsort(alphas)
         alphas, mean, n_folds = alphas[order], folds[order].mean(axis=1), folds.shape[1]
-        colour = ax.plot(alphas, mean, label=label)[0].get_color()
+        line_color = ax.plot(alphas, mean, label=label)[0].get_color()
         if n_folds > 1:
-            spread = folds[order].std(axis=1, ddof=1) / np.sqrt(n_folds)
-            ax.fill_between(alphas, mean - spread, mean + spread, color=colour, alpha=0.2, lw=0)
+            stderr = folds[order].std(axis=1, ddof=1) / np.sqrt(n_folds)
+            ax.fill_between(alphas, mean - stderr, mean + stderr, color=line_color, alpha=0.2, lw=0)
     chosen = float(np.ravel(model.alpha_)[0])
     ax.axvline(chosen, color="0.3", linestyle="--", linewidth=1, label=f"chosen: {chosen:.3g}")
     ax.legend()

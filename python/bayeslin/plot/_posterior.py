@@ -10,11 +10,11 @@ from bayeslin import _core
 from bayeslin._base.arguments import finite_array, integer
 from bayeslin._columns.inputs import read_features
 from bayeslin._columns.values import from_numpy
-from bayeslin._estimators.protocol import _LinearEstimator
-from bayeslin._models.bayesian import _PosteriorEstimator
-from bayeslin._models.online import Trace
+from bayeslin._estimators.point import _LinearEstimator
+from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._results.intervals import interval, two_sided_p
 from bayeslin._results.posterior import Posterior
+from bayeslin._results.trace import Trace
 from bayeslin.plot._drawing import (
     axes,
     band,
@@ -120,16 +120,16 @@ def predictive(
     names += features.names if basis is None else []
     xlabel = next((literal(name) for name in names if isinstance(name, str) and name), "x")
     ax = axes(ax, xlabel, target_name(posterior._schema))
-    colour = ax.plot(grid, mean, label="mean", zorder=3)[0].get_color()
+    line_color = ax.plot(grid, mean, label="mean", zorder=3)[0].get_color()
     if n_draws:
-        ax.plot(grid, curves, color=colour, alpha=0.4, linewidth=0.6)[0].set_label("draws")
+        ax.plot(grid, curves, color=line_color, alpha=0.4, linewidth=0.6)[0].set_label("draws")
     if observed is not None:
         step = max(-(-len(seen_x) // _MOST_POINTS), 1)
         # A crowd of points goes behind the band, which it would hide.
         size, grey, order = (16, "0.15", 4) if len(seen_x) < 200 else (2, "0.6", 0.5)
         label = "observed" if step == 1 else f"observed (1 in {step:,})"
         ax.scatter(seen_x[::step], seen_y[::step], size, grey, label=label, zorder=order)
-    band(ax, grid, lower, upper, color=colour, label=f"{percent(level)} interval")
+    band(ax, grid, lower, upper, color=line_color, label=f"{percent(level)} interval")
     ax.legend()
     return ax
 
@@ -175,12 +175,12 @@ def coefficients(
         ax, xlabel, f"the {count} {chosen} of {len(coef):,} features" if is_part else "feature"
     )
     places = np.arange(len(shown))
-    colour = ax.plot(coef[shown], places, "o", markersize=4, label="estimate")[0].get_color()
+    line_color = ax.plot(coef[shown], places, "o", markersize=4, label="estimate")[0].get_color()
     if bounds:
         has_ends = np.isfinite(bounds).all(axis=0)
-        ax.hlines(places[has_ends], bounds[0][has_ends], bounds[1][has_ends], colour)
+        ax.hlines(places[has_ends], bounds[0][has_ends], bounds[1][has_ends], line_color)
         for place in places[~has_ends]:
-            ax.axhline(place, color=colour, linestyle=":")
+            ax.axhline(place, color=line_color, linestyle=":")
     ax.axvline(0, color="0.7", linewidth=0.8, zorder=0)
     ax.set_yticks(places, [literal(names[j]) for j in shown])
     ax.set_ylim(len(shown) - 0.5, -0.5)

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin._base.arguments import Floats, choice
 from bayeslin._columns.schema import missing_column
-from bayeslin._models.online import Trace
 from bayeslin._results.intervals import interval
+from bayeslin._results.trace import Trace
 from bayeslin.plot._drawing import (
     MOST_NAMED_LINES,
     axes,
@@ -123,7 +123,7 @@ def _forecasts(trace: Trace, y: ArrayLike | None, level: float, ax: Any) -> "Axe
     name = getattr(y, "name", None)
     xlabel = "row" if step == 1 else f"row (1 in {step:,} is shown)"
     ax = axes(ax, xlabel, literal(name) if isinstance(name, str) and name else "y")
-    colour = ax.plot(rows, mean, linewidth=1, label="forecast")[0].get_color()
+    line_color = ax.plot(rows, mean, linewidth=1, label="forecast")[0].get_color()
     if seen is not None:
         ax.scatter(rows, seen, 5, "0.15", label="observed", zorder=3)
     # With few degrees of freedom an interval is vast, however short the trace.
@@ -131,7 +131,7 @@ def _forecasts(trace: Trace, y: ArrayLike | None, level: float, ax: Any) -> "Axe
     is_steady = is_settled & (trace.dof[rows] >= 3)
     heights = [mean[is_settled], lower[is_steady], upper[is_steady]]
     _fit_height(ax, np.concatenate(heights if seen is None else [*heights, seen]))
-    band(ax, rows, lower, upper, color=colour, label=f"{percent(level)} interval")
+    band(ax, rows, lower, upper, color=line_color, label=f"{percent(level)} interval")
     legend_beside(ax, ax.get_legend_handles_labels()[0], None)
     return ax
 

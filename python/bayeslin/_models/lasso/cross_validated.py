@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, finite_array, flag
 from bayeslin._columns.schema import Schema
+from bayeslin._estimators.point import warn_of_edge
 from bayeslin._estimators.protocol import Fitted
 from bayeslin._models.lasso.fixed import _CertifiedEstimator
 from bayeslin._models.lasso.folds import Fold, folds_of, moments_folds, total
 from bayeslin._models.lasso.problem import MAX_ITER, Settings, grid_for, solve_estimate
-from bayeslin._models.ridge import warn_of_edge
 from bayeslin._results.moments import Moments, named_moments_of
 
 Self = TypeVar("Self", bound="_CrossValidatedEstimator")

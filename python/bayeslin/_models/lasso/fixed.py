@@ -14,7 +14,9 @@ from bayeslin._base.arguments import (
 )
 from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.schema import Schema
-from bayeslin._estimators.protocol import Fitted, PointEstimate, _LinearEstimator, _MomentsEstimator
+from bayeslin._estimators.from_moments import _MomentsEstimator
+from bayeslin._estimators.point import PointEstimate, _LinearEstimator
+from bayeslin._estimators.protocol import Fitted
 from bayeslin._models.lasso.problem import (
     MAX_ITER,
     Settings,

@@ -18,7 +18,7 @@ from bayeslin._base.arguments import (
 from bayeslin._base.errors import ConvergenceWarning, warn
 from bayeslin._columns.inputs import Batch
 from bayeslin._columns.schema import Schema
-from bayeslin._estimators.protocol import PointEstimate
+from bayeslin._estimators.point import PointEstimate
 
 MAX_ITER = 10_000
 

@@ -1,0 +1,110 @@
+"""Estimators whose fit is a function of the moments."""
+
+from typing import Any, TypeVar
+
+from numpy.typing import ArrayLike
+
+from bayeslin._base.errors import not_fitted
+from bayeslin._columns.inputs import Batch, read_batch
+from bayeslin._columns.schema import Schema
+from bayeslin._estimators.protocol import Fitted, Result, _Estimator
+from bayeslin._persist.state import State
+from bayeslin._results.moments import Moments, NamedMoments, named_moments_of, with_batch
+
+Self = TypeVar("Self", bound="_MomentsEstimator[Any]")
+
+
+class _MomentsEstimator(_Estimator[Result]):
+    """An estimator whose fit is a function of the moments."""
+
+    def _check_params(self, schema: Schema) -> object:
+        """Refuse bad parameters."""
+        raise NotImplementedError
+
+    def _solve(self, moments: NamedMoments, batch: Batch | None) -> Result | None:
+        """Fit. Given the rows, it may return None to ask for precise moments."""
+        raise NotImplementedError
+
+    def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit on these rows alone, and return this estimator.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+        y : array or frame of shape (n,) or (n, k)
+        sample_weight : array of shape (n,), optional
+            Frequencies: weight 3 is the row three times, and weight 0 is no row.
+        """
+        with self._changing():
+            batch = self._read(X, y, sample_weight, "csc" if self._takes_sparse else None)
+            self._fitted = self._fit_batch(batch)
+        return self
+
+    def _fit_batch(self, batch: Batch) -> Fitted:
+        moments = NamedMoments.of(batch, precise=batch.is_wide)
+        if (result := self._solve(moments, batch)) is None:
+            moments = NamedMoments.of(batch, precise=True)
+            result = self._solve(moments, batch)
+        return Fitted(batch.schema, moments, result)
+
+    def fit_moments(self: Self, moments: Moments) -> Self:
+        """Fit on the rows behind these moments alone, and return this estimator."""
+        named = named_moments_of(moments)
+        with self._changing():
+            self._fitted = Fitted(named.schema, named, self._solve(named, None))
+        return self
+
+    def partial_fit(
+        self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add rows to those seen so far, and return this estimator.
+
+        The result is exactly that of one ``fit`` on all the rows. It is solved when first read.
+        """
+        with self._changing():
+            before, owner = self._fitted, type(self).__name__
+            if before and not before.moments:
+                raise ValueError(
+                    f"partial_fit cannot continue: this {owner} was fitted on wide or sparse X, "
+                    "which forms no moments. Call partial_fit on a new one, with all the rows"
+                )
+            known, moments = (before.schema, before.moments) if before else (None, None)
+            batch = read_batch(X, y, sample_weight, known, may_grow=True, owner=owner)
+            self._check_params(batch.schema)
+            # While there are far fewer rows than features, they are smaller than their products.
+            precise = (
+                moments.core.precise
+                if moments
+                else batch.is_wide and batch.schema.features.width > 4096
+            )
+            if moments := with_batch(moments, batch, precise=precise):
+                self._fitted = Fitted(moments.schema, moments, None, self.get_params())
+        return self
+
+    @property
+    def _result(self) -> Result:
+        if self._require_fitted().result is None:
+            with self._lock:
+                unsolved = schema, moments, result, params = self._require_fitted()
+                if result is None and moments and params is not None:
+                    if moments.core.weight == 0:
+                        raise not_fitted("there is nothing to fit: no row has had any weight yet")
+                    result = self._solve_as(params, moments)
+                    if self._fitted is unsolved:  # a signal handler may have added rows
+                        self._fitted = Fitted(schema, moments, result)
+                return self._result
+        return super()._result
+
+    def _with_params(self: Self, params: dict[str, Any]) -> Self:
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self) | params)
+        return twin
+
+    def _solve_as(self, params: dict[str, Any], moments: NamedMoments) -> Result | None:
+        return self._with_params(params)._solve(moments, None)
+
+    def _restore(self, state: State) -> None:
+        super()._restore(state)
+        # A subclass comes only from a pickle, and does not have its own attributes back yet.
+        if self._fitted and self._fitted.result is None and type(self) in self._classes.values():
+            self._with_params(self._fitted.unsolved_params or {})._check_params(self._fitted.schema)

@@ -1,0 +1,68 @@
+"""The names in pickles, which stay as they are wherever the code moves.
+
+Pickle names a class by its `__module__`, and `inspect` finds its source by that too. So classes
+keep their true modules, and an instance is pickled as a call of `bayeslin._new` with a bare name.
+"""
+
+import copyreg
+import sys
+from types import ModuleType
+from typing import Any
+
+# The private classes that pickles hold, by the names that they have there. Rows are never removed.
+_PRIVATE = {
+    "NotFittedError": "_base.errors.NotFittedError",
+    "TooLargeError": "_base.errors.TooLargeError",
+    "WrongTypeError": "_base.errors.WrongTypeError",
+    "_Config": "_base.config._Config",
+    "Column": "_columns.schema.Column",
+    "Encoding": "_columns.schema.FeatureSet",
+    "Schema": "_columns.schema.Schema",
+    "Table": "_results.summary.Table",
+    # cloudpickle names a bound method by the class that defines it.
+    "_Estimator": "_estimators.protocol._Estimator",
+    "_MomentsEstimator": "_estimators.from_moments._MomentsEstimator",
+    "_LinearEstimator": "_estimators.point._LinearEstimator",
+    "_PosteriorEstimator": "_estimators.posterior._PosteriorEstimator",
+    "_CrossValidatedEstimator": "_models.lasso.cross_validated._CrossValidatedEstimator",
+}
+# The modules that pickles from 0.1.0 name. One stand-in, which has every class, serves for all.
+_RELEASED_MODULES = (
+    "_active _bayesian _config _errors _estimator _lasso _lasso_cv _least_squares _lms _moments "
+    "_online _posterior _ridge _summary tables tables.encoding"
+)
+
+_classes: dict[str, Any] = {}
+_names: dict[type, str] = {}
+
+
+def _new(name: str, *args: object) -> object:
+    return _classes[name].__new__(_classes[name], *args)
+
+
+def _reduce(obj: Any) -> Any:
+    maker, args, *state = obj.__reduce_ex__(2)
+    # An exception is made by its class, and anything else by a function that takes the class first.
+    return _new, (_names[type(obj)], *(args if maker is type(obj) else args[1:])), *state
+
+
+def keep_pickles_loading() -> None:
+    """Called once the package has all its public names."""
+    package = sys.modules["bayeslin"]
+    vars(package)["_new"] = _new
+    for name in [*package.__all__, "_new"]:
+        if isinstance(item := getattr(package, name), type):
+            _classes[name] = item
+        elif callable(item):
+            item.__module__ = package.__name__  # a function's source is found through its code
+    for name, path in _PRIVATE.items():
+        module, _, own_name = path.rpartition(".")
+        _classes[name] = getattr(sys.modules[f"bayeslin.{module}"], own_name)
+    for name, cls in _classes.items():
+        _names[cls] = name
+        copyreg.pickle(cls, _reduce)  # for the class alone: a subclass is pickled by its own path
+
+    stand_in = ModuleType("bayeslin._released")
+    vars(stand_in).update(_classes)
+    stand_in.warn_of_stream = sys.modules["bayeslin._base.errors"].warn_of_stream  # type: ignore[attr-defined]
+    sys.modules.update({f"bayeslin.{name}": stand_in for name in _RELEASED_MODULES.split()})

@@ -1,0 +1,54 @@
+"""A stream's forecasts and estimates, row by row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin._base.arguments import Floats
+from bayeslin._columns.schema import FeatureSet
+from bayeslin._results.intervals import interval
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What `OnlineRegression.run` saw, row by row.
+
+    Attributes
+    ----------
+    mean, std, dof : ndarray of shape (n,)
+        The forecast of each row, made before its y was seen.
+    coef : ndarray of shape (n, d), or None
+    intercept : ndarray of shape (n,), or None
+        With ``coefs=True``, the estimates after each row.
+    coef_names : ndarray of str
+
+    Examples
+    --------
+    >>> trace = bl.OnlineRegression(alpha=1.0, noise_variance=1.0).run([[0.0], [0.0]], [5.0, 6.0])
+    >>> trace.mean, np.round(trace.interval(0.9)[1], 2)
+    (array([0., 5.]), array([ inf, 7.33]))
+    """
+
+    mean: Floats
+    std: Floats
+    dof: Floats
+    coef: Floats | None
+    intercept: Floats | None
+    _feature_set: FeatureSet
+
+    @property
+    def coef_names(self) -> NDArray[np.object_]:
+        return np.array(self._feature_set.coef_names, dtype=object)
+
+    def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
+        """Return (lower, upper) for each forecast."""
+        return interval(self.mean, self.std, self.dof, level)
+
+    def __repr__(self) -> str:
+        return f"<Trace n_rows={len(self.mean)}>"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        renamed = {"_encoding": "_feature_set"}  # since 0.1.0
+        vars(self).update({renamed.get(name, name): value for name, value in state.items()})
