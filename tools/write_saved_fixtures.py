@@ -1,7 +1,7 @@
 """Write the saved files that every later release must open: tests/saved/format-N/.
 
-Run it once for each new format version. tests/test_storage.py imports the objects, and the ways to
-use them, from here.
+Run it once for each new format version. tests/saved_objects.py imports the objects, and the ways
+to use them, from here.
 """
 
 import argparse

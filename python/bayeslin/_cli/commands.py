@@ -26,7 +26,7 @@ from bayeslin._cli.options import (
 )
 from bayeslin._io.sources import read_blocks
 from bayeslin._persist.atomic import atomic_path
-from bayeslin._results.summary import Table, _printable
+from bayeslin._results.summary import Summary, _printable
 
 
 def _refuse_overwriting(output: str, inputs: Sequence[str]) -> None:
@@ -84,7 +84,7 @@ def _summary(model: Any, args: argparse.Namespace, n: float) -> str:
     names = model.coef_names_.tolist()
     if model.fit_intercept:
         names, coef = ["intercept", *names], np.column_stack([np.ravel(model.intercept_), coef])
-    return Table(MODELS[args.model][0], schema, names, {"coef": coef}, facts).text()
+    return repr(Summary(MODELS[args.model][0], schema, names, coef, facts))
 
 
 def _predict(args: argparse.Namespace) -> None:

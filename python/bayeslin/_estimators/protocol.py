@@ -172,13 +172,12 @@ class _Estimator(Stored, Generic[Result]):
         if (fitted := state["fitted"]) is None:
             return
         schema, params = Schema.from_state(fitted["schema"]), fitted["unsolved_params"]
+        params = None if params is None else self._defaults() | params  # it may lack newer ones
         moments = None if fitted["totals"] is None else NamedMoments.from_state(fitted["totals"])
         result = (
             None if fitted["result"] is None else self._restore_result(fitted["result"], schema)
         )
-        can_solve = (
-            moments and isinstance(params, dict) and params.keys() <= self._defaults().keys()
-        )
+        can_solve = moments and params and params.keys() == self._defaults().keys()
         require_intact(result is not None or can_solve, "the fit")
         require_intact(not moments or moments.schema == schema, "the list of columns")
         self._fitted = Fitted(schema, moments, result, params)

@@ -138,4 +138,4 @@ class BayesianRegression(_PosteriorEstimator):
                     "The evidence finds no signal, so the learned prior holds the coefficients at "
                     "its mean. prior_precision=0 shows how large they could be."
                 ]
-        return Summary("Bayesian regression", posterior, level, facts, notes=notes)
+        return posterior._summary("Bayesian regression", level, facts, notes=notes)

@@ -97,4 +97,4 @@ class LeastSquares(_PosteriorEstimator):
             }
             for part in posterior._parts
         ]
-        return Summary("Least squares", posterior, level, facts, with_p_values=True)
+        return posterior._summary("Least squares", level, facts, with_p_values=True)

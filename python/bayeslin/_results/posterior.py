@@ -15,6 +15,7 @@ from bayeslin._columns.schema import Schema
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.intervals import interval
 from bayeslin._results.moments import NamedMoments, with_batch
+from bayeslin._results.summary import Summary, Uncertainty
 
 _USE_PRECISE = Message(
     "Use ", Option("precise", "Moments(precise=True)"), ", or fit on the rows themselves"
@@ -247,6 +248,28 @@ class Posterior(Stored):
         other._check_noise()
         others = iter(other._parts)
         return self._each_given_noise(lambda part: part.kl_divergence(next(others)))
+
+    def _summary(
+        self,
+        title: str,
+        level: float,
+        facts: Sequence[dict[str, float]],
+        *,
+        with_p_values: bool = False,
+        notes: Sequence[str] = (),
+    ) -> Summary:
+        first, features = self._parts[0], self._schema.features.coef_names
+        stderr = self._each_given_noise(lambda part: part.deviations())
+        return Summary(
+            title,
+            self._schema,
+            ["intercept"] * first.has_intercept + features,
+            self.mean,
+            facts,
+            uncertainty=Uncertainty(stderr, self.dof, level, with_p_values),
+            redundant=[features[j] for j in first.dropped],
+            notes=notes,
+        )
 
     def __repr__(self) -> str:
         targets = "" if self._schema.is_vector else f", n_targets={self._schema.n_targets}"

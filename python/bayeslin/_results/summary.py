@@ -1,16 +1,27 @@
 """A table of a fit's coefficients."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.schema import Schema
 from bayeslin._results.intervals import interval, two_sided_p
-from bayeslin._results.posterior import Posterior
 
+# As much as anyone reads in print. The attributes hold it all.
 _MOST_ROWS = 200
+_MOST_REDUNDANT = 20
+
+
+class Uncertainty(NamedTuple):
+    """What a summary needs for intervals, from a model that has them."""
+
+    stderr: Floats
+    dof: ArrayLike  # for each target
+    level: float
+    with_p_values: bool = False
 
 
 class Summary:
@@ -39,34 +50,39 @@ class Summary:
     def __init__(
         self,
         title: str,
-        posterior: Posterior,
-        level: float,
+        schema: Schema,
+        names: Sequence[str],
+        coef: Floats,
         facts: Sequence[dict[str, float]],
         *,
-        with_p_values: bool = False,
+        uncertainty: Uncertainty | None = None,
+        redundant: Sequence[str] = (),
         notes: Sequence[str] = (),
     ) -> None:
-        schema, first = posterior._schema, posterior._parts[0]
-        features = schema.features.coef_names
-        self.names = np.array(["intercept"] * first.has_intercept + features, dtype=object)
-        self.coef = posterior.mean
-        self.stderr: Floats = posterior._each_given_noise(lambda part: part.deviations())
-        dof = np.asarray(posterior.dof)[..., np.newaxis]
-        self.lower, self.upper = interval(self.coef, self.stderr, dof, level)
-        self.p_value = two_sided_p(self.coef, self.stderr, dof) if with_p_values else None
-        self.level = level
-        self.redundant = [features[j] for j in first.dropped]
-
-        columns = {
-            "coef": self.coef,
-            "stderr": self.stderr,
-            f"lower {100 * level:g}%": self.lower,
-            f"upper {100 * level:g}%": self.upper,
-        } | ({} if self.p_value is None else {"p-value": self.p_value})
-        if self.redundant:
-            more = f" and {len(self.redundant) - 20} more" if len(self.redundant) > 20 else ""
-            notes = [f"Redundant columns: {', '.join(self.redundant[:20])}{more}", *notes]
-        self._table = Table(title, schema, self.names.tolist(), columns, facts, notes)
+        # Models make summaries, and users only read them. `facts` has an entry for each target.
+        self.names = np.array(names, dtype=object)
+        self.coef = coef
+        self.redundant = list(redundant)
+        self.stderr: Any = None
+        self.lower: Any = None
+        self.upper: Any = None
+        self.p_value: Floats | None = None
+        self.level: Any = None
+        columns = {"coef": coef}
+        if uncertainty:
+            self.stderr, dof, self.level, with_p_values = uncertainty
+            dof = np.asarray(dof)[..., np.newaxis]
+            self.lower, self.upper = interval(coef, self.stderr, dof, self.level)
+            columns["stderr"] = self.stderr
+            columns[f"lower {100 * self.level:g}%"] = self.lower
+            columns[f"upper {100 * self.level:g}%"] = self.upper
+            if with_p_values:
+                columns["p-value"] = self.p_value = two_sided_p(coef, self.stderr, dof)
+        if redundant:
+            hidden = len(redundant) - _MOST_REDUNDANT
+            more = f" and {hidden} more" if hidden > 0 else ""
+            notes = [f"Redundant columns: {', '.join(redundant[:_MOST_REDUNDANT])}{more}", *notes]
+        self._table = Table(title, schema, names, columns, facts, notes)
 
     def __repr__(self) -> str:
         return self._table.text()
