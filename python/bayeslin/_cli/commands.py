@@ -15,8 +15,6 @@ from bayeslin._base.arguments import number
 from bayeslin._base.errors import import_extra
 from bayeslin._base.messages import Message
 from bayeslin._cli.options import (
-    CROSS_VALIDATED,
-    FOLDS,
     MODELS,
     as_flag,
     estimator,
@@ -27,6 +25,7 @@ from bayeslin._cli.options import (
 from bayeslin._io.sources import read_blocks
 from bayeslin._persist.atomic import atomic_path
 from bayeslin._results.summary import Summary, _printable
+from bayeslin._scan.passes import SourcePasses
 
 
 def _refuse_overwriting(output: str, inputs: Sequence[str]) -> None:
@@ -51,22 +50,13 @@ def _fit(args: argparse.Namespace) -> None:
         if args.output:  # a path that cannot be written fails before the long pass
             _refuse_overwriting(args.output, args.data)
             output = stack.enter_context(atomic_path(args.output))
-        uses_folds = type(model) in CROSS_VALIDATED.values()
-        folds = (
-            bl.scan_folds(args.data, k=FOLDS, **options)
-            if uses_folds
-            else [bl.scan(args.data, **options)]
-        )
-        n_dropped = sum(fold.n_dropped for fold in folds)
-        if not any(fold.n_rows for fold in folds):
-            reason = f": all {n_dropped:,} have a missing value" if n_dropped else ""
-            raise ValueError(f"{args.data[0]} has no rows to fit{reason}")
-        model.fit_moments(folds if uses_folds else folds[0])
-        summary = _summary(model, args, sum(fold.n_samples for fold in folds))
+        rows = SourcePasses(args.data, **options)
+        model._fit_passes(rows)  # fit_source, with the rows at hand for the summary's n
+        summary = _summary(model, args, rows.weight)
         if args.output:
             bl.save(model, output)
     print(summary)
-    if n_dropped:
+    if n_dropped := model.n_dropped_:
         print(f"Dropped {n_dropped:,} row{'s' * (n_dropped > 1)} with a missing value")
 
 

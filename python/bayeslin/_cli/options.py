@@ -18,7 +18,6 @@ MODELS: dict[str, tuple[str, type[Any], tuple[str, ...]]] = {
     "elastic-net": ("Elastic net", bl.ElasticNet, ("alpha", "l1_ratio", "standardize")),
 }
 CROSS_VALIDATED = {"lasso": bl.LassoCV, "elastic-net": bl.ElasticNetCV}
-FOLDS = 5
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,7 +39,7 @@ def make_parser() -> argparse.ArgumentParser:
     def command(name: str, about: str) -> Any:
         return commands.add_parser(name, help=about, description=about, allow_abbrev=False)
 
-    fit = command("fit", "Fit a model in one pass, and print its summary.")
+    fit = command("fit", "Fit a model in flat memory, and print its summary.")
     add = fit.add_argument
     add("data", **data)
     add("--target", required=True, help="the column or columns to predict", **names)
@@ -60,7 +59,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--alpha",
         type=float,
         metavar="X",
-        help=f"the penalty (default: 1 for ridge, and otherwise chosen on {FOLDS} folds)",
+        help=f"the penalty (default: 1 for ridge, and otherwise chosen on {bl.LassoCV().cv} folds)",
     )
     add("--l1-ratio", type=float, metavar="X", help="elastic-net (default: 0.5)")
     add("--standardize", action="store_true", default=None, help="lasso and elastic-net")

@@ -2,14 +2,17 @@
 
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin._base.errors import not_fitted
 from bayeslin._columns.inputs import Batch, read_batch
-from bayeslin._columns.schema import Schema
+from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._estimators.drafts import Draft, solve
 from bayeslin._estimators.protocol import Fitted, Result, _Estimator
 from bayeslin._persist.state import State
 from bayeslin._results.moments import Moments, NamedMoments, named_moments_of, with_batch
+from bayeslin._scan.passes import BatchPasses, Passes, SourcePasses
 
 Self = TypeVar("Self", bound="_MomentsEstimator[Any]")
 
@@ -21,8 +24,7 @@ class _MomentsEstimator(_Estimator[Result]):
         """Refuse bad parameters."""
         raise NotImplementedError
 
-    def _solve(self, moments: NamedMoments, batch: Batch | None) -> Result | None:
-        """Fit. Given the rows, it may return None to ask for precise moments."""
+    def _draft(self, moments: NamedMoments) -> Draft[Result]:
         raise NotImplementedError
 
     def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -41,17 +43,24 @@ class _MomentsEstimator(_Estimator[Result]):
         return self
 
     def _fit_batch(self, batch: Batch) -> Fitted:
-        moments = NamedMoments.of(batch, precise=batch.is_wide)
-        if (result := self._solve(moments, batch)) is None:
-            moments = NamedMoments.of(batch, precise=True)
-            result = self._solve(moments, batch)
-        return Fitted(batch.schema, moments, result)
+        return self._fit_rows(BatchPasses(batch))
+
+    def _fit_source(self, rows: SourcePasses) -> Fitted:
+        # Parameters that suit any columns can be refused before the long pass.
+        if all(value is None or np.isscalar(value) for value in self.get_params().values()):
+            self._check_params(Schema(FeatureSet(1)))
+        return self._fit_rows(rows)
+
+    def _fit_rows(self, rows: Passes) -> Fitted:
+        moments, result = solve(rows, self._draft)
+        return Fitted(moments.schema, moments, result)
 
     def fit_moments(self: Self, moments: Moments) -> Self:
         """Fit on the rows behind these moments alone, and return this estimator."""
         named = named_moments_of(moments)
         with self._changing():
-            self._fitted = Fitted(named.schema, named, self._solve(named, None))
+            result = self._draft(named).finish(None)
+            self._fitted = Fitted(named.schema, named, result, n_dropped=moments.n_dropped)
         return self
 
     def partial_fit(
@@ -78,20 +87,22 @@ class _MomentsEstimator(_Estimator[Result]):
                 else batch.is_wide and batch.schema.features.width > 4096
             )
             if moments := with_batch(moments, batch, precise=precise):
-                self._fitted = Fitted(moments.schema, moments, None, self.get_params())
+                n_dropped = before.n_dropped if before else 0
+                self._fitted = Fitted(moments.schema, moments, None, self.get_params(), n_dropped)
         return self
 
     @property
     def _result(self) -> Result:
         if self._require_fitted().result is None:
             with self._lock:
-                unsolved = schema, moments, result, params = self._require_fitted()
-                if result is None and moments and params is not None:
+                unsolved = self._require_fitted()
+                moments, params = unsolved.moments, unsolved.unsolved_params
+                if unsolved.result is None and moments and params is not None:
                     if moments.core.weight == 0:
                         raise not_fitted("there is nothing to fit: no row has had any weight yet")
-                    result = self._solve_as(params, moments)
+                    result = self._with_params(params)._draft(moments).finish(None)
                     if self._fitted is unsolved:  # a signal handler may have added rows
-                        self._fitted = Fitted(schema, moments, result)
+                        self._fitted = unsolved._replace(result=result, unsolved_params=None)
                 return self._result
         return super()._result
 
@@ -99,9 +110,6 @@ class _MomentsEstimator(_Estimator[Result]):
         twin = type(self).__new__(type(self))
         vars(twin).update(vars(self) | params)
         return twin
-
-    def _solve_as(self, params: dict[str, Any], moments: NamedMoments) -> Result | None:
-        return self._with_params(params)._solve(moments, None)
 
     def _restore(self, state: State) -> None:
         super()._restore(state)

@@ -1,6 +1,7 @@
 """scikit-learn's estimator protocol, without importing scikit-learn."""
 
 import inspect
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,11 +17,12 @@ from bayeslin._columns.inputs import (
     read_weights,
 )
 from bayeslin._columns.schema import FeatureSet, Schema
-from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._persist.state import Migration, State, Stored, added, require_intact
 from bayeslin._results.moments import (
     NamedMoments,
     column_names,
 )
+from bayeslin._scan.passes import SourcePasses
 
 Result = TypeVar("Result")
 Self = TypeVar("Self", bound="_Estimator[Any]")
@@ -33,10 +35,12 @@ class Fitted(NamedTuple):
     moments: NamedMoments | None  # what partial_fit continues from
     result: Any  # None until it is first read, after partial_fit
     unsolved_params: dict[str, Any] | None = None  # the parameters as partial_fit found them
+    n_dropped: int = 0
 
 
 class _Estimator(Stored, Generic[Result]):
     _takes_sparse: ClassVar[bool] = False
+    _migrations: ClassVar[Mapping[int, Migration]] = {2: added("fitted", n_dropped=0)}
     _fitted: Fitted | None = None
 
     @classmethod
@@ -136,6 +140,31 @@ class _Estimator(Stored, Generic[Result]):
         """The name of each coefficient: a column's, or ``column=level`` for an indicator."""
         return np.array(self._coef_features.coef_names, dtype=object)
 
+    @property
+    def n_dropped_(self) -> int:
+        """The rows that ``missing="drop"`` left out, in ``fit_source`` or in a scan."""
+        return self._require_fitted().n_dropped
+
+    def fit_source(self: Self, source: object, target: str | Sequence[str], **options: Any) -> Self:
+        """Fit on a table of any size, in flat memory, in as many passes as the fit needs.
+
+        Parameters
+        ----------
+        source, target, **options
+            As in `scan`. ``weight`` names a column of frequencies. The source must not change
+            between passes. One that can be read only once, such as an iterator or a pipe, gives
+            what ``fit_moments`` gives, or is refused by a model that cannot do with one pass.
+        """
+        return self._fit_passes(SourcePasses(source, target, **options))
+
+    def _fit_passes(self: Self, rows: SourcePasses) -> Self:
+        with self._changing():
+            self._fitted = self._fit_source(rows)._replace(n_dropped=rows.n_dropped)
+        return self
+
+    def _fit_source(self, rows: SourcePasses) -> Fitted:
+        raise NotImplementedError
+
     def predict(self, X: ArrayLike) -> Any:
         raise NotImplementedError
 
@@ -158,12 +187,13 @@ class _Estimator(Stored, Generic[Result]):
     def _state(self) -> State:
         if self._fitted is None:
             return {"params": self.get_params(), "fitted": None}
-        schema, moments, result, unsolved_params = self._fitted
+        schema, moments, result, unsolved_params, n_dropped = self._fitted
         fitted = {
             "schema": schema.state(),
             "totals": moments and moments.state(),
             "result": None if result is None else self._result_state(result),
             "unsolved_params": unsolved_params,
+            "n_dropped": n_dropped,
         }
         return {"params": self.get_params(), "fitted": fitted}
 
@@ -180,4 +210,6 @@ class _Estimator(Stored, Generic[Result]):
         can_solve = moments and params and params.keys() == self._defaults().keys()
         require_intact(result is not None or can_solve, "the fit")
         require_intact(not moments or moments.schema == schema, "the list of columns")
-        self._fitted = Fitted(schema, moments, result, params)
+        n_dropped = fitted["n_dropped"]
+        require_intact(type(n_dropped) is int and n_dropped >= 0, "the count of dropped rows")
+        self._fitted = Fitted(schema, moments, result, params, n_dropped)

@@ -14,12 +14,13 @@ from bayeslin._base.arguments import (
     read_only,
     require_positive,
 )
-from bayeslin._columns.inputs import Batch
 from bayeslin._columns.schema import Schema
+from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.posterior import Posterior, warn_if_inaccurate
 from bayeslin._results.summary import Summary
+from bayeslin._scan.passes import Passes
 
 
 class BayesianRegression(_PosteriorEstimator):
@@ -89,18 +90,18 @@ class BayesianRegression(_PosteriorEstimator):
             for t, noise in enumerate(noises)
         ]
 
-    def _solve(self, named: NamedMoments, batch: Batch | None) -> Fit | None:
-        moments, schema = named
-        assumptions = self._check_params(schema)
-        parts = _core.fit_bayesian(
-            moments, self.fit_intercept, assumptions, schema.features.indicators
-        )
+    def _draft(self, moments: NamedMoments) -> Draft[Fit]:
+        core, schema = moments
+        assumptions, indicators = self._check_params(schema), schema.features.indicators
+        parts = _core.fit_bayesian(core, self.fit_intercept, assumptions, indicators)
         accuracies = [part.accuracy for part in parts]
-        if batch and not moments.precise and any(a.wants_more_digits for a in accuracies):
-            return None
-        warn_if_inaccurate(accuracies, precise=moments.precise)
-        stated = None if self.prior_precision is None else np.array(self.prior_precision, float)
-        return Posterior._of(parts, schema, moments), stated
+
+        def finish(rows: Passes | None) -> Fit:
+            warn_if_inaccurate(accuracies, precise=core.precise)
+            stated = None if self.prior_precision is None else np.array(self.prior_precision, float)
+            return Posterior._of(parts, schema, core), stated
+
+        return Draft(any(accuracy.wants_more_digits for accuracy in accuracies), finish)
 
     @property
     def posterior_(self) -> Posterior:

@@ -6,12 +6,14 @@ from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag
-from bayeslin._columns.inputs import Batch, read_features
+from bayeslin._columns.inputs import read_features
 from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.posterior import Posterior, warn_if_inaccurate
 from bayeslin._results.summary import Summary
+from bayeslin._scan.passes import BatchPasses, Passes
 
 
 class LeastSquares(_PosteriorEstimator):
@@ -44,16 +46,22 @@ class LeastSquares(_PosteriorEstimator):
     def _check_params(self, schema: Schema) -> bool:
         return flag(self.fit_intercept, "fit_intercept")
 
-    def _solve(self, named: NamedMoments, batch: Batch | None) -> Fit | None:
-        has_intercept = self._check_params(named.schema)
-        feature_set = named.schema.features.without_first_levels(has_intercept=has_intercept)
-        moments, schema = named.with_features(feature_set)
-        data = batch.with_features(feature_set) if batch else None
-        parts, wants_precise = _core.fit_least_squares(moments, has_intercept, data)
-        if batch and wants_precise:
-            return None
-        warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
-        return Posterior._of(parts, schema, moments), None
+    def _draft(self, moments: NamedMoments) -> Draft[Fit]:
+        has_intercept = self._check_params(moments.schema)
+        features = moments.schema.features.without_first_levels(has_intercept=has_intercept)
+        core, schema = moments.with_features(features)
+        parts, wants_precise = _core.fit_least_squares(core, has_intercept, None)
+
+        def finish(rows: Passes | None) -> Fit:
+            refined = parts
+            if isinstance(rows, BatchPasses):
+                refined = rows.total(
+                    features, lambda data: _core.fit_least_squares(core, has_intercept, data)[0]
+                )
+            warn_if_inaccurate([part.accuracy for part in refined], precise=core.precise)
+            return Posterior._of(refined, schema, core), None
+
+        return Draft(wants_precise, finish)
 
     @property
     def _coef_features(self) -> FeatureSet:

@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, one_each, penalty_grid, require_positive
 from bayeslin._base.errors import ConditioningWarning, warn
-from bayeslin._columns.inputs import Batch
 from bayeslin._columns.schema import Schema
+from bayeslin._estimators.drafts import Draft, solve
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.point import PointEstimate, _LinearEstimator, warn_of_edge
 from bayeslin._estimators.protocol import Fitted
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.posterior import warn_if_inaccurate
+from bayeslin._scan.passes import BatchPasses, Passes
 
 Self = TypeVar("Self", bound="RidgeCV")
 
@@ -46,13 +47,15 @@ class Ridge(_MomentsEstimator[PointEstimate], _LinearEstimator):
         alphas = one_each(self.alpha, "alpha", schema.n_targets, "targets")
         return require_positive(alphas, "alpha", or_zero=True)
 
-    def _solve(self, named: NamedMoments, batch: Batch | None) -> PointEstimate | None:
-        alphas = self._check_params(named.schema)
-        coef, intercept, accuracy = _core.fit_ridge(named.core, self.fit_intercept, alphas)
-        if batch and not named.core.precise and accuracy.wants_more_digits:
-            return None
-        warn_if_inaccurate([accuracy], precise=named.core.precise)
-        return PointEstimate(coef.T, intercept, {})
+    def _draft(self, moments: NamedMoments) -> Draft[PointEstimate]:
+        alphas = self._check_params(moments.schema)
+        coef, intercept, accuracy = _core.fit_ridge(moments.core, self.fit_intercept, alphas)
+
+        def finish(rows: Passes | None) -> PointEstimate:
+            warn_if_inaccurate([accuracy], precise=moments.core.precise)
+            return PointEstimate(coef.T, intercept, {})
+
+        return Draft(accuracy.wants_more_digits, finish)
 
 
 class RidgeCV(_LinearEstimator):
@@ -89,33 +92,44 @@ class RidgeCV(_LinearEstimator):
     def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Choose the penalty and fit, in two passes over the rows, and return this estimator."""
         with self._changing():
-            batch = self._read(X, y, sample_weight)
-            has_intercept = flag(self.fit_intercept, "fit_intercept")
-            grid = np.empty(0) if self.alphas is None else penalty_grid(self.alphas)
-            moments = _core.accumulate(batch.data, batch.is_wide)
-            scores = _core.score_ridge(moments, has_intercept, batch.data, grid)
-            if scores.accuracy.wants_more_digits and not moments.precise:
-                moments = _core.accumulate(batch.data, True)
-                scores = _core.score_ridge(moments, has_intercept, batch.data, grid)
-
-            grid, errors = np.array(scores.alphas), np.array(scores.mse.T)
-            best = grid[errors.argmin(axis=1)]
-            if np.isinf(errors).all():
-                best[:] = grid.max()
-                warn(
-                    "the leave-one-out errors are lost in rounding, so the largest penalty was "
-                    "taken. Remove extreme outliers and redundant columns, or raise alphas",
-                    ConditioningWarning,
-                )
-            coef, intercept, accuracy = _core.fit_ridge(moments, has_intercept, best)
-            warn_if_inaccurate([accuracy], precise=moments.precise)
-            if best.min() == grid.min() < grid.max() and scores.can_go_lower:
-                warn_of_edge(best.min(), is_lowest=True)
-            if best.max() == grid.max() > grid.min() and scores.can_go_higher:
-                warn_of_edge(best.max(), is_lowest=False)
-            details = {"alpha": best, "alphas": np.tile(grid, (len(best), 1)), "mse_path": errors}
-            self._fitted = Fitted(batch.schema, None, PointEstimate(coef.T, intercept, details))
+            self._fitted = self._fit_source(BatchPasses(self._read(X, y, sample_weight)))
         return self
+
+    def _fit_source(self, rows: Passes) -> Fitted:
+        has_intercept = flag(self.fit_intercept, "fit_intercept")
+        grid = np.empty(0) if self.alphas is None else penalty_grid(self.alphas)
+        rows.require_repeat("RidgeCV needs a second pass, to leave out each row")
+
+        def draft(moments: NamedMoments) -> Draft[PointEstimate]:
+            scores = rows.total(
+                moments.schema.features,
+                lambda data: _core.score_ridge(moments.core, has_intercept, data, grid),
+            )
+            return Draft(
+                scores.accuracy.wants_more_digits, lambda _: self._best(moments.core, scores)
+            )
+
+        moments, estimate = solve(rows, draft)
+        return Fitted(moments.schema, None, estimate)
+
+    def _best(self, moments: _core.Moments, scores: _core.RidgeScores) -> PointEstimate:
+        grid, errors = np.array(scores.alphas), np.array(scores.mse.T)
+        best = grid[errors.argmin(axis=1)]
+        if np.isinf(errors).all():
+            best[:] = grid.max()
+            warn(
+                "the leave-one-out errors are lost in rounding, so the largest penalty was "
+                "taken. Remove extreme outliers and redundant columns, or raise alphas",
+                ConditioningWarning,
+            )
+        coef, intercept, accuracy = _core.fit_ridge(moments, self.fit_intercept, best)
+        warn_if_inaccurate([accuracy], precise=moments.precise)
+        if best.min() == grid.min() < grid.max() and scores.can_go_lower:
+            warn_of_edge(best.min(), is_lowest=True)
+        if best.max() == grid.max() > grid.min() and scores.can_go_higher:
+            warn_of_edge(best.max(), is_lowest=False)
+        details = {"alpha": best, "alphas": np.tile(grid, (len(best), 1)), "mse_path": errors}
+        return PointEstimate(coef.T, intercept, details)
 
     @property
     def alpha_(self) -> Any:

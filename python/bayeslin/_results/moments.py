@@ -20,7 +20,11 @@ class NamedMoments(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, *, precise: bool) -> "NamedMoments":
-        return cls(_core.accumulate(batch.data, precise), batch.schema)
+        return cls.of_data(batch.data, batch.schema, precise=precise)
+
+    @classmethod
+    def of_data(cls, data: _core.Data, schema: Schema, *, precise: bool) -> "NamedMoments":
+        return cls(_core.accumulate(data, precise), schema)
 
     def with_features(self, features: FeatureSet) -> "NamedMoments":
         sources = features.sources_in(self.schema.features)

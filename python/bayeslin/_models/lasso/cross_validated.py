@@ -8,14 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
-from bayeslin._base.arguments import Floats, finite_array, flag
+from bayeslin._base.arguments import Floats, finite_array, flag, integer
 from bayeslin._columns.schema import Schema
 from bayeslin._estimators.point import warn_of_edge
 from bayeslin._estimators.protocol import Fitted
 from bayeslin._models.lasso.fixed import _CertifiedEstimator
-from bayeslin._models.lasso.folds import Fold, folds_of, moments_folds, total
+from bayeslin._models.lasso.folds import DEFAULT_FOLDS, Fold, folds_of, moments_folds, total
 from bayeslin._models.lasso.problem import MAX_ITER, Settings, grid_for, solve_estimate
 from bayeslin._results.moments import Moments, named_moments_of
+from bayeslin._scan.passes import SourcePasses
 
 Self = TypeVar("Self", bound="_CrossValidatedEstimator")
 
@@ -35,25 +36,39 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         with self._changing():
             batch = self._read(X, y, sample_weight, "csc")
             has_intercept = flag(self.fit_intercept, "fit_intercept")
-            self._choose(*folds_of(batch, self.cv, has_intercept), batch.schema)
+            self._fitted = self._choose(*folds_of(batch, self.cv, has_intercept), batch.schema)
         return self
 
     def fit_moments(self: Self, moments: Sequence[Moments]) -> Self:
         """Fit from one `Moments` for each fold, such as `scan_folds` gives. ``cv`` is not used."""
         if not isinstance(moments, Iterable):
             raise TypeError("moments must be a list with one Moments for each fold")
+        with self._changing():
+            self._fitted = self._fit_folds(list(moments))
+        return self
+
+    def _fit_source(self, rows: SourcePasses) -> Fitted:
+        flag(self.fit_intercept, "fit_intercept")
+        cv = DEFAULT_FOLDS if self.cv is None else self.cv
+        if not isinstance(cv, int | np.integer):
+            raise TypeError(
+                f"fit_source takes cv as a number of folds, not {type(cv).__name__}. For other "
+                "folds, give fit_moments a scan of each"
+            )
+        return self._fit_folds(rows.folds(integer(cv, "cv", least=2), precise=rows.starts_precise))
+
+    def _fit_folds(self, moments: Sequence[Moments]) -> Fitted:
         folds = [named_moments_of(fold) for fold in moments]
         if len(folds) < 2:
             raise ValueError(f"moments must have at least 2 folds, not {len(folds)}")
         schema = reduce(Schema.joined, (fold.schema for fold in folds))
         parts = [fold.with_features(schema.features).core for fold in folds]
-        with self._changing():
-            has_intercept = flag(self.fit_intercept, "fit_intercept")
-            whole = _core.LassoProblem.from_moments(total(parts), has_intercept)
-            self._choose(whole, moments_folds(parts, has_intercept), schema)
-        return self
+        has_intercept = flag(self.fit_intercept, "fit_intercept")
+        whole = _core.LassoProblem.from_moments(total(parts), has_intercept)
+        fitted = self._choose(whole, moments_folds(parts, has_intercept), schema)
+        return fitted._replace(n_dropped=sum(fold.n_dropped for fold in moments))
 
-    def _choose(self, whole: _core.LassoProblem, folds: Iterable[Fold], schema: Schema) -> None:
+    def _choose(self, whole: _core.LassoProblem, folds: Iterable[Fold], schema: Schema) -> Fitted:
         given = Settings.of(self)
         ratios = finite_array(given.l1_ratio, "l1_ratio")
         if ratios.ndim > 1 or ratios.size == 0:
@@ -91,7 +106,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
             alphas=grids if ratios.ndim else grids[:, 0],
             mse_path=mse if ratios.ndim else mse[:, 0],
         )
-        self._fitted = Fitted(schema, None, estimate)
+        return Fitted(schema, None, estimate)
 
     def _check_edge(self, grid: Floats, errors: Floats, largest_useful: float) -> None:
         best = grid[errors.argmin()]
@@ -128,7 +143,8 @@ class LassoCV(_CrossValidatedEstimator):
     alphas : int or array
         The penalties, or how many to try, as in `lasso_path`.
     cv : int, splitter, or (train, test) index pairs
-        An integer means that many contiguous folds.
+        An integer means that many contiguous folds. ``fit_source`` takes only an integer, and
+        since it cannot know the length of its source, puts row i in fold i mod ``cv``.
     eps : float
         As in `lasso_path`. The other parameters are those of `Lasso`.
 

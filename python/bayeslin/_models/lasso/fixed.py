@@ -14,6 +14,7 @@ from bayeslin._base.arguments import (
 )
 from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.schema import Schema
+from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.point import PointEstimate, _LinearEstimator
 from bayeslin._estimators.protocol import Fitted
@@ -66,10 +67,11 @@ class _PenalisedEstimator(_MomentsEstimator[PointEstimate], _CertifiedEstimator)
         starts = before.coef if before and is_usable else None
         return solve_estimate(problem, schema, [settings] * schema.n_targets, alphas, starts)
 
-    def _solve(self, named: NamedMoments, batch: Batch | None) -> PointEstimate:
-        settings = self._check_params(named.schema)
-        problem = _core.LassoProblem.from_moments(named.core, self.fit_intercept)
-        return self._solve_problem(problem, named.schema, settings)
+    def _draft(self, moments: NamedMoments) -> Draft[PointEstimate]:
+        settings = self._check_params(moments.schema)
+        problem = _core.LassoProblem.from_moments(moments.core, self.fit_intercept)
+        # The duality gap certifies the answer, whatever the moments.
+        return Draft(False, lambda _: self._solve_problem(problem, moments.schema, settings))
 
     def _fit_batch(self, batch: Batch) -> Fitted:
         settings = self._check_params(batch.schema)

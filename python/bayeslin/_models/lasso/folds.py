@@ -13,6 +13,8 @@ from bayeslin._base.arguments import Floats, integer
 from bayeslin._columns.inputs import Batch
 from bayeslin._models.lasso.problem import needs_rows, row_problem
 
+DEFAULT_FOLDS = 5  # for cv=None, as in scikit-learn
+
 
 class Fold(NamedTuple):
     train: _core.LassoProblem
@@ -97,7 +99,7 @@ def folds_of(
     batch: Batch, cv: Any, fit_intercept: bool
 ) -> tuple[_core.LassoProblem, Iterator[Fold]]:
     """The problem on all the rows, and the folds."""
-    cv = 5 if cv is None else cv  # as in scikit-learn
+    cv = DEFAULT_FOLDS if cv is None else cv
     splits = _splits(cv, batch)
     if needs_rows(batch):
         return row_problem(batch, fit_intercept), _split_folds(splits, batch, fit_intercept)

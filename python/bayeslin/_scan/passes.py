@@ -1,0 +1,178 @@
+"""Rows that a fit may pass over more than once.
+
+There are two kinds of pass: rows to moments, and rows with a fit to residual statistics that add.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._columns.inputs import Batch
+from bayeslin._columns.schema import CATEGORY, FeatureSet
+from bayeslin._columns.values import Values
+from bayeslin._results.moments import Moments, NamedMoments, named_moments_of
+from bayeslin._scan.pieces import Piece
+from bayeslin._scan.reading import Pass, Scan
+
+Statistic = TypeVar("Statistic")
+
+
+class Passes(ABC):
+    """The rows of one fit."""
+
+    can_repeat = True
+    starts_precise = False  # the first moments should be precise ones
+    n_dropped = 0  # known after a pass
+
+    @abstractmethod
+    def moments(self, *, precise: bool) -> NamedMoments:
+        """One pass, for the moments."""
+
+    @abstractmethod
+    def total(self, features: FeatureSet, of: Callable[[_core.Data], Statistic]) -> Statistic:
+        """One more pass, for the sum in order of a statistic of each block of rows.
+
+        `features` are those of the moments, perhaps without their first levels.
+        """
+
+    def require_repeat(self, why: str) -> None:
+        """For a model that is sure to need a second pass, to call before the first."""
+        if not self.can_repeat:
+            raise ValueError(
+                f"{why}, but this source can be read only once. Pass files, a frame, a list of "
+                "frames, an Arrow dataset or a DuckDB relation"
+            )
+
+
+class BatchPasses(Passes):
+    """Rows in memory."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self.starts_precise = batch.is_wide  # the rows are smaller than their products
+        self._data = {batch.schema.features: batch.data}
+
+    def moments(self, *, precise: bool) -> NamedMoments:
+        return NamedMoments.of(self._batch, precise=precise)
+
+    def total(self, features: FeatureSet, of: Callable[[_core.Data], Statistic]) -> Statistic:
+        if features not in self._data:
+            self._data[features] = self._batch.with_features(features)
+        return of(self._data[features])
+
+
+class SourcePasses(Passes):
+    """The rows of anything that `scan` reads. Every pass must find the same ones, in any order."""
+
+    def __init__(self, source: object, target: object, **options: Any) -> None:
+        if (weight := options.pop("sample_weight", None)) is not None:  # as fit calls it
+            if options.get("weight") is not None:
+                raise TypeError("weight and sample_weight are one option: give one of them")
+            options["weight"] = weight
+        self._scan = Scan(source, target, **options)
+        self.can_repeat = _can_repeat(source)
+        self.starts_precise = self._scan.precise
+        self.n_targets = len(self._scan.targets)
+        self.weight = 0.0  # of all the rows; known after a pass for moments
+        self._first: tuple[int, int] | None = None  # the first pass's count of rows, and digest
+        self._features: FeatureSet | None = None
+
+    def moments(self, *, precise: bool) -> NamedMoments:
+        return named_moments_of(self.folds(1, precise=precise)[0])
+
+    def folds(self, k: int, *, precise: bool) -> list[Moments]:
+        """One pass, for the moments of the folds that `scan_folds` makes."""
+        with self._pass(self._features) as reading:
+            folds = reading.moments(k, precise=precise)
+        self.weight = sum(fold.n_samples for fold in folds)
+        return folds
+
+    def total(self, features: FeatureSet, of: Callable[[_core.Data], Statistic]) -> Statistic:
+        sums: list[Any] = []
+
+        def add(piece: Piece) -> None:
+            if piece.schema.features != features:
+                raise _changed("it has a new level")
+            statistic = of(piece.data)
+            sums[:] = [sums[0] + statistic if sums else statistic]
+
+        with self._pass(features) as reading:
+            reading.run([add], spells_out_levels=True)
+        return sums[0]
+
+    def each(self, use: Callable[[Piece], None]) -> None:
+        """One pass, for a model that takes the rows in order. The first pass finds the levels."""
+        with self._pass(self._features) as reading:
+            reading.run([use], spells_out_levels=True)
+
+    @contextmanager
+    def _pass(self, features: FeatureSet | None) -> Iterator[Pass]:
+        if self._first:
+            self.require_repeat("this fit needs a second pass")
+        digests: list[int] = [0]
+
+        def watch(columns: Mapping[str, Values]) -> None:
+            digests[0] = (digests[0] + _digest(columns)) % 2**64
+
+        yield (reading := Pass(self._scan, features, watch if self.can_repeat else None))
+        found = reading.n_seen, digests[0]
+        if self._first is None:
+            self._first, self._features = found, reading.features
+            self.n_dropped = int(reading.n_dropped.sum())
+            if reading.n_seen == self.n_dropped:
+                reason = f": all {self.n_dropped:,} have a missing value" if self.n_dropped else ""
+                raise ValueError(f"the source has no rows to fit{reason}")
+        elif found[0] != self._first[0]:
+            hint = "" if found[0] else ", so perhaps it can be read only once"
+            raise _changed(f"it had {self._first[0]:,} rows, and now has {found[0]:,}{hint}")
+        elif found != self._first:
+            raise _changed("its rows have other values")
+
+
+def _changed(how: str) -> ValueError:
+    return ValueError(
+        f"the source changed between two passes of the fit: {how}. Fit on a copy that stays as it "
+        "is, or in one pass, with scan and fit_moments"
+    )
+
+
+def _can_repeat(source: Any) -> bool:
+    if isinstance(source, str | os.PathLike):
+        path = os.path.expanduser(os.fsdecode(source))
+        # On macOS, to open one of these again is to share its place in the file.
+        is_descriptor = path.startswith(("/dev/stdin", "/dev/fd/"))
+        is_pipe = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+        return not (is_descriptor or is_pipe)
+    if isinstance(source, list | tuple):
+        return all(map(_can_repeat, source))
+    kind = type(source)
+    if isinstance(source, Iterator) or hasattr(kind, "read_next_batch"):
+        return False
+    # Frames and DuckDB's relations have a length, unlike its cursors and bare Arrow streams.
+    is_query = hasattr(kind, "collect_batches") or hasattr(kind, "scanner")
+    return is_query or isinstance(source, Sized | Iterable)
+
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
+
+
+def _digest(columns: Mapping[str, Values]) -> int:
+    """The sum of a hash of each row, so that neither their order nor the blocks matter."""
+    rows = np.zeros(len(next(iter(columns.values())).array), dtype=np.uint64)
+    for name in sorted(columns):
+        values = columns[name]
+        if values.kind == CATEGORY:
+            hashes = np.array([*map(hash, values.levels), 0], dtype=np.int64)
+            rows += hashes.view(np.uint64)[values.array]
+        else:
+            rows += values.array.astype(np.float64, copy=False).view(np.uint64)
+        rows ^= rows >> np.uint64(
+            32
+        )  # a product carries only upwards, and a float's sign is on top
+        rows *= _ODD
+    return int(rows.sum())

@@ -1,0 +1,224 @@
+"""The reading loop: one pass over a source, as pieces of rows in the core's terms."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayeslin._base.arguments import choice, flag, integer
+from bayeslin._base.errors import WrongTypeError
+from bayeslin._base.messages import Message, Option
+from bayeslin._columns.frame_rows import Part, Where, as_categories, frame_parts
+from bayeslin._columns.frames import frame_of
+from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER, FeatureSet, Schema, as_number
+from bayeslin._columns.values import Values
+from bayeslin._io.missing import missing_rows, refuse_bad_value, without_rows
+from bayeslin._io.request import Request, TextOptions, name_list
+from bayeslin._io.row_blocks import RowBlock
+from bayeslin._io.sources import read_blocks
+from bayeslin._results.moments import Moments
+from bayeslin._scan.pieces import Piece, RunningMoments, require_memory_for_folds
+
+# Multiplications that take about half a second. Only the main thread sees Ctrl-C.
+_LONG_WORK = 4e9
+
+Job = Callable[[], None]
+
+
+class Scan:
+    """A source, and how to read it: the options of `bayeslin.scan`, checked."""
+
+    def __init__(
+        self,
+        source: object,
+        target: object,
+        *,
+        features: object = None,
+        categorical: object = None,
+        weight: str | None = None,
+        missing: str = "raise",
+        precise: bool = False,
+        progress: bool | None = None,
+        max_levels: int = MAX_LEVELS,
+        **text: Any,
+    ) -> None:
+        if unknown := sorted(text.keys() - TextOptions._fields):
+            raise TypeError(f"there is no option {unknown[0]!r}. The options are those of scan")
+        if not isinstance(weight, str | None):
+            raise TypeError(f"weight must be the name of a column, not {type(weight).__name__}")
+        self.targets, self.is_vector = name_list(target, "target"), isinstance(target, str)
+        self.features = None if features is None else name_list(features, "features")
+        self.categorical = [] if categorical is None else name_list(categorical, "categorical")
+        self.weight = weight
+        self.others = self.targets + ([] if weight is None else [weight])
+        self.drops = choice(missing, "missing", ("raise", "drop")) == "drop"
+        self.precise = flag(precise, "precise")
+        self.max_levels = integer(max_levels, "max_levels", least=1)
+        self._check_names()
+        self.source = source
+        self.progress = None if progress is None else flag(progress, "progress")
+        # One for all passes, so that they agree on the columns, and a file's warnings come once.
+        self.request = Request(
+            self.others + (self.features or self.categorical),
+            takes_rest=self.features is None,
+            kinds=dict.fromkeys(self.others, NUMBER) | dict.fromkeys(self.categorical, CATEGORY),
+            text=TextOptions(**text).checked(),
+        )
+
+    def _check_names(self) -> None:
+        if not self.targets or self.features == []:
+            raise ValueError(f"{'features' if self.targets else 'target'} names no column")
+        seen = set()
+        for name in self.others + (self.features or []):
+            if name in seen:
+                raise ValueError(f"column {name!r} is named twice in target, features and weight")
+            seen.add(name)
+        for name in self.categorical:
+            if name in self.others or (self.features and name not in self.features):
+                raise ValueError(f"categorical names {name!r}, which is not among the features")
+
+
+class Pass:
+    """One reading of a source. Row i goes to fold i mod k, counting the rows that are dropped.
+
+    `features` are those to start from, and grow by any new level. `watch` sees each block's
+    columns as they were read.
+    """
+
+    def __init__(
+        self,
+        scan: Scan,
+        features: FeatureSet | None = None,
+        watch: Callable[[Mapping[str, Values]], None] | None = None,
+    ) -> None:
+        self._scan, self._watch = scan, watch
+        self.features = features
+        self.n_seen = 0
+        self.n_dropped = np.zeros(1, dtype=np.int64)
+
+    def moments(self, k: int, *, precise: bool) -> list[Moments]:
+        """Read the source into the moments of k folds."""
+        require_memory_for_folds(k, 0, 0)
+        folds = [RunningMoments(k, precise=precise) for _ in range(k)]
+        self.run([fold.add for fold in folds], spells_out_levels=precise)
+        return [
+            Moments._of(fold.total(), precise=precise, n_dropped=n_dropped)
+            for fold, n_dropped in zip(folds, self.n_dropped.tolist(), strict=True)
+        ]
+
+    def run(self, folds: Sequence[Callable[[Piece], None]], *, spells_out_levels: bool) -> None:
+        """Read the source, and call each fold's function with its pieces, in order.
+
+        `spells_out_levels` says that their work grows with the levels, and not just the columns.
+        """
+        scan = self._scan
+        self.n_dropped = np.zeros(len(folds), dtype=np.int64)
+        with read_blocks(scan.source, scan.request, scan.progress) as blocks:
+            _overlapped(blocks, partial(self._add, folds, spells_out_levels))
+
+    def _add(
+        self, folds: Sequence[Callable[[Piece], None]], spells_out_levels: bool, block: RowBlock
+    ) -> Job | None:
+        """Use a block, or if that is long work, return it as a job."""
+        scan, k = self._scan, len(folds)
+        columns = {name: block.column(name) for name in block.names}
+        for name in scan.categorical:
+            columns[name] = as_categories(columns[name])
+        if self._watch:
+            self._watch(columns)
+        first, self.n_seen = self.n_seen, self.n_seen + block.n_rows
+        picks: list[Any] = [slice((fold - first) % k, None, k) for fold in range(k)]
+        kept, where = columns, block.where
+        if scan.drops and (gaps := missing_rows(columns, block.n_rows)).any():
+            self.n_dropped += [np.count_nonzero(gaps[pick]) for pick in picks]
+            if gaps.all():
+                return None
+            kept, where = without_rows(columns, where, gaps)
+            if k > 1:
+                places = np.cumsum(~gaps) - 1
+                picks = [places[pick][~gaps[pick]] for pick in picks]
+
+        with self._placing_errors(block, columns):
+            piece = self._piece(kept, where)
+
+        def job() -> None:
+            with self._placing_errors(block, columns):
+                for use, pick in zip(folds, picks, strict=True):
+                    use(piece.take(pick))
+
+        width = piece.schema.features.width if spells_out_levels else len(piece.x)
+        if max(piece.n_rows, k * width * spells_out_levels) * width**2 > _LONG_WORK:
+            return job
+        job()
+        return None
+
+    @contextmanager
+    def _placing_errors(self, block: RowBlock, columns: Mapping[str, Values]) -> Iterator[None]:
+        """The core checks values as it reads them, so a clean block is read only once."""
+        try:
+            yield
+        except ValueError:
+            advice = Message("To leave such rows out, set ", Option("missing"), ' to "drop"')
+            if_missing = None if self._scan.drops else advice
+            refuse_bad_value(block, columns, weight=self._scan.weight, if_missing=if_missing)
+            raise
+
+    def _piece(self, columns: Mapping[str, Values], where: Where) -> Piece:
+        scan = self._scan
+        targets = [_numbers(columns[name], name, where) for name in scan.targets]
+        weights = [_numbers(columns[scan.weight], scan.weight, where)] if scan.weight else []
+        features = {name: values for name, values in columns.items() if name not in scan.others}
+        if not features:
+            raise ValueError(f"{where.name} has no column to use as a feature")
+        parts, self.features = frame_parts(
+            frame_of(features, len(targets[0][0])),
+            self.features,
+            where,
+            may_grow=True,
+            max_levels=scan.max_levels,
+        )
+        schema = Schema(self.features, len(targets), scan.is_vector, tuple(scan.targets))
+        return Piece(where.name, schema, parts, targets, weights)
+
+
+def _overlapped(blocks: Iterable[RowBlock], use: Callable[[RowBlock], Job | None]) -> None:
+    """Use each block on a second thread while this one reads the next.
+
+    Reading stays on the caller's thread, because database cursors may not leave theirs. So does a
+    job that `use` hands back, so that Ctrl-C can stop it.
+    """
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    pending: list[Future[Job | None]] = []
+
+    def finish_pending() -> None:
+        if pending and (job := pending.pop().result()):
+            job()
+
+    with ThreadPoolExecutor(1, "bayeslin-scan") as worker:
+        try:
+            for block in blocks:
+                finish_pending()
+                pending.append(worker.submit(use, block))
+        except Exception:
+            # A fault in an earlier block takes precedence over one in reading the next.
+            try:
+                finish_pending()
+            except Exception as earlier:
+                raise earlier from None
+            raise
+        finish_pending()
+
+
+def _numbers(values: Values, name: str, where: Where) -> Part:
+    """A target or the weights."""
+    if values.kind != CATEGORY:
+        return values.array, None
+    is_word = np.array([as_number(level) is None for level in values.levels] + [False])
+    if (words := is_word[values.array]).any():
+        row = int(words.argmax())
+        problem = f"has {values.levels[values.array[row]]!r}"
+        raise where.error(problem, row, name, ", which must hold numbers")
+    raise WrongTypeError(f"column {name!r} of {where.name} must hold numbers, not text or levels")
