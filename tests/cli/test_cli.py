@@ -13,14 +13,14 @@ from helpers import close, parameters
 
 import bayeslin as bl
 from bayeslin._cli import main
-from bayeslin._io import records as chunks
+from bayeslin._io import layout, records
 
 
 @pytest.fixture(autouse=True)
 def frame(rng, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(chunks, "HEAD_BYTES", 2000)
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 4000)
+    monkeypatch.setattr(layout, "HEAD_BYTES", 2000)
+    monkeypatch.setattr(records, "PASSAGE_BYTES", 4000)
     frame = pd.DataFrame(rng.normal(size=(150, 3)), columns=["x", "z", "y"])
     frame["town"] = rng.choice(["a", "b"], 150)
     frame["y"] += 2 * frame["x"] + (frame["town"] == "a")

@@ -10,7 +10,7 @@ import pytest
 from helpers import close
 
 import bayeslin as bl
-from bayeslin._io import records as chunks
+from bayeslin._io import layout, records
 
 CLEAN = "x,town,y\n1.5,Köln,2\n-2,Bath,3.25\n1250.5,Köln,5\n4,Bath,7\n"
 ROWS = np.array([[1.5, 0, 1, 2], [-2, 1, 0, 3.25], [1250.5, 0, 1, 5], [4, 1, 0, 7]])
@@ -29,8 +29,8 @@ def scan(tmp_path):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(chunks, "HEAD_BYTES", 200)
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 300)
+    monkeypatch.setattr(layout, "HEAD_BYTES", 200)
+    monkeypatch.setattr(records, "PASSAGE_BYTES", 300)
 
 
 def column(cells, delimiter=";"):

@@ -19,8 +19,7 @@ import pytest
 from helpers import added_megabytes, close, run_python
 
 import bayeslin as bl
-from bayeslin._io import records as chunks
-from bayeslin._io import row_blocks
+from bayeslin._io import layout, records, row_blocks
 
 N = 700
 
@@ -28,8 +27,8 @@ N = 700
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(row_blocks, "_BLOCK_CELLS", 1)
-    monkeypatch.setattr(chunks, "HEAD_BYTES", 4000)
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 15000)
+    monkeypatch.setattr(layout, "HEAD_BYTES", 4000)
+    monkeypatch.setattr(records, "PASSAGE_BYTES", 15000)
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ from bayeslin._cli.options import (
     make_parser,
     text_options,
 )
+from bayeslin._io.folders import find_files
 from bayeslin._io.sources import read_blocks
 from bayeslin._persist.atomic import atomic_path
 from bayeslin._results.summary import Summary, _printable
@@ -29,11 +30,8 @@ from bayeslin._scan.passes import SourcePasses
 
 
 def _refuse_overwriting(output: str, inputs: Sequence[str]) -> None:
-    import_extra("pyarrow", "io")
-    from bayeslin._io.files import find_files
-
     if os.path.exists(output):
-        for file in (file for path in inputs for file in find_files(path)):
+        for file in find_files(inputs):
             if os.path.samefile(file.path, output):
                 raise ValueError(f"the output {output} is also an input")
 

@@ -56,7 +56,7 @@ class Predictor:
         """One table for each block, all with one schema, and at least one."""
         schema = None
         for block in blocks:
-            kept = [_plain(block.table.column(name)) for name in self._keep]
+            kept = [_plain(block.verbatim[name]) for name in self._keep]
             table = pa.table(kept + self._predict(block), names=self._keep + self._names)
             schema = schema or table.schema
             yield table.cast(schema)

@@ -14,7 +14,6 @@ from bayeslin._columns.frame_rows import Where
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, level_text
 from bayeslin._columns.values import Values, from_arrow
 from bayeslin._io import dates
-from bayeslin._io.records import decoded
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import without_codes
 
@@ -27,6 +26,8 @@ _NUMBER_GAPS = [
 _SPACES = " '\u2019\u00a0\u202f\u2009"
 _OR_CATEGORICAL = Message(" or the column in ", Option("categorical"))
 _UNITS = "$€£¥₹%"
+_SHOWN_CHARACTERS = 60  # of a cell, in an error
+_NUMBERS_PER_WORD = 4  # with more different numbers for each word, the words are taken for gaps
 
 
 def _number_pattern(decimal: str, thousands: str) -> str:
@@ -43,14 +44,6 @@ def gap_spellings(request: Request, kind: str) -> list[str]:
     if request.text.missing_values is not None:
         return ["", *request.text.missing_values]
     return _GAPS if kind == CATEGORY else _GAPS + _NUMBER_GAPS
-
-
-def as_strings(cells: Any) -> Any:
-    try:
-        return cells.cast(pa.string())
-    except pa.ArrowInvalid:
-        coded = cells.dictionary_encode()
-        return pa.array(map(decoded, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
 
 def _mask(flags: Any) -> NDArray[np.bool_]:
@@ -98,19 +91,19 @@ class ColumnReader:
     def direct_type(self, decimal: str) -> Any:
         """What the parser can convert the cells to by itself, given its decimal mark."""
         if self._kind == CATEGORY:
-            return pa.dictionary(pa.int32(), pa.binary())
+            return pa.dictionary(pa.int32(), pa.string())
         if self._is_boolean:
             return pa.bool_()
         is_plain = self._kind == NUMBER and not self._unit and self._likely_decimal() == decimal
-        return pa.float64() if is_plain else pa.binary()
+        return pa.float64() if is_plain else pa.string()
 
     def read(self, cells: Any, where: Where) -> Values:
-        """`cells` are binary, or of the `direct_type`."""
+        """`cells` are text, or of the `direct_type`."""
         if self._kind == CATEGORY:
             return self._levels(cells)
-        if cells.type != pa.binary():
+        if cells.type != pa.string():
             return self._without_codes(from_arrow(cells, self._name).array)
-        text = pc.utf8_trim_whitespace(as_strings(cells))
+        text = pc.utf8_trim_whitespace(cells)
         gaps = pa.array([gap.lower() for gap in gap_spellings(self._request, NUMBER)])
         text = pc.if_else(pc.is_in(pc.ascii_lower(text), gaps), None, text)
         if self._kind is None:
@@ -120,7 +113,7 @@ class ColumnReader:
                     advice = Message(
                         ", and no value yet. List it in ", Option("missing_values"), _OR_CATEGORICAL
                     )
-                    cell = pc.utf8_trim_whitespace(as_strings(cells))
+                    cell = pc.utf8_trim_whitespace(cells)
                     self._refuse(self._levels(cells).array >= 0, cell, where, advice)
                 return Values(NUMBER, np.full(len(text), np.nan))
             self._kind = self._request.kinds[self._name] = self._decide(text, where)
@@ -140,7 +133,9 @@ class ColumnReader:
         if (bad := bad & _mask(text.is_valid())).any():
             row = int(bad.argmax())
             value = text[row].as_py()
-            shown = repr(value if len(value) <= 60 else value[:60] + "...")
+            shown = repr(
+                value if len(value) <= _SHOWN_CHARACTERS else value[:_SHOWN_CHARACTERS] + "..."
+            )
             raise where.error(f"has {shown}", row, self._name, advice)
 
     def _decide(self, text: Any, where: Where) -> str:
@@ -172,7 +167,7 @@ class ColumnReader:
         # Many different numbers beside a word or two are measurements, and a spelling of a gap.
         parts = (present.filter(pa.array(part)) for part in (is_number, ~is_number))
         numbers, words = (len(pc.unique(part)) for part in parts)
-        return NUMBER if numbers > 4 * words else CATEGORY
+        return NUMBER if numbers > _NUMBERS_PER_WORD * words else CATEGORY
 
     @staticmethod
     def _is_written_as(text: Any, form: str, is_number: NDArray[np.bool_]) -> bool:
@@ -258,7 +253,7 @@ class ColumnReader:
         places: dict[str, int] = {}
         recode = []
         for cell in coded.dictionary.to_pylist():
-            level = level_text(decoded(cell).strip())
+            level = level_text(cell.strip())
             if level in gaps and level not in known:
                 recode.append(-1)
                 continue

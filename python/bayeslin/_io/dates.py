@@ -12,6 +12,9 @@ from bayeslin._base.arguments import Floats
 
 ISO = "ISO 8601"
 
+_YEAR_1000 = -365 * 970  # %Y also takes two digits, as a year of the first century
+_SAMPLE_DATES = 500  # each format is tried on about so many
+
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DAYS = [
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",
@@ -45,8 +48,7 @@ def as_days(text: Any, form: str) -> Floats:
     days = np.full(len(text), np.nan)
     for time in _TIMES[:1] if re.search("%[HIT]", form) else _TIMES:
         parsed = _days(_parsed(text, form + time))
-        # %Y also takes two digits, as a year of the first century.
-        days = np.where(np.isnan(days) & (parsed > -365 * 970), parsed, days)
+        days = np.where(np.isnan(days) & (parsed > _YEAR_1000), parsed, days)
         if np.isnan(days).sum() == text.null_count:
             break
     return days
@@ -116,7 +118,7 @@ def likely_formats(text: Any) -> list[str]:
         text
     ):
         return [ISO]
-    text = text[:: max(len(text) // 500, 1)]
+    text = text[:: max(len(text) // _SAMPLE_DATES, 1)]
     readings = {form: as_days(text, form) for form in _FORMATS}
     fewest = min(np.isnan(days).sum() for days in readings.values())
     best = [form for form, days in readings.items() if np.isnan(days).sum() == fewest]

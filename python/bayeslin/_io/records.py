@@ -1,212 +1,119 @@
-"""The bytes of a text file: decompressed, decoded, and cut between records."""
+"""Cutting text into passages of whole records, which pyarrow can parse one at a time.
 
-import codecs
+pyarrow knows nothing of lines, padded quotes or blank rows. The `csv` module does, but is slow, so
+it reads only the header, a passage that has such things, and a passage with an error in it.
+"""
+
+import csv
 import io
-import lzma
 import re
-import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
-from bayeslin._base.messages import Message, Option
+from bayeslin._io.decoding import decoded, is_utf8
 
-HEAD_BYTES = 2**18
-CHUNK_BYTES = 2**23
-LONGEST_RECORD = 2**26
-
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
-
-
-def decoded(cell: bytes) -> str:
-    """UTF-8, or else Windows-1252. Judging each cell allows for a first accent late in a file."""
-    try:
-        return cell.decode()
-    except UnicodeDecodeError:
-        return "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in cell)
-
-
-class Text:
-    """Reads whole lines where it can, in an encoding that agrees with ASCII."""
-
-    def __init__(self, stream: Any, path: str, encoding: str | None) -> None:
-        self.path = path
-        encoding = encoding or _wide_encoding(stream.peek(256)[:256])
-        self._stream = io.TextIOWrapper(stream, encoding, newline="") if encoding else stream
-        self._ends_with_cr = False
-        head = self.read(HEAD_BYTES)
-        while head.count(b"\n") + head.count(b"\r") < 40 and len(head) < LONGEST_RECORD:
-            if not (more := self.read(len(head))):
-                break
-            head += more
-        if b"\0" in head[:4096]:
-            raise ValueError(f"{path} is not a text, Parquet or Arrow file")
-        self._ends_with_cr = head.count(b"\r") > 2 * head.count(b"\n") + 1
-        head = head.replace(b"\r", b"\n") if self._ends_with_cr else head
-        self.head = head.removeprefix(codecs.BOM_UTF8)
-
-    def read(self, size: int) -> bytes:
-        data = self._stream.read(size) + self._stream.readline(2**16)
-        data = data.encode() if isinstance(data, str) else data
-        return data.replace(b"\r", b"\n") if self._ends_with_cr else data
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 4 > 8 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-@contextmanager
-def open_text(raw: Any, path: str, encoding: str | None) -> Iterator[Text]:
-    try:
-        with ExitStack() as stack:
-            stream = stack.enter_context(_decompressed(raw, path, stack))
-            yield Text(stream, path, encoding)
-    except UnicodeError as error:
-        raise ValueError(
-            Message(f"{path} cannot be decoded ({error}). Set its ", Option("encoding"))
-        ) from None
-    except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path} is damaged or cut short: {error}") from None
-
-
-def _decompressed(raw: Any, path: str, stack: ExitStack) -> Any:
-    magic = raw.peek(10)[:10]
-    for pattern, codec in [
-        (rb"\x1f\x8b", "gzip"),
-        (rb"BZh\d(1AY|\x17rE)", "bz2"),
-        (rb"\x28\xb5\x2f\xfd", "zstd"),
-        (rb"\x04\x22\x4d\x18", "lz4"),
-    ]:
-        if re.match(pattern, magic):
-            return io.BufferedReader(pa.CompressedInputStream(raw, codec))
-    if magic.startswith(b"\xfd7zXZ"):
-        return lzma.open(raw)
-    is_workbook = magic.startswith(b"\xd0\xcf\x11\xe0")
-    if magic.startswith((b"PK\3\4", b"PK\5\6")):
-        archive = stack.enter_context(zipfile.ZipFile(raw))
-        names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MAC)", name)]
-        is_workbook = "[Content_Types].xml" in names or "content.xml" in names
-        tables = [name for name in names if name.lower().endswith((".csv", ".tsv"))] or names
-        if not is_workbook:
-            if len(tables) != 1:
-                raise ValueError(f"{path} holds {len(tables)} files, not one. Unpack it first")
-            try:
-                return archive.open(tables[0])
-            except RuntimeError as error:  # a password, or an unknown compression
-                raise ValueError(f"{path} cannot be unpacked: {error}") from None
-    if is_workbook:
-        raise ValueError(f"{path} is a workbook. Save its sheet as CSV")
-    return raw
-
-
-@cache
-def _patterns(delimiter: bytes) -> tuple[re.Pattern[bytes], re.Pattern[bytes]]:
-    """A quoted cell, whose first group is without its padding; and a record.
-
-    As in pyarrow, a quote is special only at the start of a cell.
-    """
-    padding = b"" if delimiter == b" " else b" *"
-    quoted = rb'(?<![^%s\r\n])%s("[^"]*(?:""[^"]*)*(?:"|\Z))' % (re.escape(delimiter), padding)
-    return re.compile(quoted), re.compile(rb'(?:%s|[^\r\n" ]+|[" ])+' % quoted)
+PASSAGE_BYTES = 2**23  # enough to give several of pyarrow's threads a megabyte each
+LONGEST_RECORD = 2**26  # beyond this, a quote is taken never to close
 
 
 class Record(NamedTuple):
     line: int  # where it starts, from 1
-    end: int  # in bytes
-    text: bytes
-
-    def cells(self, delimiter: bytes) -> list[str]:
-        """For the header and for errors. The rows themselves are parsed by pyarrow."""
-
-        def unquoted(match: re.Match[bytes]) -> bytes:
-            return match[1][1:-1].replace(b'""', b'"').replace(delimiter, b"\0")
-
-        text = _patterns(delimiter)[0].sub(unquoted, self.text) if b'"' in self.text else self.text
-        return [decoded(cell.replace(b"\0", delimiter)).strip() for cell in text.split(delimiter)]
+    cells: list[str]
+    raw: bytes
+    is_open: bool  # the text ends inside its quotes
 
 
-def records(data: bytes, delimiter: bytes, line: int = 1, start: int = 0) -> Iterator[Record]:
-    """The records from byte `start`, which is on `line`. Empty lines are not records."""
-    for match in _patterns(delimiter)[1].finditer(data, start):
-        line += data.count(b"\n", start, match.start())
-        start = match.start()
-        yield Record(line, match.end(), match[0])
+class Dialect(NamedTuple):
+    delimiter: str
+    line_end: bytes  # the last byte of a line
 
 
-class Chunk(NamedTuple):
-    """Whole records. Blank rows are emptied but not removed, so that lines keep their numbers."""
+def records(data: bytes, dialect: Dialect, line: int) -> Iterator[Record]:
+    """The records of `data`, which starts on `line`. Blank rows are among them."""
+    lines, first = data.splitlines(keepends=True), 0
+    reader = csv.reader(
+        map(decoded, [*lines, b""]),  # only a quote that is still open takes in the extra line
+        delimiter=dialect.delimiter,
+        skipinitialspace=dialect.delimiter != " " and b' "' in data,
+    )
+    limit = csv.field_size_limit(2 * LONGEST_RECORD)
+    try:
+        for cells in reader:
+            if raw := b"".join(lines[first : reader.line_num]):
+                yield Record(line, cells, raw, reader.line_num > len(lines))
+            first, line = reader.line_num, line + raw.count(dialect.line_end)
+    finally:
+        csv.field_size_limit(limit)
 
-    data: bytes
+
+def is_blank(record: Record) -> bool:
+    """Spreadsheets leave rows of nothing but delimiters. A lone "" is a missing value."""
+    return not "".join(record.cells).strip(" \t") and record.raw.strip() != b'""'
+
+
+class Passage(NamedTuple):
+    """Whole records."""
+
+    raw: bytes  # as the file has them
     line: int
+    standard: bytes  # in UTF-8, with neither padded quotes nor blank rows
     has_quoted_newline: bool
 
 
-def chunks(text: Text, delimiter: bytes, start: int, line: int) -> Iterator[Chunk]:
-    """The file from byte `start` of its head, which is on `line`."""
-    data, is_last = text.head[start:], False
-    while True:
-        data, quotes = _find_quotes(data, delimiter)
-        newlines = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-        ends = newlines[np.searchsorted(quotes, newlines) % 2 == 0] if len(quotes) else newlines
-        if len(quotes) % 2 and (is_last or len(data) - quotes[-1] > LONGEST_RECORD):
-            line += int(np.searchsorted(newlines, quotes[-1]))
-            raise ValueError(f"{text.path} has a quote at line {line} that is never closed")
-        cut = len(data) if is_last else int(ends[-1]) + 1 if len(ends) else 0
-        if len(data) - cut > 2 * LONGEST_RECORD:
-            raise ValueError(f"{text.path} has no end to line {line + len(newlines)}")
-        if cut:
-            whole = _without_blank_rows(data[:cut], ends, delimiter)
-            yield Chunk(whole, line, len(ends) < len(newlines))
-        if is_last:
-            return
-        line += int(np.searchsorted(newlines, cut))
-        more = text.read(CHUNK_BYTES)
-        data, is_last = data[cut:] + more, not more
+def passages(
+    data: bytes, read: Callable[[int], bytes], dialect: Dialect, line: int, path: str
+) -> Iterator[Passage]:
+    """`data`, which starts on `line`, and then all that `read` gives."""
+    is_last = False
+    while data or not is_last:
+        if not data.endswith(dialect.line_end):
+            data += read(1) or dialect.line_end  # the last line may lack its end
+        passage = _as_it_is(data, dialect, line) or _rewritten(data, dialect, line)
+        if passage.standard.lstrip(b"\r\n"):
+            yield passage
+        line += int(np.count_nonzero(np.frombuffer(passage.raw, np.uint8) == ord(dialect.line_end)))
+        data = data[len(passage.raw) :]
+        if data and (is_last or len(data) > LONGEST_RECORD):
+            if b'"' in data:
+                raise ValueError(f"{path} has a quote at line {line} that is never closed")
+            raise ValueError(f"{path} has no end to line {line}")
+        more = read(PASSAGE_BYTES)
+        data, is_last = data + more, not more
 
 
-def _find_quotes(data: bytes, delimiter: bytes) -> tuple[bytes, NDArray[np.intp]]:
-    """The places where quoting starts and stops in turn, in `data` with no padding before them."""
-    if b'"' not in data:
-        return data, np.empty(0, dtype=np.intp)
-    array = np.frombuffer(data, np.uint8)
-    quotes = np.flatnonzero(array == ord('"'))
-    opening = quotes[::2]
-    if np.isin(array[opening[opening > 0] - 1], list(delimiter + b'"\r\n')).all():
-        return data, quotes
-    # Some quotes are padded, or are ordinary characters, as in 5" disk.
-    quoted = _patterns(delimiter)[0]
-    data = quoted.sub(rb"\1", data)
-    places = [place for match in quoted.finditer(data) for place in match.span()]
-    is_open = places and data.count(b'"', places[-2], places[-1]) % 2
-    ends = np.array(places[:-1] if is_open else places, dtype=np.intp)
-    ends[1::2] -= 1
-    return data, ends
+def _as_it_is(data: bytes, dialect: Dialect, line: int) -> Passage | None:
+    """The whole records of `data`, if quotes stand only around cells and no row is blank.
+
+    A record then ends at each line end that follows an even number of quotes.
+    """
+    array, mark, end = np.frombuffer(data, np.uint8), dialect.delimiter.encode(), dialect.line_end
+    line_ends = ends = np.flatnonzero(array == ord(end))
+    if b'"' in data:
+        quotes = np.flatnonzero(array == ord('"'))
+        outside = array.take(np.append(quotes[::2] - 1, quotes[1::2] + 1), mode="clip")
+        if outside.tobytes().strip(mark + b'"\r\n'):
+            return None
+        ends = line_ends[np.searchsorted(quotes, line_ends) % 2 == 0]
+    if not len(ends):
+        return None
+    raw, starts, filler = data[: ends[-1] + 1], np.append(0, ends[:-1] + 1), mark + b' \t"'
+    second = array[starts[np.isin(array[starts], list(filler))] + 1]
+    may_be_blank = np.isin(second, list(filler + b"\r\n")).any()
+    if may_be_blank and re.search(rb"%s[%s]+[\r\n]" % (end, re.escape(filler)), end + raw):
+        return None
+    standard = raw if is_utf8(raw) else decoded(raw).encode()
+    return Passage(raw, line, standard, len(ends) < len(line_ends))
 
 
-def _without_blank_rows(data: bytes, ends: NDArray[np.intp], delimiter: bytes) -> bytes:
-    """Empties rows of nothing but delimiters and padding, which spreadsheets leave behind."""
-    array, filler = np.frombuffer(data, np.uint8), list(delimiter + b" \t")
-    starts = np.append(0, ends[ends < len(data) - 1] + 1)
-    first, second = array[starts], array[np.minimum(starts + 1, len(data) - 1)]
-    if not (np.isin(first, filler) | ((first == ord('"')) & (second == first))).any():
-        return data
-    mark = re.escape(delimiter)
-    blank = rb'\n(?:[ \t%s]|""(?=%s)|(?<=%s)"")+(?=[\r\n]|\Z)' % (mark, mark, mark)
-    return re.sub(blank, b"\n", b"\n" + data)[1:]
+def _rewritten(data: bytes, dialect: Dialect, line: int) -> Passage:
+    text, size = io.StringIO(), 0
+    writer = csv.writer(text, delimiter=dialect.delimiter)
+    for record in records(data, dialect, line):
+        if record.is_open or not record.raw.endswith((b"\r", b"\n")):
+            break
+        if not is_blank(record):
+            writer.writerow(record.cells)
+        size += len(record.raw)
+    return Passage(data[:size], line, text.getvalue().encode(), has_quoted_newline=True)

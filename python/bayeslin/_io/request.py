@@ -76,7 +76,7 @@ class Request:
         self.kinds = dict(kinds)  # text files add what they find, so that later files agree
         self.text = text
         self.levels = levels or {}  # those of a fitted model
-        self.verbatim = verbatim  # also wanted as they stand, in `Block.table`
+        self.verbatim = verbatim  # also wanted as they stand, in `RowBlock.verbatim`
         self._named = set(names)
         self._leaves_out = leaves_out
         self._first: str | None = None
@@ -84,9 +84,19 @@ class Request:
     def wants_values(self, name: str) -> bool:
         return name in self._named or name not in self.verbatim
 
-    def choose(self, names: Sequence[str], where: str, labels: Collection[str] = ()) -> list[str]:
-        """Which of a table's columns to read. Its row `labels` are read only if asked for."""
-        counts = Counter(name for name in names if name)
+    def choose(
+        self,
+        names: Sequence[str],
+        where: str,
+        labels: Collection[str] = (),
+        keys: Sequence[str] = (),
+    ) -> dict[str, int]:
+        """The columns to read from a table, and their places among its `names`.
+
+        Its row `labels` are read only if asked for. Its folders supply the columns named by `keys`.
+        """
+        places = {name: j for j, name in enumerate(names)}
+        counts = Counter(filter(None, [*names, *(key for key in keys if key not in places)]))
         for name in self.names:
             if name not in counts:
                 raise missing_column(name, list(counts), where)
@@ -107,4 +117,4 @@ class Request:
         for name in self.names:
             if counts[name] > 1:
                 raise ValueError(f"{where} has two columns named {name!r}")
-        return self.names
+        return {name: places[name] for name in self.names if name in places}

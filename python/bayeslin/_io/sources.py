@@ -10,10 +10,13 @@ import numpy as np
 
 from bayeslin._base.errors import import_extra
 from bayeslin._columns.frames import as_frame, is_table, library_of, row_labels
+from bayeslin._io.folders import find_files
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, table_block
 
 _NAME = "the source"
+_QUIET_SECONDS = 2  # a shorter scan needs no progress bar
+_USUAL_COLUMNS = 16  # for a cursor, whose batches are sized before its columns are known
 
 
 class Source(NamedTuple):
@@ -53,7 +56,7 @@ def _progress_bar(source: Source, progress: bool | None) -> Iterator[Any]:
         total=source.size,
         unit=source.unit,
         unit_scale=True,
-        delay=0 if progress else 2,
+        delay=0 if progress else _QUIET_SECONDS,
         leave=bool(progress),
     ) as bar:
         yield bar
@@ -67,9 +70,9 @@ def _open(source: Any, request: Request) -> Source:
     is_paths = isinstance(source, list | tuple) and source and all(map(_is_path, source))
     if _is_path(source) or is_paths:
         import_extra("pyarrow", "io")
-        from bayeslin._io.files import file_blocks, find_all_files
+        from bayeslin._io.files import file_blocks
 
-        files = find_all_files(source if is_paths else [source])
+        files = find_files(source if is_paths else [source])
         return Source(file_blocks(files, request), sum(file.size for file in files) or None, "B")
     if is_table(source):
         return Source(_table_blocks(source, request, 0), len(source), " rows")
@@ -83,17 +86,18 @@ def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
         raise TypeError("source is a Dask collection: use bayeslin.dask.scan")
     if library == "polars" and hasattr(source, "collect_batches"):
         names = source.collect_schema().names()
-        names = request.choose(names, _NAME, row_labels(names))
-        return source.select(names).collect_batches(), False
+        places = request.choose(names, _NAME, row_labels(names))
+        return source.select([names[j] for j in places.values()]).collect_batches(), False
     if library == "pyarrow" and hasattr(source, "scanner"):
-        schema = source.schema
-        names = request.choose(schema.names, _NAME, row_labels(schema.names, schema))
+        names = source.schema.names
+        places = request.choose(names, _NAME, row_labels(names, source.schema))
+        names = [names[j] for j in places.values()]
         return source.to_batches(columns=names, batch_readahead=2, fragment_readahead=1), False
     if library == "pyarrow" and hasattr(source, "to_reader"):
         return source.to_reader(), False
     if library == "duckdb" and not hasattr(type(source), "__arrow_c_stream__"):
         reader = getattr(source, "to_arrow_reader", None) or source.fetch_record_batch
-        return reader(block_rows(16)), False
+        return reader(block_rows(_USUAL_COLUMNS)), False
     if hasattr(source, "__arrow_c_stream__") and not hasattr(source, "dtype"):
         return import_extra("pyarrow", "io").RecordBatchReader.from_stream(source), False
     is_array = isinstance(source, np.ndarray | Mapping | bytes) or hasattr(source, "read")
@@ -131,9 +135,9 @@ def _table_blocks(table: Any, request: Request, first: int) -> RowBlocks:
         if len(table) == 0:
             return
         raise ValueError("the columns of the source have no names. For arrays, use Moments.update")
-    names = request.choose(frame.names, _NAME, frame.labels)
-    step = block_rows(len(names))
+    places = request.choose(frame.names, _NAME, frame.labels)
+    step = block_rows(len(places))
     for start in range(0, frame.n_rows, step):
         is_pandas = hasattr(type(table), "iloc")
         part = table.iloc[start : start + step] if is_pandas else table.slice(start, step)
-        yield table_block(part, names, _NAME, first + start, request)
+        yield table_block(part, places, _NAME, first + start, request)
