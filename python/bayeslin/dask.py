@@ -5,14 +5,17 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import bayeslin
 from bayeslin._base.arguments import flag
 from bayeslin._base.errors import import_extra
+from bayeslin._columns.doubts import as_one_part
 from bayeslin._columns.frame_rows import require_few_levels
+from bayeslin._columns.labels import RowTally, check_tallies, tally_rows
+from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet
 from bayeslin._persist.state import Stored
 from bayeslin._results.moments import Moments
@@ -22,6 +25,7 @@ from bayeslin._scan.partitions import (
     is_frame,
     matched,
     may_match,
+    with_shuffles_alike,
     with_whole_rows,
 )
 
@@ -41,7 +45,7 @@ def moments(X: Any, y: Any, sample_weight: Any = None, *, precise: bool = False)
     y : array, series or frame of shape (n,) or (n, k)
     sample_weight : array or series of shape (n,), optional
         These two may be in Dask or in memory, and be chunked in any way. Rows are matched by
-        position, never by index.
+        position, never by index, with a warning if their indexes disagree.
     precise : bool
         As in `Moments`.
 
@@ -56,15 +60,15 @@ def moments(X: Any, y: Any, sample_weight: Any = None, *, precise: bool = False)
     _require_table(X, "Moments().update")
     if y is None:
         raise ValueError("y must be given, not None")
-    leaf = partial(_moments_of_rows, precise=flag(precise, "precise"))
     given = {"X": X, "y": y, "sample_weight": sample_weight}
     tables = [Partitions.of(value, name) for name, value in given.items() if value is not None]
+    leaf = partial(_moments_of_rows, precise=flag(precise, "precise"))
+    tables, total = with_shuffles_alike(tables), None
     # Partitions of unknown lengths usually match, and then counting their rows would waste a pass.
     if may_match(tables):
-        total = _total(leaf, [table.blocks for table in tables], MAX_LEVELS)
-        if total is not None:
-            return total
-    total = _total(leaf, matched(tables), MAX_LEVELS)
+        total = _total(partial(leaf, was_cut=False), [table.blocks for table in tables], MAX_LEVELS)
+    if total is None:
+        total = _total(partial(leaf, was_cut=True), matched(tables), MAX_LEVELS)
     if total is None:
         raise ValueError("the partitions do not have the lengths that Dask gave for them")
     return total
@@ -209,45 +213,63 @@ def _target_names(model: Any, count: int) -> Sequence[object]:
 @contextmanager
 def _in_partition(number: int | None) -> Iterator[None]:
     try:
-        yield
+        with as_one_part():
+            yield
     except (ValueError, TypeError) as error:
         error.args = (f"in partition {number}, counting rows from its start: {error}",)
         raise
 
 
-def _moments_of_rows(number: int, *tables: Any, precise: bool) -> Moments | None:
+class _Share(NamedTuple):
+    """What some of the partitions send."""
+
+    moments: Moments
+    tallies: list[RowTally]  # empty where the row labels agree
+
+
+def _moments_of_rows(number: int, *tables: Any, precise: bool, was_cut: bool) -> _Share | None:
     """None if the tables have different lengths."""
     if len({len(table) for table in tables}) > 1:
         return None
+    named = dict(zip(("X", "y", "sample_weight"), tables, strict=False))
     with _in_partition(number):
-        return Moments(precise).update(*tables)
+        return _Share(Moments(precise).update(*tables), tally_rows(number, named, was_cut=was_cut))
 
 
-def _scan_rows(number: int, rows: Any, **options: Any) -> Moments:
+def _scan_rows(number: int, rows: Any, **options: Any) -> _Share:
     with _in_partition(number):
-        return bayeslin.scan(rows, **options)
+        return _Share(bayeslin.scan(rows, **options), [])
 
 
-def _add(max_levels: int, *parts: Moments | None) -> Moments | None:
-    known = [part for part in parts if part is not None]
-    if len(known) < len(parts):
+def _add(max_levels: int, *shares: _Share | None) -> _Share | None:
+    known = [share for share in shares if share is not None]
+    if len(known) < len(shares):
         return None
+    parts = [share.moments for share in known]
     # An identifier may pass in each partition alone. Refuse it before the sum is allocated.
-    if feature_sets := [part._named.schema.features for part in known if part._named]:
+    if feature_sets := [part._named.schema.features for part in parts if part._named]:
         for column in reduce(FeatureSet.joined, feature_sets).columns:
             require_few_levels(column, "the frame", max_levels)
-    return reduce(Moments.__add__, known)
+    tallies = [tally for share in known for tally in share.tallies]
+    with as_one_part():
+        return _Share(reduce(Moments.__add__, parts), tallies)
 
 
 def _total(
-    leaf: Callable[..., Moments | None], tables: list[list[Any]], max_levels: int
+    leaf: Callable[..., _Share | None], tables: list[list[Any]], max_levels: int
 ) -> Moments | None:
     delayed = import_extra("dask", "dask").delayed
     summarise, add = delayed(leaf, name="moments", pure=False), delayed(_add, pure=False)
     level = [summarise(j, *blocks) for j, blocks in enumerate(zip(*tables, strict=True))]
     while len(level) > 1:
         level = [add(max_levels, *level[j : j + _FAN_IN]) for j in range(0, len(level), _FAN_IN)]
-    return level[0].compute()
+    if (total := level[0].compute()) is None:
+        return None
+    # A warning on a worker would come once for each partition, and go to the worker's log.
+    check_tallies(total.tallies)
+    if named := total.moments._named:
+        warn_of_spellings(named.schema.features)
+    return total.moments
 
 
 def _predict_block(

@@ -130,7 +130,7 @@ def test_a_name_given_twice_is_refused():
 
 def test_rows_in_another_order_warn_and_are_paired_by_position():
     X, y = pd.DataFrame({"x": [0, 1, 2]})[::-1], pd.Series([1, 3, 5])
-    with pytest.warns(bl.BayeslinWarning, match="row 0 is 2 in X and 0 in y") as caught:
+    with pytest.warns(bl.BayeslinWarning, match="row 0 is 2 in the one and 0 in") as caught:
         close(bl.LeastSquares().fit(X, y).coef_, [-2])
     assert [warning.filename for warning in caught] == [__file__]
     close(bl.LeastSquares().fit(X, y.loc[X.index]).coef_, [2])

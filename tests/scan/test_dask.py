@@ -246,3 +246,53 @@ def test_a_cluster_gives_the_same_bits_even_when_it_loses_a_worker(rng, rents, t
         assert len(workers & set(client.run(os.getpid).values())) == 1
     assert found.n_rows == 4000
     np.testing.assert_array_equal(found.scatter, expected.scatter)
+
+
+SHUFFLES = {
+    "set_index": lambda frame: frame.set_index("key"),
+    "sort_values": lambda frame: frame.sort_values("key"),
+    "shuffle": lambda frame: frame.shuffle("key"),
+    "merge": lambda frame: frame.merge(
+        dd.from_pandas(pd.DataFrame({"key": range(9), "other": 1}), 6), on="key"
+    ),
+}
+
+
+@pytest.fixture
+def line(rng):
+    x = rng.normal(size=600)
+    return pd.DataFrame({"x": x, "y": 2 * x, "key": rng.integers(0, 9, 600)})
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES.values(), ids=SHUFFLES)
+def test_rows_from_one_shuffled_frame_stay_paired(line, shuffle):
+    frame = shuffle(dd.from_pandas(line, 6))
+    X, y, expected = frame[["x"]], frame["y"], bl.Moments().update(line[["x"]], line["y"])
+    for tables in [
+        (X, y),
+        (X.values, y.values),
+        (X, y.values),
+        (X.to_dask_array(lengths=True).rechunk(70), y.to_dask_array(lengths=True)),
+    ]:
+        same_moments(bl.dask.moments(*tables), expected)
+    with pytest.warns(bl.BayeslinWarning, match="X comes from a Dask shuffle.* y does not"):
+        bl.dask.moments(X, y.compute().to_numpy())
+
+
+def test_row_labels_that_disagree_warn_once(line):
+    X, y = in_pieces(line[["x"]], 200, 400), line["y"]
+    swapped = y.iloc[np.r_[:300, 301, 300, 302:600]]
+    for other in y[::-1], in_pieces(y[::-1], 200, 400), in_pieces(swapped, 50):
+        with pytest.warns(bl.BayeslinWarning, match="labels of X and y disagree") as caught:
+            bl.dask.moments(X, other)
+        assert [warning.filename for warning in caught] == [__file__]
+    with pytest.warns(bl.BayeslinWarning, match="X and sample_weight .* partition 1, row 100"):
+        bl.dask.moments(X, y, swapped.abs())
+
+
+def test_row_labels_that_only_count_pass_quietly(line):
+    expected = bl.Moments().update(line[["x"]], line["y"])
+    X, y = in_pieces(line[["x"]], 200), in_pieces(line["y"], 400)
+    counted = X.reset_index(drop=True), y.reset_index(drop=True)
+    for tables in counted, (counted[0], y), (X, counted[1]), (X, line["y"].set_axis(range(1, 601))):
+        same_moments(bl.dask.moments(*tables), expected)

@@ -1,5 +1,6 @@
 """Anything that stands for an array of numbers, as one that the core can read."""
 
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
             f"{name} is sparse, which this call does not take. Pass {name}.toarray(), or use "
             "fit on Lasso, ElasticNet or LMS, which do"
         )
-    if hasattr(value, "_mask") and np.ma.is_masked(value):
-        place = ", column ".join(map(str, np.argwhere(np.ma.getmaskarray(value))[0]))
-        raise ValueError(f"{name} has a masked value at row {place}")
+    if (place := _first_masked(value)) is not None:
+        at = " at row " + ", column ".join(map(str, place)) if place else ""
+        raise ValueError(f"{name} has a masked value{at}")
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -33,6 +34,18 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
         return array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise WrongTypeError(f"{name} must hold real numbers: {error}") from None
+
+
+def _first_masked(value: Any) -> list[int] | None:
+    """np.asarray drops the mask of an array, and those of the arrays in a list."""
+    if hasattr(value, "_mask") and np.ma.is_masked(value):
+        return list(np.argwhere(np.ma.getmaskarray(value))[0])
+    if isinstance(value, list | tuple | deque):
+        kinds = {kind for kind in set(map(type, value)) if hasattr(kind, "recordmask")}
+        for row, item in enumerate(value if kinds else ()):
+            if type(item) in kinds and (place := _first_masked(item)) is not None:
+                return [row, *place]
+    return None
 
 
 def _describe(value: object, array: NDArray[Any]) -> str:

@@ -10,23 +10,21 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frames import Frame
+from bayeslin._columns.levels import spelt_like
 from bayeslin._columns.schema import (
     CATEGORY,
-    DATE,
     MAX_LEVELS,
+    NO_LEVEL,
     NUMBER,
     Column,
     FeatureSet,
     as_number,
-    level_text,
     missing_column,
     sorted_levels,
 )
-from bayeslin._columns.values import Values
+from bayeslin._columns.values import Values, as_categories
 
 _FEW_LEVELS = 12  # so few numbers in text are more likely grades or months than measurements
-_SMALL_CODES = 256  # integers below this are their own codes, which saves a sort
-_MILLISECONDS_A_DAY = 86_400_000
 
 Part = tuple[NDArray[Any], int | None]
 
@@ -41,24 +39,6 @@ class Where(NamedTuple):
         return ValueError(
             Message(f"{self.name} {problem} at {self.row(row)}, column {column!r}", advice)
         )
-
-
-def as_categories(values: Values) -> Values:
-    """Numbers as the levels of a categorical."""
-    if values.kind == CATEGORY:
-        return values._replace(is_declared=True)
-    array = values.array
-    if array.dtype.kind not in "iu":
-        array = array.astype(np.float64, copy=False)
-    elif array.size and array.min() >= 0 and (count := int(array.max()) + 1) <= _SMALL_CODES:
-        return Values(CATEGORY, array.astype(np.int32), list(map(str, range(count))), True)
-    levels, codes = np.unique(array, return_inverse=True)
-    if len(levels) and np.isnan(levels[-1]):
-        levels, codes = levels[:-1], np.where(codes == len(levels) - 1, -1, codes)
-    if values.kind == DATE:
-        times = np.round(levels * _MILLISECONDS_A_DAY).astype("datetime64[ms]")
-        levels = np.datetime_as_string(times, unit="auto")
-    return Values(CATEGORY, codes, [level_text(level) for level in levels.tolist()], True)
 
 
 def frame_rows(
@@ -96,37 +76,54 @@ def frame_parts(
     seen = {column.name: column for column in wanted}
     for name in seen or frame.data_names:
         values = frame.column(places[name])
-        column, part = _column_part(name, values, seen.get(name), where, may_grow, max_levels)
+        before = seen.get(name)
+        values = _as_before(values, before)
+        if values.kind == CATEGORY:
+            column, part = _indicators(name, values, before, frame, where, may_grow, max_levels)
+        else:
+            column, part = _plain_column(name, values, before, where), (values.array, None)
         columns.append(column)
         parts.append(part)
     return parts, known if known and tuple(columns) == wanted else FeatureSet(columns)
 
 
-def _column_part(
-    name: str, values: Values, before: Column | None, where: Where, may_grow: bool, max_levels: int
+def _as_before(values: Values, before: Column | None) -> Values:
+    """The first rows settle whether numbers and dates are levels, and how those are spelt."""
+    if before and before.kind == CATEGORY:
+        return spelt_like(as_categories(values), before.levels, were_numbers=values.kind == NUMBER)
+    return as_categories(values) if values.is_declared and not before else values
+
+
+def _plain_column(name: str, values: Values, before: Column | None, where: Where) -> Column:
+    if before and before.kind != values.kind and np.isnan(values.array).all():
+        return before
+    return _joined(before, Column(name, values.kind), where)
+
+
+def _indicators(
+    name: str,
+    values: Values,
+    before: Column | None,
+    frame: Frame,
+    where: Where,
+    may_grow: bool,
+    max_levels: int,
 ) -> tuple[Column, Part]:
-    if before and before.kind == CATEGORY and values.kind == NUMBER:
-        values = _spelt_like(as_categories(values), before)
-    elif before and before.kind == CATEGORY:
-        values = as_categories(values)
-    if values.kind != CATEGORY:
-        column = Column(name, values.kind)
-        if before and before.kind != values.kind and np.isnan(values.array).all():
-            column = before
-        return _joined(before, column, where), (values.array, None)
     if before and before.kind != CATEGORY and len(values.array) == 0:
         return before, (np.empty(0), None)
 
-    codes = values.array
+    codes, weights = values.array, frame.weights
     if codes.size and codes.min() < 0:
         raise where.error("has a missing value", int(np.argmax(codes < 0)), name)
-    counts = np.bincount(codes, minlength=len(values.levels))
+    counted = slice(None) if weights is None or weights.all() else weights != 0
+    counts = np.bincount(codes[counted], minlength=len(values.levels))
     used = {values.levels[code]: code for code in np.flatnonzero(counts).tolist()}
     if not values.is_declared:
         _refuse_mistyped(name, values, used, counts, where)
     if before and before.kind == CATEGORY and not may_grow:
         if unseen := used.keys() - set(before.levels):
-            row = int(np.argmax(np.array([level in unseen for level in values.levels])[codes]))
+            is_unseen = np.array([level in unseen for level in values.levels])[codes]
+            row = int(np.arange(len(codes))[counted][is_unseen[counted].argmax()])
             problem = f"has the level {values.levels[codes[row]]!r}"
             raise where.error(problem, row, name, ", which was not seen in fitting")
         column = before
@@ -134,23 +131,16 @@ def _column_part(
         is_new = not before or before.kind != CATEGORY or not used.keys() <= set(before.levels)
         column = Column(name, CATEGORY, sorted_levels(used) if is_new else ())
         column = _joined(before, column, where)
+        if codes.size and not column.levels:
+            column = column._replace(levels=(NO_LEVEL,))
         if is_new:
             require_few_levels(column, where.name, max_levels)
     places = {level: j - column.drops_first for j, level in enumerate(column.levels)}
-    recode = np.array([places.get(level, -1) for level in values.levels], dtype=np.int32)
+    # Only a row of weight 0 can have another level. In a forecast it has no indicator; a sum needs
+    # one, and any will do.
+    other = -1 if frame.is_forecast else 0
+    recode = np.array([places.get(level, other) for level in values.levels], dtype=np.int32)
     return column, (recode.take(codes), len(column.levels) - column.drops_first)
-
-
-def _spelt_like(values: Values, before: Column) -> Values:
-    """Levels that came as numbers, under the names that a text file gave them: 01, 1.50 or True."""
-    spellings: dict[float | None, list[str]] = {}
-    for level in before.levels:
-        number = {"false": 0.0, "true": 1.0}.get(level.lower(), as_number(level))
-        spellings.setdefault(number, []).append(level)
-    spellings.pop(None, None)
-    matches = [spellings.get(as_number(level), ()) for level in values.levels]
-    pairs = zip(values.levels, matches, strict=True)
-    return values._replace(levels=[own[0] if len(own) == 1 else level for level, own in pairs])
 
 
 def _joined(before: Column | None, column: Column, where: Where) -> Column:
@@ -176,7 +166,7 @@ def _refuse_mistyped(
 ) -> None:
     """Text that is nearly all numbers has a mistake in it. If it all is, the type is wrong."""
     words = [code for level, code in used.items() if as_number(level) is None]
-    if words and 2 * counts[words].sum() < len(values.array) and len(used) > 2 * len(words):
+    if words and 2 * counts[words].sum() < counts.sum() and len(used) > 2 * len(words):
         row = int(np.argmax(np.isin(values.array, words)))
         advice = ", among numbers. Correct it, or give the column a categorical type"
         raise where.error(f"has {values.levels[values.array[row]]!r}", row, name, advice)

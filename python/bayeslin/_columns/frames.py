@@ -10,13 +10,8 @@ from numpy.typing import NDArray
 
 from bayeslin._base.arrays import real_array
 from bayeslin._base.libraries import is_a
-from bayeslin._columns.values import (
-    Values,
-    from_arrow,
-    from_numpy,
-    from_pandas,
-    from_polars,
-)
+from bayeslin._columns.series import from_arrow_field, from_pandas, from_polars
+from bayeslin._columns.values import Values, from_numpy
 
 # Taking a column out of pandas costs about as much as copying this many of its rows.
 _ROWS_WORTH_COPYING = 4096
@@ -28,6 +23,8 @@ class Frame(NamedTuple):
     column: Callable[[int], Values]
     matrix: Callable[[], NDArray[Any] | None] = lambda: None  # all columns at once, if that is free
     labels: Sequence[str] = ()  # columns that are read only if asked for: see `row_labels`
+    weights: NDArray[Any] | None = None  # a row of weight 0 is no row, so it makes no level
+    is_forecast: bool = False  # such rows are forecast all the same
 
     @property
     def data_names(self) -> list[str]:
@@ -36,9 +33,13 @@ class Frame(NamedTuple):
 
 def row_labels(names: Sequence[str], schema: Any = None) -> list[str]:
     """The columns that were the index of a pandas frame. An Arrow `schema` knows the named ones."""
-    described = getattr(schema, "pandas_metadata", None)
-    index = described.get("index_columns", ()) if isinstance(described, dict) else ()
+    index = _pandas_notes(schema).get("index_columns", ())
     return [name for name in names if name in index or re.fullmatch(r"__index_level_\d+__", name)]
+
+
+def _pandas_notes(schema: Any) -> dict[str, Any]:
+    notes = getattr(schema, "pandas_metadata", None)
+    return notes if isinstance(notes, dict) else {}
 
 
 def is_table(table: object) -> bool:
@@ -81,8 +82,10 @@ def library_of(table: object) -> str:
     return type(table).__module__.lstrip("_").partition(".")[0]
 
 
-def frame_of(columns: Mapping[str, Values], n_rows: int) -> Frame:
-    return Frame(list(columns), n_rows, list(columns.values()).__getitem__)
+def frame_of(
+    columns: Mapping[str, Values], n_rows: int, weights: NDArray[Any] | None = None
+) -> Frame:
+    return Frame(list(columns), n_rows, list(columns.values()).__getitem__, weights=weights)
 
 
 def _structured_frame(table: Any) -> Frame:
@@ -114,9 +117,16 @@ def _polars_frame(table: Any) -> Frame:
 
 
 def _arrow_frame(table: Any) -> Frame:
-    names = table.schema.names
+    schema = table.schema
+    names = schema.names
+    # Parquet gives back a categorical as one only if it holds text.
+    described = _pandas_notes(schema).get("columns", ())
+    declared = {
+        note.get("field_name") for note in described if note.get("pandas_type") == "categorical"
+    }
 
     def column(j: int) -> Values:
-        return from_arrow(table.column(j), names[j])
+        array, name = table.column(j), names[j]
+        return from_arrow_field(array, schema.field(j), name, was_categorical=name in declared)
 
-    return Frame(names, table.num_rows, column, labels=row_labels(names, table.schema))
+    return Frame(names, table.num_rows, column, labels=row_labels(names, schema))

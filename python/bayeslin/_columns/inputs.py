@@ -11,6 +11,7 @@ from bayeslin._base.errors import WrongTypeError
 from bayeslin._columns.frame_rows import Where, frame_rows
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.labels import check_rows
+from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import FeatureSet, Schema, missing_column
 from bayeslin._columns.sparse import read_sparse
 from bayeslin._columns.tables import by_labels, row_by_labels
@@ -66,7 +67,9 @@ def read_features(
 ) -> Features:
     """Read X. `sparse` is "csr", "csc" or "any" to accept sparse input, in that form."""
     table = by_labels(X, known.names if known else None, name)
-    return _features_of(table, known, may_grow, sparse, name, owner)
+    features = _features_of(table, known, may_grow, sparse, name, owner)
+    warn_of_spellings(features.feature_set, known)
+    return features
 
 
 def _features_of(
@@ -146,6 +149,15 @@ def read_weights(sample_weight: object, n_rows: int) -> _core.Rows | None:
     return array_rows(array if array.ndim else np.broadcast_to(array, n_rows), "sample_weight")
 
 
+def _with_weights(frame: Frame, sample_weight: object, *, fixes_levels: bool) -> Frame:
+    weights = real_array(sample_weight, "sample_weight")
+    if weights.shape not in ((), (frame.n_rows,)):
+        return frame  # it is refused where the rows are paired
+    if fixes_levels and not weights.any():
+        return frame  # with no levels, and no way to gain any, every later row would be refused
+    return frame._replace(weights=np.broadcast_to(weights, frame.n_rows))
+
+
 def read_batch(
     X: object,
     y: object,
@@ -154,21 +166,31 @@ def read_batch(
     *,
     may_grow: bool = False,
     sparse: str | None = None,
+    forecasts: bool = False,
     owner: str = "the model",
 ) -> Batch:
+    """Read X, y and the weights. `forecasts` says that each row is forecast, and none summed."""
     feature_set = known.features if known else None
     table = by_labels(X, feature_set.names if feature_set else None, "X")
+    if isinstance(table, Frame) and sample_weight is not None:
+        table = _with_weights(table, sample_weight, fixes_levels=not known and not may_grow)
+        table = table._replace(is_forecast=forecasts)
     features = _features_of(table, feature_set, may_grow, sparse, "X", owner)
     targets, schema = read_targets(y, features.feature_set, known)
     weight = read_weights(sample_weight, features.rows.rows)
     data = _core.Data(features.rows, targets, weight)
     check_rows(X=X, y=y, sample_weight=sample_weight)
+    warn_of_spellings(features.feature_set, feature_set)
     return Batch(features, targets, weight, data, schema, table)
 
 
-def read_row(x: Any, known: FeatureSet | None) -> tuple[NDArray[np.float64], FeatureSet]:
+def read_row(
+    x: Any, known: FeatureSet | None, weight: float = 1.0
+) -> tuple[NDArray[np.float64], FeatureSet]:
     """One row, from a vector with or without labels, a mapping, or a frame of one row."""
     if isinstance(x := row_by_labels(x, known.names if known else None, "x"), Frame):
+        if weight == 0:
+            x = _with_weights(x, weight, fixes_levels=not known)._replace(is_forecast=True)
         rows, feature_set = frame_rows(x, known, Where("x"))
         rows.check()
         array = rows.to_array()

@@ -6,14 +6,16 @@ warning.
 """
 
 import re
+import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._base.libraries import is_a
+from bayeslin._columns.doubts import doubt
 from bayeslin._columns.schema import listed
 
 # What a namedtuple has in place of a name that is no identifier.
@@ -75,10 +77,9 @@ def places(labels: Any, names: Sequence[str], argument: str) -> list[int] | None
 
 
 def warn_of_order(labels: Sequence[Any], expected: Sequence[Any], argument: str) -> None:
-    warn(
+    doubt(
         f"{argument} is labelled {listed(labels)}, but is read by position, as {listed(expected)}. "
-        "Give it those labels in that order, or pass a plain array",
-        BayeslinWarning,
+        "Give it those labels in that order, or pass a plain array"
     )
 
 
@@ -119,28 +120,71 @@ def _require_all(labels: Sequence[str], names: Sequence[str], argument: str) -> 
 
 def check_rows(**arguments: Any) -> None:
     """Warn if the row labels of these arguments show that positions pair the wrong rows."""
-    if problem := row_disagreement(arguments):
-        warn(problem, BayeslinWarning)
+    for (first, left), (second, right) in _indexed_pairs(arguments):
+        if (row := _first_wrong_row(left, right)) is not None:
+            doubt(_rows_message(first, second, _place(left, right, row)))
+            return
 
 
-def row_disagreement(arguments: Mapping[str, Any]) -> str | None:
-    """What `check_rows` would say."""
+def _indexed_pairs(arguments: Mapping[str, Any]) -> Iterable[tuple[Any, Any]]:
     indexes = [
         (name, index)
         for name, value in arguments.items()
         if type(value) is not np.ndarray and (index := axis_labels(value, 0)) is not None
     ]
-    for j, (name, index) in enumerate(indexes):
-        for first, before in indexes[:j]:
-            if (row := _first_wrong_row(before, index)) is not None:
-                ours, theirs = (labels[row : row + 1].tolist()[0] for labels in (before, index))
-                return (
-                    f"the row labels of {first} and {name} disagree: row {row} is {ours!r} in "
-                    f"{first} and {theirs!r} in {name}. Rows are paired by position. To pair them "
-                    f"by label, pass {name}.loc[{first}.index]; if the positions are right, pass "
-                    f"{name}.to_numpy()"
-                )
-    return None
+    return combinations(indexes, 2)
+
+
+def _place(left: Any, right: Any, row: int) -> str:
+    ours, theirs = (labels[row : row + 1].tolist()[0] for labels in (left, right))
+    return f"row {row} is {ours!r} in the one and {theirs!r} in the other"
+
+
+def _rows_message(first: str, second: str, place: str) -> str:
+    return (
+        f"the row labels of {first} and {second} disagree: {place}. Rows are paired by position. "
+        "Put them in one order, or if the positions are right, pass plain arrays"
+    )
+
+
+class RowTally(NamedTuple):
+    """What one partition knows of two arguments whose row labels differ in it.
+
+    A label's partner may be in another partition. The hashes of the labels then cancel in the sum.
+    """
+
+    names: tuple[str, str]
+    place: str
+    balance: int | None  # None if the labels only count the rows of the partition
+    is_wrong: bool  # by this partition alone
+
+
+def tally_rows(partition: int, arguments: Mapping[str, Any], *, was_cut: bool) -> list[RowTally]:
+    """If the rows were cut into new partitions, labels that only count may look shuffled."""
+    tallies = []
+    for (first, left), (second, right) in _indexed_pairs(arguments):
+        if left.nlevels != right.nlevels or left.equals(right):
+            continue
+        ours, theirs = _as_codes(left, right)
+        place = _place(left, right, int(np.argmax(ours != theirs)))
+        hashed = sys.modules["pandas"].util.hash_pandas_object
+        balance = int(hashed(left).to_numpy().sum()) - int(hashed(right).to_numpy().sum())
+        only_counts = partition > 0 and _is_default(left)
+        is_wrong = not was_cut and _first_wrong_row(left, right) is not None
+        place = f"in partition {partition}, {place}"
+        tallies.append(RowTally((first, second), place, None if only_counts else balance, is_wrong))
+    return tallies
+
+
+def check_tallies(tallies: Sequence[RowTally]) -> None:
+    """As `check_rows`, from the tallies of all partitions."""
+    for names in dict.fromkeys(tally.names for tally in tallies):
+        own = [tally for tally in tallies if tally.names == names]
+        balances = [tally.balance for tally in own if tally.balance is not None]
+        is_shuffle = len(balances) == len(own) and sum(balances) % 2**64 == 0
+        if wrong := [tally for tally in own if is_shuffle or tally.is_wrong]:
+            doubt(_rows_message(*names, wrong[0].place))
+            return
 
 
 def _first_wrong_row(left: Any, right: Any) -> int | None:
@@ -150,11 +194,9 @@ def _first_wrong_row(left: Any, right: Any) -> int | None:
         return None
     for own, other in (left, right), (right, left):
         # 0, 1, 2... is what a scaler or reset_index leaves, so it speaks only against its shuffle.
-        if _spans_positions(own) and own.is_monotonic_increasing and not _spans_positions(other):
+        if _is_default(own) and not _spans_positions(other):
             return None
-    # Codes, since labels may be missing, or of types that do not compare.
-    codes = left.append(right).factorize()[0]
-    ours, theirs = codes[: len(left)], codes[len(left) :]
+    ours, theirs = _as_codes(left, right)
     shared, differs = np.isin(ours, theirs), ours != theirs
     if not shared.any() or not differs.any():
         return None
@@ -165,6 +207,16 @@ def _first_wrong_row(left: Any, right: Any) -> int | None:
         if _is_always_ahead(left, right):
             return None
     return int(differs.argmax())
+
+
+def _as_codes(left: Any, right: Any) -> tuple[Any, Any]:
+    """Labels may be missing, or of types that do not compare. Codes are neither."""
+    codes = left.append(right).factorize()[0]
+    return codes[: len(left)], codes[len(left) :]
+
+
+def _is_default(index: Any) -> bool:
+    return index.is_monotonic_increasing and _spans_positions(index)
 
 
 def _spans_positions(index: Any) -> bool:

@@ -13,6 +13,9 @@ _NAMES_SHOWN = 12  # about a line of an error
 
 NUMBER, DATE, CATEGORY = "number", "date", "category"
 
+# The one level of a column whose rows so far all had weight 0. The first true level replaces it.
+NO_LEVEL = "\0"
+
 
 def level_text(value: object) -> str:
     """A level's name. 3, 3.0 and "3" are one level, so that files and frames agree."""
@@ -73,7 +76,8 @@ class Column(NamedTuple):
             )
         if set(other.levels) <= set(self.levels):
             return self
-        return self._replace(levels=sorted_levels(self.levels + other.levels))
+        levels = {*self.levels, *other.levels} - {NO_LEVEL}
+        return self._replace(levels=sorted_levels(levels or [NO_LEVEL]))
 
 
 _PLURALS = {NUMBER: "numbers", DATE: "dates", CATEGORY: "text or categories"}

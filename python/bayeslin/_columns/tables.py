@@ -1,6 +1,6 @@
 """Anything with rows and columns, as a frame if it is read by name, and otherwise as it came."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from numbers import Number
 from typing import Any
 
@@ -73,9 +73,8 @@ def _from_records(rows: Sequence[Any], names: Sequence[str] | None, argument: st
                 values = row if isinstance(row, tuple | np.void) else list(np.asarray(row))
                 row, is_named = [values[j] for j in order], True
         ordered.append(row.item() if isinstance(row, np.void) else row)
-    if not is_named or any(
-        not hasattr(row, "__len__") or len(row) != len(names) for row in ordered
-    ):
+    lengths = {len(row) if isinstance(row, Sized) else 0 for row in ordered}
+    if not is_named or lengths != {len(names)}:
         return ordered
     columns = list(zip(*ordered, strict=True))
     return Frame(list(names), len(rows), lambda j: from_objects(list(columns[j]), names[j]))

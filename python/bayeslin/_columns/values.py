@@ -1,12 +1,8 @@
-"""One column of numpy, Python objects, pandas, polars or Arrow, as numbers, days or codes.
-
-None of those libraries is imported: whoever made the column has done that.
-"""
+"""One column as numbers, days or codes, and its making from numpy and from Python's objects."""
 
 import datetime
-import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +11,11 @@ from numpy.typing import NDArray
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, level_text
 
+WHOLE_FLOATS = 2**53  # float64 holds every integer below this
+_SMALL_CODES = 256  # integers below this are their own codes, which saves a sort
+_MILLISECONDS_A_DAY = 86_400_000
+_PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
+
 
 class Values(NamedTuple):
     """One column. A missing number is NaN, and a missing category has the code -1."""
@@ -22,7 +23,55 @@ class Values(NamedTuple):
     kind: str
     array: NDArray[Any]  # numbers, days since 1970 UTC, or codes
     levels: Sequence[str] = ()  # what the codes name, in any order; some may be unused
-    is_declared: bool = False  # its type says that it is categorical
+    is_declared: bool = False  # its type says that it is categorical, even if it holds numbers
+    integers: NDArray[Any] | None = None  # where `array` has rounded them, to tell levels apart
+
+    def take(self, rows: Any) -> "Values":
+        integers = None if self.integers is None else self.integers[rows]
+        return self._replace(array=self.array[rows], integers=integers)
+
+    def with_gaps(self, gaps: NDArray[np.bool_]) -> "Values":
+        if self.kind == CATEGORY:
+            return self._replace(array=np.where(gaps, -1, self.array.astype(np.int32, copy=False)))
+        marked = self._replace(array=np.where(gaps, np.nan, self.array))
+        return marked.keeping(self.array.copy) if self.array.dtype.kind in "iu" else marked
+
+    def keeping(self, integers: Callable[[], NDArray[Any]]) -> "Values":
+        """With the integers that these floats were made from, if any may have been rounded."""
+        is_rounded = (np.abs(self.array) >= WHOLE_FLOATS).any()
+        return self._replace(integers=integers()) if is_rounded else self
+
+
+def categories(codes: NDArray[Any], levels: Sequence[object], *, is_declared: bool) -> Values:
+    return Values(CATEGORY, codes, [level_text(level) for level in levels], is_declared)
+
+
+def coded(codes: NDArray[Any], dictionary: Values) -> Values:
+    """A categorical whose levels are named as those of a plain column of its values would be."""
+    levels = as_categories(dictionary)
+    return levels._replace(array=np.append(levels.array, -1).astype(np.int32)[codes])
+
+
+def as_categories(values: Values) -> Values:
+    """Numbers or dates as the levels of a categorical."""
+    if values.kind == CATEGORY:
+        return values._replace(is_declared=True)
+    array = values.array
+    if values.integers is not None:
+        gaps = np.isnan(array)
+        levels, codes = np.unique(np.where(gaps, 0, values.integers), return_inverse=True)
+        return categories(codes, levels.tolist(), is_declared=True).with_gaps(gaps)
+    if array.dtype.kind not in "iu":
+        array = array.astype(np.float64, copy=False)
+    elif array.size and array.min() >= 0 and (count := int(array.max()) + 1) <= _SMALL_CODES:
+        return Values(CATEGORY, array.astype(np.int32), list(map(str, range(count))), True)
+    levels, codes = np.unique(array, return_inverse=True)
+    if len(levels) and np.isnan(levels[-1]):
+        levels, codes = levels[:-1], np.where(codes == len(levels) - 1, -1, codes)
+    if values.kind == DATE:
+        times = np.round(levels * _MILLISECONDS_A_DAY).astype("datetime64[ms]")
+        levels = np.datetime_as_string(times, unit="auto")
+    return categories(codes, levels.tolist(), is_declared=True)
 
 
 def from_numpy(array: NDArray[Any], name: str) -> Values:
@@ -30,16 +79,16 @@ def from_numpy(array: NDArray[Any], name: str) -> Values:
     if array.ndim != 1:
         raise WrongTypeError(f"column {name!r} holds arrays, which are not numbers, dates or text")
     if hasattr(array, "mask"):
-        return (
-            from_objects(list(array), name)
-            if array.mask.any()
-            else from_numpy(np.asarray(array), name)
-        )
+        if kind == "O":
+            return from_objects(array.tolist(), name)  # which puts None in the gaps
+        return from_numpy(np.asarray(array), name).with_gaps(np.ma.getmaskarray(array))
     if kind in "fiub":
-        return Values(NUMBER, array if array.dtype.isnative else array.astype(np.float64))
+        return Values(NUMBER, array.astype(array.dtype.newbyteorder("="), copy=False))
     if kind == "M":
         return Values(DATE, (array - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
     if kind == "m":
+        if np.datetime_data(array.dtype)[0] in ("Y", "M"):
+            raise WrongTypeError(f"column {name!r} holds months or years, whose days vary")
         return Values(NUMBER, array / np.timedelta64(1, "D"))
     if kind == "c":
         raise WrongTypeError(f"Complex data not supported: column {name!r} must be real")
@@ -48,8 +97,8 @@ def from_numpy(array: NDArray[Any], name: str) -> Values:
 
 def from_objects(items: list[Any], name: str) -> Values:
     """A column of Python objects, which must all be numbers, all dates or all text."""
-    if set(map(type, items)) <= {float, np.float64}:
-        return Values(NUMBER, np.array(items, dtype=np.float64))
+    if set(map(type, items)) <= _PLAIN_NUMBERS:
+        return _numbers(items, name)
     kinds = [_kind_of(item, name) for item in items]
     kind = next(iter(Counter(filter(None, kinds)).most_common(1)), (NUMBER,))[0]
     for row, found in enumerate(kinds):
@@ -61,8 +110,26 @@ def from_objects(items: list[Any], name: str) -> Values:
     if kind == CATEGORY:
         codes: dict[str, int] = {}
         array = [codes.setdefault(item, len(codes)) if found else -1 for item, found in pairs]
-        return _categories(np.array(array, dtype=np.int32), list(codes), False)
-    return Values(kind, np.array([_as_float(item) if found else np.nan for item, found in pairs]))
+        return categories(np.array(array, dtype=np.int32), list(codes), is_declared=False)
+    numbers = [_as_number(item, name) if found else np.nan for item, found in pairs]
+    return _numbers(numbers, name)._replace(kind=kind)
+
+
+def _numbers(items: list[Any], name: str) -> Values:
+    try:
+        array = np.array(items, dtype=np.float64)
+    except OverflowError:
+        raise ValueError(
+            f"column {name!r} holds an integer that is too large for float64"
+        ) from None
+
+    def exact() -> NDArray[Any]:
+        pairs = zip(items, array.tolist(), strict=True)
+        return np.array([int(n) if x.is_integer() else x for n, x in pairs], dtype=object)
+
+    if len(items) == 1 and abs(array[0]) < WHOLE_FLOATS:  # a stream's row, which must be quick
+        return Values(NUMBER, array)
+    return Values(NUMBER, array).keeping(exact)
 
 
 def _kind_of(item: Any, name: str) -> str | None:
@@ -70,7 +137,7 @@ def _kind_of(item: Any, name: str) -> str | None:
         return CATEGORY
     if item is None or type(item).__name__ in ("NAType", "MaskedConstant") or np.any(item != item):
         return None
-    if isinstance(item, datetime.date | np.datetime64):
+    if isinstance(item, datetime.date | np.datetime64) or type(item).__name__ == "Period":
         return DATE
     is_real = hasattr(item, "__float__") and np.ndim(item) == 0 and not np.iscomplexobj(item)
     if is_real or isinstance(item, datetime.timedelta):
@@ -80,65 +147,16 @@ def _kind_of(item: Any, name: str) -> str | None:
     )
 
 
-def _as_float(item: Any) -> float:
+def _as_number(item: Any, name: str) -> Any:
+    if type(item).__name__ == "Period":
+        item = np.datetime64(item.asfreq("us", "start").ordinal, "us")
     if isinstance(item, np.datetime64 | np.timedelta64):
-        return float(from_numpy(np.array([item]), "").array[0])
+        return from_numpy(np.array([item]), name).array[0]
     if isinstance(item, datetime.datetime):
         aware = item if item.tzinfo else item.replace(tzinfo=datetime.timezone.utc)
         item = aware - datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
     elif isinstance(item, datetime.date):
         item = item - datetime.date(1970, 1, 1)
-    return item / datetime.timedelta(1) if isinstance(item, datetime.timedelta) else float(item)
-
-
-def _categories(codes: NDArray[Any], levels: Sequence[object], is_declared: bool) -> Values:
-    return Values(CATEGORY, codes, [level_text(level) for level in levels], is_declared)
-
-
-def from_pandas(series: Any, name: str) -> Values:
-    pandas, dtype = sys.modules["pandas"], series.dtype
-    if isinstance(dtype, pandas.CategoricalDtype):
-        return _categories(series.array.codes, dtype.categories.tolist(), True)
-    if isinstance(dtype, pandas.ArrowDtype):
-        return from_arrow(sys.modules["pyarrow"].array(series), name)
-    if isinstance(dtype, pandas.DatetimeTZDtype):
-        return from_numpy(series.dt.tz_convert(None).to_numpy(), name)
-    if not isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        return Values(NUMBER, series.to_numpy(dtype=np.float64, na_value=np.nan))
-    if dtype.kind == "O" and pandas.api.types.infer_dtype(series) == "string":
-        codes, levels = series.factorize()
-        return _categories(codes, levels.tolist(), False)
-    return from_numpy(series.to_numpy(), name)
-
-
-def from_polars(series: Any, name: str) -> Values:
-    polars, dtype = sys.modules["polars"], series.dtype
-    if dtype in (polars.String, polars.Categorical, polars.Enum):
-        text = series.cast(polars.String)
-        levels = text.drop_nulls().unique(maintain_order=True)
-        codes = text.cast(polars.Enum(levels)).to_physical().cast(polars.Int32).fill_null(-1)
-        return _categories(codes.to_numpy(), levels.to_list(), dtype != polars.String)
-    if dtype in (polars.Boolean, polars.Decimal, polars.Null) or str(dtype).endswith("Int128"):
-        series = series.cast(polars.Float64)
-    if dtype.is_nested():
-        return from_objects(series.to_list(), name)
-    return from_numpy(series.to_numpy(), name)
-
-
-def from_arrow(array: Any, name: str) -> Values:
-    arrow = sys.modules["pyarrow"]
-    if isinstance(array, arrow.ChunkedArray):
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-    kind, types = array.type, arrow.types
-    is_declared = types.is_dictionary(kind)
-    if types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
-        array = array.dictionary_encode()
-    if types.is_dictionary(array.type):
-        if array.dictionary.null_count:
-            array = array.dictionary_decode().dictionary_encode()
-        codes = array.indices.cast(arrow.int32())
-        codes = codes.fill_null(-1) if codes.null_count else codes
-        return _categories(codes.to_numpy(), array.dictionary.to_pylist(), is_declared)
-    if types.is_decimal(kind) or types.is_null(kind) or types.is_boolean(kind):
-        array = array.cast(arrow.float64())
-    return from_numpy(array.to_numpy(zero_copy_only=False), name)
+    if isinstance(item, datetime.timedelta):
+        return item / datetime.timedelta(1)
+    return item if hasattr(item, "__int__") else float(item)

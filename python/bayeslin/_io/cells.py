@@ -12,7 +12,8 @@ from bayeslin._base.arguments import Floats
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frame_rows import Where
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, level_text
-from bayeslin._columns.values import Values, from_arrow
+from bayeslin._columns.series import from_arrow
+from bayeslin._columns.values import Values
 from bayeslin._io import dates
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import without_codes

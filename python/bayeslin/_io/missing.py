@@ -15,7 +15,7 @@ from bayeslin._io.row_blocks import RowBlock
 
 def missing_rows(columns: Mapping[str, Values], n_rows: int) -> NDArray[np.bool_]:
     found = np.zeros(n_rows, dtype=bool)
-    for kind, array, _, _ in columns.values():
+    for kind, array, *_ in columns.values():
         if kind == CATEGORY:
             found |= array < 0
         elif array.dtype.kind == "f":
@@ -28,7 +28,7 @@ def without_rows(
 ) -> tuple[dict[str, Values], Where]:
     """The other rows, which errors still call by their places in the source."""
     kept = np.flatnonzero(~unwanted)
-    rest = {name: values._replace(array=values.array[kept]) for name, values in columns.items()}
+    rest = {name: values.take(kept) for name, values in columns.items()}
     return rest, Where(where.name, lambda row: where.row(int(kept[row])))
 
 
@@ -41,7 +41,7 @@ def refuse_bad_value(
     """
     gaps = missing_rows(columns, block.n_rows)
     faults = []
-    for name, (kind, array, _, _) in columns.items():
+    for name, (kind, array, *_) in columns.items():
         if kind == CATEGORY:
             bad = array < 0
         else:

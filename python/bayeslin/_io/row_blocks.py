@@ -54,10 +54,10 @@ def without_codes(values: Values, codes: Sequence[str] | None) -> Values:
     """Codes for a missing value, as gaps. One such as -999 is matched by its value."""
     if codes and values.kind == CATEGORY:
         is_code = np.array([level in codes for level in values.levels] + [True])
-        return values._replace(array=np.where(is_code[values.array], -1, values.array))
+        return values.with_gaps(is_code[values.array])
     numbers = [number for number in map(as_number, codes or ()) if number is not None]
     if not numbers or values.kind != NUMBER:
         return values
     # A float32 column holds the code as float32 rounds it.
     wanted = np.array(numbers, dtype=values.array.dtype if values.array.dtype.kind == "f" else None)
-    return values._replace(array=np.where(np.isin(values.array, wanted), np.nan, values.array))
+    return values.with_gaps(np.isin(values.array, wanted))

@@ -198,7 +198,7 @@ class OnlineRegression(Stored):
             return forecast
         numbers = [_scalar(y, "y"), _scalar(weight, "weight")]
         with self._changing():
-            row, feature_set = read_row(x, self._known_features())
+            row, feature_set = read_row(x, self._known_features(), numbers[1])
             forecast = self._feed(feature_set, lambda stream: stream.update(row, *numbers))
         assert forecast is not None
         return forecast
@@ -224,7 +224,7 @@ class OnlineRegression(Stored):
         with self._changing():
             known = self._known_features()
             schema = Schema(known) if known else None
-            batch = read_batch(X, y, sample_weight, schema, owner="the stream")
+            batch = read_batch(X, y, sample_weight, schema, forecasts=True, owner="the stream")
             feature_set = batch.schema.features
             if batch.n_rows == 0 and not known:
                 nothing = np.empty(0)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag
 from bayeslin._columns.inputs import Batch, read_batch
+from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._persist.state import State, Stored, require_intact
 
@@ -133,6 +134,9 @@ class Moments(Stored):
         if not isinstance(other, Moments):
             return NotImplemented
         mine, theirs = self._named, other._named
+        if mine and theirs:
+            parts = mine.schema.features, theirs.schema.features
+            warn_of_spellings(parts[0].joined(parts[1]), *parts)
         return Moments._of(
             mine.merged(theirs) if mine and theirs else mine or theirs,
             precise=self._precise and other._precise,

@@ -11,6 +11,10 @@ import numpy as np
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import import_extra
 from bayeslin._base.libraries import is_a
+from bayeslin._columns.doubts import doubt
+
+# How Dask names the tasks that write the rows of a shuffle on disk, and those that read them back.
+_APPENDING, _SHUFFLED = "shuffle-partition-", "diskshuffle-"
 
 
 def is_array(value: object) -> bool:
@@ -50,6 +54,47 @@ class Partitions(NamedTuple):
         if table.ndim == 0:
             raise ValueError(f"{name} must have a value for each row, not be one number")
         return cls(name, [table], [len(table)], is_lazy=False)
+
+
+def with_shuffles_alike(tables: list[Partitions]) -> list[Partitions]:
+    """The same tables, such that a shuffle leaves their rows in one order.
+
+    Dask's shuffle on disk, its default without a cluster, appends rows in the order in which its
+    tasks happen to run. Frames share one shuffle, but an array that is made from a frame takes a
+    copy of its own. So each copy is made to take the partitions in turn.
+    """
+    graphs: list[Any] = [
+        table.blocks[0].__dask_graph__() if table.is_lazy else {} for table in tables
+    ]
+    shuffles = [{key[0] for key in graph if _is_named(key, _SHUFFLED)} for graph in graphs]
+    if all(own == shuffles[0] for own in shuffles):
+        return tables
+    if not all(shuffles):
+        shuffled = next(table.name for table, own in zip(tables, shuffles, strict=True) if own)
+        doubt(
+            f"{shuffled} comes from a Dask shuffle, as after set_index or a merge, and "
+            f"{tables[shuffles.index(set())].name} does not. A shuffle may order the rows "
+            "differently each time, and they are paired by position. Take both from one frame, "
+            "or persist it first"
+        )
+        return tables
+    return [_in_turn(table, dict(graph)) for table, graph in zip(tables, graphs, strict=True)]
+
+
+def _is_named(key: object, start: str) -> bool:
+    return isinstance(key, tuple) and str(key[0]).startswith(start)
+
+
+def _in_turn(table: Partitions, graph: dict[Any, Any]) -> Partitions:
+    delayed = import_extra("dask.delayed", "dask").Delayed
+    for name, number in [key for key in graph if _is_named(key, _APPENDING)]:
+        if number > 0:
+            graph[name, number] = (_after, (name, number - 1), graph[name, number])
+    return table._replace(blocks=[delayed(block.key, graph) for block in table.blocks])
+
+
+def _after(_: object, result: object) -> object:
+    return result
 
 
 def may_match(tables: list[Partitions]) -> bool:
