@@ -36,6 +36,7 @@ ROUTES = {
     "stream": lambda t, _: bl.OnlineRegression().run(pa.table(t[["c"]]), t["y"]),
     "pool": lambda t, _: bl.ActiveLearner(t),
     "blocks": lambda t, _: bl.scan((t[i : i + 1] for i in range(len(t))), "y"),
+    "fit_source": lambda t, _: bl.LeastSquares().fit_source(t, "y"),
     "folds": lambda t, _: bl.scan_folds(t, "y", 3),
     "csv": lambda t, folder: bl.scan(saved(t, folder / "csv"), "y"),
     "parquet": lambda t, folder: bl.scan(saved(t, folder / "parquet"), "y"),
@@ -127,6 +128,7 @@ def test_a_row_of_weight_zero_makes_no_level(weighted, tmp_path):
         bl.dask.moments(frame[["c"]], frame["y"], frame["w"]),
     ]
     models = [bl.LeastSquares().fit(*rows), stepped]
+    models += [bl.LeastSquares().fit_source(source, "y", weight="w") for source in sources]
     for model in models + [bl.LeastSquares().fit_moments(summary) for summary in summaries]:
         assert model.coef_names_.tolist() == ["c=c"]
         close([model.coef_[0], model.stderr_[0]], [2, 0.5**0.5])

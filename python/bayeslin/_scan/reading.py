@@ -10,10 +10,11 @@ import numpy as np
 from bayeslin._base.arguments import choice, flag, integer
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._base.messages import Message, Option
-from bayeslin._columns.frame_rows import Part, Where, as_categories, frame_parts
+from bayeslin._columns.frame_rows import Part, Where, frame_parts
 from bayeslin._columns.frames import frame_of
+from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER, FeatureSet, Schema, as_number
-from bayeslin._columns.values import Values
+from bayeslin._columns.values import Values, as_categories
 from bayeslin._io.missing import missing_rows, refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions, name_list
 from bayeslin._io.row_blocks import RowBlock
@@ -113,10 +114,12 @@ class Pass:
 
         `spells_out_levels` says that their work grows with the levels, and not just the columns.
         """
-        scan = self._scan
+        scan, before = self._scan, self.features
         self.n_dropped = np.zeros(len(folds), dtype=np.int64)
         with read_blocks(scan.source, scan.request, scan.progress) as blocks:
             _overlapped(blocks, partial(self._add, folds, spells_out_levels))
+        if self.features:
+            warn_of_spellings(self.features, before)
 
     def _add(
         self, folds: Sequence[Callable[[Piece], None]], spells_out_levels: bool, block: RowBlock
@@ -173,7 +176,7 @@ class Pass:
         if not features:
             raise ValueError(f"{where.name} has no column to use as a feature")
         parts, self.features = frame_parts(
-            frame_of(features, len(targets[0][0])),
+            frame_of(features, len(targets[0][0]), weights[0][0] if weights else None),
             self.features,
             where,
             may_grow=True,
