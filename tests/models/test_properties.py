@@ -4,13 +4,14 @@ import pickle
 import sys
 import traceback
 import warnings
+from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import close, parameters, snapshot
-from hypothesis import given, settings
+from helpers import close, linear_data, parameters, snapshot
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from scipy import sparse
@@ -53,8 +54,34 @@ def odd_data(draw):
     return draw(st.sampled_from(LAYOUTS))(X), y * 10.0 ** draw(exponents), weights
 
 
+# For each place in this file that allows a refusal, whether each of its calls was answered.
+ANSWERED = defaultdict(list)
+
+# Data that gives no call a cause to refuse it. Every test of `odd_data` has it as an example.
+PLAIN = (*linear_data(np.random.default_rng(0), 60, 2), None)
+
+
+@pytest.fixture(autouse=True)
+def calls_are_answered():
+    """Over all of a test's examples. Otherwise a product that refused everything would pass."""
+    ANSWERED.clear()
+    yield
+    assert [place for place, answered in ANSWERED.items() if not any(answered)] == []
+    outcomes = [outcome for answered in ANSWERED.values() for outcome in answered]
+    assert sum(outcomes) >= len(outcomes) / 3
+
+
+def gives_no_cause(X, y, weights):
+    """Enough rows, of moderate sizes, with no column that the others nearly explain."""
+    if weights is not None or len(y) < 20:
+        return False
+    rows = np.column_stack([np.ones(len(y)), X, y])
+    sizes = np.abs(rows).max(axis=0)
+    return bool(np.all((sizes > 1e-50) & (sizes < 1e50)) and np.linalg.cond(rows / sizes) < 1e3)
+
+
 @contextmanager
-def answer_or_refusal(obj=None):
+def answer_or_refusal(what, obj=None, may_refuse=True):
     """Our own warnings pass. A refusal must be a ValueError of ours, and must change nothing."""
     before = snapshot(obj)
     with warnings.catch_warnings():
@@ -62,19 +89,22 @@ def answer_or_refusal(obj=None):
         try:
             yield
         except ValueError:
+            if not may_refuse:
+                raise
             error = sys.exc_info()[1]
-            assert (
-                "bayeslin"
-                in Path(traceback.extract_tb(error.__traceback__)[-1].filename).parts[-3:-1]
-            )
+            source = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
+            assert source.is_relative_to(Path(bl.__file__).parent)
             assert "damaged" not in str(error)
             assert len(str(error).split()) > 3
             assert snapshot(obj) == before
+            ANSWERED[what].append(False)
+        else:
+            ANSWERED[what].append(True)
 
 
 def has_no_nan(*reads):
     for read in reads:
-        with answer_or_refusal():
+        with answer_or_refusal(f"the read on line {read.__code__.co_firstlineno}"):
             assert not np.isnan(read()).any()
 
 
@@ -118,10 +148,13 @@ ESTIMATORS = [
     fit_intercept=st.booleans(),
     route=st.sampled_from(["fit", "partial_fit", "sparse"]),
 )
+@example(data=PLAIN, fit_intercept=True, route="fit")
+@example(data=PLAIN, fit_intercept=False, route="partial_fit")
+@example(data=PLAIN, fit_intercept=True, route="sparse")
 def test_estimators(estimator, options, data, fit_intercept, route):
     (X, y, weights), model = data, estimator(**options, fit_intercept=fit_intercept)
     rows = sparse.csr_array(X) if route == "sparse" and model._takes_sparse and len(y) else X
-    with answer_or_refusal(model):
+    with answer_or_refusal(route, model, may_refuse=not gives_no_cause(*data)):
         getattr(model, route, model.fit)(rows, y, weights)
     if not model.__sklearn_is_fitted__():
         return
@@ -138,11 +171,12 @@ def test_estimators(estimator, options, data, fit_intercept, route):
         "mse_path_",
     ):
         if hasattr(estimator, name):
-            has_no_nan(lambda name=name: getattr(model, name))
+            with answer_or_refusal(name):
+                assert not np.isnan(getattr(model, name)).any()
     if hasattr(estimator, "summary"):
         has_no_nan(lambda: [model.summary().lower, model.summary().stderr])
     if estimator is bl.BayesianRegression:
-        with answer_or_refusal():
+        with answer_or_refusal("posterior_"):
             posterior_has_no_nan(model.posterior_, X, y)
 
 
@@ -161,16 +195,18 @@ def test_estimators(estimator, options, data, fit_intercept, route):
     ids=str,
 )
 @given(data=odd_data(), more=odd_data(), fit_intercept=st.booleans())
+@example(data=PLAIN, more=PLAIN, fit_intercept=True)
 def test_streams(options, data, more, fit_intercept):
     online = bl.OnlineRegression(**options, fit_intercept=fit_intercept)
     for X, y, weights in (data, more):
-        with answer_or_refusal(online):
+        is_first = X is data[0]
+        with answer_or_refusal("run", online, may_refuse=not (is_first and gives_no_cause(*data))):
             trace = online.run(X, y, weights)
             assert np.isfinite(trace.mean).all()
             assert (trace.std > 0).all()
         has_no_nan(lambda X=X: online.predict_interval(X), lambda: parameters(online))
         has_no_nan(lambda: parameters(pickle.loads(pickle.dumps(online))))
-    with answer_or_refusal():
+    with answer_or_refusal("posterior_"):
         posterior_has_no_nan(online.posterior_, *data[:2])
 
 
@@ -204,7 +240,7 @@ def test_a_stream_refuses_rows_that_would_overflow_it(method, call):
         online = bl.OnlineRegression(**options, method=method, fit_intercept=bool(seed // 4 % 2))
         for rows in (rows_of_any_size(rng, d), rows_of_any_size(rng, d)):
             for arguments in [rows] if call == "run" else zip(*rows, strict=True):
-                with answer_or_refusal(online):
+                with answer_or_refusal(call, online):
                     made = getattr(online, call)(*arguments)
                     assert np.isfinite(made.mean if call == "run" else made[0]).all()
             pickle.loads(pickle.dumps(online))
@@ -216,15 +252,16 @@ def test_a_stream_refuses_rows_that_would_overflow_it(method, call):
     precision=st.sampled_from([None, 0.0, 1.0]),
     fit_intercept=st.booleans(),
 )
+@example(data=PLAIN, criterion="variance", precision=None, fit_intercept=True)
 def test_learners(data, criterion, precision, fit_intercept):
     pool, y, _ = data
-    with answer_or_refusal():
+    with answer_or_refusal("the pool", may_refuse=not gives_no_cause(*data)):
         learner = bl.ActiveLearner(
             pool, prior_precision=precision, criterion=criterion, fit_intercept=fit_intercept
         )
-        with answer_or_refusal(learner):
+        with answer_or_refusal("ask", learner):
             assert sorted(learner.ask(len(y))) == list(range(len(y)))
-        with answer_or_refusal(learner):
+        with answer_or_refusal("tell", learner):
             learner.tell(learner.pending_[::2], y[learner.pending_[::2]])
         has_no_nan(
             lambda: learner.variances_,
