@@ -225,6 +225,7 @@ def test_archives_that_are_not_one_table(tmp_path, members, message):
         bl.scan(tmp_path / "a.zip", "y")
 
 
+@pytest.mark.filterwarnings("ignore:these levels differ")
 def test_damaged_text_gives_a_result_or_a_value_error(scan, small_chunks):
     pick = random.Random(8)
     seeds = [text.encode() if isinstance(text, str) else text for text in VARIANTS.values()]

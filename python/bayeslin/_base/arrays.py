@@ -38,8 +38,8 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
 
 def _first_masked(value: Any) -> list[int] | None:
     """np.asarray drops the mask of an array, and those of the arrays in a list."""
-    if hasattr(value, "_mask") and np.ma.is_masked(value):
-        return list(np.argwhere(np.ma.getmaskarray(value))[0])
+    if hasattr(value, "_mask") and np.count_nonzero(np.ma.getmask(value)):
+        return list(np.argwhere(np.atleast_1d(np.ma.getmask(value)))[0][: np.ndim(value)])
     if isinstance(value, list | tuple | deque):
         kinds = {kind for kind in set(map(type, value)) if hasattr(kind, "recordmask")}
         for row, item in enumerate(value if kinds else ()):
