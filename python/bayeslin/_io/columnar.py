@@ -12,6 +12,7 @@ from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, table_block
 
 _BUFFER_BYTES = 2**18  # for each column, in place of its whole row group
+_TEXT = (pa.string(), pa.large_string())
 
 
 def _choose(file: File, schema: Any, request: Request) -> tuple[list[str], dict[str, int]]:
@@ -24,30 +25,46 @@ def _choose(file: File, schema: Any, request: Request) -> tuple[list[str], dict[
 def parquet_blocks(file: File, request: Request) -> RowBlocks:
     from pyarrow import parquet
 
-    metadata = parquet.read_metadata(file.path)
-    schema = metadata.schema.to_arrow_schema()
-    columns, places = _choose(file, schema, request)
-    # Parquet stores text as codes already, so it need not be spelt out and then hashed.
-    coded = {
-        name: columns[j]
-        for name, j in places.items()
-        if schema.field(columns[j]).type in (pa.string(), pa.large_string())
-        and name not in request.verbatim
-    }
-    with parquet.ParquetFile(
-        file.path,
-        metadata=metadata,
-        read_dictionary=list(coded.values()),
-        pre_buffer=False,  # it would keep every row group that has been read
-        buffer_size=_BUFFER_BYTES,
-    ) as reader:
+    with pa.OSFile(file.path) as source:
+        metadata = parquet.read_metadata(source)
+        schema, n_rows = metadata.schema.to_arrow_schema(), metadata.num_rows
+        columns, places = _choose(file, schema, request)
+        # Parquet stores text as codes, so it need not be spelt out and then hashed. Asking for
+        # codes also widens those of a categorical, whose row groups may have different levels.
+        types = {name: schema.field(columns[j]).type for name, j in places.items()}
+        text = {name for name, kind in types.items() if kind in _TEXT}
+        coded = text.difference(request.verbatim).union(
+            name for name, kind in types.items() if pa.types.is_dictionary(kind)
+        )
+        reader = parquet.ParquetFile(
+            source,
+            metadata=metadata,
+            read_dictionary=_without_deltas({columns[places[name]] for name in coded}, metadata),
+            pre_buffer=False,  # it would keep every row group that has been read
+            buffer_size=_BUFFER_BYTES,
+            coerce_int96_timestamp_unit="us",  # nanoseconds reach only from 1677 to 2262
+            page_checksum_verification=True,
+        )
         first = 0
         for batch in reader.iter_batches(block_rows(len(columns)), columns=columns):
             block = table_block(batch.select(columns), places, file.path, first, request)
-            yield _undeclared(block, coded)._replace(
-                work=file.size * len(batch) / metadata.num_rows
-            )
+            yield _undeclared(block, text)._replace(work=file.size * len(batch) / n_rows)
             first += len(batch)
+    if columns and first != n_rows:
+        raise ValueError(
+            f"{file.path} is damaged or cut short: it has {first:,} of {n_rows:,} rows"
+        )
+
+
+def _without_deltas(columns: Collection[str], metadata: Any) -> list[str]:
+    """pyarrow cannot give codes for text that is stored as differences."""
+    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+    return [
+        name
+        for j in range(metadata.num_columns)
+        if (name := metadata.schema.column(j).path) in columns
+        and not any("DELTA" in way for group in groups for way in group.column(j).encodings)
+    ]
 
 
 def _undeclared(block: RowBlock, text_columns: Collection[str]) -> RowBlock:
