@@ -77,6 +77,10 @@ VARIANTS = {
 }
 
 
+not_unicode = pytest.mark.filterwarnings("ignore:.* is not Unicode")
+
+
+@not_unicode
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variants_equal_the_clean_file(scan, variant):
     moments = scan(VARIANTS[variant])
@@ -190,6 +194,7 @@ class TestLateSurprises:
         holds(scan(column([""] * 300 + ["1", "4"]), missing="drop"), [1, 4])
         assert names(scan(column(["NA"] * 300 + ["b", "a"]), missing="drop")) == ["x=a", "x=b"]
 
+    @not_unicode
     def test_a_late_accent_in_windows_1252(self, scan):
         assert names(scan(column(["a"] * 300 + ["é€"]).encode("cp1252"))) == ["x=a", "x=é€"]
 
@@ -225,7 +230,7 @@ def test_archives_that_are_not_one_table(tmp_path, members, message):
         bl.scan(tmp_path / "a.zip", "y")
 
 
-@pytest.mark.filterwarnings("ignore:these levels differ")
+@pytest.mark.filterwarnings("ignore::bayeslin.BayeslinWarning")
 def test_damaged_text_gives_a_result_or_a_value_error(scan, small_chunks):
     pick = random.Random(8)
     seeds = [text.encode() if isinstance(text, str) else text for text in VARIANTS.values()]

@@ -22,10 +22,13 @@ _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NA", "<
 # Among text these may well be levels, so they are missing only among numbers and dates.
 _NUMBER_GAPS = [
     *["na", "n.a.", "None", "nil", "NaT", "missing", "-", "--", "\u2013", "\u2014", ".", ".."],
+    *["-nan", "+nan", "nan(ind)", "-nan(ind)", "nan(snan)", "1.#QNAN", "-1.#QNAN", "-1.#IND"],
     *["#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!", "#NAME?"],
 ]
 _SPACES = " '\u2019\u00a0\u202f\u2009"
 _OR_CATEGORICAL = Message(" or the column in ", Option("categorical"))
+_MARKED_AS_TEXT = r"""^('[\d.,]+|="[-+]?[\d.,]+")$"""  # as spreadsheets keep the zeros of 007
+_NUL_ADVICE = ", which holds a NUL character. Remove it"
 _UNITS = "$€£¥₹%"
 _SHOWN_CHARACTERS = 60  # of a cell, in an error
 _NUMBERS_PER_WORD = 4  # with more different numbers for each word, the words are taken for gaps
@@ -57,10 +60,11 @@ def _matches(text: Any, pattern: str) -> NDArray[np.bool_]:
 
 def _bare(text: Any) -> Any:
     """Without currency or percent signs, and with a plain minus."""
-    if not _matches(text, rf"[{_UNITS}(\x{{2212}}]|-$").any():
+    if not _matches(text, rf"[{_UNITS}(\x{{2212}}]|-$|^'").any():
         return text
     for pattern, replacement in [
         (r"\x{2212}", "-"),
+        (r"^'([-+])", r"\1"),  # exporters guard a sign, lest a spreadsheet take it for a formula
         (rf"^([-+(]?)[{_UNITS[:-1]}][{_SPACES}]*|[{_SPACES}]*[{_UNITS}](\)?)$", r"\1\2"),
         (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"),
     ]:
@@ -72,17 +76,30 @@ class ColumnReader:
     """One column of one file. The first cells that are not missing settle how all are read."""
 
     def __init__(
-        self, name: str, request: Request, decimal: str | None, *, doubts_point: bool = False
+        self,
+        name: str,
+        request: Request,
+        decimal: str | None,
+        *,
+        doubts_point: bool = False,
+        is_key: bool = False,
     ) -> None:
         """`decimal` is the mark that the rest of the file shows. Where it shows none, 1.234 is
-        taken to have a point, unless `doubts_point`."""
+        taken to have a point, unless `doubts_point`. Folders have their own name for a gap, so
+        where the column `is_key`, NA is a level like any other."""
         self._name, self._request = name, request
+        if request.text.date_format:
+            dates.check_format(request.text.date_format)
         self._kind = CATEGORY if request.kinds.get(name) == CATEGORY else None
         self._is_declared = self._kind == CATEGORY
         self._may_be_text = name not in request.kinds
         self._is_boolean = False
         self._decimal, self._file_decimal = request.text.decimal, decimal
         self._doubts_point = doubts_point
+        self._level_gaps = gap_spellings(request, CATEGORY)
+        if is_key and request.text.missing_values is None:
+            self._level_gaps = [""]
+        self._is_key = is_key
         self._unit: str | None = None
         self._date_format = dates.ISO
 
@@ -101,7 +118,7 @@ class ColumnReader:
     def read(self, cells: Any, where: Where) -> Values:
         """`cells` are text, or of the `direct_type`."""
         if self._kind == CATEGORY:
-            return self._levels(cells)
+            return self._levels(cells, where)
         if cells.type != pa.string():
             return self._without_codes(from_arrow(cells, self._name).array)
         text = pc.utf8_trim_whitespace(cells)
@@ -110,16 +127,18 @@ class ColumnReader:
         if self._kind is None:
             if text.null_count == len(text):
                 # "None" or "-" alone does not show whether it is a level or a gap among numbers.
-                if self._may_be_text and self._levels(cells).array.max() >= 0:
+                if self._may_be_text and self._levels(cells, where).array.max() >= 0:
+                    if self._is_key:
+                        return self._levels(cells, where)
                     advice = Message(
                         ", and no value yet. List it in ", Option("missing_values"), _OR_CATEGORICAL
                     )
                     cell = pc.utf8_trim_whitespace(cells)
-                    self._refuse(self._levels(cells).array >= 0, cell, where, advice)
+                    self._refuse(self._levels(cells, where).array >= 0, cell, where, advice)
                 return Values(NUMBER, np.full(len(text), np.nan))
             self._kind = self._request.kinds[self._name] = self._decide(text, where)
         if self._kind == CATEGORY:
-            return self._levels(cells)
+            return self._levels(cells, where)
         if self._kind == DATE:
             days = dates.as_days(text, self._date_format)
             advice = Message(
@@ -127,6 +146,14 @@ class ColumnReader:
                 Option("date_format"),
             )
             self._refuse(np.isnan(days), text, where, advice)
+            if (doubtful := dates.in_doubtful_century(days, self._date_format)).any():
+                row = int(doubtful.argmax())
+                self._request.warn_once(
+                    "century",
+                    f"{where.name} has {text[row].as_py()!r} at {where.row(row)}, column "
+                    f"{self._name!r}, which was read as {np.datetime64(int(days[row]), 'D')}. "
+                    "Years of two digits are taken to lie from 1969 to 2068: write all four",
+                )
             return Values(DATE, days)
         return self._without_codes(self._numbers(text, where))
 
@@ -137,6 +164,7 @@ class ColumnReader:
             shown = repr(
                 value if len(value) <= _SHOWN_CHARACTERS else value[:_SHOWN_CHARACTERS] + "..."
             )
+            advice = _NUL_ADVICE if "\0" in value else advice
             raise where.error(f"has {shown}", row, self._name, advice)
 
     def _decide(self, text: Any, where: Where) -> str:
@@ -168,13 +196,23 @@ class ColumnReader:
         # Many different numbers beside a word or two are measurements, and a spelling of a gap.
         parts = (present.filter(pa.array(part)) for part in (is_number, ~is_number))
         numbers, words = (len(pc.unique(part)) for part in parts)
-        return NUMBER if numbers > _NUMBERS_PER_WORD * words else CATEGORY
+        if numbers > _NUMBERS_PER_WORD * words:
+            return NUMBER
+        if (marked := _matches(present, _MARKED_AS_TEXT)).sum() + is_number.sum() > half:
+            self._request.warn_once(
+                "marked",
+                f"column {self._name!r} of {where.name} has numbers that are marked as text, such "
+                f"as {present[int(marked.argmax())].as_py()!r}, so they were read as levels. "
+                "Remove the marks, or list the column in ",
+                Option("categorical"),
+            )
+        return CATEGORY
 
     @staticmethod
     def _is_written_as(text: Any, form: str, is_number: NDArray[np.bool_]) -> bool:
         fits = ~np.isnan(dates.as_days(text, form))
         if is_number.any():  # %Y%m%d would also take a number with too few digits
-            width = len(re.sub("%Y", "YYYY", form))
+            width = len(dates.example(form))
             fits &= ~is_number | (pc.utf8_length(text).to_numpy() == width)
         return bool(fits.sum() > len(text) / 2)
 
@@ -245,16 +283,16 @@ class ColumnReader:
     def _without_codes(self, numbers: Floats) -> Values:
         return without_codes(Values(NUMBER, numbers), self._request.text.missing_values)
 
-    def _levels(self, cells: Any) -> Values:
+    def _levels(self, cells: Any, where: Where) -> Values:
         coded = cells if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
-        gaps, known = (
-            gap_spellings(self._request, CATEGORY),
-            self._request.levels.get(self._name, ()),
-        )
+        gaps, known = self._level_gaps, self._request.levels.get(self._name, ())
         places: dict[str, int] = {}
         recode = []
         for cell in coded.dictionary.to_pylist():
             level = level_text(cell.strip())
+            if "\0" in level:
+                text = cells.cast(pa.string())
+                self._refuse(_mask(pc.equal(text, cell)), text, where, _NUL_ADVICE)
             if level in gaps and level not in known:
                 recode.append(-1)
                 continue

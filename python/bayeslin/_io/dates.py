@@ -2,17 +2,23 @@
 
 import datetime
 import re
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from bayeslin._base.arguments import Floats
+from bayeslin._base.messages import Message, Option
 
 ISO = "ISO 8601"
 
 _YEAR_1000 = -365 * 970  # %Y also takes two digits, as a year of the first century
+_YEAR_2040 = 25_567  # from 40 to 68, a year is as likely to be of the last century
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
+_PROBE = datetime.datetime(2023, 11, 24, 15, 47, 58, tzinfo=datetime.timezone.utc)
 _SAMPLE_DATES = 500  # each format is tried on about so many
 
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -41,6 +47,34 @@ _ISO_PATTERN = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:
 _ROLLS_OVER = pc.strptime("2023-02-31", "%Y-%m-%d", "s", error_is_null=True).is_valid
 
 
+def example(form: str) -> str:
+    return _PROBE.strftime(form)
+
+
+@cache
+def check_format(form: str) -> None:
+    """Parsers accept some codes and then ignore them, as with a week that has no day."""
+    codes = set(re.findall("%[-_]?(.)", form))
+    try:
+        day = as_days(pa.array([example(form)]), form)[0]
+        again = _EPOCH + datetime.timedelta(seconds=round(day * 86_400))
+        is_applied = again.strftime(form) == example(form)
+    except ValueError:
+        is_applied = False
+    if not is_applied or "s" in codes or ("p" in codes and codes.isdisjoint("Il")):
+        raise ValueError(
+            Message(
+                Option("date_format"),
+                f" {form!r} has a code that cannot be applied. A week needs its year and a "
+                "weekday, as in '%G-W%V-%u', and %p needs %I",
+            )
+        )
+
+
+def in_doubtful_century(days: Floats, form: str) -> NDArray[np.bool_]:
+    return (days >= _YEAR_2040) & bool(re.search("%[yD]", form))
+
+
 def as_days(text: Any, form: str) -> Floats:
     """Days since 1970 UTC, or NaN where `form` does not fit. A time may follow the date."""
     if form == ISO:
@@ -55,6 +89,11 @@ def as_days(text: Any, form: str) -> Floats:
 
 
 def _parsed(text: Any, form: str) -> Any:
+    form = form.replace("%Z", "UTC")  # the name of any other zone would be ignored
+    if re.search("%[GVUWj]", form):  # which Arrow ignores
+        coded = text.dictionary_encode()
+        found = [_in_python(cell, form) for cell in coded.dictionary.to_pylist()]
+        return pa.array(found, pa.timestamp("s")).take(coded.indices)
     times = pc.strptime(text, form, "s", error_is_null=True)
     if not _ROLLS_OVER:
         return times
@@ -71,6 +110,13 @@ def _parsed(text: Any, form: str) -> Any:
     )
     impossible = list(filter(is_impossible, pc.unique(text.filter(is_doubtful)).to_pylist()))
     return pc.if_else(pc.is_in(text, pa.array(impossible, text.type)), None, times)
+
+
+def _in_python(cell: str, form: str) -> datetime.datetime | None:
+    try:
+        return datetime.datetime.strptime(cell, form)
+    except ValueError:
+        return None
 
 
 def _days(times: Any) -> Floats:

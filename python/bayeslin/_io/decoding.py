@@ -25,11 +25,17 @@ _CODECS = {
     "lz4": rb"\x04\x22\x4d\x18",
 }
 _MAGIC_BYTES = 10
+_SHOWN_BYTES = 30  # of a value, on each side of a byte that is not UTF-8
+_NOT_ASCII = re.compile(rb"[\x80-\xff]+")
+_WINDOWS_1252 = {byte: bytes([byte]).decode("cp1252", "ignore") or byte for byte in range(128, 160)}
+_BETWEEN_CELLS = re.compile(rb'[,;|"\t\r\n]')
 
 
 def _as_windows_1252(error: Any) -> tuple[str, int]:
-    byte = error.object[error.start : error.start + 1]
-    return byte.decode("cp1252", "ignore") or byte.decode("latin-1"), error.start + 1
+    """All the bytes up to the next ASCII one. The five that it lacks are read as Latin-1."""
+    run = _NOT_ASCII.match(error.object, error.start)
+    assert run
+    return run[0].decode("latin-1").translate(_WINDOWS_1252), run.end()
 
 
 codecs.register_error("bayeslin.cp1252", _as_windows_1252)
@@ -38,6 +44,16 @@ codecs.register_error("bayeslin.cp1252", _as_windows_1252)
 def decoded(data: bytes) -> str:
     """UTF-8, and Windows-1252 where it is not. The first accent may come late in a file."""
     return data.decode("utf-8", "bayeslin.cp1252")
+
+
+def first_guess(data: bytes) -> str | None:
+    """The first value that is not UTF-8, as it is read."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        before, after = data[: error.start][-_SHOWN_BYTES:], data[error.start :][:_SHOWN_BYTES]
+        return decoded(_BETWEEN_CELLS.split(before)[-1] + _BETWEEN_CELLS.split(after)[0]).strip()
+    return None
 
 
 def is_utf8(data: bytes) -> bool:

@@ -7,13 +7,14 @@ from itertools import islice
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frame_rows import Where
 from bayeslin._columns.schema import NUMBER
 from bayeslin._io.cells import ColumnReader, gap_spellings
-from bayeslin._io.decoding import open_text
+from bayeslin._io.decoding import first_guess, is_utf8, open_text
 from bayeslin._io.layout import Layout, find_layout, read_head
 from bayeslin._io.records import Passage, Record, is_blank, passages, records
 from bayeslin._io.request import Request
@@ -28,9 +29,14 @@ def text_blocks(raw: Any, path: str, keys: Sequence[str], request: Request) -> R
     with open_text(raw, path, request.text.encoding) as read:
         head = read_head(read)
         layout = find_layout(head, path, set(request.names) - set(keys), request.text)
-        parser, done, passage = _Parser(path, layout, keys, request), 0, None
-        line = 1 + head.count(layout.dialect.line_end, 0, layout.start)
+        if not is_utf8(title := head[: layout.start]):
+            _warn_of_encoding(title, path, request)
+        parser, done = _Parser(path, layout, keys, request), 0
+        passage = None
+        line = 1 + title.count(layout.dialect.line_end)
         for passage in passages(head[layout.start :], read, layout.dialect, line, path):
+            if not passage.is_unicode:
+                _warn_of_encoding(passage.raw, path, request)
             place = raw.tell() if raw.seekable() else done + len(passage.raw)
             yield parser.block(passage, place - done)
             done = place
@@ -50,6 +56,16 @@ def _refuse_total_row(passage: Passage, layout: Layout, path: str) -> None:
             f"{path} ends with {found[1].decode()!r} at line {last.line}, which seems to sum the "
             "other rows. Remove that line, or move it up if it is a row like any other"
         )
+
+
+def _warn_of_encoding(data: bytes, path: str, request: Request) -> None:
+    request.warn_once(
+        "encoding",
+        f"{path} is not Unicode, so it was read as Windows-1252, which gives "
+        f"{first_guess(data)!r}. Set ",
+        Option("encoding"),
+        " to 'cp1252' if that is right, or else to the file's own, such as 'cp1251'",
+    )
 
 
 class _Parser:
@@ -94,7 +110,13 @@ class _Parser:
             if name not in self._request.verbatim
         }
         with suppress(pa.ArrowInvalid):
-            return self._read_csv(passage, as_text | typed, _THREAD_BYTES)
+            table = self._read_csv(passage, as_text | typed, _THREAD_BYTES)
+            # pyarrow takes any spelling of NaN for a number, listed as missing or not.
+            if not any(
+                column.type == pa.float64() and pc.any(pc.is_nan(column)).as_py()
+                for column in table.columns
+            ):
+                return table
         try:
             return self._read_csv(passage, as_text, len(passage.standard) + 1)
         except pa.ArrowInvalid as error:

@@ -7,13 +7,15 @@ from collections.abc import Callable, Collection
 from itertools import islice
 from typing import NamedTuple
 
+from bayeslin._base.messages import Message, Option
 from bayeslin._io.cells import NUMBER_PATTERNS
 from bayeslin._io.records import LONGEST_RECORD, Dialect, records
-from bayeslin._io.request import TextOptions
+from bayeslin._io.request import TextOptions, folded
 
 HEAD_BYTES = 2**18  # these settle the layout, and the type of each column
 _HEAD_LINES = 40  # a wide table needs more bytes, to show enough rows
 _SAMPLE_RECORDS, _SAMPLE_CELLS = 200, 5000  # far more than any title, and quick to read
+_BINARY_BYTES = 4096  # nearly any file that is not text has a NUL this early
 _DELIMITERS = "\t;|,"  # the earlier wins a tie: commas also occur in numbers and prose
 _POINT, _COMMA = (re.compile(NUMBER_PATTERNS[mark], re.ASCII) for mark in ".,")
 
@@ -27,6 +29,7 @@ class _Row(NamedTuple):
 class Layout(NamedTuple):
     dialect: Dialect
     names: list[str]  # one for each cell of a row; "" where the header has none
+    n_header_cells: int  # fewer, if only the rows end with spare delimiters
     header_line: int
     start: int  # the byte after the header
     decimal: str | None  # if the first rows show it
@@ -43,30 +46,32 @@ def read_head(read: Callable[[int], bytes]) -> bytes:
 
 def find_layout(head: bytes, path: str, wanted: Collection[str], options: TextOptions) -> Layout:
     """The reading of `head` under which a header names the `wanted` columns and the rows fit it."""
-    if b"\0" in head[:4096]:
-        raise ValueError(f"{path} is not a text, Parquet or Arrow file")
     # The last line feed may be a stray one, and some writers end lines with two returns and a feed.
     line_end = b"\r" if head.count(b"\r") > 2 * head.count(b"\n") + 1 else b"\n"
     skipped = options.skip_rows or 0
     body = b"".join(head.split(line_end, min(skipped, len(head)))[skipped:])
-    best = None
+    best, wanted = None, set(map(folded, wanted))
     for delimiter in options.delimiter or _DELIMITERS:
         dialect = Dialect(delimiter, line_end)
         if rows := _sample(body, dialect, skipped + 1, len(head) - len(body)):
-            score, index, width = _header(rows, set(wanted), options.skip_rows is not None)
+            score, index, width = _header(rows, wanted, options.skip_rows is not None)
             if best is None or score > best[0]:
                 best = score, dialect, rows[index:], width
     if best is None:
         raise ValueError(f"{path} has no header" + (f" after line {skipped}" if skipped else ""))
 
     _, dialect, ((line, start, names), *rows), width = best
+    n_cells, is_named = len(names), not wanted.isdisjoint(map(folded, names))
     if _fits(names, rows, width):
         names = (names + [""] * width)[:width]
-    if not set(wanted) & set(names) and all(_is_number(name) for name in names if name):
+    if b"\0" in head[: start if is_named else _BINARY_BYTES]:
+        problem = f"{path} is not a text, Parquet or Arrow file: it has NUL bytes"
+        raise ValueError(Message(problem, ". If it is text, set its ", Option("encoding")))
+    if not is_named and all(is_number(name) for name in names if name):
         raise ValueError(
             f"{path} has numbers at line {line}, where a header should name the columns"
         )
-    return Layout(dialect, names, line, start, _decimal_mark(rows))
+    return Layout(dialect, names, n_cells, line, start, _decimal_mark(rows))
 
 
 def _sample(body: bytes, dialect: Dialect, line: int, end: int) -> list[_Row]:
@@ -81,7 +86,7 @@ def _sample(body: bytes, dialect: Dialect, line: int, end: int) -> list[_Row]:
     return rows
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return bool(_POINT.match(cell) or _COMMA.match(cell))
 
 
@@ -107,8 +112,8 @@ def _header(
     for index, (_, _, cells) in enumerate(rows[:1] if is_first else rows):
         fits, count = _fits(cells, rows[index + 1 :], width), sum(map(bool, cells))
         is_full = fits and count >= max(usual - 1, min(usual, 2))
-        named = len(wanted.intersection(cells)) if wanted else 0
-        if is_past_a_full_row and (not named or any(map(_is_number, cells))):
+        named = len(wanted.intersection(map(folded, cells))) if wanted else 0
+        if is_past_a_full_row and (not named or any(map(is_number, cells))):
             continue
         # A header that the rows do not fit is still better than a row taken for the header.
         score: tuple[float, ...] = (named, is_full, fits)

@@ -17,6 +17,8 @@ from bayeslin._io.decoding import decoded, is_utf8
 PASSAGE_BYTES = 2**23  # enough to give several of pyarrow's threads a megabyte each
 LONGEST_RECORD = 2**26  # beyond this, a quote is taken never to close
 
+_NUL = "\udc00"  # stands in for one, and no decoded text has it
+
 
 class Record(NamedTuple):
     line: int  # where it starts, from 1
@@ -30,13 +32,15 @@ class Dialect(NamedTuple):
     line_end: bytes  # the last byte of a line
 
 
-def records(data: bytes, dialect: Dialect, line: int) -> Iterator[Record]:
+def records(data: bytes, dialect: Dialect, line: int, *, strict: bool = False) -> Iterator[Record]:
     """The records of `data`, which starts on `line`. Blank rows are among them."""
     lines, first = data.splitlines(keepends=True), 0
     reader = csv.reader(
-        map(decoded, [*lines, b""]),  # only a quote that is still open takes in the extra line
+        # Only a quote that is still open takes in the extra line. Python 3.10 refuses a NUL.
+        (decoded(text).replace("\0", _NUL) for text in [*lines, b""]),
         delimiter=dialect.delimiter,
         skipinitialspace=dialect.delimiter != " " and b' "' in data,
+        strict=strict,
     )
     limit = csv.field_size_limit(2 * LONGEST_RECORD)
     try:
@@ -60,6 +64,7 @@ class Passage(NamedTuple):
     line: int
     standard: bytes  # in UTF-8, with neither padded quotes nor blank rows
     has_quoted_newline: bool
+    is_unicode: bool
 
 
 def passages(
@@ -70,7 +75,7 @@ def passages(
     while data or not is_last:
         if not data.endswith(dialect.line_end):
             data += read(1) or dialect.line_end  # the last line may lack its end
-        passage = _as_it_is(data, dialect, line) or _rewritten(data, dialect, line)
+        passage = _as_it_is(data, dialect, line) or _rewritten(data, dialect, line, path)
         if passage.standard.lstrip(b"\r\n"):
             yield passage
         line += int(np.count_nonzero(np.frombuffer(passage.raw, np.uint8) == ord(dialect.line_end)))
@@ -103,11 +108,12 @@ def _as_it_is(data: bytes, dialect: Dialect, line: int) -> Passage | None:
     may_be_blank = np.isin(second, list(filler + b"\r\n")).any()
     if may_be_blank and re.search(rb"%s[%s]+[\r\n]" % (end, re.escape(filler)), end + raw):
         return None
-    standard = raw if is_utf8(raw) else decoded(raw).encode()
-    return Passage(raw, line, standard, len(ends) < len(line_ends))
+    is_unicode = is_utf8(raw)
+    standard = raw if is_unicode else decoded(raw).encode()
+    return Passage(raw, line, standard, len(ends) < len(line_ends), is_unicode)
 
 
-def _rewritten(data: bytes, dialect: Dialect, line: int) -> Passage:
+def _rewritten(data: bytes, dialect: Dialect, line: int, path: str) -> Passage:
     text, size = io.StringIO(), 0
     writer = csv.writer(text, delimiter=dialect.delimiter)
     for record in records(data, dialect, line):
@@ -116,4 +122,6 @@ def _rewritten(data: bytes, dialect: Dialect, line: int) -> Passage:
         if not is_blank(record):
             writer.writerow(record.cells)
         size += len(record.raw)
-    return Passage(data[:size], line, text.getvalue().encode(), has_quoted_newline=True)
+    return Passage(
+        data[:size], line, text.getvalue().replace(_NUL, "\0").encode(), True, is_utf8(data[:size])
+    )

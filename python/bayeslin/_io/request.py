@@ -1,11 +1,13 @@
 """What a reader is asked for: which columns, and how text is written."""
 
 import codecs
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from bayeslin._base.arguments import choice, integer
+from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.schema import missing_column
 
@@ -17,6 +19,15 @@ def name_list(value: object, argument: str) -> list[str]:
         if not isinstance(item, str):
             raise TypeError(f"{argument} must be a string or a list of strings, but has {item!r}")
     return [str(item) for item in items]
+
+
+def folded(name: str) -> str:
+    """A column's name, apart from its case, its spacing and the form of its accents.
+
+    A lone letter keeps its case: t and T are different symbols.
+    """
+    name = " ".join(unicodedata.normalize("NFC", name).split())
+    return name.casefold() if len(name) > 1 else name
 
 
 class TextOptions(NamedTuple):
@@ -80,9 +91,29 @@ class Request:
         self._named = set(names)
         self._leaves_out = leaves_out
         self._first: str | None = None
+        self.files: list[str] = []  # those that the latest pass has read
+        self._warned: set[str] = set()
+
+    def warn_once(self, topic: str, *message: str | Option) -> None:
+        """However many files and passes there are."""
+        if topic not in self._warned:
+            self._warned.add(topic)
+            warn(Message(*message), BayeslinWarning)
 
     def wants_values(self, name: str) -> bool:
         return name in self._named or name not in self.verbatim
+
+    def respelt(self, names: Sequence[str]) -> list[str]:
+        """A table's `names`, with RENT as rent if that is asked for and no other column fits."""
+        absent, spelt = set(self.names).difference(names), list(names)
+        if absent:
+            asked = set(self.names)
+            spare = [None if name in asked else folded(name) for name in names]
+            wanted = Counter(map(folded, absent))
+            for name in absent:
+                if spare.count(folded(name)) == wanted[folded(name)] == 1:
+                    spelt[spare.index(folded(name))] = name
+        return spelt
 
     def choose(
         self,
@@ -95,8 +126,9 @@ class Request:
 
         Its row `labels` are read only if asked for. Its folders supply the columns named by `keys`.
         """
-        places = {name: j for j, name in enumerate(names)}
-        counts = Counter(filter(None, [*names, *(key for key in keys if key not in places)]))
+        spelt = self.respelt([*names, *(key for key in keys if key not in names)])
+        places = {name: j for j, name in enumerate(spelt[: len(names)])}
+        counts = Counter(filter(None, spelt))
         for name in self.names:
             if name not in counts:
                 raise missing_column(name, list(counts), where)
