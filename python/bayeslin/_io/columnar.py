@@ -6,12 +6,15 @@ from typing import Any
 import pyarrow as pa
 
 from bayeslin._columns.frames import row_labels
+from bayeslin._columns.series import from_arrow
 from bayeslin._columns.values import Values
 from bayeslin._io.folders import File
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, table_block
+from bayeslin._io.totals import check_labels
 
 _BUFFER_BYTES = 2**18  # for each column, in place of its whole row group
+_SUMMARY_ROWS = 10_000  # a table with margins is made to be looked at, so it is short
 _TEXT = (pa.string(), pa.large_string())
 
 
@@ -45,15 +48,36 @@ def parquet_blocks(file: File, request: Request) -> RowBlocks:
             coerce_int96_timestamp_unit="us",  # nanoseconds reach only from 1677 to 2262
             page_checksum_verification=True,
         )
-        first = 0
-        for batch in reader.iter_batches(block_rows(len(columns)), columns=columns):
+        is_short = n_rows <= _SUMMARY_ROWS
+        wanted = _with_index(columns, schema) if is_short else columns
+        first, kept = 0, []
+        for batch in reader.iter_batches(block_rows(len(columns)), columns=wanted):
             block = table_block(batch.select(columns), places, file.path, first, request)
             yield _undeclared(block, text)._replace(work=file.size * len(batch) / n_rows)
             first += len(batch)
+            if is_short:
+                kept.append(batch.select(wanted))
     if columns and first != n_rows:
         raise ValueError(
             f"{file.path} is damaged or cut short: it has {first:,} of {n_rows:,} rows"
         )
+    _check_labels(kept, places, file, request)
+
+
+def _with_index(columns: list[str], schema: Any) -> list[str]:
+    """pandas labels a margin in its index."""
+    return list(dict.fromkeys([*columns, *row_labels(schema.names, schema)]))
+
+
+def _check_labels(batches: list[Any], places: dict[str, int], file: File, request: Request) -> None:
+    """`batches` are all the rows of a short file, or none."""
+    if batches:
+        table = pa.Table.from_batches(batches)
+        kinds = [
+            kind.value_type if pa.types.is_dictionary(kind) else kind for kind in table.schema.types
+        ]
+        text = (from_arrow(table.column(j), "") for j, kind in enumerate(kinds) if kind in _TEXT)
+        check_labels(table_block(table, places, file.path, 0, request), text, request)
 
 
 def _without_deltas(columns: Collection[str], metadata: Any) -> list[str]:
@@ -83,8 +107,10 @@ def arrow_blocks(file: File, stream: Any, request: Request) -> RowBlocks:
         reader = batches = pa.ipc.open_stream(stream)
     columns, places = _choose(file, reader.schema, request)
     first, left, step = 0, float(file.size), block_rows(len(columns))
+    with_index, kept = _with_index(columns, reader.schema), []
     for batch in batches:
-        chosen = batch.select(columns)
+        is_short = first + len(batch) <= _SUMMARY_ROWS
+        chosen = batch.select(with_index if is_short else columns)
         chosen.validate(full=True)  # Arrow trusts the offsets in a file
         for start in range(0, len(batch), step):
             block = table_block(
@@ -94,3 +120,6 @@ def arrow_blocks(file: File, stream: Any, request: Request) -> RowBlocks:
             left -= work
             yield block._replace(work=work)
         first += len(batch)
+        if is_short:
+            kept.append(chosen)
+    _check_labels(kept if first <= _SUMMARY_ROWS else [], places, file, request)

@@ -1,0 +1,106 @@
+"""Rows that are joined, shifted or made from other rows never pass in silence."""
+
+import random
+from contextlib import nullcontext
+
+import pandas as pd
+import pytest
+from helpers import close
+
+import bayeslin as bl
+from bayeslin._io import layout, records
+
+
+def warns(words):
+    return pytest.warns(bl.BayeslinWarning, match=words)
+
+
+@pytest.mark.parametrize("before", [0, 200])
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ('1,"cut,3\n2,"ok",5\n3,"ok",7\n', "quote at line {} that is never closed"),
+        ('1,"cut,3\n2,"",5\n3,"ok",7\n', "quote at line {} that is never closed"),
+        ('1,"cut,3\r\n2,5" disk,5\r\n', "quote at line {} that is never closed"),
+        ('1, "cut,3\n2, "ok",5\n', "quote at line {} that is never closed"),
+        ('1,ok,"3\n', "quote at line {} that is never closed"),
+        ("1,5,ok,3\n", "4 cells at line {}"),
+        ("1,ok,3,5\n2,ok\n", "4 cells at line {}"),
+    ],
+)
+def test_rows_are_neither_joined_nor_shifted(put, monkeypatch, rows, words, before):
+    monkeypatch.setattr(layout, "HEAD_BYTES", 200)
+    monkeypatch.setattr(records, "PASSAGE_BYTES", 300)
+    path = put("a.csv", "x,note,y\n" + '0,"ok",1\n' * (before + 1) + rows)
+    with pytest.raises(ValueError, match=words.format(before + 3)):
+        bl.scan(path, "y", features=["x"])
+
+
+@pytest.mark.parametrize("rows", ['1,",3\n2,",5\n', '1,"cut,3\n2,disk 5",5\n'])
+def test_two_stray_quotes_that_make_a_valid_cell(put, rows):
+    with warns("quote at line 3 that closes at line 4"):
+        bl.scan(put("a.csv", "x,note,y\n0,ok,1\n" + rows), "y", features=["x"])
+    address = 'x,note,y\n0,"1, High St\nBath, UK",1\n1,5" disk,3\n2,3" disk,5\n'
+    assert bl.scan(put("b.csv", address), "y", features=["x"]).n_rows == 3
+
+
+def test_every_row_has_one_cell_too_many(put):
+    with pytest.raises(ValueError, match="3 cells at line 2, but its header at line 1 has 2"):
+        bl.scan(put("a.csv", "x,y\n1,0,1\n2,1,3\n3,2,5\n"), "y")
+
+
+def test_a_split_cell_among_spare_delimiters(put):
+    with pytest.raises(ValueError, match="at line 5"):
+        bl.scan(put("a.csv", "x,y\n0,1,\n1,3,\n2,5,\n1,5,4\n"), "y")
+    with warns("'4' at line 5, past the last column"):
+        bl.scan(put("b.csv", "x,y,\n0,1,\n1,3,\n2,5,\n1,5,4\n"), "y")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_text_that_pandas_writes_comes_back(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(layout, "HEAD_BYTES", 200)
+    monkeypatch.setattr(records, "PASSAGE_BYTES", 100)
+    pick = random.Random(seed)
+    notes = ["".join(pick.choices('ab ,;"\n\té', k=pick.randrange(6))) for _ in range(90)]
+    frame = pd.DataFrame({"x": range(90), "note": notes, "y": pick.choices(range(9), k=90)})
+    style = {"sep": pick.choice(",;\t"), "quoting": pick.randrange(3), "index": False}
+    frame.to_csv(path := tmp_path / "a.csv", lineterminator=pick.choice(["\n", "\r\n"]), **style)
+    close(bl.scan(path, "y", features=["x"]).scatter, 89 * frame[["x", "y"]].cov().to_numpy())
+
+
+@pytest.mark.parametrize("how", ["sum", "mean", "median"])
+@pytest.mark.parametrize(
+    "form", ["csv", "parquet", "indexed parquet", "feather", "indexed feather"]
+)
+def test_the_margins_of_a_pivot_table(tmp_path, how, form):
+    frame = pd.DataFrame({"g": list("aabcc"), "x": [0, 1, 1, 2, 5], "y": [1, 3, 2, 5, 9]})
+    table = frame.pivot_table(index="g", aggfunc=how, margins=True)
+    table = table if "indexed" in form else table.reset_index()
+    getattr(table, f"to_{form.split()[-1]}")(path := tmp_path / "table")
+    with warns(r"'All' at (line 5|row 3), which was read as data"):
+        bl.scan(path, "y")
+
+
+@pytest.mark.parametrize(
+    ("rows", "place"),
+    [
+        ("a,0,1 b,1,3 c,2,5 All,3,9", "'All' at line 5"),
+        ("Total,3,9 a,0,1 b,1,3 c,2,5", "'Total' at line 2"),
+        ("a,0,1 b,1,3 Subtotal,1,4 c,2,5 d,4,4 Subtotal,6,9", "'Subtotal' at line 4"),
+        ("a,0,1 b,1,3 c,2,5 Average,1,3", "'Average' at line 5"),
+        ("a,0,1 b,1,3 c,2,5 Gesamt,3,9", "'Gesamt' at line 5"),
+        ("Good,0,1 Poor,1,3 Good,3,6 Average,2,4", None),
+        ("All,0,1 Some,1,3 Some,4,6 All,2,4", None),
+        ("Shell,0,1 Total,1,3 BP,4,6", None),
+    ],
+)
+def test_rows_that_sum_up_others(put, rows, place):
+    with warns(place) if place else nullcontext():
+        moments = bl.scan(put("a.csv", "g,x,y\n" + rows.replace(" ", "\n")), "y")
+    assert moments.n_rows == len(rows.split())
+
+
+def test_a_margin_at_the_end_of_a_long_file(put, monkeypatch):
+    monkeypatch.setattr(layout, "HEAD_BYTES", 200)
+    with warns("'All' at line 302"):
+        bl.scan(put("a.csv", "g,x,y\n" + "a,1,2\n" * 300 + "All,300,600\n"), "y", features=["x"])
