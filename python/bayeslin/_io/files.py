@@ -1,8 +1,10 @@
 """Reading files of any format in turn, with the columns that their folders stand for."""
 
+import os
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +13,9 @@ from bayeslin._columns.frame_rows import Where
 from bayeslin._columns.values import Values
 from bayeslin._io.cells import ColumnReader
 from bayeslin._io.columnar import arrow_blocks, parquet_blocks
+from bayeslin._io.copies import DistinctFiles
 from bayeslin._io.delimited import text_blocks
-from bayeslin._io.folders import File
+from bayeslin._io.folders import File, find_files, versioned_table
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock, RowBlocks
 
@@ -20,19 +23,33 @@ _TEXT = {".csv", ".tsv", ".tab", ".psv"}
 _BINARY = {".parquet", ".parq", ".pq", ".arrow", ".arrows", ".feather", ".ipc"}
 
 
-def file_blocks(files: Sequence[File], request: Request) -> RowBlocks:
-    partitions = _Partitions(files, request)
-    for index, file in enumerate(files):
-        if file.size == 0 and len(files) > 1 and Path(file.path).is_file():
-            continue  # writers leave an empty file for an empty partition
-        with closing(_read(file, request)) as blocks:
-            for block in blocks:
-                yield partitions.added_to(block, index) if file.keys else block
+class FileReader:
+    """One pass over files, which are listed at once or else `arrive` one by one."""
+
+    def __init__(self, request: Request, *, arrive: bool) -> None:
+        self._request, self._distinct = request, DistinctFiles(request, arrive=arrive)
+
+    def find(self, sources: Sequence[Any]) -> list[File]:
+        files = find_files(sources)
+        # The table's own library may have listed these, or else a shell.
+        if len(sources) > 1 and (problem := versioned_table(file.path for file in files)):
+            self._request.warn_once("table", problem)
+        # Writers leave an empty file for an empty partition.
+        filled = [file for file in files if file.size or not os.path.isfile(file.path)]
+        return self._distinct.new(filled if len(files) > 1 else files)
+
+    def blocks(self, files: Sequence[File]) -> RowBlocks:
+        partitions = _Partitions(files, self._request)
+        for index, file in enumerate(files):
+            self._request.files.append(file.path)
+            with closing(_read(file, self._request)) as blocks:
+                for block in blocks:
+                    yield partitions.added_to(block, index) if file.keys else block
 
 
 def _read(file: File, request: Request) -> RowBlocks:
     with open(file.path, "rb") as stream:
-        magic, suffix = stream.peek(), Path(file.path).suffix.lower()
+        magic, suffix, may_grow = stream.peek(), Path(file.path).suffix.lower(), False
         try:
             if magic.startswith(b"PAR1") and suffix not in _TEXT:
                 yield from parquet_blocks(file, request)
@@ -41,11 +58,38 @@ def _read(file: File, request: Request) -> RowBlocks:
             elif suffix in _BINARY:
                 raise ValueError(f"{file.path} is damaged, or is not a Parquet or Arrow file")
             else:
+                may_grow = True
                 yield from text_blocks(stream, file.path, list(file.keys), request)
         except (pa.ArrowException, OSError) as error:
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
-            raise ValueError(f"{file.path} is damaged or cut short: {error}") from None
+            _check_unchanged(file, request, may_grow=may_grow)
+            is_unsupported = isinstance(error, NotImplementedError) or "Not yet impl" in str(error)
+            problem = "cannot be read by pyarrow" if is_unsupported else "is damaged or cut short"
+            raise ValueError(f"{file.path} {problem}: {error}") from None
+        except ValueError:
+            _check_unchanged(file, request, may_grow=may_grow)
+            raise
+    _check_unchanged(file, request, may_grow=may_grow)
+
+
+def _check_unchanged(file: File, request: Request, *, may_grow: bool) -> None:
+    """Readers take a file that is emptied under them to have ended. A log may gain lines."""
+    if not os.path.isfile(file.path):
+        return  # a pipe, or a file that was removed, which leaves an open one whole
+    now = os.stat(file.path)
+    is_same = (now.st_size, now.st_mtime_ns) == (file.size, file.stat.st_mtime_ns)
+    if is_same or not os.path.samestat(now, file.stat):
+        return
+    if not (may_grow and now.st_size > file.size):
+        raise ValueError(
+            f"{file.path} changed during the scan. Scan it when it is complete"
+        ) from None
+    request.warn_once(
+        "growth",
+        f"{file.path} grew during the scan, so some rows may be missing or cut short. Scan it "
+        "when it is complete",
+    )
 
 
 class _Partitions:
@@ -56,14 +100,16 @@ class _Partitions:
         self._columns: dict[str, Values] = {}
 
     def _text(self, key: str, index: int) -> str:
-        text = self._files[index].keys.get(key, "")
+        keys = self._files[index].keys
+        text = dict(zip(self._request.respelt(list(keys)), keys.values(), strict=True)).get(key, "")
         return "" if text == "__HIVE_DEFAULT_PARTITION__" else text
 
     def _column(self, key: str) -> Values:
         if key not in self._columns:
             cells = pa.array([self._text(key, index) for index in range(len(self._files))])
             where = Where("the folder", lambda index: self._files[index].path)
-            self._columns[key] = ColumnReader(key, self._request, ".").read(cells, where)
+            reader = ColumnReader(key, self._request, ".", is_key=True)
+            self._columns[key] = reader.read(cells, where)
         return self._columns[key]
 
     def added_to(self, block: RowBlock, index: int) -> RowBlock:

@@ -4,15 +4,18 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bayeslin._base.errors import import_extra
 from bayeslin._columns.frames import as_frame, is_table, library_of, row_labels
-from bayeslin._io.folders import find_files
+from bayeslin._io.folders import is_leftover
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, table_block
+
+if TYPE_CHECKING:
+    from bayeslin._io.files import FileReader
 
 _NAME = "the source"
 _QUIET_SECONDS = 2  # a shorter scan needs no progress bar
@@ -30,17 +33,18 @@ def read_blocks(
     source: object, request: Request, progress: bool | None
 ) -> Iterator[Iterator[RowBlock]]:
     """The blocks of `source`, none of them empty. Files and the progress bar close on exit."""
-    opened = _open(source, request)
+    request.files = []
 
     def blocks() -> RowBlocks:
-        with _progress_bar(opened, progress) as bar:
+        opened = _open(source, request)
+        with closing(opened.blocks), _progress_bar(opened, progress) as bar:
             for block in opened.blocks:
                 if block.n_rows:
                     yield block
                 if bar is not None:
                     bar.update(block.work)
 
-    with closing(opened.blocks), closing(blocks()) as result:
+    with closing(blocks()) as result:
         yield result
 
 
@@ -66,14 +70,19 @@ def _is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def _file_reader(request: Request, *, arrive: bool) -> "FileReader":
+    import_extra("pyarrow", "io")
+    from bayeslin._io.files import FileReader
+
+    return FileReader(request, arrive=arrive)
+
+
 def _open(source: Any, request: Request) -> Source:
     is_paths = isinstance(source, list | tuple) and source and all(map(_is_path, source))
     if _is_path(source) or is_paths:
-        import_extra("pyarrow", "io")
-        from bayeslin._io.files import file_blocks
-
-        files = find_files(source if is_paths else [source])
-        return Source(file_blocks(files, request), sum(file.size for file in files) or None, "B")
+        reader = _file_reader(request, arrive=False)
+        files = reader.find(source if is_paths else [source])
+        return Source(reader.blocks(files), sum(file.size for file in files) or None, "B")
     if is_table(source):
         return Source(_table_blocks(source, request, 0), len(source), " rows")
     return Source(_stream_blocks(*_tables_of(source, request), request), None, " rows")
@@ -110,10 +119,11 @@ def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
 
 
 def _stream_blocks(tables: Iterable[Any], may_reuse: bool, request: Request) -> RowBlocks:
-    first = 0
+    first, reader = 0, None
     for table in tables:
         if _is_path(table):
-            blocks = _open(table, request).blocks
+            reader = reader or _file_reader(request, arrive=True)
+            blocks = reader.blocks([] if is_leftover(table) else reader.find([table]))
             yield from (block._replace(work=block.n_rows) for block in blocks)
             continue
         if not is_table(table):

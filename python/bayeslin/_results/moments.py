@@ -10,7 +10,7 @@ from bayeslin._base.arguments import Floats, flag
 from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import FeatureSet, Schema
-from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._persist.state import State, Stored, added, require_intact
 
 
 class NamedMoments(NamedTuple):
@@ -52,8 +52,8 @@ def with_batch(before: NamedMoments | None, batch: Batch, *, precise: bool) -> N
     """The moments of earlier rows and of `batch`. An empty first frame does not fix the columns."""
     if not before and batch.n_rows == 0 and batch.schema.features.columns:
         return None
-    added = NamedMoments.of(batch, precise=precise)
-    return before.merged(added) if before else added
+    new = NamedMoments.of(batch, precise=precise)
+    return before.merged(new) if before else new
 
 
 def column_names(features: FeatureSet) -> NDArray[np.object_]:
@@ -83,6 +83,8 @@ class Moments(Stored):
         The sum of the weights.
     n_dropped : int
         Rows that a scan with ``missing="drop"`` left out.
+    files : tuple of str
+        The paths that a scan read, in order. A sum has those of both its parts, each once.
     mean, scatter : ndarray
         The mean of ``[X, y]``, and the sum of the outer products of the rows about it.
 
@@ -99,16 +101,26 @@ class Moments(Stored):
     _precise: bool
     _named: NamedMoments | None
     _n_dropped: int
+    _files: tuple[str, ...]
+    _migrations = {2: added(files=[])}  # noqa: RUF012
 
     def __init__(self, precise: bool = False) -> None:
         self._precise = flag(precise, "precise")
         self._named = None
         self._n_dropped = 0
+        self._files = ()
 
     @classmethod
-    def _of(cls, named: NamedMoments | None, *, precise: bool, n_dropped: int = 0) -> "Moments":
+    def _of(
+        cls,
+        named: NamedMoments | None,
+        *,
+        precise: bool,
+        n_dropped: int = 0,
+        files: tuple[str, ...] = (),
+    ) -> "Moments":
         moments = cls(precise)
-        moments._named, moments._n_dropped = named, n_dropped
+        moments._named, moments._n_dropped, moments._files = named, n_dropped, files
         return moments
 
     def update(
@@ -141,6 +153,7 @@ class Moments(Stored):
             mine.merged(theirs) if mine and theirs else mine or theirs,
             precise=self._precise and other._precise,
             n_dropped=self._n_dropped + other._n_dropped,
+            files=tuple(dict.fromkeys(self._files + other._files)),
         )
 
     def __radd__(self, other: int) -> "Moments":
@@ -178,6 +191,10 @@ class Moments(Stored):
         return self._n_dropped
 
     @property
+    def files(self) -> tuple[str, ...]:
+        return self._files
+
+    @property
     def mean(self) -> Floats:
         return self._require_rows().core.mean()
 
@@ -194,14 +211,22 @@ class Moments(Stored):
 
     def _state(self) -> State:
         totals = self._named and self._named.state()
-        return {"precise": self._precise, "totals": totals, "n_dropped": self._n_dropped}
+        return {
+            "precise": self._precise,
+            "totals": totals,
+            "n_dropped": self._n_dropped,
+            "files": list(self._files),
+        }
 
     def _restore(self, state: State) -> None:
         is_count = type(state["n_dropped"]) is int and state["n_dropped"] >= 0
         require_intact(is_count, "the count of dropped rows")
+        files = state["files"]
+        require_intact(type(files) is list and set(map(type, files)) <= {str}, "the list of files")
         self._precise = flag(state["precise"], "precise")
         self._named = None if state["totals"] is None else NamedMoments.from_state(state["totals"])
         self._n_dropped = state["n_dropped"]
+        self._files = tuple(files)
 
 
 def named_moments_of(moments: object) -> NamedMoments:

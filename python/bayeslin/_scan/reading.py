@@ -104,8 +104,9 @@ class Pass:
         require_memory_for_folds(k, 0, 0)
         folds = [RunningMoments(k, precise=precise) for _ in range(k)]
         self.run([fold.add for fold in folds], spells_out_levels=precise)
+        files = tuple(self._scan.request.files)
         return [
-            Moments._of(fold.total(), precise=precise, n_dropped=n_dropped)
+            Moments._of(fold.total(), precise=precise, n_dropped=n_dropped, files=files)
             for fold, n_dropped in zip(folds, self.n_dropped.tolist(), strict=True)
         ]
 
