@@ -1,6 +1,7 @@
 """Released pickles load, and new ones name nothing that may move."""
 
 import copy
+import copyreg
 import inspect
 import io
 import pickle
@@ -15,6 +16,7 @@ from helpers import close, run_python
 from write_released_pickles import SAVED, X, objects, raised
 
 import bayeslin as bl
+from bayeslin._persist import pickles
 
 OBJECTS = objects()
 needs_numpy_2 = pytest.mark.skipif(
@@ -57,7 +59,10 @@ class StableNamesOnly(pickle.Unpickler):
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
-def test_every_protocol_works_and_names_only_the_package(protocol):
+def test_every_protocol_works_and_names_only_the_package(protocol, monkeypatch):
+    for cls in pickles._names:  # importing distributed has tblib take over every exception
+        monkeypatch.setitem(copyreg.dispatch_table, cls, pickles._reduce)
+
     def again(obj):
         return StableNamesOnly(io.BytesIO(pickle.dumps(obj, protocol))).load()
 

@@ -29,7 +29,7 @@ def added(*within: str, **defaults: object) -> Migration:
     def migrate(state: State) -> State:
         if not within:
             return defaults | state
-        part = state[within[0]]
+        part = state.get(within[0])
         return state if part is None else state | {within[0]: added(*within[1:], **defaults)(part)}
 
     return migrate
