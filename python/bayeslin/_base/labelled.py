@@ -1,21 +1,23 @@
-"""An array that remembers its labels, for a parameter that has to outlive its pandas form."""
+"""Finding a value's labels, and keeping those of a parameter that outlives its pandas form."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-Axes = list[list[str | int] | None]
+from bayeslin._base.libraries import is_a
+
+Axes = Sequence[Sequence[str | int] | None]
 
 
 class LabelledArray(np.ndarray[Any, Any]):
-    """Only a whole copy keeps the labels: slices and sums have none."""
+    """An array with labels. Only a whole copy keeps them: slices and sums have none."""
 
-    labels: Sequence[Any] = ()  # for each axis, a list or None
+    labels: Axes = ()
 
-    @classmethod
-    def of(cls, values: ArrayLike, labels: Sequence[Any]) -> "LabelledArray":
+    def __new__(cls, values: ArrayLike, labels: Axes) -> "LabelledArray":
         array = np.array(values).view(cls)
         array.labels = labels
         return array
@@ -24,10 +26,53 @@ class LabelledArray(np.ndarray[Any, Any]):
         return repr(np.asarray(self))
 
     def __reduce__(self) -> Any:
-        return self.of, (np.asarray(self), self.labels)
+        return LabelledArray, (np.asarray(self), self.labels)
 
     def __copy__(self) -> "LabelledArray":
-        return self.of(self, self.labels)
+        return LabelledArray(self, self.labels)
 
     def __deepcopy__(self, memo: object) -> "LabelledArray":
-        return self.of(self, self.labels)
+        return LabelledArray(self, self.labels)
+
+
+def axis_labels(value: Any, axis: int) -> Any:
+    """The pandas index along one axis of a pandas or xarray object, or None."""
+    if is_a(value, "pandas", "Series", "DataFrame"):
+        return value.axes[axis] if axis < value.ndim else None
+    if is_a(value, "xarray", "DataArray") and axis < value.ndim:
+        return value.indexes.get(value.dims[axis])
+    return None
+
+
+def entry_labels(vector: Any) -> Any:
+    """The labels of a namedtuple, a record, or a labelled array of one dimension, or None."""
+    if isinstance(vector, tuple):
+        return getattr(vector, "_fields", None)
+    if isinstance(vector, np.void):
+        return vector.dtype.names
+    return parameter_labels(vector, 0) if getattr(vector, "ndim", None) == 1 else None
+
+
+def parameter_labels(value: Any, axis: int) -> Any:
+    """As `axis_labels`, but those of a `LabelledArray` too, which are a list."""
+    if isinstance(value, LabelledArray):
+        return value.labels[axis] if axis < len(value.labels) else None
+    return axis_labels(value, axis)
+
+
+def apart(value: Any) -> tuple[Any, Axes]:
+    """A parameter's values, and the labels of each axis. Those are empty if it has none."""
+    axes: list[Any]
+    if isinstance(value, Mapping):
+        value, axes = list(value.values()), [list(map(str, value))]
+    elif (labels := entry_labels(value)) is not None:
+        value, axes = value.item() if isinstance(value, np.void) else value, [labels]
+    else:
+        axes = [parameter_labels(value, axis) for axis in (0, 1)]
+    if all(labels is None for labels in axes):
+        return value, ()
+    return value, [None if labels is None else list(map(_plain, labels)) for labels in axes]
+
+
+def _plain(label: object) -> str | int:
+    return int(label) if isinstance(label, Integral) else str(label)

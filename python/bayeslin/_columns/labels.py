@@ -14,30 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslin._base.libraries import is_a
+from bayeslin._base.labelled import axis_labels, entry_labels, parameter_labels
 from bayeslin._columns.doubts import doubt
 from bayeslin._columns.schema import listed
 
 # What a namedtuple has in place of a name that is no identifier.
 _PLACEHOLDER = re.compile(r"_\d+")
-
-
-def axis_labels(value: Any, axis: int) -> Any:
-    """The pandas index along one axis of a pandas or xarray object, or None."""
-    if is_a(value, "pandas", "Series", "DataFrame"):
-        return value.axes[axis] if axis < value.ndim else None
-    if is_a(value, "xarray", "DataArray") and axis < value.ndim:
-        return value.indexes.get(value.dims[axis])
-    return None
-
-
-def entry_labels(vector: Any) -> Any:
-    """The labels of a namedtuple, a record, a Series or a DataArray of one dimension, or None."""
-    if isinstance(vector, tuple):
-        return getattr(vector, "_fields", None)
-    if isinstance(vector, np.void):
-        return vector.dtype.names
-    return axis_labels(vector, 0) if getattr(vector, "ndim", None) == 1 else None
 
 
 def as_names(labels: Any) -> tuple[str, ...]:
@@ -98,7 +80,7 @@ def in_order(value: Any, names: Sequence[str], argument: str) -> Any:
     if (labels := entry_labels(value)) is not None:
         axes = [labels]
     else:
-        axes = [axis_labels(value, axis) for axis in (0, 1)]
+        axes = [parameter_labels(value, axis) for axis in (0, 1)]
     orders = [None if labels is None else places(labels, names, argument) for labels in axes]
     for labels, order in zip(axes, orders, strict=True):
         if order is None and labels is not None and len(labels) != len(names) and as_names(labels):

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayeslin._base.arrays import real_array
+from bayeslin._base.labelled import axis_labels, entry_labels
 from bayeslin._base.libraries import is_a
 from bayeslin._columns.frames import Frame, as_frame
-from bayeslin._columns.labels import as_names, axis_labels, entry_labels, places, warn_of_order
+from bayeslin._columns.labels import as_names, places, warn_of_order
 from bayeslin._columns.values import from_numpy, from_objects
 
 

@@ -15,6 +15,7 @@ from bayeslin._results.moments import Moments, NamedMoments, named_moments_of, w
 from bayeslin._scan.passes import BatchPasses, Passes, SourcePasses
 
 Self = TypeVar("Self", bound="_MomentsEstimator[Any]")
+_MOST_PLAIN_FEATURES = 4096  # the cross-products of more take over 128 MB
 
 
 class _MomentsEstimator(_Estimator[Result]):
@@ -84,7 +85,7 @@ class _MomentsEstimator(_Estimator[Result]):
             precise = (
                 moments.core.precise
                 if moments
-                else batch.is_wide and batch.schema.features.width > 4096
+                else batch.is_wide and batch.schema.features.width > _MOST_PLAIN_FEATURES
             )
             if moments := with_batch(moments, batch, precise=precise):
                 n_dropped = before.n_dropped if before else 0

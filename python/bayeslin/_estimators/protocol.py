@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
-from bayeslin._base.errors import not_fitted
+from bayeslin._base.errors import BayeslinWarning, not_fitted, warn
 from bayeslin._columns.inputs import (
     Batch,
     array_rows,
@@ -16,6 +16,7 @@ from bayeslin._columns.inputs import (
     read_targets,
     read_weights,
 )
+from bayeslin._columns.labels import check_rows
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._persist.state import Migration, State, Stored, added, require_intact
 from bayeslin._results.moments import (
@@ -169,11 +170,20 @@ class _Estimator(Stored, Generic[Result]):
         raise NotImplementedError
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return R² on these rows, averaged over the targets."""
+        """Return R² on these rows, averaged over the targets. One row has none: that is NaN."""
         predicted, schema = array_rows(self.predict(X), "X"), self._schema
         targets, _ = read_targets(y, schema.features, schema)
         weights = read_weights(sample_weight, predicted.rows)
-        return _core.r_squared(_core.Data(predicted, targets, weights))
+        score = _core.r_squared(_core.Data(predicted, targets, weights))
+        check_rows(X=X, y=y, sample_weight=sample_weight)
+        if (np.count_nonzero(weights.to_array()) if weights else predicted.rows) < 2:
+            warn(
+                "R² is not defined on one row, so the score is NaN. Score more rows, or use the "
+                "squared error",
+                BayeslinWarning,
+            )
+            return np.nan
+        return score
 
     def _own_attributes(self) -> set[str]:
         return super()._own_attributes() | self._defaults().keys()

@@ -9,7 +9,9 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, flag, integer, number, prior
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import WrongTypeError
+from bayeslin._base.labelled import axis_labels
 from bayeslin._columns.inputs import read_features
+from bayeslin._columns.labels import check_rows, in_order, warn_of_order
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._persist.state import State, Stored
 from bayeslin._results.posterior import Posterior, as_posterior
@@ -67,6 +69,7 @@ class ActiveLearner(Stored):
     _learner: _core.Learner
     _pool: _core.Rows
     _feature_set: FeatureSet
+    _row_labels: Any = None  # the index of a pandas pool. It is not saved
 
     def __init__(
         self,
@@ -78,7 +81,9 @@ class ActiveLearner(Stored):
         criterion: str = "variance",
     ) -> None:
         self._pool, self._feature_set, _ = read_features(pool, name="pool")
+        self._row_labels = axis_labels(pool, 0)
         zeros = np.zeros(self._feature_set.width)
+        prior_precision = in_order(prior_precision, self._feature_set.labels, "prior_precision")
         self._learner = _core.Learner.from_prior(
             self._pool,
             None if prior_precision is None else prior(prior_precision, zeros),
@@ -99,6 +104,7 @@ class ActiveLearner(Stored):
             pool, p._schema.features, name="pool", owner="the posterior"
         )
         learner._learner = _core.Learner.from_posterior(learner._pool, part, _averages(criterion))
+        learner._row_labels = axis_labels(pool, 0)
         return learner
 
     def ask(self, k: int = 1) -> NDArray[np.intp]:
@@ -113,7 +119,14 @@ class ActiveLearner(Stored):
         labels = np.atleast_1d(real_array(y, "y")).astype(np.float64)
         if labels.ndim != 1:
             raise ValueError(f"y must have one dimension, but has shape {labels.shape}")
-        self._learner.tell(_indices(indices), labels)
+        rows = _indices(indices)
+        check_rows(indices=indices, y=y)
+        if (index := axis_labels(y, 0)) is not None and all(0 <= r < self._pool.rows for r in rows):
+            given = index.tolist()
+            expected = rows if self._row_labels is None else self._row_labels[rows].tolist()
+            if given != expected and set(given) == set(expected):
+                warn_of_order(given, expected, "y")
+        self._learner.tell(rows, labels)
 
     def release(self, indices: ArrayLike) -> None:
         """Say that the labels of these pending rows will not come. They may be picked again."""

@@ -6,21 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
-from bayeslin._base.arguments import (
-    finite_array,
-    flag,
-    one_each,
-    prior,
-    read_only,
-    require_positive,
-)
+from bayeslin._base.arguments import flag, prior, read_only, require_positive
+from bayeslin._columns.labels import in_order
 from bayeslin._columns.schema import Schema
 from bayeslin._estimators.drafts import Draft
+from bayeslin._estimators.parameters import for_both, for_targets
 from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.posterior import Posterior, warn_if_inaccurate
 from bayeslin._results.summary import Summary
+from bayeslin._results.weights import warn_of_weights, weights_problem
 from bayeslin._scan.passes import Passes
+
+_NO_SIGNAL = 0.01  # effective parameters: with fewer, the data has hardly moved the prior
 
 
 class BayesianRegression(_PosteriorEstimator):
@@ -73,22 +71,24 @@ class BayesianRegression(_PosteriorEstimator):
         size, targets = schema.features.width, schema.n_targets
         noises: list[Any] = [None] * targets
         if self.noise_variance is not None:
-            given = one_each(self.noise_variance, "noise_variance", targets, "targets")
+            given = for_targets(self.noise_variance, "noise_variance", schema)
             noises = require_positive(given, "noise_variance").tolist()
         if self.prior_mean is None:
             means = [np.zeros(size)]
-        elif np.shape(self.prior_mean) == (targets, size):
-            means = list(finite_array(self.prior_mean, "prior_mean"))
         else:
-            means = [one_each(self.prior_mean, "prior_mean", size, "features")]
+            means = for_both(self.prior_mean, "prior_mean", schema)
         if self.prior_precision is None:
             priors = [_core.Prior.from_diagonal(np.zeros(size), mean) for mean in means]
         else:
-            priors = [prior(self.prior_precision, mean) for mean in means]
+            precision = self._stated_precision(schema)
+            priors = [prior(precision, mean) for mean in means]
         return [
             _core.Belief(priors[t % len(priors)], self.prior_precision is None, noise)
             for t, noise in enumerate(noises)
         ]
+
+    def _stated_precision(self, schema: Schema) -> Any:
+        return in_order(self.prior_precision, schema.features.labels, "prior_precision")
 
     def _draft(self, moments: NamedMoments) -> Draft[Fit]:
         core, schema = moments
@@ -98,8 +98,12 @@ class BayesianRegression(_PosteriorEstimator):
 
         def finish(rows: Passes | None) -> Fit:
             warn_if_inaccurate(accuracies, precise=core.precise)
-            stated = None if self.prior_precision is None else np.array(self.prior_precision, float)
-            return Posterior._of(parts, schema, core), stated
+            stated = self._stated_precision(schema)
+            if stated is None or self.noise_variance is None:
+                weights = rows.weights if rows else None
+                warn_of_weights(weights_problem(core.weight, core.rows, core.features, weights))
+            posterior = Posterior._of(parts, schema, core)
+            return posterior, None if stated is None else np.array(stated, float)
 
         return Draft(any(accuracy.wants_more_digits for accuracy in accuracies), finish)
 
@@ -134,7 +138,7 @@ class BayesianRegression(_PosteriorEstimator):
                 }
             )
             spent = part.weight - part.has_intercept - part.dof
-            if stated is None and part.learns_noise and part.dof > 0 and spent < 0.01:
+            if stated is None and part.learns_noise and part.dof > 0 and spent < _NO_SIGNAL:
                 notes = [
                     "The evidence finds no signal, so the learned prior holds the coefficients at "
                     "its mean. prior_precision=0 shows how large they could be."

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._base.arguments import finite_array, integer, number
+from bayeslin._base.labelled import LabelledArray, axis_labels
+from bayeslin._columns.labels import check_rows, in_order
 
 
 @dataclass(frozen=True)
@@ -74,15 +76,27 @@ def bias_variance(
         raise ValueError(
             f"truth must have a value for each row of X_test, not shape {expected.shape}"
         )
+    check_rows(X_test=X_test, truth=truth)
     generator = np.random.default_rng(rng)
     sums = _core.BiasVariance(expected.ravel(), noise)
     for _ in range(integer(n_datasets, "n_datasets", least=2)):
         model = copy.deepcopy(estimator)
-        model.fit(*draw_dataset(generator))
+        drawn = tuple(draw_dataset(generator))
+        model.fit(*drawn)
         predicted = finite_array(model.predict(X_test), "the estimator's prediction")
         if (predicted.shape[:1], predicted.size) != (expected.shape[:1], expected.size):
             raise ValueError(
                 f"truth has shape {expected.shape}, but the predictions have {predicted.shape}"
             )
+        predicted = _in_order_of(truth, predicted, drawn[1])
         sums.add(predicted.ravel(), generator.standard_normal(expected.size))
     return BiasVariance(sums.bias2(), sums.variance(), noise, sums.expected_loss())
+
+
+def _in_order_of(truth: object, predicted: Any, y: object) -> Any:
+    """Predictions, whose columns are those of `y`, with the columns of `truth`."""
+    wanted, given = axis_labels(truth, 1), axis_labels(y, 1)
+    if wanted is None or given is None or len(given) < 2:
+        return predicted
+    places = LabelledArray(range(len(given)), [list(given)])
+    return predicted[:, in_order(places, list(map(str, wanted)), "the y of draw_dataset")]

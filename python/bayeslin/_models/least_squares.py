@@ -59,7 +59,9 @@ class LeastSquares(_PosteriorEstimator):
                     features, lambda data: _core.fit_least_squares(core, has_intercept, data)[0]
                 )
             warn_if_inaccurate([part.accuracy for part in refined], precise=core.precise)
-            return Posterior._of(refined, schema, core), None
+            posterior = Posterior._of(refined, schema, core)
+            posterior._doubt_weights(rows.weights if rows else None)
+            return posterior, None
 
         return Draft(wants_precise, finish)
 

@@ -10,7 +10,6 @@ from bayeslin import _core
 from bayeslin._base.arguments import (
     Floats,
     choice,
-    finite_array,
     flag,
     integer,
     number,
@@ -18,21 +17,28 @@ from bayeslin._base.arguments import (
     prior,
 )
 from bayeslin._base.arrays import real_array
-from bayeslin._base.errors import not_fitted
+from bayeslin._base.errors import TooLargeError, not_fitted
+from bayeslin._base.labelled import LabelledArray
 from bayeslin._columns.inputs import read_batch, read_features, read_row
+from bayeslin._columns.labels import in_order
 from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._estimators.parameters import checked_copy
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.intervals import interval
 from bayeslin._results.moments import column_names
 from bayeslin._results.posterior import Posterior, as_posterior
 from bayeslin._results.trace import Trace
+from bayeslin._results.weights import warn_of_weights, weights_problem
 
 Result = TypeVar("Result")
 _METHODS = ("cholesky", "sherman-morrison")
+_SHORTEST_HALF_LIFE = 0.1  # each row then outweighs the one before it a thousandfold
+_STATE_COPIES = 4  # of the d x d matrix
+_WINDOW_COPIES = 2  # of the rows: a call that may be refused works on a copy
 
 
 def _half_life(value: float | None) -> float:
-    return 0.0 if value is None else number(value, "half_life", least=0.1)
+    return 0.0 if value is None else number(value, "half_life", least=_SHORTEST_HALF_LIFE)
 
 
 class OnlineRegression(Stored):
@@ -101,7 +107,7 @@ class OnlineRegression(Stored):
             raise ValueError(f'window needs method="cholesky", not {method!r}')
         arrays = {"prior_precision": prior_precision, "prior_mean": prior_mean, "alpha": alpha}
         stated = {
-            name: finite_array(value, name) for name, value in arrays.items() if value is not None
+            name: checked_copy(value, name) for name, value in arrays.items() if value is not None
         }
         self._options = {
             **stated,
@@ -116,7 +122,8 @@ class OnlineRegression(Stored):
         if n_features is None:
             n_features = next((len(value) for value in stated.values() if value.ndim), None)
         size = 1 if n_features is None else integer(n_features, "n_features", least=1)
-        stream = self._new_stream(size)  # which also checks the prior
+        _require_memory(size, self._options["window"])
+        stream = _new_stream(self._options, size, keeps_rows=n_features is not None)  # checks it
         self._stream = None if n_features is None else stream
         self._feature_set = None
 
@@ -137,39 +144,30 @@ class OnlineRegression(Stored):
         online._feature_set = p._schema.features
         return online
 
-    def _new_stream(self, size: int) -> _core.Stream:
-        _core.require_memory(size, size, 4)
+    def _ready_for(
+        self, features: FeatureSet, *, keeps_rows: bool
+    ) -> tuple[dict[str, Any], _core.Stream]:
+        """The options and the stream. A prior with labels takes the order of the first columns."""
         options = self._options
-        mean = one_each(options.get("prior_mean", 0.0), "prior_mean", size, "features")
-        if "prior_precision" in options:
-            penalty = prior(options["prior_precision"], mean).at_noise(options["noise_variance"])
-        else:
-            alpha = options.get("alpha", np.float64(0))
-            if alpha.ndim < 2 and np.any(alpha < 0):
-                raise ValueError(f"alpha must be at least 0, not {alpha.min()}")
-            penalty = prior(alpha, mean, "alpha")
-        return _core.Stream(
-            penalty,
-            _core.StreamOptions(
-                options["fit_intercept"],
-                options["method"] != "cholesky",
-                options["noise_variance"],
-                options["half_life"],
-                options["window"],
-            ),
-        )
+        labelled = [name for name, value in options.items() if isinstance(value, LabelledArray)]
+        if self._stream and (not labelled or self._known_features()):
+            return options, self._stream
+        options = options | {
+            name: np.asarray(in_order(options[name], features.labels, name)) for name in labelled
+        }
+        return options, _new_stream(options, features.width, keeps_rows=keeps_rows)
 
     def _feed(self, feature_set: FeatureSet, feed: Callable[[_core.Stream], Result]) -> Result:
         """Feed rows. The first that are accepted fix the columns."""
-        before = self._stream, self._feature_set
-        stream = self._stream or self._new_stream(feature_set.width)
+        before = self._options, self._stream, self._feature_set
+        options, stream = self._ready_for(feature_set, keeps_rows=True)
         # An interrupt, or a warning turned into an error, may come after the rows are in.
         try:
-            self._stream, self._feature_set = stream, feature_set
+            self._options, self._stream, self._feature_set = options, stream, feature_set
             return feed(stream)
         except BaseException:
             if stream.rows() == 0:
-                self._stream, self._feature_set = before
+                self._options, self._stream, self._feature_set = before
             raise
 
     def _known_features(self) -> FeatureSet | None:
@@ -231,6 +229,11 @@ class OnlineRegression(Stored):
                 arrays = nothing, nothing, nothing, np.empty((0, feature_set.width)), nothing
             else:
                 arrays = self._feed(feature_set, lambda stream: stream.run(batch.data, with_coefs))
+                if batch.weight and not known and not self._options["noise_variance"]:
+                    total = float(batch.weight.to_array().sum())
+                    warn_of_weights(
+                        weights_problem(total, batch.n_rows, feature_set.width, batch.weight)
+                    )
         coef, intercept = arrays[3:] if with_coefs else (None, None)
         return Trace(*arrays[:3], coef, intercept, feature_set)
 
@@ -239,7 +242,7 @@ class OnlineRegression(Stored):
     ) -> tuple[Floats, Floats, float]:
         with self._lock:
             rows, feature_set, _ = read_features(X, self._known_features(), owner="the stream")
-            stream = self._stream or self._new_stream(feature_set.width)
+            _, stream = self._ready_for(feature_set, keeps_rows=False)
             return stream.predict(rows, with_std, flag(include_noise, "include_noise"))
 
     def predict(self, X: ArrayLike, return_std: bool = False, include_noise: bool = True) -> Any:
@@ -335,6 +338,42 @@ class OnlineRegression(Stored):
             require_intact(
                 self._stream and self._stream.features() == self._feature_set.width, "the stream"
             )
+
+
+def _require_memory(size: int, window: int) -> None:
+    _core.require_memory(size, size, _STATE_COPIES)
+    try:
+        _core.require_memory(window, size + 2, _WINDOW_COPIES)
+    except TooLargeError:
+        raise TooLargeError(
+            f"window={window:,} needs {8e-9 * window * (size + 2) * _WINDOW_COPIES:,.1f} GB of "
+            "memory for its rows, which is more than this process may use. Use a shorter window, "
+            "or half_life"
+        ) from None
+
+
+def _new_stream(options: dict[str, Any], size: int, *, keeps_rows: bool) -> _core.Stream:
+    """A stream that will be given no rows need not hold a window of them."""
+    window = options["window"] if keeps_rows else 0
+    _require_memory(size, window)
+    mean = one_each(options.get("prior_mean", 0.0), "prior_mean", size, "features")
+    if "prior_precision" in options:
+        penalty = prior(options["prior_precision"], mean).at_noise(options["noise_variance"])
+    else:
+        alpha = options.get("alpha", np.float64(0))
+        if alpha.ndim < 2 and np.any(alpha < 0):
+            raise ValueError(f"alpha must be at least 0, not {alpha.min()}")
+        penalty = prior(alpha, mean, "alpha")
+    return _core.Stream(
+        penalty,
+        _core.StreamOptions(
+            options["fit_intercept"],
+            options["method"] != "cholesky",
+            options["noise_variance"],
+            options["half_life"],
+            window,
+        ),
+    )
 
 
 def _scalar(value: object, name: str) -> float:

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
-from bayeslin._base.arguments import Floats, flag, one_each, penalty_grid, require_positive
+from bayeslin._base.arguments import Floats, flag, penalty_grid, require_positive
 from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._columns.schema import Schema
 from bayeslin._estimators.drafts import Draft, solve
 from bayeslin._estimators.from_moments import _MomentsEstimator
+from bayeslin._estimators.parameters import for_targets
 from bayeslin._estimators.point import PointEstimate, _LinearEstimator, warn_of_edge
 from bayeslin._estimators.protocol import Fitted
 from bayeslin._results.moments import NamedMoments
@@ -44,7 +45,7 @@ class Ridge(_MomentsEstimator[PointEstimate], _LinearEstimator):
 
     def _check_params(self, schema: Schema) -> Floats:
         flag(self.fit_intercept, "fit_intercept")
-        alphas = one_each(self.alpha, "alpha", schema.n_targets, "targets")
+        alphas = for_targets(self.alpha, "alpha", schema)
         return require_positive(alphas, "alpha", or_zero=True)
 
     def _draft(self, moments: NamedMoments) -> Draft[PointEstimate]:

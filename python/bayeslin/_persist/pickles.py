@@ -15,6 +15,7 @@ _PRIVATE = {
     "TooLargeError": "_base.errors.TooLargeError",
     "WrongTypeError": "_base.errors.WrongTypeError",
     "_Config": "_base.config._Config",
+    "LabelledArray": "_base.labelled.LabelledArray",
     "Column": "_columns.schema.Column",
     "Encoding": "_columns.schema.FeatureSet",
     "Schema": "_columns.schema.Schema",

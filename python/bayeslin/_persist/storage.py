@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.config import VERSION
+from bayeslin._base.labelled import LabelledArray, apart
 from bayeslin._persist.atomic import atomic_path
 from bayeslin._persist.state import FORMAT_VERSION, Stored, readable_version, require_intact
 
@@ -87,6 +88,11 @@ def _encode(value: Any, place: tuple[str, ...], arrays: dict[str, NDArray[Any]])
         return value if math.isfinite(value) else {"$float": str(value)}
     if isinstance(value, dict) and all(isinstance(k, str) and k.isidentifier() for k in value):
         return {key: inner(key, item) for key, item in value.items()}
+    values, axes = apart(value)
+    if isinstance(value, Mapping) and not any(isinstance(item, str) for item in values):
+        return {"$mapping": axes[0], "values": _encode(values, place, arrays)}
+    if axes and not isinstance(value, Mapping):
+        return _encode(np.asarray(values), place, arrays) | {"labels": axes}
     if isinstance(value, list | tuple):
         items = [inner(j, item) for j, item in enumerate(value)]
         return items if isinstance(value, list) else {"$tuple": items}
@@ -186,6 +192,15 @@ def _decode(node: Any, take: Callable[[str], NDArray[Any]], version: int, depth:
             obj = cls.__new__(cls)
             obj._restore(cls._upgraded(inner(state), version))
             return obj
+        case {"$array": str(name), "labels": list(axes)}:
+            array = take(name)
+            for axis, labels in enumerate(axes):
+                fits = labels is None or array.shape[axis : axis + 1] == (len(labels),)
+                is_plain = all(isinstance(label, str | int) for label in labels or ())
+                require_intact(fits and is_plain, "the list of labels")
+            return LabelledArray(array, axes)
+        case {"$mapping": list(keys), "values": list(items)}:
+            return dict(zip(keys, map(inner, items), strict=True))
         case {"$array": str(name)}:
             return take(name)
         case {"$scalar": str(name)}:

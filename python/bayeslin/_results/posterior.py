@@ -9,13 +9,16 @@ from numpy.typing import ArrayLike
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, integer, read_only
 from bayeslin._base.errors import ConditioningWarning, warn
+from bayeslin._base.labelled import LabelledArray
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.inputs import Batch, read_batch, read_features
+from bayeslin._columns.labels import in_order
 from bayeslin._columns.schema import Schema
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.intervals import interval
 from bayeslin._results.moments import NamedMoments, with_batch
 from bayeslin._results.summary import Summary, Uncertainty
+from bayeslin._results.weights import warn_of_weights, weights_problem
 
 _USE_PRECISE = Message(
     "Use ", Option("precise", "Moments(precise=True)"), ", or fit on the rows themselves"
@@ -71,6 +74,7 @@ class Posterior(Stored):
     _schema: Schema
     # What it goes on learning from: the moments behind it, or the prior of the stream it came from.
     _past: _core.Moments | _core.StreamPrior
+    _weights_problem: str | None = None  # to warn of whenever the noise is used
 
     def __init__(self) -> None:
         raise TypeError("a Posterior comes from a model's posterior_, and is not made directly")
@@ -96,7 +100,13 @@ class Posterior(Stored):
         self._check_noise()
         return self._each(read)
 
+    def _doubt_weights(self, weights: _core.Rows | None) -> None:
+        """For a fit whose coefficients are right whatever the scale of the weights."""
+        if isinstance(past := self._past, _core.Moments):
+            self._weights_problem = weights_problem(past.weight, past.rows, past.features, weights)
+
     def _check_noise(self) -> None:
+        warn_of_weights(self._weights_problem)
         if not all(part.accuracy.trusts_noise for part in self._parts):
             warn(
                 Message(
@@ -246,7 +256,11 @@ class Posterior(Stored):
         if self._schema.features.sources_in(theirs.features) is not None:
             raise ValueError("other has different columns, or has them in another order")
         other._check_noise()
-        others = iter(other._parts)
+        places = np.arange(theirs.n_targets)
+        if theirs.n_targets > 1 and theirs.target_names:
+            labelled = LabelledArray(places, [theirs.target_names])
+            places = in_order(labelled, self._schema.target_names, "the target of other")
+        others = (other._parts[j] for j in places)
         return self._each_given_noise(lambda part: part.kl_divergence(next(others)))
 
     def _summary(

@@ -28,6 +28,7 @@ class Passes(ABC):
     can_repeat = True
     starts_precise = False  # the first moments should be precise ones
     n_dropped = 0  # known after a pass
+    weights: _core.Rows | None = None  # if there are any, and they are in memory
 
     @abstractmethod
     def moments(self, *, precise: bool) -> NamedMoments:
@@ -53,7 +54,7 @@ class BatchPasses(Passes):
     """Rows in memory."""
 
     def __init__(self, batch: Batch) -> None:
-        self._batch = batch
+        self._batch, self.weights = batch, batch.weight
         self.starts_precise = batch.is_wide  # the rows are smaller than their products
         self._data = {batch.schema.features: batch.data}
 

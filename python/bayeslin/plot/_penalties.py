@@ -22,6 +22,8 @@ from bayeslin.plot._drawing import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_LOG_SPAN = 100  # on a linear axis, the smaller settings of such a range would merge
+
 
 def path(path: LassoPath | LassoCV | ElasticNetCV | RidgeCV, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the coefficients along a lasso path, or a fitted model's cross-validation curve.
@@ -147,7 +149,7 @@ def bias_variance(
         ("expected_loss", "expected loss", {"color": "0.15"}),
     ]:
         ax.plot(settings[order], [getattr(results[j], field) for j in order], label=label, **style)
-    if 0 < 100 * settings.min() <= settings.max():
+    if 0 < _LOG_SPAN * settings.min() <= settings.max():
         ax.set_xscale("log")
     ax.set_ylim(bottom=0)
     ax.legend()

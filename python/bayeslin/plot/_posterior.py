@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import finite_array, integer
 from bayeslin._columns.inputs import read_features
+from bayeslin._columns.labels import check_rows
 from bayeslin._columns.values import from_numpy
 from bayeslin._estimators.point import _LinearEstimator
 from bayeslin._estimators.posterior import _PosteriorEstimator
@@ -29,7 +30,9 @@ from bayeslin.plot._drawing import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_POINTS = 5000
+_MOST_POINTS = 5000  # more are slow to draw, and look no different
+_CROWD = 200  # points that would hide the band
+_GAUSSIAN_DOF = 1e15  # as good as infinite, which old scipy does not take
 
 
 def _posterior_of(model: Any) -> Posterior:
@@ -115,6 +118,7 @@ def predictive(
             raise TypeError("observed must be a pair, (x, y)")
         seen_x = _one_input(observed[0], "the observed x")
         seen_y = observations(observed[1], len(seen_x), "the observed y")
+        check_rows(x=observed[0], y=observed[1])
 
     names = [getattr(x, "name", None), *getattr(x, "columns", ())]
     names += features.names if basis is None else []
@@ -126,7 +130,7 @@ def predictive(
     if observed is not None:
         step = max(-(-len(seen_x) // _MOST_POINTS), 1)
         # A crowd of points goes behind the band, which it would hide.
-        size, grey, order = (16, "0.15", 4) if len(seen_x) < 200 else (2, "0.6", 0.5)
+        size, grey, order = (16, "0.15", 4) if len(seen_x) < _CROWD else (2, "0.6", 0.5)
         label = "observed" if step == 1 else f"observed (1 in {step:,})"
         ax.scatter(seen_x[::step], seen_y[::step], size, grey, label=label, zorder=order)
     band(ax, grid, lower, upper, color=line_color, label=f"{percent(level)} interval")
@@ -218,12 +222,13 @@ def calibration(
         if X is None or y is None:
             raise TypeError("a model needs both X and y: call calibration(model, X, y)")
         mean, std = map(np.ravel, posterior.predict(X, return_std=True))
+        check_rows(X=X, y=y)
         dof = np.broadcast_to(posterior.dof, mean.shape)
     errors, kept = observations(y, len(mean)) - mean, np.isfinite(std) & (dof > 0)
     if not kept.any():
         raise ValueError("there is nothing to draw: no row has a prediction with a bound")
-    # The level of the narrowest interval that holds each y. Old scipy takes no infinite dof.
-    needed = np.sort(1 - two_sided_p(errors[kept], std[kept], np.minimum(dof[kept], 1e15)))
+    # The level of the narrowest interval that holds each y.
+    needed = np.sort(1 - two_sided_p(errors[kept], std[kept], np.minimum(dof[kept], _GAUSSIAN_DOF)))
     levels = np.linspace(0, 1, 101)
 
     ax = axes(ax, "level of the interval", "share of rows inside it")

@@ -24,8 +24,11 @@ from bayeslin.plot._drawing import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BINS = 1000
-_MOST_FORECASTS = 300
+_BINS = 1000  # about one a pixel
+_MOST_FORECASTS = 300  # more would merge into a smear
+_WILD_PART = 50  # the first fiftieth of the rows does not set the height
+_STEADY_DOF = 3  # with fewer, a t has no variance
+_ROUNDING = 1e-12  # a smaller relative range is a flat line, which matplotlib scales itself
 
 
 def trace(
@@ -97,7 +100,7 @@ def _coefficients(coef: Floats, known: list[str], names: Sequence[str] | None, a
     for j in shown:
         rows = _extremes(coef[:, j])
         lines += ax.plot(rows, coef[rows, j], linewidth=1, label=literal(known[j]))
-        settled.append(coef[rows[rows >= len(coef) // 50], j])
+        settled.append(coef[rows[rows >= len(coef) // _WILD_PART], j])
     _fit_height(ax, np.concatenate(settled))
     legend_beside(ax, lines, title)
     return ax
@@ -127,8 +130,8 @@ def _forecasts(trace: Trace, y: ArrayLike | None, level: float, ax: Any) -> "Axe
     if seen is not None:
         ax.scatter(rows, seen, 5, "0.15", label="observed", zorder=3)
     # With few degrees of freedom an interval is vast, however short the trace.
-    is_settled = rows >= n_rows // 50
-    is_steady = is_settled & (trace.dof[rows] >= 3)
+    is_settled = rows >= n_rows // _WILD_PART
+    is_steady = is_settled & (trace.dof[rows] >= _STEADY_DOF)
     heights = [mean[is_settled], lower[is_steady], upper[is_steady]]
     _fit_height(ax, np.concatenate(heights if seen is None else [*heights, seen]))
     band(ax, rows, lower, upper, color=line_color, label=f"{percent(level)} interval")
@@ -138,5 +141,5 @@ def _forecasts(trace: Trace, y: ArrayLike | None, level: float, ax: Any) -> "Axe
 
 def _fit_height(ax: Any, values: Floats) -> None:
     values = values[np.isfinite(values)]
-    if (margin := 0.08 * np.ptp(values)) > 1e-12 * np.abs(values).max():
+    if (margin := 0.08 * np.ptp(values)) > _ROUNDING * np.abs(values).max():
         ax.set_ylim(values.min() - margin, values.max() + margin)

@@ -19,6 +19,7 @@ from bayeslin._results.moments import Moments, named_moments_of
 from bayeslin._scan.passes import SourcePasses
 
 Self = TypeVar("Self", bound="_CrossValidatedEstimator")
+_STILL_FALLING = 1.001  # a smaller ratio between the errors of two penalties is not worth a warning
 
 
 class _CrossValidatedEstimator(_CertifiedEstimator):
@@ -88,7 +89,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
                 errors[-1][t, r] = fold.errors(path, t)
                 worst_gap = max(worst_gap, path.worst_gap())
         if not errors:
-            raise ValueError("cv has no split with test rows of any weight")
+            raise ValueError("cv has no split with test rows, or none with any weight")
         given.warn_if_short(worst_gap)
 
         mse = np.stack(errors, axis=-1)
@@ -116,7 +117,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
             if best == grid[-1] or best == grid[0] < largest_useful:
                 warn_of_edge(best, is_lowest=best == grid[-1])
         # Where least squares is as good as anything, the error levels off, and the edge will do.
-        elif best == grid[-1] and errors[-2] > 1.001 * errors[-1]:
+        elif best == grid[-1] and errors[-2] > _STILL_FALLING * errors[-1]:
             warn_of_edge(best, is_lowest=True, advice="Lower eps")
 
     @property

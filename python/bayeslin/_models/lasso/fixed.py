@@ -29,6 +29,9 @@ from bayeslin._models.lasso.problem import (
 )
 from bayeslin._results.moments import NamedMoments
 
+_SMALL_GRAM = 1000  # features whose Gram matrix is always cheap
+_TALL = 4  # rows a feature, from which one pass for the Gram matrix beats many over the rows
+
 
 class _CertifiedEstimator(_LinearEstimator):
     _takes_sparse = True
@@ -239,7 +242,7 @@ def lasso_path(
     )
     options = settings.checked(schema)
     # On large, nearly square data, the whole Gram matrix costs more than the path's passes.
-    if needs_rows(batch) or schema.features.width > max(1000, batch.n_rows / 4):
+    if needs_rows(batch) or schema.features.width > max(_SMALL_GRAM, batch.n_rows / _TALL):
         problem = row_problem(batch, fit_intercept)
     else:
         problem = _core.LassoProblem.from_moments(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from bayeslin._columns.inputs import Batch
 from bayeslin._models.lasso.problem import needs_rows, row_problem
 
 DEFAULT_FOLDS = 5  # for cv=None, as in scikit-learn
+_SOLVER_COPIES = 8  # of the d x d matrix, beside those of the folds
 
 
 class Fold(NamedTuple):
@@ -59,6 +60,8 @@ def _bounds(cv: object, n_rows: int) -> list[tuple[int, int]]:
 
 def _counts(rows: Any, n_rows: int) -> NDArray[Any]:
     """How often a split takes each row."""
+    if isinstance(rows, Iterator):
+        raise TypeError("cv must give the rows of a split as an array or a list, not an iterator")
     try:
         return np.bincount(np.arange(n_rows)[rows], minlength=n_rows)
     except IndexError as error:
@@ -72,8 +75,12 @@ def _splits(cv: Any, batch: Batch) -> Iterable[tuple[Any, Any]]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise TypeError(f"cv must be an integer, a splitter or (train, test) pairs, not {cv!r}")
     if hasattr(cv, "split"):
-        return list(cv.split(batch.source, batch.y.to_array().squeeze()))
-    return cv
+        cv = list(cv.split(batch.source, batch.y.to_array().squeeze()))
+    splits = iter(cv)
+    if (first := next(splits, None)) is None:
+        hint = ". A generator is used up by one fit: pass a list of its splits, or the splitter"
+        raise ValueError("cv has no splits" + hint * isinstance(cv, Iterator))
+    return chain([first], splits)
 
 
 def _split_folds(
@@ -92,6 +99,8 @@ def _split_folds(
     for split in splits:
         train, test = (_counts(rows, batch.n_rows) for rows in split)
         if np.any(test * has_weight):
+            if not train.any():
+                raise ValueError("cv has a split with no rows to train on")
             yield fold(batch.weighted(train), batch.weighted(test))
 
 
@@ -105,7 +114,7 @@ def folds_of(
         return row_problem(batch, fit_intercept), _split_folds(splits, batch, fit_intercept)
     if isinstance(cv, int | np.integer):
         width = batch.schema.features.width
-        _core.require_memory(width, width, int(cv) + 8)
+        _core.require_memory(width, width, int(cv) + _SOLVER_COPIES)
         bounds = _bounds(cv, batch.n_rows)
         parts = [_core.accumulate(batch.data.slice(a, b - a), False) for a, b in bounds]
         whole, folds = total(parts), moments_folds(parts, fit_intercept)

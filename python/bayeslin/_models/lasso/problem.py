@@ -11,16 +11,17 @@ from bayeslin._base.arguments import (
     flag,
     integer,
     number,
-    one_each,
     penalty_grid,
     require_positive,
 )
 from bayeslin._base.errors import ConvergenceWarning, warn
 from bayeslin._columns.inputs import Batch
 from bayeslin._columns.schema import Schema
+from bayeslin._estimators.parameters import for_features
 from bayeslin._estimators.point import PointEstimate
 
 MAX_ITER = 10_000
+_ROUNDING_GAP = 1e-13  # a relative gap below this is rounding, whatever tol asks for
 
 
 class Settings(NamedTuple):
@@ -47,9 +48,7 @@ class Settings(NamedTuple):
             raise ValueError(f"l1_ratio must be in (0, 1], not {ratio}{hint}")
         factors = np.empty(0)
         if self.penalty_factor is not None:
-            factors = one_each(
-                self.penalty_factor, "penalty_factor", schema.features.width, "features"
-            )
+            factors = for_features(self.penalty_factor, "penalty_factor", schema.features)
         return _core.LassoOptions(
             ratio,
             flag(self.standardize, "standardize"),
@@ -61,7 +60,7 @@ class Settings(NamedTuple):
         )
 
     def warn_if_short(self, gap: float) -> None:
-        if gap > max(self.tol, 1e-13):
+        if gap > max(self.tol, _ROUNDING_GAP):
             warn(
                 f"the solver stopped with a duality gap of {gap:.2e}, above tol={self.tol:g}. "
                 f"Raise max_iter (now {self.max_iter}), or if that does not help, alpha or tol",
