@@ -6,6 +6,8 @@ from collections import namedtuple
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import close, snapshot
 
@@ -83,6 +85,15 @@ def test_tables_are_matched_along_both_axes(X, Y, tmp_path):
     for given in means, [means.loc["u"], means.loc["v"]], {"v": [3, 4], "u": [1, 2]}:
         model = bl.BayesianRegression(1e12, 1.0, prior_mean=given)
         close(model.fit(X, Y.set_axis(["u", "v"], axis=1)).coef_, [[1, 2], [3, 4]], 1e-8)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_with_names_for_its_columns_alone(X, y, frame, tmp_path):
+    precision = frame({"b": [4e12, 1e12], "a": [1e12, 2e12]})
+    given = bl.BayesianRegression(precision, 1.0, prior_mean=frame({"b": [10.0], "a": [1.0]}))
+    for model in copies(given, tmp_path):
+        close(model.fit(X, y).coef_, [1, 10], 1e-8)
+        close(model.prior_precision_, [[2e12, 1e12], [1e12, 4e12]])
 
 
 def test_a_level_is_named_as_its_coefficient_is(X, y):

@@ -1,4 +1,5 @@
 import io
+import pickle
 
 import matplotlib
 import matplotlib.pyplot as plt
@@ -247,3 +248,19 @@ def test_without_matplotlib_the_error_says_what_to_install():
             print(error)
     """
     assert "bayeslin[plot]" in run_python(code)
+
+
+def test_rows_in_another_order_are_reported(rng):
+    X, y = linear_data(rng, d=1)
+    X, y = pd.DataFrame(X), pd.Series(y)
+    model, trace = bl.BayesianRegression().fit(X, y), bl.OnlineRegression().run(X, y)
+    for draw in [
+        lambda y: bl.plot.predictive(model, [0, 1], observed=(X[0], y)),
+        lambda y: bl.plot.calibration(model, X, y),
+        lambda y: bl.plot.calibration(trace, y=y),
+        lambda y: bl.plot.trace(trace, y),
+    ]:
+        draw(y)
+        with pytest.warns(bl.BayeslinWarning, match="row labels .* disagree"):
+            draw(y.sort_values())
+    assert b"pandas" not in pickle.dumps(trace)

@@ -54,7 +54,11 @@ def entry_labels(vector: Any) -> Any:
 
 
 def parameter_labels(value: Any, axis: int) -> Any:
-    """As `axis_labels`, but those of a `LabelledArray` too, which are a list."""
+    """As `axis_labels`, but those of a `LabelledArray` or any frame too, which are a list."""
+    if is_a(value, "polars", "DataFrame"):
+        return value.columns if axis == 1 else None
+    if is_a(value, "pyarrow", "Table", "RecordBatch"):
+        return value.schema.names if axis == 1 else None
     if isinstance(value, LabelledArray):
         return value.labels[axis] if axis < len(value.labels) else None
     return axis_labels(value, axis)

@@ -18,7 +18,7 @@ from bayeslin._base.arguments import (
 )
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import TooLargeError, not_fitted
-from bayeslin._base.labelled import LabelledArray
+from bayeslin._base.labelled import LabelledArray, axis_labels
 from bayeslin._columns.inputs import read_batch, read_features, read_row
 from bayeslin._columns.labels import in_order
 from bayeslin._columns.schema import FeatureSet, Schema
@@ -235,7 +235,7 @@ class OnlineRegression(Stored):
                         weights_problem(total, batch.n_rows, feature_set.width, batch.weight)
                     )
         coef, intercept = arrays[3:] if with_coefs else (None, None)
-        return Trace(*arrays[:3], coef, intercept, feature_set)
+        return Trace(*arrays[:3], coef, intercept, feature_set, axis_labels(y, 0))
 
     def _forecast(
         self, X: ArrayLike, with_std: bool, include_noise: bool

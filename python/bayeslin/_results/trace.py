@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin._base.arguments import Floats
+from bayeslin._columns.labels import check_rows
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._results.intervals import interval
 
@@ -37,6 +38,7 @@ class Trace:
     coef: Floats | None
     intercept: Floats | None
     _feature_set: FeatureSet
+    _row_labels: Any = None  # the index of a pandas y. It is not pickled
 
     @property
     def coef_names(self) -> NDArray[np.object_]:
@@ -46,8 +48,15 @@ class Trace:
         """Return (lower, upper) for each forecast."""
         return interval(self.mean, self.std, self.dof, level)
 
+    def _check_rows(self, y: object) -> None:
+        if self._row_labels is not None:
+            check_rows(**{"the trace": self._row_labels.to_series(), "y": y})
+
     def __repr__(self) -> str:
         return f"<Trace n_rows={len(self.mean)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_row_labels"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         renamed = {"_encoding": "_feature_set"}  # since 0.1.0

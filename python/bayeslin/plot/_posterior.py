@@ -217,6 +217,7 @@ def calibration(
         if X is not None or y is None:
             raise TypeError("a trace takes y alone: call calibration(trace, y=y)")
         mean, std, dof = model.mean, model.std, model.dof
+        model._check_rows(y)
     else:
         posterior = _posterior_of(model)
         if X is None or y is None:

@@ -122,6 +122,7 @@ def _forecasts(trace: Trace, y: ArrayLike | None, level: float, ax: Any) -> "Axe
     mean = trace.mean[rows]
     lower, upper = interval(mean, trace.std[rows], trace.dof[rows], level)
     seen = None if y is None else observations(y, n_rows)[rows]
+    trace._check_rows(y)
 
     name = getattr(y, "name", None)
     xlabel = "row" if step == 1 else f"row (1 in {step:,} is shown)"
