@@ -1,6 +1,7 @@
 """The command line: ``bayeslin fit`` and ``bayeslin predict``."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -24,9 +25,11 @@ from bayeslin._cli.options import (
 )
 from bayeslin._io.folders import find_files
 from bayeslin._io.sources import read_blocks
-from bayeslin._persist.atomic import atomic_path
+from bayeslin._persist.atomic import atomic_path, naming_errors, require_writable
 from bayeslin._results.summary import Summary, _printable
 from bayeslin._scan.passes import SourcePasses
+
+_STANDARD_OUTPUT = "standard output"
 
 
 def _refuse_overwriting(output: str, inputs: Sequence[str]) -> None:
@@ -44,15 +47,14 @@ def _fit(args: argparse.Namespace) -> None:
         "categorical": listed(args.categorical),
         **{name: getattr(args, name) for name in ("weight", "missing", "precise", "max_levels")},
     }
-    with ExitStack() as stack:
-        if args.output:  # a path that cannot be written fails before the long pass
-            _refuse_overwriting(args.output, args.data)
-            output = stack.enter_context(atomic_path(args.output))
-        rows = SourcePasses(args.data, **options)
-        model._fit_passes(rows)  # fit_source, with the rows at hand for the summary's n
-        summary = _summary(model, args, rows.weight)
-        if args.output:
-            bl.save(model, output)
+    if args.output:  # a path that cannot be written fails before the long pass
+        _refuse_overwriting(args.output, args.data)
+        require_writable(args.output)
+    rows = SourcePasses(args.data, **options)
+    model._fit_passes(rows)  # fit_source, with the rows at hand for the summary's n
+    summary = _summary(model, args, rows.weight)
+    if args.output:
+        bl.save(model, args.output)
     print(summary)
     if n_dropped := model.n_dropped_:
         print(f"Dropped {n_dropped:,} row{'s' * (n_dropped > 1)} with a missing value")
@@ -92,6 +94,8 @@ def _predict(args: argparse.Namespace) -> None:
     with ExitStack() as stack:
         if args.output in (None, "-"):
             sink, progress = sys.stdout.buffer, False if sys.stdout.isatty() else None
+            if isinstance(sink, io.FileIO):  # under `python -u`. pyarrow overlooks a short write
+                sink = stack.enter_context(open(sink.fileno(), "wb", closefd=False))
         else:
             _refuse_overwriting(args.output, [args.model, *args.data])
             path = stack.enter_context(atomic_path(args.output))
@@ -111,25 +115,31 @@ def _report(kind: str, problem: object) -> None:
     print(f"bayeslin: {kind}: {_printable(text)}", file=sys.stderr)
 
 
+def _abandon_output() -> None:
+    """Python flushes again at exit, and must not complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     args = make_parser().parse_args(argv)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), naming_errors(_STANDARD_OUTPUT):
             warnings.simplefilter("default", bl.BayeslinWarning)
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)
             number(args.level, "--level", above=0, below=1)
             (_fit if args.command == "fit" else _predict)(args)
             sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has gone, as `head` does. Python flushes again at exit, and must not complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _abandon_output()  # the reader has gone, as `head` does
         return 141
     except KeyboardInterrupt:
         return 130
     except (ValueError, TypeError, OSError, ImportError, MemoryError, NotImplementedError) as error:
         _report("error", error)
+        if getattr(error, "filename", None) == _STANDARD_OUTPUT:
+            _abandon_output()
         return 1
     return 0

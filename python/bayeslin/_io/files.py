@@ -18,6 +18,7 @@ from bayeslin._io.delimited import text_blocks
 from bayeslin._io.folders import File, find_files, versioned_table
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock, RowBlocks
+from bayeslin._persist.atomic import naming_errors
 
 _TEXT = {".csv", ".tsv", ".tab", ".psv"}
 _BINARY = {".parquet", ".parq", ".pq", ".arrow", ".arrows", ".feather", ".ipc"}
@@ -48,7 +49,7 @@ class FileReader:
 
 
 def _read(file: File, request: Request) -> RowBlocks:
-    with open(file.path, "rb") as stream:
+    with naming_errors(file.path), open(file.path, "rb") as stream:
         magic, suffix, may_grow = stream.peek(), Path(file.path).suffix.lower(), False
         try:
             if magic.startswith(b"PAR1") and suffix not in _TEXT:

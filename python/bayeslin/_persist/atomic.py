@@ -2,9 +2,14 @@
 
 import errno
 import os
+import signal
 import stat
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+
+# What `kill`, a scheduler and a closed terminal send. Windows has no SIGHUP.
+_STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
 
 
 @contextmanager
@@ -16,26 +21,69 @@ def atomic_path(path: "str | os.PathLike[str]") -> Iterator[str]:
     """
     given = os.fsdecode(path)
     target = os.path.realpath(given)
-    mode = _mode_to_keep(given)
-    # Hidden, so that a scan of the folder passes over it; and short, whatever the target's length.
-    temporary = os.path.join(os.path.dirname(target), f".bayeslin-{os.urandom(8).hex()}.tmp")
-    try:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        os.close(os.open(temporary, flags, 0o666 if mode is None else 0o600))
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, given) from None
-    try:
+    with _temporary_for(given) as (temporary, mode):
         yield temporary
         _sync(temporary, os.O_RDWR)
         if mode is not None:
             os.chmod(temporary, mode)
         os.replace(temporary, target)
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(temporary)
-        raise
     with suppress(OSError):  # Windows, and some network file systems, cannot sync a folder
         _sync(os.path.dirname(target), os.O_RDONLY)
+
+
+def require_writable(path: str) -> None:
+    """Raise now what `atomic_path` would raise after some long work."""
+    with _temporary_for(path):
+        pass
+
+
+@contextmanager
+def naming_errors(name: str, alias: str | None = None) -> Iterator[None]:
+    """An error of the system that names no file, or names `alias`, is about `name`."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, alias):
+            raise
+        raise OSError(error.errno, error.strerror, name) from None
+
+
+@contextmanager
+def _temporary_for(path: str) -> Iterator[tuple[str, int | None]]:
+    """A new file beside `path`, which does not outlive the block, and the permissions to keep."""
+    mode, folder = _mode_to_keep(path), os.path.dirname(os.path.realpath(path))
+    # Hidden, so that a scan of the folder passes over it; and short, whatever the target's length.
+    temporary = os.path.join(folder, f".bayeslin-{os.urandom(8).hex()}.tmp")
+    with naming_errors(path, temporary), _removed_at_the_end(temporary):
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        os.close(os.open(temporary, flags, 0o666 if mode is None else 0o600))
+        yield temporary, mode
+
+
+@contextmanager
+def _removed_at_the_end(path: str) -> Iterator[None]:
+    """Of the block, or of the process. A signal that the program handles is left to it."""
+
+    def remove() -> None:
+        with suppress(OSError):
+            os.unlink(path)
+
+    def stop(number: int, _: object) -> None:
+        remove()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+        raise SystemExit(128 + number)  # a container's first process survives that
+
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [each for each in _STOP_SIGNALS if is_main and signal.getsignal(each) == signal.SIG_DFL]
+    try:
+        for each in taken:
+            signal.signal(each, stop)
+        yield
+    finally:
+        remove()
+        for each in taken:
+            signal.signal(each, signal.SIG_DFL)
 
 
 def _mode_to_keep(path: str) -> int | None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.config import VERSION
 from bayeslin._base.labelled import LabelledArray, apart
-from bayeslin._persist.atomic import atomic_path
+from bayeslin._persist.atomic import atomic_path, naming_errors
 from bayeslin._persist.state import FORMAT_VERSION, Stored, readable_version, require_intact
 
 _MAX_DEPTH = 32
@@ -138,7 +138,7 @@ def load(path: "str | os.PathLike[str]") -> Any:
     from bayeslin._persist.npz import Reader
 
     name = os.fsdecode(path)
-    with open(name, "rb") as file, _blaming_the_file(name):
+    with naming_errors(name), open(name, "rb") as file, _blaming_the_file(name):
         if not b"PK\x03\x04".startswith(file.read(4)):
             raise _Unreadable("it is not a file from bayeslin.save, which writes .npz files")
         reader = Reader(file)
