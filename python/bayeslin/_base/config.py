@@ -1,12 +1,13 @@
 """Threads, the memory limit, and what this build is."""
 
 import os
-from contextlib import suppress
 
 from bayeslin import _core
 from bayeslin._base.arguments import integer
+from bayeslin._base.machine import usable_bytes, usable_cpus
 
 VERSION = "0.1.0"
+_MOST_THREADS = 1024  # more than any machine gains from, and each parks results in memory
 
 
 class _Config(dict[str, object]):
@@ -43,8 +44,8 @@ def set_num_threads(n: int) -> None:
     Parameters
     ----------
     n : int
-        The default is the number of CPUs that this process may run on, or ``OMP_NUM_THREADS`` if
-        that is lower.
+        The default is the number of CPUs that this process may run on, or its CPU quota or
+        ``OMP_NUM_THREADS`` if either is lower.
 
     Examples
     --------
@@ -54,28 +55,15 @@ def set_num_threads(n: int) -> None:
     1
     >>> bl.set_num_threads(before)
     """
-    _core.set_thread_count(min(integer(n, "n", least=1), 1024))
+    _core.set_thread_count(min(integer(n, "n", least=1), _MOST_THREADS))
 
 
 def _default_threads() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    cpus = len(affinity(0)) if affinity else os.cpu_count() or 1
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    cpus, asked = usable_cpus(), os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cpus, int(asked)) if asked.isdecimal() and int(asked) > 0 else cpus
 
 
-def _memory_bytes() -> float:
-    """Physical memory, or a container's limit if that is lower. 4 TB where neither is known."""
-    limits = []
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(ValueError, OSError), open(path, "rb") as file:
-            limits.append(int(file.read()))
-    return min((limit for limit in limits if limit > 0), default=4e12)
-
-
 _core.set_thread_count(_default_threads())
-_core.set_memory_limit(_memory_bytes())
+_core.set_memory_limit(usable_bytes())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_core.note_fork)

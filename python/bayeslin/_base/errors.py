@@ -26,7 +26,7 @@ class ConvergenceWarning(BayeslinWarning):
 
 
 class TooLargeError(MemoryError, ValueError):
-    """The job cannot fit in this machine's memory."""
+    """The job cannot fit in the memory that this process may use."""
 
 
 class WrongTypeError(TypeError, ValueError):
