@@ -29,6 +29,7 @@ def warns(words):
         *["_temporary/0/part-1.csv", "_SUCCESS", "_committed_12", ".a.csv.crc", "~$a.csv"],
         *["a.csv~", "a.csv.~1~", "a.csv.bak", "a.BAK", "a.csv.orig", "a.csv.old", "#a.csv#"],
         *["b.csv.tmp", "b.csv.part", "b.csv._COPYING_", "Thumbs.db", "README.txt"],
+        *["a.csv.bak.gz", "part-2.inprogress"],
         *[".ipynb_checkpoints/a-checkpoint.csv", "__MACOSX/a.csv"],
     ],
 )
@@ -67,7 +68,13 @@ def test_a_leftover_is_read_when_it_is_asked_for(put, tmp_path):
 def test_no_file_counts_twice(put, tmp_path):
     path = put("d/a.csv")
     os.link(path, tmp_path / "d/hard.csv")
-    for name in ("a - Copy.csv", "a (1).csv", "Copy of a.csv", "a.csv.1"):
+    for name in (
+        "a - Copy.csv",
+        "a (1).csv",
+        "Copy of a.csv",
+        "a.csv.1",
+        "a (conflicted copy 3).csv",
+    ):
         put(f"d/{name}")
     put("d/a.csv.gz", gzip.compress(ROWS.encode()))
     if os.name == "posix":
@@ -113,8 +120,9 @@ def test_a_table_with_a_log_is_refused(put, tmp_path, log):
     for pattern in ("lake", "lake/t", "lake/t/*", "lake/t/k=1", "lake/**/*.csv"):
         with pytest.raises(ValueError, match=r"removed or replaced.* Arrow dataset"):
             bl.scan(tmp_path / pattern, "y")
-    with warns("removed or replaced"):
-        assert bl.scan(paths, "y").n_rows == 6
+    for listed in (paths, iter(paths)):
+        with warns("removed or replaced"):
+            assert bl.scan(listed, "y").n_rows == 6
     assert bl.scan(ds.dataset(paths[:1], format="csv"), "y").n_rows == 3
 
 

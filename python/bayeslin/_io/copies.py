@@ -16,7 +16,7 @@ from bayeslin._io.request import Request
 _SUFFIXES = re.compile(
     r"(?i)(\.(csv|tsv|txt|parquet|pq|feather|arrows?|gz|bz2|xz|zst|lz4|zip|snappy))+$"
 )
-_COPY = re.compile(r"(?i)^copy of |[-_. ]+(copy|backup|bak|old|orig)( \d+)?$| \((another )?copy\)$")
+_COPY = re.compile(r"(?i)^copy of |[-_. ]+(copy|backup|bak|old|orig)( \d+)?$| \([^(]*\bcopy\b.*\)$")
 _NUMBERED = re.compile(r" ?\(\d+\)$|\.[ct]sv\.\d+$")  # as downloads are, equal or not
 _COMPARED_BYTES = 2**16
 

@@ -28,12 +28,14 @@ class FileReader:
     """One pass over files, which are listed at once or else `arrive` one by one."""
 
     def __init__(self, request: Request, *, arrive: bool) -> None:
-        self._request, self._distinct = request, DistinctFiles(request, arrive=arrive)
+        self._request, self._arrive = request, arrive
+        self._distinct = DistinctFiles(request, arrive=arrive)
 
     def find(self, sources: Sequence[Any]) -> list[File]:
         files = find_files(sources)
         # The table's own library may have listed these, or else a shell.
-        if len(sources) > 1 and (problem := versioned_table(file.path for file in files)):
+        are_listed = self._arrive or len(sources) > 1
+        if are_listed and (problem := versioned_table(file.path for file in files)):
             self._request.warn_once("table", problem)
         # Writers leave an empty file for an empty partition.
         filled = [file for file in files if file.size or not os.path.isfile(file.path)]

@@ -13,8 +13,8 @@ from urllib.parse import unquote
 _NOTES = {".md", ".rst", ".json", ".yaml", ".yml", ".crc", ".log", ".pdf", ".html", ".npz", ".png"}
 # What editors keep, and what copying has not finished.
 BACKUP = re.compile(
-    r"(?i)(\.~\d+)?~$|\.(bak\d*|backup|old|orig|te?mp|swp|save|crdownload|_COPYING_)$"
-    r"|\.(csv|tsv|parquet|gz|zip)\.(part|partial|bk)$|^#.*#$"
+    r"(?i)(\.~\d+)?~$|^#.*#$|\.(csv|tsv|parquet|gz|zip)\.(part|partial|bk)$"
+    r"|\.(bak\d*|backup|old|orig|te?mp|swp|save|crdownload|inprogress|_COPYING_)(\.gz)?$"
 )
 # What Spark and its like leave beside their output. A shell's * passes these on by name.
 _LEFTOVER = re.compile(
@@ -152,4 +152,5 @@ def _is_hidden(name: str) -> bool:
 def _is_data(path: str) -> bool:
     file = Path(path)
     is_note = file.suffix.lower() in _NOTES or file.stem.upper() in ("README", "LICENSE")
-    return not (is_note or file.name in ("Thumbs.db", "desktop.ini") or BACKUP.search(file.name))
+    is_note |= file.name.endswith(("Thumbs.db", "desktop.ini", ":Zone.Identifier"))  # from Windows
+    return not (is_note or BACKUP.search(file.name))
