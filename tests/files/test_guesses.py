@@ -37,6 +37,7 @@ def days(*texts):
         (["25-Dec-68", "25-Dec-69"], {}),
         (["681225", "691225"], {"date_format": "%y%m%d"}),
         (["12/25/68", "12/25/69"], {"date_format": "%D"}),
+        (["12/25/68", "12/25/69"], {"date_format": "%x"}),
     ],
 )
 def test_a_century_that_is_in_doubt(scan, cells, options):
@@ -74,13 +75,39 @@ def test_the_name_of_a_zone_is_not_ignored(scan):
         scan(["13/01/2024 10:00 EST"] * 2, date_format="%d/%m/%Y %H:%M %Z")
 
 
-def test_a_guarded_sign_is_a_number(scan):
-    close(scan(["'-2", "'-1", "0", "'+7"]).mean, [1, 1.5])
+@pytest.mark.parametrize(
+    ("form", "cells"),
+    [
+        ("%Y-%j", ["2024-366", "2023-365", "2023-366"]),
+        ("%G-W%V-%u", ["2020-W53-7", "2025-W01-1", "2023-W53-1"]),
+    ],
+)
+def test_a_day_that_its_year_lacks(scan, form, cells):
+    with pytest.raises(ValueError, match=f"'{cells[-1]}' at line 4"):
+        scan(cells, date_format=form)
 
 
-@pytest.mark.parametrize("cells", [["'1", "'2", "3"], ['="007"', '="008"']])
-def test_numbers_that_are_marked_as_text(scan, cells):
-    with warns("marked as text"):
+@pytest.mark.parametrize("minus", ["'-", "\u2013", "\u200e-", "\u200e\u2212"])
+def test_a_sign_as_exporters_write_it(scan, minus):
+    close(scan([f"{minus}2", f"{minus}1", "0", "'+7"]).mean, [1, 1.5])
+
+
+def test_ranges_and_bounds_are_levels(scan):
+    assert scan(["<18", "18\u201365", "65+", "#1"]).n_features == 4
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["'1", "'2", "3"],
+        ['="007"', '="008"'],
+        ["=-2", "=-1", "0"],
+        ["'1.5'", "'2'"],
+        ["４．５", "٣"],
+    ],
+)
+def test_numbers_that_are_written_as_text(scan, cells):
+    with warns("written as text"):
         assert scan(cells).n_features == len(cells)
     assert scan(cells, categorical=["x"]).n_features == len(cells)
 
@@ -132,11 +159,11 @@ def test_a_file_that_is_not_unicode_warns_once(scan, tmp_path):
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])
 def test_levels_that_look_alike_in_different_files(tmp_path, form):
-    for i, town in enumerate(["Bath", "BATH", "Bath."]):
+    for i, town in enumerate(["Bath", "BATH", "Bath.", "Ｂａｔｈ"]):
         frame = pd.DataFrame({"town": [town, "York"], "y": [1, 2]})
         getattr(frame, f"to_{form}")(tmp_path / f"{i}.{form}")
-    with warns(r"'BATH', 'Bath'.* 'Bath\.'") as caught:
-        assert bl.scan(tmp_path, "y").n_features == 4
+    with warns(r"'BATH', 'Bath'.* 'Bath\.'.* 'Ｂａｔｈ'") as caught:
+        assert bl.scan(tmp_path, "y").n_features == 5
     assert len(caught) == 1
 
 

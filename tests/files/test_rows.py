@@ -44,8 +44,28 @@ def test_two_stray_quotes_that_make_a_valid_cell(put, rows):
     assert bl.scan(put("b.csv", address), "y", features=["x"]).n_rows == 3
 
 
+@pytest.mark.parametrize("top", ['x,"note,y\n', '"Report\nx,note,y\n', 'x,y,"note\n'])
+def test_a_stray_quote_in_the_header(put, top):
+    with pytest.raises(ValueError, match="quote at line 1 that is never closed"):
+        bl.scan(put("a.csv", top + '0,"1",1\n1,"2",3\n2,"3",5\n'), "y", features=["x"])
+
+
+@pytest.mark.parametrize(("line", "shown"), [("(3 rows)", r"\(3 rows\)"), ("\x1a", r"\\x1a")])
+def test_a_footer_is_shown(put, line, shown):
+    with pytest.raises(ValueError, match=f"1 cell at line 4.* It reads '{shown}'"):
+        bl.scan(put("a.csv", "x,y\n0,1\n1,3\n" + line), "y")
+
+
+@pytest.mark.parametrize("rows", ["1,1 2,3 All,4", "2024-01-01,1 2024-01-02,3 Total,4"])
+def test_the_label_of_a_total_among_numbers_or_dates(put, rows):
+    with pytest.raises(ValueError, match=r"at line 4.* If that row sums up the others, remove it"):
+        bl.scan(put("a.csv", "x,y\n" + rows.replace(" ", "\n")), "y")
+
+
 def test_every_row_has_one_cell_too_many(put):
-    with pytest.raises(ValueError, match="3 cells at line 2, but its header at line 1 has 2"):
+    with pytest.raises(
+        ValueError, match=r"3 cells at line 2, but its header at line 1 has 2.* row labels"
+    ):
         bl.scan(put("a.csv", "x,y\n1,0,1\n2,1,3\n3,2,5\n"), "y")
 
 

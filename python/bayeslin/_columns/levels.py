@@ -86,7 +86,7 @@ def _bare(level: str) -> str:
     """A level without what typing varies. Signs, as in A+ and C#, and a number's marks stay."""
     if level.isascii() and level.isalnum():
         return level.lower()
-    text = re.sub(r"[\u200b\ufeff]", "", level).casefold().strip()
+    text = re.sub(r"[\u200b\ufeff]", "", unicodedata.normalize("NFKC", level)).casefold().strip()
     if not any(map(str.isalpha, text)):
         return text
     if len(text) >= _SHORTEST_WORD:

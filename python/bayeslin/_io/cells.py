@@ -17,6 +17,7 @@ from bayeslin._columns.values import Values
 from bayeslin._io import dates
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import without_codes
+from bayeslin._io.totals import SUMMARY
 
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NA", "<NA>", "\\N", "?"]
 # Among text these may well be levels, so they are missing only among numbers and dates.
@@ -27,10 +28,12 @@ _NUMBER_GAPS = [
 ]
 _SPACES = " '\u2019\u00a0\u202f\u2009"
 _OR_CATEGORICAL = Message(" or the column in ", Option("categorical"))
-_MARKED_AS_TEXT = r"""^('[\d.,]+|="[-+]?[\d.,]+")$"""  # as spreadsheets keep the zeros of 007
+# '007 and ="007", as spreadsheets keep the zeros, and the digits of other scripts.
+_WRITTEN_AS_TEXT = r"""^(['="]+[-+]?\d[\d.,]*['"]*|-?[^\P{Nd}\d][\p{Nd}.,．٫]*)$"""
+_INVISIBLE = r"\x{200B}-\x{200F}\x{202A}-\x{202E}\x{FEFF}"  # text that is pasted brings these
 _NUL_ADVICE = ", which holds a NUL character. Remove it"
 _UNITS = "$€£¥₹%"
-_SHOWN_CHARACTERS = 60  # of a cell, in an error
+_SHOWN_CHARACTERS = 60
 _NUMBERS_PER_WORD = 4  # with more different numbers for each word, the words are taken for gaps
 
 
@@ -50,6 +53,11 @@ def gap_spellings(request: Request, kind: str) -> list[str]:
     return _GAPS if kind == CATEGORY else _GAPS + _NUMBER_GAPS
 
 
+def shortened(text: str) -> str:
+    """In quotes, for an error."""
+    return repr(text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "...")
+
+
 def _mask(flags: Any) -> NDArray[np.bool_]:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
@@ -60,10 +68,11 @@ def _matches(text: Any, pattern: str) -> NDArray[np.bool_]:
 
 def _bare(text: Any) -> Any:
     """Without currency or percent signs, and with a plain minus."""
-    if not _matches(text, rf"[{_UNITS}(\x{{2212}}]|-$|^'").any():
+    if not _matches(text, rf"[{_UNITS}{_INVISIBLE}(\x{{2212}}\x{{2013}}]|-$|^'").any():
         return text
     for pattern, replacement in [
-        (r"\x{2212}", "-"),
+        (f"[{_INVISIBLE}]", ""),
+        (r"\x{2212}|^\x{2013}", "-"),
         (r"^'([-+])", r"\1"),  # exporters guard a sign, lest a spreadsheet take it for a formula
         (rf"^([-+(]?)[{_UNITS[:-1]}][{_SPACES}]*|[{_SPACES}]*[{_UNITS}](\)?)$", r"\1\2"),
         (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"),
@@ -161,11 +170,11 @@ class ColumnReader:
         if (bad := bad & _mask(text.is_valid())).any():
             row = int(bad.argmax())
             value = text[row].as_py()
-            shown = repr(
-                value if len(value) <= _SHOWN_CHARACTERS else value[:_SHOWN_CHARACTERS] + "..."
-            )
-            advice = _NUL_ADVICE if "\0" in value else advice
-            raise where.error(f"has {shown}", row, self._name, advice)
+            if "\0" in value:
+                advice = _NUL_ADVICE
+            elif SUMMARY.fullmatch(value):
+                advice = Message(advice, ". If that row sums up the others, remove it")
+            raise where.error(f"has {shortened(value)}", row, self._name, advice)
 
     def _decide(self, text: Any, where: Where) -> str:
         present, expected = text.drop_null(), self._request.kinds.get(self._name)
@@ -198,12 +207,12 @@ class ColumnReader:
         numbers, words = (len(pc.unique(part)) for part in parts)
         if numbers > _NUMBERS_PER_WORD * words:
             return NUMBER
-        if (marked := _matches(present, _MARKED_AS_TEXT)).sum() + is_number.sum() > half:
+        if (marked := _matches(present, _WRITTEN_AS_TEXT)).sum() + is_number.sum() > half:
             self._request.warn_once(
                 "marked",
-                f"column {self._name!r} of {where.name} has numbers that are marked as text, such "
+                f"column {self._name!r} of {where.name} has numbers that are written as text, such "
                 f"as {present[int(marked.argmax())].as_py()!r}, so they were read as levels. "
-                "Remove the marks, or list the column in ",
+                "Write them plainly, or list the column in ",
                 Option("categorical"),
             )
         return CATEGORY

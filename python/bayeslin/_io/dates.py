@@ -72,7 +72,7 @@ def check_format(form: str) -> None:
 
 
 def in_doubtful_century(days: Floats, form: str) -> NDArray[np.bool_]:
-    return (days >= _YEAR_2040) & bool(re.search("%[yD]", form))
+    return (days >= _YEAR_2040) & bool(re.search("%[yDx]", form))
 
 
 def as_days(text: Any, form: str) -> Floats:
@@ -114,9 +114,11 @@ def _parsed(text: Any, form: str) -> Any:
 
 def _in_python(cell: str, form: str) -> datetime.datetime | None:
     try:
-        return datetime.datetime.strptime(cell, form)
+        time = datetime.datetime.strptime(cell, form)
     except ValueError:
         return None
+    # A day 366 or a week 53 that the year lacks is taken from the next year.
+    return time if all(time.strftime(year) in cell for year in re.findall("%[GYy]", form)) else None
 
 
 def _days(times: Any) -> Floats:

@@ -13,7 +13,7 @@ from pyarrow import csv
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frame_rows import Where
 from bayeslin._columns.schema import NUMBER
-from bayeslin._io.cells import NUMBER_PATTERNS, ColumnReader, gap_spellings
+from bayeslin._io.cells import NUMBER_PATTERNS, ColumnReader, gap_spellings, shortened
 from bayeslin._io.decoding import decoded, first_guess, is_utf8, open_text
 from bayeslin._io.layout import Layout, find_layout, is_number, read_head
 from bayeslin._io.records import Passage, Record, is_blank, passages, records
@@ -196,9 +196,13 @@ class _Parser:
 
     def _ragged(self, record: Record, width: int, *, is_last: bool) -> ValueError:
         if (count := len(record.cells)) > width:
-            cause = f"A cell that holds {self._layout.dialect.delimiter!r} must be in quotes"
+            cause = (
+                f"A cell that holds {self._layout.dialect.delimiter!r} must be in quotes, and row "
+                "labels need a cell in the header"
+            )
         else:
-            cause = "The file may be cut short. " * is_last + "Complete the line or remove it"
+            cause = f"It reads {shortened(decoded(record.raw).strip())}. "
+            cause += "The file may be cut short. " * is_last + "Complete the line or remove it"
         return ValueError(
             Message(
                 f"{self._path} has {count} cell{'s' * (count != 1)} at line {record.line}, but its "

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bayeslin._base.messages import Message, Option
 from bayeslin._io.cells import NUMBER_PATTERNS
-from bayeslin._io.records import LONGEST_RECORD, Dialect, records
+from bayeslin._io.records import LONGEST_RECORD, Dialect, check_quotes, records
 from bayeslin._io.request import TextOptions, folded
 
 HEAD_BYTES = 2**18  # these settle the layout, and the type of each column
@@ -67,6 +67,10 @@ def find_layout(head: bytes, path: str, wanted: Collection[str], options: TextOp
     if b"\0" in head[: start if is_named else _BINARY_BYTES]:
         problem = f"{path} is not a text, Parquet or Arrow file: it has NUL bytes"
         raise ValueError(Message(problem, ". If it is text, set its ", Option("encoding")))
+    # A stray quote in the header, or in a title that has swallowed the header.
+    for record in records(body[: start - len(head) + len(body)], dialect, skipped + 1):
+        if record.line == line or not is_named:
+            check_quotes(record, dialect, path)
     if not is_named and all(is_number(name) for name in names if name):
         raise ValueError(
             f"{path} has numbers at line {line}, where a header should name the columns"

@@ -119,11 +119,7 @@ def _rewritten(data: bytes, dialect: Dialect, line: int, path: str) -> Passage:
     for record in records(data, dialect, line):
         if record.is_open or not record.raw.endswith((b"\r", b"\n")):
             break
-        if not _is_well_quoted(record, dialect):
-            raise ValueError(
-                f"{path} has a quote at line {record.line} that is never closed, or that closes "
-                "inside a later cell. Close it, and double any quote inside a quoted cell"
-            )
+        check_quotes(record, dialect, path)
         if not is_blank(record):
             writer.writerow(record.cells)
         size += len(record.raw)
@@ -132,12 +128,15 @@ def _rewritten(data: bytes, dialect: Dialect, line: int, path: str) -> Passage:
     )
 
 
-def _is_well_quoted(record: Record, dialect: Dialect) -> bool:
+def check_quotes(record: Record, dialect: Dialect, path: str) -> None:
     """A stray quote does no harm within a line. Across lines, it would join two rows."""
     if len(record.raw.splitlines()) == 1:
-        return True
+        return
     unpadded = re.sub(b'" +', b'"', record.raw) if dialect.delimiter != " " else record.raw
     try:
-        return bool(list(records(unpadded, dialect, record.line, strict=True)))
+        list(records(unpadded, dialect, record.line, strict=True))
     except csv.Error:
-        return False
+        raise ValueError(
+            f"{path} has a quote at line {record.line} that is never closed, or that closes "
+            "inside a later cell. Close it, and double any quote inside a quoted cell"
+        ) from None

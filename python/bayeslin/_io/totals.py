@@ -16,7 +16,7 @@ from bayeslin._io.row_blocks import RowBlock
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum):?")
 _MARGIN = "All"  # pandas' label. Its numbers come from rows that the table no longer has
 # These may also be true levels, so the numbers must agree.
-_SUMMARY = re.compile(
+SUMMARY = re.compile(
     r"(?im)^(.* total|(sub[- ]?)?total.*|sum|all|overall|average|mean|(ins)?gesamt\w*|summe):?$"
 )
 _LAST_LINE_BYTES = 2**16  # a longer line is no line of totals
@@ -32,7 +32,7 @@ def check_last_line(
     """
     last_line = passage.standard[-_LAST_LINE_BYTES:].rstrip(b"\r\n").splitlines()[-1]
     cells = [cell.strip() for cell in next(records(last_line, dialect, 1)).cells]
-    place = next((j for j, cell in enumerate(cells) if _SUMMARY.fullmatch(cell)), None)
+    place = next((j for j, cell in enumerate(cells) if SUMMARY.fullmatch(cell)), None)
     if place is None:
         return
     label, rows = cells[place], records(passage.raw, dialect, passage.line)
@@ -56,8 +56,8 @@ def check_last_line(
 def check_labels(whole: RowBlock, columns: Iterable[Values], request: Request) -> None:
     """Totals and subtotals anywhere among the `whole` rows of a file, by their labels."""
     for values in columns:
-        if _SUMMARY.search("\n".join(values.levels)):
-            codes = [j for j, level in enumerate(values.levels) if _SUMMARY.fullmatch(level)]
+        if SUMMARY.search("\n".join(values.levels)):
+            codes = [j for j, level in enumerate(values.levels) if SUMMARY.fullmatch(level)]
             each = [values.array == code for code in codes]
             labelled = np.isin(values.array, codes)
             for marked in filter(np.any, [labelled, *each]):
