@@ -8,6 +8,7 @@ import argparse
 import json
 import pickle
 import shutil
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,12 @@ def learner(**options: Any) -> bl.ActiveLearner:
     return active
 
 
+def unconverged_lms() -> bl.LMS:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", bl.ConvergenceWarning)  # the dates are not scaled
+        return bl.LMS().fit(*rows(0))
+
+
 def objects() -> dict[str, Any]:
     """One object of each class, and of each layout of its state."""
     X, y = rows(0)
@@ -67,7 +74,7 @@ def objects() -> dict[str, Any]:
         "elastic-net": bl.ElasticNet(0.05, penalty_factor=range(1, 6), tol=1e-13).fit(X, y),
         "lasso-cv": bl.LassoCV(alphas=12, cv=3).fit(X, y),
         "elastic-net-cv": bl.ElasticNetCV(l1_ratio=[0.5, 1.0], alphas=12, cv=3).fit(X, y),
-        "lms": bl.LMS().fit(X, y),
+        "lms": unconverged_lms(),
         "stream": stream(alpha=0.1),
         "stream-window": stream(alpha=0.1, window=12),
         "stream-sherman-morrison": stream(

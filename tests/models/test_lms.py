@@ -1,6 +1,8 @@
 import re
+import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import close, linear_data, parameters, snapshot
 from scipy import sparse
@@ -84,3 +86,79 @@ def test_a_bad_value_is_named(rng):
     for form in (X, sparse.csr_array(X)):
         with pytest.raises(ValueError, match="infinity at row 4999, column 3"):
             bl.LMS().fit(form, y)
+
+
+def fit_from_blocks(model, X, y):
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    return model.fit_source([frame[at : at + 300] for at in range(0, len(y), 300)], "y")
+
+
+FITS = {
+    "array": lambda model, X, y: model.fit(X, y),
+    "list": lambda model, X, y: model.fit(X.tolist(), y),
+    "csr": lambda model, X, y: model.fit(sparse.csr_array(X), y),
+    "coo": lambda model, X, y: model.fit(sparse.coo_matrix(X), y),
+    "frame": lambda model, X, y: model.fit(pd.DataFrame(X).add_prefix("x"), y),
+    "levels": lambda model, X, y: model.fit(pd.DataFrame(X).add_prefix("x").assign(c="a"), y),
+    "weights": lambda model, X, y: model.fit(X, y, 1 + np.arange(len(y)) % 2),
+    "targets": lambda model, X, y: model.fit(X, np.c_[0 * y, y]),
+    "source": fit_from_blocks,
+}
+
+
+def test_stopping_short_warns_and_changes_no_arithmetic():
+    X, y = np.array([[100.0], [101], [102]]), np.array([0.0, 2, 4])
+    with pytest.warns(bl.ConvergenceWarning, match=r"learns 'x0' too slowly\. Centre and scale"):
+        model = bl.LMS().fit(X, y)
+    assert model.coef_.round(3) == 0.024
+    before = snapshot(model)
+    with pytest.raises(bl.ConvergenceWarning):  # the tests turn warnings into errors
+        model.fit(X, -y)
+    assert snapshot(model) == before
+    close(bl.LMS().fit(X - 101, y).coef_, [2], 0.1)
+
+
+@pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
+@pytest.mark.parametrize("options", [{}, {"normalized": True}, {"batch_size": 8}])
+@pytest.mark.parametrize("n", [200, 9000])
+def test_a_feature_that_is_learned_too_slowly_is_named(rng, fit, options, n):
+    Z = rng.normal(size=(n, 3))
+    y = 2 * Z[:, 1] + Z[:, 0] + rng.normal(size=n)
+    for X in np.add(Z, [0, 2000, 0]), Z * [1, 1e-4, 1]:
+        with pytest.warns(bl.ConvergenceWarning, match="learns 'x1'"):
+            fit(bl.LMS(**options), X, y)
+    fit(bl.LMS(**options), Z, y)
+    fit(bl.LMS(**options), Z * [1, 1, 1e-4], y)  # it is slow, but explains nothing
+
+
+def test_a_stated_rate_and_a_slow_intercept_warn_too(rng):
+    x = rng.normal(size=(500, 1))
+    with pytest.warns(bl.ConvergenceWarning, match="learns 'x0'"):
+        bl.LMS(1e-5).fit(x + 100, x[:, 0])
+    with pytest.warns(bl.ConvergenceWarning, match="learns the intercept"):
+        bl.LMS().fit(1e4 * x, 5 + x[:, 0])
+
+
+def test_a_warning_means_a_poor_fit_and_a_poor_fit_a_warning(rng):
+    outcomes = []
+    for _ in range(300):
+        n, d = rng.choice([30, 300, 5000]), rng.integers(1, 6)
+        Z = rng.normal(size=(n, d))
+        y = Z @ rng.normal(size=d) + rng.choice([0.1, 1]) * rng.normal(size=n)
+        X = (Z + rng.choice([0, 0, 1, 300], d)) * rng.choice([1e-3, 1, 1, 1, 100], d)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model = bl.LMS().fit(X, y)
+        missed = bl.LeastSquares().fit(X, y).score(X, y) - model.score(X, y)
+        assert missed > 0.03 if caught else missed < 0.5
+        outcomes.append(bool(caught))
+    assert 50 < sum(outcomes) < 250
+
+
+def test_one_dense_column_among_a_million_sparse_ones(rng):
+    n = 5000
+    hashed = sparse.csr_array((np.ones(n), rng.integers(0, 2**20, n), np.arange(n + 1)), (n, 2**20))
+    x = rng.normal(size=(n, 1))
+    bl.LMS().fit(sparse.hstack([hashed, sparse.csr_array(x)]), x[:, 0])
+    with pytest.warns(bl.ConvergenceWarning, match="learns 'x1048576'"):
+        bl.LMS().fit(sparse.hstack([hashed, sparse.csr_array(x + 2000)]), x[:, 0])
