@@ -12,6 +12,7 @@ from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import WrongTypeError
 
 Floats = NDArray[np.float64]
+_INTEGER_BOUND = 2**62  # so that the core can add two without overflow
 
 
 def number(
@@ -45,7 +46,7 @@ def number(
 def integer(value: object, name: str, *, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise WrongTypeError(f"{name} must be an integer, not {type(value).__name__}")
-    if not least <= value < 2**62:
+    if not least <= value < _INTEGER_BOUND:
         bound = f"at least {least}" if value < least else "less than 2**62"
         raise ValueError(f"{name} must be {bound}, not {value}")
     return int(value)

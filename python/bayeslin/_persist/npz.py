@@ -9,6 +9,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+_ZIP64_BYTES = 2**30  # safely below the 2 GiB that zipfile allows a plain member
+
 
 def can_hold(dtype: "np.dtype[Any]") -> bool:
     """Floats wider than 64 bits are left out, because their layout depends on the platform."""
@@ -20,7 +22,7 @@ def write_arrays(path: str, arrays: Mapping[str, NDArray[Any]]) -> None:
         for name, array in arrays.items():
             # A bare ZipInfo has a fixed date, so equal objects give equal files.
             entry = zipfile.ZipInfo(f"{name}.npy")
-            with archive.open(entry, "w", force_zip64=array.nbytes > 1 << 30) as member:
+            with archive.open(entry, "w", force_zip64=array.nbytes > _ZIP64_BYTES) as member:
                 np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 

@@ -15,7 +15,8 @@ from bayeslin._base.labelled import LabelledArray, apart
 from bayeslin._persist.atomic import atomic_path, naming_errors
 from bayeslin._persist.state import FORMAT_VERSION, Stored, readable_version, require_intact
 
-_MAX_DEPTH = 32
+_MAX_DEPTH = 32  # far beyond any state of ours, and far below Python's limit on recursion
+_RANGE_COPIES = 8  # a range becomes Python integers, and then arrays
 
 
 def save(obj: object, path: "str | os.PathLike[str]") -> None:
@@ -210,7 +211,7 @@ def _decode(node: Any, take: Callable[[str], NDArray[Any]], version: int, depth:
         case {"$tuple": list(items)}:
             return tuple(map(inner, items))
         case {"$range": [int(start), int(stop), int(step)]}:
-            _core.require_memory(len(values := range(start, stop, step)), 1, 8)
+            _core.require_memory(len(values := range(start, stop, step)), 1, _RANGE_COPIES)
             return values
         case dict():
             require_intact(all(key.isidentifier() for key in node), "the manifest")

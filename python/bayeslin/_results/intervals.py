@@ -5,6 +5,10 @@ from numpy.typing import ArrayLike
 
 from bayeslin._base.arguments import Floats, number
 
+# A t quantile is about (2 tail)^(-1/dof). Past e to this power, its square nears overflow, and
+# scipy returns a finite stand-in.
+_LARGEST_LOG_QUANTILE = 300
+
 
 def interval(mean: Floats, std: Floats, dof: ArrayLike, level: float) -> tuple[Floats, Floats]:
     """The central interval. `dof` broadcasts against `std`; at zero or below, it has no ends."""
@@ -17,8 +21,7 @@ def interval(mean: Floats, std: Floats, dof: ArrayLike, level: float) -> tuple[F
     else:
         from scipy.special import stdtrit
 
-        # Below this the quantile is beyond float64, and scipy returns a finite stand-in.
-        is_bounded = dof > -np.log(2 * tail) / 300
+        is_bounded = dof > -np.log(2 * tail) / _LARGEST_LOG_QUANTILE
         quantile = np.where(is_bounded, -stdtrit(np.where(is_bounded, dof, 1), tail), np.inf)
     with np.errstate(over="ignore", invalid="ignore"):
         half_width = np.nan_to_num(quantile * std, nan=np.inf, posinf=np.inf, copy=False)

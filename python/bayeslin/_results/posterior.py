@@ -20,6 +20,7 @@ from bayeslin._results.moments import NamedMoments, with_batch
 from bayeslin._results.summary import Summary, Uncertainty
 from bayeslin._results.weights import warn_of_weights, weights_problem
 
+_DRAW_COPIES = 3  # of one target's draws, in making them
 _USE_PRECISE = Message(
     "Use ", Option("precise", "Moments(precise=True)"), ", or fit on the rows themselves"
 )
@@ -232,7 +233,7 @@ class Posterior(Stored):
         """
         count, generator = integer(n, "n", least=0), np.random.default_rng(rng)
         size = self._schema.features.width + self._parts[0].has_intercept
-        _core.require_memory(count, size, 3 + len(self._parts))
+        _core.require_memory(count, size, _DRAW_COPIES + len(self._parts))
         self._check_noise()
 
         def draw(part: _core.Posterior) -> Floats:

@@ -14,6 +14,9 @@ from bayeslin._results.intervals import interval, two_sided_p
 _MOST_ROWS = 200
 _MOST_REDUNDANT = 20
 
+_LONG_COUNT = 1e4  # from here, commas help
+_EXACT_COUNT = 1e15  # near here, every float is whole, and need not be a count
+
 
 class Uncertainty(NamedTuple):
     """What a summary needs for intervals, from a model that has them."""
@@ -92,7 +95,8 @@ class Summary:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 and value % 1 == 0 else f"{value:.6g}"
+    is_count = _LONG_COUNT <= abs(value) < _EXACT_COUNT and value % 1 == 0
+    return f"{value:,.0f}" if is_count else f"{value:.6g}"
 
 
 def _printable(text: str) -> str:

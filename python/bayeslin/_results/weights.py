@@ -26,7 +26,7 @@ def weights_problem(
         return None
     return (
         f"the weights of these {n_rows:,} rows sum to {total:.3g}. Weights are frequencies, so the "
-        f"noise and a learned prior rest on only {total:.3g} rows. If the weights were normalised, "
+        "noise and a learned prior rest on only that many rows. If the weights were normalised, "
         "scale them to a mean of 1"
     )
 

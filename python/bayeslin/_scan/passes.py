@@ -172,8 +172,7 @@ def _digest(columns: Mapping[str, Values]) -> int:
             rows += hashes.view(np.uint64)[values.array]
         else:
             rows += values.array.astype(np.float64, copy=False).view(np.uint64)
-        rows ^= rows >> np.uint64(
-            32
-        )  # a product carries only upwards, and a float's sign is on top
+        # A product carries only upwards, and a float's sign is on top.
+        rows ^= rows >> np.uint64(32)
         rows *= _ODD
     return int(rows.sum())

@@ -20,7 +20,7 @@ from bayeslin._columns.schema import Schema
 from bayeslin._estimators.parameters import for_features
 from bayeslin._estimators.point import PointEstimate
 
-MAX_ITER = 10_000
+MAX_ITER = 10_000  # only a safeguard: the duality gap is what stops the solver
 _ROUNDING_GAP = 1e-13  # a relative gap below this is rounding, whatever tol asks for
 
 
