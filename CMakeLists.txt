@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(bayeslin LANGUAGES CXX)
 
 option(BAYESLIN_WERROR "Treat compiler warnings as errors" OFF)
+option(BAYESLIN_UNITY "Compile files in groups: a quicker first build, and slower edits" ON)
 set(BAYESLIN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 set(BAYESLIN_ISAS "" CACHE STRING "Instruction sets to build: any of baseline;avx2;avx512")
 
@@ -33,6 +34,12 @@ endif()
 
 # Double-double arithmetic needs every operation rounded as written, so nothing may be contracted.
 if(MSVC)
+  # Before Visual Studio 2022, /fp:precise allowed it.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "MSVC" AND MSVC_VERSION LESS 1930)
+    message(FATAL_ERROR "bayeslin needs Visual Studio 2022 or later")
+  endif()
+  # Python may have loaded an older msvcp140.dll, which crashes on a mutex of the newer kind.
+  add_compile_definitions(_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR)
   add_compile_options(/W3 /bigobj /utf-8 /fp:precise $<$<BOOL:${BAYESLIN_WERROR}>:/WX>)
   set(avx2_flags /arch:AVX2)
   set(avx512_flags /arch:AVX512)
@@ -47,29 +54,55 @@ if(BAYESLIN_SANITIZE)
   add_link_options(-fsanitize=${BAYESLIN_SANITIZE})
 endif()
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS cpp/core/*.cpp)
+include_directories(cpp)
+include_directories(SYSTEM ${EIGEN3_INCLUDE_DIR})
+# Eigen sizes its blocks from the caches that it finds; fixed sizes give every machine one answer.
+add_compile_definitions(EIGEN_MPL2_ONLY EIGEN_DONT_PARALLELIZE EIGEN_NO_CPUID EIGEN_FAST_MATH=0
+                        EIGEN_STACK_ALLOCATION_LIMIT=32768)
+
+# Files that share Eigen's templates are compiled together, which takes a fraction of the time. Each
+# further argument names a group, as a pattern for its paths. A file joins the last one that it fits.
+function(add_objects target sources)
+  add_library(${target} OBJECT ${sources})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${BAYESLIN_UNITY} UNITY_BUILD_MODE GROUP)
+  foreach(pattern IN LISTS ARGN)
+    set(members ${sources})
+    list(FILTER members INCLUDE REGEX "cpp/${pattern}")
+    string(MAKE_C_IDENTIFIER "${pattern}" group)
+    set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
+file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS cpp/core/*.cpp)
+file(GLOB_RECURSE tuned_sources CONFIGURE_DEPENDS cpp/core/*.tuned.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
-list(FILTER binding_sources EXCLUDE REGEX "probe\\.cpp$")
+list(REMOVE_ITEM common_sources ${tuned_sources})
+list(FILTER binding_sources EXCLUDE REGEX "/(module|probe)\\.cpp$")
+
+# Compiled once. The time is spent in the tuned files, so these can do with less optimising.
+add_objects(common "${common_sources}" core "core/(models|stream)")
+add_objects(bindings "${binding_sources}" bindings)
+target_link_libraries(bindings PRIVATE pybind11::headers Python::Module)
+target_compile_definitions(bindings PRIVATE
+                           BAYESLIN_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+if(NOT MSVC AND NOT BAYESLIN_SANITIZE)
+  target_compile_options(common PRIVATE -O2)
+  target_compile_options(bindings PRIVATE -O1)
+endif()
 
 # One module for each instruction set. Two must never share a binary: the linker would merge their
 # templates, and run AVX2 code on a processor without it.
 foreach(isa IN LISTS BAYESLIN_ISAS)
-  add_library(core_${isa} OBJECT ${core_sources})
-  target_include_directories(core_${isa} SYSTEM PUBLIC ${EIGEN3_INCLUDE_DIR})
-  # Eigen sizes its blocks from the caches that it finds; fixed sizes give every machine one answer.
-  target_compile_definitions(core_${isa} PUBLIC EIGEN_MPL2_ONLY EIGEN_DONT_PARALLELIZE EIGEN_NO_CPUID
-                             EIGEN_STACK_ALLOCATION_LIMIT=32768)
-  target_compile_options(core_${isa} PUBLIC ${${isa}_flags})
-  target_precompile_headers(core_${isa} PRIVATE <Eigen/Core> <functional> <memory> <optional> <string>)
+  add_objects(tuned_${isa} "${tuned_sources}" core core/stream)
+  target_compile_definitions(tuned_${isa} PRIVATE BAYESLIN_TUNED)
+  target_compile_options(tuned_${isa} PRIVATE ${${isa}_flags})
 
-  # The core's objects come first, so that its copies of shared templates are the ones kept.
-  Python_add_library(_core_${isa} MODULE WITH_SOABI $<TARGET_OBJECTS:core_${isa}> ${binding_sources})
-  target_link_libraries(_core_${isa} PRIVATE core_${isa} pybind11::headers Threads::Threads)
-  target_include_directories(_core_${isa} PRIVATE cpp)
-  target_compile_definitions(_core_${isa} PRIVATE BAYESLIN_MODULE=_core_${isa}
-                             BAYESLIN_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+  # The linker keeps the first copy of a template, so the best optimised objects come first.
+  Python_add_library(_core_${isa} MODULE WITH_SOABI $<TARGET_OBJECTS:common>
+                     $<TARGET_OBJECTS:tuned_${isa}> $<TARGET_OBJECTS:bindings> cpp/bindings/module.cpp)
+  target_link_libraries(_core_${isa} PRIVATE pybind11::headers Threads::Threads)
+  target_compile_definitions(_core_${isa} PRIVATE BAYESLIN_MODULE=_core_${isa})
   target_compile_options(_core_${isa} PRIVATE $<$<NOT:$<CXX_COMPILER_ID:MSVC>>:-O1>)
-  target_precompile_headers(_core_${isa} PRIVATE <pybind11/eigen.h> <pybind11/stl.h>)
   install(TARGETS _core_${isa} DESTINATION bayeslin)
 endforeach()
 

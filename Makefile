@@ -67,7 +67,7 @@ check-install: $(VENV)/tools
 ARM_CXX ?= aarch64-linux-gnu-g++
 check-arm: $(VENV)/tools
 	find cpp/core -name '*.cpp' | xargs -P 2 -n 1 $(ARM_CXX) -std=c++17 -O2 -Wall -Wextra -Werror \
-		-Wno-ignored-attributes -Wno-psabi -isystem $$(find $(VENV) -path '*/include/eigen3') -o /dev/null -c
+		-Wno-ignored-attributes -Wno-psabi -Icpp -DBAYESLIN_TUNED -isystem $$(find $(VENV) -path '*/include/eigen3') -o /dev/null -c
 
 clean:
 	rm -rf build dist .venv-*

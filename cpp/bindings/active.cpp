@@ -1,17 +1,17 @@
-#include "core/active/learner.hpp"
-#include "guarded.hpp"
-#include "state.hpp"
+#include "bindings/guarded.hpp"
+#include "bindings/state.hpp"
+#include "core/models/active/learner.hpp"
 
 namespace bayeslin::bindings {
 namespace {
 
-using Shared = Guarded<Learner>;
+using SharedLearner = Guarded<Learner>;
 
 }  // namespace
 
 void bind_active(py::module_& module) {
   using BorrowsPool = py::keep_alive<0, 1>;
-  py::class_<Shared>(module, "Learner", py::module_local())
+  py::class_<SharedLearner>(module, "Learner", py::module_local())
       .def_static(
           "from_prior",
           [](const Borrowed<Rows>& pool, const Prior* prior, const Indices& unscaled, double noise,
@@ -39,35 +39,35 @@ void bind_active(py::module_& module) {
           },
           BorrowsPool())
       .def("state",
-           [](Shared& shared) {
+           [](SharedLearner& shared) {
              return StateWriter::write(
                  shared.read([](const Learner& learner) { return learner.without_caches(); }));
            })
       .def("ask",
-           [](Shared& shared, Index count) {
+           [](SharedLearner& shared, Index count) {
              return shared.change([&](Learner& learner) { return learner.ask(count); });
            })
       .def("tell",
-           [](Shared& shared, const Indices& rows, const Vector& y) {
+           [](SharedLearner& shared, const Indices& rows, const Vector& y) {
              shared.change([&](Learner& learner) { learner.tell(rows, y); });
            })
       .def("release",
-           [](Shared& shared, const Indices& rows) {
+           [](SharedLearner& shared, const Indices& rows) {
              shared.change([&](Learner& learner) { learner.release(rows); });
            })
       .def("variances",
-           [](Shared& shared) {
+           [](SharedLearner& shared) {
              return shared.change([](Learner& learner) { return learner.variances(); });
            })
       .def("gains",
-           [](Shared& shared) {
+           [](SharedLearner& shared) {
              return shared.read([](const Learner& learner) { return learner.gains(); });
            })
       .def("pending",
-           [](Shared& shared) {
+           [](SharedLearner& shared) {
              return shared.read([](const Learner& learner) { return learner.pending(); });
            })
-      .def("posterior", [](Shared& shared) {
+      .def("posterior", [](SharedLearner& shared) {
         return shared.read([](const Learner& learner) {
           return std::pair(learner.told().posterior(), learner.told().prior());
         });

@@ -1,6 +1,6 @@
-#include "core/bayesian.hpp"
+#include "core/models/bayesian.hpp"
 
-#include "common.hpp"
+#include "bindings/common.hpp"
 
 namespace bayeslin::bindings {
 
@@ -9,9 +9,9 @@ void bind_bayesian(py::module_& module) {
       .def_static("from_diagonal", &Prior::from_diagonal)
       .def_static("from_matrix", &Prior::from_matrix, Unlocked())
       .def("at_noise", &Prior::at_noise);
-  py::class_<Belief>(module, "Belief", py::module_local())
+  py::class_<Assumptions>(module, "Assumptions", py::module_local())
       .def(py::init<Prior, bool, std::optional<double>>())
-      .def_static("behind", &Belief::behind);
+      .def_static("behind", &Assumptions::behind);
   module.def("fit_bayesian", &fit_bayesian, Unlocked());
 }
 

@@ -1,14 +1,15 @@
 // What all the binders share.
 #pragma once
 
+#include "core/base/types.hpp"  // before Eigen
+
 #include <pybind11/eigen.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "core/errors.hpp"
-#include "core/rows.hpp"
-#include "core/sparse.hpp"
-#include "gil.hpp"
+#include "bindings/gil.hpp"
+#include "core/base/errors.hpp"
+#include "core/data/rows.hpp"
 
 namespace bayeslin::bindings {
 
@@ -37,7 +38,7 @@ void bind_least_squares(py::module_& module);
 void bind_ridge(py::module_& module);
 void bind_lms(py::module_& module);
 void bind_lasso(py::module_& module);
-void bind_online(py::module_& module);
+void bind_stream(py::module_& module);
 void bind_active(py::module_& module);
 void bind_scores(py::module_& module);
 

@@ -1,6 +1,6 @@
-#include "common.hpp"
-#include "core/checks.hpp"
-#include "core/predict.hpp"
+#include "bindings/common.hpp"
+#include "core/data/checks.hpp"
+#include "core/posterior/predict.hpp"
 
 namespace bayeslin::bindings {
 namespace {
@@ -9,7 +9,7 @@ Dtype dtype_of(const py::array& array) {
   const py::dtype type = array.dtype();
   const py::ssize_t size = type.itemsize();
   const int step = size == 1 ? 0 : size == 2 ? 1 : size == 4 ? 2 : 3;
-  if (type.byteorder() == '=' || type.byteorder() == '|') {
+  if (type.byteorder() != (PY_LITTLE_ENDIAN ? '>' : '<')) {
     if (type.kind() == 'b') return Dtype::u8;
     if (type.kind() == 'i') return Dtype(int(Dtype::i8) + step);
     if (type.kind() == 'u') return Dtype(int(Dtype::u8) + step);
@@ -56,20 +56,20 @@ Borrowed<Data> make_data(const Borrowed<Rows>& x, const Borrowed<Rows>& y,
 template <class T>
 using Contiguous = py::array_t<T, py::array::c_style>;
 
-Borrowed<Sparse> make_sparse(Index rows, Index columns, bool by_rows,
-                             const Contiguous<std::int64_t>& starts,
-                             const Contiguous<std::int32_t>& places,
-                             const Contiguous<double>& values) {
+Borrowed<Rows> make_sparse(Index rows, Index columns, bool by_rows,
+                           const Contiguous<std::int64_t>& starts,
+                           const Contiguous<std::int32_t>& places,
+                           const Contiguous<double>& values) {
   const Sparse view{rows, columns, by_rows, starts.data(), places.data(), values.data()};
   if (rows < 0 || columns < 0 || starts.size() != view.lines() + 1 ||
       places.size() != values.size()) {
     refuse("X is a damaged sparse matrix: its arrays do not match its shape");
   }
-  without_gil([&, stored = values.size()] { view.check(stored); });
-  return {view, py::make_tuple(starts, places, values)};
+  without_gil([&, stored = values.size()] { check_sparse(view, stored); });
+  return {Rows::of(view), py::make_tuple(starts, places, values)};
 }
 
-Array predict_dense(const Borrowed<Rows>& x, const Matrix& coef, const Vector& intercept) {
+Array predict_linear(const Borrowed<Rows>& x, const Matrix& coef, const Vector& intercept) {
   if (coef.cols() != intercept.size()) refuse("intercept_ does not match coef_");
   Array out({x.view.rows(), coef.cols()});
   const Output means{out.mutable_data(), coef.cols()};
@@ -77,10 +77,16 @@ Array predict_dense(const Borrowed<Rows>& x, const Matrix& coef, const Vector& i
   return out;
 }
 
-Array predict_sparse(const Borrowed<Sparse>& x, const Matrix& coef, const Vector& intercept) {
-  if (coef.cols() != intercept.size()) refuse("intercept_ does not match coef_");
-  Array out({x.view.rows, coef.cols()});
-  without_gil([&, means = out.mutable_data()] { predict(x.view, coef, intercept, means); });
+// Every `step`-th row from `first`.
+Array to_array(const Borrowed<Rows>& x, Index first, Index step) {
+  if (first < 0 || step < 1) refuse("the slice is out of range");
+  const Index count = ceil_divide(std::max<Index>(x.view.rows() - first, 0), step),
+              width = x.view.columns();
+  Array out({count, width});
+  without_gil([&, to = out.mutable_data()] {
+    if (step == 1) return x.view.copy(first, count, to, width);
+    for (Index i = 0; i < count; ++i) x.view.copy(first + i * step, 1, to + i * width, width);
+  });
   return out;
 }
 
@@ -90,16 +96,14 @@ void bind_data(py::module_& module) {
   using BorrowedRows = Borrowed<Rows>;
   py::class_<BorrowedRows>(module, "Rows", py::module_local())
       .def(py::init(&make_rows))
+      .def_static("from_sparse", &make_sparse)
+      .def_property_readonly("is_sparse",
+                             [](const BorrowedRows& x) { return x.view.sparse() != nullptr; })
       .def_property_readonly("rows", [](const BorrowedRows& x) { return x.view.rows(); })
       .def_property_readonly("columns", [](const BorrowedRows& x) { return x.view.columns(); })
       .def(
           "check", [](const BorrowedRows& x) { check_rows(x.view); }, Unlocked())
-      .def("to_array", [](const BorrowedRows& x) {
-        Array out({x.view.rows(), x.view.columns()});
-        without_gil(
-            [&, to = out.mutable_data()] { x.view.copy(0, x.view.rows(), to, x.view.columns()); });
-        return out;
-      });
+      .def("to_array", &to_array, py::arg("first") = 0, py::arg("step") = 1);
   py::class_<Borrowed<Data>>(module, "Data", py::module_local())
       .def(py::init(&make_data))
       .def("slice",
@@ -111,9 +115,7 @@ void bind_data(py::module_& module) {
       .def(
           "check", [](const Borrowed<Data>& data) { check_rows(data.view, 0, data.view.rows()); },
           Unlocked());
-  py::class_<Borrowed<Sparse>>(module, "Sparse", py::module_local()).def(py::init(&make_sparse));
-  module.def("predict_linear", &predict_dense);
-  module.def("predict_linear", &predict_sparse);
+  module.def("predict_linear", &predict_linear);
 }
 
 }  // namespace bayeslin::bindings

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <stdexcept>
 
-#include "common.hpp"
+#include "bindings/common.hpp"
 
 namespace bayeslin::bindings {
 

@@ -1,6 +1,6 @@
-#include "core/lasso/lasso.hpp"
+#include "core/models/lasso/lasso.hpp"
 
-#include "common.hpp"
+#include "bindings/common.hpp"
 
 namespace bayeslin::bindings {
 namespace {
@@ -53,9 +53,8 @@ void bind_lasso(py::module_& module) {
           Unlocked())
       .def(
           "errors_on_rows",
-          [](const Path& path, Index target, const Borrowed<Data>& data,
-             const Borrowed<Sparse>* x) {
-            return held_out_errors(path.fits, target, data.view, x ? &x->view : nullptr);
+          [](const Path& path, Index target, const Borrowed<Data>& data) {
+            return held_out_errors(path.fits, target, data.view);
           },
           Unlocked());
 
@@ -68,13 +67,10 @@ void bind_lasso(py::module_& module) {
           Unlocked())
       .def_static(
           "from_rows",
-          [](const Borrowed<Data>& data, const Borrowed<Sparse>* x, bool fit_intercept) {
-            return without_gil([&] {
-              return x ? Problem(x->view, data.view, fit_intercept)
-                       : Problem(data.view, fit_intercept);
-            });
+          [](const Borrowed<Data>& data, bool fit_intercept) {
+            return without_gil([&] { return Problem(data.view, fit_intercept); });
           },
-          py::keep_alive<0, 1>(), py::keep_alive<0, 2>())
+          py::keep_alive<0, 1>())
       .def("largest_alpha", &Problem::largest_alpha, Unlocked())
       .def("grid", &Problem::grid, Unlocked())
       .def(

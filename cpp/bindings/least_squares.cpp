@@ -1,18 +1,40 @@
-#include "core/least_squares.hpp"
+#include "core/models/least_squares.hpp"
 
-#include "common.hpp"
+#include "bindings/common.hpp"
 
 namespace bayeslin::bindings {
+namespace {
+
+struct FitSums {
+  LeastSquaresFit::Sums of_targets;
+};
+
+FitSums added(FitSums total, const FitSums& other) {
+  for (size_t t = 0; t < total.of_targets.size(); ++t)
+    total.of_targets[t] += other.of_targets.at(t);
+  return total;
+}
+
+}  // namespace
 
 void bind_least_squares(py::module_& module) {
-  module.def(
-      "fit_least_squares",
-      [](const Moments& moments, bool fit_intercept, const Borrowed<Data>* data) {
-        LeastSquaresFit fit =
-            fit_least_squares(moments, fit_intercept, data ? &data->view : nullptr);
-        return std::pair(std::move(fit.posteriors), fit.wants_precise);
-      },
-      Unlocked());
+  using Fit =
+      LeastSquaresFit;  // it never outlives the Python call that made it, so it needs no lock
+  py::class_<FitSums>(module, "ResidualSums", py::module_local()).def("__add__", &added);
+  py::class_<Fit>(module, "LeastSquaresFit", py::module_local())
+      .def(py::init([](const Moments& moments, bool fit_intercept) {
+        return without_gil([&] { return Fit(moments, fit_intercept); });
+      }))
+      .def_property_readonly("wants_precise", &Fit::wants_precise)
+      .def_property_readonly("wants_pass", &Fit::wants_pass)
+      .def(
+          "sums",
+          [](const Fit& fit, const Borrowed<Data>& data) { return FitSums{fit.sums(data.view)}; },
+          Unlocked())
+      .def(
+          "correct", [](Fit& fit, const FitSums& total) { fit.correct(total.of_targets); },
+          Unlocked())
+      .def("posteriors", &Fit::posteriors, Unlocked());
   module.def("log_likelihood", &log_likelihood);
 }
 

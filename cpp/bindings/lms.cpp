@@ -1,6 +1,6 @@
-#include "core/lms.hpp"
+#include "core/models/lms.hpp"
 
-#include "common.hpp"
+#include "bindings/common.hpp"
 
 namespace bayeslin::bindings {
 
@@ -16,10 +16,8 @@ void bind_lms(py::module_& module) {
       .def_property_readonly("default_rate", &Lms::default_rate)
       .def(
           "trained",
-          [](const Lms& state, const Borrowed<Data>& data, const Borrowed<Sparse>* x,
-             const LmsOptions& options) {
-            return x ? train_lms(state, x->view, data.view, options)
-                     : train_lms(state, data.view, options);
+          [](const Lms& state, const Borrowed<Data>& data, const LmsOptions& options) {
+            return train_lms(state, data.view, options);
           },
           Unlocked());
 }

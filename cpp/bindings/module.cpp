@@ -1,41 +1,8 @@
-#include "common.hpp"
-#include "core/checks.hpp"
-#include "core/parallel.hpp"
-#include "guarded.hpp"
+// The entry point, which alone knows the name of its instruction set.
+#include <pybind11/pybind11.h>
 
-namespace py = pybind11;
-using namespace bayeslin;
-using namespace bayeslin::bindings;
-
-PYBIND11_MODULE(BAYESLIN_MODULE, module) {
-  module.attr("eigen") = as_text(EIGEN_WORLD_VERSION) + "." + as_text(EIGEN_MAJOR_VERSION) + "." +
-                         as_text(EIGEN_MINOR_VERSION);
-  module.attr("compiler") = BAYESLIN_COMPILER;
-  module.attr("largest_value") = kLargestValue;
-  module.def("set_thread_count", &set_thread_count);
-  module.def("thread_count", &thread_count);
-  module.def("note_fork", [] { ++forks; });
-  module.def("set_memory_limit", &set_memory_limit);
-  module.def("require_memory", &require_memory);
-
-  set_interrupt_hook(&Released::check_signals);
-  py::register_local_exception_translator([](std::exception_ptr error) {
-    try {
-      if (error) std::rethrow_exception(error);
-    } catch (const TooLarge& refusal) {
-      py::set_error(py::module_::import("bayeslin._base.errors").attr("TooLargeError"), refusal.what());
-    }
-  });
-
-  bind_data(module);
-  bind_moments(module);
-  bind_posterior(module);
-  bind_bayesian(module);
-  bind_least_squares(module);
-  bind_ridge(module);
-  bind_lms(module);
-  bind_lasso(module);
-  bind_online(module);
-  bind_active(module);
-  bind_scores(module);
+namespace bayeslin::bindings {
+void bind_all(pybind11::module_& module);
 }
+
+PYBIND11_MODULE(BAYESLIN_MODULE, module) { bayeslin::bindings::bind_all(module); }

@@ -1,6 +1,5 @@
-#include "core/moments.hpp"
-
-#include "state.hpp"
+#include "bindings/state.hpp"
+#include "core/moments/accumulate.hpp"
 
 namespace bayeslin::bindings {
 

@@ -1,7 +1,7 @@
-#include "core/posterior.hpp"
+#include "core/posterior/posterior.hpp"
 
-#include "core/checks.hpp"
-#include "state.hpp"
+#include "bindings/state.hpp"
+#include "core/data/checks.hpp"
 
 namespace bayeslin::bindings {
 namespace {
@@ -22,7 +22,7 @@ Array for_each_target(const Posteriors& posteriors, Index rows, Fill fill) {
 Array means(const Posteriors& posteriors, const Borrowed<Rows>& x) {
   Array out({x.view.rows(), length(posteriors)});
   without_gil([&, data = out.mutable_data()] {
-    predict(x.view, joint_plane(posteriors), {data, length(posteriors)});
+    predict(x.view, joint_mean_function(posteriors), {data, length(posteriors)});
   });
   return out;
 }
@@ -68,7 +68,7 @@ void bind_posterior(py::module_& module) {
       .def_readonly("log_evidence", &Posterior::log_evidence)
       .def_readonly("accuracy", &Posterior::accuracy)
       .def_property_readonly("noise_variance", &Posterior::noise_variance)
-      .def_property_readonly("dropped", [](const Posterior& p) { return p.precision->dropped; })
+      .def_property_readonly("dropped", [](const Posterior& p) { return p.precision->dropped(); })
       .def("prior_precision", &Posterior::prior_precision)
       .def("mean", &Posterior::parameter_mean)
       .def("deviations", &Posterior::parameter_deviations, Unlocked())

@@ -1,6 +1,7 @@
-#include "core/ridge.hpp"
+#include "core/models/ridge/ridge.hpp"
 
-#include "common.hpp"
+#include "bindings/common.hpp"
+#include "core/models/ridge/leave_one_out.hpp"
 
 namespace bayeslin::bindings {
 
@@ -12,17 +13,21 @@ void bind_ridge(py::module_& module) {
         return std::tuple(std::move(fit.coef), std::move(fit.intercept), fit.accuracy);
       },
       Unlocked());
-  py::class_<RidgeScores>(module, "RidgeScores", py::module_local())
-      .def_readonly("alphas", &RidgeScores::alphas)
-      .def_readonly("mse", &RidgeScores::mse)
-      .def_readonly("accuracy", &RidgeScores::accuracy)
-      .def_readonly("can_go_lower", &RidgeScores::can_go_lower)
-      .def_readonly("can_go_higher", &RidgeScores::can_go_higher);
-  module.def(
-      "score_ridge",
-      [](const Moments& moments, bool fit_intercept, const Borrowed<Data>& data,
-         const Vector& alphas) { return score_ridge(moments, fit_intercept, data.view, alphas); },
-      Unlocked());
+  py::class_<LeaveOneOut>(module, "LeaveOneOut", py::module_local())
+      .def(py::init([](const Moments& moments, bool fit_intercept, const Vector& alphas) {
+        return without_gil([&] { return LeaveOneOut(moments, fit_intercept, alphas); });
+      }))
+      .def_readonly("alphas", &LeaveOneOut::alphas)
+      .def_readonly("accuracy", &LeaveOneOut::accuracy)
+      .def_readonly("can_go_lower", &LeaveOneOut::can_go_lower)
+      .def_readonly("can_go_higher", &LeaveOneOut::can_go_higher)
+      .def(
+          "squared_errors",
+          [](const LeaveOneOut& scores, const Borrowed<Data>& data) {
+            return scores.squared_errors(data.view);
+          },
+          Unlocked())
+      .def("mean_errors", &LeaveOneOut::mean_errors);
 }
 
 }  // namespace bayeslin::bindings

@@ -1,6 +1,6 @@
-#include "core/scores.hpp"
+#include "core/models/scores.hpp"
 
-#include "common.hpp"
+#include "bindings/common.hpp"
 
 namespace bayeslin::bindings {
 

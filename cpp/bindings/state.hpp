@@ -2,7 +2,7 @@
 // The result does not depend on the instruction set.
 #pragma once
 
-#include "common.hpp"
+#include "bindings/common.hpp"
 #include "core/kernels/triangle.hpp"
 
 namespace bayeslin::bindings {
@@ -11,11 +11,22 @@ template <class T>
 inline constexpr bool kIsDense = std::is_same_v<T, Vector> || std::is_same_v<T, Matrix>;
 
 struct StateWriter {
+  static constexpr bool kLoads = false;
   py::dict state;
 
   template <class T>
   void operator()(const char* name, const T& value) {
     state[name] = write(value);
+  }
+  template <class T>
+  void operator()(const char* name, const T& value, const T& /*if_missing*/) {
+    state[name] = write(value);
+  }
+
+  // An optional number is never zero, so zero stands for none.
+  template <class T>
+  static py::object write(const std::optional<T>& value) {
+    return write(value.value_or(0));
   }
 
   template <class T>
@@ -40,7 +51,23 @@ struct StateWriter {
 };
 
 struct StateReader {
+  static constexpr bool kLoads = true;
   py::dict state;
+
+  // A field that older files lack.
+  template <class T>
+  void operator()(const char* name, T& value, const T& if_missing) {
+    if (state.contains(name)) return (*this)(name, value);
+    value = if_missing;
+  }
+
+  template <class T>
+  static bool read(py::handle from, std::optional<T>& value) {
+    T number{};
+    if (!read(from, number)) return false;
+    value = number == 0 ? std::nullopt : std::optional(number);
+    return true;
+  }
 
   template <class T>
   void operator()(const char* name, T& value) {

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -23,6 +24,19 @@ PYTHON_LAYERS = [
     "__init__",
     "_cli plot dask",
     "__main__",
+]
+CPP_LAYERS = [
+    "core/base",
+    "core/kernels",
+    "core/linalg",
+    "core/data",
+    "core/moments",
+    "core/solve",
+    "core/posterior",
+    "core/inference",
+    "core/stream",
+    "core/models/*",
+    "bindings",
 ]
 
 
@@ -85,6 +99,17 @@ def python_uses(package):
     return uses
 
 
+def cpp_uses(folder):
+    """x.hpp, x.cpp and x.tuned.cpp are one topic. An include gives its path from `folder`."""
+    uses = {}
+    for path in folder.rglob("*.[ch]pp"):
+        text = path.read_text("utf-8")
+        ours = re.findall(r'^\s*#\s*include\s*(?:"|<(?=core/|bindings/))([^">]+)', text, re.M)
+        topic = path.relative_to(folder).as_posix().partition(".")[0]
+        uses.setdefault(topic, set()).update(re.sub(r"\.[\w.]+$", "", name) for name in ours)
+    return uses
+
+
 def write_tree(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -131,4 +156,41 @@ SOUND_PACKAGE = {
 def test_a_wrong_import_is_found(tmp_path, file, text, fault):
     assert faults(python_uses(write_tree(tmp_path, SOUND_PACKAGE)), PYTHON_LAYERS) == []
     (found,) = faults(python_uses(write_tree(tmp_path, {file: text})), PYTHON_LAYERS)
+    assert fault in found
+
+
+def test_the_core_keeps_to_its_layers():
+    uses = cpp_uses(PROJECT / "cpp")
+    assert "core/base/errors" in uses["core/base/memory"]
+    assert faults(uses, CPP_LAYERS) == []
+
+
+SOUND_CORE = {
+    "core/base/types.hpp": "#include <Eigen/Core>",
+    "core/solve/rank.hpp": '#include "core/base/types.hpp"',
+    "core/solve/rank.cpp": '#include "core/solve/rank.hpp"',
+    "core/solve/solve.hpp": '#include "core/solve/rank.hpp"',
+    "core/models/lms.hpp": '// #include "core/models/lasso/path.hpp"',
+    "core/models/lms.tuned.cpp": '#include "core/models/lms.hpp"',
+    "core/models/lasso/path.hpp": "",
+    "core/models/lasso/folds.cpp": '#include "core/models/lasso/path.hpp"',
+    "bindings/common.hpp": '#include "core/models/lms.hpp"',
+}
+
+
+@pytest.mark.parametrize(
+    ("file", "include", "fault"),
+    [
+        ("core/base/errors.cpp", '"core/solve/rank.hpp"', "uses core/solve/rank, of a later layer"),
+        ("core/solve/prior.hpp", "<bindings/common.hpp>", "uses bindings/common, of a later layer"),
+        ("core/models/lms.cpp", '"core/models/lasso/path.hpp"', "lasso/path, a sibling"),
+        ("core/models/lasso/path.cpp", '"core/models/lms.hpp"', "core/models/lms, a sibling"),
+        ("core/solve/rank.tuned.cpp", '"core/solve/solve.hpp"', "a cycle joins core/solve/rank, "),
+        ("core/base/errors.cpp", '"../solve/rank.hpp"', "uses ../solve/rank, which is not there"),
+        ("core/misc.hpp", "<cmath>", "core/misc is in no layer"),
+    ],
+)
+def test_a_wrong_include_is_found(tmp_path, file, include, fault):
+    assert faults(cpp_uses(write_tree(tmp_path, SOUND_CORE)), CPP_LAYERS) == []
+    (found,) = faults(cpp_uses(write_tree(tmp_path, {file: f"#include {include}"})), CPP_LAYERS)
     assert fault in found

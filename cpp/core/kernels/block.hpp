@@ -1,17 +1,20 @@
 // A cache-sized piece of the data, column by column: the form that the kernels work on.
 #pragma once
 
-#include <cstdint>
-
-#include "simd.hpp"
+#include "core/kernels/prefetch.hpp"
 
 namespace bayeslin {
+
+// What a block may take of the smallest caches in common use, beside what else is at work.
+inline constexpr Index kFirstLevelBytes = 24'000, kSecondLevelBytes = 200'000;
 
 // Zeroed doubles that start on a cache line, and are padded with zeros to the end of one.
 class Buffer {
  public:
   Buffer() = default;
-  explicit Buffer(Index size) : lines_(static_cast<size_t>(ceil_divide(size, 8))), size_(size) {}
+  explicit Buffer(Index size)
+      : lines_(static_cast<size_t>(ceil_divide(size, kPerCacheLine))), size_(size) {}
+  explicit Buffer(const Vector& values) : Buffer(values.size()) { head(size_) = values; }
 
   double* data() { return reinterpret_cast<double*>(lines_.data()); }
   const double* data() const { return reinterpret_cast<const double*>(lines_.data()); }
@@ -19,22 +22,22 @@ class Buffer {
   double operator[](Index i) const { return data()[i]; }
   Index size() const { return size_; }
   Eigen::Map<Vector> head(Index count) { return {data(), count}; }
-  Eigen::Map<const Vector> head(Index count) const { return {data(), count}; }
+  Numbers head(Index count) const { return {data(), count}; }
   bool holds(Index count) const { return size_ == count && head(count).allFinite(); }
   void clear() { head(size_).setZero(); }
 
  private:
-  struct alignas(64) Line {
-    double values[8];
+  struct alignas(kCacheLine) CacheLine {
+    double values[kPerCacheLine];
   };
-  std::vector<Line> lines_;
+  std::vector<CacheLine> lines_;
   Index size_ = 0;
 };
 
 // Rows are padded to kRowPadding and columns to four. Padding columns stay zero.
 class Block {
  public:
-  static constexpr Index kRowPadding = 3 * simd::kWidth;
+  static constexpr Index kRowPadding = 24;  // three of the widest vectors
   using View = Eigen::Map<Matrix, 0, Eigen::OuterStride<>>;
 
   Block(Index capacity, Index columns)
@@ -72,12 +75,6 @@ class Block {
   Index columns_;
   Index stride_;
   Buffer values_;
-};
-
-// The memory that the next block will be packed from; empty if it is not one run of bytes.
-struct Upcoming {
-  const void* start = nullptr;
-  Index bytes = 0;
 };
 
 }  // namespace bayeslin

@@ -1,7 +1,7 @@
 // Register-tiled inner products between the columns of blocks.
 #pragma once
 
-#include "block.hpp"
+#include "core/kernels/block.hpp"
 
 namespace bayeslin {
 

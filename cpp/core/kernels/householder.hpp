@@ -1,7 +1,9 @@
-// Adding rows to a triangular factor by Householder reflections.
+// Adding rows to a triangular factor: the QR factorisation of R stacked on the new rows B.
+// Reflection j mixes only row j of R with B, so R's zeros cost nothing (Demmel, Grigori, Hoemmen
+// and Langou, "Communication-optimal parallel and sequential QR and LU factorizations", 2012).
 #pragma once
 
-#include "block.hpp"
+#include "core/kernels/block.hpp"
 
 namespace bayeslin {
 

@@ -1,7 +1,7 @@
 // An affine map of rows, x -> xᵀB + c, laid out for a register-tiled kernel.
 #pragma once
 
-#include "block.hpp"
+#include "core/kernels/block.hpp"
 
 namespace bayeslin {
 

@@ -1,23 +1,23 @@
 // The strict upper triangle of a square matrix, laid out for one sweep from start to end.
 #pragma once
 
-#include "block.hpp"
+#include "core/kernels/block.hpp"
 
 namespace bayeslin {
 
-// Rows come in panels of kWidth. A panel is a run of kWidth x kWidth squares from the diagonal to
-// the right edge, each row by row. Entries on and below the diagonal, and padding, are zero.
-//
-// Kernels on it take the number of panels as a template argument, so that small sizes unroll. Zero
-// means that it is known only at run time.
+// The lanes of the vectors that suit a triangle of this size, on this instruction set.
+Index triangle_width(Index size);
+
+// Rows come in panels of that width. A panel is a run of squares from the diagonal to the right
+// edge, each row by row. Entries on and below the diagonal, and padding, are zero.
 class Triangle {
  public:
-  static constexpr int kWidth = simd::kWidth;
-  static constexpr int kSquare = kWidth * kWidth;
-
   Triangle() = default;
   explicit Triangle(Index size)
-      : size_(size), panels_(ceil_divide(size, kWidth)), values_(start(panels_)) {}
+      : size_(size),
+        width_(triangle_width(size)),
+        panels_(ceil_divide(size, width_)),
+        values_(start(panels_)) {}
 
   explicit Triangle(const Matrix& matrix) : Triangle(matrix.rows()) {
     for (Index j = 0; j < size_; ++j) {
@@ -34,24 +34,36 @@ class Triangle {
   }
 
   Index size() const { return size_; }
-  template <int Panels = 0>
-  Index panels() const {
-    return Panels > 0 ? Panels : panels_;
-  }
+  Index width() const { return width_; }
+  Index padded_size() const { return width_ * panels_; }
+  double* data() { return values_.data(); }
+  const double* data() const { return values_.data(); }
   double* panel(Index b) { return values_.data() + start(b); }
   const double* panel(Index b) const { return values_.data() + start(b); }
   bool is_finite() const { return values_.holds(values_.size()); }
   auto values() { return values_.head(values_.size()); }
 
  private:
-  Index start(Index b) const { return kSquare * (b * panels_ - b * (b - 1) / 2); }
+  Index start(Index b) const { return width_ * width_ * (b * panels_ - b * (b - 1) / 2); }
   Index place(Index i, Index j) const {
-    return start(i / kWidth) + (j / kWidth - i / kWidth) * kSquare + i % kWidth * kWidth +
-           j % kWidth;
+    return start(i / width_) + (j / width_ - i / width_) * width_ * width_ + i % width_ * width_ +
+           j % width_;
   }
 
-  Index size_ = 0, panels_ = 0;
+  Index size_ = 0, width_ = 1, panels_ = 0;
   Buffer values_;
+};
+
+// What a kernel knows of a triangle when it is compiled, so that small sizes unroll. With no
+// Panels, their number is known only at run time.
+template <int Width, int Panels = 0>
+struct Shape {
+  static constexpr int kWidth = Width, kPanels = Panels, kSquare = Width * Width;
+  using AnySize = Shape<Width>;
+
+  static constexpr Index end(Index size) {
+    return Panels > 0 ? Panels * Width : round_up(size, Width);
+  }
 };
 
 }  // namespace bayeslin

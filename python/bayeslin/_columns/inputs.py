@@ -18,9 +18,8 @@ from bayeslin._columns.tables import by_labels, row_by_labels
 
 
 class Features(NamedTuple):
-    rows: _core.Rows  # has no columns if X is sparse
+    rows: _core.Rows
     feature_set: FeatureSet
-    sparse: _core.Sparse | None = None
 
 
 class Batch(NamedTuple):
@@ -80,8 +79,7 @@ def _features_of(
         if known and not known.columns and features.feature_set.indicators:
             raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
     elif sparse and hasattr(X, "nnz") and hasattr(X, "tocsr"):
-        view = read_sparse(X, sparse)
-        features = Features(_core.Rows("X", X.shape[0], [], [], 0), FeatureSet(X.shape[1]), view)
+        features = Features(read_sparse(X, sparse), FeatureSet(X.shape[1]))
     else:
         array = real_array(X, name)
         require_matrix(array.shape, name)

@@ -8,18 +8,20 @@ from bayeslin import _core
 from bayeslin._base.arrays import real_array, require_matrix
 
 
-def read_sparse(X: Any, form: str) -> _core.Sparse:
+def read_sparse(X: Any, form: str) -> _core.Rows:
     require_matrix(X.shape, "X")
     if max(X.shape) >= 2**31:
         raise ValueError(f"a sparse X must have fewer than 2**31 rows and columns, not {X.shape}")
     if form == "any":
         form = "csc" if X.format == "csc" else "csr"
 
-    def view(matrix: Any) -> _core.Sparse:
+    def view(matrix: Any) -> _core.Rows:
         values = real_array(matrix.data, "X").astype(np.float64, copy=False)
         starts = matrix.indptr.astype(np.int64, copy=False)
         places = matrix.indices.astype(np.int32, copy=False)
-        return _core.Sparse(X.shape[0], X.shape[1], matrix.format == "csr", starts, places, values)
+        return _core.Rows.from_sparse(
+            X.shape[0], X.shape[1], matrix.format == "csr", starts, places, values
+        )
 
     if X.format in ("csr", "csc") and X.format != form:
         view(X)  # scipy converts without checking the indices

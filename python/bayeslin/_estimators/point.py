@@ -59,9 +59,7 @@ class _LinearEstimator(_Estimator[PointEstimate]):
         with self._lock:
             estimate, schema = self._result, self._schema
         features = read_features(X, schema.features, sparse="any", owner=type(self).__name__)
-        means = _core.predict_linear(
-            features.sparse or features.rows, estimate.coef.T, estimate.intercept
-        )
+        means = _core.predict_linear(features.rows, estimate.coef.T, estimate.intercept)
         return means[:, 0] if schema.is_vector else means
 
     def _result_state(self, result: PointEstimate) -> object:

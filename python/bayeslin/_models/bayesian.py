@@ -66,7 +66,7 @@ class BayesianRegression(_PosteriorEstimator):
         self.prior_mean = prior_mean
         self.fit_intercept = fit_intercept
 
-    def _check_params(self, schema: Schema) -> list[_core.Belief]:
+    def _check_params(self, schema: Schema) -> list[_core.Assumptions]:
         flag(self.fit_intercept, "fit_intercept")
         size, targets = schema.features.width, schema.n_targets
         noises: list[Any] = [None] * targets
@@ -83,7 +83,7 @@ class BayesianRegression(_PosteriorEstimator):
             precision = self._stated_precision(schema)
             priors = [prior(precision, mean) for mean in means]
         return [
-            _core.Belief(priors[t % len(priors)], self.prior_precision is None, noise)
+            _core.Assumptions(priors[t % len(priors)], self.prior_precision is None, noise)
             for t, noise in enumerate(noises)
         ]
 

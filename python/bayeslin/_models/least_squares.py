@@ -13,7 +13,7 @@ from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.posterior import Posterior, warn_if_inaccurate
 from bayeslin._results.summary import Summary
-from bayeslin._scan.passes import BatchPasses, Passes
+from bayeslin._scan.passes import Passes
 
 
 class LeastSquares(_PosteriorEstimator):
@@ -50,20 +50,18 @@ class LeastSquares(_PosteriorEstimator):
         has_intercept = self._check_params(moments.schema)
         features = moments.schema.features.without_first_levels(has_intercept=has_intercept)
         core, schema = moments.with_features(features)
-        parts, wants_precise = _core.fit_least_squares(core, has_intercept, None)
+        fit = _core.LeastSquaresFit(core, has_intercept)
 
         def finish(rows: Passes | None) -> Fit:
-            refined = parts
-            if isinstance(rows, BatchPasses):
-                refined = rows.total(
-                    features, lambda data: _core.fit_least_squares(core, has_intercept, data)[0]
-                )
+            while rows and fit.wants_pass:
+                fit.correct(rows.total(features, fit.sums))
+            refined = fit.posteriors()
             warn_if_inaccurate([part.accuracy for part in refined], precise=core.precise)
             posterior = Posterior._of(refined, schema, core)
             posterior._doubt_weights(rows.weights if rows else None)
             return posterior, None
 
-        return Draft(wants_precise, finish)
+        return Draft(fit.wants_precise, finish)
 
     @property
     def _coef_features(self) -> FeatureSet:

@@ -115,7 +115,7 @@ class LMS(_LinearEstimator):
 
         def train(piece: Piece) -> None:
             nonlocal fitted, has_weight
-            fitted = self._trained(fitted, piece.schema, piece.data, None, options)
+            fitted = self._trained(fitted, piece.schema, piece.data, options)
             has_weight = has_weight or not piece.weight or bool(piece.weight[0][0].any())
             if not n_rows:  # which the first epoch counts
                 sample.add(piece)
@@ -142,16 +142,10 @@ class LMS(_LinearEstimator):
         )
 
     def _train(self, batch: Batch, before: Fitted | None, epochs: int) -> Fitted:
-        options, sparse = self._options(epochs), batch.features.sparse
-        return self._trained(before, batch.schema, batch.data, sparse, options)
+        return self._trained(before, batch.schema, batch.data, self._options(epochs))
 
     def _trained(
-        self,
-        before: Fitted | None,
-        schema: Schema,
-        data: _core.Data,
-        sparse: _core.Sparse | None,
-        options: _core.LmsOptions,
+        self, before: Fitted | None, schema: Schema, data: _core.Data, options: _core.LmsOptions
     ) -> Fitted:
         targets = schema.n_targets
         if before:
@@ -164,7 +158,7 @@ class LMS(_LinearEstimator):
         else:
             zeros = np.zeros(targets)
             state = _core.Lms(np.zeros((schema.features.width, targets)), zeros, zeros, 0.0)
-        state = state.trained(data, sparse, options)
+        state = state.trained(data, options)
         details = {
             "learning_rate": np.full(targets, float(self.learning_rate or state.default_rate)),
             "largest_target": state.largest_target,

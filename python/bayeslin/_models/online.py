@@ -17,7 +17,7 @@ from bayeslin._base.arguments import (
     prior,
 )
 from bayeslin._base.arrays import real_array
-from bayeslin._base.errors import TooLargeError, not_fitted
+from bayeslin._base.errors import not_fitted
 from bayeslin._base.labelled import LabelledArray, axis_labels
 from bayeslin._columns.inputs import read_batch, read_features, read_row
 from bayeslin._columns.labels import in_order
@@ -139,7 +139,7 @@ class OnlineRegression(Stored):
         part = as_posterior(p, "p")._only_part("OnlineRegression")
         online = cls(fit_intercept=part.has_intercept, half_life=half_life, method=method)
         online._stream = p._stream(
-            sherman_morrison=method != "cholesky", half_life=_half_life(half_life)
+            sherman_morrison=method != "cholesky", half_life=_half_life(half_life) or None
         )
         online._feature_set = p._schema.features
         return online
@@ -241,7 +241,7 @@ class OnlineRegression(Stored):
         self, X: ArrayLike, with_std: bool, include_noise: bool
     ) -> tuple[Floats, Floats, float]:
         with self._lock:
-            rows, feature_set, _ = read_features(X, self._known_features(), owner="the stream")
+            rows, feature_set = read_features(X, self._known_features(), owner="the stream")
             _, stream = self._ready_for(feature_set, keeps_rows=False)
             return stream.predict(rows, with_std, flag(include_noise, "include_noise"))
 
@@ -342,14 +342,7 @@ class OnlineRegression(Stored):
 
 def _require_memory(size: int, window: int) -> None:
     _core.require_memory(size, size, _STATE_COPIES)
-    try:
-        _core.require_memory(window, size + 2, _WINDOW_COPIES)
-    except TooLargeError:
-        raise TooLargeError(
-            f"window={window:,} needs {8e-9 * window * (size + 2) * _WINDOW_COPIES:,.1f} GB of "
-            "memory for its rows, which is more than this process may use. Use a shorter window, "
-            "or half_life"
-        ) from None
+    _core.require_memory(window, size + 2, _WINDOW_COPIES, "Use a shorter window, or half_life")
 
 
 def _new_stream(options: dict[str, Any], size: int, *, keeps_rows: bool) -> _core.Stream:
@@ -369,9 +362,9 @@ def _new_stream(options: dict[str, Any], size: int, *, keeps_rows: bool) -> _cor
         _core.StreamOptions(
             options["fit_intercept"],
             options["method"] != "cholesky",
-            options["noise_variance"],
-            options["half_life"],
-            window,
+            options["noise_variance"] or None,  # saved options spell None as zero
+            options["half_life"] or None,
+            window or None,
         ),
     )
 

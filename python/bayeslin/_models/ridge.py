@@ -102,19 +102,21 @@ class RidgeCV(_LinearEstimator):
         rows.require_repeat("RidgeCV needs a second pass, to leave out each row")
 
         def draft(moments: NamedMoments) -> Draft[PointEstimate]:
-            scores = rows.total(
-                moments.schema.features,
-                lambda data: _core.score_ridge(moments.core, has_intercept, data, grid),
-            )
-            return Draft(
-                scores.accuracy.wants_more_digits, lambda _: self._best(moments.core, scores)
-            )
+            scores = _core.LeaveOneOut(moments.core, has_intercept, grid)
+
+            def finish(_: Passes | None) -> PointEstimate:
+                total = rows.total(moments.schema.features, scores.squared_errors)
+                return self._best(moments.core, scores, scores.mean_errors(total))
+
+            return Draft(scores.accuracy.wants_more_digits, finish)
 
         moments, estimate = solve(rows, draft)
         return Fitted(moments.schema, None, estimate)
 
-    def _best(self, moments: _core.Moments, scores: _core.RidgeScores) -> PointEstimate:
-        grid, errors = np.array(scores.alphas), np.array(scores.mse.T)
+    def _best(
+        self, moments: _core.Moments, scores: _core.LeaveOneOut, mse: Floats
+    ) -> PointEstimate:
+        grid, errors = np.array(scores.alphas), np.array(mse.T)
         best = grid[errors.argmin(axis=1)]
         if np.isinf(errors).all():
             best[:] = grid.max()

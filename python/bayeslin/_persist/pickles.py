@@ -65,5 +65,4 @@ def keep_pickles_loading() -> None:
 
     stand_in = ModuleType("bayeslin._released")
     vars(stand_in).update(_classes)
-    stand_in.warn_of_stream = sys.modules["bayeslin._base.errors"].warn_of_stream  # type: ignore[attr-defined]
     sys.modules.update({f"bayeslin.{name}": stand_in for name in _RELEASED_MODULES.split()})

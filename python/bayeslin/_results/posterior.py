@@ -203,7 +203,7 @@ class Posterior(Stored):
         """
         batch = read_batch(X, y, sample_weight, self._schema, owner="the posterior")
         if isinstance(self._past, _core.StreamPrior):
-            stream = self._stream(sherman_morrison=False, half_life=0)
+            stream = self._stream(sherman_morrison=False, half_life=None)
             stream.run(batch.data, False)
             part, prior = stream.posterior()
             return Posterior._of([part], self._schema, prior)
@@ -211,15 +211,15 @@ class Posterior(Stored):
 
     def _updated(self, past: NamedMoments, batch: Batch) -> "Posterior":
         moments = (with_batch(past, batch, precise=past.core.precise) or past).core
-        assumptions = [_core.Belief.behind(part) for part in self._parts]
+        assumptions = [_core.Assumptions.behind(part) for part in self._parts]
         parts = _core.fit_bayesian(moments, self._parts[0].has_intercept, assumptions, [])
         warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
         return Posterior._of(parts, self._schema, moments)
 
-    def _stream(self, *, sherman_morrison: bool, half_life: float) -> _core.Stream:
+    def _stream(self, *, sherman_morrison: bool, half_life: float | None) -> _core.Stream:
         part = self._only_part("a stream")
-        noise = 0.0 if part.learns_noise else part.noise_variance
-        options = _core.StreamOptions(part.has_intercept, sherman_morrison, noise, half_life, 0)
+        noise = None if part.learns_noise else part.noise_variance
+        options = _core.StreamOptions(part.has_intercept, sherman_morrison, noise, half_life, None)
         prior = self._past if isinstance(self._past, _core.StreamPrior) else None
         return _core.Stream.from_posterior(part, prior, options)
 

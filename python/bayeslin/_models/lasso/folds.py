@@ -92,7 +92,7 @@ def _split_folds(
             return _moments_fold(moments[0], moments[1], fit_intercept)
         return Fold(
             row_problem(batch, fit_intercept, train),
-            lambda path, target: path.errors_on_rows(target, test, batch.features.sparse),
+            lambda path, target: path.errors_on_rows(target, test),
         )
 
     has_weight = batch.weight.to_array()[:, 0] > 0 if batch.weight else True

@@ -70,13 +70,13 @@ class Settings(NamedTuple):
 
 def needs_rows(batch: Batch) -> bool:
     """Whether the solver works on the rows themselves, and forms no d x d matrix."""
-    return batch.is_wide or batch.features.sparse is not None
+    return batch.is_wide or batch.features.rows.is_sparse
 
 
 def row_problem(
     batch: Batch, fit_intercept: bool, data: _core.Data | None = None
 ) -> _core.LassoProblem:
-    return _core.LassoProblem.from_rows(data or batch.data, batch.features.sparse, fit_intercept)
+    return _core.LassoProblem.from_rows(data or batch.data, fit_intercept)
 
 
 def grid_for(

@@ -1,0 +1,33 @@
+#include "core/base/memory.hpp"
+
+#include <atomic>
+#include <limits>
+
+#include "core/base/errors.hpp"
+
+namespace bayeslin {
+namespace {
+
+constexpr double kGigabyte = 1e9, kTerabyte = 1e12;
+
+std::atomic<double> memory_limit{std::numeric_limits<double>::max()};
+
+std::string format_bytes(double bytes) {
+  return bytes < kTerabyte ? format_number(bytes / kGigabyte, "%.1f GB")
+                           : format_number(bytes / kTerabyte, "%.1f TB");
+}
+
+}  // namespace
+
+void set_memory_limit(double bytes) { memory_limit = bytes; }
+
+void require_memory(double rows, double columns, double copies, const char* advice) {
+  const double bytes = rows * columns * sizeof(double);
+  if (bytes * copies <= memory_limit) return;
+  throw TooLarge("this job needs " + format_bytes(bytes * copies) + " of memory to work on a " +
+                 format_number(rows, "%.0f") + " x " + format_number(columns, "%.0f") +
+                 " matrix (" + format_bytes(bytes) + "), and this process may use " +
+                 format_bytes(memory_limit) + ". " + advice);
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,25 @@
+// Naming bad values. Fast loops only notice that something is wrong, and call these to say what.
+#pragma once
+
+#include "core/base/errors.hpp"
+#include "core/base/limits.hpp"
+#include "core/data/rows.hpp"
+
+namespace bayeslin {
+
+inline bool is_usable(double value) { return std::abs(value) <= kLargestValue; }
+inline bool is_usable_weight(double value) { return value >= 0 && value <= kLargestValue; }
+
+// Refuses a value that is NaN, infinite, too large or, failing those, negative.
+[[noreturn]] void refuse_value(const std::string& name, const std::string& place, double value);
+
+// Refuses the first bad value among `count` rows from `first`, if there is one.
+void check_rows(const Rows& rows, Index first, Index count);
+void check_rows(const Data& data, Index first, Index count);
+
+// Refuses a broken structure, given the length of the arrays, and then the first bad value.
+void check_sparse(const Sparse& x, Index stored);
+
+inline void check_rows(const Rows& rows) { check_rows(rows, 0, rows.rows()); }
+
+}  // namespace bayeslin

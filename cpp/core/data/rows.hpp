@@ -1,0 +1,77 @@
+// The one input type: borrowed views of the user's data, in whatever dtype and layout it came.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/data/segment.hpp"
+#include "core/kernels/block.hpp"
+
+namespace bayeslin {
+
+// A matrix made of segments side by side. It owns nothing: the arrays must outlive it.
+class Rows {
+ public:
+  Rows() = default;
+  Rows(std::string name, Index rows) : name_(std::move(name)), rows_(rows) {}
+  static Rows of(const MatrixView& matrix);
+  static Rows of(const Sparse& matrix);
+
+  void append(const Segment& segment);
+  Rows beside(const Rows& other) const;
+  Rows slice(Index first, Index count) const;
+  Rows without_indicators() const;
+
+  // For errors: the columns' names, and the number that the first row goes by.
+  void describe(std::vector<std::string> labels, Index first_row);
+
+  Index rows() const { return rows_; }
+  Index columns() const { return columns_; }
+  const std::string& name() const { return name_; }
+  const std::vector<Segment>& segments() const { return segments_; }
+  std::string column_label(Index column) const;
+  std::string place(Index row, Index column) const;
+
+  // Fills `block` with `count` rows from `first`, and its first `width` columns from column
+  // `first_column`, each less its entry of `shift`. `shift` is indexed like these rows' columns.
+  void pack(Index first, Index count, Index first_column, Index width, const double* shift,
+            Block& block) const;
+  void pack(Index first, Index count, const double* shift, Block& block) const {
+    pack(first, count, 0, columns_, shift, block);
+  }
+
+  // Copies `count` rows from `first` to `out`, row by row, `stride` doubles apart.
+  void copy(Index first, Index count, double* out, Index stride) const;
+  Vector row(Index i) const;
+  Matrix to_matrix() const;
+
+  // The rows themselves, if they are one array of aligned doubles with no gaps along a row.
+  const double* plain_rows() const;
+  Index plain_stride() const { return segments_.front().row_stride / 8; }
+
+  // The matrix itself, if these rows are the whole of a sparse one.
+  const Sparse* sparse() const;
+  bool has_indicators() const;
+
+  Upcoming upcoming(Index first, Index count) const;
+
+ private:
+  std::string name_;
+  std::vector<std::string> labels_;
+  std::vector<Segment> segments_;
+  Index rows_ = 0, columns_ = 0, first_row_ = 0;
+};
+
+// Features, targets and frequency weights, with the same number of rows.
+struct Data {
+  Rows x, y;
+  std::optional<Rows> weight;
+
+  Index rows() const { return x.rows(); }
+  Data slice(Index first, Index count) const;
+
+  // Copies weights to `out`, or ones if there are none. Does not check them.
+  void weights(Index first, Index count, double* out) const;
+};
+
+}  // namespace bayeslin

@@ -1,0 +1,42 @@
+// Adjacent columns that live in one array, and how their values become doubles.
+#pragma once
+
+#include <cstring>
+#include <optional>
+
+#include "core/data/sparse.hpp"
+
+namespace bayeslin {
+
+enum class Dtype { f16, f32, f64, extended, i8, i16, i32, i64, u8, u16, u32, u64 };
+
+// Strides are in bytes, and may be zero or negative.
+struct Segment {
+  const char* data;
+  Dtype dtype;
+  Index row_stride, column_stride, columns;
+
+  // The array is one column of int32 codes, and stands for `columns` columns: 1 in the column that
+  // the code names and 0 elsewhere. A negative code names none.
+  bool indicators = false;
+
+  // There is no array, and the values are this matrix's, from row `skipped` on.
+  std::optional<Sparse> sparse = {};
+  Index skipped = 0;
+
+  bool is_dense() const { return !indicators && !sparse; }
+  Index code(Index row) const {
+    std::int32_t value;
+    std::memcpy(&value, data + row * row_stride, sizeof value);
+    return value;
+  }
+
+  // Writes a rectangle column by column, `stride` doubles apart, each less its entry of `shift`.
+  void pack(Index first, Index rows, Index column, Index width, const double* shift, double* out,
+            Index stride) const;
+
+  // Writes whole rows, `stride` doubles apart.
+  void copy(Index first, Index rows, double* out, Index stride) const;
+};
+
+}  // namespace bayeslin

@@ -1,0 +1,172 @@
+#include "core/data/segment.hpp"
+
+#include "core/kernels/prefetch.hpp"
+#include "core/kernels/simd.hpp"
+
+namespace bayeslin {
+namespace {
+
+template <class Value>
+BAYESLIN_INLINE double read_value(const char* at) {
+  Value value;
+  std::memcpy(static_cast<void*>(&value), at, sizeof value);  // arrays need not be aligned
+  return static_cast<double>(value);
+}
+
+// Calls visit(Value{}) with the C++ type of `dtype`.
+template <class Visit>
+void with_type(Dtype dtype, Visit visit) {
+  switch (dtype) {
+    case Dtype::f16:
+      return visit(Eigen::half{});
+    case Dtype::f32:
+      return visit(float{});
+    case Dtype::f64:
+      return visit(double{});
+    case Dtype::extended:
+      return visit(0.0L);
+    case Dtype::i8:
+      return visit(std::int8_t{});
+    case Dtype::i16:
+      return visit(std::int16_t{});
+    case Dtype::i32:
+      return visit(std::int32_t{});
+    case Dtype::i64:
+      return visit(std::int64_t{});
+    case Dtype::u8:
+      return visit(std::uint8_t{});
+    case Dtype::u16:
+      return visit(std::uint16_t{});
+    case Dtype::u32:
+      return visit(std::uint32_t{});
+    case Dtype::u64:
+      return visit(std::uint64_t{});
+  }
+}
+
+// out[i] = the i-th value from `from`, less `shift`.
+template <class Value>
+BAYESLIN_INLINE void convert(const char* from, Index stride, Index count, double shift,
+                             double* __restrict out) {
+  if (stride == Index{sizeof(Value)}) {
+    for (Index i = 0; i < count; ++i)
+      out[i] = read_value<Value>(from + i * Index{sizeof(Value)}) - shift;
+  } else {
+    for (Index i = 0; i < count; ++i) out[i] = read_value<Value>(from + i * stride) - shift;
+  }
+}
+
+// Doubles are transposed in pairs of columns. Other types are converted in squares of this side.
+constexpr int kSquareSide = std::min(simd::kWidth, 4);
+template <class Value>
+constexpr int kTransposedColumns = std::is_same_v<Value, double> ? 2 : kSquareSide;
+constexpr int kTransposedRows = kPerCacheLine;
+
+// Types that the processor converts a vector at a time.
+template <class Value>
+constexpr bool kIsCommon =
+    !std::is_same_v<Value, Eigen::half> && !std::is_same_v<Value, long double>;
+
+template <class Value>
+BAYESLIN_INLINE simd::PackOf<kSquareSide> load_converted(const char* from) {
+  double values[kSquareSide];
+  BAYESLIN_UNROLLED_FOR (int i = 0; i < kSquareSide; ++i)
+    values[i] = read_value<Value>(from + i * Index{sizeof(Value)});
+  return simd::load<kSquareSide>(values);
+}
+
+// Row-major to column-major, a tile at a time. Needs one whole tile at least: a ragged edge is
+// covered by a last tile that overlaps its neighbour.
+template <class Value>
+void transpose_rows(const char* from, Index row_stride, Index rows, Index columns,
+                    const double* shift, double* out, Index stride) {
+  static constexpr int kColumns = kTransposedColumns<Value>;
+  static constexpr int kLanes = std::is_same_v<Value, double> ? simd::kWidth : kSquareSide;
+  for (Index next_row = 0; next_row < rows; next_row += kTransposedRows) {
+    const Index i = std::min(next_row, rows - kTransposedRows);
+    const auto tile = [&](Index j) BAYESLIN_INLINE_LAMBDA {
+      BAYESLIN_UNROLLED_FOR (int down = 0; down < kTransposedRows; down += kLanes) {
+        const char* corner = from + (i + down) * row_stride + j * Index{sizeof(Value)};
+        simd::PackOf<kLanes> packs[kColumns];
+        if constexpr (std::is_same_v<Value, double>) {
+          simd::load_pair(corner, row_stride, packs);
+        } else {
+          BAYESLIN_UNROLLED_FOR (int k = 0; k < kLanes; ++k)
+            packs[k] = load_converted<Value>(corner + k * row_stride);
+          simd::transpose(packs);
+        }
+        BAYESLIN_UNROLLED_FOR (int k = 0; k < kColumns; ++k) {
+          simd::store(out + (j + k) * stride + i + down,
+                      simd::subtract(packs[k], simd::splat<kLanes>(shift[j + k])));
+        }
+      }
+    };
+    for (Index j = 0; j < columns - kColumns; j += kColumns) tile(j);
+    tile(columns - kColumns);
+  }
+}
+
+// A short run of a column is too short for the processor to see the next one coming.
+void prefetch_next_run(const char* from, Index bytes) {
+  constexpr Index kPage = 4096;
+  Prefetcher prefetcher(from, 2 * bytes, 0);
+  prefetcher.address += static_cast<std::uintptr_t>(bytes);
+  for (Index line = 0; line < bytes / kCacheLine && bytes <= kPage; ++line) prefetcher.advance();
+}
+
+// Calls visit(i, j, value) for what is not zero in a rectangle of a segment that is not dense.
+template <class Visit>
+void for_non_zeros(const Segment& segment, Index first, Index rows, Index column, Index width,
+                   Visit visit) {
+  if (segment.sparse)
+    return segment.sparse->for_each_within(segment.skipped + first, rows, column, width, visit);
+  for (Index i = 0; i < rows; ++i) {
+    const Index j = segment.code(first + i) - column;
+    if (j >= 0 && j < width) visit(i, j, 1.0);
+  }
+}
+
+}  // namespace
+
+void Segment::pack(Index first, Index rows, Index column, Index width, const double* shift,
+                   double* out, Index stride) const {
+  if (!is_dense()) {
+    for (Index j = 0; j < width; ++j) std::fill_n(out + j * stride, rows, -shift[j]);
+    return for_non_zeros(*this, first, rows, column, width, [&](Index i, Index j, double value) {
+      out[j * stride + i] = value - shift[j];
+    });
+  }
+  const char* from = data + first * row_stride + column * column_stride;
+  with_type(dtype, [&](auto value) {
+    using Value = decltype(value);
+    if constexpr (kIsCommon<Value>) {
+      if (column_stride == Index{sizeof(Value)} && rows >= kTransposedRows &&
+          width >= kTransposedColumns<Value>)
+        return transpose_rows<Value>(from, row_stride, rows, width, shift, out, stride);
+    }
+    for (Index j = 0; j < width; ++j) {
+      convert<Value>(from + j * column_stride, row_stride, rows, shift[j], out + j * stride);
+      if (row_stride == Index{sizeof(Value)})
+        prefetch_next_run(from + j * column_stride, rows * row_stride);
+    }
+  });
+}
+
+void Segment::copy(Index first, Index rows, double* out, Index stride) const {
+  if (!is_dense()) {
+    for (Index i = 0; i < rows; ++i) std::fill_n(out + i * stride, columns, 0.0);
+    return for_non_zeros(*this, first, rows, 0, columns,
+                         [&](Index i, Index j, double value) { out[i * stride + j] = value; });
+  }
+  const char* from = data + first * row_stride;
+  const bool is_one_run =
+      stride == columns && (columns == 1 || row_stride == columns * column_stride);
+  const Index runs = is_one_run ? 1 : rows, count = is_one_run ? rows * columns : columns;
+  const Index step = is_one_run && columns == 1 ? row_stride : column_stride, apart = row_stride;
+  with_type(dtype, [&](auto value) {
+    for (Index i = 0; i < runs; ++i)
+      convert<decltype(value)>(from + i * apart, step, count, 0, out + i * stride);
+  });
+}
+
+}  // namespace bayeslin

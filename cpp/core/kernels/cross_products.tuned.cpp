@@ -1,0 +1,129 @@
+#include "core/kernels/cross_products.hpp"
+
+#include "core/kernels/simd.hpp"
+
+namespace bayeslin {
+namespace {
+
+using namespace simd;
+
+// Four columns of a against Count of b: twelve sums and four operands fill sixteen registers.
+template <int Count>
+BAYESLIN_INLINE void tile(const double* a, Index a_stride, const double* b, Index b_stride,
+                          Index rows, double* out, Index out_stride, Prefetcher& prefetcher) {
+  Pack sums[Count][4];
+  BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
+    sums[j][0] = sums[j][1] = sums[j][2] = sums[j][3] = zero();
+  const double* const end = a + rows;
+  do {
+    prefetcher.advance();
+    Pack right[Count];
+    BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) right[j] = load(b + j * b_stride);
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < 4; ++i) {
+      const Pack left = Count > 1 ? load_once(a + i * a_stride) : load(a + i * a_stride);
+      BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
+        sums[j][i] = fma(left, right[j], sums[j][i]);
+    }
+    a += kWidth;
+    b += kWidth;
+  } while (a < end);
+  BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) add_four_sums(sums[j], out + j * out_stride);
+}
+
+// The upper triangle of Count columns against themselves.
+template <int Count>
+BAYESLIN_INLINE void corner(const double* a, Index stride, Index rows, double* out,
+                            Index out_stride, Prefetcher& prefetcher) {
+  Pack sums[Count][4];
+  BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
+    sums[j][0] = sums[j][1] = sums[j][2] = sums[j][3] = zero();
+  const double* const end = a + rows;
+  do {
+    prefetcher.advance();
+    Pack own[Count];
+    BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) {
+      own[j] = load_once(a + j * stride);
+      BAYESLIN_UNROLLED_FOR (int i = 0; i <= j; ++i) sums[j][i] = fma(own[i], own[j], sums[j][i]);
+    }
+    a += kWidth;
+  } while (a < end);
+  BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) add_four_sums(sums[j], out + j * out_stride);
+}
+
+struct Product {
+  const Block &a, &b;
+  double* out;
+  Index out_stride;
+  Prefetcher prefetcher;
+
+  // Four columns of a from i, against one to three of b from j.
+  BAYESLIN_INLINE void add_tile(Index i, Index j, Index count) {
+    double* const to = out + i + j * out_stride;
+    const double *left = a.column(i), *right = b.column(j);
+    if (count == 3) {
+      tile<3>(left, a.stride(), right, b.stride(), a.rows(), to, out_stride, prefetcher);
+    } else if (count == 2) {
+      tile<2>(left, a.stride(), right, b.stride(), a.rows(), to, out_stride, prefetcher);
+    } else {
+      tile<1>(left, a.stride(), right, b.stride(), a.rows(), to, out_stride, prefetcher);
+    }
+  }
+
+  // The upper triangle of the columns from `first` to `last` against themselves.
+  BAYESLIN_INLINE void add_triangle(Index first, Index last) {
+    for (Index i = first; i < last; i += 4) {
+      double* const to = out + i + i * out_stride;
+      switch (last - i) {
+        case 1:
+          return corner<1>(a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
+        case 2:
+          return corner<2>(a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
+        case 3:
+          return corner<3>(a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
+        default:
+          corner<4>(a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
+      }
+      for (Index j = i + 4, count; j < last; j += count) {
+        count = tile_columns(last - j);
+        add_tile(i, j, count);
+      }
+    }
+  }
+
+  // A tile of one column has too few sums to keep the processor busy, so four are two and two.
+  static Index tile_columns(Index left) { return left == 4 ? 2 : std::min<Index>(left, 3); }
+};
+
+}  // namespace
+
+void add_cross_products(const Block& a, const Block& b, double* out, Index out_stride,
+                        Upcoming upcoming) {
+  // A few columns of a stay in the first-level cache, and a panel of b in the second.
+  constexpr Index kPanel = 96;
+  const Index rows = a.rows(), resident = rows > 192 ? 8 : 12;
+  if (rows == 0) return;
+  const bool upper = &a == &b;
+  const Index tiles = ceil_divide(a.columns(), 4) * ceil_divide(b.columns(), 3) / (upper ? 2 : 1);
+  Product product{a,
+                  b,
+                  out,
+                  out_stride,
+                  {upcoming.start ? upcoming.start : out, upcoming.bytes, tiles * rows / kWidth}};
+  for (Index panel = 0; panel < b.columns(); panel += kPanel) {
+    const Index end = std::min(panel + kPanel, b.columns());
+    for (Index first = 0; first < (upper ? end : a.columns()); first += resident) {
+      const Index last = std::min(first + resident, a.columns());
+      if (upper && first >= panel) product.add_triangle(first, last);
+      for (Index j = upper ? std::max(panel, last) : panel, count; j < end; j += count) {
+        count = Product::tile_columns(end - j);
+        // With no rows to come, the columns of b that come next are fetched instead.
+        if (!upcoming.start && j + count < end) {
+          product.prefetcher = {b.column(j + count), 24 * b.stride(), resident / 4 * rows / kWidth};
+        }
+        for (Index i = first; i < last; i += 4) product.add_tile(i, j, count);
+      }
+    }
+  }
+}
+
+}  // namespace bayeslin

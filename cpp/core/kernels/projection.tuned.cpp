@@ -1,0 +1,105 @@
+#include "core/kernels/projection.hpp"
+
+#include "core/kernels/simd.hpp"
+
+namespace bayeslin {
+namespace {
+
+using namespace simd;
+
+constexpr Index kTileRows = 3 * kWidth;
+
+// Three packs of rows against Count columns. Calls sink(row, column, pack) for each result.
+template <int Count, class Sink>
+BAYESLIN_INLINE void panel_product(const double* in, Index stride, Index rows, Index depth,
+                                   const double* panel, Index column, Prefetcher& prefetcher,
+                                   Sink& sink) {
+  for (Index row = 0; row < rows; row += kTileRows) {
+    Pack sums[Count][3];
+    BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
+      sums[j][0] = sums[j][1] = sums[j][2] = splat(panel[j]);
+    const double* x = in + row;
+    const double* const end = panel + Count * (depth + 1);
+    for (const double* b = panel + Count; b < end; b += Count, x += stride) {
+      prefetcher.advance();
+      const Pack rows_of_x[3] = {load(x), load(x + kWidth), load(x + 2 * kWidth)};
+      BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) {
+        const Pack factor = splat(b[j]);
+        BAYESLIN_UNROLLED_FOR (int i = 0; i < 3; ++i)
+          sums[j][i] = fma(rows_of_x[i], factor, sums[j][i]);
+      }
+    }
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < 3; ++i) {
+      Pack results[Count];
+      BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) results[j] = sums[j][i];
+      sink(row + i * kWidth, column, results, Count);
+    }
+  }
+}
+
+}  // namespace
+
+Projection::Projection(const MatrixView& matrix, const VectorView& constant, bool skip_zeros)
+    : columns_(matrix.cols()) {
+  // The narrow panel comes first, where an upper-triangular matrix is shortest.
+  for (Index j = 0, count = (columns_ + 3) % 4 + 1; j < columns_; j += count, count = 4) {
+    const auto part = matrix.middleCols(j, count);
+    const auto is_zero = [&](Index i) { return skip_zeros && (part.row(i).array() == 0).all(); };
+    Index first = 0, last = matrix.rows();
+    while (first < last && is_zero(last - 1)) --last;
+    while (first < last && is_zero(first)) ++first;
+    panels_.push_back({first, last - first, count, length(values_)});
+    for (Index c = 0; c < count; ++c) values_.push_back(constant[j + c]);
+    for (Index i = first; i < last; ++i) {
+      for (Index c = 0; c < count; ++c) values_.push_back(part(i, c));
+    }
+  }
+}
+
+template <class Sink>
+void Projection::run(const Block& in, Upcoming upcoming, Sink sink) const {
+  Index depth = 0;
+  for (const Panel& panel : panels_) depth += panel.rows;
+  Prefetcher prefetcher(upcoming.start ? upcoming.start : in.column(0), upcoming.bytes,
+                        depth * (in.rows() / kTileRows));
+  const Index stride = in.stride(), rows = in.rows();
+  Index column = 0;
+  for (const Panel& panel : panels_) {
+    const double* x = in.column(panel.first_row);
+    const double* b = values_.data() + panel.start;
+    switch (panel.columns) {
+      case 1:
+        panel_product<1>(x, stride, rows, panel.rows, b, column, prefetcher, sink);
+        break;
+      case 2:
+        panel_product<2>(x, stride, rows, panel.rows, b, column, prefetcher, sink);
+        break;
+      case 3:
+        panel_product<3>(x, stride, rows, panel.rows, b, column, prefetcher, sink);
+        break;
+      default:
+        panel_product<4>(x, stride, rows, panel.rows, b, column, prefetcher, sink);
+    }
+    column += panel.columns;
+  }
+}
+
+void Projection::apply(const Block& in, Block& out, Upcoming upcoming) const {
+  double* const to = out.column(0);
+  const Index stride = out.stride();
+  run(in, upcoming, [=](Index row, Index column, const Pack* results, int count) {
+    for (int j = 0; j < count; ++j) store(to + row + (column + j) * stride, results[j]);
+  });
+  out.resize(in.rows());
+}
+
+void Projection::squared_norms(const Block& in, double* out, Upcoming upcoming) const {
+  std::fill_n(out, round_up(in.rows(), kTileRows), 0.0);
+  run(in, upcoming, [=](Index row, Index, const Pack* results, int count) {
+    Pack total = load(out + row);
+    for (int j = 0; j < count; ++j) total = fma(results[j], results[j], total);
+    store(out + row, total);
+  });
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,44 @@
+// Loops over runs of doubles, at the full width of the instruction set. Runs need no padding and no
+// alignment. One that is written may not overlap another.
+#pragma once
+
+#include "core/base/types.hpp"
+
+namespace bayeslin {
+
+double dot(const double* a, const double* b, Index count);
+inline double squared_norm(const double* a, Index count) { return dot(a, a, count); }
+
+// out += factor a.
+void add_multiple(double factor, const double* a, Index count, double* out);
+
+// out[i] *= factors[i].
+void multiply_by(const double* factors, Index count, double* out);
+
+// out += Σ factors[k] columns[k], and dots[k] = columns[k] · a, for k below `terms`. Both take four
+// columns at a time, so that the shared run is read less often.
+void add_columns(const double* const* columns, const double* factors, Index terms, Index count,
+                 double* out);
+void dot_columns(const double* const* columns, Index terms, const double* a, Index count,
+                 double* dots);
+
+// A plane rotation: (a_out, b) = (cosine a + sine b, cosine b - sine a). `a_out` may be `a`.
+void rotate(double cosine, double sine, const double* a, Index count, double* a_out, double* b);
+
+// Gathers the terms of out += Σ factor column.
+class Combination {
+ public:
+  void add(double factor, const double* column) {
+    factors_.push_back(factor);
+    columns_.push_back(column);
+  }
+  void add_to(double* out, Index count) const {
+    add_columns(columns_.data(), factors_.data(), length(factors_), count, out);
+  }
+
+ private:
+  std::vector<double> factors_;
+  std::vector<const double*> columns_;
+};
+
+}  // namespace bayeslin

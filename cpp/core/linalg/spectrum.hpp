@@ -1,0 +1,22 @@
+// Eigenvalues and eigenvectors of symmetric matrices.
+#pragma once
+
+#include "core/base/types.hpp"
+
+namespace bayeslin {
+
+struct Spectrum {
+  Vector values;
+  Matrix vectors;
+};
+
+// In rising order. Each value is right to the rounding of the largest.
+Spectrum symmetric_spectrum(const Matrix& matrix);
+
+// Of RᵀR, in any order. Pairs of R's columns are rotated until all are orthogonal: their squared
+// norms are then the values, and the product of the rotations holds the vectors. It is slower, but
+// small values keep their digits however the columns are scaled (Demmel and Veselić, "Jacobi's
+// method is more accurate than QR", 1992).
+Spectrum graded_spectrum(Matrix root);
+
+}  // namespace bayeslin

@@ -1,0 +1,83 @@
+#include "core/models/least_squares.hpp"
+
+namespace bayeslin {
+namespace {
+
+constexpr double kTwoDigits = 300;
+constexpr double kErrorOfStandardErrors =
+    1e-11;                              // the most that they may have: no pass refines them
+constexpr double kFewValues = 200'000;  // a pass over so many takes under a millisecond
+
+bool is_unfinished(const std::optional<Refinement>& refinement) {
+  return refinement && !refinement->is_done();
+}
+
+// Whether plain arithmetic has lost more than about two digits of the fit or of its residuals.
+bool has_lost_digits(const System& system, const Solution& solution, const Posterior& posterior,
+                     Index t) {
+  const double terms = posterior.mean.origin.cwiseAbs().dot(posterior.coef.cwiseAbs());
+  const double size = std::abs(posterior.intercept) + system.y_norms[t] / std::sqrt(system.weight);
+  return system.factored || solution.error > kTwoDigits * kEpsilon ||
+         solution.noise_error[t] > kErrorOfStandardErrors || terms > kTwoDigits * size;
+}
+
+}  // namespace
+
+LeastSquaresFit::LeastSquaresFit(const Moments& moments, bool fit_intercept)
+    : refinements_(moments.targets) {
+  Solver solver(System(moments, fit_intercept));
+  const System& system = solver.system();
+  system.require_resolved_targets();
+  const Prior flat = Prior::isotropic(system.features(), 0);
+  const Solution solution = solver.solve(flat, 0, system.targets());
+  wants_precise_ = !moments.precise && solution.error > kErrorOfStandardErrors;
+  const bool can_refine = !wants_precise_ && !system.is_wide();
+  const bool is_cheap = double(moments.rows) * double(system.features() + 1) <= kFewValues;
+  for (Index t = 0; t < system.targets(); ++t) {
+    Posterior& posterior =
+        unrefined_.emplace_back(Posterior::from_solution(system, t, solution, t, flat));
+    posterior.accuracy.noise = solution.noise_error[t];
+    if (can_refine && (is_cheap || has_lost_digits(system, solution, posterior, t)))
+      refinements_[t].emplace(posterior, t);
+  }
+  system_.has_intercept = system.has_intercept;
+  system_.weight = system.weight;
+  system_.y_norms = system.y_norms;
+}
+
+bool LeastSquaresFit::wants_pass() const {
+  return std::any_of(refinements_.begin(), refinements_.end(), is_unfinished);
+}
+
+LeastSquaresFit::Sums LeastSquaresFit::sums(const Data& data) const {
+  Sums found;
+  for (const auto& refinement : refinements_) {
+    if (is_unfinished(refinement)) found.push_back(refinement->sums(data));
+  }
+  return found;
+}
+
+void LeastSquaresFit::correct(const Sums& total) {
+  size_t next = 0;
+  for (auto& refinement : refinements_) {
+    if (is_unfinished(refinement)) refinement->correct(total.at(next++));
+  }
+}
+
+std::vector<Posterior> LeastSquaresFit::posteriors() const {
+  std::vector<Posterior> all;
+  for (Index t = 0; t < length(unrefined_); ++t) {
+    Posterior& posterior =
+        all.emplace_back(refinements_[t] ? refinements_[t]->result() : unrefined_[t]);
+    posterior.estimate_noise(system_, t, double(posterior.precision->rank()));
+    if (!(posterior.dof > 0)) posterior.accuracy.noise = 0;
+  }
+  return all;
+}
+
+double log_likelihood(const Posterior& posterior) {
+  return -0.5 * posterior.weight *
+         (kLogTwoPi + 1 + std::log(posterior.rss) - std::log(posterior.weight));
+}
+
+}  // namespace bayeslin

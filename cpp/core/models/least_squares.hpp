@@ -1,0 +1,37 @@
+// Least squares: the posterior under a flat prior, refined against the rows when they can be read.
+#pragma once
+
+#include "core/inference/refinement.hpp"
+
+namespace bayeslin {
+
+class LeastSquaresFit {
+ public:
+  // One entry for each target whose refinement is not done.
+  using Sums = std::vector<ResidualSums>;
+
+  LeastSquaresFit(const Moments& moments, bool fit_intercept);
+
+  // Plain moments could not give the standard errors' digits.
+  bool wants_precise() const { return wants_precise_; }
+
+  // Whether a pass over the rows would gain digits, or cost next to nothing. For a pass, add up
+  // `sums` over the rows behind the moments, and give the total to `correct`.
+  bool wants_pass() const;
+  Sums sums(const Data& data) const;
+  void correct(const Sums& total);
+
+  // One for each target, sharing one precision.
+  std::vector<Posterior> posteriors() const;
+
+ private:
+  System system_;  // without its matrices
+  std::vector<Posterior> unrefined_;
+  std::vector<std::optional<Refinement>> refinements_;
+  bool wants_precise_;
+};
+
+// At the maximum-likelihood noise variance, RSS / n.
+double log_likelihood(const Posterior& posterior);
+
+}  // namespace bayeslin

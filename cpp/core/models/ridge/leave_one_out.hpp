@@ -1,0 +1,41 @@
+// The exact leave-one-out error of ridge regression, for a grid of penalties.
+//
+// Without row i, its error is (yᵢ - ŷᵢ) / (1 - hᵢ), where hᵢ is its leverage (Allen, 1974). With
+// XᵀX = V diag(e) Vᵀ and z = Vᵀxᵢ, both are sums over the spectrum: h = Σ z² / (e + alpha), and
+// ŷ = Σ z (VᵀXᵀy) / (e + alpha). So one decomposition and one pass serve every penalty (Rifkin and
+// Lippert, "Notes on regularized least squares", 2007).
+#pragma once
+
+#include "core/data/rows.hpp"
+#include "core/kernels/projection.hpp"
+#include "core/solve/solve.hpp"
+
+namespace bayeslin {
+
+// One unit of weight is left out at a time, or all of a lighter row.
+class LeaveOneOut {
+ public:
+  // Empty `alphas` asks for a grid that spans the spectrum of XᵀX.
+  LeaveOneOut(const Moments& moments, bool fit_intercept, Vector alphas);
+
+  // The weighted sums of squared errors over some of the rows behind the moments: a row for each
+  // alpha, and a column for each target.
+  Matrix squared_errors(const Data& data) const;
+
+  // From their total over all the rows. Infinite where it is lost in rounding.
+  Matrix mean_errors(const Matrix& total) const;
+
+  Vector alphas;
+  Accuracy accuracy;
+  // Whether a smaller, or a larger, penalty than any here could still change the fit.
+  bool can_go_lower = false, can_go_higher = false;
+
+ private:
+  Matrix errors_of_chunk(const Data& data) const;
+
+  Centre x_mean_, y_mean_;
+  double weight_, least_alpha_;
+  Projection rotate_, fit_, leverage_;
+};
+
+}  // namespace bayeslin

@@ -1,0 +1,13 @@
+// The pass over the rows that makes Moments.
+#pragma once
+
+#include "core/data/rows.hpp"
+#include "core/moments/moments.hpp"
+
+namespace bayeslin {
+
+// One threaded pass that checks, centres and accumulates. The data is never copied whole, unless
+// precise moments of wide data are asked for. The bits do not depend on the thread count.
+Moments accumulate(const Data& data, bool precise);
+
+}  // namespace bayeslin

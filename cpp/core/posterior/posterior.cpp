@@ -1,0 +1,226 @@
+#include "core/posterior/posterior.hpp"
+
+#include "core/base/memory.hpp"
+#include "core/data/checks.hpp"
+#include "core/linalg/products.hpp"
+#include "core/linalg/triangular.hpp"
+
+namespace bayeslin {
+namespace {
+
+// ln of the Student-t density's constant. The series avoids cancelling two huge ln Γ.
+double log_t_constant(double dof) {
+  constexpr double kLargestForGamma = 300;  // Γ overflows at half of 343
+  if (dof > kLargestForGamma) return -0.5 * kLogTwoPi - 1 / (4 * dof) + 1 / (24 * dof * dof * dof);
+  return std::log(std::tgamma((dof + 1) / 2) / std::tgamma(dof / 2)) -
+         0.5 * (kLogTwoPi + std::log(dof / 2));
+}
+
+Matrix require_finite(Matrix matrix, const char* what) {
+  if (!matrix.allFinite()) refuse("the ", what, " overflows float64. Rescale the data");
+  return matrix;
+}
+
+}  // namespace
+
+Posterior Posterior::from_solution(const System& system, Index target, const Solution& solution,
+                                   Index column, Prior prior) {
+  Posterior posterior;
+  posterior.has_intercept = system.has_intercept;
+  posterior.weight = system.weight;
+  posterior.mean = system.x_mean;
+  posterior.coef = solution.coef.col(column) + prior.mean;
+  posterior.precision = solution.precision;
+  posterior.prior = std::move(prior);
+  posterior.rss = solution.rss[column];
+  posterior.accuracy.coef = solution.error;
+  posterior.pass_through({system.y_mean.origin[target], system.y_mean.offset[target]});
+  return posterior;
+}
+
+void Posterior::pass_through(TwoDoubles y_mean) {
+  level = y_mean.high;
+  intercept = intercept_through(mean, y_mean, coef);
+}
+
+void Posterior::learn_noise_with(double spare_weight) {
+  learns_noise = true;
+  dof = std::abs(spare_weight) > kNoDof ? spare_weight : 0;
+}
+
+void Posterior::estimate_noise(const System& system, Index target, double effective) {
+  learn_noise_with(system.free_weight() - effective);
+  // With no degrees of freedom the noise is unknown. A stand-in on the scale of y keeps the prior
+  // meaningful for later rows.
+  const double variance = square(system.y_norms[target]) / system.weight;
+  const double stand_in = variance > 0 ? variance : level != 0 ? square(level) : 1;
+  prior.noise = std::clamp(dof > 0 ? rss / dof : stand_in, kSmallestSquare, kLargestSquare);
+}
+
+bool Posterior::is_proper() const {
+  return dof > 0 && !precision->deficient() && base_leverage() < kInfinity;
+}
+
+void Posterior::require_proper(const char* what) const {
+  if (is_proper()) return;
+  const std::string start = std::string("the posterior is improper, so it has no ") + what + ": ";
+  if (base_leverage() == kInfinity)
+    refuse(start, "the intercept's prior is flat, and there are no rows yet");
+  if (precision->deficient()) {
+    refuse(start, "neither the rows nor the prior determine the coefficient of feature ",
+           precision->deficient()->dropped[0],
+           ", which is constant or redundant. State a proper prior");
+  }
+  refuse(start, "there are too few rows to learn the noise. Add rows, or state noise_variance");
+}
+
+void Posterior::predict(const Rows& rows, Output means, Output stds, bool include_noise) const {
+  if (!stds.data) return bayeslin::predict(rows, mean_function(), means);
+  const Leverage of_rows(*precision, mean, base_leverage());
+  const double deviation = std::sqrt(prior.noise), own = include_noise ? 1 : 0;
+  const auto finish = [&](Eigen::Map<Vector>& h) {
+    h = deviation * (h.array() + (dof > 0 ? own : kInfinity)).sqrt();
+  };
+  bayeslin::predict(rows, mean_function(), means, &of_rows, finish, stds);
+}
+
+void Posterior::leverage(const Rows& rows, Output out) const {
+  const Leverage of_rows(*precision, mean, base_leverage());
+  bayeslin::predict(rows, mean_function(), {}, &of_rows, {}, out);
+}
+
+void Posterior::log_density(const Rows& rows, const VectorView& y, Output out) const {
+  Vector means(rows.rows()), stds(rows.rows());
+  predict(rows, {means.data()}, {stds.data()}, true);
+  const double constant = dof > 0 ? log_t_constant(dof) : 0;
+  for (Index i = 0; i < rows.rows(); ++i) {
+    const double z = (y[i] - means[i]) / stds[i];
+    const double tail = dof == kInfinity ? 0.5 * z * z : 0.5 * (dof + 1) * std::log1p(z * z / dof);
+    out.data[i * out.stride] =
+        stds[i] == kInfinity ? -kInfinity : constant - std::log(stds[i]) - tail;
+  }
+}
+
+double Posterior::leverage_at(const Vector& centred) const {
+  Block block(1, features());
+  block.resize(1);
+  block.view().row(0) = centred + mean.offset;
+  double h[Block::kRowPadding];
+  Leverage(*precision, mean, base_leverage())(block, h, {});
+  return std::isnan(h[0]) ? kInfinity : h[0];
+}
+
+Vector Posterior::parameter_mean() const {
+  Vector all = Vector::Constant(features() + has_intercept, intercept);
+  all.tail(features()) = coef;
+  return all;
+}
+
+Vector Posterior::parameter_deviations() const {
+  Vector all = Vector::Constant(features() + has_intercept, kInfinity);
+  if (!(dof > 0)) return all;
+  all.tail(features()) = precision->deviations();
+  if (has_intercept) all[0] = std::sqrt(leverage_at(-mean.origin));
+  return all * std::sqrt(prior.noise);
+}
+
+Matrix Posterior::covariance() const {
+  require_proper("covariance");
+  const Index d = features();
+  require_memory(double(d), double(d), 5);
+  // The rows of T, with TTᵀ the covariance of w; b = level - meanᵀw adds one more.
+  const Matrix factor =
+      std::sqrt(prior.noise) * precision->correlate_normals(Matrix::Identity(d, d));
+  Matrix all(d, d + has_intercept);
+  all.rightCols(d) = factor.transpose();
+  if (has_intercept) all.col(0) = -(factor.transpose() * mean.origin);
+  Matrix result = gram(all);
+  result(0, 0) += prior.noise * base_leverage();
+  return require_finite(std::move(result), "covariance");
+}
+
+Matrix Posterior::parameter_precision() const {
+  const Index d = features();
+  const Matrix root = precision->dense_root();
+  Matrix rows = Matrix::Zero(d + 1, d + has_intercept);
+  rows.bottomRightCorner(d, d) = root;
+  if (has_intercept) {
+    rows(0, 0) = std::sqrt(weight);
+    rows.row(0).tail(d) = std::sqrt(weight) * mean.origin;
+  }
+  return require_finite(gram(rows / std::sqrt(noise_variance())), "precision");
+}
+
+double Posterior::entropy() const {
+  if (!is_proper()) return kInfinity;
+  const double log_det = precision->log_det() + (has_intercept ? std::log(weight) : 0);
+  return 0.5 *
+         (double(features() + has_intercept) * (kLogTwoPi + 1 + std::log(prior.noise)) - log_det);
+}
+
+double Posterior::kl_divergence(const Posterior& other) const {
+  if (features() != other.features() || has_intercept != other.has_intercept) {
+    refuse("other has different parameters: the two posteriors need the same features, and both ",
+           "or neither an intercept");
+  }
+  require_proper("divergence");
+  other.require_proper("divergence");
+  // The divergence of w, plus the expected divergence of b given w.
+  const double ratio = prior.noise / other.prior.noise, deviation = std::sqrt(other.prior.noise);
+  const Matrix root = precision->dense_root(), other_root = other.precision->dense_root();
+  const double trace = solve_upper_transposed(root, other_root.transpose()).squaredNorm();
+  double twice = ratio * trace + (other_root * ((coef - other.coef) / deviation)).squaredNorm();
+  if (has_intercept) {
+    const Vector apart = other.mean - mean;
+    const double gap = (level + apart.dot(coef) - other.level) / deviation;
+    twice += other.weight * (square(gap) + ratio * leverage_at(apart));
+  }
+  const double divergence =
+      0.5 * (twice - double(features() + has_intercept)) + other.entropy() - entropy();
+  return std::isnan(divergence) ? kInfinity : std::max(divergence, 0.0);
+}
+
+Matrix Posterior::sample(const Matrix& normals, const Vector& chi_squares) const {
+  require_proper("draws");
+  const Index d = features(), count = normals.cols();
+  if (normals.rows() != d + has_intercept || chi_squares.size() != (learns_noise ? count : 0)) {
+    refuse("the random numbers do not match the posterior");
+  }
+  Matrix draws(normals.rows(), count);
+  draws.bottomRows(d) = precision->correlate_normals(normals.bottomRows(d));
+  if (has_intercept) {
+    draws.row(0) =
+        normals.row(0) / std::sqrt(weight) - mean.origin.transpose() * draws.bottomRows(d);
+  }
+  draws *= std::sqrt(prior.noise);
+  constexpr double kLeastChiSquare =
+      1e-200;  // with a fraction of a degree of freedom, it underflows
+  if (learns_noise)
+    draws *= (dof / chi_squares.array().max(kLeastChiSquare)).sqrt().matrix().asDiagonal();
+  return require_finite(draws.colwise() + parameter_mean(), "draw");
+}
+
+LinearFunction joint_mean_function(const std::vector<const Posterior*>& posteriors) {
+  const Posterior& first = *posteriors.at(0);
+  LinearFunction function{first.mean, Matrix(first.features(), length(posteriors)),
+                          Vector(length(posteriors))};
+  for (Index t = 0; t < length(posteriors); ++t) {
+    require_intact(posteriors[t]->features() == first.features(), "the number of features");
+    function.coef.col(t) = posteriors[t]->coef;
+    function.level[t] = posteriors[t]->level;
+  }
+  return function;
+}
+
+void Posterior::validate() const {
+  precision->validate();
+  prior.validate(features());
+  require_intact(features() > 0 && precision->size() == features() && mean.is_intact(features()),
+                 "the shape of the posterior");
+  require_intact(weight >= 0 && coef.allFinite() &&
+                     std::isfinite(weight + level + intercept + rss) &&
+                     learns_noise == (dof < kInfinity),
+                 "a value in the posterior");
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,87 @@
+// The posterior of one target. Immutable once made.
+#pragma once
+
+#include "core/posterior/predict.hpp"
+#include "core/solve/solve.hpp"
+
+namespace bayeslin {
+
+// Held centred: w ~ N(coef, noise A⁻¹), and independently of it the regression function at `mean`
+// is N(level, noise / weight). The parameters [b, w] are derived only to be shown.
+struct Posterior {
+  bool has_intercept = false;
+  double weight = 0;
+  Centre mean;  // of the features; zero without an intercept
+  double level = 0, intercept = 0;
+  Vector coef;
+  std::shared_ptr<const Precision> precision;
+  Prior prior;  // the P in A. Its `noise` is this posterior's noise variance
+  bool learns_noise = false;
+  double dof = kInfinity;  // at zero or below, nothing is known about the noise
+  double rss = 0, log_evidence = -kInfinity;
+  Accuracy accuracy;
+
+  // One column of a solution, for a system from which the prior mean's fit was subtracted.
+  static Posterior from_solution(const System& system, Index target, const Solution& solution,
+                                 Index column, Prior prior);
+
+  // Sets the level from the mean of y, and the intercept from that.
+  void pass_through(TwoDoubles y_mean);
+
+  // Marks the noise as learned, with these degrees of freedom.
+  void learn_noise_with(double spare_weight);
+  // The same, and sets it to RSS / dof, given the effective number of coefficients.
+  void estimate_noise(const System& system, Index target, double effective);
+
+  Index features() const { return coef.size(); }
+  double noise_variance() const { return dof > 0 ? prior.noise : kInfinity; }
+  double base_leverage() const { return has_intercept ? 1 / weight : 0; }
+  Vector prior_precision() const { return prior.diagonal / prior.noise; }  // its diagonal
+  LinearFunction mean_function() const { return {mean, coef, Vector::Constant(1, level)}; }
+
+  void predict(const Rows& rows, Output means, Output stds, bool include_noise) const;
+  void leverage(const Rows& rows, Output out) const;
+  void log_density(const Rows& rows, const VectorView& y, Output out) const;
+
+  // Of the parameters: [b, w], or w without an intercept.
+  Vector parameter_mean() const;
+  Vector parameter_deviations() const;
+  Matrix covariance() const;
+  Matrix parameter_precision() const;
+  double entropy() const;
+  double kl_divergence(const Posterior& other) const;
+
+  // A draw for each column of standard normals. `chi_squares` has dof degrees of freedom, and is
+  // empty if the noise is known.
+  Matrix sample(const Matrix& normals, const Vector& chi_squares) const;
+
+  // Refuses to give `what` if the posterior is improper, and says why it is.
+  void require_proper(const char* what) const;
+
+  void validate() const;
+  template <class Archive>
+  void fields(Archive& field) {
+    field("has_intercept", has_intercept);
+    field("weight", weight);
+    field("mean", mean);
+    field("level", level);
+    field("intercept", intercept);
+    field("coef", coef);
+    field("precision", precision);
+    field("prior", prior);
+    field("learns_noise", learns_noise);
+    field("dof", dof);
+    field("rss", rss);
+    field("log_evidence", log_evidence);
+    field("accuracy", accuracy);
+  }
+
+ private:
+  bool is_proper() const;
+  double leverage_at(const Vector& centred) const;
+};
+
+// The mean functions of posteriors fitted to the same rows, side by side.
+LinearFunction joint_mean_function(const std::vector<const Posterior*>& posteriors);
+
+}  // namespace bayeslin

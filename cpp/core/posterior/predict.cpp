@@ -1,0 +1,74 @@
+#include "core/posterior/predict.hpp"
+
+#include "core/data/checks.hpp"
+#include "core/data/pass.hpp"
+
+namespace bayeslin {
+namespace {
+
+// A block whose sum is below this holds no bad value, and so needs no closer look.
+constexpr double kSurelyFine = 1e200;
+
+void write_column(const double* values, Index first, Index count, Index column, Output out) {
+  double* to = out.data + first * out.stride + column;
+  if (out.stride == 1) {
+    std::copy_n(values, count, to);
+  } else {
+    for (Index i = 0; i < count; ++i) to[i * out.stride] = values[i];
+  }
+}
+
+// Centring would fill in the zeros, so this is for a function whose mean is zero.
+void predict_sparse(const Sparse& x, const LinearFunction& function, Output means) {
+  const Matrix& coef = function.coef;
+  if (coef.rows() != x.columns)
+    refuse("X has ", x.columns, " features, but ", coef.rows(), " are expected");
+  Block::View result(means.data, coef.cols(), x.rows, Eigen::OuterStride<>(means.stride));
+  result.colwise() = function.level;
+  for (Index t = 0; t < coef.cols(); ++t) {
+    for (Index line = 0; line < x.lines(); ++line) {
+      if (x.by_rows) {
+        result(t, line) += x.dot(line, coef.col(t).data());
+      } else if (const double w = coef(line, t); w != 0) {
+        x.for_each(line, [&](Index i, double value) { result(t, i) += w * value; });
+      }
+    }
+  }
+  if (!result.allFinite()) refuse("a prediction overflows. Rescale the data");
+}
+
+}  // namespace
+
+void predict(const Rows& rows, const LinearFunction& function, Output means,
+             const Leverage* leverage, const Finish& finish, Output leverages) {
+  if (rows.sparse() && !leverage && function.mean.origin.isZero(0))
+    return predict_sparse(*rows.sparse(), function, means);
+  const Index targets = function.coef.cols();
+  const Projection fit(function.coef,
+                       function.level - function.coef.transpose() * function.mean.offset, false);
+  const double flops = fit.flops_per_row() + (leverage ? leverage->flops_per_row() : 0);
+  for_each_block(rows, function.mean.origin, flops, [&](Index capacity) {
+    return [&, fitted = Block(capacity, targets), scratch = Block(capacity, 1)](
+               Index first, Block& block, Upcoming upcoming) mutable {
+      const Index count = block.rows();
+      fit.apply(block, fitted, leverage ? Upcoming{} : upcoming);
+      if (!(fitted.view().squaredNorm() < kSurelyFine)) {
+        check_rows(rows, first, count);
+        if (!fitted.view().allFinite()) refuse("a prediction overflows. Rescale the data");
+      }
+      for (Index t = 0; t < targets && means.data; ++t)
+        write_column(fitted.column(t), first, count, t, means);
+      if (!leverage) return;
+      Eigen::Map<Vector> h(scratch.column(0), count);
+      (*leverage)(block, h.data(), upcoming);
+      if (!(h.sum() < kSurelyFine)) {
+        check_rows(rows, first, count);
+        h = h.array().isNaN().select(kInfinity, h);
+      }
+      if (finish) finish(h);
+      write_column(h.data(), first, count, 0, leverages);
+    };
+  });
+}
+
+}  // namespace bayeslin

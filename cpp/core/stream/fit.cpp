@@ -1,0 +1,171 @@
+#include "core/stream/fit.hpp"
+
+#include <utility>
+
+#include "core/base/memory.hpp"
+#include "core/kernels/householder.hpp"
+#include "core/linalg/products.hpp"
+
+namespace bayeslin {
+namespace {
+
+constexpr double kStreamCopies = 4;  // of a d x d matrix, while a stream is made or read
+
+}  // namespace
+
+StreamFit::StreamFit(const StreamOptions& options) : has_intercept(options.fit_intercept) {
+  if (options.sherman_morrison) form = ShermanMorrison();
+  noise.known = options.noise;
+}
+
+// Sherman-Morrison loses the digits by which the first rows outweigh the prior, so it splits them
+// evenly between that and the prior's bias. The factor needs only to keep rounding from being
+// fitted.
+double StreamFit::weak_share() const {
+  constexpr double kForCovariance = 1e-8, kForFactor = 1e-12;
+  return covariance() ? kForCovariance : kForFactor;
+}
+
+void StreamFit::start_from(const Prior& stated) {
+  require_memory(double(stated.size()), double(stated.size()), kStreamCopies);
+  prior = StreamPrior::from(stated, weak_share());
+  weak = WeakPrior(prior);
+  forget_all({});
+}
+
+void StreamFit::start_from(const Posterior& posterior, const StreamPrior* earlier) {
+  constexpr double kLift =
+      1e-8;  // of a column that a stated prior lost in rounding, to its deviation
+  const Index d = posterior.features();
+  require_memory(double(d), double(d), kStreamCopies);
+  prior = earlier ? *earlier : StreamPrior::from(posterior.prior, 0);
+  prior.share = weak_share();
+  weak = WeakPrior(prior);
+  if (posterior.weight == 0) return forget_all({});
+
+  Matrix root = posterior.precision->dense_root();
+  const Vector deviations = column_norms(root) / std::sqrt(posterior.weight);
+  for (Index j = 0; j < d; ++j) {
+    if (prior.is_weak[j] == 0 || deviations[j] == 0) continue;
+    const double held = prior.held[j];
+    weak.set_step(prior, j, held > 0 ? std::sqrt(held / prior.share) : deviations[j]);
+    prior.held[j] = held;
+  }
+  if (const auto* deficient = posterior.precision->deficient()) {
+    const Matrix known = std::exchange(root, Matrix::Zero(d, d));
+    for (const Index j : deficient->dropped) {
+      if (prior.is_weak[j] > 0) prior.held[j] = prior.wanted[j];
+      root(j, j) = prior.is_weak[j] > 0 ? std::sqrt(prior.held[j]) : kLift * deviations[j];
+    }
+    absorb_rows(root, known);
+  }
+  set_form(root, posterior.coef);
+  mean = RunningMean(d);
+  mean.start_at(posterior.mean.origin.data(), posterior.level, posterior.weight);
+  mean.x_offset.head(d) = posterior.mean.offset;
+  if (noise.known) {
+    noise.spare_weight = mean.weight - double(has_intercept + posterior.precision->rank());
+    return;
+  }
+  noise.spare_weight = posterior.dof;
+  noise.penalty = prior.penalty(posterior.coef.data(), Vector(d).data());
+  noise.objective =
+      noise.penalty + (posterior.dof > 0 ? posterior.dof * posterior.prior.noise : posterior.rss);
+}
+
+void StreamFit::forget_all(const RecentRows& stored) {
+  // Sherman-Morrison suffers more from a prior that is too weak, and the factor from a strong one.
+  weak.estimate(prior, stored, has_intercept, !covariance());
+  prior.held = prior.wanted;
+  set_form(prior.root(), prior.mean);
+  mean = RunningMean(features());
+  noise = {noise.known};
+}
+
+void StreamFit::set_form(const Matrix& root, const Vector& coef) {
+  constexpr double kSmallestPivot = 1e-147;  // a little below the weak prior of the smallest step
+  if ((root.diagonal().array() > 0 && root.diagonal().array() < kSmallestPivot).any()) {
+    refuse(
+        "the prior, or a feature's spread, is too small for a stream to square. Rescale the data");
+  }
+  std::visit([&](auto& each) { each = {root, coef}; }, form);
+}
+
+const Triangle& StreamFit::triangle() const {
+  return covariance() ? covariance()->triangle() : std::get_if<SquareRoot>(&form)->triangle();
+}
+
+Forecast StreamFit::forecast(const double* x, double* scratch) const {
+  bool is_bounded = !has_intercept || mean.weight > 0;
+  for (Index j = 0; j < features(); ++j) {
+    scratch[j] = (x[j] - mean.x_origin[j]) - mean.x_offset[j];
+    is_bounded &= !weak.is_closed(j) || std::abs(scratch[j]) < kSmallestSquarable;
+  }
+  const Step step = std::visit([&](const auto& each) { return each.forecast(scratch); }, form);
+  const double leverage = step.leverage + (has_intercept ? 1 / mean.weight : 0);
+  return {mean.y_origin + (mean.y_offset + step.fitted),
+          is_bounded && leverage >= 0 ? leverage : kInfinity, noise_variance(), noise.dof()};
+}
+
+Vector StreamFit::coef() const {
+  Buffer found(features()), gain(features());
+  std::visit([&](const auto& each) { each.solve(found.data(), gain.data()); }, form);
+  require_finite_coef(found.head(features()));
+  return found.head(features());
+}
+
+Posterior StreamFit::posterior() const {
+  auto precision = std::make_shared<Precision>();
+  precision->root = std::visit([](const auto& each) { return each.root(); }, form);
+  Precision::Deficient closed;
+  for (Index j = 0; j < features(); ++j)
+    (precision->root(j, j) > 0 ? closed.kept : closed.dropped).push_back(j);
+  if (const Index count = length(closed.dropped); count > 0) {
+    precision->root = precision->root(closed.kept, closed.kept).eval();
+    closed.dependence = Matrix::Zero(length(closed.kept), count);
+    closed.slack = Vector::Constant(count, kSmallestSquarable);
+    closed.slack_per_leverage = Vector::Zero(count);
+    precision->form = std::move(closed);
+  }
+
+  Posterior result;
+  result.has_intercept = has_intercept;
+  result.weight = mean.weight;
+  result.mean = mean.centre();
+  result.coef = coef();
+  result.precision = std::move(precision);
+  result.prior = prior.in_effect(noise_variance());
+  result.learns_noise = !noise.known;
+  result.dof = noise.dof();
+  result.rss = noise.rss();
+  result.pass_through(exact_sum(mean.y_origin, mean.y_offset));
+  return result;
+}
+
+// Each direction is decided by the rows or, if it is redundant, by the weak prior, so the effective
+// number of coefficients is whole. A fraction means that the prior is biasing one.
+bool StreamFit::does_weak_prior_matter() const {
+  constexpr double kVisibleBias = 1e-3, kRoundingPerRow = 1e-10;
+  if (!weak.is_in_use) return false;
+  const double effective = mean.weight - noise.spare_weight,
+               fraction = std::abs(effective - std::floor(effective + 0.5));
+  return fraction > kVisibleBias + kRoundingPerRow * mean.weight &&
+         rows > WeakPrior::kWarmUp + 2 * features() && noise.spare_weight > 1 &&
+         prior.is_weak.head(features()).minCoeff() > 0;
+}
+
+bool StreamFit::is_form_intact() const {
+  return std::visit([&](const auto& each) { return each.is_intact(features()); }, form);
+}
+
+void StreamFit::restore() {
+  prior.validate();
+  require_intact(is_form_intact(),
+                 covariance() ? "the stream's covariance" : "the stream's factor");
+  require_intact(mean.is_intact(features()) && noise.is_intact() &&
+                     weak.surprise.size() == features() && rows >= 0 && rows < (Index{1} << 62),
+                 "the stream's state");
+  weak.is_in_use = prior.has_weak();
+}
+
+}  // namespace bayeslin

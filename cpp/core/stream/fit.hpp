@@ -1,0 +1,64 @@
+// The fit to the rows that a stream has in effect. It knows nothing of how they are forgotten.
+#pragma once
+
+#include <variant>
+
+#include "core/posterior/posterior.hpp"
+#include "core/stream/noise_tracker.hpp"
+#include "core/stream/options.hpp"
+#include "core/stream/running_mean.hpp"
+#include "core/stream/sherman_morrison.hpp"
+#include "core/stream/square_root.hpp"
+#include "core/stream/weak_prior.hpp"
+
+namespace bayeslin {
+
+// updater.hpp has what a row does to it.
+struct StreamFit {
+  bool has_intercept = true;
+  Index rows = 0;  // ever taken
+  std::variant<SquareRoot, ShermanMorrison> form;
+  RunningMean mean;
+  NoiseTracker noise;
+  StreamPrior prior;
+  WeakPrior weak;
+
+  StreamFit() = default;
+  explicit StreamFit(const StreamOptions& options);  // with nothing in its parts yet
+
+  // `stated` is the ridge penalty P = Λ₀σ².
+  void start_from(const Prior& stated);
+  // `earlier` is the prior of the stream that the posterior came from, if any.
+  void start_from(const Posterior& posterior, const StreamPrior* earlier);
+  // Goes back to the prior alone, with the weak one scaled to these rows.
+  void forget_all(const RecentRows& stored);
+
+  Index features() const { return prior.size(); }
+  const ShermanMorrison* covariance() const { return std::get_if<ShermanMorrison>(&form); }
+  const Triangle& triangle() const;
+  double noise_variance() const { return noise.variance(mean.y_origin); }
+
+  // `scratch` is a Buffer's worth of room.
+  Forecast forecast(const double* x, double* scratch) const;
+  Vector coef() const;
+  Posterior posterior() const;
+  bool does_weak_prior_matter() const;
+
+  bool is_form_intact() const;
+  void restore();  // after loading the fields: checks them
+  template <class Archive>
+  void fields(Archive& field) {
+    field("prior", prior);
+    std::visit([&](auto& each) { field("state", each); }, form);
+    field("rows", rows);
+    mean.fields(field);
+    noise.fields(field);
+    weak.fields(field);
+  }
+
+ private:
+  void set_form(const Matrix& root, const Vector& coef);
+  double weak_share() const;
+};
+
+}  // namespace bayeslin

@@ -1,0 +1,57 @@
+// Forgetting by a half-life: before each row, all that came earlier loses a share of its weight.
+//
+// That wears the prior down too, and a feature that stood still would end with no bound on its
+// variance. So each row of the prior is put back once a half-life, as a row of data. They take
+// turns, which keeps the cost near one row's for each row.
+#pragma once
+
+#include "core/stream/forgetting/none.hpp"
+
+namespace bayeslin {
+
+class Decay : public NoForgetting {
+ public:
+  static constexpr bool kFades = true;
+
+  explicit Decay(double half_life)
+      : decay_(std::exp2(-1 / half_life)),
+        period_(static_cast<Index>(std::clamp(half_life, 1.0, kNever))) {
+    require_intact(half_life >= kShortest, "the stream's options");
+  }
+
+  void start(const StreamFit& fit) {
+    NoForgetting::start(fit);
+    is_prior_overdue_ = fit.mean.weight > 0;
+  }
+
+  template <class Updater>
+  BAYESLIN_INLINE void before_row(Updater& updater) {
+    updater.fade(decay_);
+  }
+
+  template <class Updater>
+  BAYESLIN_INLINE void after_row(Updater& updater) {
+    const StreamFit& fit = updater.fit();
+    const Index stride = is_prior_overdue_ ? 1 : period_;
+    for (Index r = fit.rows % stride; r < fit.features(); r += stride) updater.top_up(r);
+    is_prior_overdue_ = false;
+  }
+
+  double leverage_before(double leverage) const { return decay_ * leverage; }
+
+  template <class Archive>
+  void fields(Archive& field) {
+    NoForgetting::fields(field);
+    field("is_prior_overdue", is_prior_overdue_);
+  }
+
+ private:
+  static constexpr double kShortest = 0.1;  // a row then outweighs all before it a thousandfold
+  static constexpr double kNever = 1e18;    // rows; it fits an Index
+
+  double decay_;
+  Index period_;
+  bool is_prior_overdue_ = false;  // it came from a posterior, at an unknown point in the turns
+};
+
+}  // namespace bayeslin

@@ -1,0 +1,87 @@
+// The weighted mean of a stream's rows, which stands in for an intercept under a flat prior.
+//
+// With δ a new row of weight ω less the mean before it, and W the weight so far, the scatter about
+// the mean grows by δδᵀ / (1 / ω + 1 / W) (Welford, 1962). So the form takes δ as its row, with
+// that variance, and never meets the intercept.
+#pragma once
+
+#include "core/moments/centre.hpp"
+#include "core/stream/step.hpp"
+
+namespace bayeslin {
+
+// The origin is the last row. A feature that is stuck then has an offset that decays towards zero,
+// where a plain running mean would settle on a rounding error that forgetting turns into signal.
+// Without an intercept, all but the weight stays zero.
+struct RunningMean {
+  // A weight whose inverse is still safe. Anything lighter is zero.
+  static constexpr double kLightest = 1e-290;
+
+  double weight = 0;
+  Buffer x_origin, x_offset;
+  double y_origin = 0, y_offset = 0;
+
+  RunningMean() = default;
+  explicit RunningMean(Index size) : x_origin(size), x_offset(size) {}
+
+  Index size() const { return x_origin.size(); }
+  double level() const { return y_origin + y_offset; }
+  Centre centre() const {
+    Centre mean{x_origin.head(size()), x_offset.head(size())};
+    mean.move(Vector::Zero(size()));
+    return mean;
+  }
+
+  void start_at(const double* x, double y, double row_weight) {
+    std::copy_n(x, size(), x_origin.data());
+    x_offset.clear();
+    y_origin = y;
+    y_offset = 0;
+    weight = row_weight;
+  }
+
+  // Writes x less the mean, returns y less its mean, and moves both means. The caller adds the
+  // weight.
+  template <class Shape>
+  BAYESLIN_INLINE double centre_row(const double* x, double y, double row_weight, double* centred);
+
+  void fade(double decay) { weight = weight * decay < kLightest ? 0 : weight * decay; }
+
+  bool is_intact(Index expected) const {
+    return x_origin.holds(expected) && x_offset.holds(expected) && weight >= 0 &&
+           std::isfinite(weight + y_origin + y_offset);
+  }
+  template <class Archive>
+  void fields(Archive& field) {
+    field("weight", weight);
+    field("x_origin", x_origin);
+    field("x_offset", x_offset);
+    field("y_origin", y_origin);
+    field("y_offset", y_offset);
+  }
+};
+
+#ifdef BAYESLIN_TUNED
+template <class Shape>
+BAYESLIN_INLINE double RunningMean::centre_row(const double* x, double y, double row_weight,
+                                               double* centred) {
+  using namespace simd;
+  constexpr int kWidth = Shape::kWidth;
+  using Pack = PackOf<kWidth>;
+  double *const origin = x_origin.data(), *const offset = x_offset.data();
+  const double back = -weight / (weight + row_weight);
+  for (Index j = 0, end = Shape::end(size()); j < end; j += kWidth) {
+    const Pack row = load<kWidth>(x + j);
+    const Pack delta = subtract(subtract(row, load<kWidth>(origin + j)), load<kWidth>(offset + j));
+    store(centred + j, delta);
+    store(origin + j, row);
+    store(offset + j, multiply(delta, splat<kWidth>(back)));
+  }
+  const double delta = (y - y_origin) - y_offset;
+  y_origin = y;
+  y_offset = delta * back;
+  return delta;
+}
+#endif
+
+}  // namespace bayeslin

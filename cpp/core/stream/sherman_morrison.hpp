@@ -1,0 +1,234 @@
+// The covariance P = A⁻¹, updated by P -= kkᵀ / (v + xᵀk) with k = Px (Sherman and Morrison,
+// 1950), and w += k (y - xᵀw) / (v + xᵀk). It is the fastest form, and loses about as many digits
+// as A's condition number has. See step.hpp for the contract.
+#pragma once
+
+#include "core/base/limits.hpp"
+#include "core/stream/step.hpp"
+
+namespace bayeslin {
+
+// P = inflation (B - Σ scale[i] k[i] k[i]ᵀ). One triangle of B is stored, so P is symmetric by
+// construction. A row only reads B, and its update waits until a few can be written in one sweep.
+class ShermanMorrison {
+ public:
+  static constexpr bool kUsesUpRows = false;
+
+  ShermanMorrison() = default;
+  ShermanMorrison(const Matrix& root, const Vector& coef);
+
+  const Triangle& triangle() const { return upper_; }
+  Matrix root() const;
+  void open(Index j, double penalty);
+
+  // Whether rounding may have reached the fourth to sixth digit, now or at any time before.
+  bool has_lost_accuracy() const { return std::max(risk_, present_risk()) > kLargestRisk; }
+  double largest_variance() const { return diagonal_.head(diagonal_.size()).maxCoeff(); }
+
+  template <class Shape>
+  BAYESLIN_INLINE void discount(double growth) {
+    inflation_ *= growth;
+    if (inflation_ > kLargestInflation) deflate();
+  }
+
+  template <class Shape>
+  BAYESLIN_INLINE Step absorb(const double* x, double y, double variance, Index first = 0);
+  Step forecast(const double* x) const;
+  void solve(double* coef, double* gain) const;
+
+  template <class Shape>
+  double share_of(const double*) const {
+    return 1;  // solving costs O(d), so there is nothing to save
+  }
+
+  bool is_intact(Index size) const;  // of that size, and finite
+  template <class Archive>
+  void fields(Archive& field) {
+    field("upper", upper_);
+    field("diagonal", diagonal_);
+    field("waiting", waiting_);
+    field("ks", ks_);
+    field("scales", scales_);
+    field("gains", gains_);
+    field("coef", coef_);
+    field("information", information_);
+    field("inflation", inflation_);
+    field("risk", risk_);
+  }
+
+ private:
+  static constexpr int kMostWaiting = 3;  // what sixteen registers serve; part of the saved format
+  static constexpr double kLargestRisk = 5e11;      // times the rounding of a double, that is 1e-4
+  static constexpr double kLargestInflation = 1e4;  // keeps B within a few digits of P
+
+  // From one k or gain to the next. It is the same for every instruction set.
+  Index stride() const { return round_up(coef_.size(), kPerCacheLine); }
+  Numbers one_of(const Buffer& vectors, Index i) const {
+    return {vectors.data() + i * stride(), coef_.size()};
+  }
+
+  template <class Shape>
+  BAYESLIN_INLINE double times(const double* x, double* k) const;
+  template <class Shape>
+  BAYESLIN_INLINE void settle();
+  Vector present_diagonal() const;
+  double present_risk() const;
+  void deflate();
+  void restart();
+
+  Triangle upper_;
+  Buffer diagonal_;
+  Index waiting_ = 0;
+  Buffer ks_, scales_, gains_;  // a gain is its k times its scale
+  Buffer coef_;
+  Buffer information_;  // inflation times the diagonal of A
+  double inflation_ = 1;
+  double risk_ = 0;  // the largest A[j, j] P[j, j], up to the last settling
+};
+
+#ifdef BAYESLIN_TUNED
+// Sets k = Bx, and returns xᵀk.
+template <class Shape>
+BAYESLIN_INLINE double ShermanMorrison::times(const double* x, double* k) const {
+  using namespace simd;
+  constexpr int kWidth = Shape::kWidth;
+  using Pack = PackOf<kWidth>;
+  const Index end = Shape::end(upper_.size());
+  const double *u = upper_.data(), *const diagonal = diagonal_.data();
+  // xᵀBx needs only the sums down the columns, by symmetry, and they are ready first.
+  Pack quadratic = zero<kWidth>();
+  const auto panel = [&](Index b, bool is_first) BAYESLIN_INLINE_LAMBDA {
+    const Pack panel_x = load<kWidth>(x + b);
+    Pack own_x[kWidth], own_k = zero<kWidth>();
+    Pack along_rows[kWidth];
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
+      own_x[i] = splat<kWidth>(x[b + i]);
+      along_rows[i] = zero<kWidth>();
+      if (i == kWidth - 1) continue;
+      along_rows[i] = multiply(load<kWidth>(u), panel_x);
+      own_k = i == 0 ? multiply(load<kWidth>(u), own_x[i]) : fma(load<kWidth>(u), own_x[i], own_k);
+    }
+    if (!is_first) own_k = add(own_k, load<kWidth>(k + b));
+    const Pack with_diagonal = fma(load<kWidth>(diagonal + b), panel_x, own_k);
+    quadratic = now(fma(add(own_k, with_diagonal), panel_x, quadratic));
+    for (Index c = b + kWidth; c < end; c += kWidth) {
+      Pack down_columns = is_first ? zero<kWidth>() : load<kWidth>(k + c);
+      const Pack later_x = load<kWidth>(x + c);
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
+        const Pack entry = load_once<kWidth>(u);
+        along_rows[i] = fma(entry, later_x, along_rows[i]);
+        down_columns = fma(entry, own_x[i], down_columns);
+      }
+      store(k + c, down_columns);
+    }
+    store(k + b, add(with_diagonal, sums(along_rows)));
+  };
+  panel(0, true);
+  if constexpr (Shape::kPanels > 0) {
+    BAYESLIN_UNROLLED_FOR (int b = 1; b < Shape::kPanels; ++b) panel(b * kWidth, false);
+  } else {
+    for (Index b = kWidth; b < end; b += kWidth) panel(b, false);
+  }
+  return sum(quadratic);
+}
+
+// Writes a full set of waiting updates into B.
+template <class Shape>
+BAYESLIN_INLINE void ShermanMorrison::settle() {
+  using namespace simd;
+  constexpr int kWidth = Shape::kWidth;
+  using Pack = PackOf<kWidth>;
+  // Read from place 7 - i on, this is 1 in the lanes after lane i.
+  static constexpr double kLater[16] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+  const Index end = Shape::end(upper_.size()), apart = round_up(end, kPerCacheLine);
+  double *u = upper_.data(), *const diagonal = diagonal_.data();
+  const double *const ks = ks_.data(), *const gains = gains_.data();
+  const double* const information = information_.data();
+  Pack risk = zero<kWidth>(), lowest = zero<kWidth>();
+  for (Index j = 0; j < end; j += kWidth) {
+    Pack entry = load<kWidth>(diagonal + j);
+    risk = max(risk, multiply(load<kWidth>(information + j), entry));
+    BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w) {
+      entry = fms(load<kWidth>(gains + w * apart + j), load<kWidth>(ks + w * apart + j), entry);
+    }
+    lowest = min(lowest, entry);
+    store(diagonal + j, entry);
+  }
+  for (Index b = 0; b < end; b += kWidth) {
+    Pack own[kMostWaiting][kWidth];
+    BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w) {
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i)
+        own[w][i] = splat<kWidth>(gains[w * apart + b + i]);
+    }
+    const auto lower = [&](Index c, bool is_on_diagonal) BAYESLIN_INLINE_LAMBDA {
+      Pack k[kMostWaiting];
+      BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w)
+        k[w] = load<kWidth>(ks + w * apart + c);
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth - is_on_diagonal; ++i) {
+        Pack entry = load<kWidth>(u + i * kWidth);
+        BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w)
+          entry = fms(own[w][i], k[w], entry);
+        store(u + i * kWidth,
+              is_on_diagonal ? multiply(entry, load<kWidth>(kLater + 7 - i)) : entry);
+      }
+      u += Shape::kSquare;
+    };
+    lower(b, true);
+    for (Index c = b + kWidth; c < end; c += kWidth) lower(c, false);
+  }
+  waiting_ = 0;
+  if (any_less(splat<kWidth>(risk_), risk)) risk_ = std::min(largest(risk), kHuge);
+  if (any_less(lowest, zero<kWidth>())) restart();
+}
+
+template <class Shape>
+BAYESLIN_INLINE Step ShermanMorrison::absorb(const double* x, double y, double variance, Index) {
+  using namespace simd;
+  constexpr int kWidth = Shape::kWidth;
+  using Pack = PackOf<kWidth>;
+  constexpr int kEarlier = kMostWaiting - 1;
+  if (waiting_ == kMostWaiting) settle<Shape>();
+  const Index end = Shape::end(upper_.size()), apart = round_up(end, kPerCacheLine),
+              waiting = waiting_;
+  double *const ks = ks_.data(), *const gains = gains_.data(), *const coef = coef_.data();
+  double *const k = ks + waiting * apart, *const information = information_.data();
+
+  const double stored = times<Shape>(x, k);
+  const Pack weight = splat<kWidth>(variance == 1 ? inflation_ : inflation_ / variance);
+  Pack fits = zero<kWidth>(), overlaps[kEarlier];
+  BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i) overlaps[i] = zero<kWidth>();
+  for (Index j = 0; j < end; j += kWidth) {
+    const Pack own_x = load<kWidth>(x + j);
+    fits = now(fma(own_x, load<kWidth>(coef + j), fits));
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i)
+      overlaps[i] = now(fma(own_x, load<kWidth>(ks + i * apart + j), overlaps[i]));
+    store(information + j, fma(multiply(own_x, weight), own_x, load<kWidth>(information + j)));
+  }
+  double taken = 0;
+  BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i) {
+    const double overlap = i < waiting ? sum(overlaps[i]) : 0;
+    taken = scalar_fma(scales_[i] * overlap, overlap, taken);
+    overlaps[i] = splat<kWidth>(overlap);
+  }
+  const Step step{sum(fits), inflation_ * (stored - taken)};
+  if (!(step.leverage >= 0)) {
+    restart();
+    return forecast(x);
+  }
+
+  const double scale = scales_[waiting_++] = inflation_ / (variance + step.leverage);
+  const Pack error = splat<kWidth>(y - step.fitted);
+  for (Index j = 0; j < end; j += kWidth) {
+    Pack own_k = load<kWidth>(k + j);
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i)
+      own_k = fms(overlaps[i], load<kWidth>(gains + i * apart + j), own_k);
+    const Pack gain = multiply(own_k, splat<kWidth>(scale));
+    store(k + j, own_k);
+    store(gains + waiting * apart + j, gain);
+    store(coef + j, fma(gain, error, load<kWidth>(coef + j)));
+  }
+  return step;
+}
+#endif
+
+}  // namespace bayeslin

@@ -1,0 +1,38 @@
+#include "core/stream/sherman_morrison.hpp"
+
+#include "core/kernels/vectors.hpp"
+#include "core/stream/shapes.hpp"
+
+namespace bayeslin {
+
+using namespace simd;
+
+Step ShermanMorrison::forecast(const double* x) const {
+  return with_width(upper_, [&](auto shape) {
+    using Shape = decltype(shape);
+    constexpr int kWidth = Shape::kWidth;
+    using Pack = PackOf<kWidth>;
+    const Index end = Shape::end(upper_.size());
+    const double* u = upper_.data();
+    Pack above = zero<kWidth>(), on = zero<kWidth>();
+    for (Index b = 0; b < end; b += kWidth) {
+      on = fma(multiply(load<kWidth>(x + b), load<kWidth>(diagonal_.data() + b)),
+               load<kWidth>(x + b), on);
+      for (Index c = b; c < end; c += kWidth) {
+        Pack down_columns = zero<kWidth>();
+        BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth)
+          down_columns = fma(load<kWidth>(u), splat<kWidth>(x[b + i]), down_columns);
+        above = fma(down_columns, load<kWidth>(x + c), above);
+      }
+    }
+    const Index size = upper_.size();
+    double leverage = sum(on) + 2 * sum(above);
+    for (Index i = 0; i < waiting_; ++i) {
+      const double overlap = dot(x, one_of(ks_, i).data(), size);
+      leverage -= scales_[i] * overlap * overlap;
+    }
+    return Step{dot(x, coef_.data(), size), std::max(0.0, inflation_ * leverage)};
+  });
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,86 @@
+#include "core/stream/stream_prior.hpp"
+
+#include "core/base/errors.hpp"
+#include "core/kernels/householder.hpp"
+
+namespace bayeslin {
+
+StreamPrior StreamPrior::from(const Prior& prior, double share) {
+  const Index size = prior.size();
+  StreamPrior result{Matrix(), prior.mean, Buffer(size), {}, Buffer(size), share};
+  const Vector is_flat = (prior.diagonal.array() == 0).cast<double>();
+  result.is_weak.head(size) = is_flat;
+  if (prior.is_diagonal()) {
+    result.wanted.head(size) = prior.diagonal;
+  } else {
+    // A singular matrix is lifted by no more than the rounding of its own entries.
+    const double lift = prior.rank() < size ? kEpsilon : 0;
+    result.rows = (lift * prior.diagonal).cwiseSqrt().asDiagonal();
+    absorb_rows(result.rows, prior.root);
+    result.rows.diagonal() += is_flat;
+    result.wanted.head(size) = 1 - is_flat.array();
+  }
+  result.held = result.wanted;
+  return result;
+}
+
+Matrix StreamPrior::root() const {
+  const Vector roots = held.head(size()).cwiseSqrt();
+  return rows.size() == 0 ? Matrix(roots.asDiagonal()) : roots.asDiagonal() * rows;
+}
+
+Prior StreamPrior::in_effect(double noise) const {
+  Prior prior = Prior::from_diagonal(held.head(size()), mean);
+  prior.noise = noise;
+  if (rows.size() == 0) return prior;
+  prior.root = root();
+  prior.diagonal = prior.root.colwise().squaredNorm();
+  prior.log_det += 2 * rows.diagonal().array().log().sum();
+  return prior;
+}
+
+double StreamPrior::quadratic(const double* v, double* scratch) const {
+  if (rows.size() > 0) {
+    // In place if v is the scratch: entry r needs only entries from r on.
+    for (Index r = 0; r < size(); ++r) {
+      scratch[r] = rows.row(r).tail(size() - r).dot(Numbers(v + r, size() - r));
+    }
+    v = scratch;
+  }
+  const Numbers along(v, size());
+  return along.cwiseProduct(held.head(size())).dot(along);
+}
+
+double StreamPrior::penalty(const double* coef, double* scratch) const {
+  Eigen::Map<Vector>(scratch, size()) = Numbers(coef, size()) - mean;
+  return quadratic(scratch, scratch);
+}
+
+double StreamPrior::pseudo_row(Index r, double* x) const {
+  if (rows.size() == 0) {
+    x[r] = 1;
+    return mean[r];
+  }
+  Eigen::Map<Vector>(x, size()) = rows.row(r);
+  return rows.row(r).dot(mean);
+}
+
+double StreamPrior::largest_value() const {
+  double largest = kLargestInStream;
+  for (Index r = 0; r < size(); ++r) {
+    const double pivot = std::sqrt(wanted[r]) * (rows.size() > 0 ? rows(r, r) : 1);
+    if (is_weak[r] == 0) largest = std::min(largest, kLargestOverPrior * pivot);
+  }
+  return largest;
+}
+
+void StreamPrior::validate() const {
+  const Index d = size();
+  require_intact(
+      d > 0 && mean.allFinite() && wanted.holds(d) && held.holds(d) && is_weak.holds(d) &&
+          (rows.size() == 0 || (rows.rows() == d && rows.cols() == d && rows.allFinite())) &&
+          held.head(d).minCoeff() >= 0 && wanted.head(d).minCoeff() >= 0 && share > 0 && share < 1,
+      "the stream's prior");
+}
+
+}  // namespace bayeslin

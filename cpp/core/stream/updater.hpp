@@ -1,0 +1,178 @@
+// What one row does to a stream's fit. It is compiled for each form, kind of forgetting and shape.
+#pragma once
+
+#include "core/base/parallel.hpp"
+#include "core/kernels/simd.hpp"
+#include "core/stream/fit.hpp"
+#include "core/stream/scratch.hpp"
+
+namespace bayeslin {
+
+template <class Form, class Forgetting, class KnownShape>
+class Updater {
+ public:
+  using Shape = KnownShape;
+  static constexpr bool kFades = Forgetting::kFades;
+
+  Updater(StreamFit& fit, Form& form, Forgetting& forgetting, StreamScratch& scratch)
+      : fit_(fit), form_(form), forgetting_(forgetting), scratch_(scratch) {}
+
+  const StreamFit& fit() const { return fit_; }
+  const Form& form() const { return form_; }
+
+  // The same updater, for rare work that is not worth compiling for each size.
+  Updater<Form, Forgetting, typename Shape::AnySize> any_size() const {
+    return {fit_, form_, forgetting_, scratch_};
+  }
+
+  // A new row, padded as a Buffer is. The forecast is that of the state before it.
+  BAYESLIN_INLINE Forecast step(const double* x, double y, double weight) {
+    if (weight < RunningMean::kLightest) weight = 0;
+    const Forecast forecast = learn(x, y, weight);
+    forgetting_.keep(*this, x, y, weight);
+    return forecast;
+  }
+
+  // Adds a row, or with a negative weight takes one out. Returns the forecast's mean and leverage.
+  BAYESLIN_INLINE Step take_row(const double* x, double y, double weight) {
+    double* const centred = scratch_.centred.data();
+    std::conditional_t<Form::kUsesUpRows, double*, const double*> taken = centred;
+    double base = 0, level = 0;
+    if (fit_.has_intercept) {
+      base = 1 / fit_.mean.weight;
+      level = fit_.mean.level();
+      y = fit_.mean.template centre_row<Shape>(x, y, weight, centred);
+    } else if constexpr (Form::kUsesUpRows) {
+      for (Index j = 0; j < end(); j += kWidth) simd::store(centred + j, simd::load<kWidth>(x + j));
+    } else {
+      taken = x;
+    }
+    fit_.mean.weight += weight;
+
+    const double variance = (weight == 1 ? 1 : 1 / weight) + base;  // a division holds up the row
+    // Under known noise the degrees of freedom still show whether a weak prior is biasing the fit.
+    const bool counts_dof = !fit_.noise.known || fit_.weak.is_in_use;
+    const bool must_solve = counts_dof && does_prior_matter();
+    const Step step = form_.template absorb<Shape>(taken, y, variance);
+    // A window watches the objective too, to notice an outlier in y leaving.
+    if (counts_dof || Forgetting::kTakesRowsOut) {
+      const double total = variance + step.leverage;
+      fit_.noise.add_error(y - step.fitted, total);
+      fit_.noise.spare_weight += weight;
+      if (must_solve) fit_.noise.spare_weight -= std::min(1.0, total * any_size().measure_prior());
+    }
+    return {level + step.fitted, base + step.leverage};
+  }
+
+  // Multiplies the weight of every row so far, and of the prior, by `decay`.
+  BAYESLIN_INLINE void fade(double decay) {
+    using namespace simd;
+    double* const held = fit_.prior.held.data();
+    form_.template discount<Shape>(1 / decay);
+    for (Index j = 0; j < end(); j += kWidth)
+      store(held + j, multiply(load<kWidth>(held + j), splat<kWidth>(decay)));
+    fit_.mean.fade(decay);
+    fit_.noise.fade(decay);
+  }
+
+  // Brings row r of the prior back to its full weight.
+  BAYESLIN_INLINE void top_up(Index r) { any_size().absorb_prior_row(r); }
+
+  // Starts again from the prior, and learns from the stored rows.
+  EIGEN_DONT_INLINE void replay(const RecentRows& rows) {
+    fit_.forget_all(rows);
+    fit_.rows -= rows.count();
+    for (Index i = 0; i < rows.count(); ++i) {
+      if (fit_.features() > 256 || i % 1024 == 1023) poll_interrupt();
+      learn(padded(rows.x(i)), rows.y(i), rows.weight(i));
+    }
+  }
+
+  // A stored row, as take_row wants it.
+  const double* padded(const double* x) {
+    std::copy_n(x, fit_.features(), scratch_.stored.data());
+    return scratch_.stored.data();
+  }
+
+ private:
+  template <class, class, class>
+  friend class Updater;
+
+  static constexpr int kWidth = Shape::kWidth;
+  Index end() const { return Shape::end(fit_.features()); }
+
+  BAYESLIN_INLINE Forecast learn(const double* x, double y, double weight) {
+    Forecast forecast{0, kInfinity, fit_.noise_variance(), fit_.noise.dof()};
+    if (weight == 0) forecast = fit_.forecast(x, scratch_.centred.data());
+    forgetting_.before_row(*this);
+    if (weight > 0 && fit_.has_intercept && fit_.mean.weight == 0) {
+      // Under a flat intercept, the first row only sets the means.
+      forecast.mean = fit_.forecast(x, scratch_.centred.data()).mean;
+      fit_.mean.start_at(x, y, weight);
+      fit_.noise.spare_weight += weight - 1;
+    } else if (weight > 0) {
+      const bool is_surprising =
+          fit_.weak.is_in_use &&
+          fit_.weak.template watch<Shape, kFades>(fit_.prior, x, fit_.mean.x_origin.data());
+      const bool is_bounded = !is_surprising || any_size().meet_surprise(x);
+      const Step step = take_row(x, y, weight);
+      forecast.mean = step.fitted;
+      if (is_bounded) forecast.leverage = forgetting_.leverage_before(step.leverage);
+    }
+    forgetting_.after_row(*this);
+    ++fit_.rows;
+    return forecast;
+  }
+
+  // Once the rows swamp the prior, its penalty needs only an occasional look.
+  BAYESLIN_INLINE bool does_prior_matter() const {
+    constexpr double kFewDof = 16, kNegligibleShare = 1e-9;
+    constexpr Index kRowsBetweenLooks = 64;
+    return fit_.noise.spare_weight < kFewDof || fit_.rows % kRowsBetweenLooks == 0 ||
+           fit_.prior.rows.size() > 0 ||
+           form_.template share_of<Shape>(fit_.prior.held.data()) > kNegligibleShare;
+  }
+
+  // Brings the penalty up to date. Returns gᵀPg for the last gain g: times the forecast's variance,
+  // that is the share of the row that went on learning coefficients.
+  EIGEN_DONT_INLINE double measure_prior() {
+    double *const coef = scratch_.coef.data(), *const gain = scratch_.gain.data();
+    form_.solve(coef, gain);
+    fit_.noise.set_penalty(fit_.prior.penalty(coef, coef));
+    return fit_.prior.quadratic(gain, coef);
+  }
+
+  // Returns false if a feature moves for the first time.
+  EIGEN_DONT_INLINE bool meet_surprise(const double* x) {
+    bool is_bounded = true;
+    for (Index j = 0; j < fit_.features(); ++j) {
+      const auto change = fit_.weak.meet(fit_.prior, j, std::abs(x[j] - fit_.mean.x_origin[j]));
+      if (change == WeakPrior::Change::top_up) top_up(j);
+      if (change != WeakPrior::Change::open) continue;
+      form_.open(j, fit_.prior.held[j]);
+      is_bounded = false;
+    }
+    return is_bounded;
+  }
+
+  EIGEN_DONT_INLINE void absorb_prior_row(Index r) {
+    StreamPrior& prior = fit_.prior;
+    const double missing = prior.wanted[r] - prior.held[r];
+    if (!(missing > kTiny)) return;
+    const bool must_solve = !fit_.noise.known && does_prior_matter();
+    scratch_.centred.clear();
+    const double target = prior.pseudo_row(r, scratch_.centred.data());
+    const Step step = form_.template absorb<Shape>(scratch_.centred.data(), target, 1 / missing, r);
+    prior.held[r] = prior.wanted[r];
+    const double added = fit_.noise.add_error(target - step.fitted, 1 / missing + step.leverage);
+    fit_.noise.set_penalty(fit_.noise.penalty + added);
+    if (must_solve) measure_prior();
+  }
+
+  StreamFit& fit_;
+  Form& form_;
+  Forgetting& forgetting_;
+  StreamScratch& scratch_;
+};
+
+}  // namespace bayeslin
