@@ -11,7 +11,7 @@ from bayeslin._columns.values import Values
 from bayeslin._io.folders import File
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, table_block
-from bayeslin._io.totals import check_labels
+from bayeslin._io.totals import check_labels, has_label
 
 _BUFFER_BYTES = 2**18  # for each column, in place of its whole row group
 _SUMMARY_ROWS = 10_000  # a table with margins is made to be looked at, so it is short
@@ -71,13 +71,18 @@ def _with_index(columns: list[str], schema: Any) -> list[str]:
 
 def _check_labels(batches: list[Any], places: dict[str, int], file: File, request: Request) -> None:
     """`batches` are all the rows of a short file, or none."""
-    if batches:
+    labelled = {
+        j for batch in batches for j, cells in enumerate(batch.columns) if _has_label(cells)
+    }
+    if labelled:
         table = pa.Table.from_batches(batches)
-        kinds = [
-            kind.value_type if pa.types.is_dictionary(kind) else kind for kind in table.schema.types
-        ]
-        text = (from_arrow(table.column(j), "") for j, kind in enumerate(kinds) if kind in _TEXT)
+        text = (from_arrow(table.column(j), "") for j in sorted(labelled))
         check_labels(table_block(table, places, file.path, 0, request), text, request)
+
+
+def _has_label(cells: Any) -> bool:
+    text = cells.dictionary if pa.types.is_dictionary(cells.type) else cells
+    return text.type in _TEXT and has_label(text.unique().drop_null().to_pylist())
 
 
 def _without_deltas(columns: Collection[str], metadata: Any) -> list[str]:

@@ -47,8 +47,7 @@ def find_files(sources: Sequence[Any]) -> list[File]:
     shares = len(paths) > 1 and len({Path(folder).drive for folder in folders}) == 1
     shared = os.path.commonpath(list(folders)) if shares else None
     return [
-        File(path, os.stat(path), _keys(path, shared or root) | _keys(path, root))
-        for path, root in found
+        File(path, os.stat(path), _keys(path, shared) | _keys(path, root)) for path, root in found
     ]
 
 
@@ -138,7 +137,9 @@ def _parts(path: str, root: str) -> tuple[str, ...]:
     return Path(os.path.relpath(path, root or ".")).parts
 
 
-def _keys(path: str, root: str) -> dict[str, str]:
+def _keys(path: str, root: str | None) -> dict[str, str]:
+    if root is None or "=" not in os.path.abspath(path):
+        return {}
     pairs = [folder.split("=", 1) for folder in _parts(path, root)[:-1] if "=" in folder]
     return {unquote(key): unquote(value) for key, value in pairs}
 

@@ -23,6 +23,10 @@ _LAST_LINE_BYTES = 2**16  # a longer line is no line of totals
 _ROUNDING = 1e-3  # of a sum or a mean that was written out
 
 
+def has_label(levels: Iterable[str]) -> bool:
+    return bool(SUMMARY.search("\n".join(levels)))
+
+
 def check_last_line(
     passage: Passage, whole: RowBlock | None, dialect: Dialect, path: str, request: Request
 ) -> None:
@@ -56,7 +60,7 @@ def check_last_line(
 def check_labels(whole: RowBlock, columns: Iterable[Values], request: Request) -> None:
     """Totals and subtotals anywhere among the `whole` rows of a file, by their labels."""
     for values in columns:
-        if SUMMARY.search("\n".join(values.levels)):
+        if has_label(values.levels):
             codes = [j for j, level in enumerate(values.levels) if SUMMARY.fullmatch(level)]
             each = [values.array == code for code in codes]
             labelled = np.isin(values.array, codes)
