@@ -171,6 +171,11 @@ def test_errors_name_the_place_and_the_cure(scan, content, message):
         scan(content)
 
 
+def test_an_empty_column_that_drops_every_row_is_named(put):
+    with pytest.raises(ValueError, match=r"all 2 have a missing value\. Leave column 'notes' out"):
+        bl.Ridge().fit_source(put("a.csv", "x,notes,y\n0,,1\n1,,3\n"), "y", missing="drop")
+
+
 def test_options_override_the_guesses(scan):
     assert names(scan(column(["US", "NA"]), missing_values=[])) == ["x=NA", "x=US"]
     assert names(scan(column(["да"]).encode("cp1251"), encoding="cp1251")) == ["x=да"]

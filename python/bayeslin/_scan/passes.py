@@ -127,6 +127,8 @@ class SourcePasses(Passes):
             self.n_dropped = int(reading.n_dropped.sum())
             if reading.n_seen == self.n_dropped:
                 reason = f": all {self.n_dropped:,} have a missing value" if self.n_dropped else ""
+                if reading.empty_column:
+                    reason += f". Leave column {reading.empty_column!r} out, or fill it"
                 raise ValueError(f"the source has no rows to fit{reason}")
         elif found[0] != self._first[0]:
             hint = "" if found[0] else ", so perhaps it can be read only once"

@@ -97,6 +97,7 @@ class Pass:
         self._scan, self._watch = scan, watch
         self.features = features
         self.n_seen = 0
+        self.empty_column: str | None = None  # one that had no value in a whole block
         self.n_dropped = np.zeros(1, dtype=np.int64)
 
     def moments(self, k: int, *, precise: bool) -> list[Moments]:
@@ -138,6 +139,10 @@ class Pass:
         if scan.drops and (gaps := missing_rows(columns, block.n_rows)).any():
             self.n_dropped += [np.count_nonzero(gaps[pick]) for pick in picks]
             if gaps.all():
+                empty = (
+                    name for name in columns if missing_rows({name: columns[name]}, len(gaps)).all()
+                )
+                self.empty_column = self.empty_column or next(empty, None)
                 return None
             kept, where = without_rows(columns, where, gaps)
             if k > 1:
