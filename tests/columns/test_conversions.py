@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import close, run_python
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pyarrow import feather
 
@@ -141,7 +141,7 @@ FORGETS_CATEGORICALS = ("objects", "polars", "csv")
 
 
 @pytest.mark.parametrize("kind", TYPES)
-@settings(max_examples=4)
+@settings(max_examples=4, phases=[Phase.generate])  # a smaller seed is no simpler
 @given(seed=st.integers(0, 2**32 - 1), n_gaps=st.integers(0, 2))
 def test_every_route_gives_the_same_moments(tmp_path_factory, kind, seed, n_gaps):
     rng, (values, meanings) = np.random.default_rng(seed), TYPES[kind]
