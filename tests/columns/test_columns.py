@@ -2,6 +2,7 @@
 
 import dask.dataframe as dd
 import duckdb
+import narwhals
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -23,7 +24,13 @@ def names(moments):
 
 
 @pytest.mark.parametrize(
-    "convert", [lambda X: dd.from_pandas(X, 2), lambda X: pl.from_pandas(X).lazy(), duckdb.from_df]
+    "convert",
+    [
+        lambda X: dd.from_pandas(X, 2),
+        lambda X: pl.from_pandas(X).lazy(),
+        duckdb.from_df,
+        narwhals.from_native,
+    ],
 )
 def test_other_frames_are_not_read_by_position(frame, convert):
     model = bl.Ridge().fit(frame[["a", "b"]], frame["y"])

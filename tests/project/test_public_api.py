@@ -44,6 +44,7 @@ def test_the_import_loads_nothing_heavy():
     assert not {
         "scipy",
         "sklearn",
+        "narwhals",
         "pandas",
         "polars",
         "pyarrow",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslin._base.libraries import is_a
+from bayeslin._base.libraries import frame_kind, is_a
 
 Axes = Sequence[Sequence[str | int] | None]
 
@@ -55,10 +55,9 @@ def entry_labels(vector: Any) -> Any:
 
 def parameter_labels(value: Any, axis: int) -> Any:
     """As `axis_labels`, but those of a `LabelledArray` or any frame too, which are a list."""
-    if is_a(value, "polars", "DataFrame"):
-        return value.columns if axis == 1 else None
-    if is_a(value, "pyarrow", "Table", "RecordBatch"):
-        return value.schema.names if axis == 1 else None
+    if (kind := frame_kind(value)) in ("polars", "arrow"):
+        names = value.columns if kind == "polars" else value.schema.names
+        return names if axis == 1 else None
     if isinstance(value, LabelledArray):
         return value.labels[axis] if axis < len(value.labels) else None
     return axis_labels(value, axis)

@@ -7,3 +7,20 @@ def is_a(value: object, library: str, *types: str) -> bool:
     """`isinstance`, for a library that may be absent, or half imported by another thread."""
     module = sys.modules.get(library)
     return module is not None and isinstance(value, tuple(getattr(module, t, ()) for t in types))
+
+
+def frame_kind(value: object) -> str | None:
+    """Which of "pandas", "polars", "lazy polars" and "arrow" a frame is, or None."""
+    if not hasattr(type(value), "columns"):  # so that arrays and lists never import narwhals
+        return None
+    if is_a(value, "pyarrow", "Table", "RecordBatch"):  # narwhals does not know a batch
+        return "arrow"
+    from narwhals import dependencies as frames
+
+    if frames.is_narwhals_dataframe(value) or frames.is_narwhals_lazyframe(value):
+        return None  # the tests below would warn of these
+    if frames.is_pandas_dataframe(value):
+        return "pandas"
+    if frames.is_polars_dataframe(value):
+        return "polars"
+    return "lazy polars" if frames.is_polars_lazyframe(value) else None

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin._base.arrays import real_array
-from bayeslin._base.libraries import is_a
+from bayeslin._base.libraries import frame_kind
 from bayeslin._columns.series import from_arrow_field, from_pandas, from_polars
 from bayeslin._columns.values import Values, from_numpy
 
@@ -43,15 +43,7 @@ def _pandas_notes(schema: Any) -> dict[str, Any]:
 
 
 def is_table(table: object) -> bool:
-    return _view_for(table) is not None
-
-
-def _view_for(table: object) -> Callable[[Any], Frame | None] | None:
-    if is_a(table, "pandas", "DataFrame"):
-        return _pandas_frame
-    if is_a(table, "polars", "DataFrame"):
-        return _polars_frame
-    return _arrow_frame if is_a(table, "pyarrow", "Table", "RecordBatch") else None
+    return frame_kind(table) in _VIEWS
 
 
 def as_frame(table: object, argument: str) -> Frame | None:
@@ -60,7 +52,7 @@ def as_frame(table: object, argument: str) -> Frame | None:
         return _structured_frame(table) if table.dtype.names and table.ndim == 1 else None
     if isinstance(table, Frame):
         return _checked(table, argument)
-    view = _view_for(table)
+    view = _VIEWS.get(frame_kind(table))
     if not view and hasattr(type(table), "columns"):  # as an array, it would lose its names
         library = library_of(table)
         advice = "bayeslin.dask" if library == "dask" else "bayeslin.scan"
@@ -130,3 +122,10 @@ def _arrow_frame(table: Any) -> Frame:
         return from_arrow_field(array, schema.field(j), name, was_categorical=name in declared)
 
     return Frame(names, table.num_rows, column, labels=row_labels(names, schema))
+
+
+_VIEWS: dict[str | None, Callable[[Any], Frame | None]] = {
+    "pandas": _pandas_frame,
+    "polars": _polars_frame,
+    "arrow": _arrow_frame,
+}

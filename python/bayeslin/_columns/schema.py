@@ -63,7 +63,7 @@ class Column(NamedTuple):
 
     @property
     def keys(self) -> list[tuple[str, str | None]]:
-        """What each of its encoded columns holds."""
+        """The column and the level of each feature that it makes."""
         if self.kind != CATEGORY:
             return [(self.name, None)]
         return [(self.name, level) for level in self.levels[self.drops_first :]]
@@ -145,7 +145,7 @@ class FeatureSet:
         return FeatureSet(reduced) if dropping and any(column.keys for column in reduced) else self
 
     def sources_in(self, other: "FeatureSet") -> list[int] | None:
-        """For each encoded column, its place in `other` or -1. None if nothing moves."""
+        """For each feature, its place in `other` or -1. None if nothing moves."""
         if self == other or not self.columns or not other.columns:
             return None
         places = {key: j for j, key in enumerate(other._keys)}

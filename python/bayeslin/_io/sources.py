@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bayeslin._base.errors import import_extra
+from bayeslin._base.libraries import frame_kind
 from bayeslin._columns.frames import as_frame, is_table, library_of, row_labels
 from bayeslin._io.folders import is_leftover
 from bayeslin._io.request import Request
@@ -93,7 +94,9 @@ def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
     library = library_of(source)
     if library == "dask":
         raise TypeError("source is a Dask collection: use bayeslin.dask.scan")
-    if library == "polars" and hasattr(source, "collect_batches"):
+    if frame_kind(source) == "lazy polars":
+        if not hasattr(source, "collect_batches"):
+            raise TypeError("a LazyFrame needs polars 1.34 or later. Pass source.collect() instead")
         names = source.collect_schema().names()
         places = request.choose(names, _NAME, row_labels(names))
         return source.select([names[j] for j in places.values()]).collect_batches(), False
@@ -148,6 +151,6 @@ def _table_blocks(table: Any, request: Request, first: int) -> RowBlocks:
     places = request.choose(frame.names, _NAME, frame.labels)
     step = block_rows(len(places))
     for start in range(0, frame.n_rows, step):
-        is_pandas = hasattr(type(table), "iloc")
+        is_pandas = frame_kind(table) == "pandas"
         part = table.iloc[start : start + step] if is_pandas else table.slice(start, step)
         yield table_block(part, places, _NAME, first + start, request)
