@@ -12,6 +12,7 @@ import numpy as np
 import bayeslin
 from bayeslin._base.arguments import flag
 from bayeslin._base.errors import import_extra
+from bayeslin._base.shuffles import is_dask_array
 from bayeslin._columns.doubts import as_one_part
 from bayeslin._columns.frame_rows import require_few_levels
 from bayeslin._columns.labels import RowTally, check_tallies, tally_rows
@@ -21,7 +22,6 @@ from bayeslin._persist.state import Stored
 from bayeslin._results.moments import Moments
 from bayeslin._scan.partitions import (
     Partitions,
-    is_array,
     is_frame,
     matched,
     may_match,
@@ -165,15 +165,15 @@ def predict(model: Any, X: Any, return_std: bool = False, include_noise: bool = 
         if not hasattr(model, "predict_interval"):
             raise TypeError(f"return_std needs a model with intervals, unlike {_type_name(model)}")
         options = {"return_std": True, "include_noise": flag(include_noise, "include_noise")}
-    if is_array(X):
+    if is_dask_array(X):
         X = with_whole_rows(X, "X")
     # This checks the columns, and solves a pending partial_fit here instead of on every worker.
-    shape = model.predict(np.empty((0, X.shape[1])) if is_array(X) else X._meta).shape
+    shape = model.predict(np.empty((0, X.shape[1])) if is_dask_array(X) else X._meta).shape
     width = 1 if len(shape) == 1 else shape[1]
     total_width = width * (1 + return_std)
     shared = import_extra("dask", "dask").delayed(copy.deepcopy(model), traverse=False, pure=False)
 
-    if is_array(X):
+    if is_dask_array(X):
         chunks, meta = (X.chunks[0], (total_width,)), np.empty((0, 0))
         both = X.map_blocks(_predict_block, shared, options=options, chunks=chunks, meta=meta)
         starts = range(0, total_width, width)
@@ -198,7 +198,7 @@ def _type_name(value: object) -> str:
 
 def _require_table(X: Any, instead: str) -> None:
     import_extra("dask", "dask")
-    if not (is_array(X) or is_frame(X)):
+    if not (is_dask_array(X) or is_frame(X)):
         raise TypeError(
             f"X must be a Dask array or frame, not {_type_name(X)}. In memory, use {instead}"
         )

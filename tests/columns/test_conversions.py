@@ -1,5 +1,6 @@
 """The same table gives the same moments from every library and file, whatever its types."""
 
+import ctypes
 import datetime
 from decimal import Decimal
 
@@ -292,6 +293,40 @@ def test_masks_are_kept_in_lists_and_records():
 def test_what_has_no_number_is_refused(values, words):
     with pytest.raises(ValueError, match=f"column 'x' .*{words}"):
         bl.Moments().update(values, [1, 2])
+
+
+@pytest.mark.parametrize("kind", [ctypes.c_double, ctypes.c_float, ctypes.c_int32])
+def test_a_native_dtype_may_spell_out_its_byte_order(kind):
+    x = np.ctypeslib.as_array((kind * 4)(1, 2, 3, 5))
+    assert x.dtype.byteorder in "<>"
+    for X in x[:, None], pd.DataFrame({"x": x}, copy=False), x.view([("x", x.dtype)]):
+        close(bl.LeastSquares().fit(X, x, x).predict(X), [1, 2, 3, 5])
+    online, expected = bl.OnlineRegression(alpha=1.0), bl.OnlineRegression(alpha=1.0)
+    for _ in range(3):
+        assert online.update(x, 1.0) == expected.update(x.tolist(), 1.0)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pa.array([1, None, 3]),
+        pa.array([1, None, 3]).dictionary_encode(),
+        pa.chunked_array([pa.array([1, None, 3]).dictionary_encode()]),
+        pl.Series([1, None, 3]),
+        pd.Series([1, None, 3], dtype="category"),
+    ],
+)
+def test_a_gap_in_a_lone_column_is_refused(y):
+    with pytest.raises(ValueError, match="y contains NaN at row 1"):
+        bl.Moments().update(np.eye(3), y)
+
+
+def test_numpy_dates_among_numbers_warn_that_they_lose_their_unit():
+    rows = [[1.0, np.datetime64("1970-01-03")], [2.0, np.datetime64("NaT")]]
+    with pytest.warns(bl.BayeslinWarning, match="a count of its own unit"):
+        close(bl.Moments().update(rows[:1], [0]).mean, [1, 2, 0])
+    with pytest.warns(bl.BayeslinWarning), pytest.raises(ValueError, match="row 1, column 1"):
+        bl.Moments().update(rows, [0, 1])
 
 
 def test_frames_need_no_pyarrow():

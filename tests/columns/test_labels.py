@@ -1,6 +1,8 @@
 """Labels are honoured, or a warning says that they disagree. Throughout, y = a + 10 b."""
 
+import sqlite3
 from collections import deque, namedtuple
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -25,12 +27,21 @@ def y(X):
     return X["a"] + 10 * X["b"]
 
 
+def database_rows(frame):
+    with closing(sqlite3.connect(":memory:")) as connection:
+        frame.to_sql("rows", connection, index=False)
+        connection.row_factory = sqlite3.Row
+        return connection.execute("select * from rows").fetchall()
+
+
 TABLES = {
     "namedtuples": lambda frame: list(frame.itertuples(index=False)),
     "deque": lambda frame: deque(frame.itertuples(index=False)),
     "series": lambda frame: [row for _, row in frame.iterrows()],
     "structured": lambda frame: frame.to_records(index=False),
     "records": lambda frame: list(frame.to_records(index=False)),
+    "sqlite": database_rows,
+    "polars struct": lambda frame: pl.from_pandas(frame).to_struct(),
     "xarray": xr.DataArray,
     "xarray rows": lambda frame: list(xr.DataArray(frame)),
 }
@@ -55,6 +66,7 @@ def test_targets_are_matched_by_name(X, y, convert):
 
 ROWS = [
     BA(b=1, a=0),
+    database_rows(pd.DataFrame({"b": [1], "a": [0]}))[0],
     pd.Series({"b": 1, "a": 0}),
     np.array([(1, 0)], dtype=[("b", "f8"), ("a", "i4")])[0],
     xr.DataArray([1, 0], coords={"feature": ["b", "a"]}),
@@ -73,7 +85,7 @@ def test_one_row_is_read_by_name(X, y, row):
 def test_records_may_hold_text(X, y):
     X["town"] = ["p", "q"] * 6
     model = bl.LeastSquares().fit(X, y + (X["town"] == "q"))
-    for convert in TABLES["namedtuples"], TABLES["series"], TABLES["structured"]:
+    for convert in TABLES["namedtuples"], TABLES["series"], TABLES["structured"], database_rows:
         close(model.predict(convert(X[["town", "b", "a"]])), model.predict(X))
 
 
@@ -105,6 +117,7 @@ def test_numbered_columns_in_another_order_warn(X, y):
         lambda: model.predict(X[[1, 0]]),
         lambda: model.predict([X.iloc[0][[1, 0]]]),
         lambda: model.predict(X.add_prefix("x")[["x1", "x0"]]),
+        lambda: model.predict(pl.DataFrame(X.to_numpy())["column_1", "column_0"]),
         lambda: model.partial_fit(X[[1, 0]], y),
         lambda: online.update(X.iloc[0][[1, 0]], 1),
         lambda: online.update({1: 1, 0: 0}, 1),
@@ -134,6 +147,17 @@ def test_rows_in_another_order_warn_and_are_paired_by_position():
         close(bl.LeastSquares().fit(X, y).coef_, [-2])
     assert [warning.filename for warning in caught] == [__file__]
     close(bl.LeastSquares().fit(X, y.loc[X.index]).coef_, [2])
+
+
+@pytest.mark.parametrize(
+    "labels", [list("qwertyuiopas"), pd.MultiIndex.from_product([[1, 2], range(6)])]
+)
+def test_the_names_of_a_list_of_series_are_row_labels(X, y, labels):
+    convert = TABLES["series"]
+    X, y = X.set_axis(labels), y.set_axis(labels)
+    close(bl.LeastSquares().fit(convert(X), y).coef_, [1, 10])
+    with pytest.warns(bl.BayeslinWarning, match="labels of X and y disagree"):
+        bl.LeastSquares().fit(convert(X[::-1]), y)
 
 
 DAYS = pd.bdate_range("2024-01-01", periods=6)

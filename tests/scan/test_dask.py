@@ -279,6 +279,23 @@ def test_rows_from_one_shuffled_frame_stay_paired(line, shuffle):
         bl.dask.moments(X, y.compute().to_numpy())
 
 
+@pytest.mark.parametrize("shuffle", SHUFFLES.values(), ids=SHUFFLES)
+def test_shuffled_arrays_stay_paired_in_calls_that_compute_them(line, shuffle):
+    frame = shuffle(dd.from_pandas(line, 6))
+    X, y = frame[["x"]].values, frame["y"].values
+    model = bl.LeastSquares().fit(X, y, 2.0)
+    close([model.coef_[0], model.score(X, y)], [2, 1])
+    with pytest.warns(bl.BayeslinWarning, match="X comes from a Dask shuffle.* y does not"):
+        model.fit(X, y.compute())
+
+
+def test_a_masked_array_is_refused_by_either_route():
+    X = da.from_array(np.ma.masked_equal([[1.0], [2.0], [4.0]], 2), 2)
+    for call in bl.dask.moments, bl.Moments().update:
+        with pytest.raises(ValueError, match="X has a masked value at row 1"):
+            call(X, np.ones(3))
+
+
 def test_row_labels_that_disagree_warn_once(line):
     X, y = in_pieces(line[["x"]], 200, 400), line["y"]
     swapped = y.iloc[np.r_[:300, 301, 300, 302:600]]

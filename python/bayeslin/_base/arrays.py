@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeslin._base.errors import WrongTypeError
+from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
+from bayeslin._base.libraries import is_a
+from bayeslin._base.shuffles import computed, is_dask_array
+
+_NOT_A_TIME = np.iinfo(np.int64).min  # what NaT stores
 
 
 def real_array(value: Any, name: str) -> NDArray[Any]:
@@ -16,6 +20,8 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
             f"{name} is sparse, which this call does not take. Pass {name}.toarray(), or use "
             "fit on Lasso, ElasticNet or LMS, which do"
         )
+    if type(value) is not np.ndarray:
+        value = _with_gaps_in_sight(value)
     if (place := _first_masked(value)) is not None:
         at = " at row " + ", column ".join(map(str, place)) if place else ""
         raise ValueError(f"{name} has a masked value{at}")
@@ -31,9 +37,26 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
     if kind != "O" or value is None:
         raise WrongTypeError(f"{name} must hold real numbers, not {_describe(value, array)}")
     try:
-        return array.astype(np.float64)
+        numbers = array.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise WrongTypeError(f"{name} must hold real numbers: {error}") from None
+    if not {np.datetime64, np.timedelta64}.isdisjoint(map(type, array.flat)):
+        numbers[numbers == _NOT_A_TIME] = np.nan
+        warn(
+            f"{name} has numpy dates or durations, and each is read as a count of its own unit. "
+            "Convert them to numbers, or pass a frame, whose dates and durations become days",
+            BayeslinWarning,
+        )
+    return numbers
+
+
+def _with_gaps_in_sight(value: Any) -> Any:
+    """np.asarray would drop a Dask array's mask, and fill the nulls of an Arrow dictionary."""
+    if is_dask_array(value):
+        return computed(value)
+    if is_a(value, "pyarrow", "ChunkedArray") and hasattr(value.type, "index_type"):
+        return value.cast(value.type.value_type)
+    return value
 
 
 def _first_masked(value: Any) -> list[int] | None:

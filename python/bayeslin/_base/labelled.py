@@ -45,9 +45,13 @@ def axis_labels(value: Any, axis: int) -> Any:
 
 
 def entry_labels(vector: Any) -> Any:
-    """The labels of a namedtuple, a record, or a labelled array of one dimension, or None."""
-    if isinstance(vector, tuple):
-        return getattr(vector, "_fields", None)
+    """The labels of a namedtuple, a record, a database's row or a labelled vector, or None."""
+    if type(vector) in (list, tuple, np.ndarray):
+        return None
+    if isinstance(vector, Sequence):
+        # PySpark's rows have the second, and sqlite3's the method.
+        fields = getattr(vector, "_fields", None) or getattr(vector, "__fields__", None)
+        return fields or (vector.keys() if hasattr(vector, "keys") else None)
     if isinstance(vector, np.void):
         return vector.dtype.names
     return parameter_labels(vector, 0) if getattr(vector, "ndim", None) == 1 else None

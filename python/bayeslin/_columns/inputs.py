@@ -109,7 +109,9 @@ def _read_target_frame(frame: Frame, known: tuple[str, ...]) -> tuple[_core.Rows
             raise missing_column(name, frame.names, "y")
         values = frame.column(frame.names.index(name))
         if values.levels:
-            raise WrongTypeError(f"y must hold real numbers, but its column {name!r} holds text")
+            raise WrongTypeError(
+                f"y must hold real numbers, but its column {name!r} holds text or categories"
+            )
         parts.append((values.array, None))
     return _core.Rows("y", frame.n_rows, list(parts), list(names), 0), names
 
@@ -197,4 +199,4 @@ def read_row(
         feature_set = FeatureSet(array.shape[-1])
     if array.shape[:-1] != (1,) or array.size == 0:
         raise ValueError(f"x must be one row, but has shape {array.shape}. For many rows, use run")
-    return np.array(array[0], dtype=np.float64), known or feature_set
+    return array[0].astype(np.float64), known or feature_set

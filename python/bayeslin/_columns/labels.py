@@ -15,11 +15,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayeslin._base.labelled import axis_labels, entry_labels, parameter_labels
+from bayeslin._base.libraries import is_a
+from bayeslin._base.shuffles import is_dask_array, shuffles_in
 from bayeslin._columns.doubts import doubt
 from bayeslin._columns.schema import listed
 
 # What a namedtuple has in place of a name that is no identifier.
 _PLACEHOLDER = re.compile(r"_\d+")
+
+# Before a position, in the names that pandas, scikit-learn and polars give an array's columns.
+_NUMBERING_PREFIXES = ["", "x", "column_"]
 
 
 def as_names(labels: Any) -> tuple[str, ...]:
@@ -47,7 +52,8 @@ def places(labels: Any, names: Sequence[str], argument: str) -> list[int] | None
     if is_numbered:
         orders = [list(names)]
     else:
-        orders = [numbers] if names else [numbers, [f"x{number}" for number in numbers]]
+        prefixes = [""] if names else _NUMBERING_PREFIXES
+        orders = [[prefix + number for number in numbers] for prefix in prefixes]
     expected = next((own for own in orders if own != given and set(own) == set(given)), None)
     if is_text and len(names) == len(given):
         pairs = zip(given, names, strict=True)
@@ -102,19 +108,43 @@ def _require_all(labels: Sequence[str], names: Sequence[str], argument: str) -> 
 
 def check_rows(**arguments: Any) -> None:
     """Warn if the row labels of these arguments show that positions pair the wrong rows."""
+    if all(value is None or type(value) is np.ndarray for value in arguments.values()):
+        return
+    check_shuffles(
+        {
+            name: shuffles_in(value.__dask_graph__()) if is_dask_array(value) else set()
+            for name, value in arguments.items()
+            if value is not None and not np.isscalar(value)
+        }
+    )
     for (first, left), (second, right) in _indexed_pairs(arguments):
         if (row := _first_wrong_row(left, right)) is not None:
             doubt(_rows_message(first, second, _place(left, right, row)))
             return
 
 
+def check_shuffles(shuffles: Mapping[str, set[str]]) -> None:
+    """Warn if some arguments have been through a Dask shuffle, and others have not."""
+    shuffled = [name for name, own in shuffles.items() if own]
+    others = [name for name, own in shuffles.items() if not own]
+    if shuffled and others:
+        doubt(
+            f"{shuffled[0]} comes from a Dask shuffle, as after set_index or a merge, and "
+            f"{others[0]} does not. A shuffle may order the rows differently each time, and they "
+            "are paired by position. Take both from one frame, or persist it first"
+        )
+
+
 def _indexed_pairs(arguments: Mapping[str, Any]) -> Iterable[tuple[Any, Any]]:
-    indexes = [
-        (name, index)
-        for name, value in arguments.items()
-        if type(value) is not np.ndarray and (index := axis_labels(value, 0)) is not None
-    ]
-    return combinations(indexes, 2)
+    indexes = [(name, _row_index(value)) for name, value in arguments.items()]
+    return combinations([(name, index) for name, index in indexes if index is not None], 2)
+
+
+def _row_index(table: Any) -> Any:
+    if isinstance(table, list) and table and all(is_a(row, "pandas", "Series") for row in table):
+        index = sys.modules["pandas"].Index([row.name for row in table])
+        return index if index.is_unique else None  # windows of one series all have its name
+    return axis_labels(table, 0)
 
 
 def _place(left: Any, right: Any, row: int) -> str:

@@ -28,7 +28,9 @@ def by_labels(table: Any, names: Sequence[str] | None, argument: str) -> Any:
         return frame
     if isinstance(table, Sequence):
         return _from_records(table, names, argument)
-    if (labels := axis_labels(table, 1)) is None or table.ndim != 2:
+    if is_a(table, "polars", "Series") and hasattr(table.dtype, "fields"):
+        labels = table.struct.fields
+    elif (labels := axis_labels(table, 1)) is None or table.ndim != 2:
         return table
     wanted = as_names(labels) if names is None else names
     if (names is None and not wanted) or (order := places(labels, wanted, argument)) is None:
@@ -71,7 +73,7 @@ def _from_records(rows: Sequence[Any], names: Sequence[str] | None, argument: st
             if (key := tuple(labels)) not in orders:
                 orders[key] = places(key, names, f"a row of {argument}")
             if order := orders[key]:
-                values = row if isinstance(row, tuple | np.void) else list(np.asarray(row))
+                values = row if isinstance(row, Sequence | np.void) else list(np.asarray(row))
                 row, is_named = [values[j] for j in order], True
         ordered.append(row.item() if isinstance(row, np.void) else row)
     lengths = {len(row) if isinstance(row, Sized) else 0 for row in ordered}

@@ -11,14 +11,8 @@ import numpy as np
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import import_extra
 from bayeslin._base.libraries import is_a
-from bayeslin._columns.doubts import doubt
-
-# How Dask names the tasks that write the rows of a shuffle on disk, and those that read them back.
-_APPENDING, _SHUFFLED = "shuffle-partition-", "diskshuffle-"
-
-
-def is_array(value: object) -> bool:
-    return is_a(value, "dask.array", "Array")
+from bayeslin._base.shuffles import Graph, in_turn, is_dask_array, shuffles_in
+from bayeslin._columns.labels import check_shuffles
 
 
 def is_frame(value: object) -> bool:
@@ -46,7 +40,7 @@ class Partitions(NamedTuple):
         # give its rows in the same order twice.
         if is_frame(value):
             return cls(name, value.to_delayed(optimize_graph=False), None)
-        if is_array(value):
+        if is_dask_array(value):
             array = with_whole_rows(value, name)
             lengths = None if math.isnan(array.shape[0]) else list(array.chunks[0])
             return cls(name, array.to_delayed(optimize_graph=False).ravel().tolist(), lengths)
@@ -57,44 +51,20 @@ class Partitions(NamedTuple):
 
 
 def with_shuffles_alike(tables: list[Partitions]) -> list[Partitions]:
-    """The same tables, such that a shuffle leaves their rows in one order.
-
-    Dask's shuffle on disk, its default without a cluster, appends rows in the order in which its
-    tasks happen to run. Frames share one shuffle, but an array that is made from a frame takes a
-    copy of its own. So each copy is made to take the partitions in turn.
-    """
-    graphs: list[Any] = [
+    """The same tables, such that a shuffle leaves their rows in one order. Frames share theirs."""
+    graphs: list[Graph] = [
         table.blocks[0].__dask_graph__() if table.is_lazy else {} for table in tables
     ]
-    shuffles = [{key[0] for key in graph if _is_named(key, _SHUFFLED)} for graph in graphs]
-    if all(own == shuffles[0] for own in shuffles):
+    shuffles = {table.name: shuffles_in(graph) for table, graph in zip(tables, graphs, strict=True)}
+    check_shuffles(shuffles)
+    if not all(shuffles.values()) or all(own == shuffles["X"] for own in shuffles.values()):
         return tables
-    if not all(shuffles):
-        shuffled = next(table.name for table, own in zip(tables, shuffles, strict=True) if own)
-        doubt(
-            f"{shuffled} comes from a Dask shuffle, as after set_index or a merge, and "
-            f"{tables[shuffles.index(set())].name} does not. A shuffle may order the rows "
-            "differently each time, and they are paired by position. Take both from one frame, "
-            "or persist it first"
-        )
-        return tables
-    return [_in_turn(table, dict(graph)) for table, graph in zip(tables, graphs, strict=True)]
+    return [_on(table, in_turn(graph)) for table, graph in zip(tables, graphs, strict=True)]
 
 
-def _is_named(key: object, start: str) -> bool:
-    return isinstance(key, tuple) and str(key[0]).startswith(start)
-
-
-def _in_turn(table: Partitions, graph: dict[Any, Any]) -> Partitions:
+def _on(table: Partitions, graph: Graph) -> Partitions:
     delayed = import_extra("dask.delayed", "dask").Delayed
-    for name, number in [key for key in graph if _is_named(key, _APPENDING)]:
-        if number > 0:
-            graph[name, number] = (_after, (name, number - 1), graph[name, number])
     return table._replace(blocks=[delayed(block.key, graph) for block in table.blocks])
-
-
-def _after(_: object, result: object) -> object:
-    return result
 
 
 def may_match(tables: list[Partitions]) -> bool:
