@@ -53,9 +53,13 @@ test-clang:
 	CXX=clang++ $(MAKE) test VENV=.venv-clang BUILD_FLAGS=-Ccmake.define.BAYESLIN_WERROR=ON
 
 # Give it the oldest Python too: make test-oldest PYTHON=python3.10
-# A newer pyparsing warns of that matplotlib.
+# Every "name>=version" in pyproject.toml is pinned. A newer pyparsing warns of that matplotlib.
 test-oldest:
-	$(MAKE) test VENV=.venv-oldest PINS="numpy==1.24.* scipy==1.13.* pyarrow==16.* matplotlib==3.7.* pyparsing==3.2.*"
+	@mkdir -p build
+	sed 's/\[[a-z,]*\]>=/>=/g' pyproject.toml | grep -oE '"[a-z][a-z0-9-]*>=[0-9.]+' \
+		| sed 's/"//; s/>=/==/' | sort -u > build/oldest.txt
+	echo 'pyparsing==3.2.*' >> build/oldest.txt
+	$(MAKE) test VENV=.venv-oldest PINS="--constraint build/oldest.txt"
 
 test-avx512:
 	$(MAKE) test VENV=.venv-avx512 BUILD_FLAGS="'-Ccmake.define.BAYESLIN_ISAS=avx512'"
@@ -75,7 +79,7 @@ clean:
 $(VENV)/tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	@$(PIP) --upgrade "pip>=25.1"
-	@$(PIP) --group build
+	@$(PIP) --group build $(PINS)
 	@touch $@
 
 $(VENV)/installed: $(VENV)/tools $(SOURCES)
