@@ -53,6 +53,7 @@ TYPES = {
     **{kind: (pd.Series([0, 1, 127], dtype=kind), [0, 1, 127]) for kind in ["Int8", "UInt16"]},
     **{kind: (pd.Series(STEPS, dtype=kind), STEPS) for kind in ["Int32", "Int64"]},
     **{kind: (pd.Series(STEPS / 4, dtype=kind), STEPS / 4) for kind in ["f4", "f8", "Float32"]},
+    "spelt byte order": (pd.Series(np.ctypeslib.as_array((ctypes.c_double * 2)(0.5, 3))), [0.5, 3]),
     "uint64": (pd.Series([1, 2**64 - 1], dtype="UInt64"), [1, 2.0**64]),
     "boolean": (pd.Series([False, True], dtype="boolean"), [0, 1]),
     "boolean objects": (pd.Series([False, True], dtype=object), [0, 1]),
@@ -88,6 +89,11 @@ TYPES = {
     "large integer levels": levels(LARGE),
     "real levels": levels([0.5, 2.0, 10.25], ["0.5", "2", "10.25"]),
     "boolean levels": levels([False, True]),
+    "date object levels": levels([EPOCH, datetime.date(2024, 2, 29)]),
+    "zoned time levels": levels(
+        pd.to_datetime(["2024-01-01 09:00", "2024-01-01 21:30"]).tz_localize("Asia/Tokyo"),
+        ["2024-01-01", "2024-01-01T12:30"],
+    ),
     "date levels": levels(
         pd.to_datetime(["2024-01-01", "2024-03-01"]), ["2024-01-01", "2024-03-01"]
     ),
@@ -167,6 +173,22 @@ def test_every_route_gives_the_same_moments(tmp_path_factory, kind, seed, n_gaps
         if not n_gaps and hasattr(source, "shape"):
             close(model.predict(source), model.predict(table), 1e-13)
             close(bl.Ridge().fit_moments(found).predict(source), model.predict(table), 1e-9)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["?", "i1", "u8", "f4", "<f8", ">f8", "M8[D]", "m8[h]", "U1", "O"]
+)
+@settings(max_examples=4, phases=[Phase.generate])
+@given(seed=st.integers(0, 2**32 - 1))
+def test_a_masked_record_array_is_read_as_its_frame_is(dtype, seed):
+    rng = np.random.default_rng(seed)
+    x, y, row = rng.integers(0, 3, 9).astype(dtype), rng.normal(size=9), rng.integers(9)
+    records = np.ma.array(np.rec.fromarrays([x], names="x").view(np.ndarray))
+    frame = pd.DataFrame({"x": x.astype(x.dtype.newbyteorder("="))})
+    close(bl.Moments().update(records, y).scatter, bl.Moments().update(frame, y).scatter, 1e-13)
+    records[row] = np.ma.masked
+    with pytest.raises(ValueError, match=f"row {row}, column 'x'"):
+        bl.Moments().update(records, y)
 
 
 @pytest.mark.parametrize("convert", [pa.table, pl.DataFrame, lambda c: pa.table(c).to_pandas()])

@@ -23,6 +23,7 @@ def test_damaged_bytes_are_refused_or_change_nothing(tmp_path, kind):
     rng, path = random.Random(kind), tmp_path / "saved"
     bl.save(OBJECTS[kind], path)
     whole, refused = path.read_bytes(), 0
+    assert type(bl.load(path)) is type(OBJECTS[kind])
     for length in [0, 3, len(whole) - 1, *rng.choices(range(len(whole)), k=ROUNDS)]:
         path.write_bytes(whole[:length])
         with pytest.raises(ValueError, match="truncated or damaged"):
@@ -96,7 +97,10 @@ def mutate_array(rng, arrays):
 
 
 def use(obj):
-    """Each call works or raises a ValueError. The numbers of a forged state mean nothing."""
+    """Each call works or raises a ValueError. The numbers of a forged state mean nothing.
+
+    Returns whether each call worked.
+    """
     X, y = rows(3, 6)
     calls = [repr, results, copy.deepcopy]
     if isinstance(obj, bl.Moments):
@@ -111,10 +115,14 @@ def use(obj):
         calls += [lambda model: use(model.posterior_)]
     if hasattr(obj, "summary"):
         calls += [lambda model: repr(model.summary())]
-    for call in [*calls, lambda obj: results(carried_on(obj))]:
+    calls += [lambda obj: results(carried_on(obj))]
+    worked = [False] * len(calls)
+    for j, call in enumerate(calls):
         with suppress(ValueError), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore", bl.BayeslinWarning)
             call(obj)
+            worked[j] = True
+    return worked
 
 
 @pytest.mark.parametrize("kind", OBJECTS)
@@ -122,6 +130,10 @@ def test_a_forged_state_is_refused_or_safe_to_use(tmp_path, kind):
     rng, path = random.Random(kind), tmp_path / "saved"
     bl.save(OBJECTS[kind], path)
     whole, refused = taken_apart(path), 0
+    put_together(path, *copy.deepcopy(whole))
+    # As it was saved, only a deficient posterior has cause to refuse a call.
+    worked = use(bl.load(path))
+    assert any(worked) if kind == "posterior-deficient" else all(worked)
     for _ in range(ROUNDS):
         manifest, arrays = copy.deepcopy(whole)
         # Shown on a failure.
