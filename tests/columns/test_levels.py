@@ -75,6 +75,7 @@ def test_only_a_new_spelling_warns():
         ("St. Albans", "St Albans"),
         ("New York", "new-york"),
         ("U.S.A.", "USA"),
+        ("Bath", "'Bath'"),
         ("Zürich", "Zurich"),
         ("Straße", "STRASSE"),
         ("Москва", "МОСКВА"),
@@ -132,6 +133,15 @@ def test_a_row_of_weight_zero_makes_no_level(weighted, tmp_path):
     for model in models + [bl.LeastSquares().fit_moments(summary) for summary in summaries]:
         assert model.coef_names_.tolist() == ["c=c"]
         close([model.coef_[0], model.stderr_[0]], [2, 0.5**0.5])
+
+
+@pytest.mark.parametrize("kind", [bl.LeastSquares, bl.BayesianRegression, bl.Lasso, bl.LMS])
+def test_a_score_passes_over_the_level_of_a_row_of_weight_zero(weighted, kind):
+    X, y, w = weighted[["c"]], weighted["y"], weighted["w"]
+    model = kind().fit(X, y, w)
+    assert model.score(X, y, w) == pytest.approx(model.score(X[1:], y[1:]), abs=1e-12)
+    with pytest.raises(ValueError, match="level 'a' at row 0"):
+        model.score(X, y, 1 - w)
 
 
 def test_streams_pass_over_the_level_of_a_row_of_weight_zero(weighted):

@@ -20,7 +20,7 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
             f"{name} is sparse, which this call does not take. Pass {name}.toarray(), or use "
             "fit on Lasso, ElasticNet or LMS, which do"
         )
-    if type(value) is not np.ndarray:
+    if type(value) not in (np.ndarray, list):
         value = _with_gaps_in_sight(value)
     if (place := _first_masked(value)) is not None:
         at = " at row " + ", column ".join(map(str, place)) if place else ""

@@ -5,8 +5,11 @@ import sys
 
 def is_a(value: object, library: str, *types: str) -> bool:
     """`isinstance`, for a library that may be absent, or half imported by another thread."""
-    module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, t, ()) for t in types))
+    if (module := sys.modules.get(library)) is not None:
+        for name in types:  # not any(), whose generator would double the cost
+            if isinstance(value, getattr(module, name, ())):
+                return True
+    return False
 
 
 def frame_kind(value: object) -> str | None:

@@ -158,6 +158,17 @@ def _with_weights(frame: Frame, sample_weight: object, *, fixes_levels: bool) ->
     return frame._replace(weights=np.broadcast_to(weights, frame.n_rows))
 
 
+def for_scoring(X: Any, known: FeatureSet, sample_weight: object) -> Any:
+    """X for `predict`, such that a row of weight 0 may have any level, as it might in fitting."""
+    if sample_weight is None or not known.indicators:
+        return X
+    if real_array(sample_weight, "sample_weight").all():
+        return X
+    if not isinstance(table := by_labels(X, known.names, "X"), Frame):
+        return table
+    return _with_weights(table, sample_weight, fixes_levels=False)._replace(is_forecast=True)
+
+
 def read_batch(
     X: object,
     y: object,

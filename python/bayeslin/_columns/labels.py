@@ -110,13 +110,14 @@ def check_rows(**arguments: Any) -> None:
     """Warn if the row labels of these arguments show that positions pair the wrong rows."""
     if all(value is None or type(value) is np.ndarray for value in arguments.values()):
         return
-    check_shuffles(
-        {
-            name: shuffles_in(value.__dask_graph__()) if is_dask_array(value) else set()
-            for name, value in arguments.items()
-            if value is not None and not np.isscalar(value)
-        }
-    )
+    if any(map(is_dask_array, arguments.values())):
+        check_shuffles(
+            {
+                name: shuffles_in(value.__dask_graph__()) if is_dask_array(value) else set()
+                for name, value in arguments.items()
+                if value is not None and not np.isscalar(value)
+            }
+        )
     for (first, left), (second, right) in _indexed_pairs(arguments):
         if (row := _first_wrong_row(left, right)) is not None:
             doubt(_rows_message(first, second, _place(left, right, row)))

@@ -57,7 +57,7 @@ def _time_of(level: str) -> datetime.datetime | float | None:
 
 def warn_of_spellings(features: FeatureSet, *earlier: FeatureSet | None) -> None:
     """Warn of levels that look like one, unless an `earlier` set of features had them all."""
-    if features in earlier:
+    if not features.columns or features in earlier:
         return
     seen = [column for own in earlier if own for column in own.columns if column.levels]
     found = []
@@ -91,6 +91,7 @@ def _bare(level: str) -> str:
         return text
     if len(text) >= _SHORTEST_WORD:
         text = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFD", text))
+    text = re.sub(r"^(['\"])(.+)\1$", r"\2", text)
     text = re.sub(r"[\s.,;:!]+$", "", text).replace("’", "'")
     # Marks between two letters only part words: St. Albans, New-York, U.S.A.
     text = re.sub(r"(?<=[^\W\d_])[\s.,_'-]+(?=[^\W\d_])", "", text)

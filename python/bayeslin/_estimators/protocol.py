@@ -12,6 +12,7 @@ from bayeslin._base.errors import BayeslinWarning, not_fitted, warn
 from bayeslin._columns.inputs import (
     Batch,
     array_rows,
+    for_scoring,
     read_batch,
     read_targets,
     read_weights,
@@ -171,7 +172,8 @@ class _Estimator(Stored, Generic[Result]):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R² on these rows, averaged over the targets. One row has none: that is NaN."""
-        predicted, schema = array_rows(self.predict(X), "X"), self._schema
+        schema = self._schema
+        predicted = array_rows(self.predict(for_scoring(X, schema.features, sample_weight)), "X")
         targets, _ = read_targets(y, schema.features, schema)
         weights = read_weights(sample_weight, predicted.rows)
         score = _core.r_squared(_core.Data(predicted, targets, weights))
