@@ -142,7 +142,7 @@ def test_pools_take_frames(data, convert):
     close(learners[0].posterior_.predict(frame), learners[1].posterior_.predict(dense))
 
 
-def test_the_encoding_travels_with_the_posterior(data, convert):
+def test_names_and_levels_travel_with_the_posterior(data, convert):
     frame, dense, y = data
     ours, theirs = (bl.BayesianRegression(1.0, 1.0).fit(X, y).posterior_ for X in (frame, dense))
     few = convert(frame[list(frame)[::-1]][:9])
