@@ -1,6 +1,7 @@
 """Parquet's ways of storing a column change none of its values."""
 
 import datetime
+import struct
 from decimal import Decimal
 
 import numpy as np
@@ -26,10 +27,25 @@ def stored(tmp_path):
 @pytest.mark.parametrize("store_schema", [True, False])
 @pytest.mark.parametrize("year", [1, 1600, 2024, 9999])
 def test_int96_times(stored, year, store_schema):
-    time = datetime.datetime(year, 12, 31, 6)
+    # Before version 23, pyarrow writes no other time than midnight rightly in those early years.
+    hour = 0 if year < 1677 and int(pa.__version__.split(".")[0]) < 23 else 6
+    time = datetime.datetime(year, 12, 31, hour)
     path = stored([time], use_deprecated_int96_timestamps=True, store_schema=store_schema)
     expected = (time - datetime.datetime(1970, 1, 1)) / datetime.timedelta(1)
     close(bl.scan(path, "y").mean[0], expected, 1e-15)
+
+
+def test_int96_times_as_older_arrow_wrote_them(stored):
+    """1960-12-31 06:00 was 18 hours before the next day."""
+    times = [datetime.datetime(1961, 1, 1), None, datetime.datetime(2400, 1, 1)]
+    options = {"use_dictionary": False, "compression": "none", "write_statistics": False}
+    path = stored(times, use_deprecated_int96_timestamps=True, **options)
+    day, content = 2_437_301, path.read_bytes()  # Julian
+    content = content.replace(struct.pack("<qi", 0, day), struct.pack("<qi", -64_800 * 10**9, day))
+    writer = pq.read_metadata(path).created_by.encode()
+    path.write_bytes(content.replace(writer, b"parquet-cpp-arrow version 22".ljust(len(writer))))
+    moments = bl.scan(path, "y", missing="drop")
+    assert (moments.n_dropped, moments.mean[0]) == (1, (-3287.75 + 157_054) / 2)
 
 
 @pytest.mark.parametrize(("precision", "scale"), [(38, 9), (38, 18), (18, 5), (9, 2)])

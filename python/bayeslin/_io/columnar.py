@@ -1,8 +1,10 @@
 """Reading Parquet and Arrow files."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from bayeslin._columns.frames import row_labels
@@ -16,6 +18,8 @@ from bayeslin._io.totals import check_labels, has_label
 _BUFFER_BYTES = 2**18  # for each column, in place of its whole row group
 _SUMMARY_ROWS = 10_000  # a table with margins is made to be looked at, so it is short
 _TEXT = (pa.string(), pa.large_string())
+_WRAP = 2**64 // 1000  # the microseconds after which a count of nanoseconds wraps round
+_FIRST_SOUND_INT96 = 23  # the version of Arrow
 
 
 def _choose(file: File, schema: Any, request: Request) -> tuple[list[str], dict[str, int]]:
@@ -50,9 +54,10 @@ def parquet_blocks(file: File, request: Request) -> RowBlocks:
         )
         is_short = n_rows <= _SUMMARY_ROWS
         wanted = _with_index(columns, schema) if is_short else columns
-        first, kept = 0, []
+        first, kept, wrapped = 0, [], _wrapped_columns(metadata)
         for batch in reader.iter_batches(block_rows(len(columns)), columns=wanted):
-            block = table_block(batch.select(columns), places, file.path, first, request)
+            chosen = _unwrapped(batch.select(columns), wrapped)
+            block = table_block(chosen, places, file.path, first, request)
             yield _undeclared(block, text)._replace(work=file.size * len(batch) / n_rows)
             first += len(batch)
             if is_short:
@@ -62,6 +67,29 @@ def parquet_blocks(file: File, request: Request) -> RowBlocks:
             f"{file.path} is damaged or cut short: it has {first:,} of {n_rows:,} rows"
         )
     _check_labels(kept, places, file, request)
+
+
+def _wrapped_columns(metadata: Any) -> set[str]:
+    """Arrow used to write an INT96 before 1970 with a negative time of day, which reads as 2**64 ns
+    too late.
+    """
+    writer = re.match(r"parquet-cpp\S* version (\d+)", metadata.created_by or "")
+    if not writer or int(writer[1]) >= _FIRST_SOUND_INT96:
+        return set()
+    columns = map(metadata.schema.column, range(metadata.num_columns))
+    return {column.path for column in columns if column.physical_type == "INT96"}
+
+
+def _unwrapped(batch: Any, names: Collection[str]) -> Any:
+    """Times from 1677 to 1969, which land between 2262 and 2554 and off the whole second."""
+    for j, name in enumerate(batch.schema.names if names else ()):
+        if name in names and pa.types.is_timestamp((times := batch.column(j)).type):
+            ticks = times.cast(pa.int64()).fill_null(0).to_numpy()
+            is_late = (ticks > _WRAP // 2) & (ticks <= _WRAP) & (ticks % 10**6 != 0)
+            gaps = times.is_null().to_numpy(zero_copy_only=False)
+            mended = pa.array(np.where(is_late, ticks - _WRAP, ticks), times.type, mask=gaps)
+            batch = batch.set_column(j, batch.schema.field(j), mended)
+    return batch
 
 
 def _with_index(columns: list[str], schema: Any) -> list[str]:
