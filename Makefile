@@ -30,14 +30,11 @@ format: $(VENV)/linters
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CPP_FILES)
 
-# The two OpenBLAS variables would keep numpy off its best kernels.
+# BENCH takes pytest's options: make bench BENCH="-m target"
 bench: $(VENV)/installed $(VENV)/extra-bench
 	-$(PIP) river
 	$(BIN)/python tools/install_peers.py
-	@mkdir -p build/bench
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m pytest -q benchmarks $(BENCH) \
-		-W default --benchmark-quiet --benchmark-json build/bench/results.json \
-		--junit-xml build/bench/results.xml
+	$(BIN)/python -m pytest -q benchmarks $(BENCH) -W default
 	@$(BIN)/python tools/bench_report.py build/bench
 
 bench-quick:

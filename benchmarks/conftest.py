@@ -1,21 +1,40 @@
-"""Fixtures for the benchmarks. `make bench` runs them, and tools/bench_report.py lays them out.
+"""Options and fixtures of the benchmarks. Each one is a race, as racing.py describes:
 
-Each benchmark times one contender at one piece of work, and checks its answer:
+    def test_fit(race, quick):
+        race("Fit, 1,000 x 5", {"bayeslin": ..., "numpy": ...}, error=..., targets={"numpy": 2})
 
-    @pytest.mark.parametrize("who", ["bayeslin", "numpy"])
-    def test_fit(race, quick, who):
-        race("Fit, 1,000 x 5", who, contenders[who], error=lambda answer: ..., target=2)
-
-`quick` is True under --quick, which asks for smaller sizes and fewer rounds.
+A run writes results.json, and prints what tools/bench_report.py makes of it.
 """
 
-import time
+import json
+import os
+import sys
+from importlib.metadata import version
+from pathlib import Path
 
 import pytest
+
+# These would hold the peers' BLAS to fewer cores or older kernels. It reads them as it is loaded.
+HANDICAPS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"}
+for name in HANDICAPS & set(os.environ):
+    if "numpy" in sys.modules:
+        raise pytest.UsageError(f"numpy was loaded with {name} set: unset it")
+    del os.environ[name]
+
+RESULTS = pytest.StashKey[dict]()
 
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="smaller sizes and fewer rounds")
+    parser.addoption("--ours", action="store_true", help="time bayeslin alone")
+    parser.addoption("--rounds", type=int, help="timed turns for each contestant (default: 7)")
+    parser.addoption("--results", type=Path, default="build/bench", help="the folder to write to")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "target: a headline speed target")
+    config.addinivalue_line("markers", "long: a test of endurance or memory, timed once")
+    config.stash[RESULTS] = {"races": [], "versions": {}}
 
 
 @pytest.fixture(scope="session")
@@ -23,57 +42,48 @@ def quick(request):
     return request.config.getoption("--quick")
 
 
-class Race:
-    _ours = (None, None, 1)  # the last work that bayeslin did, its function, and its `per`
-
-    def __init__(self, benchmark, quick):
-        self._benchmark, self._quick = benchmark, quick
-
-    def __call__(self, work, who, function, *, error=None, tol=1e-8, target=None, rounds=7, per=1):
-        """Time `function`, and return its answer.
-
-        work    the heading that contenders share
-        who     "bayeslin", or a peer's name
-        error   a function of the answer. bayeslin's must be at most `tol`; a peer's is reported
-        target  for a peer: how many times as fast as it bayeslin should be
-        per     the rows or calls in one run, to report the time of each
-        """
-        self._benchmark.group = work
-        if who == "bayeslin":
-            Race._ours = work, function, per
-        our_work, ours, our_per = Race._ours
-        alternates, our_times = who != "bayeslin" and target and our_work == work, []
-
-        def before_each_round():
-            """A machine's speed drifts, so a peer with a target takes turns with bayeslin."""
-            # BLAS threads spin for a while, and would slow whoever goes next. The wait is a busy
-            # one, since a core that has slept starts slowly, and the peer never starts on one.
-            resume = time.perf_counter() + 0.12
-            while (start := time.perf_counter()) < resume:
-                pass
-            ours()
-            our_times.append((time.perf_counter() - start) / our_per)
-
-        time.sleep(0.2)
-        answer = self._benchmark.pedantic(
-            function,
-            setup=before_each_round if alternates else None,
-            rounds=min(rounds, 2) if self._quick else rounds,
-        )
-        self.note(who=who, per=per, target=None if who == "bayeslin" else target)
-        if our_times:
-            self.note(beside=min(our_times))
-        if error:
-            measured = float(error(answer))
-            self.note(error=measured)
-            assert who != "bayeslin" or measured <= tol
-        return answer
-
-    def note(self, **figures):
-        """Record other figures beside the time, such as megabytes=..., for the report."""
-        self._benchmark.extra_info.update(figures)
-
-
 @pytest.fixture
-def race(benchmark, quick):
-    return Race(benchmark, quick)
+def race(request, quick):
+    import sklearn
+    from racing import Race, Rules
+
+    option = request.config.option
+    rules = Rules(
+        rounds=option.rounds or (1 if quick else 7),
+        seconds=0.01 if quick else 0.1,
+        only_ours=option.ours,
+        only_targets=option.markexpr == "target",
+    )
+    with sklearn.config_context(assume_finite=True):
+        yield Race(rules, request.config.stash[RESULTS])
+
+
+def machine():
+    import cpuinfo
+    import threadpoolctl
+
+    import bayeslin as bl
+
+    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+    blas = {
+        f"{p.get('architecture', p['internal_api'])} on {p['num_threads']} threads" for p in pools
+    }
+    cpu = cpuinfo.get_cpu_info()
+    processor = cpu.get("brand_raw", "Unknown processor")
+    if "family" in cpu and "model" in cpu:  # a virtual machine's brand may not tell the generation
+        processor += f" (family {cpu['family']}, model {cpu['model']})"
+    return {"processor": processor, "blas": ", ".join(sorted(blas)), **bl.show_config()}
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    results, folder = config.stash[RESULTS], config.option.results
+    if not results["races"]:
+        return
+    from bench_report import report
+
+    results["machine"], results["quick"] = machine(), config.option.quick
+    results["versions"] |= {name: version(name) for name in ("numpy", "scikit-learn", "pyarrow")}
+    results["failed"] = [test.nodeid for test in terminalreporter.getreports("failed")]
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "results.json").write_text(json.dumps(results, indent=1, default=float), "utf-8")
+    terminalreporter.write_line("\n" + report(results))

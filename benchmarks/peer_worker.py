@@ -1,39 +1,113 @@
-"""Runs inside a peer's own environment: `peer_worker.py JOB FOLDER`.
+"""Runs inside a peer's own environment: `peer_worker.py PACKAGE JOB FOLDER`.
 
-It loads the job's data, and runs it once to warm up. Then it runs it again for each line that it
-reads, so that only the peer's own work is timed, and at the end saves the answer.
+A job takes the data, and returns the call to time and a function from its result to the answer.
+It may first copy the data into the layout that its peer likes best. contestants.py sends requests.
 """
 
+import json
+import os
 import sys
 import warnings
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+from turns import take_turn, wait_until_idle
 
 
-def glmnet(X, y, alphas):
+def intelex(X, y):
+    import sklearnex
+    from sklearnex.linear_model import LinearRegression
+
+    def coef(fitted):
+        assert hasattr(fitted, "_onedal_estimator"), "it fell back to scikit-learn"
+        return fitted.coef_
+
+    sklearnex.set_config(assume_finite=True)
+    return lambda: LinearRegression(copy_X=False).fit(X, y), coef
+
+
+def numba_loop(X, y):
+    """Sherman-Morrison on the full covariance, with unit prior and noise, and no intercept."""
+    import numba
+
+    @numba.njit(fastmath=True, error_model="numpy")
+    def forecasts(X, y):
+        n, d = X.shape
+        mean, covariance, k, out = np.zeros(d), np.eye(d), np.empty(d), np.empty((2, n))
+        for t in range(n):
+            forecast, variance = 0.0, 1.0
+            for i in range(d):
+                total = 0.0
+                for j in range(d):
+                    total += covariance[i, j] * X[t, j]
+                k[i] = total
+                variance += total * X[t, i]
+                forecast += mean[i] * X[t, i]
+            out[0, t], out[1, t] = forecast, np.sqrt(variance)
+            inverse, surprise = 1 / variance, y[t] - forecast
+            for i in range(d):
+                gain = k[i] * inverse
+                mean[i] += gain * surprise
+                for j in range(d):
+                    covariance[i, j] -= gain * k[j]
+        return out
+
+    forecasts(X[:2], y[:2])
+    return lambda: forecasts(X, y), lambda out: out
+
+
+def glmnet(X, y, alphas, tol):
     from glmnet import ElasticNet
 
     X = np.asfortranarray(X)
-    model = ElasticNet(lambda_path=alphas, n_splits=0, standardize=False)
+    model = ElasticNet(lambda_path=alphas, n_splits=0, standardize=False, tol=tol, max_iter=10**7)
     return lambda: model.fit(X, y), lambda fitted: fitted.coef_path_.T
 
 
-def adelie(X, y, alphas):
+def adelie(X, y, alphas, tol):
     import adelie
 
     X = np.asfortranarray(X)
-    options = {"lmda_path": alphas, "early_exit": False, "progress_bar": False, "n_threads": 2}
-    return lambda: adelie.grpnet(
-        X, adelie.glm.gaussian(y), **options
-    ), lambda state: state.betas.toarray()
+    options = {"lmda_path": alphas, "early_exit": False, "progress_bar": False, "tol": tol}
+    options |= {"n_threads": os.cpu_count(), "max_iters": 10**7}
+    return (
+        lambda: adelie.grpnet(X, adelie.glm.gaussian(y), **options),
+        lambda state: state.betas.toarray(),
+    )
 
 
-def skglm(X, y, alphas):
+def skglm(X, y, alphas, tol):
     from skglm import Lasso
 
+    X, model = np.asfortranarray(X), Lasso(fit_intercept=False, tol=tol)
+    model.path(X, y, alphas[:3])  # compiles
+    return lambda: model.path(X, y, alphas), lambda path: path[1].T
+
+
+def glum(X, y, alphas, tol):
+    from glum import GeneralizedLinearRegressor
+
     X = np.asfortranarray(X)
-    return lambda: Lasso(fit_intercept=False).path(X, y, alphas), lambda path: path[1].T
+    model = GeneralizedLinearRegressor(
+        alpha=list(alphas), alpha_search=True, l1_ratio=1, fit_intercept=False, gradient_tol=tol
+    )
+    return lambda: model.fit(X, y), lambda fitted: fitted.coef_path_
+
+
+def celer(X, y, alphas, tol, prune=True):
+    from celer import celer_path
+
+    X = np.asfortranarray(X) if isinstance(X, np.ndarray) else X
+    options = {"alphas": alphas, "tol": tol, "prune": prune, "max_iter": 100}
+    return lambda: celer_path(X, y, "lasso", **options), lambda path: path[1].T
+
+
+def sparse_celer(values, indices, indptr, y, alphas, prune, tol):
+    from scipy.sparse import csc_matrix
+
+    X = csc_matrix((values, indices, indptr), shape=(len(y), len(indptr) - 1))
+    return celer(X, y, alphas, tol, bool(prune))
 
 
 def _polars_online(X, y, model, **options):
@@ -47,35 +121,53 @@ def _polars_online(X, y, model, **options):
         .rechunk()
     )
     spec = getattr(po.spec, model)("fit", targets=["y"], features=features, **options)
-    return lambda: po.ModelBank([spec]).fit_predict(
-        frame
-    ), lambda out: out["fit"].struct.field("pred_y").to_numpy()
+    return (
+        lambda: po.ModelBank([spec]).fit_predict(frame),
+        lambda out: out["fit"].struct.field("pred_y").to_numpy(),
+    )
 
 
 def rls(X, y, half_life):
     return _polars_online(X, y, "rls", half_life=float(half_life))
 
 
-def ewridge(X, y, half_life):
-    return _polars_online(X, y, "ewridge", half_life=float(half_life), solve_every=0, ridge=1e-12)
-
-
-def ewridge_window(X, y, window):
-    options = {"half_life": np.inf, "window_size": float(window), "solve_every": 0, "ridge": 1e-12}
+def ewridge(X, y, every_row, half_life=np.inf, window=None):
+    options = {"half_life": float(half_life), "ridge": 1e-12}
+    options |= {"solve_every": 0} if every_row else {}
+    options |= {"window_size": float(window)} if window else {}
     return _polars_online(X, y, "ewridge", **options)
+
+
+class Worker:
+    def __init__(self, package, job, folder):
+        self._package, self._job, self._folder = package, globals()[job], Path(folder)
+
+    def load(self):
+        with np.load(self._folder / "job.npz") as file:
+            self._data = dict(file)
+        return {self._package: version(self._package)}
+
+    def prepare(self, **settings):
+        self._run, self._answer_of = self._job(**self._data, **settings)
+
+    def turn(self, seconds):
+        times, self._result = take_turn(self._run, seconds)
+        return times
+
+    def save(self):
+        np.save(self._folder / "answer.npy", self._answer_of(self._result))
 
 
 def main():
     warnings.simplefilter("ignore")
-    replies, sys.stdout = sys.stdout, sys.stderr
-    folder = Path(sys.argv[2])
-    run, answer_of = globals()[sys.argv[1]](**np.load(folder / "job.npz"))
-    result = run()
-    print("ready", file=replies, flush=True)
-    for _ in sys.stdin:
-        result = run()
-        print("done", file=replies, flush=True)
-    np.save(folder / "answer.npy", answer_of(result))
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever a peer prints stays out of the replies
+    worker = Worker(*sys.argv[1:])
+    for line in sys.stdin:
+        request, arguments = json.loads(line)
+        reply = getattr(worker, request)(**arguments)
+        wait_until_idle()
+        print(json.dumps(reply), file=replies, flush=True)
 
 
 if __name__ == "__main__":

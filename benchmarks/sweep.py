@@ -1,21 +1,14 @@
 """Looks for cliffs: prints times for many widths, layouts and lasso designs."""
 
-import time
-
 import numpy as np
 from sklearn.linear_model import lars_path
+from turns import take_turn
 
 import bayeslin as bl
 
 
-def best(work, rounds=3):
-    time.sleep(0.15)
-    times = []
-    for _ in range(rounds):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def best(work):
+    return min(t for _ in range(2) for t in take_turn(work, 0.05)[0])
 
 
 def fit_row(rng, d):
@@ -57,8 +50,7 @@ def lasso_row(rng, n, d, design):
     lars = best(
         lambda: lars_path(
             X, y, Gram="auto", method="lasso", alpha_min=path.alphas[-1], max_iter=10**6
-        ),
-        1,
+        )
     )
     print(f"| {n:,} x {d:,} | {design} | {1e3 * ours:.0f} | {1e3 * lars:.0f} | {gap:.0e} |")
 

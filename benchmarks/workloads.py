@@ -14,3 +14,12 @@ def normal_data(n, d):
 
 def relative_error(actual, expected):
     return np.max(np.abs(np.asarray(actual) - expected)) / np.max(np.abs(expected))
+
+
+def distance_from(expected):
+    return lambda answer: relative_error(answer, expected)
+
+
+def shape_id(shape):
+    """Such as n500000_d100_, which ends so that `-k d10_` cannot match it."""
+    return "n{}_d{}_".format(*shape)

@@ -1,29 +1,21 @@
-"""Lay a benchmark run out as one table and one chart: `bench_report.py FOLDER`.
+"""Lay a benchmark run out as tables and a chart, or compare bayeslin's times in two runs.
 
-The folder has pytest-benchmark's results.json, and pytest's results.xml for what was skipped.
+bench_report.py FOLDER          writes results.md and results.png beside its results.json
+bench_report.py BEFORE AFTER    prints how each of our times changed
 """
 
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
-from matplotlib.figure import Figure
-
-Entry = dict[str, Any]
-SCALING = "a tenth of the rows"  # bayeslin beside itself, so no peer for the chart
-BOOKKEEPING = {
-    "who",
-    "per",
-    "target",
-    "error",
-    "flops",
-    "bytes",
-    "threads",
-    "config",
-    "seconds",
-    "beside",
+Record = dict[str, Any]
+US = "bayeslin"
+STATISTICS = ("best", "median")
+PEAKS = {
+    "flops": ("Peak arithmetic", "GFLOP/s"),
+    "bytes": ("Peak bandwidth", "GB/s"),
 }
 
 
@@ -32,110 +24,183 @@ def duration(seconds: float) -> str:
         (pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= pair[0]),
         (1e-9, "ns"),
     )
-    return f"{seconds / size:.3g} {unit}"
+    return f"{number(seconds / size)} {unit}"
 
 
-def ratio(value: float) -> str:
-    return f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
+def number(value: float) -> str:
+    return f"{value:.3g}" if value < 999 else f"{value:,.0f}"
 
 
-def read_groups(results: Entry) -> dict[str, list[Entry]]:
-    groups: dict[str, list[Entry]] = {}
-    for benchmark in results["benchmarks"]:
-        entry = benchmark["extra_info"] | {"seconds": benchmark["stats"]["min"]}
-        groups.setdefault(benchmark["group"], []).append(entry)
-    return groups
+def table(heads: list[str], rows: list[list[str]]) -> str:
+    lines = ["| " + " | ".join(cells) + " |" for cells in [heads, *rows]]
+    return "\n".join([lines[0], "|---" * len(heads) + "|", *lines[1:]])
 
 
-def speed_up(entry: Entry, group: list[Entry]) -> float | None:
-    """Against the rounds that bayeslin took in turns with this peer, if there were any."""
-    ours = next((other for other in group if other["who"] == "bayeslin"), entry)
-    beside = entry.get("beside", ours["seconds"] / ours["per"])
-    return None if ours is entry else entry["seconds"] / entry["per"] / beside
+def each(entry: Record, statistic: str) -> float:
+    return entry[statistic] / entry["per"]
 
 
-def figures(entry: Entry, peaks: Entry) -> str:
+def speed_ups(race: Record, names: list[str]) -> list[float]:
+    """How many times as fast as the fastest of `names` we are, by the bests and by the medians."""
+    entries = race["entries"]
+    return [min(each(entries[who], s) for who in names) / each(entries[US], s) for s in STATISTICS]
+
+
+def targets(results: Record) -> Iterator[tuple[str, str, float, list[float]]]:
+    """Each target's work, peers, figure and measured ratios. An absent peer leaves no ratios."""
+    for race in results["races"]:
+        for names, target in race["targets"]:
+            beside = names[0] if len(names) == 1 else "the faster of " + " and ".join(names)
+            is_measured = set(names) <= set(race["entries"])
+            yield race["work"], beside, target, speed_ups(race, names) if is_measured else []
+
+
+def target_table(results: Record) -> str:
+    rows = []
+    for work, beside, target, ratios in targets(results):
+        met = [s for s, ratio in zip(STATISTICS, ratios, strict=False) if ratio >= target]
+        verdict = "yes" if len(met) == 2 else f"by the {met[0]} only" if met else "**no**"
+        cells = (
+            [*(f"{number(r)}×" for r in ratios), verdict] if ratios else ["", "", "not measured"]
+        )
+        rows.append([work, beside, f"{number(target)}×", *cells])
+    return table(["Work", "Beside", "Target", "Best", "Median", "Met"], rows) if rows else ""
+
+
+def peaks(results: Record) -> dict[str, tuple[float, str]]:
+    """The highest rate of each kind that was measured, and what reached it."""
+    return {
+        kind: max((e["figures"][kind] / e["best"], who) for who, e in race["entries"].items())
+        for race in results["races"]
+        for kind, (work, _) in PEAKS.items()
+        if race["work"] == work
+    }
+
+
+def figures(entry: Record, results: Record) -> str:
+    noted, cores = dict(entry["figures"]), results["machine"]["threads"]
+    share_of_cores = noted.pop("threads", cores) / cores
     found = [
-        f"{name.replace('_', ' ')} {value:.4g}"
-        if isinstance(value, float)
-        else f"{name.replace('_', ' ')} {value}"
-        for name, value in entry.items()
-        if name not in BOOKKEEPING
+        f"{noted[kind] / entry['best'] / (peak * share_of_cores):.0%} of {PEAKS[kind][0].lower()}"
+        for kind, (peak, _) in peaks(results).items()
+        if kind in noted
     ]
-    cores = entry.get("threads", peaks["threads"]) / peaks["threads"]
-    for kind, words in (("flops", "arithmetic"), ("bytes", "bandwidth")):
-        if kind in entry and kind in peaks:
-            found.append(
-                f"{entry[kind] / entry['seconds'] / (peaks[kind] * cores):.0%} of peak {words}"
-            )
+    found += [f"{name.replace('_', ' ')} {v:.4g}" for name, v in noted.items() if name not in PEAKS]
     return ", ".join(found)
 
 
-def table(groups: dict[str, list[Entry]], peaks: Entry) -> list[str]:
-    lines = [
-        "| Work | Who | Time | Error | bayeslin is | Target | Other figures |",
-        "|---" * 7 + "|",
+def time_table(results: Record) -> str:
+    rows = []
+    for race in results["races"]:
+        if US not in race["entries"]:
+            continue
+        for who, entry in race["entries"].items():
+            ratios = [] if who == US else speed_ups(race, [who])
+            unit = " each" if entry["per"] > 1 else ""
+            rows.append(
+                [
+                    race["work"] if who == US else "",
+                    who,
+                    *(duration(each(entry, s)) + unit for s in STATISTICS),
+                    f"{entry['error']:.0e}" + (", less accurate" if entry["less_accurate"] else ""),
+                    "; ".join(f"{number(ratio)}×" for ratio in ratios),
+                    figures(entry, results),
+                ]
+            )
+    heads = [
+        "Work",
+        "Who",
+        "Best",
+        "Median",
+        "Error",
+        "bayeslin is (best; median)",
+        "Other figures",
     ]
-    for work, group in groups.items():
-        for entry in group:
-            times, target = speed_up(entry, group), entry["target"]
-            cells = [
-                work if entry is group[0] else "",
-                entry["who"],
-                duration(entry["seconds"] / entry["per"]) + (" each" if entry["per"] > 1 else ""),
-                f"{entry['error']:.0e}" if "error" in entry else "",
-                f"{ratio(times)}×" if times else "",
-                f"{ratio(target)}×" + (" **missed**" if times < target else "")
-                if times and target
-                else "",
-                figures(entry, peaks),
-            ]
-            lines.append("| " + " | ".join(cells) + " |")
-    return lines
+    return table(heads, rows) if rows else ""
 
 
-def chart(groups: dict[str, list[Entry]], path: Path) -> None:
+def setting(results: Record) -> str:
+    words = "{processor}, {threads} threads; bayeslin for {isa}, by {compiler}"
+    return words.format(**results["machine"]) + (", at quick sizes" if results["quick"] else "")
+
+
+def report(results: Record) -> str:
+    notes = [
+        f"{PEAKS[kind][0]}: {rate / 1e9:.0f} {PEAKS[kind][1]}, by {who}"
+        for kind, (rate, who) in peaks(results).items()
+    ]
+    notes.append(f"BLAS: {results['machine']['blas']}")
+    notes.append("Peers: " + ", ".join(map(" ".join, sorted(results["versions"].items()))))
+    for race in results["races"]:
+        notes += [f"Skipped {who} in {race['work']}: {why}" for who, why in race["absent"].items()]
+    notes += [f"**Failed:** {test}" for test in results["failed"]]
+    tables = {"Times": time_table(results), "Targets": target_table(results)}
+    sections = [
+        f"{name}, on {setting(results)}:\n\n{text}" for name, text in tables.items() if text
+    ]
+    return "\n\n".join(["\n".join(f"- {note}" for note in notes), *sections]) + "\n"
+
+
+def comparison(before: Record, after: Record) -> str:
+    old, new = (
+        {
+            race["work"] + who.removeprefix(US): entry
+            for race in results["races"]
+            for who, entry in race["entries"].items()
+            if who.startswith(US)
+        }
+        for results in (before, after)
+    )
+    rows = [
+        [
+            work,
+            *(duration(each(run[work], "median")) for run in (old, new)),
+            *(f"{each(new[work], s) / each(old[work], s) - 1:+.0%}" for s in STATISTICS),
+        ]
+        for work in new
+        if work in old
+    ]
+    heads = ["Work", "Median before", "Median after", "Change in best", "Change in median"]
+    lines = [f"- Before: {setting(before)}", f"- After: {setting(after)}"]
+    lines += [f"- In one run only: {work}" for work in sorted(old.keys() ^ new.keys())]
+    return "\n".join([*lines, "", table(heads, rows)])
+
+
+def chart(results: Record, path: Path) -> None:
+    from matplotlib.figure import Figure
+
     bars = [
-        (f"{work}: {entry['who']}", times, entry["target"])
-        for work, group in groups.items()
-        for entry in group
-        if (times := speed_up(entry, group)) and entry["target"] and entry["who"] != SCALING
+        (f"{work}: {beside}", target, *ratios)
+        for work, beside, target, ratios in targets(results)
+        if ratios and not beside.startswith(US)
     ]
-    figure = Figure(figsize=(9, 1 + 0.2 * len(bars)), layout="constrained")
+    if not bars:
+        return
+    figure = Figure(figsize=(10, 1.3 + 0.2 * len(bars)), layout="constrained")
     ax = figure.subplots()
-    labels, times_each, targets = zip(*bars, strict=True)
-    drawn = ax.barh(labels, [times - 1 for times in times_each], left=1)
-    ax.bar_label(drawn, [ratio(times) for times in times_each], padding=3, fontsize=7)
-    ax.plot(targets, range(len(bars)), "k|", label="target")
+    labels, wanted, bests, medians = zip(*bars, strict=True)
+    drawn = ax.barh(labels, [ratio - 1 for ratio in medians], left=1, label="by the medians")
+    ax.bar_label(drawn, [number(ratio) for ratio in medians], padding=3, fontsize=7)
+    ax.plot(bests, range(len(bars)), "C1.", label="by the bests")
+    ax.plot(wanted, range(len(bars)), "k|", label="target")
     ax.set(xscale="log", xlabel="Times as fast as the peer", ylim=(len(bars), -1))
     ax.tick_params(axis="y", labelsize=7)
     ax.legend()
+    figure.suptitle(setting(results), fontsize=9)
     figure.savefig(path, dpi=90)
 
 
 def main() -> None:
-    folder = Path(sys.argv[1])
-    results = json.loads((folder / "results.json").read_text("utf-8"))
-    groups = read_groups(results)
-    peaks: Entry = {"threads": 1}
-    lines = [results["machine_info"]["cpu"].get("brand_raw", "Unknown processor")]
-    for work, kind, unit in (
-        ("Peak arithmetic", "flops", "GFLOP/s"),
-        ("Peak bandwidth", "bytes", "GB/s"),
-    ):
-        for entry in groups.pop(work, []):
-            peaks |= {kind: entry[kind] / entry["seconds"]} | entry.get("config", {})
-            lines.append(f"{work.lower()} {peaks[kind] / 1e9:.0f} {unit}")
-    lines += [f"{name} {peaks[name]}" for name in ("threads", "isa", "compiler") if name in peaks]
-    lines = [", ".join(lines) + ".", "", *table(groups, peaks), ""]
-    skips = ElementTree.parse(folder / "results.xml").iter("skipped")
-    lines += [
-        f"- Skipped: {reason}" for reason in sorted({skip.get("message", "") for skip in skips})
-    ]
-    (folder / "results.md").write_text("\n".join(lines).strip() + "\n", "utf-8")
-    chart(groups, folder / "results.png")
-    print("\n".join(lines))
-    print(f"Written to {folder / 'results.md'} and {folder / 'results.png'}")
+    folders = [Path(name) for name in sys.argv[1:]]
+    if len(folders) not in (1, 2):
+        sys.exit(__doc__)
+    runs = [json.loads((folder / "results.json").read_text("utf-8")) for folder in folders]
+    if len(runs) == 2:
+        print(comparison(*runs))
+        return
+    (folders[0] / "results.md").write_text(report(runs[0]), "utf-8")
+    chart(runs[0], folders[0] / "results.png")
+    print(f"The report is in {folders[0]}")
 
 
 if __name__ == "__main__":

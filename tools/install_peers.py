@@ -1,6 +1,7 @@
 """Give each awkward peer an environment of its own, or a note of why it cannot have one.
 
-The benchmarks skip a peer that has such a note, and show it as the reason.
+The benchmarks skip a peer that has such a note, and show it as the reason. The environments go in
+.venv-peers, or in the folder that BAYESLIN_PEERS names, which several checkouts can share.
 """
 
 import os
@@ -9,8 +10,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-FOLDER = Path(__file__).resolve().parents[1] / ".venv-peers"
-OLDEST_PYTHON = {"polars-online": 12, "python-glmnet": 10, "adelie": 10, "skglm": 10}
+FOLDER = Path(os.environ.get("BAYESLIN_PEERS", Path(__file__).resolve().parents[1] / ".venv-peers"))
+OLDEST_PYTHON = {
+    "scikit-learn-intelex": 10,
+    "numba": 10,
+    "celer": 10,
+    "glum": 10,
+    "polars-online": 12,
+    "python-glmnet": 10,
+    "adelie": 10,
+    "skglm": 10,
+}
 
 
 def find_python(minor: int) -> str | None:
@@ -38,7 +48,7 @@ def install(peer: str, minor: int) -> str | None:
 
 
 def main() -> None:
-    FOLDER.mkdir(exist_ok=True)
+    FOLDER.mkdir(parents=True, exist_ok=True)
     for peer, minor in OLDEST_PYTHON.items():
         note = FOLDER / f"{peer}.skipped"
         note.unlink(missing_ok=True)

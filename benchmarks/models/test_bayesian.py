@@ -1,98 +1,132 @@
-from functools import lru_cache
-
 import numpy as np
 import pytest
+from contestants import Local, Peer
 from sklearn.linear_model import BayesianRidge
-from workloads import normal_data, relative_error
+from workloads import distance_from, normal_data, relative_error, shape_id
 
 import bayeslin as bl
 from bayeslin import reference as ref
 
-# Each shape's targets: for a fit beside X.T @ X, and for a prediction beside BayesianRidge.
-SHAPES = {
-    (2_000_000, 10): (2, 10),
-    (1_000_000, 32): (1.5, 6),
-    (500_000, 100): (1.2, 4),
-    (50_000, 500): (0.9, 2),
+GRAM, INTELEX = "bare X.T @ X", "intelex LinearRegression"
+FIT_TARGETS = {
+    (2_000_000, 10): {(GRAM, INTELEX): 3},
+    (1_000_000, 32): {(GRAM, INTELEX): 2.5},
+    (500_000, 100): {(GRAM, INTELEX): 1.6},
+    (50_000, 500): {(GRAM, INTELEX): 1.05},
+    (8000, 2000): {INTELEX: 0.6},
 }
+PREDICT_TARGETS = {(2_000_000, 10): 10, (1_000_000, 32): 6, (500_000, 100): 4, (50_000, 500): 2}
+WEIGHTED_SHAPES = [(4_000_000, 1), (4_000_000, 2), (4_000_000, 3), (4_000_000, 5), *FIT_TARGETS]
 
 
-@lru_cache(maxsize=1)
-def expected_posterior(n, d):
-    return ref.bayesian.fit(*normal_data(n, d))
+def sized(shape, quick):
+    n, d = shape
+    return (n, d) if not quick else (n // 10, d // 10 if d > 1000 else d)
 
 
-@pytest.mark.parametrize("who", ["bayeslin", "bare X.T @ X", "numpy reference", "BayesianRidge"])
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_fit(race, quick, shape, who):
-    n, d = shape[0] // (10 if quick else 1), shape[1]
+@pytest.mark.target
+@pytest.mark.parametrize("shape", FIT_TARGETS, ids=shape_id)
+def test_bayesian_fit(race, quick, shape):
+    n, d = sized(shape, quick)
     X, y = normal_data(n, d)
-    work, coef = f"Bayesian fit, {n:,} x {d}", expected_posterior(n, d).mean[1:]
-    if who == "bare X.T @ X":
-        assert race(work, who, lambda: X.T @ X, target=SHAPES[shape][0], rounds=15).shape == (d, d)
-        return
-    fit, rounds = {
-        "bayeslin": (lambda: bl.BayesianRegression().fit(X, y).coef_, 15),
-        "numpy reference": (lambda: ref.bayesian.fit(X, y).mean[1:], 3),
-        "BayesianRidge": (lambda: BayesianRidge().fit(X, y).coef_, 2),
-    }[who]
+
+    def gram_error(gram):
+        return relative_error(gram.sum(axis=1), X.T @ X.sum(axis=1))
+
+    def least_squares_error(coef):
+        return relative_error(coef, ref.ridge.ridge(X, y, 0.0)[0])
+
     race(
-        work, who, fit, error=lambda answer: relative_error(answer, coef), tol=1e-10, rounds=rounds
+        f"Bayesian fit, {n:,} x {d:,}",
+        {
+            "bayeslin": lambda: bl.BayesianRegression().fit(X, y).coef_,
+            GRAM: Local(lambda: X.T @ X, error=gram_error),
+            INTELEX: Peer("scikit-learn-intelex", "intelex", X=X, y=y, error=least_squares_error),
+        },
+        others={
+            "numpy reference": lambda: ref.bayesian.fit(X, y).mean[1:],
+            "BayesianRidge": lambda: BayesianRidge().fit(X, y).coef_,
+        },
+        error=distance_from(ref.bayesian.fit(X, y).mean[1:]),
+        tol=1e-10,
+        peer_tol=1e-3,  # BayesianRidge is a slightly different model
+        targets=FIT_TARGETS[shape],
     )
-    if who == "bayeslin":
-        race.note(flops=n * (d + 1) * (d + 2), bytes=X.nbytes + y.nbytes)
+    race.note(flops=n * (d + 1) * (d + 2), bytes=X.nbytes + y.nbytes)
 
 
-@pytest.mark.parametrize("who", ["bayeslin", "numpy reference", "BayesianRidge"])
-@pytest.mark.parametrize("shape", SHAPES, ids=str)
-def test_predict(race, quick, shape, who):
-    n, d = shape[0] // (10 if quick else 1), shape[1]
+@pytest.mark.target
+@pytest.mark.parametrize("shape", WEIGHTED_SHAPES, ids=shape_id)
+def test_weights(race, quick, shape):
+    n, d = sized(shape, quick)
     X, y = normal_data(n, d)
-    p = ref.bayesian.fit(X[:5000], y[:5000])
-    model = (BayesianRidge() if who == "BayesianRidge" else bl.BayesianRegression()).fit(
-        X[:5000], y[:5000]
+    weights = np.random.default_rng(1).uniform(0.5, 1.5, n)
+    race(
+        f"Weighted Bayesian fit, {n:,} x {d:,}",
+        {
+            "bayeslin": lambda: bl.BayesianRegression().fit(X, y, weights).coef_,
+            "bayeslin, no weights": Local(
+                lambda: bl.BayesianRegression().fit(X, y).coef_,
+                error=distance_from(ref.bayesian.fit(X, y).mean[1:]),
+            ),
+        },
+        error=distance_from(ref.bayesian.fit(X, y, weights).mean[1:]),
+        tol=1e-10,
+        targets={"bayeslin, no weights": 1 / 1.4},
     )
+
+
+@pytest.mark.parametrize("shape", PREDICT_TARGETS, ids=shape_id)
+def test_predict(race, quick, shape):
+    n, d = sized(shape, quick)
+    X, y = normal_data(n, d)
+    first = X[:5000], y[:5000]
+    p = ref.bayesian.fit(*first)
+    ours, theirs = bl.BayesianRegression().fit(*first), BayesianRidge().fit(*first)
     expected = ref.posterior.predict(p, X[-999:])[1]
     race(
         f"Predict with std, {n:,} x {d}",
-        who,
-        lambda: (
-            ref.posterior.predict(p, X)
-            if who == "numpy reference"
-            else model.predict(X, return_std=True)
-        ),
+        {
+            "bayeslin": lambda: ours.predict(X, return_std=True),
+            "numpy reference": lambda: ref.posterior.predict(p, X),
+            "BayesianRidge": lambda: theirs.predict(X, return_std=True),
+        },
         error=lambda answer: relative_error(answer[1][-999:], expected),
         tol=1e-10,
-        target=SHAPES[shape][1] if who == "BayesianRidge" else None,
-        rounds=15 if who == "bayeslin" else 5,
+        peer_tol=1e-3,
+        targets={"BayesianRidge": PREDICT_TARGETS[shape]},
     )
-    if who == "bayeslin":
-        race.note(flops=n * d * (d + 5), bytes=X.nbytes + 2 * y.nbytes)
+    race.note(flops=n * d * (d + 5), bytes=X.nbytes + 2 * y.nbytes)
 
 
-@pytest.mark.parametrize("who", ["bayeslin", "numpy reference"])
-def test_small_fit(race, who):
+@pytest.mark.target
+def test_small_fit(race):
     X, y = normal_data(100, 5)
-    fit = {
-        "bayeslin": lambda: bl.BayesianRegression().fit(X, y).coef_,
-        "numpy reference": lambda: ref.bayesian.fit(X, y).mean[1:],
-    }[who]
-    coef = expected_posterior(100, 5).mean[1:]
     race(
         "Bayesian fit, 100 x 5",
-        who,
-        lambda: [fit() for _ in range(200)][-1],
-        error=lambda answer: relative_error(answer, coef),
-        target=1,
-        per=200,
+        {
+            "bayeslin": lambda: bl.BayesianRegression().fit(X, y).coef_,
+            "numpy reference": lambda: ref.bayesian.fit(X, y).mean[1:],
+        },
+        error=distance_from(ref.bayesian.fit(X, y).mean[1:]),
+        targets={"numpy reference": 8},
     )
 
 
-@pytest.mark.parametrize("who", ["bayeslin", "a tenth of the rows"])
-def test_time_is_linear_in_the_rows(race, quick, who):
+def test_time_is_linear_in_the_rows(race, quick):
     n = 400_000 if quick else 8_000_000
-    X, y = (array[: n if who == "bayeslin" else n // 10] for array in normal_data(n, 32))
-    model = race(
-        f"Bayesian fit, {n:,} x 32", who, lambda: bl.BayesianRegression().fit(X, y), target=1 / 11
+    X, y = normal_data(n, 32)
+    tenth = X[: n // 10], y[: n // 10]
+    race(
+        f"Bayesian fit, {n:,} x 32",
+        {
+            "bayeslin": lambda: bl.BayesianRegression().fit(X, y).coef_,
+            "bayeslin, a tenth of the rows": Local(
+                lambda: bl.BayesianRegression().fit(*tenth).coef_,
+                error=distance_from(ref.bayesian.fit(*tenth).mean[1:]),
+            ),
+        },
+        error=distance_from(ref.bayesian.fit(X, y).mean[1:]),
+        tol=1e-10,
+        targets={"bayeslin, a tenth of the rows": 1 / 11},
     )
-    assert np.sqrt(model.noise_variance_) == pytest.approx(1, abs=0.02)

@@ -1,21 +1,33 @@
+from functools import partial
+from importlib.util import find_spec
+
 import flights
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
+from contestants import Local, Peer
 from helpers import coverage
-from peers import Peer
-from workloads import normal_data, relative_error
+from workloads import distance_from, normal_data, relative_error
 
 import bayeslin as bl
 from bayeslin import reference as ref
 
 KNOWN = {"prior_precision": 1.0, "noise_variance": 1.0, "fit_intercept": False}
-TARGETS = {"sherman-morrison": {8: 200, 32: 60, 128: 15}, "cholesky": {8: 100, 32: 35, 128: 12}}
+# Beside the numba loop, and beside the numpy loop.
+TARGETS = {
+    "sherman-morrison": {8: (1.7, 200), 32: (3.5, 60), 128: (3.5, 15)},
+    "cholesky": {8: (1, 100), 32: (2.2, 35), 128: (3, 12)},
+}
+FEW = 700  # rows for the loops in Python
+HAS_RIVER = find_spec("river") is not None  # it needs a newer Python than we do
+widths = pytest.mark.parametrize("d", [8, 32, 128], ids="d{}_".format)
 
 
 def river_forecasts(rows, y, **options):
-    model = pytest.importorskip("river.linear_model").BayesianLinearRegression(**options)
-    forecasts = []
+    from river.linear_model import BayesianLinearRegression
+
+    model, forecasts = BayesianLinearRegression(**options), []
     for row, target in zip(rows, y, strict=True):
         forecast = model.predict_dist_one(row)
         forecasts.append((forecast.mu, forecast.sigma))
@@ -23,35 +35,51 @@ def river_forecasts(rows, y, **options):
     return np.transpose(forecasts)
 
 
-@pytest.mark.parametrize("who", ["bayeslin", "numpy loop", "river"])
-@pytest.mark.parametrize("d", [8, 32, 128])
+@pytest.mark.target
+@widths
 @pytest.mark.parametrize("method", TARGETS)
-def test_known_noise(race, quick, method, d, who):
+def test_stream(race, quick, method, d):
     X, y = normal_data((100_000 if quick else 1_600_000) // d, d)
-    n = len(y) if who == "bayeslin" else 700
-    rows = [dict(enumerate(row)) for row in X[:700].tolist()]
-    run = {
-        "bayeslin": lambda: bl.OnlineRegression(**KNOWN, method=method).run(X, y).mean,
-        "numpy loop": lambda: ref.online.sherman_morrison(X[:n], y[:n], 1.0, 1.0)[0],
-        "river": lambda: river_forecasts(rows, y[:n].tolist(), alpha=1, beta=1)[0],
-    }[who]
-    exact = X[699] @ ref.ridge.ridge(X[:699], y[:699], 1.0, None, False)[0]
+    rows, targets = [dict(enumerate(row)) for row in X[:FEW].tolist()], y[:FEW].tolist()
+
+    def error(forecasts):
+        """Of the mean and std of an early row and of the last, beside batch solutions."""
+        means, stds = forecasts
+        errors = []
+        for t in FEW - 1, len(means) - 1:
+            gain = np.linalg.solve(np.eye(d) + X[:t].T @ X[:t], X[t])
+            errors += [
+                (means[t] - y[:t] @ X[:t] @ gain) / y.std(),
+                stds[t] - np.sqrt(1 + X[t] @ gain),
+            ]
+        return np.abs(errors).max()
+
+    others = {
+        "numpy loop": Local(
+            lambda: ref.online.sherman_morrison(X[:FEW], y[:FEW], 1, 1)[:2], per=FEW
+        )
+    }
+    if HAS_RIVER:
+        others["river"] = Local(lambda: river_forecasts(rows, targets, alpha=1, beta=1), per=FEW)
     race(
         f"Stream by {method}, d = {d}",
-        who,
-        run,
-        error=lambda means: abs(means[699] - exact) / y.std(),
+        {
+            "bayeslin": Local(
+                lambda: bl.OnlineRegression(**KNOWN, method=method).run(X, y),
+                answer=lambda trace: (trace.mean, trace.std),
+            ),
+            "numba loop": Peer("numba", "numba_loop", X=X, y=y),
+        },
+        others=others,
+        error=error,
         tol=1e-10,
-        target=TARGETS[method][d] if who == "numpy loop" else None,
-        rounds=3 if who == "river" else 15,
-        per=n,
+        targets=dict(zip(["numba loop", "numpy loop"], TARGETS[method][d], strict=True)),
+        per=len(y),
     )
-    if who == "bayeslin":
-        race.note(flops=n * d * d * (3 if method == "sherman-morrison" else 2.5), threads=1)
+    race.note(flops=len(y) * d * d * (3 if method == "sherman-morrison" else 2.5), threads=1)
 
 
-@pytest.mark.parametrize("who", ["bayeslin", "numpy loop"])
-def test_one_update_call(race, who):
+def test_one_update_call(race):
     X, y = normal_data(5000, 8)
     rows = list(zip(X, y, strict=True))
 
@@ -61,84 +89,97 @@ def test_one_update_call(race, who):
             online.update(x, target)
         return online.coef_
 
-    coef = ref.ridge.ridge(X, y, 1.0, None, False)[0]
-    run = (
-        updates
-        if who == "bayeslin"
-        else lambda: ref.online.sherman_morrison(X, y, 1.0, 1.0)[2].mean
-    )
     race(
         "One update call, d = 8",
-        who,
-        run,
-        error=lambda answer: relative_error(answer, coef),
-        target=12,
-        rounds=15,
+        {
+            "bayeslin": updates,
+            "numpy loop": lambda: ref.online.sherman_morrison(X, y, 1.0, 1.0)[2].mean,
+        },
+        error=distance_from(ref.ridge.ridge(X, y, 1.0, None, False)[0]),
+        targets={"numpy loop": 12},
         per=5000,
     )
 
 
-@pytest.mark.parametrize(
-    ("option", "value", "job"),
-    [
-        ("half_life", 100, None),
-        ("half_life", 100, "rls"),
-        ("half_life", 100, "ewridge"),
-        ("window", 250, None),
-        ("window", 250, "ewridge_window"),
-    ],
-)
-@pytest.mark.parametrize("d", [8, 32, 128])
-def test_forgetting(race, quick, tmp_path, d, option, value, job):
-    X, y = normal_data((400_000 if quick else 1_600_000) // d, d)
-    left = ref.online.weights_in_effect(np.ones(len(y) - 1), **{option: value})
-    coef, intercept = ref.least_squares.least_squares(X[:-1], y[:-1], left)
-    if job:
-        who, run = (
-            f"polars-online {job.split('_')[0]}",
-            Peer("polars-online", job, tmp_path, X=X, y=y, **{option: value}),
-        )
-    else:
-        who, run = "bayeslin", lambda: bl.OnlineRegression(**{option: value}).run(X, y)
+@pytest.mark.parametrize(("option", "value"), [("half_life", 100), ("window", 250)])
+@widths
+def test_forgetting(race, quick, d, option, value):
+    X, y = normal_data((100_000 if quick else 1_600_000) // d, d)
+
+    def exact_forecast(t):
+        past = slice(max(t - 6000, 0), t)  # older rows weigh less than 1e-18
+        left = ref.online.weights_in_effect(np.ones(len(y[past])), **{option: value})
+        coef, intercept = ref.least_squares.least_squares(X[past], y[past], left)
+        return intercept + X[t] @ coef
+
+    # Several rows in a run, since a peer that solves now and then is exact just after it has.
+    expected = [exact_forecast(t) for t in range(len(y) - 5, len(y))]
+    peer = partial(Peer, "polars-online", X=X, y=y, **{option: value})
+    exact = {"polars-online ewridge, solving every row": peer("ewridge", every_row=True)}
+    others = {}
+    if option == "half_life":  # with a window, its default is to solve every row
+        others["polars-online ewridge, default schedule"] = peer("ewridge", every_row=False)
+        exact["polars-online rls"] = peer("rls")
     race(
         f"Stream with {option}={value}, d = {d}",
-        who,
-        run,
-        error=lambda done: (
-            abs((done.answer() if job else done.mean)[-1] - intercept - X[-1] @ coef) / y.std()
-        ),
-        target=3,
-        rounds=3 if job else 7,
+        {
+            "bayeslin": lambda: bl.OnlineRegression(**{option: value}).run(X, y).mean,
+            **exact,
+        },
+        others=others,
+        error=lambda means: np.abs(means[-5:] - expected).max() / y.std(),
+        peer_tol=0.2,  # the default schedule forecasts from a stale fit
+        targets=dict.fromkeys(exact, 3),
         per=len(y),
     )
 
 
-@pytest.mark.parametrize("who", ["bayeslin", "river"])
-def test_flights(race, quick, who):
+def test_flights(race, quick):
+    """river does not learn the noise, so it runs with each variance that a user might give it."""
     table = flights.load_flights()[: 20_000 if quick else None]
     X = pd.get_dummies(table[flights.NUMBERS + flights.CATEGORIES], dtype=float).assign(one=1.0)
-    y = table["arr_delay"].to_numpy()
-    work = "Stream of the flights, defaults"
-    if who == "river":
-        rows = X.to_dict("records")
-        mean, std = race(work, who, lambda: river_forecasts(rows, y.tolist()), rounds=1, per=len(y))
-        bounds = mean - 1.6449 * std, mean + 1.6449 * std
-    else:
-        trace = race(work, who, lambda: bl.OnlineRegression().run(X, y), per=len(y))
-        mean, bounds = trace.mean, trace.interval(0.9)
-        assert 0.88 < coverage(bounds, y) < 0.945
-    race.note(rms_error=np.sqrt(np.mean((y - mean) ** 2)), coverage=coverage(bounds, y))
+    y, design, rows = table["arr_delay"].to_numpy(), X.to_numpy(), X.to_dict("records")
 
+    def residual_variance(n):
+        coef, _, rank, _ = np.linalg.lstsq(design[:n], y[:n], rcond=None)
+        return np.sum((y[:n] - design[:n] @ coef) ** 2) / (n - rank)
 
-def test_soak(race, quick):
-    psutil = pytest.importorskip("psutil")
-    chunks, size = (20 if quick else 1000), 100_000
-    rng, online, moments, megabytes = (
-        np.random.default_rng(0),
-        bl.OnlineRegression(),
-        bl.Moments(),
-        [],
+    def river(variance):
+        # The prior keeps the strength, beside the noise, that it has by default.
+        return Local(
+            lambda: river_forecasts(rows, y.tolist(), alpha=1 / variance, beta=1 / variance),
+            answer=lambda out: (out[0], (out[0] - 1.6449 * out[1], out[0] + 1.6449 * out[1])),
+        )
+
+    def rms_error(answer):
+        return np.sqrt(np.mean((y - answer[0]) ** 2))
+
+    variances = {
+        "river, noise of the first 1,000 rows": residual_variance(1000),
+        "river, noise of all rows": residual_variance(len(y)),
+        "river, default noise of 1": 1.0,
+    }
+    ours = Local(
+        lambda: bl.OnlineRegression().run(X, y),
+        answer=lambda trace: (trace.mean, trace.interval(0.9)),
     )
+    answers = race(
+        "Stream of the flights",
+        {"bayeslin": ours} | {who: river(v) for who, v in variances.items() if HAS_RIVER},
+        error=lambda answer: relative_error(rms_error(answer), np.sqrt(residual_variance(len(y)))),
+        tol=0.02,  # forecasts are a little worse than a fit in hindsight
+        peer_tol=0.02,
+        per=len(y),
+        figures=lambda answer: {"rms_error": rms_error(answer), "coverage": coverage(answer[1], y)},
+    )
+    assert 0.88 < coverage(answers["bayeslin"][1], y) < 0.945
+
+
+@pytest.mark.long
+def test_soak(race, quick):
+    chunks, size = (20 if quick else 1000), 100_000
+    rng, online, moments = np.random.default_rng(0), bl.OnlineRegression(), bl.Moments()
+    megabytes = []
 
     def soak():
         for _ in range(chunks):
@@ -155,13 +196,7 @@ def test_soak(race, quick):
             abs(online.noise_variance_ / batch.noise_variance_ - 1),
         )
 
-    race(
-        f"Soak of {chunks * size:,} rows, with their generation",
-        "bayeslin",
-        soak,
-        error=error,
-        tol=1e-9,
-        rounds=1,
-    )
+    work = f"Soak of {chunks * size:,} rows, with their generation"
+    race(work, {"bayeslin": soak}, error=error, tol=1e-9, once=True)
     race.note(megabytes_grown=max(megabytes[10:]) - max(megabytes[:10]))
     assert max(megabytes[10:]) < max(megabytes[:10]) + 10

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+from contestants import Local, Peer
 from sklearn import linear_model
-from workloads import normal_data, relative_error
+from workloads import distance_from, normal_data, shape_id
 
 import bayeslin as bl
 from bayeslin import reference as ref
 
-everyone = pytest.mark.parametrize("who", ["bayeslin", "numpy reference", "scikit-learn"])
+INTELEX = "intelex LinearRegression"
 
 
 @pytest.fixture
@@ -16,36 +17,34 @@ def data(quick):
     return normal_data(100_000 if quick else 1_000_000, 32)
 
 
-def options(who, target=None):
-    return {
-        "target": target if who == "scikit-learn" else None,
-        "rounds": 3 if who == "numpy reference" else 5,
-    }
-
-
-@everyone
-def test_least_squares(race, data, who):
-    fit = {
-        "bayeslin": lambda: bl.LeastSquares().fit(*data).coef_,
-        "numpy reference": lambda: ref.least_squares.least_squares(*data)[0],
-        "scikit-learn": lambda: linear_model.LinearRegression().fit(*data).coef_,
-    }[who]
-    coef = ref.ridge.ridge(*data, 0.0)[0]
+@pytest.mark.parametrize(
+    ("shape", "targets"),
+    [
+        pytest.param((1_000_000, 32), {"scikit-learn": 10}, id="n1000000_d32_"),
+        pytest.param((8000, 2000), {INTELEX: 0.9}, id="n8000_d2000_", marks=pytest.mark.target),
+    ],
+)
+def test_least_squares(race, quick, shape, targets):
+    X, y = normal_data(*(size // 10 if quick and size > 1000 else size for size in shape))
     race(
-        f"Least squares, {len(data[1]):,} x 32",
-        who,
-        fit,
-        error=lambda answer: relative_error(answer, coef),
+        f"Least squares, {len(y):,} x {X.shape[1]:,}",
+        {
+            "bayeslin": lambda: bl.LeastSquares().fit(X, y).coef_,
+            INTELEX: Peer("scikit-learn-intelex", "intelex", X=X, y=y),
+        },
+        others={
+            "numpy reference": lambda: ref.least_squares.least_squares(X, y)[0],
+            "scikit-learn": lambda: linear_model.LinearRegression().fit(X, y).coef_,
+        },
+        error=distance_from(ref.ridge.ridge(X, y, 0.0)[0]),
         tol=1e-12,
-        **options(who, 10),
+        targets=targets,
     )
 
 
-@pytest.mark.parametrize("who", ["bayeslin", "scikit-learn"])
-@pytest.mark.parametrize("shape", [(1_000_000, 32), (200, 50_000)], ids=str)
-def test_ridge(race, quick, shape, who):
+@pytest.mark.parametrize("shape", [(1_000_000, 32), (200, 50_000)], ids=shape_id)
+def test_ridge(race, quick, shape):
     X, y = normal_data(*(size // 10 if quick and size > 1000 else size for size in shape))
-    model = bl.Ridge() if who == "bayeslin" else linear_model.Ridge()
 
     def error(fitted):
         gradient = X.T @ (y - fitted.predict(X)) - fitted.coef_
@@ -53,51 +52,44 @@ def test_ridge(race, quick, shape, who):
 
     race(
         f"Ridge, {len(y):,} x {X.shape[1]:,}",
-        who,
-        lambda: model.fit(X, y),
+        {
+            "bayeslin": lambda: bl.Ridge().fit(X, y),
+            "scikit-learn": lambda: linear_model.Ridge().fit(X, y),
+        },
         error=error,
-        **options(who),
     )
 
 
-@everyone
-def test_ridge_cv(race, data, who):
+def test_ridge_cv(race, data):
     alphas = np.geomspace(1e-3, 1e6, 10)
-    fit = {
-        "bayeslin": lambda: bl.RidgeCV(alphas).fit(*data).mse_path_.min(),
-        "numpy reference": lambda: min(ref.ridge.leave_one_out(*data, alpha) for alpha in alphas),
-        "scikit-learn": lambda: -linear_model.RidgeCV(alphas).fit(*data).best_score_,
-    }[who]
-    expected = ref.ridge.leave_one_out(*data, 1.0)
     race(
         f"RidgeCV on 10 penalties, {len(data[1]):,} x 32",
-        who,
-        fit,
-        error=lambda mse: abs(mse / expected - 1),
+        {
+            "bayeslin": lambda: bl.RidgeCV(alphas).fit(*data).mse_path_.min(),
+            "numpy reference": lambda: min(ref.ridge.leave_one_out(*data, a) for a in alphas),
+            "scikit-learn": lambda: -linear_model.RidgeCV(alphas).fit(*data).best_score_,
+        },
+        error=distance_from(ref.ridge.leave_one_out(*data, 1.0)),
         tol=1e-10,
-        **options(who, 5),
+        targets={"scikit-learn": 5},
     )
 
 
-@everyone
-def test_lms(race, data, who):
-    n = 5000 if who == "numpy reference" else len(data[1])
-    X, y = data[0][:n], data[1][:n]
+def test_lms(race, data):
+    X, y = data
     sgd = linear_model.SGDRegressor(
         penalty=None, learning_rate="constant", eta0=1e-3, shuffle=False, max_iter=1, tol=None
     )
-    fit = {
-        "bayeslin": lambda: bl.LMS(1e-3, n_epochs=1).fit(X, y).coef_,
-        "numpy reference": lambda: ref.lms.lms(X, y, 1e-3)[1:],
-        "scikit-learn": lambda: sgd.fit(X, y).coef_,
-    }[who]
     # The rule forgets its start, so the last rows alone give the same answer.
-    coef = ref.lms.lms(X[-40_000:], y[-40_000:], 1e-3)[1:]
+    last = X[-40_000:], y[-40_000:]
     race(
         "One LMS epoch, d = 32",
-        who,
-        fit,
-        error=lambda answer: relative_error(answer, coef),
-        per=n,
-        **options(who, 2),
+        {
+            "bayeslin": lambda: bl.LMS(1e-3, n_epochs=1).fit(X, y).coef_,
+            "numpy reference": Local(lambda: ref.lms.lms(*last, 1e-3)[1:], per=40_000),
+            "scikit-learn": lambda: sgd.fit(X, y).coef_,
+        },
+        error=distance_from(ref.lms.lms(*last, 1e-3)[1:]),
+        targets={"scikit-learn": 2},
+        per=len(y),
     )

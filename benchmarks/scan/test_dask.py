@@ -35,6 +35,7 @@ def worker_peak_megabytes(client):
     return max(map(peak, client.run(os.getpid).values()))
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from Linux")
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # distributed's own sockets
 def test_a_billion_rows(race, quick, tmp_path):
@@ -44,7 +45,13 @@ def test_a_billion_rows(race, quick, tmp_path):
         fit(max(n_rows // 10, 10 * PARTITION_ROWS))
         smaller_peak = worker_peak_megabytes(client)
         work = f"Dask, {n_rows:,} generated rows x {len(PLANTED) - 1}, on two workers"
-        moments, model = race(work, "bayeslin", lambda: fit(n_rows), rounds=1)
+        moments, model = race(
+            work,
+            {"bayeslin": lambda: fit(n_rows)},
+            error=lambda answer: np.abs(answer[1].coef_ - PLANTED[1:]).max(),
+            tol=14 / np.sqrt(n_rows),  # four standard errors
+            once=True,
+        )["bayeslin"]
         peak = worker_peak_megabytes(client)
     # At this level, all four intervals hold in more than 99% of data sets.
     summary = model.summary(level=0.999)

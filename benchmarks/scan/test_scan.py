@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pytest
+from contestants import Local
 from helpers import run_python
 from pyarrow import csv, parquet
 
@@ -66,35 +67,44 @@ def file(request, quick, tmp_path_factory):
     path.unlink()
 
 
-@pytest.mark.parametrize("who", ["bayeslin", "pyarrow, reading only"])
-def test_scan(race, file, who):
+def test_scan(race, file):
     path, n_rows, work = file
-    if who == "bayeslin":
-        assert (
-            race(work, who, lambda: bl.scan(path, "y"), error=coef_error, rounds=5).n_rows == n_rows
-        )
-    else:
-        assert race(work, who, lambda: stream(path), target=1 / 1.3, rounds=5) == n_rows
+    reading = Local(lambda: stream(path), error=lambda count: abs(count - n_rows))
+    answers = race(
+        work,
+        {"bayeslin": lambda: bl.scan(path, "y"), "pyarrow, reading only": reading},
+        error=coef_error,
+        targets={"pyarrow, reading only": 1 / 1.3},
+    )
+    assert answers["bayeslin"].n_rows == n_rows
 
 
-def peak_megabytes(path, n_rows):
-    """Of a whole new process, with its imports."""
+def scan_in_new_process(path):
+    """The rows that it counted, and its peak megabytes, with its imports."""
     code = f"""
-        assert bl.scan({str(path)!r}, "y").n_rows == {n_rows}
+        print(bl.scan({str(path)!r}, "y").n_rows)
         print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
     """
-    return int(run_python(code)) / 1024
+    n_rows, kilobytes = map(int, run_python(code).split())
+    return n_rows, kilobytes / 1024
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from Linux")
 @pytest.mark.parametrize("form", ["parquet", "csv"])
 def test_memory(race, quick, tmp_path, form):
     n_rows, path = 2_000_000 if quick else 8_000_000, tmp_path / f"data.{form}"
     n_few = 800_000  # a tenth of the full size, and enough blocks to fill every buffer
-    small = peak_megabytes(write(path, part(0), n_few), n_few)
+    counted, small = scan_in_new_process(write(path, part(0), n_few))
+    assert counted == n_few
     write(path, part(0), n_rows)
     work = f"Scan {'CSV' if form == 'csv' else 'Parquet'} in a new process, {n_rows:,} x 20"
-    large = race(work, "bayeslin", lambda: peak_megabytes(path, n_rows), rounds=1)
+    _, large = race(
+        work,
+        {"bayeslin": lambda: scan_in_new_process(path)},
+        error=lambda answer: abs(answer[0] - n_rows),
+        once=True,
+    )["bayeslin"]
     path.unlink()
     race.note(megabytes=large, megabytes_for_800_000_rows=small)
     assert large < 500
