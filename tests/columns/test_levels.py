@@ -140,8 +140,10 @@ def test_a_score_passes_over_the_level_of_a_row_of_weight_zero(weighted, kind):
     X, y, w = weighted[["c"]], weighted["y"], weighted["w"]
     model = kind().fit(X, y, w)
     assert model.score(X, y, w) == pytest.approx(model.score(X[1:], y[1:]), abs=1e-12)
-    with pytest.raises(ValueError, match="level 'a' at row 0"):
-        model.score(X, y, 1 - w)
+    other = X.replace("a", "z")
+    assert model.score(other, y, w) == model.score(X, y, w)
+    with pytest.raises(ValueError, match="level 'z' at row 0"):
+        model.score(other, y, 1 - w)
 
 
 def test_streams_pass_over_the_level_of_a_row_of_weight_zero(weighted):
@@ -152,8 +154,8 @@ def test_streams_pass_over_the_level_of_a_row_of_weight_zero(weighted):
     close(online.update({"c": "z"}, 9.0, weight=0)[0], expected.intercept_)
     assert online.coef_names_.tolist() == ["c=b", "c=c"]
     close(online.coef_, expected.coef_)
-    with pytest.raises(ValueError, match="level 'a' at row 1"):
-        online.run(weighted.iloc[[0, 0]], [9.0, 9.0], [0, 1])
+    with pytest.raises(ValueError, match="level 'z' at row 1"):
+        online.run(table_of(["z", "z"]), [9.0, 9.0], [0, 1])
 
 
 def test_a_row_of_weight_zero_counts_for_no_check_of_levels():

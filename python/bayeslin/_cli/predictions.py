@@ -47,7 +47,7 @@ class Predictor:
             takes_rest=not columns,
             kinds={column.name: column.kind for column in columns},
             text=text.checked(),
-            levels={column.name: frozenset(column.levels) for column in columns},
+            levels={column.name: frozenset(column.seen) for column in columns},
             verbatim=self._keep,
             leaves_out=[*self._schema.target_names],
         )
@@ -98,7 +98,7 @@ class Predictor:
                 refuse_bad_value(
                     block, columns, weight=None, if_missing=None if self._allows_gaps else advice
                 )
-                frame_rows(frame, feature_set, where)
+                frame_rows(frame._replace(is_forecast=True), feature_set, where)
                 raise
             if hasattr(self._model, "predict_interval"):
                 parts += self._model.predict_interval(frame, self._level)

@@ -41,6 +41,18 @@ class Where(NamedTuple):
         )
 
 
+class Features(NamedTuple):
+    rows: _core.Rows
+    feature_set: FeatureSet
+    unfitted: NDArray[np.bool_] | None = None  # a forecast's rows whose level has no feature
+
+    def unbounded(self, values: NDArray[Any], bound: float = np.inf) -> NDArray[Any]:
+        """Stds or the like, infinite in the rows whose level the fit knows nothing of."""
+        if self.unfitted is not None:
+            values[self.unfitted] = bound
+        return values
+
+
 def frame_rows(
     frame: Frame,
     known: FeatureSet | None,
@@ -48,31 +60,36 @@ def frame_rows(
     *,
     may_grow: bool = False,
     max_levels: int = MAX_LEVELS,
-) -> tuple[_core.Rows, FeatureSet]:
+) -> Features:
     """The rows of the columns that `known` names, or of all columns, and the features they make.
 
-    With `may_grow`, a level that `known` lacks becomes a feature. Otherwise it is an error.
+    With `may_grow`, a level that `known` lacks becomes a feature. Otherwise it is an error,
+    unless it is a weightless one.
     """
     wanted = known.columns if known else ()
     is_numeric = all(column.kind == NUMBER for column in wanted)
     takes_all = not wanted or (known and known.names == frame.names)
     if is_numeric and takes_all and (matrix := frame.matrix()) is not None:
         feature_set = known if known and wanted else FeatureSet(map(Column, frame.names))
-        return _core.Rows(where.name, frame.n_rows, [(matrix, None)], frame.names, 0), feature_set
-    parts, feature_set = frame_parts(frame, known, where, may_grow=may_grow, max_levels=max_levels)
-    return _core.Rows(where.name, frame.n_rows, parts, feature_set.coef_names, 0), feature_set
+        rows = _core.Rows(where.name, frame.n_rows, [(matrix, None)], frame.names, 0)
+        return Features(rows, feature_set)
+    parts, feature_set, unfitted = frame_parts(
+        frame, known, where, may_grow=may_grow, max_levels=max_levels
+    )
+    rows = _core.Rows(where.name, frame.n_rows, parts, feature_set.coef_names, 0)
+    return Features(rows, feature_set, unfitted)
 
 
 def frame_parts(
     frame: Frame, known: FeatureSet | None, where: Where, *, may_grow: bool, max_levels: int
-) -> tuple[list[Part], FeatureSet]:
+) -> tuple[list[Part], FeatureSet, NDArray[np.bool_] | None]:
     """As `frame_rows`, but with one array for each column, so that rows can be picked out."""
     wanted = known.columns if known else ()
     places = {name: j for j, name in enumerate(frame.names)}
     for column in wanted:
         if column.name not in places:
             raise missing_column(column.name, frame.names, where.name)
-    columns, parts = [], []
+    columns, parts, unfitted = [], [], None
     seen = {column.name: column for column in wanted}
     for name in seen or frame.data_names:
         values = frame.column(places[name])
@@ -80,17 +97,21 @@ def frame_parts(
         values = _as_before(values, before)
         if values.kind == CATEGORY:
             column, part = _indicators(name, values, before, frame, where, may_grow, max_levels)
+            if frame.is_forecast and (lacking := set(values.levels).difference(column.levels)):
+                rows = np.array([level in lacking for level in values.levels])[values.array]
+                if rows.any():
+                    unfitted = rows if unfitted is None else unfitted | rows
         else:
             column, part = _plain_column(name, values, before, where), (values.array, None)
         columns.append(column)
         parts.append(part)
-    return parts, known if known and tuple(columns) == wanted else FeatureSet(columns)
+    return parts, known if known and tuple(columns) == wanted else FeatureSet(columns), unfitted
 
 
 def _as_before(values: Values, before: Column | None) -> Values:
     """The first rows settle whether numbers and dates are levels, and how those are spelt."""
     if before and before.kind == CATEGORY:
-        return spelt_like(as_categories(values), before.levels, were_numbers=values.kind == NUMBER)
+        return spelt_like(as_categories(values), before.seen, were_numbers=values.kind == NUMBER)
     return as_categories(values) if values.is_declared and not before else values
 
 
@@ -120,24 +141,29 @@ def _indicators(
     used = {values.levels[code]: code for code in np.flatnonzero(counts).tolist()}
     if not values.is_declared:
         _refuse_mistyped(name, values, used, counts, where)
-    if before and before.kind == CATEGORY and not may_grow:
-        if unseen := used.keys() - set(before.levels):
-            is_unseen = np.array([level in unseen for level in values.levels])[codes]
-            row = int(np.arange(len(codes))[counted][is_unseen[counted].argmax()])
-            problem = f"has the level {values.levels[codes[row]]!r}"
-            raise where.error(problem, row, name, ", which was not seen in fitting")
+    is_known = before is not None and before.kind == CATEGORY
+    if before and is_known and not may_grow and (unseen := used.keys() - set(before.seen)):
+        is_unseen = np.array([level in unseen for level in values.levels])[codes]
+        row = int(np.arange(len(codes))[counted][is_unseen[counted].argmax()])
+        problem = f"has the level {values.levels[codes[row]]!r}"
+        raise where.error(problem, row, name, ", which was not seen in fitting")
+    if before and is_known and frame.is_forecast:
         column = before
     else:
-        is_new = not before or before.kind != CATEGORY or not used.keys() <= set(before.levels)
+        is_new = not before or not is_known or not used.keys() <= set(before.levels)
         column = Column(name, CATEGORY, sorted_levels(used) if is_new else ())
         column = _joined(before, column, where)
         if codes.size and not column.levels:
             column = column._replace(levels=(NO_LEVEL,))
         if is_new:
             require_few_levels(column, where.name, max_levels)
+        # Weightless rows may hold an identifier, which must not fill the memory.
+        if not isinstance(counted, slice) and len(before.seen if before else ()) <= max_levels:
+            present = np.flatnonzero(np.bincount(codes)).tolist()
+            column = column.with_weightless(values.levels[code] for code in present)
     places = {level: j - column.drops_first for j, level in enumerate(column.levels)}
-    # Only a row of weight 0 can have another level. In a forecast it has no indicator; a sum needs
-    # one, and any will do.
+    # Another level has no indicator in a forecast. A sum needs one, but there the row has weight 0,
+    # so any will do.
     other = -1 if frame.is_forecast else 0
     recode = np.array([places.get(level, other) for level in values.levels], dtype=np.int32)
     return column, (recode.take(codes), len(column.levels) - column.drops_first)

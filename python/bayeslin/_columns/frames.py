@@ -24,7 +24,7 @@ class Frame(NamedTuple):
     matrix: Callable[[], NDArray[Any] | None] = lambda: None  # all columns at once, if that is free
     labels: Sequence[str] = ()  # columns that are read only if asked for: see `row_labels`
     weights: NDArray[Any] | None = None  # a row of weight 0 is no row, so it makes no level
-    is_forecast: bool = False  # such rows are forecast all the same
+    is_forecast: bool = False  # a level with no feature has no indicator, and gains none
 
     @property
     def data_names(self) -> list[str]:

@@ -7,19 +7,14 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arrays import real_array, require_matrix
-from bayeslin._base.errors import WrongTypeError
-from bayeslin._columns.frame_rows import Where, frame_rows
+from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
+from bayeslin._columns.frame_rows import Features, Where, frame_rows
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import FeatureSet, Schema, missing_column
 from bayeslin._columns.sparse import read_sparse
 from bayeslin._columns.tables import by_labels, row_by_labels
-
-
-class Features(NamedTuple):
-    rows: _core.Rows
-    feature_set: FeatureSet
 
 
 class Batch(NamedTuple):
@@ -50,6 +45,34 @@ class Batch(NamedTuple):
         weights = factors * self.weight.to_array()[:, 0] if self.weight else factors
         return _core.Data(self.features.rows, self.y, array_rows(weights, "sample_weight"))
 
+    def fitted_rows(self) -> "Batch":
+        """For a learner that can gain no feature: a row whose level has none loses its weight."""
+        if self.features.unfitted is None:
+            return self
+        weights = self.weight.to_array()[:, 0] if self.weight else np.ones(self.n_rows)
+        weight = array_rows(without_unfitted(weights, self.features.unfitted), "sample_weight")
+        return self._replace(weight=weight, data=_core.Data(self.features.rows, self.y, weight))
+
+    def summable(self) -> "Batch":
+        """A forecast's `fitted_rows`, with an indicator in every row, as moments need."""
+        if self.features.unfitted is None or not self.weight or not isinstance(self.source, Frame):
+            return self
+        frame = self.source._replace(weights=self.weight.to_array()[:, 0], is_forecast=False)
+        rows = frame_rows(frame, self.schema.features, Where()).rows
+        return self._replace(data=_core.Data(rows, self.y, self.weight))
+
+
+def without_unfitted(weights: NDArray[Any], unfitted: Any) -> NDArray[Any]:
+    # A bad weight stays, for the core to refuse.
+    if (left_out := unfitted & (weights > 0) & np.isfinite(weights)).any():
+        warn(
+            f"row {left_out.argmax()} has a level that had only rows of weight 0 in fitting, and "
+            "so has no coefficient. Nothing is learned from such rows. Give the level some weight "
+            "in the first rows, or use partial_fit",
+            BayeslinWarning,
+        )
+    return np.where(left_out, 0, weights)
+
 
 def array_rows(array: NDArray[Any], name: str) -> _core.Rows:
     return _core.Rows(name, len(array), [(array, None)], [], 0)
@@ -59,14 +82,15 @@ def read_features(
     X: Any,
     known: FeatureSet | None = None,
     *,
-    may_grow: bool = False,
     sparse: str | None = None,
     name: str = "X",
     owner: str = "the model",
 ) -> Features:
     """Read X. `sparse` is "csr", "csc" or "any" to accept sparse input, in that form."""
     table = by_labels(X, known.names if known else None, name)
-    features = _features_of(table, known, may_grow, sparse, name, owner)
+    if known and isinstance(table, Frame):
+        table = table._replace(is_forecast=True)
+    features = _features_of(table, known, False, sparse, name, owner)
     warn_of_spellings(features.feature_set, known)
     return features
 
@@ -75,7 +99,7 @@ def _features_of(
     X: Any, known: FeatureSet | None, may_grow: bool, sparse: str | None, name: str, owner: str
 ) -> Features:
     if isinstance(X, Frame):
-        features = Features(*frame_rows(X, known, Where(name), may_grow=may_grow))
+        features = frame_rows(X, known, Where(name), may_grow=may_grow)
         if known and not known.columns and features.feature_set.indicators:
             raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
     elif sparse and hasattr(X, "nnz") and hasattr(X, "tocsr"):
@@ -166,7 +190,7 @@ def for_scoring(X: Any, known: FeatureSet, sample_weight: object) -> Any:
         return X
     if not isinstance(table := by_labels(X, known.names, "X"), Frame):
         return table
-    return _with_weights(table, sample_weight, fixes_levels=False)._replace(is_forecast=True)
+    return _with_weights(table, sample_weight, fixes_levels=False)
 
 
 def read_batch(
@@ -180,12 +204,16 @@ def read_batch(
     forecasts: bool = False,
     owner: str = "the model",
 ) -> Batch:
-    """Read X, y and the weights. `forecasts` says that each row is forecast, and none summed."""
+    """Read X, y and the weights. `forecasts` says that each row is forecast, and none summed.
+
+    Otherwise a weightless level of `known` becomes a feature once it has weight.
+    """
     feature_set = known.features if known else None
     table = by_labels(X, feature_set.names if feature_set else None, "X")
     if isinstance(table, Frame) and sample_weight is not None:
         table = _with_weights(table, sample_weight, fixes_levels=not known and not may_grow)
-        table = table._replace(is_forecast=forecasts)
+    if isinstance(table, Frame) and forecasts:
+        table = table._replace(is_forecast=True)
     features = _features_of(table, feature_set, may_grow, sparse, "X", owner)
     targets, schema = read_targets(y, features.feature_set, known)
     weight = read_weights(sample_weight, features.rows.rows)
@@ -197,12 +225,13 @@ def read_batch(
 
 def read_row(
     x: Any, known: FeatureSet | None, weight: float = 1.0
-) -> tuple[NDArray[np.float64], FeatureSet]:
+) -> tuple[NDArray[np.float64], FeatureSet, NDArray[np.bool_] | None]:
     """One row, from a vector with or without labels, a mapping, or a frame of one row."""
+    unfitted = None
     if isinstance(x := row_by_labels(x, known.names if known else None, "x"), Frame):
         if weight == 0:
-            x = _with_weights(x, weight, fixes_levels=not known)._replace(is_forecast=True)
-        rows, feature_set = frame_rows(x, known, Where("x"))
+            x = _with_weights(x, weight, fixes_levels=not known)
+        rows, feature_set, unfitted = frame_rows(x._replace(is_forecast=True), known, Where("x"))
         rows.check()
         array = rows.to_array()
     else:
@@ -210,4 +239,4 @@ def read_row(
         feature_set = FeatureSet(array.shape[-1])
     if array.shape[:-1] != (1,) or array.size == 0:
         raise ValueError(f"x must be one row, but has shape {array.shape}. For many rows, use run")
-    return array[0].astype(np.float64), known or feature_set
+    return array[0].astype(np.float64), known or feature_set, unfitted

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from bayeslin._persist.state import State, require_intact
+from bayeslin._persist.state import Migration, State, added, require_intact
 
 MAX_LEVELS = 1000  # a column with more is likely an identifier, and its moments pass 8 MB
 _NAMES_SHOWN = 12  # about a line of an error
@@ -60,6 +60,11 @@ class Column(NamedTuple):
     kind: str = NUMBER
     levels: tuple[str, ...] = ()
     drops_first: bool = False
+    weightless: tuple[str, ...] = ()  # levels seen only at weight 0: no feature, but no error
+
+    @property
+    def seen(self) -> tuple[str, ...]:
+        return self.levels + self.weightless
 
     @property
     def keys(self) -> list[tuple[str, str | None]]:
@@ -74,10 +79,16 @@ class Column(NamedTuple):
                 f"column {self.name!r} holds {_PLURALS[other.kind]} here, but held "
                 f"{_PLURALS[self.kind]} before"
             )
-        if set(other.levels) <= set(self.levels):
-            return self
-        levels = {*self.levels, *other.levels} - {NO_LEVEL}
-        return self._replace(levels=sorted_levels(levels or [NO_LEVEL]))
+        column = self
+        if not set(other.levels) <= set(self.levels):
+            levels = {*self.levels, *other.levels} - {NO_LEVEL}
+            column = self._replace(levels=sorted_levels(levels or [NO_LEVEL]))
+        return column.with_weightless(other.weightless)
+
+    def with_weightless(self, levels: Iterable[str]) -> "Column":
+        weightless = {*self.weightless, *levels}.difference(self.levels)
+        is_same = weightless == set(self.weightless)
+        return self if is_same else self._replace(weightless=sorted_levels(weightless))
 
 
 _PLURALS = {NUMBER: "numbers", DATE: "dates", CATEGORY: "text or categories"}
@@ -146,25 +157,41 @@ class FeatureSet:
 
     def sources_in(self, other: "FeatureSet") -> list[int] | None:
         """For each feature, its place in `other` or -1. None if nothing moves."""
-        if self == other or not self.columns or not other.columns:
+        if not self.columns or not other.columns or self._keys == other._keys:
             return None
         places = {key: j for j, key in enumerate(other._keys)}
         return [places.get(key, -1) for key in self._keys]
 
     def state(self) -> State:
         columns = [column._asdict() | {"levels": list(column.levels)} for column in self.columns]
-        return {"width": self.width, "columns": columns}
+        weightless = [[own["name"], level] for own in columns for level in own.pop("weightless")]
+        return {"width": self.width, "columns": columns, "weightless": weightless}
 
     @classmethod
     def from_state(cls, state: State) -> "FeatureSet":
-        columns = [Column(**item | {"levels": tuple(item["levels"])}) for item in state["columns"]]
-        for name, kind, levels, drops_first in columns:
-            texts = all(isinstance(text, str) for text in (name, *levels))
+        unplaced: dict[str, list[str]] = {}
+        for name, level in state["weightless"]:
+            unplaced.setdefault(name, []).append(level)
+        columns = [
+            Column(
+                **item | {"levels": tuple(item["levels"])},
+                weightless=tuple(unplaced.pop(item["name"], ())),
+            )
+            for item in state["columns"]
+        ]
+        require_intact(not unplaced, "the list of levels")
+        for name, kind, levels, drops_first, weightless in columns:
+            texts = all(isinstance(text, str) for text in (name, *levels, *weightless))
             require_intact(texts and kind in _PLURALS and type(drops_first) is bool, "a column")
         require_intact(type(state["width"]) is int and state["width"] > 0, "the feature count")
         features = cls(columns or state["width"])
         require_intact(features.width == state["width"], "the list of columns")
         return features
+
+
+def added_weightless(*within: str) -> Migration:
+    """Format 2's change to the saved features that the keys `within` lead to."""
+    return added(*within, weightless=[])
 
 
 class Schema(NamedTuple):

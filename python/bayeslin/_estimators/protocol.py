@@ -18,8 +18,8 @@ from bayeslin._columns.inputs import (
     read_weights,
 )
 from bayeslin._columns.labels import check_rows
-from bayeslin._columns.schema import FeatureSet, Schema
-from bayeslin._persist.state import Migration, State, Stored, added, require_intact
+from bayeslin._columns.schema import FeatureSet, Schema, added_weightless
+from bayeslin._persist.state import Migration, State, Stored, added, in_turn, require_intact
 from bayeslin._results.moments import (
     NamedMoments,
     column_names,
@@ -42,7 +42,13 @@ class Fitted(NamedTuple):
 
 class _Estimator(Stored, Generic[Result]):
     _takes_sparse: ClassVar[bool] = False
-    _migrations: ClassVar[Mapping[int, Migration]] = {2: added("fitted", n_dropped=0)}
+    _migrations: ClassVar[Mapping[int, Migration]] = {
+        2: in_turn(
+            added("fitted", n_dropped=0),
+            added_weightless("fitted", "schema", "features"),
+            added_weightless("fitted", "totals", "schema", "features"),
+        )
+    }
     _fitted: Fitted | None = None
 
     @classmethod

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike, NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, flag, integer, number, prior
 from bayeslin._base.arrays import real_array
-from bayeslin._base.errors import WrongTypeError
+from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
 from bayeslin._base.labelled import axis_labels
-from bayeslin._columns.inputs import read_features
+from bayeslin._columns.inputs import array_rows, read_features
 from bayeslin._columns.labels import check_rows, in_order, warn_of_order
-from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._columns.schema import FeatureSet, Schema, added_weightless
 from bayeslin._persist.state import State, Stored
 from bayeslin._results.posterior import Posterior, as_posterior
 
@@ -70,6 +70,7 @@ class ActiveLearner(Stored):
     _pool: _core.Rows
     _feature_set: FeatureSet
     _row_labels: Any = None  # the index of a pandas pool. It is not saved
+    _migrations = {2: added_weightless("encoding")}  # noqa: RUF012
 
     def __init__(
         self,
@@ -80,7 +81,7 @@ class ActiveLearner(Stored):
         fit_intercept: bool = True,
         criterion: str = "variance",
     ) -> None:
-        self._pool, self._feature_set = read_features(pool, name="pool")
+        self._pool, self._feature_set, _ = read_features(pool, name="pool")
         self._row_labels = axis_labels(pool, 0)
         zeros = np.zeros(self._feature_set.width)
         prior_precision = in_order(prior_precision, self._feature_set.labels, "prior_precision")
@@ -100,9 +101,16 @@ class ActiveLearner(Stored):
         """Start from what is already known. The noise variance is fixed at the posterior's."""
         part = as_posterior(p, "p")._only_part("ActiveLearner")
         learner = cls.__new__(cls)
-        learner._pool, learner._feature_set = read_features(
+        learner._pool, learner._feature_set, unfitted = read_features(
             pool, p._schema.features, name="pool", owner="the posterior"
         )
+        if unfitted is not None:
+            warn(
+                f"row {unfitted.argmax()} of pool has a level that had only rows of weight 0 in "
+                "fitting. Picks and labels take its effect for zero. Leave such rows out",
+                BayeslinWarning,
+            )
+            learner._pool = array_rows(learner._pool.to_array(), "pool")  # its codes need a level
         learner._learner = _core.Learner.from_posterior(learner._pool, part, _averages(criterion))
         learner._row_labels = axis_labels(pool, 0)
         return learner
@@ -141,7 +149,12 @@ class ActiveLearner(Stored):
     @property
     def variances_(self) -> Floats:
         """σ² + xᵀΣx for each row of the pool, given the labels told."""
-        return self._learner.variances()
+        variances, features = self._learner.variances(), self._feature_set
+        if not any(column.weightless for column in features.columns):
+            return variances
+        n_levels = self._pool.to_array()[:, features.indicators].sum(axis=1)
+        is_fitted = n_levels == sum(bool(column.levels) for column in features.columns)
+        return np.where(is_fitted, variances, np.inf)
 
     @property
     def information_gain_(self) -> Floats:
@@ -169,5 +182,5 @@ class ActiveLearner(Stored):
 
     def _restore(self, state: State) -> None:
         known = FeatureSet.from_state(state["encoding"])
-        self._pool, self._feature_set = read_features(state["pool"], known, name="pool")
+        self._pool, self._feature_set, _ = read_features(state["pool"], known, name="pool")
         self._learner = _core.Learner.from_state(self._pool, state["learner"])

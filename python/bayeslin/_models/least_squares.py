@@ -89,8 +89,8 @@ class LeastSquares(_PosteriorEstimator):
         With weights, it is the leverage of one unit of a row's weight.
         """
         posterior = self._posterior
-        rows = read_features(X, posterior._schema.features, owner=type(self).__name__).rows
-        return posterior._parts[0].leverage(rows)[:, 0]
+        features = read_features(X, posterior._schema.features, owner=type(self).__name__)
+        return features.unbounded(posterior._parts[0].leverage(features.rows)[:, 0])
 
     def summary(self, level: float = 0.9) -> Summary:
         """Return a table of the coefficients, with t intervals at this level and p-values."""

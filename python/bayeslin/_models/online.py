@@ -19,9 +19,9 @@ from bayeslin._base.arguments import (
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import not_fitted
 from bayeslin._base.labelled import LabelledArray, axis_labels
-from bayeslin._columns.inputs import read_batch, read_features, read_row
+from bayeslin._columns.inputs import read_batch, read_features, read_row, without_unfitted
 from bayeslin._columns.labels import in_order
-from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._columns.schema import FeatureSet, Schema, added_weightless
 from bayeslin._estimators.parameters import checked_copy
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.intervals import interval
@@ -82,6 +82,7 @@ class OnlineRegression(Stored):
     _options: dict[str, Any]  # the arguments, checked
     _stream: _core.Stream | None  # made once the number of features is known
     _feature_set: FeatureSet | None  # None until the first rows say what their columns are
+    _migrations = {2: added_weightless("encoding")}  # noqa: RUF012
 
     def __init__(
         self,
@@ -196,10 +197,12 @@ class OnlineRegression(Stored):
             return forecast
         numbers = [_scalar(y, "y"), _scalar(weight, "weight")]
         with self._changing():
-            row, feature_set = read_row(x, self._known_features(), numbers[1])
+            row, feature_set, unfitted = read_row(x, self._known_features(), numbers[1])
+            if unfitted is not None:
+                numbers[1] = without_unfitted(np.array(numbers[1:]), unfitted).item()
             forecast = self._feed(feature_set, lambda stream: stream.update(row, *numbers))
         assert forecast is not None
-        return forecast
+        return forecast if unfitted is None else (forecast[0], np.inf)
 
     def run(
         self,
@@ -228,7 +231,9 @@ class OnlineRegression(Stored):
                 nothing = np.empty(0)
                 arrays = nothing, nothing, nothing, np.empty((0, feature_set.width)), nothing
             else:
-                arrays = self._feed(feature_set, lambda stream: stream.run(batch.data, with_coefs))
+                data = batch.fitted_rows().data
+                arrays = self._feed(feature_set, lambda stream: stream.run(data, with_coefs))
+                batch.features.unbounded(arrays[1])
                 if batch.weight and not known and not self._options["noise_variance"]:
                     total = float(batch.weight.to_array().sum())
                     warn_of_weights(
@@ -241,9 +246,11 @@ class OnlineRegression(Stored):
         self, X: ArrayLike, with_std: bool, include_noise: bool
     ) -> tuple[Floats, Floats, float]:
         with self._lock:
-            rows, feature_set = read_features(X, self._known_features(), owner="the stream")
-            _, stream = self._ready_for(feature_set, keeps_rows=False)
-            return stream.predict(rows, with_std, flag(include_noise, "include_noise"))
+            features = read_features(X, self._known_features(), owner="the stream")
+            _, stream = self._ready_for(features.feature_set, keeps_rows=False)
+            with_noise = flag(include_noise, "include_noise")
+            mean, std, dof = stream.predict(features.rows, with_std, with_noise)
+        return mean, features.unbounded(std) if with_std else std, dof
 
     def predict(self, X: ArrayLike, return_std: bool = False, include_noise: bool = True) -> Any:
         """Return each row's mean, or (mean, std), without learning. See `Posterior.predict`."""

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any, ClassVar
 
 from bayeslin._persist.lock import Locked
@@ -33,6 +34,11 @@ def added(*within: str, **defaults: object) -> Migration:
         return state if part is None else state | {within[0]: added(*within[1:], **defaults)(part)}
 
     return migrate
+
+
+def in_turn(*migrations: Migration) -> Migration:
+    """Several migrations for one format."""
+    return lambda state: reduce(lambda state, migrate: migrate(state), migrations, state)
 
 
 def require_intact(condition: object, what: str) -> None:

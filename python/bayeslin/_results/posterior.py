@@ -13,7 +13,7 @@ from bayeslin._base.labelled import LabelledArray
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.inputs import Batch, read_batch, read_features
 from bayeslin._columns.labels import in_order
-from bayeslin._columns.schema import Schema
+from bayeslin._columns.schema import Schema, added_weightless
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.intervals import interval
 from bayeslin._results.moments import NamedMoments, with_batch
@@ -76,6 +76,7 @@ class Posterior(Stored):
     # What it goes on learning from: the moments behind it, or the prior of the stream it came from.
     _past: _core.Moments | _core.StreamPrior
     _weights_problem: str | None = None  # to warn of whenever the noise is used
+    _migrations = {2: added_weightless("schema", "features")}  # noqa: RUF012
 
     def __init__(self) -> None:
         raise TypeError("a Posterior comes from a model's posterior_, and is not made directly")
@@ -173,13 +174,14 @@ class Posterior(Stored):
         return self._predict(X, return_std, include_noise, "the posterior")
 
     def _predict(self, X: ArrayLike, return_std: bool, include_noise: bool, owner: str) -> Any:
-        rows = read_features(X, self._schema.features, owner=owner).rows
+        features = read_features(X, self._schema.features, owner=owner)
+        rows = features.rows
         include_noise = flag(include_noise, "include_noise")
         if not flag(return_std, "return_std"):
             return self._shaped(_core.predict_means(self._parts, rows))
         mean, std = _core.predict_means_and_stds(self._parts, rows, include_noise)
         self._check_noise()
-        return self._shaped(mean), self._shaped(std)
+        return self._shaped(mean), self._shaped(features.unbounded(std))
 
     def predict_interval(
         self, X: ArrayLike, level: float = 0.9, include_noise: bool = True
@@ -190,9 +192,11 @@ class Posterior(Stored):
 
     def log_density(self, X: ArrayLike, y: ArrayLike) -> Floats:
         """Return ln p(y | x) for each row on its own."""
-        batch = read_batch(X, y, None, self._schema, owner="the posterior")
+        batch = read_batch(X, y, None, self._schema, forecasts=True, owner="the posterior")
         self._check_noise()
-        return self._shaped(_core.log_densities(self._parts, batch.data))
+        return self._shaped(
+            batch.features.unbounded(_core.log_densities(self._parts, batch.data), -np.inf)
+        )
 
     def update(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -201,13 +205,14 @@ class Posterior(Stored):
 
         A learned prior stays as it is, and learned noise goes on learning.
         """
-        batch = read_batch(X, y, sample_weight, self._schema, owner="the posterior")
+        batch = read_batch(X, y, sample_weight, self._schema, forecasts=True, owner="the posterior")
+        batch = batch.fitted_rows()
         if isinstance(self._past, _core.StreamPrior):
             stream = self._stream(sherman_morrison=False, half_life=None)
             stream.run(batch.data, False)
             part, prior = stream.posterior()
             return Posterior._of([part], self._schema, prior)
-        return self._updated(NamedMoments(self._past, self._schema), batch)
+        return self._updated(NamedMoments(self._past, self._schema), batch.summable())
 
     def _updated(self, past: NamedMoments, batch: Batch) -> "Posterior":
         moments = (with_batch(past, batch, precise=past.core.precise) or past).core

@@ -67,8 +67,9 @@ def joined(pieces: Sequence[Piece]) -> Piece:
         arrays = []
         for piece in pieces:
             array, own = piece.x[j][0], piece.schema.features.columns[j]
-            if own != column:  # the code -1 is no level, and stays so
-                array = np.array([*map(places.get, own.keys), -1], dtype=np.int32)[array]
+            if own.levels != column.levels:  # the code -1 is no level, and stays so
+                codes = [places.get(key, 0) for key in own.keys]  # NO_LEVEL's rows have no weight
+                array = np.array([*codes, -1], dtype=np.int32)[array]
             arrays.append(array)
         return np.concatenate(arrays), last.x[j][1]
 

@@ -181,7 +181,7 @@ class Pass:
         features = {name: values for name, values in columns.items() if name not in scan.others}
         if not features:
             raise ValueError(f"{where.name} has no column to use as a feature")
-        parts, self.features = frame_parts(
+        parts, self.features, _ = frame_parts(
             frame_of(features, len(targets[0][0]), weights[0][0] if weights else None),
             self.features,
             where,
