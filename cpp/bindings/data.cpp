@@ -9,7 +9,7 @@ Dtype dtype_of(const py::array& array) {
   const py::dtype type = array.dtype();
   const py::ssize_t size = type.itemsize();
   const int step = size == 1 ? 0 : size == 2 ? 1 : size == 4 ? 2 : 3;
-  if (type.byteorder() != (PY_LITTLE_ENDIAN ? '>' : '<')) {
+  if (type.byteorder() != kForeignOrder) {
     if (type.kind() == 'b') return Dtype::u8;
     if (type.kind() == 'i') return Dtype(int(Dtype::i8) + step);
     if (type.kind() == 'u') return Dtype(int(Dtype::u8) + step);
@@ -77,16 +77,10 @@ Array predict_linear(const Borrowed<Rows>& x, const Matrix& coef, const Vector& 
   return out;
 }
 
-// Every `step`-th row from `first`.
-Array to_array(const Borrowed<Rows>& x, Index first, Index step) {
-  if (first < 0 || step < 1) refuse("the slice is out of range");
-  const Index count = ceil_divide(std::max<Index>(x.view.rows() - first, 0), step),
-              width = x.view.columns();
-  Array out({count, width});
-  without_gil([&, to = out.mutable_data()] {
-    if (step == 1) return x.view.copy(first, count, to, width);
-    for (Index i = 0; i < count; ++i) x.view.copy(first + i * step, 1, to + i * width, width);
-  });
+Array to_array(const Borrowed<Rows>& x) {
+  Array out({x.view.rows(), x.view.columns()});
+  without_gil(
+      [&, to = out.mutable_data()] { x.view.copy(0, x.view.rows(), to, x.view.columns()); });
   return out;
 }
 
@@ -103,7 +97,7 @@ void bind_data(py::module_& module) {
       .def_property_readonly("columns", [](const BorrowedRows& x) { return x.view.columns(); })
       .def(
           "check", [](const BorrowedRows& x) { check_rows(x.view); }, Unlocked())
-      .def("to_array", &to_array, py::arg("first") = 0, py::arg("step") = 1);
+      .def("to_array", &to_array);
   py::class_<Borrowed<Data>>(module, "Data", py::module_local())
       .def(py::init(&make_data))
       .def("slice",

@@ -1,6 +1,7 @@
 #include "core/models/lasso/lasso.hpp"
 
 #include "bindings/common.hpp"
+#include "core/models/lasso/held_out.hpp"
 
 namespace bayeslin::bindings {
 namespace {

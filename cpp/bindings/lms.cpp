@@ -1,10 +1,10 @@
-#include "core/models/lms.hpp"
-
 #include "bindings/common.hpp"
+#include "core/models/lms/shortfall.hpp"
 
 namespace bayeslin::bindings {
 
 void bind_lms(py::module_& module) {
+  module.attr("lms_sample") = kLmsSample;
   py::class_<LmsOptions>(module, "LmsOptions", py::module_local())
       .def(py::init<std::optional<double>, Index, Index, bool, bool>());
   py::class_<Lms>(module, "Lms", py::module_local())
@@ -13,6 +13,13 @@ void bind_lms(py::module_& module) {
       .def_readonly("largest_energy", &Lms::largest_energy)
       .def_readonly("coef", &Lms::coef)
       .def_readonly("intercept", &Lms::intercept)
+      .def(
+          "shortfall",
+          [](const Lms& state, const Borrowed<Data>& data, Index all_rows,
+             const LmsOptions& options) {
+            return find_shortfall(state, data.view, all_rows, options);
+          },
+          Unlocked())
       .def_property_readonly("default_rate", &Lms::default_rate)
       .def(
           "trained",

@@ -69,6 +69,10 @@ void bind_posterior(py::module_& module) {
       .def_readonly("accuracy", &Posterior::accuracy)
       .def_property_readonly("noise_variance", &Posterior::noise_variance)
       .def_property_readonly("dropped", [](const Posterior& p) { return p.precision->dropped(); })
+      .def(
+          "moved_constants",
+          [](const Posterior& p, const Borrowed<Rows>& x) { return p.moved_constants(x.view); },
+          Unlocked())
       .def("prior_precision", &Posterior::prior_precision)
       .def("mean", &Posterior::parameter_mean)
       .def("deviations", &Posterior::parameter_deviations, Unlocked())

@@ -4,19 +4,34 @@
 #include "core/models/ridge/leave_one_out.hpp"
 
 namespace bayeslin::bindings {
+namespace {
+
+auto unpacked(RidgeFit fit) {
+  return std::tuple(std::move(fit.coef), std::move(fit.intercept), fit.accuracy);
+}
+
+}  // namespace
 
 void bind_ridge(py::module_& module) {
   module.def(
       "fit_ridge",
       [](const Moments& moments, bool fit_intercept, const Vector& alphas) {
-        RidgeFit fit = fit_ridge(moments, fit_intercept, alphas);
-        return std::tuple(std::move(fit.coef), std::move(fit.intercept), fit.accuracy);
+        return unpacked(fit_ridge(moments, fit_intercept, alphas));
       },
       Unlocked());
   py::class_<LeaveOneOut>(module, "LeaveOneOut", py::module_local())
-      .def(py::init([](const Moments& moments, bool fit_intercept, const Vector& alphas) {
-        return without_gil([&] { return LeaveOneOut(moments, fit_intercept, alphas); });
+      .def(py::init([](const Moments& moments, bool fit_intercept, const Vector& alphas,
+                       const std::vector<std::pair<Index, Index>>& categoricals) {
+        std::vector<LevelRange> ranges;
+        for (const auto& [first, count] : categoricals) ranges.push_back({first, count});
+        return without_gil([&] { return LeaveOneOut(moments, fit_intercept, alphas, ranges); });
       }))
+      .def(
+          "fit",
+          [](const LeaveOneOut& scores, const Vector& alphas) {
+            return unpacked(scores.fit(alphas));
+          },
+          Unlocked())
       .def_readonly("alphas", &LeaveOneOut::alphas)
       .def_readonly("accuracy", &LeaveOneOut::accuracy)
       .def_readonly("can_go_lower", &LeaveOneOut::can_go_lower)

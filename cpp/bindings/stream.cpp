@@ -29,7 +29,8 @@ py::object update(SharedStream& shared, py::handle x, py::handle y, py::handle w
   const auto array = py::reinterpret_borrow<py::array>(x);
   const py::dtype type = array.dtype();
   if (array.ndim() != 1 || !(array.flags() & py::array::c_style) || type.char_() != 'd' ||
-      type.byteorder() != '=' || reinterpret_cast<std::uintptr_t>(array.data()) % 8 != 0) {
+      type.byteorder() == kForeignOrder ||
+      reinterpret_cast<std::uintptr_t>(array.data()) % 8 != 0) {
     return py::none();
   }
 
@@ -42,7 +43,7 @@ py::object update(SharedStream& shared, py::handle x, py::handle y, py::handle w
     if (size != stream.features())
       refuse("x has ", size, " features, but the stream has ", stream.features());
     forecast = stream.update(row, target, frequency);
-    warning = stream.take_warning();
+    warning = stream.take_warning(true);
   };
   shared.change_quickly(
       [](const Stream& stream) {
@@ -81,7 +82,7 @@ py::tuple run(SharedStream& shared, const Borrowed<Data>& data, bool with_coefs)
                     with_coefs ? coef.mutable_data() : nullptr, intercept.mutable_data()};
   give(shared.change([&](Stream& stream) {
     stream.run(data.view, trace);
-    return stream.take_warning();
+    return stream.take_warning(false);
   }));
   return py::make_tuple(forecasts[py::int_(0)], forecasts[py::int_(1)], forecasts[py::int_(2)],
                         coef, intercept);

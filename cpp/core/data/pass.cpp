@@ -16,7 +16,7 @@ void for_each_block(const Rows& rows, const Vector& origin, double flops_per_row
   const Index most = Block::rows_within(width <= kShortRow ? kFirstLevelBytes : kSecondLevelBytes,
                                         width, kMostRows);
   const Index capacity = std::min(most, std::max<Index>(rows.rows(), 1));
-  flops_per_row += 8.0 * double(width);
+  flops_per_row += 8.0 * double(width + 1);
   const double total = flops_per_row * double(rows.rows());
   const double per_task = std::clamp(total / kTasks, kLeastFlops, kMostFlops);
   const Index step =

@@ -16,17 +16,15 @@ using BlockVisit = std::function<void(Index, Block&, Upcoming)>;
 void for_each_block(const Rows& rows, const Vector& origin, double flops_per_row,
                     const std::function<BlockVisit(Index capacity)>& make_visit);
 
-// The residual pass: adds of(part) to `total` for each part of `chunk` rows. The order is that of
-// the rows, so the bits do not depend on the thread count. Python adds the totals of the blocks of
-// a source in the same way.
+// The residual pass: adds of(part, its first row) to `total` for each part of `chunk` rows. The
+// order is that of the rows, so the bits do not depend on the thread count. Python adds the totals
+// of the blocks of a source in the same way.
 template <class Sums, class Of>
 Sums add_up(const Data& data, Index chunk, double flops_per_row, Sums total, Of of) {
   parallel_in_order(
       ceil_divide(data.rows(), chunk), flops_per_row * double(data.rows()), [&](Index i) {
-        return
-            [&total, part = of(data.slice(i * chunk, std::min(chunk, data.rows() - i * chunk)))] {
-              total += part;
-            };
+        return [&total, part = of(data.slice(i * chunk, std::min(chunk, data.rows() - i * chunk)),
+                                  i * chunk)] { total += part; };
       });
   return total;
 }

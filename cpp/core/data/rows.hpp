@@ -9,6 +9,11 @@
 
 namespace bayeslin {
 
+// The columns of a categorical whose every row has one of its levels.
+struct LevelRange {
+  Index first, count;
+};
+
 // A matrix made of segments side by side. It owns nothing: the arrays must outlive it.
 class Rows {
  public:

@@ -81,7 +81,7 @@ ResidualSums Refinement::sums(const Data& data) const {
     refuse("the rows do not match the moments");
   return add_up(data, kChunk, kFlopsPerValue * double(w_.size()),
                 ResidualSums{std::vector<TwoDoubles>(w_.size())},
-                [&](const Data& part) { return sums_of_chunk(part); });
+                [&](const Data& part, Index) { return sums_of_chunk(part); });
 }
 
 void Refinement::correct(const ResidualSums& total) {

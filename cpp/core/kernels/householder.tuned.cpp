@@ -9,6 +9,8 @@ namespace {
 
 using namespace simd;
 
+constexpr Index kColumnsBetweenPolls = 256;
+
 // Reflects Count columns: (top, column) -= tau (top + vᵀcolumn) (1, v), then negates top.
 template <int Count>
 BAYESLIN_INLINE void reflect(const double* v, double tau, Index rows, double* columns, Index stride,
@@ -43,20 +45,23 @@ BAYESLIN_INLINE void reflect(const double* v, double tau, Index rows, double* co
 
 void absorb_block(Matrix& root, Block& block) {
   const Index size = root.cols(), rows = round_up(block.rows(), 3 * kWidth);
-  for (Index j = 0; j < size; ++j) {
+  const Index height = root.rows(), reflected = height < size ? height - 1 : size;
+  for (Index j = 0; j < reflected; ++j) {
     double* const v = block.column(j);
     const auto [tau, result] = Reflection::make(root(j, j), v, rows);
     if (tau == 0) continue;
     root(j, j) = -result;  // row j is negated, which keeps the diagonal positive
     Index k = j + 1;
     for (; k + 4 <= size; k += 4) {
-      reflect<4>(v, tau, rows, block.column(k), block.stride(), &root(j, k), size);
+      reflect<4>(v, tau, rows, block.column(k), block.stride(), &root(j, k), height);
     }
     for (; k < size; ++k) {
-      reflect<1>(v, tau, rows, block.column(k), block.stride(), &root(j, k), size);
+      reflect<1>(v, tau, rows, block.column(k), block.stride(), &root(j, k), height);
     }
-    if (j % 256 == 255) poll_interrupt();
+    if (j % kColumnsBetweenPolls == kColumnsBetweenPolls - 1) poll_interrupt();
   }
+  for (Index k = reflected; k < size; ++k)
+    root(reflected, k) = std::hypot(root(reflected, k), safe_norm(block.column(k), rows));
 }
 
 void absorb_rows(Matrix& root, const MatrixView& rows) {

@@ -20,12 +20,13 @@ Spectrum symmetric_spectrum(const Matrix& matrix) {
   return {found->eigenvalues(), found->eigenvectors()};
 }
 
-Spectrum graded_spectrum(Matrix root) {
+namespace {
+
+// Rotates until the cosine between any two columns of `root` is within `tolerance`.
+Spectrum orthogonalise(Matrix root, Matrix vectors, double tolerance) {
   constexpr int kMostSweeps = 60;  // it converges quadratically, in ten or so
   const Index size = root.cols();
-  Matrix vectors = Matrix::Identity(size, size);
   Vector norms = column_norms(root);
-  const double tolerance = kEpsilon * std::sqrt(double(size));
   bool rotated = true;
   for (int sweep = 0; sweep < kMostSweeps && rotated; ++sweep) {
     rotated = false;
@@ -48,6 +49,20 @@ Spectrum graded_spectrum(Matrix root) {
     }
   }
   return {norms.cwiseAbs2(), std::move(vectors)};
+}
+
+}  // namespace
+
+Spectrum spectrum_of_gram(const Matrix& root, double condition) {
+  // The eigenvalues of RᵀR lose digits as κ². R times its eigenvectors loses them only as κ, and is
+  // so nearly orthogonal that few rotations remain.
+  constexpr double kMildCondition = 1e3, kTenDigits = 1e-10;
+  const Index size = root.cols();
+  if (!(condition < square(kMildCondition)))
+    return orthogonalise(root, Matrix::Identity(size, size), kEpsilon * std::sqrt(double(size)));
+  Spectrum rough = symmetric_spectrum(gram(root));
+  if (condition < kMildCondition) return rough;
+  return orthogonalise(product(root, rough.vectors), rough.vectors, kTenDigits / double(size));
 }
 
 }  // namespace bayeslin

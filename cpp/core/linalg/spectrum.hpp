@@ -13,10 +13,12 @@ struct Spectrum {
 // In rising order. Each value is right to the rounding of the largest.
 Spectrum symmetric_spectrum(const Matrix& matrix);
 
-// Of RᵀR, in any order. Pairs of R's columns are rotated until all are orthogonal: their squared
+// Of RᵀR, in any order, given R's condition number. Each value is right to about ten digits.
+//
+// If R is ill-conditioned, pairs of R's columns are rotated until all are orthogonal: their squared
 // norms are then the values, and the product of the rotations holds the vectors. It is slower, but
 // small values keep their digits however the columns are scaled (Demmel and Veselić, "Jacobi's
 // method is more accurate than QR", 1992).
-Spectrum graded_spectrum(Matrix root);
+Spectrum spectrum_of_gram(const Matrix& root, double condition);
 
 }  // namespace bayeslin

@@ -5,8 +5,8 @@
 namespace bayeslin {
 
 Assumptions Assumptions::behind(const Posterior& posterior) {
-  if (posterior.learns_noise) return {posterior.prior, false, std::nullopt};
-  return {posterior.prior, false, posterior.prior.noise};
+  if (posterior.learns_noise) return {posterior.prior, false, std::nullopt, posterior.constant};
+  return {posterior.prior, false, posterior.prior.noise, posterior.constant};
 }
 
 std::vector<Posterior> fit_bayesian(const Moments& moments, bool fit_intercept,
@@ -23,6 +23,7 @@ std::vector<Posterior> fit_bayesian(const Moments& moments, bool fit_intercept,
   Solver solver(std::move(shifted));
   const System& system = solver.system();
 
+  const Indices constant = system.constant_features(unscaled);
   std::optional<PriorSearch> search;
   std::vector<Posterior> posteriors;
   for (Index t = 0; t < moments.targets; ++t) {
@@ -52,6 +53,10 @@ std::vector<Posterior> fit_bayesian(const Moments& moments, bool fit_intercept,
       if (posterior.dof > 0) posterior.accuracy.noise = solution.noise_error[0];
     }
     posterior.log_evidence = log_evidence(system, posterior.prior, solution, 0);
+    for (const Index j : constant) {
+      if (given.learns_prior || std::binary_search(given.constant.begin(), given.constant.end(), j))
+        posterior.constant.push_back(j);
+    }
     posteriors.push_back(std::move(posterior));
   }
   return posteriors;

@@ -14,6 +14,7 @@ struct Assumptions {
   Prior prior;
   bool learns_prior = false;    // then only the prior's mean counts
   std::optional<double> noise;  // learned if absent
+  Indices constant = {};        // as in Posterior
 
   // Those behind a posterior: its prior stays as it is, and learned noise goes on learning.
   static Assumptions behind(const Posterior& posterior);

@@ -5,7 +5,6 @@
 
 #include <memory>
 
-#include "core/base/memory.hpp"
 #include "core/base/parallel.hpp"
 #include "core/data/checks.hpp"
 #include "core/kernels/cross_products.hpp"
@@ -170,14 +169,14 @@ Vector fill_wide(const Chunk& chunk, Moments& moments) {
 }
 
 Vector fill_precise(const Chunk& chunk, Moments& moments) {
-  if (chunk.rows() < chunk.columns()) return fill_wide(chunk, moments);
+  if (chunk.rows() < moments.full_height()) return fill_wide(chunk, moments);
   // Each block is centred on its own mean, and an extra row carries that mean's distance from the
   // mean of the blocks before it.
   const Index size = chunk.columns();
   const Index capacity = Block::rows_within(kSecondLevelBytes, size, kBlockRows) - 1;
   Block block(capacity + 1, size + 1);
   Vector offset = Vector::Zero(size), squares = Vector::Zero(size);
-  Matrix root = Matrix::Zero(size, size);
+  Matrix root = Matrix::Zero(moments.full_height(), size);
   double seen = 0;
   for (Index row = 0; row < chunk.rows(); row += capacity) {
     const Index count = std::min(capacity, chunk.rows() - row);
@@ -203,10 +202,12 @@ Vector fill_precise(const Chunk& chunk, Moments& moments) {
   return squares;
 }
 
-Moments chunk_moments(const Data& data, const Rows& joined, Index first, Index count, bool precise,
-                      int threads) {
+Moments chunk_moments(const Data& data, const Rows& joined, Index first, Index count,
+                      const Moments& kind, int threads) {
+  const bool precise = kind.precise;
   Chunk chunk(data, joined, first, count);
-  Moments moments{data.x.columns(), data.y.columns(), count, chunk.weight, {}, precise, {}};
+  Moments moments{data.x.columns(),  data.y.columns(), count, chunk.weight, {}, precise, {},
+                  kind.targets_apart};
   if (chunk.weight == 0) {
     chunk.check();
     return moments;
@@ -242,40 +243,46 @@ Index chunk_rows(Index rows, Index columns, bool precise) {
   return ceil_divide(rows, chunks);
 }
 
-Moments accumulate_numbers(const Data& data, bool precise) {
+Moments accumulate_numbers(const Data& data, bool precise, bool targets_apart) {
   const Rows joined = data.x.beside(data.y);
   const Index rows = data.rows(), columns = joined.columns();
-  require_memory(double(precise ? std::min(rows, columns) : columns), double(columns),
-                 kWorkingCopies);
-  if (rows == 0) return Moments::empty(data.x.columns(), data.y.columns(), precise);
+  const Moments kind{data.x.columns(), data.y.columns(), 0, 0, {}, precise, {}, targets_apart};
+  const auto empty = [&] {
+    Moments moments = Moments::empty(kind.features, kind.targets, precise);
+    moments.targets_apart = targets_apart;
+    return moments;
+  };
+  kind.require_room(precise ? std::min(rows, kind.full_height()) : columns);
+  if (rows == 0) return empty();
 
-  const Index step = chunk_rows(rows, std::max<Index>(columns, 1), precise);
+  const Index step = chunk_rows(rows, kind.full_height() + (columns == 0), precise);
   const Index chunks = ceil_divide(rows, step);
   const int threads = thread_count();
   const bool shares_panels =
       !precise && columns > kManyColumns && (columns >= kVeryManyColumns || chunks < threads);
   const double flops = shares_panels ? 0 : double(rows) * square(double(columns + 8));
-  Moments total{data.x.columns(), data.y.columns(), 0, 0, {}, precise, {}};
+  Moments total = kind;
   parallel_in_order(chunks, flops, [&](Index i) {
     auto part = std::make_shared<Moments>(chunk_moments(data, joined, i * step,
-                                                        std::min(step, rows - i * step), precise,
+                                                        std::min(step, rows - i * step), kind,
                                                         shares_panels ? threads : 1));
     return [&total, part] {
       if (total.weight > 0) return total.merge(*part);
       total = std::move(*part);
     };
   });
-  if (total.weight == 0) total = Moments::empty(total.features, total.targets, precise);
+  if (total.weight == 0) total = empty();
   total.rows = rows;
   return total;
 }
 
 }  // namespace
 
-Moments accumulate(const Data& data, bool precise) {
-  if (precise || !data.x.has_indicators()) return accumulate_numbers(data, precise);
+Moments accumulate(const Data& data, bool precise, bool targets_apart) {
+  precise = precise || targets_apart;
+  if (precise || !data.x.has_indicators()) return accumulate_numbers(data, precise, targets_apart);
   const Data numbers{data.x.without_indicators(), data.y, data.weight};
-  return with_indicators(accumulate_numbers(numbers, false), data);
+  return with_indicators(accumulate_numbers(numbers, false, false), data);
 }
 
 }  // namespace bayeslin

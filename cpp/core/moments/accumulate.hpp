@@ -8,6 +8,7 @@ namespace bayeslin {
 
 // One threaded pass that checks, centres and accumulates. The data is never copied whole, unless
 // precise moments of wide data are asked for. The bits do not depend on the thread count.
-Moments accumulate(const Data& data, bool precise);
+// Moments with their targets apart are precise.
+Moments accumulate(const Data& data, bool precise, bool targets_apart = false);
 
 }  // namespace bayeslin

@@ -5,6 +5,8 @@
 // 1979).
 #pragma once
 
+#include <memory>
+
 #include "core/base/limits.hpp"
 #include "core/moments/centre.hpp"
 
@@ -22,17 +24,35 @@ struct Moments {
   bool precise = false;
   Matrix second_moments;
 
+  // No fit needs one target's products with another, and for many targets those would be nearly all
+  // the work. Precise moments can leave them out: F then has at most features + 1 rows.
+  bool targets_apart = false;
+
+  struct KnownProducts {  // of the first rows of F
+    std::shared_ptr<const Matrix> matrix;
+  };
+  std::shared_ptr<KnownProducts> known_products = std::make_shared<KnownProducts>();
+
   static Moments empty(Index features, Index targets, bool precise);
 
   Index columns() const { return features + targets; }
-  Matrix scatter() const { return scatter_of(second_moments, precise); }
+  Index full_height() const { return targets_apart ? features + 1 : columns(); }
+  Matrix scatter() const;
 
   // Adds the rows behind `other`. The result is precise if both are.
-  void merge(const Moments& other);
+  void merge(const Moments& other) { merge_onto(*this, other); }
+  Moments merged(const Moments& other) const;
+
+  // FFᵀ over the features, for wide moments. It is kept, and a merge passes it on, so that only the
+  // products of new rows are ever formed.
+  std::shared_ptr<const Matrix> row_products() const;
 
   // The moments of other feature columns: entry j of `sources` is the column that becomes feature
   // j, or -1 for a column of zeros.
   Moments with_features(const Indices& sources) const;
+
+  // Refuses a job for which `rows` rows of these second moments would not fit in memory.
+  void require_room(Index rows) const;
 
   // Refuses sums that have overflowed.
   void require_finite() const;
@@ -47,10 +67,12 @@ struct Moments {
     field("mean", mean);
     field("precise", precise);
     field("spread", second_moments);
+    field("targets_apart", targets_apart, false);
   }
 
  private:
-  static Matrix scatter_of(const Matrix& second_moments, bool precise);
+  // These moments are `before`, or a copy of it that may lack a precise factor.
+  void merge_onto(const Moments& before, const Moments& other);
 };
 
 // A column that varies by too little for its squares to be held has a scatter of this or more, and

@@ -1,8 +1,7 @@
 // How far rows lie from the data, in the metric of the posterior.
 #pragma once
 
-#include "core/kernels/projection.hpp"
-#include "core/moments/centre.hpp"
+#include "core/posterior/row_map.hpp"
 #include "core/solve/precision.hpp"
 
 namespace bayeslin {
@@ -10,18 +9,21 @@ namespace bayeslin {
 // h(x) = base + (x - mean)ᵀA⁻¹(x - mean), infinite where a singular A cannot bound it.
 class Leverage {
  public:
-  Leverage(const Precision& precision, const Centre& mean, double base);
+  Leverage(const Precision& precision, const Centre& mean, double base, const Rows& rows);
+  Leverage(const Leverage&) = delete;  // its maps point to its rows
 
+  const SplitRows& rows() const { return rows_; }
   double flops_per_row() const;
 
-  // `block` holds rows less the mean's origin. `out` has room for its padded rows.
-  void operator()(Block& block, double* out, Upcoming upcoming) const;
+  // `block` is as a RowMap takes it. `out` has room for its padded rows.
+  void operator()(Index first, Block& block, double* out, Upcoming upcoming) const;
 
  private:
   const Precision& precision_;
+  SplitRows rows_;
   Vector offset_;
   double base_;
-  Projection whiten_;
+  RowMap whiten_, misses_;  // the second: by how much a row breaks each dependence
 };
 
 }  // namespace bayeslin

@@ -76,7 +76,7 @@ void Posterior::require_proper(const char* what) const {
 
 void Posterior::predict(const Rows& rows, Output means, Output stds, bool include_noise) const {
   if (!stds.data) return bayeslin::predict(rows, mean_function(), means);
-  const Leverage of_rows(*precision, mean, base_leverage());
+  const Leverage of_rows(*precision, mean, base_leverage(), rows);
   const double deviation = std::sqrt(prior.noise), own = include_noise ? 1 : 0;
   const auto finish = [&](Eigen::Map<Vector>& h) {
     h = deviation * (h.array() + (dof > 0 ? own : kInfinity)).sqrt();
@@ -85,7 +85,7 @@ void Posterior::predict(const Rows& rows, Output means, Output stds, bool includ
 }
 
 void Posterior::leverage(const Rows& rows, Output out) const {
-  const Leverage of_rows(*precision, mean, base_leverage());
+  const Leverage of_rows(*precision, mean, base_leverage(), rows);
   bayeslin::predict(rows, mean_function(), {}, &of_rows, {}, out);
 }
 
@@ -101,12 +101,31 @@ void Posterior::log_density(const Rows& rows, const VectorView& y, Output out) c
   }
 }
 
+Indices Posterior::moved_constants(const Rows& rows) const {
+  constexpr Index kRows = 4096;
+  constexpr double kRounding = 16 * kEpsilon;
+  if (rows.columns() != features())
+    refuse("X has ", rows.columns(), " features, but ", features(), " are expected");
+  Indices moved;
+  if (!(dof > 0)) return moved;  // every interval is infinite, in any units
+  Block block(constant.empty() ? 0 : std::min(kRows, rows.rows()), 1);
+  for (const Index j : constant) {
+    for (Index first = 0; first < rows.rows(); first += kRows) {
+      rows.pack(first, std::min(kRows, rows.rows() - first), j, 1, mean.origin.data(), block);
+      if (!(block.view().array().abs() > kRounding * std::abs(mean.origin[j])).any()) continue;
+      moved.push_back(j);
+      break;
+    }
+  }
+  return moved;
+}
+
 double Posterior::leverage_at(const Vector& centred) const {
   Block block(1, features());
   block.resize(1);
   block.view().row(0) = centred + mean.offset;
   double h[Block::kRowPadding];
-  Leverage(*precision, mean, base_leverage())(block, h, {});
+  Leverage(*precision, mean, base_leverage(), Rows::of(block.view()))(0, block, h, {});
   return std::isnan(h[0]) ? kInfinity : h[0];
 }
 
@@ -215,6 +234,8 @@ LinearFunction joint_mean_function(const std::vector<const Posterior*>& posterio
 void Posterior::validate() const {
   precision->validate();
   prior.validate(features());
+  for (const Index j : constant)
+    require_intact(j >= 0 && j < features() && prior.is_diagonal(), "the constant features");
   require_intact(features() > 0 && precision->size() == features() && mean.is_intact(features()),
                  "the shape of the posterior");
   require_intact(weight >= 0 && coef.allFinite() &&

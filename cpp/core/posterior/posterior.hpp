@@ -20,6 +20,8 @@ struct Posterior {
   double dof = kInfinity;  // at zero or below, nothing is known about the noise
   double rss = 0, log_evidence = -kInfinity;
   Accuracy accuracy;
+  // Features that were constant when the prior was learned. Their prior rests on their units alone.
+  Indices constant;
 
   // One column of a solution, for a system from which the prior mean's fit was subtracted.
   static Posterior from_solution(const System& system, Index target, const Solution& solution,
@@ -42,6 +44,9 @@ struct Posterior {
   void predict(const Rows& rows, Output means, Output stds, bool include_noise) const;
   void leverage(const Rows& rows, Output out) const;
   void log_density(const Rows& rows, const VectorView& y, Output out) const;
+
+  // The constant features that these rows move.
+  Indices moved_constants(const Rows& rows) const;
 
   // Of the parameters: [b, w], or w without an intercept.
   Vector parameter_mean() const;
@@ -74,6 +79,7 @@ struct Posterior {
     field("rss", rss);
     field("log_evidence", log_evidence);
     field("accuracy", accuracy);
+    field("constant", constant, Indices());
   }
 
  private:

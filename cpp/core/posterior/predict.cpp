@@ -21,8 +21,6 @@ void write_column(const double* values, Index first, Index count, Index column, 
 // Centring would fill in the zeros, so this is for a function whose mean is zero.
 void predict_sparse(const Sparse& x, const LinearFunction& function, Output means) {
   const Matrix& coef = function.coef;
-  if (coef.rows() != x.columns)
-    refuse("X has ", x.columns, " features, but ", coef.rows(), " are expected");
   Block::View result(means.data, coef.cols(), x.rows, Eigen::OuterStride<>(means.stride));
   result.colwise() = function.level;
   for (Index t = 0; t < coef.cols(); ++t) {
@@ -41,17 +39,19 @@ void predict_sparse(const Sparse& x, const LinearFunction& function, Output mean
 
 void predict(const Rows& rows, const LinearFunction& function, Output means,
              const Leverage* leverage, const Finish& finish, Output leverages) {
+  const Index targets = function.coef.cols();
+  if (rows.columns() != function.coef.rows())
+    refuse("X has ", rows.columns(), " features, but ", function.coef.rows(), " are expected");
   if (rows.sparse() && !leverage && function.mean.origin.isZero(0))
     return predict_sparse(*rows.sparse(), function, means);
-  const Index targets = function.coef.cols();
-  const Projection fit(function.coef,
-                       function.level - function.coef.transpose() * function.mean.offset, false);
+  const SplitRows split = leverage ? leverage->rows() : SplitRows(rows);
+  const RowMap fit(split, function.mean, function.coef, function.level, RowMap::Use::values);
   const double flops = fit.flops_per_row() + (leverage ? leverage->flops_per_row() : 0);
-  for_each_block(rows, function.mean.origin, flops, [&](Index capacity) {
+  for_each_block(split.plain, split.plain_part(function.mean.origin), flops, [&](Index capacity) {
     return [&, fitted = Block(capacity, targets), scratch = Block(capacity, 1)](
                Index first, Block& block, Upcoming upcoming) mutable {
       const Index count = block.rows();
-      fit.apply(block, fitted, leverage ? Upcoming{} : upcoming);
+      fit.apply(first, block, fitted, leverage ? Upcoming{} : upcoming);
       if (!(fitted.view().squaredNorm() < kSurelyFine)) {
         check_rows(rows, first, count);
         if (!fitted.view().allFinite()) refuse("a prediction overflows. Rescale the data");
@@ -60,7 +60,7 @@ void predict(const Rows& rows, const LinearFunction& function, Output means,
         write_column(fitted.column(t), first, count, t, means);
       if (!leverage) return;
       Eigen::Map<Vector> h(scratch.column(0), count);
-      (*leverage)(block, h.data(), upcoming);
+      (*leverage)(first, block, h.data(), upcoming);
       if (!(h.sum() < kSurelyFine)) {
         check_rows(rows, first, count);
         h = h.array().isNaN().select(kInfinity, h);

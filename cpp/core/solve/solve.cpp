@@ -78,7 +78,7 @@ class ScaledSolve {
   void keep_pivoted(RankReveal pivoted) {
     if (pivoted.dropped.empty()) {
       const Index count = y_.cols();
-      Matrix rows(size(), size() + count), root = Matrix::Zero(size() + count, size() + count);
+      Matrix rows(size(), size() + count), root = Matrix::Zero(size() + 1, size() + count);
       rows(Eigen::seqN(0, size()), pivoted.kept) = pivoted.root;
       rows.rightCols(count) = pivoted.rotated;
       absorb_rows(root, rows);
@@ -113,8 +113,8 @@ class ScaledSolve {
       return keep_pivoted(reveal_by_reflections(system_.x * unscale(), y_, rounding_));
     }
     const Index all = size() + y_.cols();
-    require_memory(double(all), double(all), 4);
-    Matrix root = Matrix::Zero(all, all);
+    require_memory(double(size()), double(all), 4);
+    Matrix root = Matrix::Zero(size() + 1, all);
     if (prior_.is_diagonal()) {
       root.diagonal().head(size()) = unscale() * prior_.diagonal.cwiseSqrt();
     } else {

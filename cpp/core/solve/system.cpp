@@ -52,6 +52,18 @@ System::System(const Moments& moments, bool fit_intercept)
   y_norms = squares.tail(k).cwiseSqrt();
 }
 
+Indices System::constant_features(const Indices& except) const {
+  Vector excess = x_norms - rounding();
+  for (const Index j : except) {
+    if (j >= 0 && j < excess.size()) excess[j] = 1;
+  }
+  Indices found;
+  for (Index j = 0; j < excess.size(); ++j) {
+    if (excess[j] <= 0) found.push_back(j);
+  }
+  return found;
+}
+
 Vector System::standard_norms(const Indices& unscaled) const {
   const double unit = std::sqrt(weight);
   Vector norms = (x_norms.array() > rounding().array()).select(x_norms, unit);

@@ -29,6 +29,9 @@ struct System {
   // For each feature, the norm of the rounding that its mean alone puts into the stored values.
   Vector rounding() const { return kEpsilon * std::sqrt(weight) * x_mean.origin.cwiseAbs(); }
 
+  // The features that vary by no more than that, apart from those in `except`.
+  Indices constant_features(const Indices& except) const;
+
   // Column norms to standardise by. Constant columns, and those in `unscaled`, get a variance of 1.
   Vector standard_norms(const Indices& unscaled = {}) const;
 

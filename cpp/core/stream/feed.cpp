@@ -38,8 +38,7 @@ bool Stream::may_overflow(const double* x, Index size, double y, double weight) 
       squared_norm(x, size) + square(y) + squared_norm(fit_.mean.x_origin.data(), features());
   const ShermanMorrison* const covariance = fit_.covariance();
   return squares * std::max(weight, 1.0) + fit_.noise.objective > kVastSquare ||
-         (covariance &&
-          (covariance->has_lost_accuracy() || covariance->largest_variance() > kVastSquare));
+         (covariance && (fit_.has_lost_accuracy() || covariance->largest_variance() > kVastSquare));
 }
 
 void Stream::require_no_overflow(bool is_finite) const {

@@ -38,12 +38,21 @@ void StreamFit::start_from(const Posterior& posterior, const StreamPrior* earlie
       1e-8;  // of a column that a stated prior lost in rounding, to its deviation
   const Index d = posterior.features();
   require_memory(double(d), double(d), kStreamCopies);
-  prior = earlier ? *earlier : StreamPrior::from(posterior.prior, 0);
+  // A feature that was constant has no scale yet. It is closed, and finds one when it first moves.
+  Prior stated = posterior.prior;
+  for (const Index j : posterior.constant) stated.diagonal[j] = 0;
+  prior = earlier ? *earlier : StreamPrior::from(stated, 0);
   prior.share = weak_share();
   weak = WeakPrior(prior);
   if (posterior.weight == 0) return forget_all({});
 
   Matrix root = posterior.precision->dense_root();
+  if (!posterior.constant.empty()) {
+    Matrix rows = Matrix::Zero(length(posterior.constant), d);
+    for (const Index j : posterior.constant) root.col(j).setZero();
+    for (Index i = 0; i < rows.rows(); ++i) rows.row(i).swap(root.row(posterior.constant[i]));
+    absorb_rows(root, rows);
+  }
   const Vector deviations = column_norms(root) / std::sqrt(posterior.weight);
   for (Index j = 0; j < d; ++j) {
     if (prior.is_weak[j] == 0 || deviations[j] == 0) continue;
@@ -59,7 +68,9 @@ void StreamFit::start_from(const Posterior& posterior, const StreamPrior* earlie
     }
     absorb_rows(root, known);
   }
-  set_form(root, posterior.coef);
+  Vector coef = posterior.coef;
+  for (const Index j : posterior.constant) coef[j] = prior.mean[j];
+  set_form(root, coef);
   mean = RunningMean(d);
   mean.start_at(posterior.mean.origin.data(), posterior.level, posterior.weight);
   mean.x_offset.head(d) = posterior.mean.offset;
@@ -68,7 +79,7 @@ void StreamFit::start_from(const Posterior& posterior, const StreamPrior* earlie
     return;
   }
   noise.spare_weight = posterior.dof;
-  noise.penalty = prior.penalty(posterior.coef.data(), Vector(d).data());
+  noise.penalty = prior.penalty(coef.data(), Vector(d).data());
   noise.objective =
       noise.penalty + (posterior.dof > 0 ? posterior.dof * posterior.prior.noise : posterior.rss);
 }
@@ -95,6 +106,14 @@ const Triangle& StreamFit::triangle() const {
   return covariance() ? covariance()->triangle() : std::get_if<SquareRoot>(&form)->triangle();
 }
 
+// The weak prior is set to cost eight digits at the start, which later rows win back. So it is
+// allowed to reach the fourth digit for a moment, where a stated prior is held to the sixth.
+bool StreamFit::has_lost_accuracy() const {
+  constexpr double kWithWeak = 1.1e-4, kWithStated = 1e-6;
+  return covariance() &&
+         kEpsilon * covariance()->risk() > (weak.is_in_use ? kWithWeak : kWithStated);
+}
+
 Forecast StreamFit::forecast(const double* x, double* scratch) const {
   bool is_bounded = !has_intercept || mean.weight > 0;
   for (Index j = 0; j < features(); ++j) {
@@ -114,7 +133,7 @@ Vector StreamFit::coef() const {
   return found.head(features());
 }
 
-Posterior StreamFit::posterior() const {
+Posterior StreamFit::posterior(Vector coef) const {
   auto precision = std::make_shared<Precision>();
   precision->root = std::visit([](const auto& each) { return each.root(); }, form);
   Precision::Deficient closed;
@@ -132,7 +151,7 @@ Posterior StreamFit::posterior() const {
   result.has_intercept = has_intercept;
   result.weight = mean.weight;
   result.mean = mean.centre();
-  result.coef = coef();
+  result.coef = std::move(coef);
   result.precision = std::move(precision);
   result.prior = prior.in_effect(noise_variance());
   result.learns_noise = !noise.known;
@@ -140,18 +159,6 @@ Posterior StreamFit::posterior() const {
   result.rss = noise.rss();
   result.pass_through(exact_sum(mean.y_origin, mean.y_offset));
   return result;
-}
-
-// Each direction is decided by the rows or, if it is redundant, by the weak prior, so the effective
-// number of coefficients is whole. A fraction means that the prior is biasing one.
-bool StreamFit::does_weak_prior_matter() const {
-  constexpr double kVisibleBias = 1e-3, kRoundingPerRow = 1e-10;
-  if (!weak.is_in_use) return false;
-  const double effective = mean.weight - noise.spare_weight,
-               fraction = std::abs(effective - std::floor(effective + 0.5));
-  return fraction > kVisibleBias + kRoundingPerRow * mean.weight &&
-         rows > WeakPrior::kWarmUp + 2 * features() && noise.spare_weight > 1 &&
-         prior.is_weak.head(features()).minCoeff() > 0;
 }
 
 bool StreamFit::is_form_intact() const {

@@ -36,13 +36,13 @@ struct StreamFit {
   Index features() const { return prior.size(); }
   const ShermanMorrison* covariance() const { return std::get_if<ShermanMorrison>(&form); }
   const Triangle& triangle() const;
+  bool has_lost_accuracy() const;
   double noise_variance() const { return noise.variance(mean.y_origin); }
 
   // `scratch` is a Buffer's worth of room.
   Forecast forecast(const double* x, double* scratch) const;
   Vector coef() const;
-  Posterior posterior() const;
-  bool does_weak_prior_matter() const;
+  Posterior posterior(Vector coef) const;
 
   bool is_form_intact() const;
   void restore();  // after loading the fields: checks them

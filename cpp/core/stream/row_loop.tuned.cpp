@@ -1,4 +1,5 @@
 // The loop over a stream's rows. Its form, forgetting and shape are looked up once for each run.
+#include "core/kernels/subnormals.hpp"
 #include "core/stream/shapes.hpp"
 #include "core/stream/stream.hpp"
 #include "core/stream/updater.hpp"
@@ -33,6 +34,8 @@ Forecast Stream::advance(const CheckedRows& rows, const Trace* trace) {
     if constexpr (Kind::kTakesRowsOut && !std::is_same_v<Form, SquareRoot>) {
       return Forecast{};  // no stream is made with this pair
     } else {
+      const FlushSubnormals<Kind::kFades>
+          flush;  // all that an idle feature once did decays for ever
       return with_shape(form.triangle(), [&](auto shape) {
         return take_rows(Updater<Form, Kind, decltype(shape)>(fit_, form, forgetting, scratch_),
                          rows, trace);
@@ -44,6 +47,9 @@ Forecast Stream::advance(const CheckedRows& rows, const Trace* trace) {
         return std::visit([&](auto& kind) { return run(form, kind); }, forgetting_);
       },
       fit_.form);
+  if (trace)
+    std::copy_n(rows.x + (rows.count - 1) * fit_.triangle().padded_size(), features(),
+                scratch_.given.data());
   // Square roots are slow, and would hold up the next row.
   for (Index i = 0; trace && i < rows.count; ++i) trace->std[i] = std::sqrt(trace->std[i]);
   return last;

@@ -10,7 +10,8 @@ struct StreamScratch {
   explicit StreamScratch(Index size)
       : given(size), stored(size), centred(size), coef(size), gain(size) {}
 
-  Buffer given, stored, centred, coef, gain;
+  Buffer given;  // the last row, after any call that took rows
+  Buffer stored, centred, coef, gain;
 };
 
 }  // namespace bayeslin

@@ -21,8 +21,8 @@ class ShermanMorrison {
   Matrix root() const;
   void open(Index j, double penalty);
 
-  // Whether rounding may have reached the fourth to sixth digit, now or at any time before.
-  bool has_lost_accuracy() const { return std::max(risk_, present_risk()) > kLargestRisk; }
+  // The factor by which rounding has been magnified, now or at any time before.
+  double risk() const { return std::max(risk_, present_risk()); }
   double largest_variance() const { return diagonal_.head(diagonal_.size()).maxCoeff(); }
 
   template <class Shape>
@@ -35,10 +35,17 @@ class ShermanMorrison {
   BAYESLIN_INLINE Step absorb(const double* x, double y, double variance, Index first = 0);
   Step forecast(const double* x) const;
   void solve(double* coef, double* gain) const;
+  void divide(double* v, double* out) const;
+  Vector information() const { return information_.head(upper_.size()) / inflation_; }
+  const Buffer& rough_variances() const { return diagonal_; }
 
   template <class Shape>
   double share_of(const double*) const {
     return 1;  // solving costs O(d), so there is nothing to save
+  }
+  template <class Shape>
+  double share_of_gain(const double*) const {
+    return kHuge;
   }
 
   bool is_intact(Index size) const;  // of that size, and finite
@@ -58,7 +65,6 @@ class ShermanMorrison {
 
  private:
   static constexpr int kMostWaiting = 3;  // what sixteen registers serve; part of the saved format
-  static constexpr double kLargestRisk = 5e11;      // times the rounding of a double, that is 1e-4
   static constexpr double kLargestInflation = 1e4;  // keeps B within a few digits of P
 
   // From one k or gain to the next. It is the same for every instruction set.
@@ -143,11 +149,11 @@ BAYESLIN_INLINE void ShermanMorrison::settle() {
   const Index end = Shape::end(upper_.size()), apart = round_up(end, kPerCacheLine);
   double *u = upper_.data(), *const diagonal = diagonal_.data();
   const double *const ks = ks_.data(), *const gains = gains_.data();
-  const double* const information = information_.data();
-  Pack risk = zero<kWidth>(), lowest = zero<kWidth>();
+  const double* const informed = information_.data();
+  Pack risks = zero<kWidth>(), lowest = zero<kWidth>();
   for (Index j = 0; j < end; j += kWidth) {
     Pack entry = load<kWidth>(diagonal + j);
-    risk = max(risk, multiply(load<kWidth>(information + j), entry));
+    risks = max(risks, multiply(load<kWidth>(informed + j), entry));
     BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w) {
       entry = fms(load<kWidth>(gains + w * apart + j), load<kWidth>(ks + w * apart + j), entry);
     }
@@ -177,7 +183,7 @@ BAYESLIN_INLINE void ShermanMorrison::settle() {
     for (Index c = b + kWidth; c < end; c += kWidth) lower(c, false);
   }
   waiting_ = 0;
-  if (any_less(splat<kWidth>(risk_), risk)) risk_ = std::min(largest(risk), kHuge);
+  if (any_less(splat<kWidth>(risk_), risks)) risk_ = std::min(largest(risks), kHuge);
   if (any_less(lowest, zero<kWidth>())) restart();
 }
 
@@ -191,7 +197,7 @@ BAYESLIN_INLINE Step ShermanMorrison::absorb(const double* x, double y, double v
   const Index end = Shape::end(upper_.size()), apart = round_up(end, kPerCacheLine),
               waiting = waiting_;
   double *const ks = ks_.data(), *const gains = gains_.data(), *const coef = coef_.data();
-  double *const k = ks + waiting * apart, *const information = information_.data();
+  double *const k = ks + waiting * apart, *const informed = information_.data();
 
   const double stored = times<Shape>(x, k);
   const Pack weight = splat<kWidth>(variance == 1 ? inflation_ : inflation_ / variance);
@@ -202,7 +208,7 @@ BAYESLIN_INLINE Step ShermanMorrison::absorb(const double* x, double y, double v
     fits = now(fma(own_x, load<kWidth>(coef + j), fits));
     BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i)
       overlaps[i] = now(fma(own_x, load<kWidth>(ks + i * apart + j), overlaps[i]));
-    store(information + j, fma(multiply(own_x, weight), own_x, load<kWidth>(information + j)));
+    store(informed + j, fma(multiply(own_x, weight), own_x, load<kWidth>(informed + j)));
   }
   double taken = 0;
   BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i) {

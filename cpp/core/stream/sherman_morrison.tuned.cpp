@@ -35,4 +35,12 @@ Step ShermanMorrison::forecast(const double* x) const {
   });
 }
 
+void ShermanMorrison::divide(double* v, double* out) const {
+  const Index size = upper_.size();
+  with_width(upper_, [&](auto shape) { times<decltype(shape)>(v, out); });
+  for (Index i = 0; i < waiting_; ++i)
+    add_multiple(-dot(v, one_of(ks_, i).data(), size), one_of(gains_, i).data(), size, out);
+  for (Index j = 0; j < size; ++j) out[j] *= inflation_;
+}
+
 }  // namespace bayeslin

@@ -23,6 +23,22 @@ Matrix SquareRoot::root() const {
   return pivots.asDiagonal() * upper;
 }
 
+Vector SquareRoot::information() const {
+  const Index width = upper_.width(), end = upper_.padded_size();
+  const auto inverse = inverse_pivots_.head(end).array();
+  const Vector pivots = (inverse > 0).select(inverse.inverse(), 0);
+  Vector diagonal = pivots;
+  const double* u = upper_.data();
+  for (Index b = 0; b < end; b += width) {
+    for (Index c = b; c < end; c += width) {
+      for (Index i = b; i < b + width; ++i) {
+        for (Index j = c; j < c + width; ++j, ++u) diagonal[j] += pivots[i] * *u * *u;
+      }
+    }
+  }
+  return diagonal.head(upper_.size());
+}
+
 bool SquareRoot::is_intact(Index size) const {
   return upper_.size() == size && inverse_pivots_.holds(size) && rotated_.holds(size) &&
          sines_.holds(size) && inverse_pivots_.head(size).minCoeff() >= 0 && upper_.is_finite();

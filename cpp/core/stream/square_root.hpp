@@ -33,11 +33,19 @@ class SquareRoot {
   Step forecast(double* x) const;
 
   // Writes w, and the last row's gain: the change in w for each unit of its forecast error.
-  void solve(double* coef, double* gain) const;
+  void solve(double* coef, double* gain) const {
+    substitute(rotated_.data(), sines_.data(), coef, gain);
+  }
+  void divide(double* v, double* out) const;
+  Vector information() const;
+  const Buffer& rough_variances() const { return inverse_pivots_; }
 
   // Σ penalties[j] / D[j]: how much the prior still matters, to within a modest factor.
   template <class Shape>
   BAYESLIN_INLINE double share_of(const double* penalties) const;
+  // Likewise Σ penalties[j] gain[j]², for the last row.
+  template <class Shape>
+  BAYESLIN_INLINE double share_of_gain(const double* penalties) const;
 
   // Keeps the least 1 / D that each feature has had since it opened; and says whether every D is
   // still positive, and no more than `fall` times below its peak.
@@ -56,6 +64,9 @@ class SquareRoot {
   }
 
  private:
+  // Writes U⁻¹a and U⁻¹b. An output may be its own input.
+  void substitute(const double* a, const double* b, double* from_a, double* from_b) const;
+
   Triangle upper_;
   Buffer inverse_pivots_;  // 1 / D
   Buffer rotated_;         // U w
@@ -81,6 +92,18 @@ BAYESLIN_INLINE double SquareRoot::share_of(const double* penalties) const {
   Pack total = zero<kWidth>();
   for (Index j = 0; j < Shape::end(upper_.size()); j += kWidth)
     total = fma(load<kWidth>(penalties + j), load<kWidth>(inverse_pivots_.data() + j), total);
+  return sum(total);
+}
+
+template <class Shape>
+BAYESLIN_INLINE double SquareRoot::share_of_gain(const double* penalties) const {
+  using namespace simd;
+  constexpr int kWidth = Shape::kWidth;
+  PackOf<kWidth> total = zero<kWidth>();
+  for (Index j = 0; j < Shape::end(upper_.size()); j += kWidth) {
+    const PackOf<kWidth> sine = load<kWidth>(sines_.data() + j);
+    total = fma(multiply(load<kWidth>(penalties + j), sine), sine, total);
+  }
   return sum(total);
 }
 

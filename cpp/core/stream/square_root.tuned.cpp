@@ -35,7 +35,14 @@ Step SquareRoot::forecast(double* x) const {
   });
 }
 
-void SquareRoot::solve(double* coef, double* gain) const {
+void SquareRoot::divide(double* v, double* out) const {
+  forecast(v);  // which leaves U⁻ᵀv
+  for (Index j = 0; j < upper_.size(); ++j) v[j] *= inverse_pivots_[j];
+  substitute(v, v, out, v);
+}
+
+void SquareRoot::substitute(const double* right_a, const double* right_b, double* from_a,
+                            double* from_b) const {
   with_width(upper_, [&](auto shape) {
     using Shape = decltype(shape);
     constexpr int kWidth = Shape::kWidth;
@@ -44,20 +51,20 @@ void SquareRoot::solve(double* coef, double* gain) const {
     for (Index b = panels - 1; b >= 0; --b) {
       const double* const corner = upper_.panel(b);
       const double* u = corner + Shape::kSquare;
-      Pack of_coef[kWidth], of_gain[kWidth];
-      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) of_coef[i] = of_gain[i] = zero<kWidth>();
+      Pack of_a[kWidth], of_b[kWidth];
+      BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) of_a[i] = of_b[i] = zero<kWidth>();
       for (Index c = b + 1; c < panels; ++c) {
-        const Pack known_coef = load<kWidth>(coef + c * kWidth),
-                   known_gain = load<kWidth>(gain + c * kWidth);
+        const Pack known_a = load<kWidth>(from_a + c * kWidth),
+                   known_b = load<kWidth>(from_b + c * kWidth);
         BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
-          of_coef[i] = fma(load<kWidth>(u), known_coef, of_coef[i]);
-          of_gain[i] = fma(load<kWidth>(u), known_gain, of_gain[i]);
+          of_a[i] = fma(load<kWidth>(u), known_a, of_a[i]);
+          of_b[i] = fma(load<kWidth>(u), known_b, of_b[i]);
         }
       }
-      double* const w = coef + b * kWidth;
-      double* const g = gain + b * kWidth;
-      store(w, subtract(load<kWidth>(rotated_.data() + b * kWidth), sums(of_coef)));
-      store(g, subtract(load<kWidth>(sines_.data() + b * kWidth), sums(of_gain)));
+      double* const w = from_a + b * kWidth;
+      double* const g = from_b + b * kWidth;
+      store(w, subtract(load<kWidth>(right_a + b * kWidth), sums(of_a)));
+      store(g, subtract(load<kWidth>(right_b + b * kWidth), sums(of_b)));
       BAYESLIN_UNROLLED_FOR (int k = kWidth - 1; k > 0; --k) {
         BAYESLIN_UNROLLED_FOR (int i = 0; i < k; ++i) {
           w[i] = scalar_fma(-corner[i * kWidth + k], w[k], w[i]);

@@ -5,6 +5,9 @@
 // is fixed and it has no variance, until `open` gives it a prior. Vectors are Buffers, or pointers
 // padded with zeros as those are.
 //
+// `divide` writes A⁻¹v, and uses up v. `information` is the diagonal of A, and `rough_variances`
+// that of A⁻¹, near enough to tell when a prior still holds some direction.
+//
 // Here and in the other parts of a stream, a member that takes a Shape is a kernel of the row loop.
 // It is defined below its class, where only *.tuned.cpp files see it.
 #pragma once

@@ -6,6 +6,7 @@
 #include "core/base/parallel.hpp"
 #include "core/data/checks.hpp"
 #include "core/kernels/vectors.hpp"
+#include "core/stream/redundancy.hpp"
 
 namespace bayeslin {
 
@@ -65,6 +66,13 @@ void Stream::predict(const Rows& rows, Output means, Output stds, bool include_n
     means.data[i * means.stride] = at_row.mean;
     stds.data[i * stds.stride] = at_row.std(include_noise);
   }
+  if (may_be_redundant(fit_)) predict(rows, means, {}, include_noise);
+}
+
+Vector Stream::coef() const {
+  Vector found = fit_.coef();
+  if (may_be_redundant(fit_)) remove_drift(fit_, found);
+  return found;
 }
 
 double Stream::intercept() const {
@@ -76,26 +84,33 @@ void Stream::write_coef(double* coef, double& intercept) {
   const RunningMean& mean = fit_.mean;
   std::visit([&](const auto& form) { form.solve(scratch_.coef.data(), scratch_.gain.data()); },
              fit_.form);
+  if (may_be_redundant(fit_)) remove_drift(fit_, scratch_.coef.head(features()));
   std::copy_n(scratch_.coef.data(), features(), coef);
   intercept = (mean.y_origin - dot(mean.x_origin.data(), coef, features())) +
               (mean.y_offset - dot(mean.x_offset.data(), coef, features()));
 }
 
-StreamWarning Stream::take_warning() {
+StreamWarning Stream::take_warning(bool after_one_row) {
+  constexpr Index kRowsBetweenLooks = 64;
+  const auto bit_of = [](StreamWarning warning) { return Index{1} << static_cast<int>(warning); };
   const auto is_new = [&](StreamWarning warning) {
-    const Index bit = Index{1} << static_cast<int>(warning);
+    const Index bit = bit_of(warning);
     return (std::exchange(warnings_given_, warnings_given_ | bit) & bit) == 0;
   };
-  if (fit_.covariance() && fit_.covariance()->has_lost_accuracy() &&
-      is_new(StreamWarning::lost_accuracy)) {
+  if (fit_.has_lost_accuracy() && is_new(StreamWarning::lost_accuracy)) {
     return StreamWarning::lost_accuracy;
   }
   if (std::exchange(fit_.weak.has_tiny_feature, false) &&
       fit_.weak.surprise.head(features()).minCoeff() == 0 && is_new(StreamWarning::tiny_feature)) {
     return StreamWarning::tiny_feature;
   }
-  if (!options_.half_life && fit_.does_weak_prior_matter() && is_new(StreamWarning::prior_matters))
+  const bool is_due =
+      !after_one_row || rows() < kRowsBetweenLooks || rows() % kRowsBetweenLooks == 0;
+  if (is_due && (warnings_given_ & bit_of(StreamWarning::prior_matters)) == 0 &&
+      is_biased_by_weak_prior(fit_, options_.half_life ? scratch_.given.data() : nullptr) &&
+      is_new(StreamWarning::prior_matters)) {
     return StreamWarning::prior_matters;
+  }
   return StreamWarning::none;
 }
 

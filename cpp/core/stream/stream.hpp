@@ -32,14 +32,14 @@ class Stream {
   double weight() const { return fit_.mean.weight; }
   double dof() const { return fit_.noise.dof(); }
   double noise_variance() const { return dof() > 0 ? fit_.noise_variance() : kInfinity; }
-  Vector coef() const { return fit_.coef(); }
+  Vector coef() const;
   double intercept() const;
-  Posterior posterior() const { return fit_.posterior(); }
+  Posterior posterior() const { return fit_.posterior(coef()); }
   const StreamPrior& prior() const { return fit_.prior; }
   const StreamOptions& options() const { return options_; }
 
-  // Each warning is given once.
-  StreamWarning take_warning();
+  // Each warning is given once. After a single row, the costly one is looked for only now and then.
+  StreamWarning take_warning(bool after_one_row);
 
   void restore();  // after loading the fields: checks them
   template <class Archive>

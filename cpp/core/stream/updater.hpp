@@ -50,16 +50,17 @@ class Updater {
     fit_.mean.weight += weight;
 
     const double variance = (weight == 1 ? 1 : 1 / weight) + base;  // a division holds up the row
-    // Under known noise the degrees of freedom still show whether a weak prior is biasing the fit.
+    // Under known noise, the residuals still serve to tell a weak prior's bias from rounding.
     const bool counts_dof = !fit_.noise.known || fit_.weak.is_in_use;
-    const bool must_solve = counts_dof && does_prior_matter();
+    const bool may_solve = counts_dof && does_prior_matter();
     const Step step = form_.template absorb<Shape>(taken, y, variance);
     // A window watches the objective too, to notice an outlier in y leaving.
     if (counts_dof || Forgetting::kTakesRowsOut) {
       const double total = variance + step.leverage;
       fit_.noise.add_error(y - step.fitted, total);
       fit_.noise.spare_weight += weight;
-      if (must_solve) fit_.noise.spare_weight -= std::min(1.0, total * any_size().measure_prior());
+      if (may_solve && has_moved_prior(total))
+        fit_.noise.spare_weight -= std::min(1.0, total * any_size().measure_prior());
     }
     return {level + step.fitted, base + step.leverage};
   }
@@ -125,12 +126,24 @@ class Updater {
   }
 
   // Once the rows swamp the prior, its penalty needs only an occasional look.
-  BAYESLIN_INLINE bool does_prior_matter() const {
-    constexpr double kFewDof = 16, kNegligibleShare = 1e-9;
+  static constexpr double kNegligibleShare = 1e-9;
+  BAYESLIN_INLINE bool is_look_due() const {
+    constexpr double kFewDof = 16;
     constexpr Index kRowsBetweenLooks = 64;
     return fit_.noise.spare_weight < kFewDof || fit_.rows % kRowsBetweenLooks == 0 ||
-           fit_.prior.rows.size() > 0 ||
+           fit_.prior.rows.size() > 0;
+  }
+  BAYESLIN_INLINE bool does_prior_matter() const {
+    return is_look_due() ||
            form_.template share_of<Shape>(fit_.prior.held.data()) > kNegligibleShare;
+  }
+
+  // The prior holds an idle or redundant feature for good, but rows do not move it.
+  BAYESLIN_INLINE bool has_moved_prior(double variance) const {
+    const double moved = std::abs(variance) * form_.template share_of_gain<Shape>(fit_.prior.held.data());
+    return is_look_due() ||
+           moved * std::max(fit_.mean.weight, 1.0) >
+               kNegligibleShare / 100;  // a single row can fall this far below the mean
   }
 
   // Brings the penalty up to date. Returns gᵀPg for the last gain g: times the forecast's variance,

@@ -128,6 +128,16 @@ class FeatureSet:
     def indicators(self) -> list[int]:
         return [j for j, (_, level) in enumerate(self._keys) if level is not None]
 
+    @property
+    def level_ranges(self) -> list[tuple[int, int]]:
+        """The first feature and the number of levels, of each categorical that keeps them all."""
+        ranges, first = [], 0
+        for column in self.columns:
+            if column.kind == CATEGORY and not column.drops_first and column.levels:
+                ranges.append((first, len(column.levels)))
+            first += len(column.keys)
+        return ranges
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FeatureSet) and (self.width, self.columns) == (
             other.width,

@@ -11,7 +11,13 @@ from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft, solve
 from bayeslin._estimators.protocol import Fitted, Result, _Estimator
 from bayeslin._persist.state import State
-from bayeslin._results.moments import Moments, NamedMoments, named_moments_of, with_batch
+from bayeslin._results.moments import (
+    Moments,
+    NamedMoments,
+    has_many_targets,
+    named_moments_of,
+    with_batch,
+)
 from bayeslin._scan.passes import BatchPasses, Passes, SourcePasses
 
 Self = TypeVar("Self", bound="_MomentsEstimator[Any]")
@@ -87,7 +93,8 @@ class _MomentsEstimator(_Estimator[Result]):
                 if moments
                 else batch.is_wide and batch.schema.features.width > _MOST_PLAIN_FEATURES
             )
-            if moments := with_batch(moments, batch, precise=precise):
+            apart = has_many_targets(batch.schema)
+            if moments := with_batch(moments, batch, precise=precise, targets_apart=apart):
                 n_dropped = before.n_dropped if before else 0
                 self._fitted = Fitted(moments.schema, moments, None, self.get_params(), n_dropped)
         return self

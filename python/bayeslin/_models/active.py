@@ -112,6 +112,7 @@ class ActiveLearner(Stored):
             )
             learner._pool = array_rows(learner._pool.to_array(), "pool")  # its codes need a level
         learner._learner = _core.Learner.from_posterior(learner._pool, part, _averages(criterion))
+        p._check_constants(learner._pool)
         learner._row_labels = axis_labels(pool, 0)
         return learner
 

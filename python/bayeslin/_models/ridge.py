@@ -102,7 +102,8 @@ class RidgeCV(_LinearEstimator):
         rows.require_repeat("RidgeCV needs a second pass, to leave out each row")
 
         def draft(moments: NamedMoments) -> Draft[PointEstimate]:
-            scores = _core.LeaveOneOut(moments.core, has_intercept, grid)
+            ranges = moments.schema.features.level_ranges
+            scores = _core.LeaveOneOut(moments.core, has_intercept, grid, ranges)
 
             def finish(_: Passes | None) -> PointEstimate:
                 total = rows.total(moments.schema.features, scores.squared_errors)
@@ -125,7 +126,7 @@ class RidgeCV(_LinearEstimator):
                 "taken. Remove extreme outliers and redundant columns, or raise alphas",
                 ConditioningWarning,
             )
-        coef, intercept, accuracy = _core.fit_ridge(moments, self.fit_intercept, best)
+        coef, intercept, accuracy = scores.fit(best)
         warn_if_inaccurate([accuracy], precise=moments.precise)
         if best.min() == grid.min() < grid.max() and scores.can_go_lower:
             warn_of_edge(best.min(), is_lowest=True)

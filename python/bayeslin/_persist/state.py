@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from bayeslin._persist.lock import Locked
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 State = dict[str, Any]
 Migration = Callable[[State], State]

@@ -12,6 +12,10 @@ from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import FeatureSet, Schema, added_weightless
 from bayeslin._persist.state import State, Stored, added, in_turn, require_intact
 
+# Beyond both, keeping targets apart saves more than its slower factorisation costs.
+_FEW_TARGETS = 64
+_TARGETS_PER_FEATURE = 6
+
 
 class NamedMoments(NamedTuple):
     """The core's moments with their column names. Immutable, so it can be shared."""
@@ -20,12 +24,10 @@ class NamedMoments(NamedTuple):
     schema: Schema
 
     @classmethod
-    def of(cls, batch: Batch, *, precise: bool) -> "NamedMoments":
-        return cls.of_data(batch.data, batch.schema, precise=precise)
-
-    @classmethod
-    def of_data(cls, data: _core.Data, schema: Schema, *, precise: bool) -> "NamedMoments":
-        return cls(_core.accumulate(data, precise), schema)
+    def of(
+        cls, data: _core.Data, schema: Schema, *, precise: bool, targets_apart: bool = False
+    ) -> "NamedMoments":
+        return cls(_core.accumulate(data, precise, targets_apart), schema)
 
     def with_features(self, features: FeatureSet) -> "NamedMoments":
         sources = features.sources_in(self.schema.features)
@@ -48,11 +50,19 @@ class NamedMoments(NamedTuple):
         return cls(core, schema)
 
 
-def with_batch(before: NamedMoments | None, batch: Batch, *, precise: bool) -> NamedMoments | None:
+def has_many_targets(schema: Schema) -> bool:
+    """Whether a fit should leave out the targets' products with each other, which it never uses."""
+    return schema.n_targets > max(_FEW_TARGETS, _TARGETS_PER_FEATURE * schema.features.width)
+
+
+def with_batch(
+    before: NamedMoments | None, batch: Batch, *, precise: bool, targets_apart: bool = False
+) -> NamedMoments | None:
     """The moments of earlier rows and of `batch`. An empty first frame does not fix the columns."""
     if not before and batch.n_rows == 0 and batch.schema.features.columns:
         return None
-    new = NamedMoments.of(batch, precise=precise)
+    apart = before.core.targets_apart if before else targets_apart
+    new = NamedMoments.of(batch.data, batch.schema, precise=precise, targets_apart=apart)
     return before.merged(new) if before else new
 
 

@@ -119,6 +119,17 @@ class Posterior(Stored):
                 ConditioningWarning,
             )
 
+    def _check_constants(self, rows: _core.Rows) -> None:
+        if moved := self._parts[0].moved_constants(rows):
+            names = self._schema.features.coef_names
+            others = f" (and {len(moved) - 1} more)" if len(moved) > 1 else ""
+            warn(
+                f"feature {names[moved[0]]!r}{others} was constant in fitting, and has another "
+                "value here. Nothing is known of its effect, so this result depends on its units. "
+                "Fit on rows in which it varies, drop it, or state prior_precision",
+                ConditioningWarning,
+            )
+
     def _shaped(self, columns: Floats) -> Floats:
         return columns[:, 0] if self._schema.is_vector else columns
 
@@ -181,6 +192,7 @@ class Posterior(Stored):
             return self._shaped(_core.predict_means(self._parts, rows))
         mean, std = _core.predict_means_and_stds(self._parts, rows, include_noise)
         self._check_noise()
+        self._check_constants(rows)
         return self._shaped(mean), self._shaped(features.unbounded(std))
 
     def predict_interval(
@@ -193,10 +205,10 @@ class Posterior(Stored):
     def log_density(self, X: ArrayLike, y: ArrayLike) -> Floats:
         """Return ln p(y | x) for each row on its own."""
         batch = read_batch(X, y, None, self._schema, forecasts=True, owner="the posterior")
+        densities = _core.log_densities(self._parts, batch.data)
         self._check_noise()
-        return self._shaped(
-            batch.features.unbounded(_core.log_densities(self._parts, batch.data), -np.inf)
-        )
+        self._check_constants(batch.features.rows)
+        return self._shaped(batch.features.unbounded(densities, -np.inf))
 
     def update(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -212,7 +224,9 @@ class Posterior(Stored):
             stream.run(batch.data, False)
             part, prior = stream.posterior()
             return Posterior._of([part], self._schema, prior)
-        return self._updated(NamedMoments(self._past, self._schema), batch.summable())
+        updated = self._updated(NamedMoments(self._past, self._schema), batch.summable())
+        self._check_constants(batch.features.rows)
+        return updated
 
     def _updated(self, past: NamedMoments, batch: Batch) -> "Posterior":
         moments = (with_batch(past, batch, precise=past.core.precise) or past).core

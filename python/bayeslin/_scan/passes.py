@@ -15,7 +15,7 @@ from bayeslin import _core
 from bayeslin._columns.inputs import Batch
 from bayeslin._columns.schema import CATEGORY, FeatureSet
 from bayeslin._columns.values import Values
-from bayeslin._results.moments import Moments, NamedMoments, named_moments_of
+from bayeslin._results.moments import Moments, NamedMoments, has_many_targets, named_moments_of
 from bayeslin._scan.pieces import Piece
 from bayeslin._scan.reading import Pass, Scan
 
@@ -59,7 +59,10 @@ class BatchPasses(Passes):
         self._data = {batch.schema.features: batch.data}
 
     def moments(self, *, precise: bool) -> NamedMoments:
-        return NamedMoments.of(self._batch, precise=precise)
+        data, schema = self._batch.data, self._batch.schema
+        return NamedMoments.of(
+            data, schema, precise=precise, targets_apart=has_many_targets(schema)
+        )
 
     def total(self, features: FeatureSet, of: Callable[[_core.Data], Statistic]) -> Statistic:
         if features not in self._data:

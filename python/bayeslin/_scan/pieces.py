@@ -151,6 +151,6 @@ class RunningMoments:
     def total(self) -> NamedMoments | None:
         if self._waiting:
             piece, self._waiting, self._n_waiting = joined(self._waiting), [], 0
-            added = NamedMoments.of_data(piece.data, piece.schema, precise=self._precise)
+            added = NamedMoments.of(piece.data, piece.schema, precise=self._precise)
             self._total = self._total.merged(added) if self._total else added
         return self._total

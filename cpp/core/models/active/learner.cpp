@@ -75,7 +75,9 @@ Learner::Learner(Rows pool, const Posterior& posterior, bool averages) : average
     posterior.require_proper("variances to choose by");
   }
   borrow(std::move(pool));
-  told_ = Stream(posterior, nullptr, {posterior.has_intercept, false, posterior.prior.noise});
+  Posterior bounded = posterior;  // every variance must be finite, so no feature may be closed
+  bounded.constant.clear();
+  told_ = Stream(bounded, nullptr, {posterior.has_intercept, false, posterior.prior.noise});
 }
 
 Learner Learner::without_caches() const {

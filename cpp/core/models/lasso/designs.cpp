@@ -22,7 +22,7 @@ void Design::find_inverse_norms() {
 Index RowDesign::read_targets(const Data& data, bool fit_intercept) {
   const Index count = data.y.rows();
   const Data of_targets{Rows("X", count), data.y, data.weight};
-  summary = System(accumulate(of_targets, false), fit_intercept);
+  summary = System(accumulate(of_targets, false, data.y.columns() > 1), fit_intercept);
   roots.resize(count);
   data.weights(0, count, roots.data());
   roots = roots.cwiseSqrt();

@@ -112,7 +112,12 @@ class SparseColumns : public RowDesign {
   };
   SparseColumns(const Data& data, bool fit_intercept);
 
-  Index largest_gram() const { return features() <= kLargestGram / 2 ? features() : kSmallGram; }
+  // With many rows and many features, the active set may be too large to factor.
+  Index largest_gram() const {
+    if (features() <= kLargestGram / 2) return features();
+    return rows() <= kLargestGram / 2 ? std::clamp(4 * rows(), kSmallGram, kLargestGram)
+                                      : kSmallGram;
+  }
   void start(Index target_index);
   void load(const Indices& slots, const Indices& features);
   void fill_gram(const Indices& slots, MatrixSpan gram) const;

@@ -1,7 +1,8 @@
-// The errors of a path on a fold that it was not fitted to.
+#include "core/models/lasso/held_out.hpp"
+
 #include "core/base/errors.hpp"
 #include "core/base/parallel.hpp"
-#include "core/models/lasso/lasso.hpp"
+#include "core/kernels/vectors.hpp"
 
 namespace bayeslin {
 namespace {
@@ -36,8 +37,9 @@ Vector held_out_errors(const LassoPath& path, Index target, const Moments& momen
       scatter = residual.squaredNorm();
     } else {
       for (Index k = 0; k < v.size(); ++k) {
-        for (Index i = 0; i < v.size(); ++i)
-          scatter += v[k] * v[i] * second_moments(columns[i], columns[k]);
+        double inner = 0;  // on the scale of y times this column, where v[k] v[i] could overflow
+        for (Index i = 0; i < v.size(); ++i) inner += v[i] * second_moments(columns[i], columns[k]);
+        scatter += v[k] * inner;
       }
     }
     const Centre mean{moments.mean.origin(columns), moments.mean.offset(columns)};

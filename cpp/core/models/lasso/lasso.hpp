@@ -10,28 +10,10 @@
 #include <variant>
 
 #include "core/models/lasso/designs.hpp"
+#include "core/models/lasso/path.hpp"
+#include "core/models/lasso/used_columns.hpp"
 
 namespace bayeslin {
-
-struct LassoOptions {
-  double l1_ratio = 1;
-  bool standardize = false, positive = false;
-  Vector penalty_factor;  // f; empty for ones
-  Indices unscaled;       // features that `standardize` leaves alone
-  double tolerance = 1e-8;
-  Index max_rounds = 10'000;  // for each penalty
-};
-
-// One point of a path, in the data's own units.
-struct LassoFit {
-  Indices features;  // those that are not zero
-  Vector coef;
-  double intercept = 0;
-  // Checked against every feature, and relative to the objective with no penalised feature in use.
-  double gap = 0;
-  Index rounds = 0;
-};
-using LassoPath = std::vector<LassoFit>;
 
 // Rows are borrowed, and sparse X should be stored by columns. One problem serves any number of
 // paths, but one at a time.
@@ -53,11 +35,10 @@ class LassoProblem {
                  const Vector& start);
 
  private:
+  LassoOptions for_design(LassoOptions options) const;
+
+  std::shared_ptr<const UsedColumns> used_;  // of sparse X, whose design has only these
   std::variant<GramColumns, DenseColumns, SparseColumns> design_;
 };
-
-// The weighted mean squared error of each fit on held-out rows.
-Vector held_out_errors(const LassoPath& path, Index target, const Moments& moments);
-Vector held_out_errors(const LassoPath& path, Index target, const Data& data);
 
 }  // namespace bayeslin

@@ -10,6 +10,8 @@
 namespace bayeslin {
 namespace {
 
+constexpr Index kMostRows = 96;  // in a block
+
 // From far below the smallest eigenvalue of XᵀX to far above the largest.
 Vector default_alphas(const System& system) {
   constexpr double kDecadesBelow = 6, kDecadesAbove = 3, kPerDecade = 5;
@@ -39,8 +41,7 @@ struct Decomposition {
 };
 
 Decomposition decompose(Solver& solver, double alpha) {
-  constexpr double kRaise = 100;          // of an alpha that is lost in rounding
-  constexpr double kEvenCondition = 1e3;  // its square costs the quicker spectrum six digits
+  constexpr double kRaise = 100;  // of an alpha that is lost in rounding
   const System& system = solver.system();
   const Solution solution =
       solver.solve(Prior::isotropic(system.features(), alpha), 0, system.targets());
@@ -51,8 +52,7 @@ Decomposition decompose(Solver& solver, double alpha) {
   }
   const Matrix root = precision.root * (precision.subspace() ? precision.subspace()->scale[0] : 1);
   const double condition = root.norm() * inverse_norm(root, Vector::Ones(root.cols()));
-  Spectrum spectrum =
-      condition < kEvenCondition ? symmetric_spectrum(gram(root)) : graded_spectrum(root);
+  Spectrum spectrum = spectrum_of_gram(root, condition);
   if (precision.subspace())
     spectrum.vectors = product(precision.subspace()->basis, spectrum.vectors);
   Matrix cross = transposed_product(
@@ -60,74 +60,117 @@ Decomposition decompose(Solver& solver, double alpha) {
   return {std::move(spectrum), std::move(cross), alpha, solution.error};
 }
 
+// With an intercept, a categorical's centred indicators sum to zero, so no row and no fit has any
+// part along their sum. Giving XᵀX an ordinary eigenvalue there changes neither, and a small alpha
+// then costs no digits.
+void fill_null_direction(Matrix& scatter, LevelRange levels) {
+  if (levels.first < 0 || levels.count < 1 || levels.count > scatter.cols() - levels.first)
+    refuse("there is no such categorical");
+  auto own = scatter.block(levels.first, levels.first, levels.count, levels.count);
+  own.array() += own.trace() / square(double(levels.count));
+}
+
 }  // namespace
 
-LeaveOneOut::LeaveOneOut(const Moments& moments, bool fit_intercept, Vector given)
-    : weight_(moments.weight) {
-  // An eigenvalue this far below the least alpha is rounding. One that an alpha shrinks by less
-  // than a thousandth, or by more than 99%, has nothing more to gain that way.
-  constexpr double kOnlyRounding = 1e-6, kUnshrunk = 1e-3, kShrunkAway = 1e-2;
-  Solver solver(System(moments, fit_intercept));
-  const System& system = solver.system();
+LeaveOneOut::LeaveOneOut(const Moments& moments, bool fit_intercept, Vector given,
+                         const std::vector<LevelRange>& categoricals)
+    : moments_(moments), has_intercept_(fit_intercept) {
+  System system(moments, fit_intercept);
   system.require_resolved_targets();
-  if (fit_intercept && moments.rows < 2 && weight_ <= 1)
+  if (fit_intercept && moments.rows < 2 && system.weight <= 1)
     refuse("leaving one out needs two rows or more, but X has 1 sample");
   x_mean_ = system.x_mean;
   y_mean_ = system.y_mean;
   alphas = given.size() > 0 ? std::move(given) : default_alphas(system);
-  const Decomposition parts = decompose(solver, alphas.minCoeff());
-  least_alpha_ = parts.alpha;
-  accuracy.coef = parts.error;
-  for (const double value : parts.spectrum.values) {
-    const double eigenvalue = value - least_alpha_;
+  require_memory(double(system.features()), double(alphas.size() * system.targets()), 2,
+                 "Use fewer alphas or targets");
+
+  if (fit_intercept && !moments.precise && !categoricals.empty()) {
+    LevelRange largest{0, 0};
+    for (const LevelRange& levels : categoricals) {
+      fill_null_direction(moments_.second_moments, levels);
+      if (levels.count > largest.count) largest = levels;
+    }
+    system = System(moments_, true);
+    if (RidgeByLevel::is_quicker(system.features(), largest.count, alphas.size())) {
+      accuracy.coef = by_level_.emplace(system, largest, alphas).error;
+      least_alpha_ = alphas.minCoeff();
+      if (!accuracy.wants_more_digits()) {
+        note_spectrum(by_level_->eigenvalues);
+        return;
+      }
+      by_level_.reset();
+    }
+  }
+  Solver solver(std::move(system));
+  decompose_all(solver);
+}
+
+void LeaveOneOut::note_spectrum(const Vector& eigenvalues) {
+  // An eigenvalue this far below the least alpha is rounding. One that an alpha shrinks by less
+  // than a thousandth, or by more than 99%, has nothing more to gain that way.
+  constexpr double kOnlyRounding = 1e-6, kUnshrunk = 1e-3, kShrunkAway = 1e-2;
+  for (const double eigenvalue : eigenvalues) {
     can_go_lower |=
         eigenvalue > kOnlyRounding * least_alpha_ && least_alpha_ > kUnshrunk * eigenvalue;
     can_go_higher |= eigenvalue > kShrunkAway * alphas.maxCoeff();
   }
+}
+
+void LeaveOneOut::decompose_all(Solver& solver) {
+  const System& system = solver.system();
+  Decomposition parts = decompose(solver, alphas.minCoeff());
+  least_alpha_ = parts.alpha;
+  accuracy.coef = parts.error;
+  note_spectrum(parts.spectrum.values.array() - least_alpha_);
 
   const Index rank = parts.spectrum.values.size(), count = alphas.size();
   if (rank == 0) return;
-  require_memory(double(rank), double(count * system.targets()), 2, "Use fewer alphas or targets");
-  Matrix inverses(rank, count), fits(rank, count * system.targets());
-  for (Index a = 0; a < count; ++a) {
+  Matrix inverses(rank, count);
+  for (Index a = 0; a < count; ++a)
     inverses.col(a) =
         (parts.spectrum.values.array() + std::max(0.0, alphas[a] - least_alpha_)).inverse();
-    for (Index t = 0; t < system.targets(); ++t)
-      fits.col(t * count + a) = parts.cross.col(t).cwiseProduct(inverses.col(a));
+  for (Index first = 0; first < system.targets(); first += kTargetsAtOnce) {
+    Matrix fits(rank, count * std::min(kTargetsAtOnce, system.targets() - first));
+    for (Index c = 0; c < fits.cols(); ++c)
+      fits.col(c) = parts.cross.col(first + c / count).cwiseProduct(inverses.col(c % count));
+    fit_.emplace_back(fits, Vector::Zero(fits.cols()), false);
   }
-  const Matrix& vectors = parts.spectrum.vectors;
-  rotate_ = Projection(vectors, -transposed_product(vectors, x_mean_.offset), false);
-  fit_ = Projection(fits, Vector::Zero(fits.cols()), false);
-  leverage_ = Projection(inverses, Vector::Constant(count, system.has_intercept / weight_), false);
+  vectors_ = std::move(parts.spectrum.vectors);
+  leverage_ =
+      Projection(inverses, Vector::Constant(count, system.has_intercept / moments_.weight), false);
 }
 
-Matrix LeaveOneOut::errors_of_chunk(const Data& data) const {
-  constexpr Index kMostRows = 96;
+Matrix LeaveOneOut::errors_of_chunk(const Data& data, const SplitRows& rows, Index begin,
+                                    const Forecaster& forecast) const {
   const Index count = alphas.size(), targets = y_mean_.size();
-  const Index capacity = Block::rows_within(kSecondLevelBytes, x_mean_.size(), kMostRows);
-  Block x(capacity, x_mean_.size()), y(capacity, targets), z(capacity, rotate_.columns());
-  Block fitted(capacity, fit_.columns()), leverages(capacity, count);
+  const Index capacity = Block::rows_within(
+      kSecondLevelBytes, std::max(vectors_.cols(), rows.plain.columns()), kMostRows);
+  const Vector origin = rows.plain_part(x_mean_.origin);
+  Block x(capacity, origin.size()), y(capacity, targets),
+      fitted(capacity, count * std::min(targets, kTargetsAtOnce)), leverages(capacity, count);
   Vector weights(capacity), left_out(capacity), roots(capacity);
   Matrix sums = Matrix::Zero(count, targets);
   for (Index first = 0; first < data.rows(); first += capacity) {
     const Index n = std::min(capacity, data.rows() - first);
-    data.x.pack(first, n, x_mean_.origin.data(), x);
+    poll_interrupt();
+    rows.plain.pack(begin + first, n, origin.data(), x);
     data.y.pack(first, n, y_mean_.origin.data(), y);
     y.view().rowwise() -= y_mean_.offset.transpose();
     data.weights(first, n, weights.data());
     left_out.head(n) = weights.head(n).cwiseMin(1);
     roots.head(n) = weights.head(n).cwiseSqrt();
-    rotate_.apply(x, z, data.x.upcoming(first + n, capacity));
-    fit_.apply(z, fitted);
-    z.view() = z.view().cwiseAbs2();
-    leverage_.apply(z, leverages);
-    for (Index a = 0; a < count; ++a) {
-      double* const inflation = leverages.column(a);
-      if (!inflate_for_leaving_out(left_out.data(), roots.data(), n, inflation))
-        sums.row(a).setConstant(kInfinity);
-      for (Index t = 0; t < targets; ++t)
-        sums(a, t) +=
-            scaled_squared_distance(y.column(t), fitted.column(t * count + a), inflation, n);
+    for (Index start = 0; start < targets; start += kTargetsAtOnce) {
+      forecast(begin + first, start / kTargetsAtOnce, x, fitted, leverages);
+      for (Index a = 0; a < count; ++a) {
+        double* const inflation = leverages.column(a);
+        const bool is_known = inflate_for_leaving_out(left_out.data(), roots.data(), n, inflation);
+        for (Index t = start; t < std::min(targets, start + kTargetsAtOnce); ++t) {
+          const double* const fit = fitted.column((t - start) * count + a);
+          sums(a, t) +=
+              is_known ? scaled_squared_distance(y.column(t), fit, inflation, n) : kInfinity;
+        }
+      }
     }
   }
   return sums;
@@ -137,17 +180,43 @@ Matrix LeaveOneOut::squared_errors(const Data& data) const {
   constexpr Index kChunks = 8, kShortestChunk = 48, kLongestChunk = 6144;
   if (data.x.columns() != x_mean_.size() || data.y.columns() != y_mean_.size())
     refuse("the rows do not match the moments");
-  if (rotate_.columns() == 0) return Matrix::Constant(alphas.size(), y_mean_.size(), kInfinity);
-  const double flops =
-      rotate_.flops_per_row() + fit_.flops_per_row() + 4 * leverage_.flops_per_row();
-  return add_up<Matrix>(data, std::clamp(data.rows() / kChunks, kShortestChunk, kLongestChunk),
-                        flops, Matrix::Zero(alphas.size(), y_mean_.size()),
-                        [&](const Data& part) { return errors_of_chunk(part); });
+  const Matrix none = Matrix::Zero(alphas.size(), y_mean_.size());
+  const Index chunk = std::clamp(data.rows() / kChunks, kShortestChunk, kLongestChunk);
+  if (by_level_) {
+    const SplitRows rows = by_level_->split(data.x);
+    return add_up(data, chunk, by_level_->flops_per_row(), none,
+                  [&](const Data& part, Index begin) {
+                    return errors_of_chunk(
+                        part, rows, begin,
+                        [&](Index first, Index group, Block& x, Block& fitted, Block& leverages) {
+                          by_level_->forecast(rows, first, group, x, fitted, leverages);
+                        });
+                  });
+  }
+  if (vectors_.size() == 0) return none.array() + kInfinity;
+  const SplitRows rows(data.x);
+  const RowMap rotate(rows, x_mean_, vectors_, {}, RowMap::Use::values);
+  const double flops = rotate.flops_per_row() + double(fit_.size()) * fit_[0].flops_per_row() +
+                       4 * leverage_.flops_per_row();
+  return add_up(data, chunk, flops, none, [&](const Data& part, Index begin) {
+    Block z(kMostRows, vectors_.cols()), squares(kMostRows, vectors_.cols());
+    return errors_of_chunk(
+        part, rows, begin,
+        [&](Index first, Index group, Block& x, Block& fitted, Block& leverages) {
+          if (group == 0) {
+            rotate.apply(first, x, z, rows.plain.upcoming(first + x.rows(), x.rows()));
+            squares.resize(z.rows());
+            squares.view() = z.view().cwiseAbs2();
+          }
+          fit_[group].apply(z, fitted);
+          leverage_.apply(squares, leverages);
+        });
+  });
 }
 
 Matrix LeaveOneOut::mean_errors(const Matrix& total) const {
   if (total.rows() != alphas.size()) refuse("the errors do not match the alphas");
-  Matrix errors = total.array().isNaN().select(kInfinity, total / weight_);
+  Matrix errors = total.array().isNaN().select(kInfinity, total / moments_.weight);
   for (Index a = 0; a < alphas.size(); ++a) {
     if (alphas[a] < least_alpha_) errors.row(a).setConstant(kInfinity);
   }

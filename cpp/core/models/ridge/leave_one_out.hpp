@@ -6,8 +6,9 @@
 // Lippert, "Notes on regularized least squares", 2007).
 #pragma once
 
-#include "core/data/rows.hpp"
-#include "core/kernels/projection.hpp"
+#include "core/models/ridge/by_level.hpp"
+#include "core/models/ridge/ridge.hpp"
+#include "core/posterior/row_map.hpp"
 #include "core/solve/solve.hpp"
 
 namespace bayeslin {
@@ -16,7 +17,8 @@ namespace bayeslin {
 class LeaveOneOut {
  public:
   // Empty `alphas` asks for a grid that spans the spectrum of XᵀX.
-  LeaveOneOut(const Moments& moments, bool fit_intercept, Vector alphas);
+  LeaveOneOut(const Moments& moments, bool fit_intercept, Vector alphas,
+              const std::vector<LevelRange>& categoricals);
 
   // The weighted sums of squared errors over some of the rows behind the moments: a row for each
   // alpha, and a column for each target.
@@ -25,17 +27,32 @@ class LeaveOneOut {
   // From their total over all the rows. Infinite where it is lost in rounding.
   Matrix mean_errors(const Matrix& total) const;
 
+  // The fit to all the rows, at a penalty for each target.
+  RidgeFit fit(const Vector& chosen) const { return fit_ridge(moments_, has_intercept_, chosen); }
+
   Vector alphas;
   Accuracy accuracy;
   // Whether a smaller, or a larger, penalty than any here could still change the fit.
   bool can_go_lower = false, can_go_higher = false;
 
  private:
-  Matrix errors_of_chunk(const Data& data) const;
+  void decompose_all(Solver& solver);
+  void note_spectrum(const Vector& eigenvalues);
 
+  // forecast(first row, group of targets, plain columns, fitted, leverages) fills the last two, as
+  // RidgeByLevel does.
+  using Forecaster = std::function<void(Index, Index, Block&, Block&, Block&)>;
+  Matrix errors_of_chunk(const Data& data, const SplitRows& rows, Index begin,
+                         const Forecaster& forecast) const;
+
+  Moments moments_;
+  bool has_intercept_;
   Centre x_mean_, y_mean_;
-  double weight_, least_alpha_;
-  Projection rotate_, fit_, leverage_;
+  double least_alpha_ = 0;
+  std::optional<RidgeByLevel> by_level_;
+  Matrix vectors_;               // V
+  std::vector<Projection> fit_;  // for each group of targets
+  Projection leverage_;
 };
 
 }  // namespace bayeslin

@@ -7,11 +7,10 @@ namespace bayeslin {
 namespace {
 
 // w = Xᵀ(XXᵀ + alpha I)⁻¹y: several times faster than a basis of the rows, if well conditioned.
-std::optional<Solution> solve_dual(const MatrixView& x, const MatrixView& y, double alpha) {
+// `root` starts as XXᵀ.
+std::optional<Solution> solve_dual(const MatrixView& x, Matrix y, Matrix root, double alpha) {
   // One step of refinement squares the error: these are what it can mend, and what needs mending.
   constexpr double kMendable = 1e-6, kWorthMending = 1e-13;
-  if (!(alpha > 0)) return std::nullopt;
-  Matrix root = row_gram(x);
   root.diagonal().array() += alpha;
   const Vector scale = root.diagonal().cwiseSqrt();
   if (!cholesky(root)) return std::nullopt;
@@ -21,12 +20,18 @@ std::optional<Solution> solve_dual(const MatrixView& x, const MatrixView& y, dou
   const auto solve = [&](const Matrix& right) {
     return solve_upper(root, solve_upper_transposed(root, right));
   };
+  // The dual is of the size of y / X², which could leave the range of a double. So y takes X's
+  // size.
+  const Vector norms = column_norms(y),
+               units = (norms.array() > 0).select(norms, 1) / scale.maxCoeff();
+  y = y * units.cwiseInverse().asDiagonal();
   const Matrix dual = solve(y);
   solution.coef = transposed_product(x, dual);
   if (solution.error > kWorthMending) {
     solution.coef += transposed_product(x, solve(y - product(x, solution.coef) - alpha * dual));
     solution.error = square(solution.error) + std::sqrt(kEpsilon * solution.error);
   }
+  solution.coef = solution.coef * units.asDiagonal();
   require_finite_coef(solution.coef);
   return solution;
 }
@@ -43,13 +48,15 @@ RidgeFit fit_ridge(const Moments& moments, bool fit_intercept, const Vector& alp
   std::optional<Solver> solver;
   const auto solve = [&](double alpha, Index first, Index count) {
     std::optional<Solution> dual;
-    if (has_rows) {
+    if (has_rows && alpha > 0) {
       dual = solve_dual(moments.second_moments.leftCols(d),
-                        moments.second_moments.middleCols(d + first, count), alpha);
+                        moments.second_moments.middleCols(d + first, count),
+                        *moments.row_products(), alpha);
     }
     if (!dual && !solver) solver.emplace(System(moments, fit_intercept));
-    if (!has_rows && solver->system().is_wide()) {
-      dual = solve_dual(solver->system().x, solver->system().y.middleCols(first, count), alpha);
+    if (!has_rows && alpha > 0 && solver->system().is_wide()) {
+      dual = solve_dual(solver->system().x, solver->system().y.middleCols(first, count),
+                        row_gram(solver->system().x), alpha);
     }
     return dual ? *dual : solver->solve(Prior::isotropic(d, alpha), first, count);
   };

@@ -27,7 +27,7 @@ from bayeslin._models.lasso.problem import (
     solve_estimate,
     solve_paths,
 )
-from bayeslin._results.moments import NamedMoments
+from bayeslin._results.moments import NamedMoments, has_many_targets
 
 _SMALL_GRAM = 1000  # features whose Gram matrix is always cheap
 _TALL = 4  # rows a feature, from which one pass for the Gram matrix beats many over the rows
@@ -246,7 +246,7 @@ def lasso_path(
         problem = row_problem(batch, fit_intercept)
     else:
         problem = _core.LassoProblem.from_moments(
-            _core.accumulate(batch.data, False), fit_intercept
+            _core.accumulate(batch.data, False, has_many_targets(batch.schema)), fit_intercept
         )
     grids = np.array([grid_for(problem, t, options, alphas, eps) for t in range(targets)])
     arrays = (grids, *solve_paths(problem, schema, [settings] * targets, grids)[:3])

@@ -12,6 +12,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats, integer
 from bayeslin._columns.inputs import Batch
 from bayeslin._models.lasso.problem import needs_rows, row_problem
+from bayeslin._results.moments import has_many_targets
 
 DEFAULT_FOLDS = 5  # for cv=None, as in scikit-learn
 _SOLVER_COPIES = 8  # of the d x d matrix, beside those of the folds
@@ -20,6 +21,10 @@ _SOLVER_COPIES = 8  # of the d x d matrix, beside those of the folds
 class Fold(NamedTuple):
     train: _core.LassoProblem
     errors: Callable[[_core.LassoPath, int], Floats]  # of a path, for a target
+
+
+def _moments(data: _core.Data, batch: Batch) -> _core.Moments:
+    return _core.accumulate(data, False, has_many_targets(batch.schema))
 
 
 def _moments_fold(train: _core.Moments, test: _core.Moments, fit_intercept: bool) -> Fold:
@@ -88,7 +93,7 @@ def _split_folds(
 ) -> Iterator[Fold]:
     def fold(train: _core.Data, test: _core.Data) -> Fold:
         if not needs_rows(batch):
-            moments = [_core.accumulate(data, False) for data in (train, test)]
+            moments = [_moments(data, batch) for data in (train, test)]
             return _moments_fold(moments[0], moments[1], fit_intercept)
         return Fold(
             row_problem(batch, fit_intercept, train),
@@ -116,9 +121,9 @@ def folds_of(
         width = batch.schema.features.width
         _core.require_memory(width, width, int(cv) + _SOLVER_COPIES)
         bounds = _bounds(cv, batch.n_rows)
-        parts = [_core.accumulate(batch.data.slice(a, b - a), False) for a, b in bounds]
+        parts = [_moments(batch.data.slice(a, b - a), batch) for a, b in bounds]
         whole, folds = total(parts), moments_folds(parts, fit_intercept)
     else:
-        whole = _core.accumulate(batch.data, False)
+        whole = _moments(batch.data, batch)
         folds = _split_folds(splits, batch, fit_intercept)
     return _core.LassoProblem.from_moments(whole, fit_intercept), folds

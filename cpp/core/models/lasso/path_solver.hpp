@@ -1,33 +1,35 @@
 // Following a path: choose a working set, solve on it, check every feature, and repeat.
-#include "core/base/memory.hpp"
+#pragma once
+
+#include "core/models/lasso/designs.hpp"
 #include "core/models/lasso/gram_solver.hpp"
-#include "core/models/lasso/lasso.hpp"
+#include "core/models/lasso/path.hpp"
 #include "core/models/lasso/residual_solver.hpp"
 #include "core/solve/solve.hpp"
 
 namespace bayeslin {
-namespace {
 
-constexpr double kHugePenalty = 1e100;  // keeps any feature out, and can still be squared
-constexpr double kLeastNullRss = 1e-6;  // a gap relative to less could not be told from rounding
-constexpr double kWildStart = 1e4;      // a scaled coefficient from data of another scale
+inline constexpr double kHugePenalty = 1e100;  // keeps any feature out, and can still be squared
+inline constexpr double kLeastNullRss =
+    1e-6;                                  // a gap relative to less could not be told from rounding
+inline constexpr double kWildStart = 1e4;  // a scaled coefficient from data of another scale
 
 // Walking down to a distant penalty: the ratio of one stop to the last, the gap that will do at a
 // stop, and the share of the first penalty below which all is rounding.
-constexpr double kWalkStep = 0.6, kWalkGap = 1e-4, kWalkFloor = 1e-14;
+inline constexpr double kWalkStep = 0.6, kWalkGap = 1e-4, kWalkFloor = 1e-14;
 
 // Penalties that are solved ahead of one check: how many, and down to what share of the last.
-constexpr Index kMostAhead = 8;
-constexpr double kFurthestAhead = 0.68;
+inline constexpr Index kMostAhead = 8;
+inline constexpr double kFurthestAhead = 0.68;
 
 // A feature joins the working set when its pull is this share of its penalty, less a little for
 // each step that the set must serve, and may lose its slot when it has fallen well below that.
-constexpr double kNearEntering = 0.96, kWiderPerStep = 0.01, kFallenBack = 0.2;
-constexpr Index kLeastRecruits = 24;
+inline constexpr double kNearEntering = 0.96, kWiderPerStep = 0.01, kFallenBack = 0.2;
+inline constexpr Index kLeastRecruits = 24;
 
-constexpr double kWorkingSetGap =
+inline constexpr double kWorkingSetGap =
     0.3;  // of the tolerance, which leaves room for the other features
-constexpr int kMostIdleChecks = 3;
+inline constexpr int kMostIdleChecks = 3;
 
 template <class Columns>
 class PathSolver {
@@ -160,8 +162,6 @@ class PathSolver {
     const Index d = columns_.features();
     const Vector factor =
         options_.penalty_factor.size() > 0 ? options_.penalty_factor : Vector::Ones(d);
-    if (factor.size() != d)
-      refuse("penalty_factor has length ", factor.size(), ", but X has ", d, " features");
     const double unit = std::sqrt(summary_.weight);
     Vector per_norm = unit * columns_.inverse_norms;
     if (options_.standardize)
@@ -318,55 +318,5 @@ class PathSolver {
   Matrix gram_;
   GramSolver gram_solver_;
 };
-
-std::variant<GramColumns, DenseColumns, SparseColumns> design_of(System system) {
-  if (system.is_wide()) return DenseColumns(std::move(system));
-  return GramColumns(std::move(system));
-}
-
-std::variant<GramColumns, DenseColumns, SparseColumns> design_of(const Data& data,
-                                                                 bool fit_intercept) {
-  if (data.x.sparse() && !data.x.sparse()->by_rows) return SparseColumns(data, fit_intercept);
-  return DenseColumns(data, fit_intercept);
-}
-
-}  // namespace
-
-LassoProblem::LassoProblem(const Moments& moments, bool fit_intercept)
-    : design_(design_of(System(moments, fit_intercept))) {}
-
-LassoProblem::LassoProblem(const Data& data, bool fit_intercept)
-    : design_(design_of(data, fit_intercept)) {}
-
-Index LassoProblem::features() const {
-  return std::visit([](const Design& design) { return design.features(); }, design_);
-}
-
-double LassoProblem::largest_alpha(Index target, const LassoOptions& options) {
-  return std::visit([&](auto& columns) { return PathSolver(columns, target, options).alpha(); },
-                    design_);
-}
-
-Vector LassoProblem::grid(Index target, const LassoOptions& options, Index count, double eps) {
-  require_memory(double(count), 1, 32);
-  const double largest = std::min(largest_alpha(target, options), kHuge);
-  Vector alphas(count);
-  for (Index a = 0; a < count; ++a) {
-    const double share = a == 0 ? 1 : std::pow(eps, double(a) / double(count - 1));
-    // With nothing to explain, any penalty gives the same fit.
-    alphas[a] = std::max((largest > 0 ? largest : 1) * share, kSmallestSquare);
-  }
-  return alphas;
-}
-
-LassoPath LassoProblem::path(Index target, const Vector& alphas, const LassoOptions& options,
-                             const Vector& start) {
-  const auto follow = [&](auto& columns) {
-    PathSolver solver(columns, target, options);
-    if (start.size() == features()) solver.start_from(start);
-    return solver.follow(alphas);
-  };
-  return std::visit(follow, design_);
-}
 
 }  // namespace bayeslin

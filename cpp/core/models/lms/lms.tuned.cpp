@@ -1,4 +1,4 @@
-#include "core/models/lms.hpp"
+#include "core/models/lms/lms.hpp"
 
 #include "core/base/parallel.hpp"
 #include "core/data/checks.hpp"
@@ -52,6 +52,11 @@ class DenseRows {
     for (; j < size_; ++j) w[j] = scalar_fma(step, x[j], w[j]);
   }
 
+  template <class Visit>
+  void for_each(Index i, Visit visit) const {
+    for (Index j = 0; j < size_; ++j) visit(j, row(i)[j]);
+  }
+
  private:
   const double* row(Index i) const { return values_ + i * stride_; }
 
@@ -76,6 +81,10 @@ class SparseRows {
   void add(Index i, double step, double* w) const {
     x_.for_each(first_ + i, [&](Index j, double value) { w[j] += step * value; });
   }
+  template <class Visit>
+  void for_each(Index i, Visit visit) const {
+    x_.for_each(first_ + i, visit);
+  }
 
  private:
   const Sparse& x_;
@@ -99,18 +108,19 @@ class Trainer {
         targets_(data.y.columns()),
         y_(targets_, capacity),
         weights_(capacity),
-        steps_(targets_, std::min(options.batch_size, total_)) {}
+        errors_(targets_, std::min(options.batch_size, total_)),
+        shares_(errors_.cols()) {}
 
   void run() {
     constexpr double kBeyondTargets = 10, kBeyondUntrained = 4;  // in squares
     for (Index epoch = 0; epoch < options_.epochs; ++epoch) {
       squared_errors_ = untrained_errors_ = Vector::Zero(targets_);
       double weight = 0;
-      if (steps_.size() == 1) {  // the usual case, where the loops over rows and targets vanish
+      if (errors_.size() == 1) {  // the usual case, where the loops over rows and targets vanish
         for (Index row = 0; row < total_; ++row) weight += train_batch(row, 1, 1);
       } else {
-        for (Index first = 0; first < total_; first += steps_.cols()) {
-          weight += train_batch(first, std::min(steps_.cols(), total_ - first), targets_);
+        for (Index first = 0; first < total_; first += errors_.cols()) {
+          weight += train_batch(first, std::min(errors_.cols(), total_ - first), targets_);
         }
       }
       // Diverging means errors well beyond those of not training at all, or beyond any target.
@@ -132,6 +142,13 @@ class Trainer {
     refuse("LMS diverges with learning_rate=", *options_.learning_rate,
            ". A stable rate for these ", "rows is ", state_.default_rate(),
            "; learning_rate=None chooses one");
+  }
+
+  // A step is of the size of y / X², which can leave the range of a double where y / X does not.
+  EIGEN_DONT_INLINE void add_in_two_factors(Index row, double rate, double error, Index target) {
+    if (rate == 0 || error == 0) return;
+    rows_.for_each(reach(row),
+                   [&](Index j, double value) { state_.coef(j, target) += rate * value * error; });
   }
 
   // Makes sure that a row is loaded, and returns its number within the run.
@@ -160,12 +177,13 @@ class Trainer {
       const double share = !options_.normalized ? weights_[i]
                            : squares > 0        ? weights_[i] / squares
                                                 : 0;
+      shares_[b] = share;
       energy += share * squares;
       weight += weights_[i];
       for (Index t = 0; t < targets; ++t) {
         if (!is_usable(y_(t, i))) check_rows(data_, first + b, 1);
         const double error = y_(t, i) - state_.intercept[t] - rows_.dot(i, &state_.coef(0, t));
-        steps_(t, b) = share * error;
+        errors_(t, b) = error;
         squared_errors_[t] += weights_[i] * square(error);
         const double untrained =
             !can_amplify() ? error
@@ -185,8 +203,13 @@ class Trainer {
     for (Index b = 0; b < count; ++b) {
       const Index i = reach(first + b);
       for (Index t = 0; t < targets; ++t) {
-        rows_.add(i, rate_ * steps_(t, b), &state_.coef(0, t));
-        state_.intercept[t] += one * rate_ * steps_(t, b);
+        const double step = rate_ * (shares_[b] * errors_(t, b));
+        if (std::abs(step) > kTiny && std::abs(step) < kHuge) {
+          rows_.add(i, step, &state_.coef(0, t));
+        } else {
+          add_in_two_factors(first + b, rate_ * shares_[b], errors_(t, b), t);
+        }
+        if (options_.fit_intercept) state_.intercept[t] += step;
       }
     }
     return weight;
@@ -200,7 +223,8 @@ class Trainer {
   const Index capacity_, total_, targets_;
   Matrix y_;
   Vector weights_;
-  Matrix steps_;
+  Matrix errors_;  // of the batch
+  Vector shares_;
   Vector squared_errors_, untrained_errors_;
   Index loaded_ = 0, loaded_end_ = 0;
   double rate_ = 0;

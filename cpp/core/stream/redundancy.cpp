@@ -1,0 +1,110 @@
+#include "core/stream/redundancy.hpp"
+
+namespace bayeslin {
+namespace {
+
+constexpr double kUnseen = 1e-9;  // a share of the coefficients that changes no answer
+
+// The weights of the faint prior: the weak one, or if there is none, the stated one.
+Vector faint_prior(const StreamFit& fit, const Buffer& weights) {
+  const Index d = fit.features();
+  if (!fit.weak.is_in_use) return weights.head(d);
+  return weights.head(d).cwiseProduct(fit.prior.is_weak.head(d));
+}
+
+Vector divide(const StreamFit& fit, const Vector& v) {
+  Buffer right(v), out(v.size());
+  std::visit([&](const auto& form) { form.divide(right.data(), out.data()); }, fit.form);
+  return out.head(v.size());
+}
+
+// u, and how it compares with w - mean and with rounding. Sizes are in the metric of Λ.
+struct Held {
+  Held(const StreamFit& fit, const VectorView& coef)
+      : prior(faint_prior(fit, fit.prior.held)),
+        roots(prior.cwiseSqrt()),
+        apart(coef - fit.prior.mean),
+        part(divide(fit, prior.cwiseProduct(apart))) {}
+
+  double size_of(const Vector& v) const { return roots.cwiseProduct(v).stableNorm(); }
+
+  // A cross-product of a feature with the residuals is right to a few ε times their two norms.
+  bool is_rounding(const StreamFit& fit) const {
+    constexpr double kRoundings = 64;
+    constexpr double kDecided = 1e-6;  // the prior's share of a direction that the rows decide
+    // T would leave u nearly as it is, were its direction free.
+    const double not_free = size_of(part - divide(fit, prior.cwiseProduct(part)));
+    if (!(not_free <= std::max(size_of(part) / 2, kDecided * size_of(apart)))) return false;
+    const Vector information =
+        std::visit([](const auto& form) { return form.information(); }, fit.form);
+    const Vector norms = information.cwiseAbs().cwiseSqrt() +
+                         std::sqrt(fit.mean.weight) * fit.mean.centre().origin.cwiseAbs();
+    const Vector pulls = (roots.array() > 0).select(norms.cwiseQuotient(roots), 0);
+    const double residual =
+        std::sqrt(fit.weak.is_in_use || !fit.noise.known ? fit.noise.objective
+                                                         : *fit.noise.known * fit.mean.weight);
+    return size_of(part) <= kRoundings * kEpsilon * pulls.stableNorm() * residual;
+  }
+
+  Vector prior, roots, apart, part;
+};
+
+}  // namespace
+
+bool may_be_redundant(const StreamFit& fit) {
+  // A stated prior always has some share. It is looked into only if it holds much of a direction.
+  constexpr double kMuchOfOne = 0.1;
+  const bool has_weak = fit.weak.is_in_use;
+  if (!has_weak && fit.prior.rows.size() > 0) return false;
+  const Buffer& variances = std::visit(
+      [](const auto& form) -> const Buffer& { return form.rough_variances(); }, fit.form);
+  double share = 0;
+  for (Index j = 0; j < fit.features(); ++j)
+    share += (has_weak ? fit.prior.is_weak[j] : 1) * fit.prior.held[j] * variances[j];
+  return share > (has_weak ? kUnseen : kMuchOfOne);
+}
+
+void remove_drift(const StreamFit& fit, Eigen::Ref<Vector> coef) {
+  constexpr int kMostSteps = 20;      // each gains half a digit at least
+  constexpr double kLongestStep = 2;  // what is held of a prior is seldom more than is wanted
+  const Held held(fit, coef);
+  const double size = held.size_of(held.apart);
+  if (!held.is_rounding(fit)) return;
+  // A half-life wears the prior down unevenly, so the aim is the least penalty at its full weights.
+  const Vector wanted = faint_prior(fit, fit.prior.wanted);
+  for (int i = 0; i < kMostSteps; ++i) {
+    const Vector slope = wanted.cwiseProduct(coef - fit.prior.mean);
+    const Vector free = divide(fit, held.prior.cwiseProduct(divide(fit, slope)));
+    const double best = slope.dot(free) / free.dot(wanted.cwiseProduct(free));
+    if (!(held.size_of(free) > kEpsilon * size) || !std::isfinite(best)) return;
+    coef -= std::clamp(best, 0.0, kLongestStep) * free;
+    if (held.size_of(free) < kUnseen * size) return;
+  }
+}
+
+bool is_biased_by_weak_prior(const StreamFit& fit, const double* last_row) {
+  // With hardly more rows than features, some direction is poorly seen by chance, and soon is not.
+  constexpr double kFewDof = 4, kLargeBias = 0.05, kVisibleBias = 1e-3;
+  constexpr double kTypicalRow = 1e-7;  // the least share of a mean row's information that counts
+  if (!fit.weak.is_in_use || !may_be_redundant(fit)) return false;
+  if (fit.covariance() && fit.noise.spare_weight < 1) return false;
+  const Held held(fit, fit.coef());
+  const double bias = held.size_of(held.part) / held.size_of(held.apart);
+  if (!(bias > (fit.noise.spare_weight < kFewDof ? kLargeBias : kVisibleBias)) ||
+      held.is_rounding(fit))
+    return false;
+  if (!last_row) return true;
+
+  // What the rows know along u is uᵀ(A - Λ)u.
+  const Index d = fit.features();
+  const Numbers row(last_row, d),
+      centred(fit.has_intercept ? fit.mean.x_offset.data() : last_row, d);
+  const double along = std::abs(centred.dot(held.part));
+  const double known = held.part.dot(held.prior.cwiseProduct(held.apart - held.part));
+  const double magnified = fit.covariance() ? fit.covariance()->risk() : std::sqrt(fit.mean.weight);
+  const double rounding =
+      magnified * kEpsilon * (row.cwiseAbs() + centred.cwiseAbs()).dot(held.part.cwiseAbs());
+  return along > rounding && square(along) * fit.mean.weight > kTypicalRow * known;
+}
+
+}  // namespace bayeslin
