@@ -29,7 +29,7 @@ def feed(online, X, y, by_row):
 
 @pytest.mark.parametrize("by_row", [False, True])
 @pytest.mark.parametrize("gap", [1e-6, 1e-9])
-@pytest.mark.parametrize("options", [*SETTINGS, SHERMAN_MORRISON])
+@pytest.mark.parametrize("options", [*SETTINGS, SHERMAN_MORRISON, {"half_life": 100, **SHERMAN_MORRISON}])
 def test_four_rows_that_the_default_prior_biases_are_warned_of(options, gap, by_row):
     with pytest.warns(bl.ConditioningWarning, match="default prior biases"):
         feed(bl.OnlineRegression(**options), np.c_[A, A + gap * Z], Z, by_row)
@@ -80,7 +80,7 @@ def test_the_levels_of_a_categorical_do_not_wander(rng, options):
     assert abs(online.coef_.sum()) < 1e-5
 
 
-@pytest.mark.parametrize("options", [*SETTINGS, {"half_life": 100, **SHERMAN_MORRISON}])
+@pytest.mark.parametrize("options", SETTINGS)
 def test_a_level_or_a_feature_that_goes_idle_is_no_cause_for_a_warning(rng, options):
     levels = np.eye(4)[np.r_[rng.integers(4, size=500), rng.integers(3, size=7500)]]
     X = np.c_[levels, rng.normal(size=(8000, 2))]

@@ -84,13 +84,15 @@ void remove_drift(const StreamFit& fit, Eigen::Ref<Vector> coef) {
 
 bool is_biased_by_weak_prior(const StreamFit& fit, const double* last_row) {
   // With hardly more rows than features, some direction is poorly seen by chance, and soon is not.
-  constexpr double kFewDof = 4, kLargeBias = 0.05, kVisibleBias = 1e-3;
+  // Only Sherman-Morrison's prior is strong enough for that to show.
+  constexpr double kFewDof = 4, kLargeBias = 0.01, kVisibleBias = 1e-3;
   constexpr double kTypicalRow = 1e-7;  // the least share of a mean row's information that counts
   if (!fit.weak.is_in_use || !may_be_redundant(fit)) return false;
   if (fit.covariance() && fit.noise.spare_weight < 1) return false;
   const Held held(fit, fit.coef());
   const double bias = held.size_of(held.part) / held.size_of(held.apart);
-  if (!(bias > (fit.noise.spare_weight < kFewDof ? kLargeBias : kVisibleBias)) ||
+  if (!(bias >
+        (fit.covariance() && fit.noise.spare_weight < kFewDof ? kLargeBias : kVisibleBias)) ||
       held.is_rounding(fit))
     return false;
   if (!last_row) return true;
@@ -101,9 +103,8 @@ bool is_biased_by_weak_prior(const StreamFit& fit, const double* last_row) {
       centred(fit.has_intercept ? fit.mean.x_offset.data() : last_row, d);
   const double along = std::abs(centred.dot(held.part));
   const double known = held.part.dot(held.prior.cwiseProduct(held.apart - held.part));
-  const double magnified = fit.covariance() ? fit.covariance()->risk() : std::sqrt(fit.mean.weight);
-  const double rounding =
-      magnified * kEpsilon * (row.cwiseAbs() + centred.cwiseAbs()).dot(held.part.cwiseAbs());
+  const double rounding = std::sqrt(fit.mean.weight) * kEpsilon *
+                          (row.cwiseAbs() + centred.cwiseAbs()).dot(held.part.cwiseAbs());
   return along > rounding && square(along) * fit.mean.weight > kTypicalRow * known;
 }
 
