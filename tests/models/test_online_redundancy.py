@@ -29,7 +29,9 @@ def feed(online, X, y, by_row):
 
 @pytest.mark.parametrize("by_row", [False, True])
 @pytest.mark.parametrize("gap", [1e-6, 1e-9])
-@pytest.mark.parametrize("options", [*SETTINGS, SHERMAN_MORRISON, {"half_life": 100, **SHERMAN_MORRISON}])
+@pytest.mark.parametrize(
+    "options", [*SETTINGS, SHERMAN_MORRISON, {"half_life": 100, **SHERMAN_MORRISON}]
+)
 def test_four_rows_that_the_default_prior_biases_are_warned_of(options, gap, by_row):
     with pytest.warns(bl.ConditioningWarning, match="default prior biases"):
         feed(bl.OnlineRegression(**options), np.c_[A, A + gap * Z], Z, by_row)

@@ -12,6 +12,7 @@ from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import WrongTypeError
 
 Floats = NDArray[np.float64]
+_BOOLEAN = bool | np.bool_
 _INTEGER_BOUND = 2**62  # so that the core can add two without overflow
 
 
@@ -53,7 +54,7 @@ def integer(value: object, name: str, *, least: int) -> int:
 
 
 def flag(value: object, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, _BOOLEAN):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
@@ -67,7 +68,7 @@ def choice(value: object, name: str, options: Sequence[str]) -> str:
 def finite_array(value: object, name: str) -> Floats:
     """A float64 copy of a parameter."""
     array = real_array(value, name).astype(np.float64)
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
         what = "NaN" if np.isnan(array[index]) else "infinity"
         raise ValueError(f"{name} contains {what}" + (f" at index {list(index)}" if index else ""))
@@ -86,9 +87,12 @@ def one_each(value: object, name: str, count: int, of: str) -> Floats:
 
 
 def require_positive(values: Floats, name: str, *, or_zero: bool = False) -> Floats:
-    if values.size and (values.min() < 0 or (values.min() == 0 and not or_zero)):
+    # On a few values, min() and all() cost several times as much as argmin and count_nonzero.
+    if values.size and (
+        (least := values.flat[values.argmin()]) < 0 or (least == 0 and not or_zero)
+    ):
         bound = "at least 0" if or_zero else "greater than 0"
-        raise ValueError(f"{name} must be {bound}, not {values.min()}")
+        raise ValueError(f"{name} must be {bound}, not {least}")
     return values
 
 
@@ -115,5 +119,5 @@ def prior(precision: object, mean: Floats, name: str = "prior_precision") -> _co
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

@@ -10,12 +10,15 @@ from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
 from bayeslin._base.libraries import is_a
 from bayeslin._base.shuffles import computed, is_dask_array
 
+_FLOAT64 = np.dtype(np.float64)
 _NOT_A_TIME = np.iinfo(np.int64).min  # what NaT stores
 
 
 def real_array(value: Any, name: str) -> NDArray[Any]:
     """An array of real numbers that the core can read. One that already is, is not copied."""
-    if hasattr(value, "nnz") and hasattr(value, "toarray"):
+    if type(value) is float or (type(value) is np.ndarray and value.dtype is _FLOAT64):
+        return np.asarray(value)
+    if hasattr(type(value), "toarray") and hasattr(value, "nnz"):
         raise TypeError(
             f"{name} is sparse, which this call does not take. Pass {name}.toarray(), or use "
             "fit on Lasso, ElasticNet or LMS, which do"
@@ -52,6 +55,8 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
 
 def _with_gaps_in_sight(value: Any) -> Any:
     """np.asarray would drop a Dask array's mask, and fill the nulls of an Arrow dictionary."""
+    if is_a(value, "pandas", "Series") and isinstance(value.dtype, np.dtype):
+        return value.values  # a Series is slow to say that it lacks an attribute
     if is_dask_array(value):
         return computed(value)
     if is_a(value, "pyarrow", "ChunkedArray") and hasattr(value.type, "index_type"):

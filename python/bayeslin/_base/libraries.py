@@ -2,6 +2,8 @@
 
 import sys
 
+_frame_kinds: dict[type, str] = {}
+
 
 def is_a(value: object, library: str, *types: str) -> bool:
     """`isinstance`, for a library that may be absent, or half imported by another thread."""
@@ -16,6 +18,12 @@ def frame_kind(value: object) -> str | None:
     """Which of "pandas", "polars", "lazy polars" and "arrow" a frame is, or None."""
     if not hasattr(type(value), "columns"):  # so that arrays and lists never import narwhals
         return None
+    if not (kind := _frame_kinds.get(type(value))) and (kind := _find_kind(value)):
+        _frame_kinds[type(value)] = kind
+    return kind
+
+
+def _find_kind(value: object) -> str | None:
     if is_a(value, "pyarrow", "Table", "RecordBatch"):  # narwhals does not know a batch
         return "arrow"
     from narwhals import dependencies as frames

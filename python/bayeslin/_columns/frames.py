@@ -86,17 +86,28 @@ def _structured_frame(table: Any) -> Frame:
 
 
 def _pandas_frame(table: Any) -> Frame | None:
-    names = [str(name) for name in table.columns]
-    dtypes = set(table.dtypes.tolist())
-    is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
-    if is_plain and table.columns.tolist() == list(range(len(names))):
+    labels = table.columns.tolist()
+    names = list(map(str, labels))
+    is_text = set(map(type, labels)) == {str}
+    if not is_text and _plain_dtypes(table) is not None and labels == list(range(len(labels))):
         return None  # these are positions, which pandas gives to an array's columns
 
-    def matrix() -> NDArray[Any] | None:
-        is_cheap = len(table) < _ROWS_WORTH_COPYING and is_plain and len(dtypes) == 1
+    def column(j: int) -> Values:
+        series = table[labels[j]] if is_text else table.iloc[:, j]  # a name is found faster
+        return from_pandas(series, names[j])
+
+    def matrix() -> "NDArray[Any] | None":  # unquoted, the type would be built on every call
+        is_cheap = len(table) < _ROWS_WORTH_COPYING and len(_plain_dtypes(table) or ()) == 1
         return real_array(table.to_numpy(), "X") if is_cheap else None
 
-    return Frame(names, len(table), lambda j: from_pandas(table.iloc[:, j], names[j]), matrix)
+    return Frame(names, len(table), column, matrix)
+
+
+def _plain_dtypes(table: Any) -> set[Any] | None:
+    """The types of a pandas frame's columns, if all are numpy's real numbers."""
+    dtypes = set(table.dtypes.tolist())
+    is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
+    return dtypes if is_plain else None
 
 
 def _polars_frame(table: Any) -> Frame:

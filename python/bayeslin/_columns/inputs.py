@@ -12,7 +12,7 @@ from bayeslin._columns.frame_rows import Features, Where, frame_rows
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.levels import warn_of_spellings
-from bayeslin._columns.schema import FeatureSet, Schema, missing_column
+from bayeslin._columns.schema import FeatureSet, Schema, missing_column, unnamed
 from bayeslin._columns.sparse import read_sparse
 from bayeslin._columns.tables import by_labels, row_by_labels
 
@@ -26,10 +26,7 @@ class Batch(NamedTuple):
     data: _core.Data
     schema: Schema
     source: object  # X, ready to be read again
-
-    @property
-    def n_rows(self) -> int:
-        return self.y.rows
+    n_rows: int
 
     @property
     def is_wide(self) -> bool:
@@ -103,19 +100,19 @@ def _features_of(
         if known and not known.columns and features.feature_set.indicators:
             raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
     elif sparse and hasattr(X, "nnz") and hasattr(X, "tocsr"):
-        features = Features(read_sparse(X, sparse), FeatureSet(X.shape[1]))
+        features = Features(read_sparse(X, sparse), unnamed(X.shape[1]))
     else:
         array = real_array(X, name)
         require_matrix(array.shape, name)
-        features = Features(array_rows(array, name), FeatureSet(array.shape[1]))
+        features = Features(array_rows(array, name), unnamed(array.shape[1]))
 
     found = features.feature_set
-    if found.n_columns == 0:
+    if not found.width and not found.columns:
         raise ValueError(
             f"{name} has 0 feature(s) (shape=({features.rows.rows}, 0)) while a minimum of 1 is "
             "required."
         )
-    if not known or (known.columns and found.columns):
+    if not known or found is known or (known.columns and found.columns):
         return features
     if found.width != known.width:
         raise ValueError(
@@ -149,19 +146,22 @@ def read_targets(
     wanted = known.target_names if known and known.n_targets > 1 else None
     if isinstance(y := by_labels(y, wanted, "y"), Frame):
         rows, names = _read_target_frame(y, known.target_names if known else ())
-        schema = Schema(features, rows.columns, False, names)
+        n_targets, is_vector = len(names), False
     else:
         array = real_array(y, "y")
         if array.ndim not in (1, 2):
             raise ValueError(f"y must have one or two dimensions, but has shape {array.shape}")
         rows, name = array_rows(array, "y"), getattr(y, "name", None)
         names = (name,) if isinstance(name, str) and name and array.ndim == 1 else ()
-        schema = Schema(features, rows.columns, array.ndim == 1, names)
-    if schema.n_targets == 0:
+        is_vector = array.ndim == 1
+        n_targets = 1 if is_vector else array.shape[1]
+    if n_targets == 0:
         raise ValueError("y has no columns")
-    if known and known.n_targets != schema.n_targets:
-        raise ValueError(f"y has {schema.n_targets} targets, but {known.n_targets} are expected")
-    return rows, known._replace(features=features) if known else schema
+    if known and known.n_targets != n_targets:
+        raise ValueError(f"y has {n_targets} targets, but {known.n_targets} are expected")
+    if known:
+        return rows, known.with_features(features)
+    return rows, Schema(features, n_targets, is_vector, names)
 
 
 def read_weights(sample_weight: object, n_rows: int) -> _core.Rows | None:
@@ -216,11 +216,12 @@ def read_batch(
         table = table._replace(is_forecast=True)
     features = _features_of(table, feature_set, may_grow, sparse, "X", owner)
     targets, schema = read_targets(y, features.feature_set, known)
-    weight = read_weights(sample_weight, features.rows.rows)
+    n_rows = features.rows.rows
+    weight = read_weights(sample_weight, n_rows)
     data = _core.Data(features.rows, targets, weight)
     check_rows(X=X, y=y, sample_weight=sample_weight)
     warn_of_spellings(features.feature_set, feature_set)
-    return Batch(features, targets, weight, data, schema, table)
+    return Batch(features, targets, weight, data, schema, table, n_rows)
 
 
 def read_row(

@@ -26,6 +26,8 @@ _PLACEHOLDER = re.compile(r"_\d+")
 # Before a position, in the names that pandas, scikit-learn and polars give an array's columns.
 _NUMBERING_PREFIXES = ["", "x", "column_"]
 
+_UNLABELLED = frozenset({type(None), int, float, np.ndarray})
+
 
 def as_names(labels: Any) -> tuple[str, ...]:
     """Labels as the names of new features, if they are fit for that.
@@ -77,6 +79,8 @@ def in_order(value: Any, names: Sequence[str], argument: str) -> Any:
     Labels that are not among the names are ignored, as a frame's spare columns are. A value without
     labels is returned as it is.
     """
+    if type(value) in _UNLABELLED:
+        return value
     if isinstance(value, Mapping):
         entries = {str(label): entry for label, entry in value.items()}
         if not names:
@@ -108,7 +112,7 @@ def _require_all(labels: Sequence[str], names: Sequence[str], argument: str) -> 
 
 def check_rows(**arguments: Any) -> None:
     """Warn if the row labels of these arguments show that positions pair the wrong rows."""
-    if all(value is None or type(value) is np.ndarray for value in arguments.values()):
+    if _UNLABELLED.issuperset(map(type, arguments.values())):
         return
     if any(map(is_dask_array, arguments.values())):
         check_shuffles(
@@ -137,7 +141,7 @@ def check_shuffles(shuffles: Mapping[str, set[str]]) -> None:
 
 
 def _indexed_pairs(arguments: Mapping[str, Any]) -> Iterable[tuple[Any, Any]]:
-    indexes = [(name, _row_index(value)) for name, value in arguments.items()]
+    indexes = [(name, _row_index(value)) for name, value in arguments.items() if value is not None]
     return combinations([(name, index) for name, index in indexes if index is not None], 2)
 
 

@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from bayeslin._persist.state import Migration, State, added, require_intact
@@ -105,7 +105,7 @@ class FeatureSet:
     def _keys(self) -> list[tuple[str, str | None]]:
         return [key for column in self.columns for key in column.keys]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
@@ -124,7 +124,7 @@ class FeatureSet:
         """What a parameter's labels are matched with: `coef_names`, or nothing for an array."""
         return self.coef_names if self.columns else []
 
-    @property
+    @cached_property
     def indicators(self) -> list[int]:
         return [j for j, (_, level) in enumerate(self._keys) if level is not None]
 
@@ -139,6 +139,8 @@ class FeatureSet:
         return ranges
 
     def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
         return isinstance(other, FeatureSet) and (self.width, self.columns) == (
             other.width,
             other.columns,
@@ -149,7 +151,7 @@ class FeatureSet:
 
     def joined(self, other: "FeatureSet") -> "FeatureSet":
         """These columns, in this order, with the levels of both."""
-        if self == other or not other.columns:
+        if not other.columns or self == other:
             return self
         if not self.columns:
             return other if other.width == self.width else self
@@ -160,6 +162,8 @@ class FeatureSet:
 
     def without_first_levels(self, *, has_intercept: bool) -> "FeatureSet":
         """For least squares. With no intercept, the first categorical stands in for one."""
+        if not self.columns:
+            return self
         categoricals = [column.name for column in self.columns if column.levels]
         dropping = set(categoricals if has_intercept else categoricals[1:])
         reduced = [column._replace(drops_first=column.name in dropping) for column in self.columns]
@@ -199,6 +203,12 @@ class FeatureSet:
         return features
 
 
+@lru_cache
+def unnamed(width: int) -> FeatureSet:
+    """The features of an array, shared so that what they cache is worked out once."""
+    return FeatureSet(width)
+
+
 def added_weightless(*within: str) -> Migration:
     """Format 2's change to the saved features that the keys `within` lead to."""
     return added(*within, weightless=[])
@@ -212,7 +222,12 @@ class Schema(NamedTuple):
     is_vector: bool = True  # y was one-dimensional, so results have no axis for the targets
     target_names: tuple[str, ...] = ()
 
+    def with_features(self, features: FeatureSet) -> "Schema":
+        return self if features is self.features else self._replace(features=features)
+
     def joined(self, other: "Schema") -> "Schema":
+        if other is self:
+            return self
         if other.n_targets != self.n_targets:
             raise ValueError(f"y has {other.n_targets} targets here, but {self.n_targets} before")
         if () != self.target_names != other.target_names != ():
@@ -220,7 +235,7 @@ class Schema(NamedTuple):
                 f"the targets are {list(other.target_names)} here, but "
                 f"{list(self.target_names)} before"
             )
-        return self._replace(features=self.features.joined(other.features))
+        return self.with_features(self.features.joined(other.features))
 
     def state(self) -> State:
         names = list(self.target_names)

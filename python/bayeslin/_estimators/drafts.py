@@ -10,7 +10,7 @@ from bayeslin._scan.passes import Passes
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Draft(Generic[Result]):
     """A fit from moments, as far as knowing whether they held enough digits.
 

@@ -101,7 +101,8 @@ class _MomentsEstimator(_Estimator[Result]):
 
     @property
     def _result(self) -> Result:
-        if self._require_fitted().result is None:
+        result: Result | None = self._require_fitted().result
+        if result is None:
             with self._lock:
                 unsolved = self._require_fitted()
                 moments, params = unsolved.moments, unsolved.unsolved_params
@@ -112,7 +113,7 @@ class _MomentsEstimator(_Estimator[Result]):
                     if self._fitted is unsolved:  # a signal handler may have added rows
                         self._fitted = unsolved._replace(result=result, unsolved_params=None)
                 return self._result
-        return super()._result
+        return result
 
     def _with_params(self: Self, params: dict[str, Any]) -> Self:
         twin = type(self).__new__(type(self))

@@ -1,7 +1,8 @@
 """scikit-learn's estimator protocol, without importing scikit-learn."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -40,6 +41,13 @@ class Fitted(NamedTuple):
     n_dropped: int = 0
 
 
+@lru_cache
+def _defaults_of(constructor: Callable[..., None]) -> dict[str, Any]:
+    """Shared, and so never changed. Reading a signature costs more than a small fit."""
+    parameters = inspect.signature(constructor).parameters
+    return {name: parameters[name].default for name in list(parameters)[1:]}
+
+
 class _Estimator(Stored, Generic[Result]):
     _takes_sparse: ClassVar[bool] = False
     _migrations: ClassVar[Mapping[int, Migration]] = {
@@ -53,8 +61,7 @@ class _Estimator(Stored, Generic[Result]):
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
-        parameters = inspect.signature(cls.__init__).parameters
-        return {name: parameters[name].default for name in list(parameters)[1:]}
+        return _defaults_of(cls.__init__)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the constructor's arguments by name."""

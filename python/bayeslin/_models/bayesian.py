@@ -1,5 +1,6 @@
 """Bayesian linear regression."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,11 @@ from bayeslin._results.weights import warn_of_weights, weights_problem
 from bayeslin._scan.passes import Passes
 
 _NO_SIGNAL = 0.01  # effective parameters: with fewer, the data has hardly moved the prior
+
+
+@lru_cache(maxsize=4)
+def _flat_prior(size: int) -> _core.Prior:
+    return _core.Prior.from_diagonal(np.zeros(size), np.zeros(size))
 
 
 class BayesianRegression(_PosteriorEstimator):
@@ -73,15 +79,14 @@ class BayesianRegression(_PosteriorEstimator):
         if self.noise_variance is not None:
             given = for_targets(self.noise_variance, "noise_variance", schema)
             noises = require_positive(given, "noise_variance").tolist()
-        if self.prior_mean is None:
-            means = [np.zeros(size)]
-        else:
-            means = for_both(self.prior_mean, "prior_mean", schema)
-        if self.prior_precision is None:
+        means = [] if self.prior_mean is None else for_both(self.prior_mean, "prior_mean", schema)
+        if self.prior_precision is not None:
+            precision = self._stated_precision(schema)
+            priors = [prior(precision, mean) for mean in means or [np.zeros(size)]]
+        elif means:
             priors = [_core.Prior.from_diagonal(np.zeros(size), mean) for mean in means]
         else:
-            precision = self._stated_precision(schema)
-            priors = [prior(precision, mean) for mean in means]
+            priors = [_flat_prior(size)]
         return [
             _core.Assumptions(priors[t % len(priors)], self.prior_precision is None, noise)
             for t, noise in enumerate(noises)
@@ -96,10 +101,11 @@ class BayesianRegression(_PosteriorEstimator):
         parts = _core.fit_bayesian(core, self.fit_intercept, assumptions, indicators)
         accuracies = [part.accuracy for part in parts]
 
-        def finish(rows: Passes | None) -> Fit:
+        def finish(rows: "Passes | None") -> Fit:
             warn_if_inaccurate(accuracies, precise=core.precise)
-            stated = self._stated_precision(schema)
-            if stated is None or self.noise_variance is None:
+            stated = None if self.prior_precision is None else self._stated_precision(schema)
+            learns = stated is None or self.noise_variance is None
+            if learns and (not rows or rows.may_have_weights):
                 weights = rows.weights if rows else None
                 warn_of_weights(weights_problem(core.weight, core.rows, core.features, weights))
             posterior = Posterior._of(parts, schema, core)

@@ -52,13 +52,14 @@ class LeastSquares(_PosteriorEstimator):
         core, schema = moments.with_features(features)
         fit = _core.LeastSquaresFit(core, has_intercept)
 
-        def finish(rows: Passes | None) -> Fit:
+        def finish(rows: "Passes | None") -> Fit:
             while rows and fit.wants_pass:
                 fit.correct(rows.total(features, fit.sums))
             refined = fit.posteriors()
             warn_if_inaccurate([part.accuracy for part in refined], precise=core.precise)
             posterior = Posterior._of(refined, schema, core)
-            posterior._doubt_weights(rows.weights if rows else None)
+            if not rows or rows.may_have_weights:
+                posterior._doubt_weights(rows.weights if rows else None)
             return posterior, None
 
         return Draft(fit.wants_precise, finish)

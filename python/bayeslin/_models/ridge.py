@@ -52,7 +52,7 @@ class Ridge(_MomentsEstimator[PointEstimate], _LinearEstimator):
         alphas = self._check_params(moments.schema)
         coef, intercept, accuracy = _core.fit_ridge(moments.core, self.fit_intercept, alphas)
 
-        def finish(rows: Passes | None) -> PointEstimate:
+        def finish(rows: "Passes | None") -> PointEstimate:
             warn_if_inaccurate([accuracy], precise=moments.core.precise)
             return PointEstimate(coef.T, intercept, {})
 

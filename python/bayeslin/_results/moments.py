@@ -30,6 +30,8 @@ class NamedMoments(NamedTuple):
         return cls(_core.accumulate(data, precise, targets_apart), schema)
 
     def with_features(self, features: FeatureSet) -> "NamedMoments":
+        if features is self.schema.features:
+            return self
         sources = features.sources_in(self.schema.features)
         core = self.core if sources is None else self.core.with_features(sources)
         return NamedMoments(core, self.schema._replace(features=features))

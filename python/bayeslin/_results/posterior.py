@@ -1,6 +1,7 @@
 """The posterior over a linear model's parameters."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,11 @@ _DRAW_COPIES = 3  # of one target's draws, in making them
 _USE_PRECISE = Message(
     "Use ", Option("precise", "Moments(precise=True)"), ", or fit on the rows themselves"
 )
+_trusts_coef = attrgetter("trusts_coef")
 
 
 def warn_if_inaccurate(accuracies: Sequence[_core.Accuracy], *, precise: bool) -> None:
-    if all(accuracy.trusts_coef for accuracy in accuracies):
+    if all(map(_trusts_coef, accuracies)):
         return
     advice = (
         "Remove the nearly redundant columns, or penalise them more" if precise else _USE_PRECISE

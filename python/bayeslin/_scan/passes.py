@@ -28,6 +28,7 @@ class Passes(ABC):
     can_repeat = True
     starts_precise = False  # the first moments should be precise ones
     n_dropped = 0  # known after a pass
+    may_have_weights = True
     weights: _core.Rows | None = None  # if there are any, and they are in memory
 
     @abstractmethod
@@ -55,8 +56,9 @@ class BatchPasses(Passes):
 
     def __init__(self, batch: Batch) -> None:
         self._batch, self.weights = batch, batch.weight
+        self.may_have_weights = batch.weight is not None
         self.starts_precise = batch.is_wide  # the rows are smaller than their products
-        self._data = {batch.schema.features: batch.data}
+        self._features, self._data = batch.schema.features, batch.data
 
     def moments(self, *, precise: bool) -> NamedMoments:
         data, schema = self._batch.data, self._batch.schema
@@ -65,9 +67,9 @@ class BatchPasses(Passes):
         )
 
     def total(self, features: FeatureSet, of: Callable[[_core.Data], Statistic]) -> Statistic:
-        if features not in self._data:
-            self._data[features] = self._batch.with_features(features)
-        return of(self._data[features])
+        if features is not self._features:
+            self._features, self._data = features, self._batch.with_features(features)
+        return of(self._data)
 
 
 class SourcePasses(Passes):
