@@ -7,6 +7,8 @@
 #include <thread>
 #include <utility>
 
+#include "core/base/parallel.hpp"
+
 namespace bayeslin::bindings {
 
 // Unlike pybind11's guard, this one is safe on a daemon thread while Python shuts down.
@@ -40,6 +42,7 @@ class Released {
     }
   }
 
+  KeepThreads threads_;  // for this call alone
   static inline thread_local PyThreadState* state_ = nullptr;
 };
 

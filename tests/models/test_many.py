@@ -39,7 +39,8 @@ def test_many_targets_are_fitted_as_each_is_alone(rng, make, n, d):
         alone = make().fit(X, Y[:, t], weights)
         close(model.coef_[t], alone.coef_, 1e-7)
         if hasattr(alone, "noise_variance_"):
-            close(model.noise_variance_[t], alone.noise_variance_, 1e-6)
+            # Six rows are fitted exactly, and their noise is rounding.
+            assert model.noise_variance_[t] == pytest.approx(alone.noise_variance_, 1e-6, 1e-25)
 
 
 @pytest.mark.parametrize("make", ESTIMATORS)

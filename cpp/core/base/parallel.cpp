@@ -6,15 +6,17 @@
 #include <condition_variable>
 #include <future>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <utility>
+
+#include "core/base/crew.hpp"
 
 namespace bayeslin {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-constexpr double kFlopsPerThread = 3e6;  // about twice the cost of starting one
+// Each is about twice the cost of starting a thread, or of handing work to one that is waiting.
+constexpr double kFlopsPerThread = 3e6, kFlopsPerWaitingThread = 2e5;
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 
 struct Abandoned {};
@@ -36,6 +38,7 @@ struct Team {
 std::atomic<int> threads{1};
 std::atomic<void (*)()> interrupt_hook{nullptr};
 thread_local Team* current_team = nullptr;
+thread_local KeepThreads* kept_threads = nullptr;
 thread_local Index current_task = 0;
 thread_local bool skips_hook = false;
 thread_local Clock::time_point last_poll;
@@ -81,8 +84,19 @@ void poll_interrupt_now() {
 Uninterrupted::Uninterrupted() : before_(std::exchange(skips_hook, true)) {}
 Uninterrupted::~Uninterrupted() { skips_hook = before_; }
 
+KeepThreads::KeepThreads() : before_(std::exchange(kept_threads, this)) {}
+KeepThreads::~KeepThreads() { kept_threads = before_; }
+bool KeepThreads::has_helpers() const { return crew_ && crew_->has_helpers(); }
+
+Crew& KeepThreads::crew() {
+  if (!crew_) crew_ = std::make_unique<Crew>();
+  return *crew_;
+}
+
 void parallel_for(Index count, double flops, const std::function<void(Index)>& task) {
-  const double useful = std::min<double>(threads, flops / kFlopsPerThread);
+  const bool are_waiting = kept_threads && kept_threads->has_helpers();
+  const double useful =
+      std::min<double>(threads, flops / (are_waiting ? kFlopsPerWaitingThread : kFlopsPerThread));
   const Index size = std::min(count, static_cast<Index>(useful));
   if (size <= 1 || current_team) {
     for (Index i = 0; i < count; ++i) {
@@ -92,38 +106,24 @@ void parallel_for(Index count, double flops, const std::function<void(Index)>& t
     return;
   }
 
+  // A signal handler that calls in while this loop waits must not find its crew.
+  KeepThreads* const kept = kept_threads;
+  KeepThreads own;
+  Crew& crew = (kept ? *kept : own).crew();
   Team team;
-  std::condition_variable finished;
-  Index finished_count = 0;
-  std::vector<std::thread> workers;
-  workers.reserve(static_cast<size_t>(size));
-  try {
-    while (length(workers) < size - 1) {
-      workers.emplace_back([&] {
-        skips_hook = true;
-        work(team, count, task);
-        const std::lock_guard lock(team.mutex);
-        ++finished_count;
-        finished.notify_one();
-      });
-    }
-  } catch (const std::system_error&) {
-    // The system has no more threads to give; those that started share the tasks.
-  }
-  work(team, count, task);
-  const auto all_done = [&] {
-    std::unique_lock lock(team.mutex);
-    return finished.wait_for(lock, kPollInterval,
-                             [&] { return finished_count == length(workers); });
+  const std::function<void()> job = [&] {
+    skips_hook = true;
+    work(team, count, task);
   };
-  while (!all_done()) {
+  crew.start(static_cast<int>(size - 1), job);
+  work(team, count, task);
+  while (!crew.finish_within(kPollInterval)) {
     try {
       poll_interrupt();
     } catch (...) {
       team.fail(-1);
     }
   }
-  for (auto& worker : workers) worker.join();
   if (team.failure) std::rethrow_exception(team.failure);
 }
 

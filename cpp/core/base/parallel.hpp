@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "core/base/types.hpp"
 
@@ -9,6 +10,24 @@ namespace bayeslin {
 
 void set_thread_count(int count);
 int thread_count();
+
+// While one of these lives, this thread's parallel loops share one set of helper threads. They end
+// with it.
+class Crew;
+class KeepThreads {
+ public:
+  KeepThreads();
+  ~KeepThreads();
+  KeepThreads(const KeepThreads&) = delete;
+  KeepThreads& operator=(const KeepThreads&) = delete;
+
+  bool has_helpers() const;
+  Crew& crew();
+
+ private:
+  KeepThreads* before_;
+  std::unique_ptr<Crew> crew_;
+};
 
 // The hook throws to stop a long call. It runs only on the thread that entered the core.
 void set_interrupt_hook(void (*hook)());

@@ -7,7 +7,10 @@
 // come from kernels/simd.hpp alone.
 #if defined(__AVX2__) && (defined(__FMA__) || defined(_MSC_VER))
 #include <immintrin.h>
-#ifdef __AVX512DQ__
+#ifdef BAYESLIN_SIMDE
+#include "core/base/emulated_avx512.hpp"
+#define BAYESLIN_LANES 8
+#elif defined(__AVX512DQ__)
 #define BAYESLIN_LANES 8
 #else
 #define BAYESLIN_LANES 4

@@ -7,7 +7,10 @@ namespace {
 
 using namespace simd;
 
-// Four columns of a against Count of b: twelve sums and four operands fill sixteen registers.
+// A tile is four columns of a against this many of b. Its sums fill three quarters of the
+// registers.
+constexpr int kTileColumns = 3 * kRegisters / 16;
+
 template <int Count>
 BAYESLIN_INLINE void tile(const double* a, Index a_stride, const double* b, Index b_stride,
                           Index rows, double* out, Index out_stride, Prefetcher& prefetcher) {
@@ -56,17 +59,14 @@ struct Product {
   Index out_stride;
   Prefetcher prefetcher;
 
-  // Four columns of a from i, against one to three of b from j.
+  // Four columns of a from i, against `count` of b from j.
+  template <int Count = kTileColumns>
   BAYESLIN_INLINE void add_tile(Index i, Index j, Index count) {
-    double* const to = out + i + j * out_stride;
-    const double *left = a.column(i), *right = b.column(j);
-    if (count == 3) {
-      tile<3>(left, a.stride(), right, b.stride(), a.rows(), to, out_stride, prefetcher);
-    } else if (count == 2) {
-      tile<2>(left, a.stride(), right, b.stride(), a.rows(), to, out_stride, prefetcher);
-    } else {
-      tile<1>(left, a.stride(), right, b.stride(), a.rows(), to, out_stride, prefetcher);
+    if constexpr (Count > 1) {
+      if (count < Count) return add_tile<Count - 1>(i, j, count);
     }
+    tile<Count>(a.column(i), a.stride(), b.column(j), b.stride(), a.rows(),
+                out + i + j * out_stride, out_stride, prefetcher);
   }
 
   // The upper triangle of the columns from `first` to `last` against themselves.
@@ -90,8 +90,11 @@ struct Product {
     }
   }
 
-  // A tile of one column has too few sums to keep the processor busy, so four are two and two.
-  static Index tile_columns(Index left) { return left == 4 ? 2 : std::min<Index>(left, 3); }
+  // A narrow tile has too few sums to keep the processor busy, so the last two share evenly.
+  static Index tile_columns(Index left) {
+    return left > kTileColumns && left < 2 * kTileColumns - 1 ? (left + 1) / 2
+                                                              : std::min<Index>(left, kTileColumns);
+  }
 };
 
 }  // namespace
@@ -103,7 +106,8 @@ void add_cross_products(const Block& a, const Block& b, double* out, Index out_s
   const Index rows = a.rows(), resident = rows > 192 ? 8 : 12;
   if (rows == 0) return;
   const bool upper = &a == &b;
-  const Index tiles = ceil_divide(a.columns(), 4) * ceil_divide(b.columns(), 3) / (upper ? 2 : 1);
+  const Index tiles =
+      ceil_divide(a.columns(), 4) * ceil_divide(b.columns(), kTileColumns) / (upper ? 2 : 1);
   Product product{a,
                   b,
                   out,
@@ -118,7 +122,8 @@ void add_cross_products(const Block& a, const Block& b, double* out, Index out_s
         count = Product::tile_columns(end - j);
         // With no rows to come, the columns of b that come next are fetched instead.
         if (!upcoming.start && j + count < end) {
-          product.prefetcher = {b.column(j + count), 24 * b.stride(), resident / 4 * rows / kWidth};
+          product.prefetcher = {b.column(j + count), kTileColumns * 8 * b.stride(),
+                                resident / 4 * rows / kWidth};
         }
         for (Index i = first; i < last; i += 4) product.add_tile(i, j, count);
       }

@@ -22,7 +22,7 @@ class Projection {
   void squared_norms(const Block& in, double* out, Upcoming upcoming = {}) const;
 
  private:
-  struct Panel {  // up to four columns of B, row by row, after their constants
+  struct Panel {  // a few columns of B, row by row, after their constants
     Index first_row, rows, columns, start;
   };
   template <class Sink>

@@ -7,7 +7,9 @@ namespace {
 
 using namespace simd;
 
+// A tile's sums fill three quarters of the registers.
 constexpr Index kTileRows = 3 * kWidth;
+constexpr int kPanelWidth = kRegisters / 4;
 
 // Three packs of rows against Count columns. Calls sink(row, column, pack) for each result.
 template <int Count, class Sink>
@@ -37,12 +39,22 @@ BAYESLIN_INLINE void panel_product(const double* in, Index stride, Index rows, I
   }
 }
 
+// The same for any count of columns up to Most.
+template <int Most, class... Arguments>
+BAYESLIN_INLINE void any_panel_product(Index count, Arguments&&... arguments) {
+  if constexpr (Most > 1) {
+    if (count < Most) return any_panel_product<Most - 1>(count, arguments...);
+  }
+  panel_product<Most>(arguments...);
+}
+
 }  // namespace
 
 Projection::Projection(const MatrixView& matrix, const VectorView& constant, bool skip_zeros)
     : columns_(matrix.cols()) {
   // The narrow panel comes first, where an upper-triangular matrix is shortest.
-  for (Index j = 0, count = (columns_ + 3) % 4 + 1; j < columns_; j += count, count = 4) {
+  for (Index j = 0, count = (columns_ + kPanelWidth - 1) % kPanelWidth + 1; j < columns_;
+       j += count, count = kPanelWidth) {
     const auto part = matrix.middleCols(j, count);
     const auto is_zero = [&](Index i) { return skip_zeros && (part.row(i).array() == 0).all(); };
     Index first = 0, last = matrix.rows();
@@ -67,19 +79,8 @@ void Projection::run(const Block& in, Upcoming upcoming, Sink sink) const {
   for (const Panel& panel : panels_) {
     const double* x = in.column(panel.first_row);
     const double* b = values_.data() + panel.start;
-    switch (panel.columns) {
-      case 1:
-        panel_product<1>(x, stride, rows, panel.rows, b, column, prefetcher, sink);
-        break;
-      case 2:
-        panel_product<2>(x, stride, rows, panel.rows, b, column, prefetcher, sink);
-        break;
-      case 3:
-        panel_product<3>(x, stride, rows, panel.rows, b, column, prefetcher, sink);
-        break;
-      default:
-        panel_product<4>(x, stride, rows, panel.rows, b, column, prefetcher, sink);
-    }
+    any_panel_product<kPanelWidth>(panel.columns, x, stride, rows, panel.rows, b, column,
+                                   prefetcher, sink);
     column += panel.columns;
   }
 }

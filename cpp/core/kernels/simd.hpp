@@ -65,7 +65,7 @@ BAYESLIN_INLINE Pack load_first(const double* from, Index count) {
 template <int Width = kWidth>
 BAYESLIN_INLINE PackOf<Width> load_once(const double* from) {
   PackOf<Width> a = load<Width>(from);
-#if defined(__GNUC__) && defined(BAYESLIN_LANES)
+#if defined(__GNUC__) && defined(BAYESLIN_LANES) && !defined(BAYESLIN_SIMDE)
   __asm__("" : "+v"(a));
 #endif
   return a;
@@ -75,7 +75,7 @@ BAYESLIN_INLINE PackOf<Width> load_once(const double* from) {
 // ended, with all its terms spilt to the stack.
 template <class P>
 BAYESLIN_INLINE P now(P a) {
-#if defined(__GNUC__) && defined(BAYESLIN_LANES)
+#if defined(__GNUC__) && defined(BAYESLIN_LANES) && !defined(BAYESLIN_SIMDE)
   __asm__ volatile("" : "+v"(a));
 #endif
   return a;

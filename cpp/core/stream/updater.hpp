@@ -140,7 +140,8 @@ class Updater {
 
   // The prior holds an idle or redundant feature for good, but rows do not move it.
   BAYESLIN_INLINE bool has_moved_prior(double variance) const {
-    const double moved = std::abs(variance) * form_.template share_of_gain<Shape>(fit_.prior.held.data());
+    const double moved =
+        std::abs(variance) * form_.template share_of_gain<Shape>(fit_.prior.held.data());
     return is_look_due() ||
            moved * std::max(fit_.mean.weight, 1.0) >
                kNegligibleShare / 100;  // a single row can fall this far below the mean
