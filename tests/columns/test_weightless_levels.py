@@ -97,10 +97,18 @@ def test_the_level_gains_a_coefficient_with_its_first_weight(table, kind):
         assert np.isfinite(model.predict_interval(X)).all()
 
 
+def test_a_streams_first_rows_name_its_levels_whatever_they_weigh(table):
+    X, y, w = parts(table)
+    online = bl.OnlineRegression(alpha=1.0)
+    online.run(X, y, w)
+    online.run(X, y)
+    close(online.coef_, bl.Ridge().fit(X, y, np.add(w, 1)).coef_)
+
+
 def test_a_stream_forecasts_the_level_and_warns_that_it_cannot_learn_it(table):
     X, y, w = parts(table)
-    online = bl.OnlineRegression(alpha=1.0, noise_variance=1.0)
-    online.run(X, y, w)
+    history = bl.BayesianRegression(1.0, 1.0).fit(X, y, w)
+    online = bl.OnlineRegression.from_posterior(history.posterior_)
     check_forecasts(pickle.loads(pickle.dumps(online)), X)
     coef = online.coef_.copy()
     with pytest.warns(bl.BayeslinWarning, match="Nothing is learned"):
@@ -116,9 +124,8 @@ def test_a_stream_forecasts_the_level_and_warns_that_it_cannot_learn_it(table):
 
 def test_a_posterior_warns_that_it_cannot_learn_the_level(table):
     X, y, w = parts(table)
-    online = bl.OnlineRegression(alpha=1.0)
-    online.run(X, y, w)
-    for posterior in bl.BayesianRegression().fit(X, y, w).posterior_, online.posterior_:
+    fitted = bl.BayesianRegression().fit(X, y, w).posterior_
+    for posterior in fitted, bl.OnlineRegression.from_posterior(fitted).posterior_:
         expected = posterior.update(X[2:], y[2:]).mean
         close(posterior.update(X, y, w).mean, expected)
         with pytest.warns(bl.BayeslinWarning, match="row 0 has a level"):

@@ -210,7 +210,8 @@ def read_batch(
     """
     feature_set = known.features if known else None
     table = by_labels(X, feature_set.names if feature_set else None, "X")
-    if isinstance(table, Frame) and sample_weight is not None:
+    # A stream can gain no level later, so all of its first rows name levels, whatever they weigh.
+    if isinstance(table, Frame) and sample_weight is not None and (known or not forecasts):
         table = _with_weights(table, sample_weight, fixes_levels=not known and not may_grow)
     if isinstance(table, Frame) and forecasts:
         table = table._replace(is_forecast=True)
@@ -230,8 +231,8 @@ def read_row(
     """One row, from a vector with or without labels, a mapping, or a frame of one row."""
     unfitted = None
     if isinstance(x := row_by_labels(x, known.names if known else None, "x"), Frame):
-        if weight == 0:
-            x = _with_weights(x, weight, fixes_levels=not known)
+        if weight == 0 and known:
+            x = _with_weights(x, weight, fixes_levels=False)
         rows, feature_set, unfitted = frame_rows(x._replace(is_forecast=True), known, Where("x"))
         rows.check()
         array = rows.to_array()
