@@ -106,6 +106,16 @@ auto reading(Result (Stream::*method)() const) {
   };
 }
 
+// The same, for what depends on the coefficients.
+template <class Read>
+auto reading_fit(Read read) {
+  return [read](SharedStream& shared) {
+    auto [result, warning] = shared.read([&](const Stream& stream) { return std::pair(std::invoke(read, stream), stream.take_bias_warning()); });
+    give(warning);
+    return result;
+  };
+}
+
 }  // namespace
 
 void bind_stream(py::module_& module) {
@@ -132,14 +142,9 @@ void bind_stream(py::module_& module) {
       .def("rows", reading(&Stream::rows))
       .def("weight", reading(&Stream::weight))
       .def("noise_variance", reading(&Stream::noise_variance))
-      .def("coef", reading(&Stream::coef))
-      .def("intercept", reading(&Stream::intercept))
-      .def("posterior",
-           [](SharedStream& shared) {
-             return shared.read([](const Stream& stream) {
-               return std::pair(stream.posterior(), stream.prior());
-             });
-           })
+      .def("coef", reading_fit(&Stream::coef))
+      .def("intercept", reading_fit(&Stream::intercept))
+      .def("posterior", reading_fit([](const Stream& stream) { return std::pair(stream.posterior(), stream.prior()); }))
       .def("state",
            [](SharedStream& shared) {
              return StateWriter::write(shared.read([](const Stream& stream) { return stream; }));

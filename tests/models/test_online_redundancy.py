@@ -34,11 +34,18 @@ def feed(online, X, y, by_row):
 )
 def test_four_rows_that_the_default_prior_biases_are_warned_of(options, gap, by_row):
     with pytest.warns(bl.ConditioningWarning, match="default prior biases"):
-        feed(bl.OnlineRegression(**options), np.c_[A, A + gap * Z], Z, by_row)
+        assert feed(bl.OnlineRegression(**options), np.c_[A, A + gap * Z], Z, by_row).coef_.any()
+
+
+def test_smooth_features_whose_first_rows_are_alike_are_not(rng):
+    t = np.arange(400.0)
+    X = np.c_[t, np.sin(t / 58), np.cos(t / 58), np.sin(t / 29), np.cos(t / 29)]
+    y = np.sin(t / 30) + 0.1 * rng.normal(size=400)
+    close(feed(bl.OnlineRegression(), X, y, by_row=True).coef_, bl.LeastSquares().fit(X, y).coef_)
 
 
 @pytest.mark.parametrize("options", SETTINGS)
-def test_columns_that_the_prior_leaves_alone_are_not(options):
+def test_nor_are_columns_that_the_prior_leaves_alone(options):
     online = feed(bl.OnlineRegression(**options), np.c_[A, A + 1e-3 * Z], Z, by_row=True)
     close(online.coef_, [-1e3, 1e3], 1e-5)
 
@@ -66,6 +73,13 @@ def test_copies_share_their_coefficient_for_good(rng, options, scale):
     for coef in (online.coef_, online.posterior_.coef):
         close(coef, np.repeat(alone.coef_ / 2, 2), 1e-6)
     close(online.predict([[scale, 0]], True)[0], online.predict([[scale, 0]]))
+
+
+def test_copies_stay_even_beside_a_pair_that_is_only_nearly_so(rng):
+    a, b, c, noise = rng.normal(size=(4, 1_000_000))
+    online = bl.OnlineRegression()
+    online.run(np.c_[a, a, b, b + 1e-6 * c], 2 * a + c + noise)
+    close(online.coef_[0], online.coef_[1], 1e-6)
 
 
 def test_the_trace_of_copies_is_even_too(rng):

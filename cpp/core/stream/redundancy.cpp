@@ -18,23 +18,20 @@ Vector divide(const StreamFit& fit, const Vector& v) {
   return out.head(v.size());
 }
 
-// u, and how it compares with w - mean and with rounding. Sizes are in the metric of Λ.
+// T, and the tests on what it leaves. Sizes are in the metric of Λ.
 struct Held {
-  Held(const StreamFit& fit, const VectorView& coef)
-      : prior(faint_prior(fit, fit.prior.held)),
-        roots(prior.cwiseSqrt()),
-        apart(coef - fit.prior.mean),
-        part(divide(fit, prior.cwiseProduct(apart))) {}
+  explicit Held(const StreamFit& stream) : fit(stream), prior(faint_prior(fit, fit.prior.held)), roots(prior.cwiseSqrt()) {}
 
+  Vector part_of(const Vector& v) const { return divide(fit, prior.cwiseProduct(v)); }
   double size_of(const Vector& v) const { return roots.cwiseProduct(v).stableNorm(); }
 
-  // A cross-product of a feature with the residuals is right to a few ε times their two norms.
-  bool is_rounding(const StreamFit& fit) const {
+  // For a `part` that T has left of a `whole` of this size. A cross-product of a feature with the
+  // residuals is right to a few ε times their two norms.
+  bool is_rounding(const Vector& part, double whole) const {
     constexpr double kRoundings = 64;
     constexpr double kDecided = 1e-6;  // the prior's share of a direction that the rows decide
-    // T would leave u nearly as it is, were its direction free.
-    const double not_free = size_of(part - divide(fit, prior.cwiseProduct(part)));
-    if (!(not_free <= std::max(size_of(part) / 2, kDecided * size_of(apart)))) return false;
+    // T would leave it nearly as it is, were its direction free.
+    if (!(size_of(part - part_of(part)) <= std::max(size_of(part) / 2, kDecided * whole))) return false;
     const Vector information =
         std::visit([](const auto& form) { return form.information(); }, fit.form);
     const Vector norms = information.cwiseAbs().cwiseSqrt() +
@@ -46,7 +43,8 @@ struct Held {
     return size_of(part) <= kRoundings * kEpsilon * pulls.stableNorm() * residual;
   }
 
-  Vector prior, roots, apart, part;
+  const StreamFit& fit;
+  Vector prior, roots;
 };
 
 }  // namespace
@@ -67,15 +65,18 @@ bool may_be_redundant(const StreamFit& fit) {
 void remove_drift(const StreamFit& fit, Eigen::Ref<Vector> coef) {
   constexpr int kMostSteps = 20;      // each gains half a digit at least
   constexpr double kLongestStep = 2;  // what is held of a prior is seldom more than is wanted
-  const Held held(fit, coef);
-  const double size = held.size_of(held.apart);
-  if (!held.is_rounding(fit)) return;
+  const Held held(fit);
   // A half-life wears the prior down unevenly, so the aim is the least penalty at its full weights.
   const Vector wanted = faint_prior(fit, fit.prior.wanted);
+  const double size = held.size_of(coef - fit.prior.mean);
+  // Each further T takes out more of the directions that are only nearly free.
+  const auto free_part = [&](const Vector& pull) { return held.part_of(held.part_of(divide(fit, pull))); };
+  Vector free = free_part(held.prior.cwiseProduct(coef - fit.prior.mean));
+  if (!held.is_rounding(free, size)) return;
   for (int i = 0; i < kMostSteps; ++i) {
     const Vector slope = wanted.cwiseProduct(coef - fit.prior.mean);
-    const Vector free = divide(fit, held.prior.cwiseProduct(divide(fit, slope)));
-    const double best = slope.dot(free) / free.dot(wanted.cwiseProduct(free));
+    if (i > 0 || wanted != held.prior) free = free_part(slope);
+    const double best = wanted == held.prior ? 1 : slope.dot(free) / free.dot(wanted.cwiseProduct(free));
     if (!(held.size_of(free) > kEpsilon * size) || !std::isfinite(best)) return;
     coef -= std::clamp(best, 0.0, kLongestStep) * free;
     if (held.size_of(free) < kUnseen * size) return;
@@ -89,22 +90,20 @@ bool is_biased_by_weak_prior(const StreamFit& fit, const double* last_row) {
   constexpr double kTypicalRow = 1e-7;  // the least share of a mean row's information that counts
   if (!fit.weak.is_in_use || !may_be_redundant(fit)) return false;
   if (fit.covariance() && fit.noise.spare_weight < 1) return false;
-  const Held held(fit, fit.coef());
-  const double bias = held.size_of(held.part) / held.size_of(held.apart);
-  if (!(bias >
-        (fit.covariance() && fit.noise.spare_weight < kFewDof ? kLargeBias : kVisibleBias)) ||
-      held.is_rounding(fit))
-    return false;
+  const Held held(fit);
+  const Vector apart = fit.coef() - fit.prior.mean, part = held.part_of(apart);
+  const double least = fit.covariance() && fit.noise.spare_weight < kFewDof ? kLargeBias : kVisibleBias;
+  if (!(held.size_of(part) > least * held.size_of(apart)) || held.is_rounding(part, held.size_of(apart))) return false;
   if (!last_row) return true;
 
   // What the rows know along u is uᵀ(A - Λ)u.
   const Index d = fit.features();
   const Numbers row(last_row, d),
       centred(fit.has_intercept ? fit.mean.x_offset.data() : last_row, d);
-  const double along = std::abs(centred.dot(held.part));
-  const double known = held.part.dot(held.prior.cwiseProduct(held.apart - held.part));
+  const double along = std::abs(centred.dot(part));
+  const double known = part.dot(held.prior.cwiseProduct(apart - part));
   const double rounding = std::sqrt(fit.mean.weight) * kEpsilon *
-                          (row.cwiseAbs() + centred.cwiseAbs()).dot(held.part.cwiseAbs());
+                          (row.cwiseAbs() + centred.cwiseAbs()).dot(part.cwiseAbs());
   return along > rounding && square(along) * fit.mean.weight > kTypicalRow * known;
 }
 

@@ -90,13 +90,18 @@ void Stream::write_coef(double* coef, double& intercept) {
               (mean.y_offset - dot(mean.x_offset.data(), coef, features()));
 }
 
+bool Stream::is_new(StreamWarning warning) const {
+  return (std::exchange(warnings_given_, warnings_given_ | bit_of(warning)) & bit_of(warning)) == 0;
+}
+
+StreamWarning Stream::take_bias_warning() const {
+  const bool is_biased = (warnings_given_ & bit_of(StreamWarning::prior_matters)) == 0 &&
+                         is_biased_by_weak_prior(fit_, options_.half_life ? scratch_.given.data() : nullptr);
+  return is_biased && is_new(StreamWarning::prior_matters) ? StreamWarning::prior_matters : StreamWarning::none;
+}
+
 StreamWarning Stream::take_warning(bool after_one_row) {
   constexpr Index kRowsBetweenLooks = 64;
-  const auto bit_of = [](StreamWarning warning) { return Index{1} << static_cast<int>(warning); };
-  const auto is_new = [&](StreamWarning warning) {
-    const Index bit = bit_of(warning);
-    return (std::exchange(warnings_given_, warnings_given_ | bit) & bit) == 0;
-  };
   if (fit_.has_lost_accuracy() && is_new(StreamWarning::lost_accuracy)) {
     return StreamWarning::lost_accuracy;
   }
@@ -104,14 +109,7 @@ StreamWarning Stream::take_warning(bool after_one_row) {
       fit_.weak.surprise.head(features()).minCoeff() == 0 && is_new(StreamWarning::tiny_feature)) {
     return StreamWarning::tiny_feature;
   }
-  const bool is_due =
-      !after_one_row || rows() < kRowsBetweenLooks || rows() % kRowsBetweenLooks == 0;
-  if (is_due && (warnings_given_ & bit_of(StreamWarning::prior_matters)) == 0 &&
-      is_biased_by_weak_prior(fit_, options_.half_life ? scratch_.given.data() : nullptr) &&
-      is_new(StreamWarning::prior_matters)) {
-    return StreamWarning::prior_matters;
-  }
-  return StreamWarning::none;
+  return !after_one_row || rows() % kRowsBetweenLooks == 0 ? take_bias_warning() : StreamWarning::none;
 }
 
 }  // namespace bayeslin

@@ -38,8 +38,11 @@ class Stream {
   const StreamPrior& prior() const { return fit_.prior; }
   const StreamOptions& options() const { return options_; }
 
-  // Each warning is given once. After a single row, the costly one is looked for only now and then.
+  // Each warning is given once. The bias is costly to look for, and the first rows of smooth features
+  // have it for a moment. So after a single row it is looked for only now and then, and a caller who
+  // reads the coefficients asks for it.
   StreamWarning take_warning(bool after_one_row);
+  StreamWarning take_bias_warning() const;
 
   void restore();  // after loading the fields: checks them
   template <class Archive>
@@ -57,6 +60,8 @@ class Stream {
 
   explicit Stream(const StreamOptions& options);  // chooses the parts, and leaves them empty
   void prepare();
+  static Index bit_of(StreamWarning warning) { return Index{1} << static_cast<int>(warning); }
+  bool is_new(StreamWarning warning) const;
 
   // feed.cpp checks rows, and row_loop.tuned.cpp takes them. Rows of x are padded as the form's
   // are.
@@ -80,7 +85,7 @@ class Stream {
   StreamOptions options_;
   StreamFit fit_;
   Forgetting forgetting_;
-  Index warnings_given_ = 0;
+  mutable Index warnings_given_ = 0;
 
   double largest_value_ = 0;  // from the prior
   StreamScratch scratch_;

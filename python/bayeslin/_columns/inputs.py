@@ -124,11 +124,11 @@ def _features_of(
 
 def _read_target_frame(frame: Frame, known: tuple[str, ...]) -> tuple[_core.Rows, tuple[str, ...]]:
     names = known if len(known) > 1 else tuple(frame.data_names)
-    parts = []
+    parts, places = [], {name: j for j, name in enumerate(frame.names)}
     for name in names:
-        if name not in frame.names:
+        if name not in places:
             raise missing_column(name, frame.names, "y")
-        values = frame.column(frame.names.index(name))
+        values = frame.column(places[name])
         if values.levels:
             raise WrongTypeError(
                 f"y must hold real numbers, but its column {name!r} holds text or categories"

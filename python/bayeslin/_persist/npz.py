@@ -52,16 +52,14 @@ class Reader:
         with self._archive.open(entry) as member:
             if np.lib.format.read_magic(member) != (1, 0):
                 raise ValueError(f"the array {name!r} is not in version 1.0 of the .npy format")
-            shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+            shape, is_f, dtype = np.lib.format.read_array_header_1_0(member)
             if not can_hold(dtype):
                 raise ValueError(f"{name!r} is not an array of numbers")
-            # numpy allocates what the header declares, before it reads.
             is_filled = math.prod(shape) * dtype.itemsize == entry.file_size - member.tell()
             if not is_filled or not all(0 <= length <= self._size for length in shape):
                 raise ValueError(
                     f"the array {name!r} claims a shape, {shape}, that it does not fill"
                 )
-            member.seek(0)
             # Reading to the end also makes zipfile test the checksum.
-            array = np.lib.format.read_array(member, allow_pickle=False)
+            array = np.ndarray(shape, dtype, bytearray(member.read()), order="F" if is_f else "C")
         return array.astype(dtype.newbyteorder("="), copy=False)

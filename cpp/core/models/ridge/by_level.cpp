@@ -7,29 +7,49 @@
 
 namespace bayeslin {
 
+void fill_null_direction(MatrixSpan scatter, LevelRange levels) {
+  auto own = scatter.block(levels.first, levels.first, levels.count, levels.count);
+  own.array() += own.trace() / square(double(levels.count));
+}
+
 bool RidgeByLevel::is_quicker(Index features, Index levels, Index alphas) {
   return levels >= SplitRows::kManyLevels &&
          double(alphas) * square(double(features - levels + 1)) < 4 * square(double(features));
 }
 
-RidgeByLevel::RidgeByLevel(const System& system, LevelRange levels, const Vector& alphas)
+RidgeByLevel::RidgeByLevel(const System& system, LevelRange levels, const std::vector<LevelRange>& categoricals, const Vector& alphas)
     : levels_(levels), alphas_(alphas) {
+  constexpr double kOnlyRounding = 1e-13;  // of a column's scatter
   Indices others;
   for (Index j = 0; j < system.features(); ++j) {
     if (j < levels.first || j >= levels.first + levels.count) others.push_back(j);
   }
-  const Index count = length(others), size = count + 1;
+  const Index count = length(others), size = count + system.has_intercept;
   const auto own = Eigen::seqN(levels.first, levels.count),
              targets = Eigen::seqN(0, system.targets());
-  weights_ = system.weight * system.x_mean.origin(own);
+  weights_ = system.has_intercept ? Vector(system.weight * system.x_mean.origin(own)) : Vector(system.x.diagonal()(own));
   offset_ = system.x_mean.offset(others);
   const Vector inverse = (weights_.array() > 0).select(weights_.cwiseInverse(), 0);
   const Matrix sums = system.x(own, others), scatter = system.x(others, others);
   means_ = Matrix::Ones(levels.count, size);
   means_.rightCols(count) = inverse.asDiagonal() * sums;
   target_means_ = inverse.asDiagonal() * system.y.middleRows(levels.first, levels.count);
-  const Matrix within = scatter - transposed_product(sums, means_.rightCols(count));
-  const Matrix target_within = system.y(others, targets) - transposed_product(sums, target_means_);
+  Matrix within = scatter - transposed_product(sums, means_.rightCols(count));
+  Matrix target_within = system.y(others, targets) - transposed_product(sums, target_means_);
+  // A column that is constant within each level has no scatter there, and so no rounding of it either.
+  Vector rounded = scatter.diagonal();
+  for (Index j = 0; j < count; ++j) {
+    if (within(j, j) > kOnlyRounding * scatter(j, j)) continue;
+    rounded[j] = 0;
+    within.row(j).setZero();
+    within.col(j).setZero();
+    target_within.row(j).setZero();
+  }
+  for (LevelRange other : categoricals) {
+    if (other.first == levels.first || !system.has_intercept) continue;
+    other.first -= other.first > levels.first ? levels.count : 0;
+    fill_null_direction(within, other);
+  }
   eigenvalues.resize(levels.count + count);
   eigenvalues << weights_, symmetric_spectrum(within).values;
 
@@ -43,7 +63,7 @@ RidgeByLevel::RidgeByLevel(const System& system, LevelRange levels, const Vector
     root.diagonal().tail(count).array() += alpha;
     right.bottomRows(count) += target_within;
     Vector squares = root.diagonal();
-    squares.tail(count) += scatter.diagonal();  // whose rounding is in `within`
+    squares.tail(count) += rounded;
     if (!cholesky(root)) {
       error = 1;
       return;
@@ -81,8 +101,7 @@ void RidgeByLevel::forecast(const SplitRows& rows, Index first, Index group, Blo
   const Matrix means = means_(level, Eigen::seqN(0, size)),
                target_means = target_means_(level, Eigen::seqN(group * kTargetsAtOnce, targets));
   Matrix apart = Matrix::Zero(n, size);
-  apart.rightCols(size - 1) =
-      (plain.view().rowwise() - offset_.transpose()) - means.rightCols(size - 1);
+  apart.rightCols(offset_.size()) = (plain.view().rowwise() - offset_.transpose()) - means.rightCols(offset_.size());
   Block shrunk(n, size), fit(n, targets);
   shrunk.resize(n);
   Vector inverse(n), t(n);

@@ -60,16 +60,6 @@ Decomposition decompose(Solver& solver, double alpha) {
   return {std::move(spectrum), std::move(cross), alpha, solution.error};
 }
 
-// With an intercept, a categorical's centred indicators sum to zero, so no row and no fit has any
-// part along their sum. Giving XᵀX an ordinary eigenvalue there changes neither, and a small alpha
-// then costs no digits.
-void fill_null_direction(Matrix& scatter, LevelRange levels) {
-  if (levels.first < 0 || levels.count < 1 || levels.count > scatter.cols() - levels.first)
-    refuse("there is no such categorical");
-  auto own = scatter.block(levels.first, levels.first, levels.count, levels.count);
-  own.array() += own.trace() / square(double(levels.count));
-}
-
 }  // namespace
 
 LeaveOneOut::LeaveOneOut(const Moments& moments, bool fit_intercept, Vector given,
@@ -85,23 +75,23 @@ LeaveOneOut::LeaveOneOut(const Moments& moments, bool fit_intercept, Vector give
   require_memory(double(system.features()), double(alphas.size() * system.targets()), 2,
                  "Use fewer alphas or targets");
 
-  if (fit_intercept && !moments.precise && !categoricals.empty()) {
-    LevelRange largest{0, 0};
-    for (const LevelRange& levels : categoricals) {
-      fill_null_direction(moments_.second_moments, levels);
-      if (levels.count > largest.count) largest = levels;
-    }
-    system = System(moments_, true);
-    if (RidgeByLevel::is_quicker(system.features(), largest.count, alphas.size())) {
-      accuracy.coef = by_level_.emplace(system, largest, alphas).error;
-      least_alpha_ = alphas.minCoeff();
-      if (!accuracy.wants_more_digits()) {
-        note_spectrum(by_level_->eigenvalues);
-        return;
-      }
-      by_level_.reset();
-    }
+  LevelRange largest{0, 0};
+  for (const LevelRange& levels : categoricals) {
+    if (levels.first < 0 || levels.count < 1 || levels.count > moments.features - levels.first) refuse("there is no such categorical");
+    if (moments.precise) break;
+    if (fit_intercept) fill_null_direction(moments_.second_moments, levels);
+    if (levels.count > largest.count) largest = levels;
   }
+  if (RidgeByLevel::is_quicker(system.features(), largest.count, alphas.size())) {
+    accuracy.coef = by_level_.emplace(system, largest, categoricals, alphas).error;
+    least_alpha_ = alphas.minCoeff();
+    if (!accuracy.wants_more_digits()) {
+      note_spectrum(by_level_->eigenvalues);
+      return;
+    }
+    by_level_.reset();
+  }
+  if (largest.count > 0) system = System(moments_, fit_intercept);
   Solver solver(std::move(system));
   decompose_all(solver);
 }

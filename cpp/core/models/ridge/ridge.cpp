@@ -36,6 +36,15 @@ std::optional<Solution> solve_dual(const MatrixView& x, Matrix y, Matrix root, d
   return solution;
 }
 
+// XXᵀ for a system with no intercept, whose first row is the mean's, given that of its other rows.
+Matrix with_mean_row(const Matrix& others, const Matrix& x) {
+  Matrix all(x.rows(), x.rows());
+  all.bottomRightCorner(others.rows(), others.rows()) = others;
+  all.col(0) = product(x, Vector(x.row(0)));
+  all.row(0) = all.col(0).transpose().eval();
+  return all;
+}
+
 }  // namespace
 
 RidgeFit fit_ridge(const Moments& moments, bool fit_intercept, const Vector& alphas) {
@@ -56,7 +65,7 @@ RidgeFit fit_ridge(const Moments& moments, bool fit_intercept, const Vector& alp
     if (!dual && !solver) solver.emplace(System(moments, fit_intercept));
     if (!has_rows && alpha > 0 && solver->system().is_wide()) {
       dual = solve_dual(solver->system().x, solver->system().y.middleCols(first, count),
-                        row_gram(solver->system().x), alpha);
+                        with_mean_row(*moments.row_products(), solver->system().x), alpha);
     }
     return dual ? *dual : solver->solve(Prior::isotropic(d, alpha), first, count);
   };
