@@ -1,6 +1,7 @@
 #include "core/data/rows.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace bayeslin {
 
@@ -71,8 +72,7 @@ std::string Rows::place(Index row, Index column) const {
   return is_vector ? text : text + ", column " + column_label(column);
 }
 
-void Rows::pack(Index first, Index count, Index first_column, Index width, const double* shift,
-                Block& block) const {
+void Rows::pack(Index first, Index count, Index first_column, Index width, const double* shift, Block& block, Upcoming upcoming) const {
   block.resize(count);
   Index start = 0;
   for (const Segment& segment : segments_) {
@@ -80,7 +80,7 @@ void Rows::pack(Index first, Index count, Index first_column, Index width, const
     const Index to = std::min(start + segment.columns, first_column + width);
     if (from < to) {
       segment.pack(first, count, from - start, to - from, shift + from,
-                   block.column(from - first_column), block.stride());
+                   block.column(from - first_column), block.stride(), std::exchange(upcoming, {}));
     }
     start += segment.columns;
   }

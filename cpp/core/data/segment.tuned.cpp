@@ -79,12 +79,23 @@ BAYESLIN_INLINE simd::PackOf<kSquareSide> load_converted(const char* from) {
 // covered by a last tile that overlaps its neighbour.
 template <class Value>
 void transpose_rows(const char* from, Index row_stride, Index rows, Index columns,
-                    const double* shift, double* out, Index stride) {
+                    const double* shift, double* out, Index stride, Upcoming upcoming) {
   static constexpr int kColumns = kTransposedColumns<Value>;
   static constexpr int kLanes = std::is_same_v<Value, double> ? simd::kWidth : kSquareSide;
+  // Eight long rows side by side are more than the processor follows, so the next eight are fetched.
+  constexpr Index kLongRow = 1024;  // bytes
+  const bool is_long = columns * Index{sizeof(Value)} >= kLongRow && !upcoming.start;
+  Prefetcher ahead(upcoming.start ? upcoming.start : from, upcoming.bytes, rows / kTransposedRows * ceil_divide(columns, kColumns));
   for (Index next_row = 0; next_row < rows; next_row += kTransposedRows) {
     const Index i = std::min(next_row, rows - kTransposedRows);
     const auto tile = [&](Index j) BAYESLIN_INLINE_LAMBDA {
+      ahead.advance();
+      if (is_long && j * Index{sizeof(Value)} % kCacheLine == 0) {
+        Prefetcher below(from + i * row_stride + j * Index{sizeof(Value)}, 0, 0);
+        below.step = static_cast<std::uintptr_t>(row_stride);
+        below.address += kTransposedRows * below.step;
+        BAYESLIN_UNROLLED_FOR (int k = 0; k < kTransposedRows; ++k) below.advance();
+      }
       BAYESLIN_UNROLLED_FOR (int down = 0; down < kTransposedRows; down += kLanes) {
         const char* corner = from + (i + down) * row_stride + j * Index{sizeof(Value)};
         simd::PackOf<kLanes> packs[kColumns];
@@ -129,7 +140,7 @@ void for_non_zeros(const Segment& segment, Index first, Index rows, Index column
 }  // namespace
 
 void Segment::pack(Index first, Index rows, Index column, Index width, const double* shift,
-                   double* out, Index stride) const {
+                   double* out, Index stride, Upcoming upcoming) const {
   if (!is_dense()) {
     for (Index j = 0; j < width; ++j) std::fill_n(out + j * stride, rows, -shift[j]);
     return for_non_zeros(*this, first, rows, column, width, [&](Index i, Index j, double value) {
@@ -142,7 +153,7 @@ void Segment::pack(Index first, Index rows, Index column, Index width, const dou
     if constexpr (kIsCommon<Value>) {
       if (column_stride == Index{sizeof(Value)} && rows >= kTransposedRows &&
           width >= kTransposedColumns<Value>)
-        return transpose_rows<Value>(from, row_stride, rows, width, shift, out, stride);
+        return transpose_rows<Value>(from, row_stride, rows, width, shift, out, stride, upcoming);
     }
     for (Index j = 0; j < width; ++j) {
       convert<Value>(from + j * column_stride, row_stride, rows, shift[j], out + j * stride);

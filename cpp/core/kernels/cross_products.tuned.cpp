@@ -11,8 +11,15 @@ using namespace simd;
 // registers.
 constexpr int kTileColumns = 3 * kRegisters / 16;
 
-template <int Count>
-BAYESLIN_INLINE void tile(const double* a, Index a_stride, const double* b, Index b_stride,
+// Stands in for the weights where there are none.
+struct Unweighted {};
+BAYESLIN_INLINE Pack weighed(Pack a, Unweighted) { return a; }
+BAYESLIN_INLINE Pack weighed(Pack a, const double* weights) { return multiply(a, load(weights)); }
+BAYESLIN_INLINE void step_on(Unweighted) {}
+BAYESLIN_INLINE void step_on(const double*& weights) { weights += kWidth; }
+
+template <int Count, class Weights>
+BAYESLIN_INLINE void tile(Weights weights, const double* a, Index a_stride, const double* b, Index b_stride,
                           Index rows, double* out, Index out_stride, Prefetcher& prefetcher) {
   Pack sums[Count][4];
   BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
@@ -21,21 +28,22 @@ BAYESLIN_INLINE void tile(const double* a, Index a_stride, const double* b, Inde
   do {
     prefetcher.advance();
     Pack right[Count];
-    BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) right[j] = load(b + j * b_stride);
+    BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) right[j] = weighed(load(b + j * b_stride), weights);
     BAYESLIN_UNROLLED_FOR (int i = 0; i < 4; ++i) {
       const Pack left = Count > 1 ? load_once(a + i * a_stride) : load(a + i * a_stride);
       BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
         sums[j][i] = fma(left, right[j], sums[j][i]);
     }
     a += kWidth;
+    step_on(weights);
     b += kWidth;
   } while (a < end);
   BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) add_four_sums(sums[j], out + j * out_stride);
 }
 
 // The upper triangle of Count columns against themselves.
-template <int Count>
-BAYESLIN_INLINE void corner(const double* a, Index stride, Index rows, double* out,
+template <int Count, class Weights>
+BAYESLIN_INLINE void corner(Weights weights, const double* a, Index stride, Index rows, double* out,
                             Index out_stride, Prefetcher& prefetcher) {
   Pack sums[Count][4];
   BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
@@ -46,14 +54,18 @@ BAYESLIN_INLINE void corner(const double* a, Index stride, Index rows, double* o
     Pack own[Count];
     BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) {
       own[j] = load_once(a + j * stride);
-      BAYESLIN_UNROLLED_FOR (int i = 0; i <= j; ++i) sums[j][i] = fma(own[i], own[j], sums[j][i]);
+      const Pack right = weighed(own[j], weights);
+      BAYESLIN_UNROLLED_FOR (int i = 0; i <= j; ++i) sums[j][i] = fma(own[i], right, sums[j][i]);
     }
     a += kWidth;
+    step_on(weights);
   } while (a < end);
   BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) add_four_sums(sums[j], out + j * out_stride);
 }
 
+template <class Weights>
 struct Product {
+  Weights weights;
   const Block &a, &b;
   double* out;
   Index out_stride;
@@ -65,7 +77,7 @@ struct Product {
     if constexpr (Count > 1) {
       if (count < Count) return add_tile<Count - 1>(i, j, count);
     }
-    tile<Count>(a.column(i), a.stride(), b.column(j), b.stride(), a.rows(),
+    tile<Count>(weights, a.column(i), a.stride(), b.column(j), b.stride(), a.rows(),
                 out + i + j * out_stride, out_stride, prefetcher);
   }
 
@@ -75,13 +87,13 @@ struct Product {
       double* const to = out + i + i * out_stride;
       switch (last - i) {
         case 1:
-          return corner<1>(a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
+          return corner<1>(weights, a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
         case 2:
-          return corner<2>(a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
+          return corner<2>(weights, a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
         case 3:
-          return corner<3>(a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
+          return corner<3>(weights, a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
         default:
-          corner<4>(a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
+          corner<4>(weights, a.column(i), a.stride(), a.rows(), to, out_stride, prefetcher);
       }
       for (Index j = i + 4, count; j < last; j += count) {
         count = tile_columns(last - j);
@@ -97,6 +109,12 @@ struct Product {
   }
 };
 
+Index tiles_in_triangle(Index columns) {
+  Index tiles = 0;
+  for (Index rest = columns; rest > 0; rest -= 4) tiles += 1 + ceil_divide(std::max<Index>(rest - 4, 0), kTileColumns);
+  return tiles;
+}
+
 }  // namespace
 
 void add_cross_products(const Block& a, const Block& b, double* out, Index out_stride,
@@ -106,9 +124,8 @@ void add_cross_products(const Block& a, const Block& b, double* out, Index out_s
   const Index rows = a.rows(), resident = rows > 192 ? 8 : 12;
   if (rows == 0) return;
   const bool upper = &a == &b;
-  const Index tiles =
-      ceil_divide(a.columns(), 4) * ceil_divide(b.columns(), kTileColumns) / (upper ? 2 : 1);
-  Product product{a,
+  const Index tiles = upper ? tiles_in_triangle(a.columns()) : ceil_divide(a.columns(), 4) * ceil_divide(b.columns(), kTileColumns);
+  Product<Unweighted> product{{}, a,
                   b,
                   out,
                   out_stride,
@@ -119,7 +136,7 @@ void add_cross_products(const Block& a, const Block& b, double* out, Index out_s
       const Index last = std::min(first + resident, a.columns());
       if (upper && first >= panel) product.add_triangle(first, last);
       for (Index j = upper ? std::max(panel, last) : panel, count; j < end; j += count) {
-        count = Product::tile_columns(end - j);
+        count = product.tile_columns(end - j);
         // With no rows to come, the columns of b that come next are fetched instead.
         if (!upcoming.start && j + count < end) {
           product.prefetcher = {b.column(j + count), kTileColumns * 8 * b.stride(),
@@ -129,6 +146,12 @@ void add_cross_products(const Block& a, const Block& b, double* out, Index out_s
       }
     }
   }
+}
+
+void add_weighted_cross_products(const Block& a, const double* weights, double* out, Index out_stride, Upcoming upcoming) {
+  if (a.rows() == 0) return;
+  const Prefetcher prefetcher(upcoming.start ? upcoming.start : out, upcoming.bytes, tiles_in_triangle(a.columns()) * a.rows() / kWidth);
+  Product<const double*>{weights, a, a, out, out_stride, prefetcher}.add_triangle(0, a.columns());
 }
 
 }  // namespace bayeslin

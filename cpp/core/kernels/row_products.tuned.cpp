@@ -1,5 +1,6 @@
 #include "core/kernels/row_products.hpp"
 
+#include "core/kernels/prefetch.hpp"
 #include "core/kernels/simd.hpp"
 
 namespace bayeslin {
@@ -21,6 +22,12 @@ void add_row_products(const double* x, Index stride, const Matrix& r, const doub
     }
     Index j = 0;
     for (; j + kWidth <= width; j += kWidth) {
+      if (j % kPerCacheLine == 0) {  // the rows after these
+        Prefetcher below(rows[0] + j, 0, 0);
+        below.step = static_cast<std::uintptr_t>(stride) * sizeof(double);
+        below.address += kRows * below.step;
+        BAYESLIN_UNROLLED_FOR (int k = 0; k < kRows; ++k) below.advance();
+      }
       Pack centred[kRows];
       BAYESLIN_UNROLLED_FOR (int k = 0; k < kRows; ++k)
         centred[k] = subtract(load(rows[k] + j), load(origin + j));

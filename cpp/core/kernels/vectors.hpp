@@ -12,8 +12,21 @@ inline double squared_norm(const double* a, Index count) { return dot(a, a, coun
 // out += factor a.
 void add_multiple(double factor, const double* a, Index count, double* out);
 
+// out[i] += factor a[i] b[i].
+void add_products(double factor, const double* a, const double* b, Index count, double* out);
+
 // out[i] *= factors[i].
 void multiply_by(const double* factors, Index count, double* out);
+
+// out[i] = a[i]², and out[i] = √a[i]. `out` may be `a`.
+void squares(const double* a, Index count, double* out);
+void square_roots(const double* a, Index count, double* out);
+
+// The sum is NaN if any entry is.
+struct Extent {
+  double sum, least, largest;
+};
+Extent extent_of(const double* a, Index count);
 
 // out += Σ factors[k] columns[k], and dots[k] = columns[k] · a, for k below `terms`. Both take four
 // columns at a time, so that the shared run is read less often.
@@ -32,9 +45,7 @@ class Combination {
     factors_.push_back(factor);
     columns_.push_back(column);
   }
-  void add_to(double* out, Index count) const {
-    add_columns(columns_.data(), factors_.data(), length(factors_), count, out);
-  }
+  void add_to(double* out, Index count) const;  // threads share a long one
 
  private:
   std::vector<double> factors_;

@@ -26,16 +26,18 @@ class Chunk {
  public:
   Chunk(const Data& data, const Rows& joined, Index first, Index count)
       : data_(data), joined_(joined), first_(first), count_(count) {
-    Vector weights(data.weight ? count : 0);
     weight = double(count);
+    double heaviest = 1;
     if (data.weight) {
-      data.weights(first, count, weights.data());
-      weight = weights.sum();
-      if (!(weight <= kLargestValue) || weights.minCoeff() < 0) check();
+      const bool is_plain = data.weight->plain_rows() && data.weight->plain_stride() == 1;
+      if (!is_plain) data.weights(first, count, (copied_ = Vector(count)).data());
+      weights_ = is_plain ? data.weight->plain_rows() + first : copied_.data();
+      const Extent extent = extent_of(weights_, count);
+      weight = extent.sum;
+      heaviest = extent.largest;
+      if (!(weight <= kLargestValue) || extent.least < 0) check();
     }
-    if (weight > 0) guess_mean(weights);
-    roots_ = std::move(weights);
-    roots_ = roots_.cwiseSqrt();
+    if (weight > 0) guess_mean(heaviest);
   }
 
   Index rows() const { return count_; }
@@ -43,13 +45,23 @@ class Chunk {
   void check() const { check_rows(data_, first_, count_); }
   Upcoming upcoming(Index row, Index count) const { return joined_.upcoming(first_ + row, count); }
 
-  // Fills `block` from this row and column on. The ones are column columns().
-  void pack(Index row, Index count, Index column, Block& block) const {
+  const double* weights() const { return weights_; }  // null if there are none
+
+  // Fills `block` from this row and column on, with no regard to weights. The ones are column columns().
+  void pack_unweighted(Index row, Index count, Index column, Block& block, Upcoming upcoming = {}) const {
     const Index width = std::min(block.columns(), columns() - column);
-    joined_.pack(first_ + row, count, column, width, shift.data(), block);
+    joined_.pack(first_ + row, count, column, width, shift.data(), block, upcoming);
     if (width < block.columns()) std::fill_n(block.column(width), count, 1.0);
-    for (Index j = 0; j < block.columns() && roots_.size() > 0; ++j)
-      multiply_by(&roots_[row], count, block.column(j));
+  }
+
+  void pack(Index row, Index count, Index column, Block& block, Upcoming upcoming = {}) const {
+    pack_unweighted(row, count, column, block, upcoming);
+    double roots[kTallBlockRows];
+    for (Index done = 0; weights_ && done < count; done += kTallBlockRows) {
+      const Index part = std::min(kTallBlockRows, count - done);
+      square_roots(weights_ + row + done, part, roots);
+      for (Index j = 0; j < block.columns(); ++j) multiply_by(roots, part, block.column(j) + done);
+    }
   }
 
   // Which of `candidates` hold anything but zeros.
@@ -67,16 +79,17 @@ class Chunk {
   Vector shift;
 
  private:
-  // The heaviest row, moved by the mean difference of a few others from it: a column that is
+  // One of the heaviest rows, moved by the mean difference of a few others from it: a column that is
   // constant comes out exact.
-  void guess_mean(const Vector& weights) {
+  void guess_mean(double heaviest) {
     constexpr Index kSamples = 12;
-    double total = weights.size() > 0 ? weights.maxCoeff() : 1;
-    const Index anchor = std::find(weights.begin(), weights.end(), total) - weights.begin();
+    Index anchor = 0;
+    while (weights_ && !(2 * weights_[anchor] > heaviest)) ++anchor;
+    double total = weights_ ? weights_[anchor] : 1;
     shift = joined_.row(first_ + anchor);
     Vector sum = Vector::Zero(columns()), row(columns());
     for (Index i = count_ - 1; i > 0; i -= count_ / kSamples + 1) {
-      const double row_weight = weights.size() > 0 ? weights[i] : 1;
+      const double row_weight = weights_ ? weights_[i] : 1;
       joined_.copy(first_ + i, 1, row.data(), columns());
       sum += row_weight * (row - shift);
       total += row_weight;
@@ -87,8 +100,18 @@ class Chunk {
   const Data& data_;
   const Rows& joined_;
   Index first_, count_;
-  Vector roots_;
+  Vector copied_;
+  const double* weights_ = nullptr;
 };
+
+// Memory should be busy all the time. So packing, which is much of the work on few columns, fetches its
+// share of the next block, and the products fetch the rest.
+std::pair<Upcoming, Upcoming> share_out(Upcoming next, Index columns) {
+  constexpr Index kEvenAt = 8;  // columns, at which the two take as long
+  const Index early = next.bytes * kEvenAt / (kEvenAt + columns);
+  if (!next.start) return {};
+  return {{next.start, early}, {static_cast<const char*>(next.start) + early, next.bytes - early}};
+}
 
 // Threads share a chunk's columns in pairs of panels. Each pair packs its own rows, so there are as
 // few panels as give every thread work. No entry's bits depend on where the panels are cut.
@@ -115,10 +138,15 @@ Matrix cross_products(const Chunk& chunk, int threads) {
     for (Index row = 0; row < chunk.rows(); row += capacity) {
       const Index count = std::min(capacity, chunk.rows() - row);
       if (size > kFewColumns) poll_interrupt();
-      chunk.pack(row, count, i, left);
+      const auto [early, late] = share_out(size > kManyColumns ? Upcoming{} : chunk.upcoming(row + count, capacity), size);
+      if (chunk.weights() && size <= kWeightedColumns && count % kPerCacheLine == 0) {
+        chunk.pack_unweighted(row, count, 0, left, early);
+        add_weighted_cross_products(left, chunk.weights() + row, sums.data(), sums.rows(), late);
+        continue;
+      }
+      chunk.pack(row, count, i, left, early);
       if (i != j) chunk.pack(row, count, j, right);
-      add_cross_products(left, i == j ? left : right, &sums(i, j), sums.rows(),
-                         size > kManyColumns ? Upcoming{} : chunk.upcoming(row + count, capacity));
+      add_cross_products(left, i == j ? left : right, &sums(i, j), sums.rows(), late);
     }
   });
   return sums;

@@ -1,5 +1,6 @@
 // The loop over a stream's rows. Its form, forgetting and shape are looked up once for each run.
 #include "core/kernels/subnormals.hpp"
+#include "core/kernels/vectors.hpp"
 #include "core/stream/shapes.hpp"
 #include "core/stream/stream.hpp"
 #include "core/stream/updater.hpp"
@@ -51,7 +52,7 @@ Forecast Stream::advance(const CheckedRows& rows, const Trace* trace) {
     std::copy_n(rows.x + (rows.count - 1) * fit_.triangle().padded_size(), features(),
                 scratch_.given.data());
   // Square roots are slow, and would hold up the next row.
-  for (Index i = 0; trace && i < rows.count; ++i) trace->std[i] = std::sqrt(trace->std[i]);
+  if (trace) square_roots(trace->std, rows.count, trace->std);
   return last;
 }
 

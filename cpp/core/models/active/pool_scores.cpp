@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/data/pass.hpp"
+#include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/triangular.hpp"
 
@@ -99,12 +100,9 @@ void PoolScores::apply_queue(const Pool& pool) {
                                                       Upcoming upcoming) mutable {
       changes.apply(block, out, upcoming);
       for (Index c = 0; c < count; ++c) {
-        const auto f = out.view().col(c).array();
-        const double sign = queue_[c].second;
-        leverage_.segment(first, block.rows()).array() -= sign * f * f;
-        if (with_reach_)
-          reach_.segment(first, block.rows()).array() -=
-              sign * f * out.view().col(count + c).array();
+        const double* const f = out.column(c);
+        add_products(-queue_[c].second, f, f, block.rows(), &leverage_[first]);
+        if (with_reach_) add_products(-queue_[c].second, f, out.column(count + c), block.rows(), &reach_[first]);
       }
     };
   });

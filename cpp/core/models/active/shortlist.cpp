@@ -1,5 +1,7 @@
 #include "core/models/active/shortlist.hpp"
 
+#include "core/base/parallel.hpp"
+
 namespace bayeslin {
 
 Shortlist::Shortlist(const Pool& pool, const Vector& scores, double peak_leverage) {
@@ -23,25 +25,29 @@ Shortlist::Shortlist(const Pool& pool, const Vector& scores, double peak_leverag
   bound_ = std::max(*cut, 8 * kEpsilon / kTie * peak_leverage);
   leverage_ = scores(rows_);
 
-  Matrix gathered(d, kBlockRows);
-  for (Index first = 0; first < length(rows_); first += kBlockRows) {
-    const Index count = std::min(kBlockRows, length(rows_) - first);
+  for (Index first = 0; first < length(rows_); first += kBlockRows) blocks_.emplace_back(std::min(kBlockRows, length(rows_) - first), d);
+  parallel_for(length(blocks_), kFlopsPerFetch * double(d * length(rows_)), [&](Index b) {
+    const Index first = b * kBlockRows, count = std::min(kBlockRows, length(rows_) - first);
+    Matrix gathered(d, count);
     for (Index i = 0; i < count; ++i) pool.rows.copy(rows_[first + i], 1, &gathered(0, i), d);
-    Block& block = blocks_.emplace_back(count, d);
-    block.resize(count);
-    block.view() = (gathered.leftCols(count).colwise() - pool.mean.origin).transpose();
-  }
+    Rows listed("pool", count);
+    listed.append({reinterpret_cast<const char*>(gathered.data()), Dtype::f64, 8 * d, 8, d});
+    listed.pack(0, count, pool.mean.origin.data(), blocks_[b]);
+  });
 }
 
 void Shortlist::note(const Change& change, Index row) {
   if (rows_.empty()) return;
   const Index d = change.leverage.size() - 1;
   const Projection fall(change.leverage.tail(d), change.leverage.head(1), false);
-  Buffer squares(kBlockRows);
-  for (Index b = 0; b < length(blocks_); ++b) {
-    fall.squared_norms(blocks_[b], squares.data());
-    leverage_.segment(b * kBlockRows, blocks_[b].rows()) -= squares.head(blocks_[b].rows());
-  }
+  constexpr Index kBlocksPerTask = 8;
+  parallel_for(ceil_divide(length(blocks_), kBlocksPerTask), kFlopsPerFetch * double(d * length(rows_)), [&](Index task) {
+    Buffer falls(kBlockRows);
+    for (Index b = task * kBlocksPerTask; b < std::min(length(blocks_), (task + 1) * kBlocksPerTask); ++b) {
+      fall.squared_norms(blocks_[b], falls.data());
+      leverage_.segment(b * kBlockRows, blocks_[b].rows()) -= falls.head(blocks_[b].rows());
+    }
+  });
   const auto place = std::lower_bound(rows_.begin(), rows_.end(), row);
   if (place != rows_.end() && *place == row) leverage_[place - rows_.begin()] = -kInfinity;
 }

@@ -23,6 +23,7 @@ class Shortlist {
 
  private:
   static constexpr Index kBlockRows = 96;
+  static constexpr double kFlopsPerFetch = 8;  // the time of a number that is not in a near cache
 
   Indices rows_;
   std::vector<Block> blocks_;

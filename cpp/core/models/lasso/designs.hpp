@@ -123,6 +123,8 @@ class SparseColumns : public RowDesign {
   void fill_gram(const Indices& slots, MatrixSpan gram) const;
   double gradient(const Vector& w, Vector& out) const;
 
+  Vector gradients(const MatrixView& ws, Matrix& out) const;
+
   Residual zero() const { return {Vector::Zero(rows())}; }
   Residual residual(const Vector& w) const;
   double dot(Index slot, const Residual& r) const;
@@ -138,6 +140,8 @@ class SparseColumns : public RowDesign {
   Vector centred(const Residual& r) const {
     return r.values - (r.along / std::sqrt(summary.weight)) * roots;
   }
+  template <int Count>
+  void write_gradients(const MatrixView& residuals, MatrixSpan out) const;
   bool is_mostly_mean(Index feature) const;
   Vector centred_column(Index feature) const;
   Column scaled_column(Index feature) const;

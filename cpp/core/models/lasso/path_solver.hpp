@@ -82,7 +82,7 @@ class PathSolver {
     LassoPath fits;
     while (length(fits) < alphas.size()) {
       const Index done = length(fits);
-      if constexpr (std::is_same_v<Columns, DenseColumns>)
+      if constexpr (Columns::kHasRows)
         run_ahead(alphas.tail(alphas.size() - done), fits);
       if (length(fits) == done) fits.push_back(fit(alphas[done]));
     }

@@ -1,4 +1,5 @@
 #include "core/base/parallel.hpp"
+#include "core/linalg/products.hpp"
 #include "core/models/lasso/designs.hpp"
 
 namespace bayeslin {
@@ -119,17 +120,43 @@ SparseColumns::Residual SparseColumns::residual(const Vector& w) const {
   return r;
 }
 
-double SparseColumns::gradient(const Vector& w, Vector& out) const {
-  const Vector r = centred(residual(w)), weighted = r.cwiseProduct(roots);
-  const double total = weighted.sum();
-  out.resize(features());
+// Looking up a row costs more than its arithmetic, so Count residuals are kept side by side.
+template <int Count>
+void SparseColumns::write_gradients(const MatrixView& residuals, MatrixSpan out) const {
+  using Several = Eigen::Matrix<double, Count, 1>;
+  Eigen::Matrix<double, Count, Eigen::Dynamic> weighted(Count, rows());
+  for (Index c = 0; c < Count; ++c) weighted.row(c) = residuals.col(std::min(c, residuals.cols() - 1)).cwiseProduct(roots).transpose();
+  const Several totals = weighted.rowwise().sum();
   for_columns(x_, [&](Index j) {
-    const double inner = is_mostly_mean(j)
-                             ? centred_column(j).dot(r)
-                             : x_.dot(j, weighted.data()) - summary.x_mean.origin[j] * total;
-    out[j] = inner * inverse_norms[j];
+    if (is_mostly_mean(j)) {
+      out.row(j) = inverse_norms[j] * transposed_product(centred_column(j), residuals);
+      return;
+    }
+    Several inner = Several::Zero();
+    x_.for_each(j, [&](Index i, double value) { inner += value * weighted.col(i); });
+    inner -= summary.x_mean.origin[j] * totals;
+    for (Index c = 0; c < out.cols(); ++c) out(j, c) = inner[c] * inverse_norms[j];
   });
-  return r.squaredNorm();
+}
+
+Vector SparseColumns::gradients(const MatrixView& ws, Matrix& out) const {
+  constexpr int kAtOnce = 4;
+  Matrix residuals(rows(), ws.cols());
+  for (Index c = 0; c < ws.cols(); ++c) residuals.col(c) = centred(residual(ws.col(c)));
+  out.resize(features(), ws.cols());
+  for (Index c = 0; c < ws.cols(); c += kAtOnce) {
+    const Index count = std::min<Index>(kAtOnce, ws.cols() - c);
+    count == 1 ? write_gradients<1>(residuals.col(c), out.col(c))
+               : write_gradients<kAtOnce>(residuals.middleCols(c, count), out.middleCols(c, count));
+  }
+  return residuals.colwise().squaredNorm();
+}
+
+double SparseColumns::gradient(const Vector& w, Vector& out) const {
+  Matrix one;
+  const double rss = gradients(w, one)[0];
+  out = one;
+  return rss;
 }
 
 }  // namespace bayeslin

@@ -3,6 +3,7 @@
 #include "core/base/memory.hpp"
 #include "core/data/pass.hpp"
 #include "core/kernels/left_out.hpp"
+#include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/spectrum.hpp"
 #include "core/linalg/triangular.hpp"
@@ -196,7 +197,7 @@ Matrix LeaveOneOut::squared_errors(const Data& data) const {
           if (group == 0) {
             rotate.apply(first, x, z, rows.plain.upcoming(first + x.rows(), x.rows()));
             squares.resize(z.rows());
-            squares.view() = z.view().cwiseAbs2();
+            for (Index j = 0; j < z.columns(); ++j) bayeslin::squares(z.column(j), z.rows(), squares.column(j));
           }
           fit_[group].apply(z, fitted);
           leverage_.apply(squares, leverages);
