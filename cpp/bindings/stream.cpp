@@ -110,7 +110,9 @@ auto reading(Result (Stream::*method)() const) {
 template <class Read>
 auto reading_fit(Read read) {
   return [read](SharedStream& shared) {
-    auto [result, warning] = shared.read([&](const Stream& stream) { return std::pair(std::invoke(read, stream), stream.take_bias_warning()); });
+    auto [result, warning] = shared.read([&](const Stream& stream) {
+      return std::pair(std::invoke(read, stream), stream.take_bias_warning());
+    });
     give(warning);
     return result;
   };
@@ -144,7 +146,9 @@ void bind_stream(py::module_& module) {
       .def("noise_variance", reading(&Stream::noise_variance))
       .def("coef", reading_fit(&Stream::coef))
       .def("intercept", reading_fit(&Stream::intercept))
-      .def("posterior", reading_fit([](const Stream& stream) { return std::pair(stream.posterior(), stream.prior()); }))
+      .def("posterior", reading_fit([](const Stream& stream) {
+             return std::pair(stream.posterior(), stream.prior());
+           }))
       .def("state",
            [](SharedStream& shared) {
              return StateWriter::write(shared.read([](const Stream& stream) { return stream; }));

@@ -108,7 +108,9 @@ def test_many_levels_predict_as_their_indicators_do(rng, layout, fit_intercept):
 @LAYOUTS
 @pytest.mark.parametrize(("targets", "fit_intercept"), [(1, True), (11, True), (1, False)])
 @pytest.mark.parametrize("has_level_feature", [False, True])
-def test_and_are_left_out_as_their_indicators_are(rng, layout, targets, fit_intercept, has_level_feature):
+def test_and_are_left_out_as_their_indicators_are(
+    rng, layout, targets, fit_intercept, has_level_feature
+):
     frame, array, y = with_levels(rng, **layout)
     if has_level_feature:
         frame["area"] = np.sin(frame.g0.astype(float))
@@ -116,7 +118,9 @@ def test_and_are_left_out_as_their_indicators_are(rng, layout, targets, fit_inte
     Y, weights = y[:, None] + rng.normal(size=(len(y), targets)), rng.uniform(0.1, 3, len(y))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", bl.ConvergenceWarning)
-        model, plain = (bl.RidgeCV(fit_intercept=fit_intercept).fit(X, Y, weights) for X in (frame, array))
+        model, plain = (
+            bl.RidgeCV(fit_intercept=fit_intercept).fit(X, Y, weights) for X in (frame, array)
+        )
     close(model.alphas_, plain.alphas_)
     np.testing.assert_allclose(model.mse_path_, plain.mse_path_, rtol=1e-8)
     close(model.predict(frame), plain.predict(array), 1e-8)

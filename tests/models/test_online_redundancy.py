@@ -79,7 +79,7 @@ def test_copies_stay_even_beside_a_pair_that_is_only_nearly_so(rng):
     a, b, c, noise = rng.normal(size=(4, 1_000_000))
     online = bl.OnlineRegression()
     online.run(np.c_[a, a, b, b + 1e-6 * c], 2 * a + c + noise)
-    close(online.coef_[0], online.coef_[1], 1e-6)
+    close(online.coef_[[1, 0, 2, 3]], online.coef_)  # the near copies get a million each
 
 
 def test_the_trace_of_copies_is_even_too(rng):

@@ -72,7 +72,8 @@ std::string Rows::place(Index row, Index column) const {
   return is_vector ? text : text + ", column " + column_label(column);
 }
 
-void Rows::pack(Index first, Index count, Index first_column, Index width, const double* shift, Block& block, Upcoming upcoming) const {
+void Rows::pack(Index first, Index count, Index first_column, Index width, const double* shift,
+                Block& block, Upcoming upcoming) const {
   block.resize(count);
   Index start = 0;
   for (const Segment& segment : segments_) {

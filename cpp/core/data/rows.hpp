@@ -39,7 +39,8 @@ class Rows {
 
   // Fills `block` with `count` rows from `first`, and its first `width` columns from column
   // `first_column`, each less its entry of `shift`. `shift` is indexed like these rows' columns.
-  void pack(Index first, Index count, Index first_column, Index width, const double* shift, Block& block, Upcoming upcoming = {}) const;
+  void pack(Index first, Index count, Index first_column, Index width, const double* shift,
+            Block& block, Upcoming upcoming = {}) const;
   void pack(Index first, Index count, const double* shift, Block& block) const {
     pack(first, count, 0, columns_, shift, block);
   }

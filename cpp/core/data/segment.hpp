@@ -33,7 +33,8 @@ struct Segment {
   }
 
   // Writes a rectangle column by column, `stride` doubles apart, each less its entry of `shift`.
-  void pack(Index first, Index rows, Index column, Index width, const double* shift, double* out, Index stride, Upcoming upcoming) const;
+  void pack(Index first, Index rows, Index column, Index width, const double* shift, double* out,
+            Index stride, Upcoming upcoming) const;
 
   // Writes whole rows, `stride` doubles apart.
   void copy(Index first, Index rows, double* out, Index stride) const;

@@ -82,10 +82,12 @@ void transpose_rows(const char* from, Index row_stride, Index rows, Index column
                     const double* shift, double* out, Index stride, Upcoming upcoming) {
   static constexpr int kColumns = kTransposedColumns<Value>;
   static constexpr int kLanes = std::is_same_v<Value, double> ? simd::kWidth : kSquareSide;
-  // Eight long rows side by side are more than the processor follows, so the next eight are fetched.
+  // Eight long rows side by side are more than the processor follows, so the next eight are
+  // fetched.
   constexpr Index kLongRow = 1024;  // bytes
   const bool is_long = columns * Index{sizeof(Value)} >= kLongRow && !upcoming.start;
-  Prefetcher ahead(upcoming.start ? upcoming.start : from, upcoming.bytes, rows / kTransposedRows * ceil_divide(columns, kColumns));
+  Prefetcher ahead(upcoming.start ? upcoming.start : from, upcoming.bytes,
+                   rows / kTransposedRows * ceil_divide(columns, kColumns));
   for (Index next_row = 0; next_row < rows; next_row += kTransposedRows) {
     const Index i = std::min(next_row, rows - kTransposedRows);
     const auto tile = [&](Index j) BAYESLIN_INLINE_LAMBDA {

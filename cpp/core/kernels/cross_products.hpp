@@ -10,9 +10,11 @@ namespace bayeslin {
 void add_cross_products(const Block& a, const Block& b, double* out, Index out_stride,
                         Upcoming upcoming = {});
 
-// The upper triangle of out grows by aᵀ diag(weights) a, for a block of up to kWeightedColumns. For so
-// few, that is quicker than scaling the rows by roots. `weights` is padded to the end of a cache line.
+// The upper triangle of out grows by aᵀ diag(weights) a, for a block of up to kWeightedColumns. For
+// so few, that is quicker than scaling the rows by roots. `weights` is padded to the end of a cache
+// line.
 inline constexpr Index kWeightedColumns = 12;
-void add_weighted_cross_products(const Block& a, const double* weights, double* out, Index out_stride, Upcoming upcoming);
+void add_weighted_cross_products(const Block& a, const double* weights, double* out,
+                                 Index out_stride, Upcoming upcoming);
 
 }  // namespace bayeslin

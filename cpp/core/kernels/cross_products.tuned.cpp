@@ -19,8 +19,9 @@ BAYESLIN_INLINE void step_on(Unweighted) {}
 BAYESLIN_INLINE void step_on(const double*& weights) { weights += kWidth; }
 
 template <int Count, class Weights>
-BAYESLIN_INLINE void tile(Weights weights, const double* a, Index a_stride, const double* b, Index b_stride,
-                          Index rows, double* out, Index out_stride, Prefetcher& prefetcher) {
+BAYESLIN_INLINE void tile(Weights weights, const double* a, Index a_stride, const double* b,
+                          Index b_stride, Index rows, double* out, Index out_stride,
+                          Prefetcher& prefetcher) {
   Pack sums[Count][4];
   BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
     sums[j][0] = sums[j][1] = sums[j][2] = sums[j][3] = zero();
@@ -28,7 +29,8 @@ BAYESLIN_INLINE void tile(Weights weights, const double* a, Index a_stride, cons
   do {
     prefetcher.advance();
     Pack right[Count];
-    BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) right[j] = weighed(load(b + j * b_stride), weights);
+    BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
+      right[j] = weighed(load(b + j * b_stride), weights);
     BAYESLIN_UNROLLED_FOR (int i = 0; i < 4; ++i) {
       const Pack left = Count > 1 ? load_once(a + i * a_stride) : load(a + i * a_stride);
       BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
@@ -111,7 +113,8 @@ struct Product {
 
 Index tiles_in_triangle(Index columns) {
   Index tiles = 0;
-  for (Index rest = columns; rest > 0; rest -= 4) tiles += 1 + ceil_divide(std::max<Index>(rest - 4, 0), kTileColumns);
+  for (Index rest = columns; rest > 0; rest -= 4)
+    tiles += 1 + ceil_divide(std::max<Index>(rest - 4, 0), kTileColumns);
   return tiles;
 }
 
@@ -124,12 +127,12 @@ void add_cross_products(const Block& a, const Block& b, double* out, Index out_s
   const Index rows = a.rows(), resident = rows > 192 ? 8 : 12;
   if (rows == 0) return;
   const bool upper = &a == &b;
-  const Index tiles = upper ? tiles_in_triangle(a.columns()) : ceil_divide(a.columns(), 4) * ceil_divide(b.columns(), kTileColumns);
-  Product<Unweighted> product{{}, a,
-                  b,
-                  out,
-                  out_stride,
-                  {upcoming.start ? upcoming.start : out, upcoming.bytes, tiles * rows / kWidth}};
+  const Index tiles = upper ? tiles_in_triangle(a.columns())
+                            : ceil_divide(a.columns(), 4) * ceil_divide(b.columns(), kTileColumns);
+  Product<Unweighted> product{
+      {},         a,
+      b,          out,
+      out_stride, {upcoming.start ? upcoming.start : out, upcoming.bytes, tiles * rows / kWidth}};
   for (Index panel = 0; panel < b.columns(); panel += kPanel) {
     const Index end = std::min(panel + kPanel, b.columns());
     for (Index first = 0; first < (upper ? end : a.columns()); first += resident) {
@@ -148,9 +151,11 @@ void add_cross_products(const Block& a, const Block& b, double* out, Index out_s
   }
 }
 
-void add_weighted_cross_products(const Block& a, const double* weights, double* out, Index out_stride, Upcoming upcoming) {
+void add_weighted_cross_products(const Block& a, const double* weights, double* out,
+                                 Index out_stride, Upcoming upcoming) {
   if (a.rows() == 0) return;
-  const Prefetcher prefetcher(upcoming.start ? upcoming.start : out, upcoming.bytes, tiles_in_triangle(a.columns()) * a.rows() / kWidth);
+  const Prefetcher prefetcher(upcoming.start ? upcoming.start : out, upcoming.bytes,
+                              tiles_in_triangle(a.columns()) * a.rows() / kWidth);
   Product<const double*>{weights, a, a, out, out_stride, prefetcher}.add_triangle(0, a.columns());
 }
 

@@ -24,7 +24,9 @@ void add_multiple(double factor, const double* a, Index count, double* out) {
 }
 
 void add_products(double factor, const double* a, const double* b, Index count, double* out) {
-  for_packs(0, count, [&](auto get, auto put) { put(out, fma(multiply(splat(factor), get(a)), get(b), get(out))); });
+  for_packs(0, count, [&](auto get, auto put) {
+    put(out, fma(multiply(splat(factor), get(a)), get(b), get(out)));
+  });
 }
 
 void multiply_by(const double* factors, Index count, double* out) {
@@ -50,19 +52,22 @@ Extent extent_of(const double* a, Index count) {
     high = max(high, max(first, second));
   }
   Extent found{sum(add(totals[0], totals[1])), -largest(subtract(zero(), low)), largest(high)};
-  for (; i < count; ++i) found = {found.sum + a[i], std::min(found.least, a[i]), std::max(found.largest, a[i])};
+  for (; i < count; ++i)
+    found = {found.sum + a[i], std::min(found.least, a[i]), std::max(found.largest, a[i])};
   return found;
 }
 
 void Combination::add_to(double* out, Index count) const {
   constexpr Index kMostBands = 4, kLeastBand = 256;
   const Index band = round_up(std::max(kLeastBand, ceil_divide(count, kMostBands)), kWidth);
-  if (count <= band) return add_columns(columns_.data(), factors_.data(), length(factors_), count, out);
+  if (count <= band)
+    return add_columns(columns_.data(), factors_.data(), length(factors_), count, out);
   // It runs at the speed of the cache, where a number costs about eight flops.
   parallel_for(ceil_divide(count, band), 8.0 * double(count * length(factors_)), [&](Index task) {
     std::vector<const double*> parts = columns_;
     for (const double*& part : parts) part += task * band;
-    add_columns(parts.data(), factors_.data(), length(factors_), std::min(band, count - task * band), out + task * band);
+    add_columns(parts.data(), factors_.data(), length(factors_),
+                std::min(band, count - task * band), out + task * band);
   });
 }
 

@@ -47,8 +47,10 @@ class Chunk {
 
   const double* weights() const { return weights_; }  // null if there are none
 
-  // Fills `block` from this row and column on, with no regard to weights. The ones are column columns().
-  void pack_unweighted(Index row, Index count, Index column, Block& block, Upcoming upcoming = {}) const {
+  // Fills `block` from this row and column on, with no regard to weights. The ones are column
+  // columns().
+  void pack_unweighted(Index row, Index count, Index column, Block& block,
+                       Upcoming upcoming = {}) const {
     const Index width = std::min(block.columns(), columns() - column);
     joined_.pack(first_ + row, count, column, width, shift.data(), block, upcoming);
     if (width < block.columns()) std::fill_n(block.column(width), count, 1.0);
@@ -79,8 +81,8 @@ class Chunk {
   Vector shift;
 
  private:
-  // One of the heaviest rows, moved by the mean difference of a few others from it: a column that is
-  // constant comes out exact.
+  // One of the heaviest rows, moved by the mean difference of a few others from it: a column that
+  // is constant comes out exact.
   void guess_mean(double heaviest) {
     constexpr Index kSamples = 12;
     Index anchor = 0;
@@ -104,8 +106,8 @@ class Chunk {
   const double* weights_ = nullptr;
 };
 
-// Memory should be busy all the time. So packing, which is much of the work on few columns, fetches its
-// share of the next block, and the products fetch the rest.
+// Memory should be busy all the time. So packing, which is much of the work on few columns, fetches
+// its share of the next block, and the products fetch the rest.
 std::pair<Upcoming, Upcoming> share_out(Upcoming next, Index columns) {
   constexpr Index kEvenAt = 8;  // columns, at which the two take as long
   const Index early = next.bytes * kEvenAt / (kEvenAt + columns);
@@ -138,7 +140,8 @@ Matrix cross_products(const Chunk& chunk, int threads) {
     for (Index row = 0; row < chunk.rows(); row += capacity) {
       const Index count = std::min(capacity, chunk.rows() - row);
       if (size > kFewColumns) poll_interrupt();
-      const auto [early, late] = share_out(size > kManyColumns ? Upcoming{} : chunk.upcoming(row + count, capacity), size);
+      const auto [early, late] =
+          share_out(size > kManyColumns ? Upcoming{} : chunk.upcoming(row + count, capacity), size);
       if (chunk.weights() && size <= kWeightedColumns && count % kPerCacheLine == 0) {
         chunk.pack_unweighted(row, count, 0, left, early);
         add_weighted_cross_products(left, chunk.weights() + row, sums.data(), sums.rows(), late);

@@ -20,7 +20,8 @@ Vector divide(const StreamFit& fit, const Vector& v) {
 
 // T, and the tests on what it leaves. Sizes are in the metric of Λ.
 struct Held {
-  explicit Held(const StreamFit& stream) : fit(stream), prior(faint_prior(fit, fit.prior.held)), roots(prior.cwiseSqrt()) {}
+  explicit Held(const StreamFit& stream)
+      : fit(stream), prior(faint_prior(fit, fit.prior.held)), roots(prior.cwiseSqrt()) {}
 
   Vector part_of(const Vector& v) const { return divide(fit, prior.cwiseProduct(v)); }
   double size_of(const Vector& v) const { return roots.cwiseProduct(v).stableNorm(); }
@@ -31,7 +32,8 @@ struct Held {
     constexpr double kRoundings = 64;
     constexpr double kDecided = 1e-6;  // the prior's share of a direction that the rows decide
     // T would leave it nearly as it is, were its direction free.
-    if (!(size_of(part - part_of(part)) <= std::max(size_of(part) / 2, kDecided * whole))) return false;
+    if (!(size_of(part - part_of(part)) <= std::max(size_of(part) / 2, kDecided * whole)))
+      return false;
     const Vector information =
         std::visit([](const auto& form) { return form.information(); }, fit.form);
     const Vector norms = information.cwiseAbs().cwiseSqrt() +
@@ -70,13 +72,16 @@ void remove_drift(const StreamFit& fit, Eigen::Ref<Vector> coef) {
   const Vector wanted = faint_prior(fit, fit.prior.wanted);
   const double size = held.size_of(coef - fit.prior.mean);
   // Each further T takes out more of the directions that are only nearly free.
-  const auto free_part = [&](const Vector& pull) { return held.part_of(held.part_of(divide(fit, pull))); };
+  const auto free_part = [&](const Vector& pull) {
+    return held.part_of(held.part_of(divide(fit, pull)));
+  };
   Vector free = free_part(held.prior.cwiseProduct(coef - fit.prior.mean));
   if (!held.is_rounding(free, size)) return;
   for (int i = 0; i < kMostSteps; ++i) {
     const Vector slope = wanted.cwiseProduct(coef - fit.prior.mean);
     if (i > 0 || wanted != held.prior) free = free_part(slope);
-    const double best = wanted == held.prior ? 1 : slope.dot(free) / free.dot(wanted.cwiseProduct(free));
+    const double best =
+        wanted == held.prior ? 1 : slope.dot(free) / free.dot(wanted.cwiseProduct(free));
     if (!(held.size_of(free) > kEpsilon * size) || !std::isfinite(best)) return;
     coef -= std::clamp(best, 0.0, kLongestStep) * free;
     if (held.size_of(free) < kUnseen * size) return;
@@ -92,8 +97,11 @@ bool is_biased_by_weak_prior(const StreamFit& fit, const double* last_row) {
   if (fit.covariance() && fit.noise.spare_weight < 1) return false;
   const Held held(fit);
   const Vector apart = fit.coef() - fit.prior.mean, part = held.part_of(apart);
-  const double least = fit.covariance() && fit.noise.spare_weight < kFewDof ? kLargeBias : kVisibleBias;
-  if (!(held.size_of(part) > least * held.size_of(apart)) || held.is_rounding(part, held.size_of(apart))) return false;
+  const double least =
+      fit.covariance() && fit.noise.spare_weight < kFewDof ? kLargeBias : kVisibleBias;
+  if (!(held.size_of(part) > least * held.size_of(apart)) ||
+      held.is_rounding(part, held.size_of(apart)))
+    return false;
   if (!last_row) return true;
 
   // What the rows know along u is uᵀ(A - Λ)u.

@@ -95,9 +95,11 @@ bool Stream::is_new(StreamWarning warning) const {
 }
 
 StreamWarning Stream::take_bias_warning() const {
-  const bool is_biased = (warnings_given_ & bit_of(StreamWarning::prior_matters)) == 0 &&
-                         is_biased_by_weak_prior(fit_, options_.half_life ? scratch_.given.data() : nullptr);
-  return is_biased && is_new(StreamWarning::prior_matters) ? StreamWarning::prior_matters : StreamWarning::none;
+  const bool is_biased =
+      (warnings_given_ & bit_of(StreamWarning::prior_matters)) == 0 &&
+      is_biased_by_weak_prior(fit_, options_.half_life ? scratch_.given.data() : nullptr);
+  return is_biased && is_new(StreamWarning::prior_matters) ? StreamWarning::prior_matters
+                                                           : StreamWarning::none;
 }
 
 StreamWarning Stream::take_warning(bool after_one_row) {
@@ -109,7 +111,8 @@ StreamWarning Stream::take_warning(bool after_one_row) {
       fit_.weak.surprise.head(features()).minCoeff() == 0 && is_new(StreamWarning::tiny_feature)) {
     return StreamWarning::tiny_feature;
   }
-  return !after_one_row || rows() % kRowsBetweenLooks == 0 ? take_bias_warning() : StreamWarning::none;
+  return !after_one_row || rows() % kRowsBetweenLooks == 0 ? take_bias_warning()
+                                                           : StreamWarning::none;
 }
 
 }  // namespace bayeslin

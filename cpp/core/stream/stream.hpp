@@ -38,9 +38,9 @@ class Stream {
   const StreamPrior& prior() const { return fit_.prior; }
   const StreamOptions& options() const { return options_; }
 
-  // Each warning is given once. The bias is costly to look for, and the first rows of smooth features
-  // have it for a moment. So after a single row it is looked for only now and then, and a caller who
-  // reads the coefficients asks for it.
+  // Each warning is given once. The bias is costly to look for, and the first rows of smooth
+  // features have it for a moment. So after a single row it is looked for only now and then, and a
+  // caller who reads the coefficients asks for it.
   StreamWarning take_warning(bool after_one_row);
   StreamWarning take_bias_warning() const;
 

@@ -102,7 +102,8 @@ void PoolScores::apply_queue(const Pool& pool) {
       for (Index c = 0; c < count; ++c) {
         const double* const f = out.column(c);
         add_products(-queue_[c].second, f, f, block.rows(), &leverage_[first]);
-        if (with_reach_) add_products(-queue_[c].second, f, out.column(count + c), block.rows(), &reach_[first]);
+        if (with_reach_)
+          add_products(-queue_[c].second, f, out.column(count + c), block.rows(), &reach_[first]);
       }
     };
   });

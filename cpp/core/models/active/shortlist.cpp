@@ -25,7 +25,8 @@ Shortlist::Shortlist(const Pool& pool, const Vector& scores, double peak_leverag
   bound_ = std::max(*cut, 8 * kEpsilon / kTie * peak_leverage);
   leverage_ = scores(rows_);
 
-  for (Index first = 0; first < length(rows_); first += kBlockRows) blocks_.emplace_back(std::min(kBlockRows, length(rows_) - first), d);
+  for (Index first = 0; first < length(rows_); first += kBlockRows)
+    blocks_.emplace_back(std::min(kBlockRows, length(rows_) - first), d);
   parallel_for(length(blocks_), kFlopsPerFetch * double(d * length(rows_)), [&](Index b) {
     const Index first = b * kBlockRows, count = std::min(kBlockRows, length(rows_) - first);
     Matrix gathered(d, count);
@@ -41,13 +42,16 @@ void Shortlist::note(const Change& change, Index row) {
   const Index d = change.leverage.size() - 1;
   const Projection fall(change.leverage.tail(d), change.leverage.head(1), false);
   constexpr Index kBlocksPerTask = 8;
-  parallel_for(ceil_divide(length(blocks_), kBlocksPerTask), kFlopsPerFetch * double(d * length(rows_)), [&](Index task) {
-    Buffer falls(kBlockRows);
-    for (Index b = task * kBlocksPerTask; b < std::min(length(blocks_), (task + 1) * kBlocksPerTask); ++b) {
-      fall.squared_norms(blocks_[b], falls.data());
-      leverage_.segment(b * kBlockRows, blocks_[b].rows()) -= falls.head(blocks_[b].rows());
-    }
-  });
+  parallel_for(ceil_divide(length(blocks_), kBlocksPerTask),
+               kFlopsPerFetch * double(d * length(rows_)), [&](Index task) {
+                 Buffer falls(kBlockRows);
+                 for (Index b = task * kBlocksPerTask;
+                      b < std::min(length(blocks_), (task + 1) * kBlocksPerTask); ++b) {
+                   fall.squared_norms(blocks_[b], falls.data());
+                   leverage_.segment(b * kBlockRows, blocks_[b].rows()) -=
+                       falls.head(blocks_[b].rows());
+                 }
+               });
   const auto place = std::lower_bound(rows_.begin(), rows_.end(), row);
   if (place != rows_.end() && *place == row) leverage_[place - rows_.begin()] = -kInfinity;
 }

@@ -112,11 +112,12 @@ class SparseColumns : public RowDesign {
   };
   SparseColumns(const Data& data, bool fit_intercept);
 
-  // With many rows and many features, the active set may be too large to factor.
+  // With many rows and many features, the active set may grow too large to factor. Its columns are
+  // then nearly orthogonal, and conjugate gradients soon win.
   Index largest_gram() const {
     if (features() <= kLargestGram / 2) return features();
     return rows() <= kLargestGram / 2 ? std::clamp(4 * rows(), kSmallGram, kLargestGram)
-                                      : kSmallGram;
+                                      : kSmallGram / 2;
   }
   void start(Index target_index);
   void load(const Indices& slots, const Indices& features);

@@ -19,8 +19,9 @@ inline constexpr double kWildStart = 1e4;  // a scaled coefficient from data of 
 inline constexpr double kWalkStep = 0.6, kWalkGap = 1e-4, kWalkFloor = 1e-14;
 
 // Penalties that are solved ahead of one check: how many, and down to what share of the last.
-inline constexpr Index kMostAhead = 8;
+inline constexpr Index kMostAhead = 6;
 inline constexpr double kFurthestAhead = 0.68;
+inline constexpr double kFurthestGuess = 8;  // steps over which a gradient is extrapolated
 
 // A feature joins the working set when its pull is this share of its penalty, less a little for
 // each step that the set must serve, and may lose its slot when it has fallen well below that.
@@ -82,8 +83,7 @@ class PathSolver {
     LassoPath fits;
     while (length(fits) < alphas.size()) {
       const Index done = length(fits);
-      if constexpr (Columns::kHasRows)
-        run_ahead(alphas.tail(alphas.size() - done), fits);
+      if constexpr (Columns::kHasRows) run_ahead(alphas.tail(alphas.size() - done), fits);
       if (length(fits) == done) fits.push_back(fit(alphas[done]));
     }
     return fits;
@@ -183,7 +183,7 @@ class PathSolver {
   // The gradient is piecewise linear in alpha, so two points predict who enters next.
   Vector expected_gradient(double alpha) const {
     if (!(last_alpha_ > alpha_ && alpha_ > alpha)) return gradient_;
-    return gradient_ + std::min(double{kMostAhead}, (alpha_ - alpha) / (last_alpha_ - alpha_)) *
+    return gradient_ + std::min(kFurthestGuess, (alpha_ - alpha) / (last_alpha_ - alpha_)) *
                            (gradient_ - last_gradient_);
   }
 

@@ -125,7 +125,9 @@ template <int Count>
 void SparseColumns::write_gradients(const MatrixView& residuals, MatrixSpan out) const {
   using Several = Eigen::Matrix<double, Count, 1>;
   Eigen::Matrix<double, Count, Eigen::Dynamic> weighted(Count, rows());
-  for (Index c = 0; c < Count; ++c) weighted.row(c) = residuals.col(std::min(c, residuals.cols() - 1)).cwiseProduct(roots).transpose();
+  for (Index c = 0; c < Count; ++c)
+    weighted.row(c) =
+        residuals.col(std::min(c, residuals.cols() - 1)).cwiseProduct(roots).transpose();
   const Several totals = weighted.rowwise().sum();
   for_columns(x_, [&](Index j) {
     if (is_mostly_mean(j)) {

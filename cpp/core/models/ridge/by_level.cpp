@@ -17,7 +17,8 @@ bool RidgeByLevel::is_quicker(Index features, Index levels, Index alphas) {
          double(alphas) * square(double(features - levels + 1)) < 4 * square(double(features));
 }
 
-RidgeByLevel::RidgeByLevel(const System& system, LevelRange levels, const std::vector<LevelRange>& categoricals, const Vector& alphas)
+RidgeByLevel::RidgeByLevel(const System& system, LevelRange levels,
+                           const std::vector<LevelRange>& categoricals, const Vector& alphas)
     : levels_(levels), alphas_(alphas) {
   constexpr double kOnlyRounding = 1e-13;  // of a column's scatter
   Indices others;
@@ -27,7 +28,8 @@ RidgeByLevel::RidgeByLevel(const System& system, LevelRange levels, const std::v
   const Index count = length(others), size = count + system.has_intercept;
   const auto own = Eigen::seqN(levels.first, levels.count),
              targets = Eigen::seqN(0, system.targets());
-  weights_ = system.has_intercept ? Vector(system.weight * system.x_mean.origin(own)) : Vector(system.x.diagonal()(own));
+  weights_ = system.has_intercept ? Vector(system.weight * system.x_mean.origin(own))
+                                  : Vector(system.x.diagonal()(own));
   offset_ = system.x_mean.offset(others);
   const Vector inverse = (weights_.array() > 0).select(weights_.cwiseInverse(), 0);
   const Matrix sums = system.x(own, others), scatter = system.x(others, others);
@@ -36,7 +38,8 @@ RidgeByLevel::RidgeByLevel(const System& system, LevelRange levels, const std::v
   target_means_ = inverse.asDiagonal() * system.y.middleRows(levels.first, levels.count);
   Matrix within = scatter - transposed_product(sums, means_.rightCols(count));
   Matrix target_within = system.y(others, targets) - transposed_product(sums, target_means_);
-  // A column that is constant within each level has no scatter there, and so no rounding of it either.
+  // A column that is constant within each level has no scatter there, and so no rounding of it
+  // either.
   Vector rounded = scatter.diagonal();
   for (Index j = 0; j < count; ++j) {
     if (within(j, j) > kOnlyRounding * scatter(j, j)) continue;
@@ -101,7 +104,8 @@ void RidgeByLevel::forecast(const SplitRows& rows, Index first, Index group, Blo
   const Matrix means = means_(level, Eigen::seqN(0, size)),
                target_means = target_means_(level, Eigen::seqN(group * kTargetsAtOnce, targets));
   Matrix apart = Matrix::Zero(n, size);
-  apart.rightCols(offset_.size()) = (plain.view().rowwise() - offset_.transpose()) - means.rightCols(offset_.size());
+  apart.rightCols(offset_.size()) =
+      (plain.view().rowwise() - offset_.transpose()) - means.rightCols(offset_.size());
   Block shrunk(n, size), fit(n, targets);
   shrunk.resize(n);
   Vector inverse(n), t(n);

@@ -18,15 +18,16 @@ namespace bayeslin {
 // Targets are forecast in groups of this many, so that their fits at every alpha stay in cache.
 inline constexpr Index kTargetsAtOnce = 8;
 
-// With an intercept, a categorical's centred indicators sum to zero, so no row and no fit has any part
-// along their sum. Giving the scatter an ordinary eigenvalue there changes neither, and a small alpha
-// then costs no digits.
+// With an intercept, a categorical's centred indicators sum to zero, so no row and no fit has any
+// part along their sum. Giving the scatter an ordinary eigenvalue there changes neither, and a
+// small alpha then costs no digits.
 void fill_null_direction(MatrixSpan scatter, LevelRange levels);
 
 class RidgeByLevel {
  public:
   // From a system of cross-products. `levels` is the one of its `categoricals` to eliminate.
-  RidgeByLevel(const System& system, LevelRange levels, const std::vector<LevelRange>& categoricals, const Vector& alphas);
+  RidgeByLevel(const System& system, LevelRange levels, const std::vector<LevelRange>& categoricals,
+               const Vector& alphas);
 
   // Whether this is less work a row than the decomposition of the whole system.
   static bool is_quicker(Index features, Index levels, Index alphas);

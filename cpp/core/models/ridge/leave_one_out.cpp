@@ -78,7 +78,8 @@ LeaveOneOut::LeaveOneOut(const Moments& moments, bool fit_intercept, Vector give
 
   LevelRange largest{0, 0};
   for (const LevelRange& levels : categoricals) {
-    if (levels.first < 0 || levels.count < 1 || levels.count > moments.features - levels.first) refuse("there is no such categorical");
+    if (levels.first < 0 || levels.count < 1 || levels.count > moments.features - levels.first)
+      refuse("there is no such categorical");
     if (moments.precise) break;
     if (fit_intercept) fill_null_direction(moments_.second_moments, levels);
     if (levels.count > largest.count) largest = levels;
@@ -197,7 +198,8 @@ Matrix LeaveOneOut::squared_errors(const Data& data) const {
           if (group == 0) {
             rotate.apply(first, x, z, rows.plain.upcoming(first + x.rows(), x.rows()));
             squares.resize(z.rows());
-            for (Index j = 0; j < z.columns(); ++j) bayeslin::squares(z.column(j), z.rows(), squares.column(j));
+            for (Index j = 0; j < z.columns(); ++j)
+              bayeslin::squares(z.column(j), z.rows(), squares.column(j));
           }
           fit_[group].apply(z, fitted);
           leverage_.apply(squares, leverages);
