@@ -1,4 +1,4 @@
-// Threads and interruption. Threads live for one call, so a forked child starts clean.
+// Threads and interruption. Threads live for one call from Python, so a forked child starts clean.
 #pragma once
 
 #include <functional>

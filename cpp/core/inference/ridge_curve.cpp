@@ -52,6 +52,7 @@ void RidgeCurve::reduce_gram(Matrix gram) {
 // Reflections from the left and the right take turns. The one from the right is rows -= along uᵀ,
 // and it waits for the next step's sweep, so that each step reads the matrix once.
 void RidgeCurve::reduce_rows(Matrix rows) {
+  constexpr Index kManyColumns = 128, kParts = 4;
   const Index size = rows.cols();
   Vector along = Vector::Zero(rows.rows()), u = Vector::Zero(size);
   for (Index j = 0; j < size; ++j) {
@@ -66,13 +67,19 @@ void RidgeCurve::reduce_rows(Matrix rows) {
     diagonal_[j] = from_left.result;
     for (Index t = 0; t < right_.cols(); ++t) reflect(&right_(j, t));
     if (rest == 0) break;
-    Vector times_top_row = Vector::Zero(height);  // the columns after the first
-    for (Index c = size - 1; c > j; --c) {
-      double* const column = &rows(j, c);
-      add_multiple(-u[c], &along[j], height, column);
-      reflect(column);
-      if (c > j + 1) add_multiple(column[0], column, height, times_top_row.data());
-    }
+    // The columns after the first, times the top row. Threads share them in a fixed number of
+    // parts.
+    const Index parts = rest > kManyColumns ? kParts : 1, each = ceil_divide(rest, parts);
+    Matrix partial = Matrix::Zero(height, parts);
+    parallel_for(parts, 16.0 * double(height * rest), [&](Index part) {
+      for (Index c = std::min(size - 1, j + (part + 1) * each); c > j + part * each; --c) {
+        double* const column = &rows(j, c);
+        add_multiple(-u[c], &along[j], height, column);
+        reflect(column);
+        if (c > j + 1) add_multiple(column[0], column, height, &partial(0, part));
+      }
+    });
+    const Vector times_top_row = partial.rowwise().sum();
     u.tail(rest) = rows.row(j).tail(rest);
     const double leading = std::exchange(u[j + 1], 1);
     const Reflection from_right = Reflection::make(leading, u.data() + j + 2, rest - 1);
