@@ -29,7 +29,7 @@ if(NOT BAYESLIN_ISAS)
     int main() {}" BAYESLIN_X86_64)
   set(BAYESLIN_ISAS baseline)
   if(BAYESLIN_X86_64)
-    list(APPEND BAYESLIN_ISAS avx2)
+    list(APPEND BAYESLIN_ISAS avx2 avx512)
   endif()
 endif()
 
