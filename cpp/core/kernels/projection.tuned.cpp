@@ -10,12 +10,15 @@ using namespace simd;
 // A tile's sums fill three quarters of the registers.
 constexpr Index kTileRows = 3 * kWidth;
 constexpr int kPanelWidth = kRegisters / 4;
+// Larger tiles take fewer turns, so each turn must fetch more of the rows to come.
+constexpr int fetches_per_turn(Index columns) { return kWidth == 8 && columns > 4 ? 3 : 1; }
 
 // Three packs of rows against Count columns. Calls sink(row, column, pack) for each result.
 template <int Count, class Sink>
 BAYESLIN_INLINE void panel_product(const double* in, Index stride, Index rows, Index depth,
                                    const double* panel, Index column, Prefetcher& prefetcher,
                                    Sink& sink) {
+  constexpr int kFetches = fetches_per_turn(Count);
   for (Index row = 0; row < rows; row += kTileRows) {
     Pack sums[Count][3];
     BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j)
@@ -23,7 +26,7 @@ BAYESLIN_INLINE void panel_product(const double* in, Index stride, Index rows, I
     const double* x = in + row;
     const double* const end = panel + Count * (depth + 1);
     for (const double* b = panel + Count; b < end; b += Count, x += stride) {
-      prefetcher.advance();
+      BAYESLIN_UNROLLED_FOR (int k = 0; k < kFetches; ++k) prefetcher.advance();
       const Pack rows_of_x[3] = {load(x), load(x + kWidth), load(x + 2 * kWidth)};
       BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) {
         const Pack factor = splat(b[j]);
@@ -70,10 +73,10 @@ Projection::Projection(const MatrixView& matrix, const VectorView& constant, boo
 
 template <class Sink>
 void Projection::run(const Block& in, Upcoming upcoming, Sink sink) const {
-  Index depth = 0;
-  for (const Panel& panel : panels_) depth += panel.rows;
+  Index fetches = 0;
+  for (const Panel& panel : panels_) fetches += panel.rows * fetches_per_turn(panel.columns);
   Prefetcher prefetcher(upcoming.start ? upcoming.start : in.column(0), upcoming.bytes,
-                        depth * (in.rows() / kTileRows));
+                        fetches * (in.rows() / kTileRows));
   const Index stride = in.stride(), rows = in.rows();
   Index column = 0;
   for (const Panel& panel : panels_) {
