@@ -25,6 +25,7 @@ class Frame(NamedTuple):
     labels: Sequence[str] = ()  # columns that are read only if asked for: see `row_labels`
     weights: NDArray[Any] | None = None  # a row of weight 0 is no row, so it makes no level
     is_forecast: bool = False  # a level with no feature has no indicator, and gains none
+    original: object = None  # what the user passed, for the labels of its rows
 
     @property
     def data_names(self) -> list[str]:

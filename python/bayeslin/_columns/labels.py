@@ -18,6 +18,7 @@ from bayeslin._base.labelled import axis_labels, entry_labels, parameter_labels
 from bayeslin._base.libraries import is_a
 from bayeslin._base.shuffles import is_dask_array, shuffles_in
 from bayeslin._columns.doubts import doubt
+from bayeslin._columns.frames import Frame
 from bayeslin._columns.schema import listed
 
 # What a namedtuple has in place of a name that is no identifier.
@@ -146,6 +147,8 @@ def _indexed_pairs(arguments: Mapping[str, Any]) -> Iterable[tuple[Any, Any]]:
 
 
 def _row_index(table: Any) -> Any:
+    if isinstance(table, Frame):
+        table = table.original
     if isinstance(table, list) and table and all(is_a(row, "pandas", "Series") for row in table):
         index = sys.modules["pandas"].Index([row.name for row in table])
         return index if index.is_unique else None  # windows of one series all have its name

@@ -1,0 +1,77 @@
+"""Arguments that give one value a row, such as groups: each an array, or a column of the frame."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayeslin._base.libraries import is_a
+from bayeslin._columns.frames import Frame
+from bayeslin._columns.labels import check_rows
+from bayeslin._columns.schema import missing_column
+from bayeslin._columns.series import from_arrow, from_pandas, from_polars
+from bayeslin._columns.tables import by_labels
+from bayeslin._columns.values import Values, from_numpy, from_objects
+
+Aside = dict[str, Values]  # an argument's columns, by name
+
+
+def set_aside(X: Any, **arguments: object) -> tuple[Any, dict[str, Aside]]:
+    """X without the columns that the arguments name, and the columns of each that is not None.
+
+    An argument is a name, a list of names, an array, or a mapping from names to arrays. A lone
+    array takes the argument's name. The caller checks the lengths, once it knows that of X.
+    """
+    given = {argument: value for argument, value in arguments.items() if value is not None}
+    frame, named, asides = None, [], {}
+    for argument, value in given.items():
+        if (names := _names_in(value)) is None:
+            arrays = value if isinstance(value, Mapping) else {argument: value}
+            check_rows(X=X, **{str(name): own for name, own in arrays.items() if name != "X"})
+            asides[argument] = {
+                str(name): column_of(own, str(name)) for name, own in arrays.items()
+            }
+            continue
+        frame = frame or by_labels(X, None, "X")
+        if not isinstance(frame, Frame):
+            raise TypeError(
+                f"{argument} is text, which names columns, but X has no column names. Pass a "
+                f"frame, or give {argument} as an array"
+            )
+        for name in names:
+            if name not in frame.names:
+                advice = ". A list of text names columns: pass values as an array" * (
+                    len(names) > 2
+                )
+                raise ValueError(f"{missing_column(name, frame.names, 'X')}{advice}")
+        asides[argument] = {name: frame.column(frame.names.index(name)) for name in names}
+        named += names
+    if isinstance(frame, Frame):
+        X = frame._replace(labels=[*frame.labels, *named], matrix=lambda: None, original=X)
+    return X, asides
+
+
+def _names_in(value: object) -> list[str] | None:
+    if isinstance(value, str):
+        return [value]
+    is_list = isinstance(value, list) and value and all(isinstance(item, str) for item in value)
+    return list(value) if is_list and isinstance(value, list) else None
+
+
+def column_of(value: Any, name: str) -> Values:
+    """A vector from any library, as the same column of a frame would be read."""
+    if is_a(value, "pandas", "Index", "Categorical"):
+        from pandas import Series
+
+        value = Series(value)
+    if is_a(value, "pandas", "Series"):
+        return from_pandas(value, name)
+    if is_a(value, "polars", "Series"):
+        return from_polars(value, name)
+    if is_a(value, "pyarrow", "Array", "ChunkedArray"):
+        return from_arrow(value, name)
+    if isinstance(value, list | tuple):
+        return from_objects(list(value), name)
+    if (array := np.asanyarray(value)).ndim != 1:
+        raise ValueError(f"{name} must have one dimension, but has shape {array.shape}")
+    return from_numpy(array, name)
