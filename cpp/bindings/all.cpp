@@ -40,6 +40,7 @@ void bind_all(py::module_& module) {
   bind_stream(module);
   bind_active(module);
   bind_scores(module);
+  bind_groups(module);
 }
 
 }  // namespace bayeslin::bindings

@@ -1,0 +1,362 @@
+"""The keys of groups: columns of integers, text or dates, as sorted keys and a code a row."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin import _core
+from bayeslin._base.errors import WrongTypeError
+from bayeslin._columns.schema import CATEGORY, DATE, level_text
+from bayeslin._columns.values import Values, from_objects
+from bayeslin._persist.state import State, require_intact
+
+Codes = NDArray[np.int32]
+UNSEEN = -1  # the code of a key that is not among the known ones
+
+_INTEGERS, _TEXT, _DATES = "integers", "text", "dates"
+_TIME = "datetime64[us]"  # days in float64 tell no finer times apart
+_MICROSECONDS_A_DAY = 86_400_000_000
+_WHOLE = re.compile(r"0|-?[1-9][0-9]*")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?)?")
+
+
+class Keys:
+    """Distinct keys in sorted order. With several columns each is a tuple. Immutable.
+
+    `levels` holds each column's distinct values, sorted, and `places` has a row for each key, with
+    its place in each column's levels.
+    """
+
+    def __init__(self, names: Sequence[str], levels: Sequence[NDArray[Any]], places: Codes) -> None:
+        self.names, self.levels, self.places = tuple(names), tuple(levels), places
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, code: int) -> Any:
+        """One key, as Python's int, str, date or datetime, or a tuple of them."""
+        pairs = zip(self._shown, self.places[code], strict=True)
+        key = tuple(levels.item(place) for levels, place in pairs)
+        return key if len(key) > 1 else key[0]
+
+    @cached_property
+    def _shown(self) -> list[NDArray[Any]]:
+        return [_days_if_whole(levels) for levels in self.levels]
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """Each column's part of every key."""
+        return {name: self._shown[j][self.places[:, j]] for j, name in enumerate(self.names)}
+
+    def array(self) -> NDArray[Any]:
+        """The keys for users: int64, datetime64, or objects for text and tuples."""
+        first, *others = self.columns().values()
+        if not others:
+            return first
+        tuples = zip(first.tolist(), *(column.tolist() for column in others), strict=True)
+        return np.fromiter(tuples, dtype=object, count=len(self))
+
+    def labels(self) -> list[str]:
+        """The keys as text, for tables."""
+        texts = [_as_text(column) for column in self.columns().values()]
+        return [", ".join(parts) for parts in zip(*texts, strict=True)]
+
+    def index(self, key: object) -> int:
+        """The code of one key, in any spelling that a column could give it, or else KeyError."""
+        parts = key if isinstance(key, tuple) else (key,)
+        try:
+            columns = {str(j): from_objects([part], "key") for j, part in enumerate(parts)}
+            code = int(self.codes_of(columns, 1)[0])
+        except (TypeError, ValueError):
+            code = UNSEEN
+        if code == UNSEEN:
+            raise KeyError(key)
+        return code
+
+    def codes_of(self, columns: Mapping[str, Values], n_rows: int) -> Codes:
+        """The codes of new rows, with UNSEEN for a key that is not here."""
+        keys, codes = read_keys(columns, n_rows)
+        return recoded(codes, self.find(keys))
+
+    def find(self, other: "Keys") -> Codes:
+        """The code here of each key of `other`, or UNSEEN."""
+        other = self._aligned(other)
+        if not len(self) or not len(other):
+            return np.full(len(other), UNSEEN, dtype=np.int32)
+        columns = [self._places_of(j, other)[other.places[:, j]] for j in range(len(self.names))]
+        if len(columns) == 1:
+            return columns[0]
+        places = np.column_stack(columns)
+        codes = _search(self._ranks, self._rank(places))
+        codes[(places == UNSEEN).any(axis=1)] = UNSEEN
+        return codes
+
+    def union(self, other: "Keys") -> tuple["Keys", Codes, Codes]:
+        """The keys of both, and the codes there of these keys and of the other's."""
+        other = self._aligned(other)
+        is_alike = list(map(_kind, self.levels)) == list(map(_kind, other.levels))
+        if is_alike and (found := self.find(other)).min(initial=0) != UNSEEN:
+            return self, np.arange(len(self), dtype=np.int32), found
+        columns = []
+        for j, name in enumerate(self.names):
+            levels, codes = _distinct(_together(self.levels[j], other.levels[j], name))
+            places = np.concatenate([self.places[:, j], other.places[:, j] + len(self.levels[j])])
+            columns.append((levels, codes[places]))
+        keys, codes = _combined(self.names, columns)
+        return keys, codes[: len(self)], codes[len(self) :]
+
+    def take(self, kept: NDArray[Any]) -> "Keys":
+        """Some of the keys, given by a mask or by rising codes."""
+        numbered = [_core.number_keys(column) for column in self.places[kept].T]
+        levels = [own[used] for own, (used, _) in zip(self.levels, numbered, strict=True)]
+        return Keys(self.names, levels, np.column_stack([codes for _, codes in numbered]))
+
+    def _aligned(self, other: "Keys") -> "Keys":
+        """Columns are matched by name if the names are the same, and otherwise in order."""
+        if len(other.names) != len(self.names):
+            raise ValueError(
+                f"the keys have {len(other.names)} column(s) here, but had {len(self.names)} "
+                f"before: {list(self.names)}"
+            )
+        if other.names == self.names or set(other.names) != set(self.names):
+            return other
+        order = [other.names.index(name) for name in self.names]
+        return Keys(self.names, [other.levels[j] for j in order], other.places[:, order])
+
+    def _places_of(self, j: int, other: "Keys") -> Codes:
+        known, new = self.levels[j], other.levels[j]
+        if _kind(known) == _TEXT:
+            places = self._text_places[j]
+            return np.array([places.get(text, UNSEEN) for text in _as_text(new)], dtype=np.int32)
+        if _kind(new) == _kind(known):
+            return _search(known, new)
+        # A text file, or a categorical, may spell a number or a date.
+        pattern = _WHOLE if _kind(known) == _INTEGERS else _MOMENT
+        texts = _as_text(new)
+        readable = [i for i, text in enumerate(texts) if pattern.fullmatch(text)]
+        if not readable:
+            raise _other_kind(other.names[j], new, known)
+        found = np.full(len(new), UNSEEN, dtype=np.int32)
+        found[readable] = _search(known, _parsed([texts[i] for i in readable]))
+        return found
+
+    @cached_property
+    def _text_places(self) -> list[dict[str, int]]:
+        texts = [levels.tolist() if _kind(levels) == _TEXT else [] for levels in self.levels]
+        return [{text: place for place, text in enumerate(own)} for own in texts]
+
+    def _rank(self, places: Codes) -> NDArray[Any]:
+        """One number for each row of places, in the same order."""
+        is_small = math.prod(map(len, self.levels)) < 2**63
+        ranks = np.zeros(len(places), dtype=np.int64 if is_small else object)
+        for levels, column in zip(self.levels, places.T, strict=True):
+            ranks = ranks * len(levels) + column.astype(ranks.dtype)
+        return ranks
+
+    @cached_property
+    def _ranks(self) -> NDArray[Any]:
+        return self._rank(self.places)
+
+    def state(self) -> State:
+        def saved(levels: NDArray[Any]) -> object:
+            return levels.tolist() if levels.dtype == object else levels.view(np.int64)
+
+        return {
+            "names": list(self.names),
+            "kinds": [_kind(levels) for levels in self.levels],
+            "levels": [saved(levels) for levels in self.levels],
+            "places": self.places,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Keys":
+        names, places = state["names"], state["places"]
+        levels = [_restored(*pair) for pair in zip(state["kinds"], state["levels"], strict=True)]
+        is_named = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+        is_table = isinstance(places, np.ndarray) and places.dtype == np.int32 and places.ndim == 2
+        require_intact(is_named and is_table, "the list of keys")
+        require_intact(0 < len(names) == len(levels) == places.shape[1], "the list of keys")
+        for own, column in zip(levels, places.T, strict=True):
+            is_each_used = np.array_equal(_core.number_keys(column)[0], np.arange(len(own)))
+            require_intact(is_each_used and _is_rising(own), "the list of keys")
+        keys = cls(names, levels, places)
+        require_intact(_is_rising(keys._ranks), "the order of the keys")
+        return keys
+
+
+def read_keys(columns: Mapping[str, Values], n_rows: int, first_row: int = 0) -> tuple[Keys, Codes]:
+    """The keys that the columns make together, and each row's code. Errors count from first_row."""
+    if not columns:
+        raise ValueError("the keys have no columns")
+    numbered = []
+    for name, values in columns.items():
+        if len(values.array) != n_rows:
+            raise ValueError(f"X has {n_rows} rows, but {name} has {len(values.array)}")
+        numbered.append(_numbered(values, name, first_row))
+    return _combined(list(columns), numbered)
+
+
+def read_factors(
+    columns: Mapping[str, Values], n_rows: int, first_row: int = 0
+) -> dict[str, tuple[Keys, Codes]]:
+    """The same, with each column as a factor of its own."""
+    return {name: read_keys({name: own}, n_rows, first_row) for name, own in columns.items()}
+
+
+def recoded(codes: Codes, places: Codes) -> Codes:
+    """`places[codes]`, which costs nothing if no code moves."""
+    return codes if np.array_equal(places, np.arange(len(places))) else places.take(codes)
+
+
+def _combined(
+    names: Sequence[str], columns: Sequence[tuple[NDArray[Any], Codes]]
+) -> tuple[Keys, Codes]:
+    first, codes = columns[0]
+    places = np.arange(len(first), dtype=np.int32)[:, None]
+    for levels, own in columns[1:]:
+        pairs, codes = _core.number_keys(codes * np.int64(len(levels)) + own)
+        earlier, last = np.divmod(pairs, max(len(levels), 1))
+        places = np.column_stack([places[earlier], last.astype(np.int32)])
+    return Keys(names, [levels for levels, _ in columns], places), codes
+
+
+def _numbered(values: Values, name: str, first_row: int) -> tuple[NDArray[Any], Codes]:
+    """A column's sorted levels and codes. Only its distinct values are checked and converted."""
+
+    def refuse_gaps(gaps: NDArray[np.bool_]) -> None:
+        if gaps.any():
+            raise ValueError(
+                f"{name} has a missing key at row {first_row + gaps.argmax()}. Every row needs a "
+                "group: drop such rows, or give them a key of their own"
+            )
+
+    array = values.array
+    if values.integers is not None:
+        refuse_gaps(np.isnan(array))
+        array = values.integers
+    if array.dtype == object:
+        found, codes = _distinct(array)
+    else:
+        kind = {"f": np.float64, "u": np.uint64}.get(array.dtype.kind, np.int64)
+        bits, codes = _core.number_keys(array.astype(kind, copy=False).view(np.int64))
+        found = bits.view(kind)
+    if values.kind == CATEGORY:
+        if found.min(initial=0) < 0:
+            refuse_gaps(array < 0)
+        texts = [values.levels[code] for code in found.tolist()]
+        # A categorical holds its numbers and dates as text.
+        spells = (all(map(pattern.fullmatch, texts)) for pattern in (_WHOLE, _MOMENT))
+        found = _parsed(texts) if values.is_declared and any(spells) else _objects(texts)
+    elif found.dtype.kind in "fO":
+        numbers = found.astype(np.float64)
+        if np.isnan(numbers).any():
+            refuse_gaps(np.isnan(numbers)[codes])
+        if values.kind == DATE:
+            found = _times(numbers)
+        elif (is_broken := np.isinf(numbers) | (numbers != np.floor(numbers))).any():
+            row = is_broken[codes].argmax()
+            raise WrongTypeError(
+                f"{name} holds {array[row]} at row {first_row + row}, but keys are integers, text "
+                "or dates. Round it, or pass it as text"
+            )
+    levels, places = _distinct(_integers(found) if _kind(found) == _INTEGERS else found)
+    return levels, recoded(codes, places)
+
+
+def _distinct(items: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
+    if items.dtype != object:
+        levels, codes = _core.number_keys(items.view(np.int64))
+        return levels.view(items.dtype), codes
+    listed = items.tolist()
+    places = {item: place for place, item in enumerate(sorted(set(listed)))}
+    return _objects(list(places)), np.array([places[item] for item in listed], dtype=np.int32)
+
+
+def _objects(items: Sequence[object]) -> NDArray[Any]:
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def _integers(whole: NDArray[Any]) -> NDArray[Any]:
+    """int64, or Python's integers if that cannot hold them."""
+    if not len(whole) or -(2**63) <= int(whole.min()) <= int(whole.max()) < 2**63:
+        return whole.astype(np.int64, copy=False)
+    return _objects([int(item) for item in whole.tolist()])
+
+
+def _times(days: NDArray[np.float64]) -> NDArray[Any]:
+    whole = np.floor(days)
+    rest = (days - whole) * _MICROSECONDS_A_DAY
+    # Far from 1970 the days' rounding passes a microsecond, and must not spoil a round time.
+    round_rest = np.round(rest, -3)
+    is_round = np.abs(rest - round_rest) <= np.abs(np.spacing(days)) * _MICROSECONDS_A_DAY
+    rest = np.where(is_round, round_rest, np.round(rest))
+    times: NDArray[Any] = whole.astype(np.int64) * _MICROSECONDS_A_DAY + rest.astype(np.int64)
+    return times.view(_TIME)
+
+
+def _parsed(texts: Sequence[str]) -> NDArray[Any]:
+    """Texts that all spell integers, or all dates."""
+    if not texts or _WHOLE.fullmatch(texts[0]):
+        return _integers(_objects([int(text) for text in texts]))
+    try:
+        return np.array(texts, dtype=_TIME)
+    except ValueError:  # such as a 13th month
+        return _objects(texts)
+
+
+def _kind(levels: NDArray[Any]) -> str:
+    if levels.dtype.kind == "M":
+        return _DATES
+    return _TEXT if len(levels) and isinstance(levels[0], str) else _INTEGERS
+
+
+def _days_if_whole(levels: NDArray[Any]) -> NDArray[Any]:
+    is_whole = _kind(levels) == _DATES and not (levels.view(np.int64) % _MICROSECONDS_A_DAY).any()
+    return levels.astype("datetime64[D]") if is_whole else levels
+
+
+def _as_text(levels: NDArray[Any]) -> list[str]:
+    if _kind(levels) == _DATES:
+        return list(map(str, np.datetime_as_string(levels, unit="auto").tolist()))
+    return levels.tolist() if _kind(levels) == _TEXT else list(map(level_text, levels.tolist()))
+
+
+def _search(known: NDArray[Any], new: NDArray[Any]) -> Codes:
+    if known.dtype != new.dtype:
+        known, new = known.astype(object), new.astype(object)
+    places = np.minimum(np.searchsorted(known, new), len(known) - 1)
+    return np.where(known[places] == new, places, UNSEEN).astype(np.int32)
+
+
+def _together(first: NDArray[Any], second: NDArray[Any], name: str) -> NDArray[Any]:
+    """Beside text, integers and dates become text."""
+    if not len(first) or not len(second):
+        return first if len(first) else second
+    if _kind(first) == _kind(second):
+        return np.concatenate([first, second])
+    if _TEXT not in (_kind(first), _kind(second)):
+        raise _other_kind(name, second, first)
+    return _objects(_as_text(first) + _as_text(second))
+
+
+def _other_kind(name: str, new: NDArray[Any], known: NDArray[Any]) -> Exception:
+    return WrongTypeError(f"{name} holds {_kind(new)} here, but held {_kind(known)} before")
+
+
+def _is_rising(items: NDArray[Any]) -> bool:
+    return bool((items[1:] > items[:-1]).all())
+
+
+def _restored(kind: object, saved: Any) -> NDArray[Any]:
+    if isinstance(saved, list):
+        wanted = {_TEXT: str, _INTEGERS: int}.get(str(kind))
+        require_intact(wanted and all(type(item) is wanted for item in saved), "a key")
+        return _objects(saved)
+    is_vector = isinstance(saved, np.ndarray) and saved.dtype == np.int64 and saved.ndim == 1
+    require_intact(is_vector and kind in (_INTEGERS, _DATES), "a key")
+    levels: NDArray[Any] = saved.view(_TIME) if kind == _DATES else saved
+    return levels
