@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from install_peers import FOLDER
+from install_peers import FOLDER, RSCRIPT
 from turns import take_turn
 
 PATIENCE = 120  # seconds that a peer may take over one reply
@@ -53,10 +53,10 @@ class Peer:
 
     @contextmanager
     def entered(self, error, tol):
-        python, note = FOLDER / self._package / "bin/python", FOLDER / f"{self._package}.skipped"
-        if note.exists() or not python.exists():
+        program, script, note = self._setting()
+        if note.exists() or not program.exists():
             raise Absent(note.read_text() if note.exists() else "not installed")
-        command = [python, Path(__file__).with_name("peer_worker.py"), self._package, self._job]
+        command = [program, Path(__file__).with_name(script), self._package, self._job]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with (
             tempfile.TemporaryDirectory() as folder,
@@ -64,9 +64,7 @@ class Peer:
         ):
             try:
                 self._folder = Path(folder)
-                np.savez(self._folder / "job.npz", **self._data)
-                self.version = self._ask("load")
-                (self._folder / "job.npz").unlink()
+                self.version = self._load()
                 self._prepare(error, tol)
                 yield
             finally:
@@ -78,6 +76,17 @@ class Peer:
     def answer(self):
         self._ask("save")
         return np.load(self._folder / "answer.npy")
+
+    def _setting(self):
+        """The interpreter, its script, and where a note would say why there is none."""
+        name = self._package
+        return FOLDER / name / "bin/python", "peer_worker.py", FOLDER / f"{name}.skipped"
+
+    def _load(self):
+        np.savez(self._folder / "job.npz", **self._data)
+        version = self._ask("load")
+        (self._folder / "job.npz").unlink()
+        return version
 
     def _prepare(self, error, tol):
         if not self._tolerances:
@@ -96,3 +105,19 @@ class Peer:
         reply = self._worker.stdout.readline()
         assert reply, f"{self._package} failed: its traceback is in the captured stderr"
         return json.loads(reply)
+
+
+class RPeer(Peer):
+    """A job of peer_worker.R. The data are numbers, and the answer is one vector of them."""
+
+    def answer(self):
+        self._ask("save")
+        return np.fromfile(self._folder / "answer.bin")
+
+    def _setting(self):
+        return RSCRIPT, "peer_worker.R", FOLDER / "r.skipped"
+
+    def _load(self):
+        for name, values in self._data.items():
+            np.asarray(values, dtype=np.float64).ravel("F").tofile(self._folder / f"{name}.bin")
+        return self._ask("load", shapes={name: np.shape(own) for name, own in self._data.items()})

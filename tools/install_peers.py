@@ -1,7 +1,8 @@
 """Give each awkward peer an environment of its own, or a note of why it cannot have one.
 
 The benchmarks skip a peer that has such a note, and show it as the reason. The environments go in
-.venv-peers, or in the folder that BAYESLIN_PEERS names, which several checkouts can share.
+.venv-peers, or in the folder that BAYESLIN_PEERS names, which several checkouts can share. R and its
+packages share one environment, which micromamba, mamba or conda makes from conda-forge.
 """
 
 import os
@@ -20,7 +21,10 @@ OLDEST_PYTHON = {
     "python-glmnet": 10,
     "adelie": 10,
     "skglm": 10,
+    "mixedlm-rs": 10,
 }
+R_PACKAGES = ["lme4", "fixest", "mgcv", "jsonlite"]
+RSCRIPT = FOLDER / "r" / "bin" / "Rscript"
 
 
 def find_python(minor: int) -> str | None:
@@ -47,12 +51,23 @@ def install(peer: str, minor: int) -> str | None:
     return f"pip failed: {done.stderr.strip().splitlines()[-1]}" if done.returncode else None
 
 
+def install_r() -> str | None:
+    """Returns the reason, if it fails."""
+    if not (conda := next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)):
+        return "it needs micromamba, mamba or conda, and none was found"
+    command = [conda, "install" if RSCRIPT.exists() else "create", "-y", "-q"]
+    command += ["-p", str(FOLDER / "r"), "--override-channels", "-c", "conda-forge"]
+    command += [f"r-{package}" for package in R_PACKAGES]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return f"conda failed: {done.stdout.strip().splitlines()[-1]}" if done.returncode else None
+
+
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for peer, minor in OLDEST_PYTHON.items():
+    for peer in [*OLDEST_PYTHON, "r"]:
         note = FOLDER / f"{peer}.skipped"
         note.unlink(missing_ok=True)
-        if reason := install(peer, minor):
+        if reason := install_r() if peer == "r" else install(peer, OLDEST_PYTHON[peer]):
             note.write_text(reason)
         print(f"{peer}: {reason or 'installed'}")
 
