@@ -1,8 +1,8 @@
 """Give each awkward peer an environment of its own, or a note of why it cannot have one.
 
 The benchmarks skip a peer that has such a note, and show it as the reason. The environments go in
-.venv-peers, or in the folder that BAYESLIN_PEERS names, which several checkouts can share. R and its
-packages share one environment, which micromamba, mamba or conda makes from conda-forge.
+.venv-peers, or in the folder that BAYESLIN_PEERS names, which several checkouts can share. R and
+its packages share one environment, which micromamba, mamba or conda makes from conda-forge.
 """
 
 import os
