@@ -1,5 +1,6 @@
-#include "bindings/common.hpp"
-#include "core/data/keys.hpp"
+#include "bindings/codes.hpp"
+#include "bindings/state.hpp"
+#include "core/moments/grouped.hpp"
 
 namespace bayeslin::bindings {
 namespace {
@@ -13,8 +14,43 @@ py::tuple numbered_keys(const py::array_t<std::int64_t, py::array::c_style>& val
   return py::make_tuple(py::array_t<std::int64_t>(length(distinct), distinct.data()), codes);
 }
 
+GroupedMoments accumulated_groups(const Borrowed<Data>& data, const Codes& codes, Index groups,
+                                  bool precise) {
+  const Code* const own = codes_for(codes, data.view.rows());
+  return without_gil([&] { return accumulate_groups(data.view, own, groups, precise); });
+}
+
+// Each part comes with the place of each of its groups in the result.
+GroupedMoments merged_groups(const std::vector<std::pair<const GroupedMoments*, Codes>>& parts,
+                             Index groups) {
+  const GroupedMoments& first = *parts.at(0).first;
+  bool precise = true;
+  for (const auto& [part, places] : parts) {
+    codes_for(places, part->groups());
+    precise = precise && part->precise;
+  }
+  const Released release;
+  GroupedMoments total = GroupedMoments::empty(first.features, first.targets, groups, precise);
+  for (const auto& [part, places] : parts) total.merge(*part, places.data());
+  return total;
+}
+
 }  // namespace
 
-void bind_groups(py::module_& module) { module.def("number_keys", &numbered_keys); }
+void bind_groups(py::module_& module) {
+  module.def("number_keys", &numbered_keys);
+  with_state(py::class_<GroupedMoments>(module, "GroupedMoments", py::module_local()))
+      .def_readonly("features", &GroupedMoments::features)
+      .def_readonly("targets", &GroupedMoments::targets)
+      .def_readonly("precise", &GroupedMoments::precise)
+      .def_property_readonly("groups", &GroupedMoments::groups)
+      .def("rows", [](const GroupedMoments& own) { return Vector(own.table.row(0)); })
+      .def("weights", [](const GroupedMoments& own) { return Vector(own.table.row(1)); })
+      .def("group", &GroupedMoments::group)
+      .def("pooled", &GroupedMoments::pooled, Unlocked())
+      .def("with_features", &GroupedMoments::with_features, Unlocked());
+  module.def("accumulate_groups", &accumulated_groups);
+  module.def("merge_groups", &merged_groups);
+}
 
 }  // namespace bayeslin::bindings

@@ -1,0 +1,17 @@
+// Means and cross-products of rows that lie apart, and may be very few. Nothing is transposed.
+#pragma once
+
+#include "core/kernels/block.hpp"
+
+namespace bayeslin {
+
+// Writes to `offset` the weighted mean of the rows less `anchor`, and to `out` the rows less their
+// mean, times the roots of their weights. The rows of `out` are padded with zeros to whole cache
+// lines. `weights` may be null, and `total` is their sum. A constant column comes out exactly zero.
+void centre_run(const double* const* rows, Index count, Index width, const double* anchor,
+                const double* weights, double total, double* offset, double* out);
+
+// packed += Σ z zᵀ over such padded rows. Entry (i, j), for i ≤ j, is packed[j (j + 1) / 2 + i].
+void add_outer_products(const double* rows, Index count, Index width, double* packed);
+
+}  // namespace bayeslin

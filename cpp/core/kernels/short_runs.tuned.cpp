@@ -1,0 +1,58 @@
+#include "core/kernels/short_runs.hpp"
+
+#include "core/kernels/simd.hpp"
+
+namespace bayeslin {
+
+void centre_run(const double* const* rows, Index count, Index width, const double* anchor,
+                const double* weights, double total, double* offset, double* out) {
+  const Index stride = round_up(width, kPerCacheLine);
+  double* column = out;
+  simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
+    const simd::Pack origin = get(anchor);
+    simd::Pack sum = simd::zero();
+    for (Index r = 0; r < count; ++r) {
+      const simd::Pack shifted = simd::subtract(get(rows[r]), origin);
+      simd::store(column + r * stride, shifted);
+      sum = weights ? simd::fma(simd::splat(weights[r]), shifted, sum) : simd::add(sum, shifted);
+    }
+    const simd::Pack mean = simd::divide(sum, simd::splat(total));
+    put(offset, mean);
+    for (Index r = 0; r < count; ++r) {
+      simd::Pack centred = simd::subtract(simd::load(column + r * stride), mean);
+      if (weights) centred = simd::multiply(centred, simd::splat(std::sqrt(weights[r])));
+      simd::store(column + r * stride, centred);
+    }
+    column += simd::kWidth;
+  });
+}
+
+void add_outer_products(const double* rows, Index count, Index width, double* packed) {
+  constexpr int kColumns = kPerCacheLine;
+  const Index stride = round_up(width, kColumns);
+  for (Index left = 0; left < width; left += kColumns) {
+    for (Index top = 0; top < std::min(left + kColumns, width); top += simd::kWidth) {
+      simd::Pack sums[kColumns];
+      BAYESLIN_UNROLLED_FOR (int k = 0; k < kColumns; ++k) sums[k] = simd::zero();
+      for (const double* row = rows; row < rows + count * stride; row += stride) {
+        const simd::Pack values = simd::load_once(row + top);
+        BAYESLIN_UNROLLED_FOR (int k = 0; k < kColumns; ++k)
+          sums[k] = simd::fma(values, simd::splat(row[left + k]), sums[k]);
+      }
+      // The columns overlap in memory, so all are read before any is written.
+      const auto for_columns = [&](auto visit) BAYESLIN_INLINE_LAMBDA {
+        BAYESLIN_UNROLLED_FOR (int k = 0; k < kColumns; ++k) {
+          const Index j = left + k, entries = std::min<Index>(j + 1 - top, simd::kWidth);
+          if (j < width && entries > 0) visit(sums[k], packed + j * (j + 1) / 2 + top, entries);
+        }
+      };
+      for_columns([](simd::Pack& sum, double* at, Index entries) BAYESLIN_INLINE_LAMBDA {
+        sum = simd::add(sum, simd::load_first(at, entries));
+      });
+      for_columns([](simd::Pack& sum, double* at, Index entries)
+                      BAYESLIN_INLINE_LAMBDA { simd::store_first(at, entries, sum); });
+    }
+  }
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,281 @@
+#include "core/moments/grouped.hpp"
+
+#include "core/base/memory.hpp"
+#include "core/base/parallel.hpp"
+#include "core/data/by_group.hpp"
+#include "core/data/checks.hpp"
+#include "core/kernels/householder.hpp"
+#include "core/kernels/short_runs.hpp"
+
+namespace bayeslin {
+namespace {
+
+using GroupSpan = GroupEntries<double>;
+
+GroupSpan span_of(GroupedMoments& moments, Index g) {
+  return {moments.table.col(g).data(), moments.columns()};
+}
+
+Index groups_at_once(const GroupedMoments& moments) { return 1 + (1 << 15) / moments.table.rows(); }
+
+// Calls visit(first, end) on threads, for ranges of groups that depend on the shape alone.
+template <class Visit>
+void for_group_ranges(const GroupedMoments& moments, Visit visit) {
+  const Index step = groups_at_once(moments);
+  parallel_for(ceil_divide(moments.groups(), step), 16.0 * double(moments.table.size()),
+               [&](Index i) { visit(i * step, std::min(moments.groups(), (i + 1) * step)); });
+}
+
+Matrix upper_triangle(GroupView group) {
+  Matrix upper = Matrix::Zero(group.columns, group.columns);
+  for (Index j = 0; j < group.columns; ++j)
+    std::copy_n(group.packed() + packed_at(0, j), j + 1, &upper(0, j));
+  return upper;
+}
+
+void store_triangle(const Matrix& upper, GroupSpan group) {
+  for (Index j = 0; j < group.columns; ++j)
+    std::copy_n(&upper(0, j), j + 1, group.packed() + packed_at(0, j));
+}
+
+// Adds rows, or other groups, to groups. It holds the scratch memory for that.
+class GroupAdder {
+ public:
+  explicit GroupAdder(const GroupedMoments& kind)
+      : features_(kind.features),
+        width_(kind.columns()),
+        stride_(round_up(width_, kPerCacheLine)),
+        longest_(std::clamp<Index>(kFirstLevelBytes / (8 * stride_), 96, 256)),
+        precise_(kind.precise),
+        offset_(width_),
+        weights_(longest_) {}
+
+  // A row's weight, if there are weights, follows its values.
+  void add_rows(GroupSpan group, const GroupRun& run, const Data& data) {
+    group.rows() += double(run.count);
+    for (Index done = 0; done < run.count; done += longest_) {
+      const Index count = std::min(longest_, run.count - done);
+      if (done > 0) poll_interrupt();
+      if (add_piece(group, run.rows + done, count, data.weight.has_value())) continue;
+      check_rows(data, 0, data.rows());
+      require_finite(group);
+    }
+  }
+
+  void add_group(GroupSpan group, GroupView other, bool is_precise) {
+    group.rows() += other.rows();
+    if (other.weight() == 0) return;
+    if (group.weight() == 0 && is_precise == precise_) {
+      std::copy(&other.weight(), other.values + other.size(width_), &group.weight());
+      return;
+    }
+    const Index count = is_precise ? width_ : 0;
+    reserve(count);
+    for (Index i = 0; i < count; ++i) {
+      for (Index j = 0; j < width_; ++j) row(i)[j] = j < i ? 0 : other.second_moment(i, j);
+    }
+    for (Index k = 0; k < packed_at(0, width_) && !is_precise; ++k)
+      group.packed()[k] += other.packed()[k];
+    add_centred(group, count, other.weight(), other.origin(), other.offset());
+    require_finite(group);
+  }
+
+ private:
+  double* row(Index i) { return centred_.data() + i * stride_; }
+  void reserve(Index count) {
+    if (centred_.size() <= count * stride_) centred_ = Buffer((2 * count + 1) * stride_);
+  }
+
+  // Returns whether the values and the sums are sure to be in range.
+  bool add_piece(GroupSpan group, const double* const* rows, Index count, bool is_weighted) {
+    Index heaviest = 0;
+    double total = is_weighted ? 0 : double(count);
+    bool is_sound = true;
+    for (Index r = 0; r < count && is_weighted; ++r) {
+      total += weights_[r] = rows[r][width_];
+      if (weights_[r] > weights_[heaviest]) heaviest = r;
+      is_sound = is_sound && is_usable_weight(weights_[r]) &&
+                 (weights_[r] >= 1 || std::all_of(rows[r], rows[r] + width_, is_usable));
+    }
+    if (!is_sound || total == 0) return is_sound;
+    reserve(count);
+    centre_run(rows, count, width_, rows[heaviest], is_weighted ? weights_.data() : nullptr, total,
+               offset_.data(), row(0));
+    add_centred(group, count, total, rows[heaviest], offset_.data());
+    return first_beyond(group, square(kLargestValue)) == width_;
+  }
+
+  // Takes the first `count` scratch rows, which have this weight and are centred on this mean. One
+  // more row carries the distance between the two means.
+  void add_centred(GroupSpan group, Index count, double weight, const double* origin,
+                   const double* offset) {
+    const double before = group.weight(), total = group.weight() += weight;
+    const double root = std::sqrt(before * (weight / total));
+    // Stepping from the heavier side keeps a far-off row of little weight from costing digits.
+    const bool is_heavier = weight > before;
+    const double share = (is_heavier ? -before : weight) / total;
+    for (Index j = 0; j < width_; ++j) {
+      const TwoDoubles old{group.origin()[j], group.offset()[j]};
+      const double difference = (origin[j] - old.high) + (offset[j] - old.low);
+      const TwoDoubles from = is_heavier ? TwoDoubles{origin[j], offset[j]} : old;
+      const TwoDoubles mean = from + TwoDoubles{share * difference, 0};
+      row(count)[j] = root * difference;
+      group.origin()[j] = mean.high;
+      group.offset()[j] = mean.low;
+    }
+    precise_ ? reflect(group, count + 1) : multiply(group, count + 1);
+  }
+
+  void multiply(GroupSpan group, Index count) {
+    add_outer_products(row(0), count, width_, group.packed());
+    for (Index j = 0; j < width_; ++j) {
+      double& squares = group.second_moment(j, j);
+      for (Index i = 0; i < count && squares == 0; ++i)
+        if (row(i)[j] != 0) squares = kTraceOfScatter;
+    }
+  }
+
+  void reflect(GroupSpan group, Index count) {
+    Matrix root = upper_triangle({group.values, width_});
+    Block block(count, width_);
+    block.resize(count);
+    for (Index j = 0; j < width_; ++j)
+      for (Index i = 0; i < count; ++i) block.column(j)[i] = row(i)[j];
+    absorb_block(root, block);
+    store_triangle(root, group);
+  }
+
+  // The first column whose sum of squares is not below `bound`, or else the number of columns.
+  Index first_beyond(GroupSpan group, double bound) const {
+    for (Index j = 0; j < width_; ++j) {
+      double squares = precise_ ? 0 : group.second_moment(j, j);
+      for (Index i = 0; i <= j && precise_; ++i) squares += square(group.second_moment(i, j));
+      if (!(squares + group.weight() * square(group.origin()[j]) < bound)) return j;
+    }
+    return width_;
+  }
+
+  void require_finite(GroupSpan group) const {
+    const Index j = first_beyond(group, kLargestSquare);
+    if (j == width_) return;
+    refuse("a group's sum of squares of ", j < features_ ? "X" : "y", ", column ",
+           j < features_ ? j : j - features_, ", would overflow. Rescale the data or the weights");
+  }
+
+  Index features_, width_, stride_, longest_;
+  bool precise_;
+  Buffer centred_;
+  Vector offset_, weights_;
+};
+
+}  // namespace
+
+GroupedMoments GroupedMoments::empty(Index features, Index targets, Index groups, bool precise) {
+  const Index size = GroupView::size(features + targets);
+  const std::string advice = "It holds the moments of " + as_text(groups) + " groups of " +
+                             as_text(features) + " features. Use fewer of either";
+  require_memory(double(groups), double(size), 2, advice.c_str());
+  GroupedMoments moments{features, targets, precise, Matrix(size, groups)};
+  for_group_ranges(moments, [&](Index first, Index end) {
+    moments.table.middleCols(first, end - first).setZero();
+  });
+  return moments;
+}
+
+Moments GroupedMoments::group(Index g) const {
+  if (g < 0 || g >= groups()) refuse("there is no group ", g);
+  const GroupView own = (*this)[g];
+  Moments moments;
+  moments.features = features;
+  moments.targets = targets;
+  moments.precise = precise;
+  moments.rows = Index(own.rows());
+  moments.weight = own.weight();
+  moments.mean = {Numbers(own.origin(), columns()), Numbers(own.offset(), columns())};
+  Matrix& second = moments.second_moments = upper_triangle(own);
+  for (Index j = 0; j < columns() && !precise; ++j)
+    for (Index i = 0; i < j; ++i) second(j, i) = second(i, j);
+  return moments;
+}
+
+Moments GroupedMoments::pooled() const {
+  GroupedMoments parts =
+      empty(features, targets, ceil_divide(groups(), groups_at_once(*this)), precise);
+  for_group_ranges(*this, [&](Index first, Index end) {
+    GroupAdder adder(*this);
+    const GroupSpan part = span_of(parts, first / groups_at_once(*this));
+    for (Index g = first; g < end; ++g) adder.add_group(part, (*this)[g], precise);
+  });
+  GroupedMoments total = empty(features, targets, 1, precise);
+  GroupAdder adder(*this);
+  for (Index g = 0; g < parts.groups(); ++g) adder.add_group(span_of(total, 0), parts[g], precise);
+  return total.group(0);
+}
+
+void GroupedMoments::merge(const GroupedMoments& other, const Code* places) {
+  if (other.features != features || other.targets != targets || precise > other.precise)
+    refuse("cannot add grouped moments of another shape");
+  for_group_ranges(other, [&](Index first, Index end) {
+    GroupAdder adder(*this);
+    for (Index g = first; g < end; ++g) {
+      if (places[g] >= groups()) refuse("there is no group ", places[g]);
+      if (places[g] >= 0) adder.add_group(span_of(*this, places[g]), other[g], other.precise);
+    }
+  });
+}
+
+GroupedMoments GroupedMoments::with_features(const Indices& sources) const {
+  Indices from = sources;
+  for (const Index source : sources) {
+    if (source < -1 || source >= features) refuse("there is no feature ", source);
+  }
+  for (Index t = 0; t < targets; ++t) from.push_back(features + t);
+  GroupedMoments result = empty(length(sources), targets, groups(), precise);
+  for_group_ranges(result, [&](Index first, Index end) {
+    for (Index g = first; g < end; ++g) {
+      const GroupView old = (*this)[g];
+      const GroupSpan own = span_of(result, g);
+      own.rows() = old.rows();
+      own.weight() = old.weight();
+      if (precise) store_triangle(group(g).with_features(sources).second_moments, own);
+      for (Index j = 0; j < length(from); ++j) {
+        if (from[j] < 0) continue;
+        own.origin()[j] = old.origin()[from[j]];
+        own.offset()[j] = old.offset()[from[j]];
+        for (Index i = 0; i <= j && !precise; ++i) {
+          if (from[i] >= 0) own.second_moment(i, j) = old.second_moment(from[i], from[j]);
+        }
+      }
+    }
+  });
+  return result;
+}
+
+void GroupedMoments::validate() const {
+  require_intact(features >= 0 && targets > 0 && std::max(features, targets) < table.rows() &&
+                     table.rows() == GroupView::size(columns()),
+                 "the shape of the moments");
+  constexpr double kMostRows = 1e18;
+  bool is_sound = table.allFinite();
+  for (Index g = 0; g < groups() && is_sound; ++g) {
+    const GroupView own = (*this)[g];
+    is_sound = own.rows() >= 0 && own.rows() < kMostRows && own.weight() >= 0;
+    for (Index j = 0; j < columns(); ++j) is_sound = is_sound && own.second_moment(j, j) >= 0;
+  }
+  require_intact(is_sound, "a value in the moments");
+}
+
+GroupedMoments accumulate_groups(const Data& data, const Code* codes, Index groups, bool precise) {
+  GroupedMoments moments =
+      GroupedMoments::empty(data.x.columns(), data.y.columns(), groups, precise);
+  Rows joined = data.x.beside(data.y);
+  if (data.weight) joined = joined.beside(*data.weight);
+  for_each_run(joined, codes, groups, square(double(moments.columns() + 4)), [&]() -> RunVisit {
+    return [&, adder = GroupAdder(moments)](const GroupRun& run) mutable {
+      adder.add_rows(span_of(moments, run.group), run, data);
+    };
+  });
+  return moments;
+}
+
+}  // namespace bayeslin
