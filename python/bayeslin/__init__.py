@@ -16,6 +16,7 @@ from bayeslin._models.online import OnlineRegression
 from bayeslin._models.ridge import Ridge, RidgeCV
 from bayeslin._persist.pickles import keep_pickles_loading
 from bayeslin._persist.storage import load, save
+from bayeslin._results.grouped import GroupedMoments
 from bayeslin._results.moments import Moments
 from bayeslin._results.posterior import Posterior
 from bayeslin._results.summary import Summary
@@ -32,6 +33,7 @@ __all__ = [
     "ConvergenceWarning",
     "ElasticNet",
     "ElasticNetCV",
+    "GroupedMoments",
     "Lasso",
     "LassoCV",
     "LassoPath",

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +64,8 @@ def moments(X: Any, y: Any, sample_weight: Any = None, *, precise: bool = False)
     given = {"X": X, "y": y, "sample_weight": sample_weight}
     tables = [Partitions.of(value, name) for name, value in given.items() if value is not None]
     leaf = partial(_moments_of_rows, precise=flag(precise, "precise"))
-    tables, total = with_shuffles_alike(tables), None
+    tables = with_shuffles_alike(tables)
+    total: Moments | None = None
     # Partitions of unknown lengths usually match, and then counting their rows would waste a pass.
     if may_match(tables):
         total = _total(partial(leaf, was_cut=False), [table.blocks for table in tables], MAX_LEVELS)
@@ -78,16 +80,18 @@ def scan(
     frame: Any,
     target: str | Sequence[str],
     *,
+    by: str | Sequence[str] | None = None,
     features: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
     weight: str | None = None,
     missing: str = "raise",
     precise: bool = False,
     max_levels: int = MAX_LEVELS,
-) -> Moments:
+) -> Any:
     """Compute the moments of a Dask frame, with columns chosen by name, in one pass.
 
-    Partitions may be empty, or hold different levels of a categorical.
+    Partitions may be empty, or hold different levels of a categorical. With ``by`` the result is
+    `GroupedMoments`, and no rows are shuffled: a group's may lie in any partitions.
 
     Parameters
     ----------
@@ -111,6 +115,7 @@ def scan(
         )
     options: dict[str, Any] = {
         "target": target,
+        "by": by,
         "features": features,
         "categorical": categorical,
         "weight": weight,
@@ -122,14 +127,12 @@ def scan(
     # A mistake in the arguments shows on no rows, before any work is sent.
     bayeslin.scan(frame._meta, **options)
     if features is not None:
-        named = [target, features, categorical, weight]
+        named = [target, by, features, categorical, weight]
         used = {str(name) for names in named if names is not None for name in np.atleast_1d(names)}
         frame = frame[[name for name in frame.columns if str(name) in used]]
     # Simplifying pushes the choice of columns into the reader, and keeps the partitions' numbers.
     blocks = Partitions.of(frame.simplify(), "frame").blocks
-    total = _total(partial(_scan_rows, **options), [blocks], max_levels)
-    assert total is not None
-    return total
+    return _total(partial(_scan_rows, **options), [blocks], max_levels)
 
 
 def predict(model: Any, X: Any, return_std: bool = False, include_noise: bool = True) -> Any:
@@ -223,7 +226,7 @@ def _in_partition(number: int | None) -> Iterator[None]:
 class _Share(NamedTuple):
     """What some of the partitions send."""
 
-    moments: Moments
+    moments: Any  # plain or grouped
     tallies: list[RowTally]  # empty where the row labels agree
 
 
@@ -252,17 +255,15 @@ def _add(max_levels: int, *shares: _Share | None) -> _Share | None:
             require_few_levels(column, "the frame", max_levels)
     tallies = [tally for share in known for tally in share.tallies]
     with as_one_part():
-        return _Share(reduce(Moments.__add__, parts), tallies)
+        return _Share(reduce(add, parts), tallies)
 
 
-def _total(
-    leaf: Callable[..., _Share | None], tables: list[list[Any]], max_levels: int
-) -> Moments | None:
+def _total(leaf: Callable[..., _Share | None], tables: list[list[Any]], max_levels: int) -> Any:
     delayed = import_extra("dask", "dask").delayed
-    summarise, add = delayed(leaf, name="moments", pure=False), delayed(_add, pure=False)
+    summarise, merge = delayed(leaf, name="moments", pure=False), delayed(_add, pure=False)
     level = [summarise(j, *blocks) for j, blocks in enumerate(zip(*tables, strict=True))]
     while len(level) > 1:
-        level = [add(max_levels, *level[j : j + _FAN_IN]) for j in range(0, len(level), _FAN_IN)]
+        level = [merge(max_levels, *level[j : j + _FAN_IN]) for j in range(0, len(level), _FAN_IN)]
     if (total := level[0].compute()) is None:
         return None
     # A warning on a worker would come once for each partition, and go to the worker's log.

@@ -237,7 +237,11 @@ GroupedMoments GroupedMoments::with_features(const Indices& sources) const {
       const GroupSpan own = span_of(result, g);
       own.rows() = old.rows();
       own.weight() = old.weight();
-      if (precise) store_triangle(group(g).with_features(sources).second_moments, own);
+      if (precise) {
+        Matrix root = Matrix::Zero(length(from), length(from));
+        absorb_rows(root, group(g).with_features(sources).second_moments);
+        store_triangle(root, own);
+      }
       for (Index j = 0; j < length(from); ++j) {
         if (from[j] < 0) continue;
         own.origin()[j] = old.origin()[from[j]];

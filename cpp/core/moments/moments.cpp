@@ -176,7 +176,7 @@ void Moments::require_finite() const {
 }
 
 void Moments::validate() const {
-  require_intact(features > 0 && targets > 0 &&
+  require_intact(features >= 0 && targets > 0 &&
                      std::max(features, targets) <= second_moments.cols() &&
                      second_moments.cols() == columns() && mean.is_intact(columns()) &&
                      (precise ? second_moments.rows() <= full_height() &&

@@ -146,7 +146,7 @@ class Keys:
 
     @cached_property
     def _text_places(self) -> list[dict[str, int]]:
-        texts = [levels.tolist() if _kind(levels) == _TEXT else [] for levels in self.levels]
+        texts: list[Any] = [own.tolist() if _kind(own) == _TEXT else [] for own in self.levels]
         return [{text: place for place, text in enumerate(own)} for own in texts]
 
     def _rank(self, places: Codes) -> NDArray[Any]:

@@ -46,6 +46,22 @@ def categories(codes: NDArray[Any], levels: Sequence[object], *, is_declared: bo
     return Values(CATEGORY, codes, [level_text(level) for level in levels], is_declared)
 
 
+def concatenated(parts: Sequence[Values]) -> Values:
+    """Blocks of one column as one. A level may be listed more than once."""
+    if any(part.kind == CATEGORY for part in parts):
+        parts = [part if part.kind == CATEGORY else as_categories(part) for part in parts]
+        starts = np.cumsum([0, *(len(part.levels) for part in parts)])
+        pairs = zip(parts, starts, strict=False)
+        codes = [np.where(part.array < 0, -1, part.array + start) for part, start in pairs]
+        levels = [level for part in parts for level in part.levels]
+        return parts[-1]._replace(array=np.concatenate(codes), levels=levels)
+    exact = [part.array if part.integers is None else part.integers for part in parts]
+    whole = Values(parts[-1].kind, np.concatenate([part.array for part in parts]))
+    if whole.array.dtype.kind != "f":
+        return whole
+    return whole.keeping(lambda: np.concatenate([part.astype(object) for part in exact]))
+
+
 def coded(codes: NDArray[Any], dictionary: Values) -> Values:
     """A categorical whose levels are named as those of a plain column of its values would be."""
     levels = as_categories(dictionary)

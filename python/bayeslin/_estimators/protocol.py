@@ -50,6 +50,7 @@ def _defaults_of(constructor: Callable[..., None]) -> dict[str, Any]:
 
 class _Estimator(Stored, Generic[Result]):
     _takes_sparse: ClassVar[bool] = False
+    _asides: ClassVar[tuple[str, ...]] = ()  # the arguments of `fit` that give one value a row
     _migrations: ClassVar[Mapping[int, Migration]] = {
         2: in_turn(
             added("fitted", n_dropped=0),
@@ -170,7 +171,8 @@ class _Estimator(Stored, Generic[Result]):
             between passes. One that can be read only once, such as an iterator or a pipe, gives
             what ``fit_moments`` gives, or is refused by a model that cannot do with one pass.
         """
-        return self._fit_passes(SourcePasses(source, target, **options))
+        asides = {argument: options.pop(argument, None) for argument in self._asides}
+        return self._fit_passes(SourcePasses(source, target, asides=asides, **options))
 
     def _fit_passes(self: Self, rows: SourcePasses) -> Self:
         with self._changing():

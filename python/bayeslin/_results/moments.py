@@ -245,5 +245,8 @@ class Moments(Stored):
 
 def named_moments_of(moments: object) -> NamedMoments:
     if not isinstance(moments, Moments):
-        raise TypeError(f"moments must be a Moments, not {type(moments).__name__}")
+        hint = ". Pass its pooled(), or use PerGroup" * hasattr(moments, "pooled")
+        raise TypeError(f"moments must be a Moments, not {type(moments).__name__}{hint}")
+    if not moments._require_rows().core.features:
+        raise ValueError("these moments have no features, and this fit needs at least one")
     return moments._require_rows()

@@ -5,17 +5,21 @@ There are two kinds of pass: rows to moments, and rows with a fit to residual st
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
 
 from bayeslin import _core
+from bayeslin._columns.asides import Aside
 from bayeslin._columns.inputs import Batch
+from bayeslin._columns.keys import Keys
 from bayeslin._columns.schema import CATEGORY, FeatureSet
 from bayeslin._columns.values import Values
+from bayeslin._results.grouped import NamedGroups
 from bayeslin._results.moments import Moments, NamedMoments, has_many_targets, named_moments_of
+from bayeslin._scan.blocks import Block, RunningGroups
 from bayeslin._scan.pieces import Piece
 from bayeslin._scan.reading import Pass, Scan
 
@@ -30,6 +34,7 @@ class Passes(ABC):
     n_dropped = 0  # known after a pass
     may_have_weights = True
     weights: _core.Rows | None = None  # if there are any, and they are in memory
+    asides: Mapping[str, Collection[str]]  # the columns of each argument that gives a value a row
 
     @abstractmethod
     def moments(self, *, precise: bool) -> NamedMoments:
@@ -42,6 +47,22 @@ class Passes(ABC):
         `features` are those of the moments, perhaps without their first levels.
         """
 
+    @abstractmethod
+    def blocks(self, use: Callable[[Block], None], features: FeatureSet | None = None) -> None:
+        """One pass, which gives `use` each block of rows in order, with its asides.
+
+        In a first pass a block may have more levels than the one before it. A later one may ask
+        for `features`, as in `total`.
+        """
+
+    def grouped(self, argument: str, *, precise: bool, only: Keys | None = None) -> NamedGroups:
+        """One pass, for the moments of each key of one argument, or of `only` some."""
+        groups = RunningGroups(argument, precise=precise, only=only)
+        self.blocks(groups.add)
+        total = groups.total()
+        assert total
+        return total
+
     def require_repeat(self, why: str) -> None:
         """For a model that is sure to need a second pass, to call before the first."""
         if not self.can_repeat:
@@ -52,13 +73,14 @@ class Passes(ABC):
 
 
 class BatchPasses(Passes):
-    """Rows in memory."""
+    """Rows in memory. `asides` are those of `set_aside`, for the rows that the batch has."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, asides: Mapping[str, Aside] | None = None) -> None:
+        self.asides = asides = asides or {}
+        self._block = Block(batch.data, batch.schema, batch.n_rows, asides)
         self._batch, self.weights = batch, batch.weight
         self.may_have_weights = batch.weight is not None
         self.starts_precise = batch.is_wide  # the rows are smaller than their products
-        self._features, self._data = batch.schema.features, batch.data
 
     def moments(self, *, precise: bool) -> NamedMoments:
         data, schema = self._batch.data, self._batch.schema
@@ -67,9 +89,17 @@ class BatchPasses(Passes):
         )
 
     def total(self, features: FeatureSet, of: Callable[[_core.Data], Statistic]) -> Statistic:
-        if features is not self._features:
-            self._features, self._data = features, self._batch.with_features(features)
-        return of(self._data)
+        return of(self._with_features(features).data)
+
+    def blocks(self, use: Callable[[Block], None], features: FeatureSet | None = None) -> None:
+        use(self._with_features(features or self._batch.schema.features))
+
+    def _with_features(self, features: FeatureSet) -> Block:
+        block = self._block
+        if features is not block.schema.features:
+            block.data = self._batch.with_features(features)
+            block.schema = block.schema.with_features(features)
+        return block
 
 
 class SourcePasses(Passes):
@@ -81,6 +111,7 @@ class SourcePasses(Passes):
                 raise TypeError("weight and sample_weight are one option: give one of them")
             options["weight"] = weight
         self._scan = Scan(source, target, **options)
+        self.asides = self._scan.asides
         self.can_repeat = _can_repeat(source)
         self.starts_precise = self._scan.precise
         self.n_targets = len(self._scan.targets)
@@ -101,15 +132,23 @@ class SourcePasses(Passes):
     def total(self, features: FeatureSet, of: Callable[[_core.Data], Statistic]) -> Statistic:
         sums: list[Any] = []
 
-        def add(piece: Piece) -> None:
-            if piece.schema.features != features:
-                raise _changed("it has a new level")
-            statistic = of(piece.data)
+        def add(block: Block) -> None:
+            statistic = of(block.data)
             sums[:] = [sums[0] + statistic if sums else statistic]
+
+        self.blocks(add, features)
+        return sums[0]
+
+    def blocks(self, use: Callable[[Block], None], features: FeatureSet | None = None) -> None:
+        features = features or self._features
+
+        def add(piece: Piece) -> None:
+            if features and piece.schema.features != features:
+                raise _changed("it has a new level")
+            use(Block.of(piece))
 
         with self._pass(features) as reading:
             reading.run([add], spells_out_levels=True)
-        return sums[0]
 
     def each(self, use: Callable[[Piece], None]) -> None:
         """One pass, for a model that takes the rows in order. The first pass finds the levels."""

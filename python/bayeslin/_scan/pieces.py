@@ -1,14 +1,16 @@
 """Rows on their way from a source to the core, and the moments that they add up to."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.errors import TooLargeError
+from bayeslin._columns.asides import Aside
 from bayeslin._columns.frame_rows import Part
 from bayeslin._columns.schema import Column, Schema
+from bayeslin._columns.values import concatenated
 from bayeslin._results.moments import NamedMoments
 
 _MOST_HELD_CELLS = 2**21  # as many as one block has
@@ -25,6 +27,8 @@ class Piece(NamedTuple):
     x: list[Part]
     y: list[Part]
     weight: list[Part]  # none, or one
+    asides: Mapping[str, Aside] = {}  # the columns of each argument that gives one value a row
+    first_row: int = 0  # of its block, in the source
 
     @property
     def n_rows(self) -> int:
@@ -45,7 +49,11 @@ class Piece(NamedTuple):
             [(array[rows], levels) for array, levels in parts]
             for parts in (self.x, self.y, self.weight)
         )
-        return self._replace(x=x, y=y, weight=weight)
+        asides = {
+            argument: {name: values.take(rows) for name, values in aside.items()}
+            for argument, aside in self.asides.items()
+        }
+        return self._replace(x=x, y=y, weight=weight, asides=asides)
 
     def to_keep(self) -> "Piece":
         """For later use. It is checked now, while an error can still be traced to its block.
@@ -81,6 +89,14 @@ def joined(pieces: Sequence[Piece]) -> Piece:
         x=[feature(j, column) for j, column in enumerate(last.schema.features.columns)],
         y=numbers([piece.y for piece in pieces]),
         weight=numbers([piece.weight for piece in pieces]),
+        asides={
+            argument: {
+                name: concatenated([piece.asides[argument][name] for piece in pieces])
+                for name in aside
+            }
+            for argument, aside in last.asides.items()
+        },
+        first_row=pieces[0].first_row,
     )
 
 

@@ -14,28 +14,37 @@ from bayeslin._columns.frame_rows import Part, Where, frame_parts
 from bayeslin._columns.frames import frame_of
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER, FeatureSet, Schema, as_number
-from bayeslin._columns.values import Values, as_categories
+from bayeslin._columns.values import WHOLE_FLOATS, Values, as_categories
 from bayeslin._io.missing import missing_rows, refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions, name_list
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._io.sources import read_blocks
+from bayeslin._results.grouped import GroupedMoments
 from bayeslin._results.moments import Moments
+from bayeslin._scan.blocks import Block, RunningGroups
 from bayeslin._scan.pieces import Piece, RunningMoments, require_memory_for_folds
 
 # Multiplications that take about half a second. Only the main thread sees Ctrl-C.
 _LONG_WORK = 4e9
 
+_KEY_ARGUMENTS = {"by", "groups", "absorb", "cluster"}
+
 Job = Callable[[], None]
 
 
 class Scan:
-    """A source, and how to read it: the options of `bayeslin.scan`, checked."""
+    """A source, and how to read it: the options of `bayeslin.scan`, checked.
+
+    `asides` has the columns of each argument that gives one value a row, such as groups. They are
+    no features unless `features` lists them, and beside them there need be no features at all.
+    """
 
     def __init__(
         self,
         source: object,
         target: object,
         *,
+        asides: Mapping[str, object] | None = None,
         features: object = None,
         categorical: object = None,
         weight: str | None = None,
@@ -54,6 +63,12 @@ class Scan:
         self.categorical = [] if categorical is None else name_list(categorical, "categorical")
         self.weight = weight
         self.others = self.targets + ([] if weight is None else [weight])
+        self.asides = {
+            argument: _column_names(names, argument)
+            for argument, names in (asides or {}).items()
+            if names is not None
+        }
+        self.beside = list(dict.fromkeys(name for own in self.asides.values() for name in own))
         self.drops = choice(missing, "missing", ("raise", "drop")) == "drop"
         self.precise = flag(precise, "precise")
         self.max_levels = integer(max_levels, "max_levels", least=1)
@@ -62,14 +77,14 @@ class Scan:
         self.progress = None if progress is None else flag(progress, "progress")
         # One for all passes, so that they agree on the columns, and a file's warnings come once.
         self.request = Request(
-            self.others + (self.features or self.categorical),
+            self.others + (self.features or self.categorical) + self.beside,
             takes_rest=self.features is None,
             kinds=dict.fromkeys(self.others, NUMBER) | dict.fromkeys(self.categorical, CATEGORY),
             text=TextOptions(**text).checked(),
         )
 
     def _check_names(self) -> None:
-        if not self.targets or self.features == []:
+        if not self.targets or (self.features == [] and not self.asides):
             raise ValueError(f"{'features' if self.targets else 'target'} names no column")
         seen = set()
         for name in self.others + (self.features or []):
@@ -77,8 +92,26 @@ class Scan:
                 raise ValueError(f"column {name!r} is named twice in target, features and weight")
             seen.add(name)
         for name in self.categorical:
-            if name in self.others or (self.features and name not in self.features):
+            is_unread = self.features is not None and name not in self.features + self.beside
+            if name in self.others or is_unread:
                 raise ValueError(f"categorical names {name!r}, which is not among the features")
+        for argument, names in self.asides.items():
+            if both := [name for name in names if name in self.targets]:
+                raise ValueError(f"column {both[0]!r} is named in both target and {argument}")
+
+    def is_feature(self, name: str) -> bool:
+        return name in (self.features or ()) or name not in self.others + self.beside
+
+
+def _column_names(names: object, argument: str) -> list[str]:
+    if not isinstance(names, str | list | tuple):
+        raise TypeError(
+            f"with a source, {argument} must name columns, not be {type(names).__name__}"
+        )
+    listed = name_list(names, argument)
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"{argument} names {'a column twice' if listed else 'no column'}")
+    return listed
 
 
 class Pass:
@@ -110,6 +143,13 @@ class Pass:
             Moments._of(fold.total(), precise=precise, n_dropped=n_dropped, files=files)
             for fold, n_dropped in zip(folds, self.n_dropped.tolist(), strict=True)
         ]
+
+    def grouped(self, argument: str, *, precise: bool) -> GroupedMoments:
+        """Read the source into the moments of each key of one argument."""
+        groups = RunningGroups(argument, precise=precise)
+        self.run([lambda piece: groups.add(Block.of(piece))], spells_out_levels=True)
+        files, n_dropped = tuple(self._scan.request.files), int(self.n_dropped[0])
+        return GroupedMoments._of(groups.total(), precise=precise, n_dropped=n_dropped, files=files)
 
     def run(self, folds: Sequence[Callable[[Piece], None]], *, spells_out_levels: bool) -> None:
         """Read the source, and call each fold's function with its pieces, in order.
@@ -150,7 +190,7 @@ class Pass:
                 picks = [places[pick][~gaps[pick]] for pick in picks]
 
         with self._placing_errors(block, columns):
-            piece = self._piece(kept, where)
+            piece = self._piece(kept, where)._replace(first_row=first)
 
         def job() -> None:
             with self._placing_errors(block, columns):
@@ -178,8 +218,8 @@ class Pass:
         scan = self._scan
         targets = [_numbers(columns[name], name, where) for name in scan.targets]
         weights = [_numbers(columns[scan.weight], scan.weight, where)] if scan.weight else []
-        features = {name: values for name, values in columns.items() if name not in scan.others}
-        if not features:
+        features = {name: values for name, values in columns.items() if scan.is_feature(name)}
+        if not features and not scan.asides:
             raise ValueError(f"{where.name} has no column to use as a feature")
         parts, self.features, _ = frame_parts(
             frame_of(features, len(targets[0][0]), weights[0][0] if weights else None),
@@ -189,7 +229,11 @@ class Pass:
             max_levels=scan.max_levels,
         )
         schema = Schema(self.features, len(targets), scan.is_vector, tuple(scan.targets))
-        return Piece(where.name, schema, parts, targets, weights)
+        asides = {arg: {name: columns[name] for name in own} for arg, own in scan.asides.items()}
+        for argument in asides.keys() & _KEY_ARGUMENTS:
+            for name, values in asides[argument].items():
+                _require_exact(values, name, where)
+        return Piece(where.name, schema, parts, targets, weights, asides)
 
 
 def _overlapped(blocks: Iterable[RowBlock], use: Callable[[RowBlock], Job | None]) -> None:
@@ -219,6 +263,14 @@ def _overlapped(blocks: Iterable[RowBlock], use: Callable[[RowBlock], Job | None
                 raise earlier from None
             raise
         finish_pending()
+
+
+def _require_exact(values: Values, name: str, where: Where) -> None:
+    """A text file's numbers are read as floats, which would make one key of two long ones."""
+    is_float = values.integers is None and values.array.dtype.kind == "f"
+    if is_float and (is_long := np.abs(values.array) >= WHOLE_FLOATS).any():
+        advice = Message(". List the column in ", Option("categorical"), " to keep its digits")
+        raise where.error("has a key too long for a float", int(is_long.argmax()), name, advice)
 
 
 def _numbers(values: Values, name: str, where: Where) -> Part:

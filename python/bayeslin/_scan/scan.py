@@ -1,6 +1,7 @@
 """One pass over files or frames of any size, into moments."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from bayeslin._base.arguments import integer
 from bayeslin._columns.schema import MAX_LEVELS
@@ -12,6 +13,7 @@ def scan(
     source: object,
     target: str | Sequence[str],
     *,
+    by: str | Sequence[str] | None = None,
     features: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
     weight: str | None = None,
@@ -25,7 +27,7 @@ def scan(
     encoding: str | None = None,
     skip_rows: int | None = None,
     missing_values: Sequence[str] | None = None,
-) -> Moments:
+) -> Any:
     """Read a table of any size once, in flat memory, and return its `Moments`.
 
     Parameters
@@ -34,8 +36,10 @@ def scan(
         A path names a CSV, TSV, Parquet or Arrow file, a folder of them, or a glob. Text may be
         compressed. Files need the ``io`` extra.
     target : str or list of str
+    by : str or list of str, optional
+        Return `GroupedMoments` instead, with these columns as the keys. Several make tuples.
     features : list of str, optional
-        By default, every named column but the targets and the weight.
+        By default, every named column but the targets, the keys and the weight.
     categorical : list of str, optional
         Features to take as levels even if they hold numbers. Text is categorical anyway.
     weight : str, optional
@@ -69,7 +73,10 @@ def scan(
     >>> model.coef_names_.tolist(), model.coef_.round(6)
     (['area', 'town=b'], array([2., 3.]))
     """
-    job = Scan(**locals())
+    options = dict(locals())
+    job = Scan(asides={"by": options.pop("by")}, **options)
+    if job.asides:
+        return Pass(job).grouped("by", precise=job.precise)
     return Pass(job).moments(1, precise=job.precise)[0]
 
 
@@ -95,7 +102,7 @@ def scan_folds(
     """Read a table once, and return the `Moments` of ``k`` folds, for cross-validation.
 
     Row i goes to fold i mod k, counting the rows that are dropped too. Every fold has the levels
-    of all of them. The other parameters are those of `scan`.
+    of all of them. The other parameters are those of `scan`, apart from ``by``.
 
     Examples
     --------

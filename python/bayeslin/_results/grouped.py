@@ -1,0 +1,231 @@
+"""GroupedMoments: the moments of each of many groups."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from numpy.typing import ArrayLike
+
+from bayeslin import _core
+from bayeslin._base.arguments import flag
+from bayeslin._columns.asides import set_aside
+from bayeslin._columns.inputs import read_batch
+from bayeslin._columns.keys import Codes, Keys, read_keys
+from bayeslin._columns.levels import warn_of_spellings
+from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._results.moments import Moments, NamedMoments
+
+
+class NamedGroups(NamedTuple):
+    """The core's grouped moments, with their column names and keys. Immutable."""
+
+    core: _core.GroupedMoments
+    schema: Schema
+    keys: Keys
+
+    @classmethod
+    def of(
+        cls, data: _core.Data, schema: Schema, keys: Keys, codes: Codes, *, precise: bool
+    ) -> "NamedGroups":
+        return cls(_core.accumulate_groups(data, codes, len(keys), precise), schema, keys)
+
+    def group(self, code: int) -> NamedMoments:
+        return NamedMoments(self.core.group(code), self.schema)
+
+    def with_features(self, features: FeatureSet) -> "NamedGroups":
+        sources = features.sources_in(self.schema.features)
+        core = self.core if sources is None else self.core.with_features(sources)
+        return NamedGroups(core, self.schema.with_features(features), self.keys)
+
+    def merged(self, other: "NamedGroups") -> "NamedGroups":
+        schema = self.schema.joined(other.schema)
+        if (widths := (self.core.features, other.core.features)).count(0) == 1:
+            raise ValueError(f"cannot add moments of {widths[1]} features to those of {widths[0]}")
+        keys, *places = self.keys.union(other.keys)
+        cores = [part.with_features(schema.features).core for part in (self, other)]
+        parts = list(zip(cores, places, strict=True))
+        return NamedGroups(_core.merge_groups(parts, len(keys)), schema, keys)
+
+    def state(self) -> State:
+        return {name: part.state() for name, part in self._asdict().items()}
+
+    @classmethod
+    def from_state(cls, state: State) -> "NamedGroups":
+        core = _core.GroupedMoments.from_state(state["core"])
+        schema, keys = Schema.from_state(state["schema"]), Keys.from_state(state["keys"])
+        shape = (schema.features.width, schema.n_targets, len(keys))
+        require_intact((core.features, core.targets, core.groups) == shape, "the list of groups")
+        return cls(core, schema, keys)
+
+
+def require_groups(groups: object) -> object:
+    if groups is None:
+        raise ValueError("groups must be given: an array with a key for each row, or column names")
+    return groups
+
+
+class GroupedMoments(Stored, Mapping[Any, Moments]):
+    """The `Moments` of each group of rows: a read-only mapping from key to moments.
+
+    The rows may come in any order. Memory grows with the groups, at about 4 (d + 4)² bytes each,
+    and not with the rows. Like moments they add, and the keys of a sum are those of both parts.
+    Pass them to ``fit_moments`` of `PerGroup` or `HierarchicalRegression`.
+
+    Parameters
+    ----------
+    precise : bool
+        As in `Moments`.
+
+    Attributes
+    ----------
+    n_features, n_rows, n_samples, n_dropped, files
+        As in `Moments`, over all the groups.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [0.0], [1.0], [1.0]], [1.0, 0.0, 3.0, -1.0]
+    >>> g = bl.GroupedMoments().update(X, y, np.array(["b", "a", "b", "a"]))
+    >>> list(g), g["b"].mean, g.pooled().n_rows
+    (['a', 'b'], array([0.5, 2. ]), 4)
+    """
+
+    _precise: bool
+    _named: NamedGroups | None
+    _n_dropped: int
+    _files: tuple[str, ...]
+
+    # Moments have no equality of their own for a mapping's to rest on.
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(self, precise: bool = False) -> None:
+        self._precise = flag(precise, "precise")
+        self._named, self._n_dropped, self._files = None, 0, ()
+
+    @classmethod
+    def _of(
+        cls,
+        named: NamedGroups | None,
+        *,
+        precise: bool,
+        n_dropped: int = 0,
+        files: tuple[str, ...] = (),
+    ) -> "GroupedMoments":
+        moments = cls(precise)
+        moments._named, moments._n_dropped, moments._files = named, n_dropped, files
+        return moments
+
+    def update(
+        self, X: ArrayLike, y: ArrayLike, groups: Any, sample_weight: ArrayLike | None = None
+    ) -> "GroupedMoments":
+        """Add rows, in one threaded pass, and return these moments.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+            It may have no columns. A categorical column has the same levels in every group.
+        y : array or frame of shape (n,) or (n, k)
+        groups : array of shape (n,), str, list of str, or dict of arrays
+            Integers, text or dates; or the name of a column of X, which is then no feature.
+            Several columns make a tuple of each key.
+        sample_weight : array of shape (n,), optional
+        """
+        with self._changing():
+            before = self._named
+            X, asides = set_aside(X, groups=require_groups(groups))
+            known, owner = before.schema if before else None, "GroupedMoments"
+            batch = read_batch(X, y, sample_weight, known, may_grow=True, owner=owner)
+            keys, codes = read_keys(asides["groups"], batch.n_rows)
+            if batch.n_rows:
+                new = NamedGroups.of(batch.data, batch.schema, keys, codes, precise=self.precise)
+                self._named = before.merged(new) if before else new
+        return self
+
+    def __add__(self, other: "GroupedMoments") -> "GroupedMoments":
+        if not isinstance(other, GroupedMoments):
+            return NotImplemented
+        mine, theirs = self._named, other._named
+        if mine and theirs:
+            parts = mine.schema.features, theirs.schema.features
+            warn_of_spellings(parts[0].joined(parts[1]), *parts)
+        return GroupedMoments._of(
+            mine.merged(theirs) if mine and theirs else mine or theirs,
+            precise=self._precise and other._precise,
+            n_dropped=self._n_dropped + other._n_dropped,
+            files=tuple(dict.fromkeys(self._files + other._files)),
+        )
+
+    def __radd__(self, other: int) -> "GroupedMoments":
+        """Lets ``sum`` add moments."""
+        is_start = isinstance(other, int) and other == 0
+        return self + GroupedMoments(self._precise) if is_start else NotImplemented
+
+    def __len__(self) -> int:
+        return len(self._named.keys) if self._named else 0
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._named.keys.array().tolist() if self._named else ())
+
+    def __getitem__(self, key: object) -> Moments:
+        if not (named := self._named):
+            raise KeyError(key)
+        return Moments._of(named.group(named.keys.index(key)), precise=self.precise)
+
+    def pooled(self) -> Moments:
+        """Return the moments of all the rows, as if they had no groups."""
+        named = self._named and NamedMoments(self._named.core.pooled(), self._named.schema)
+        return Moments._of(
+            named, precise=self.precise, n_dropped=self._n_dropped, files=self._files
+        )
+
+    @property
+    def precise(self) -> bool:
+        return self._named.core.precise if self._named else self._precise
+
+    @property
+    def n_features(self) -> int | None:
+        return self._named.core.features if self._named else None
+
+    @property
+    def n_rows(self) -> int:
+        return int(self._named.core.rows().sum()) if self._named else 0
+
+    @property
+    def n_samples(self) -> float:
+        return float(self._named.core.weights().sum()) if self._named else 0.0
+
+    @property
+    def n_dropped(self) -> int:
+        return self._n_dropped
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self._files
+
+    def __repr__(self) -> str:
+        dropped = f", n_dropped={self.n_dropped}" if self.n_dropped else ""
+        return (
+            f"<GroupedMoments n_groups={len(self)}, n_features={self.n_features}, "
+            f"n_rows={self.n_rows}{dropped}, precise={self.precise}>"
+        )
+
+    def _state(self) -> State:
+        shared = Moments._of(
+            None, precise=self._precise, n_dropped=self._n_dropped, files=self._files
+        )
+        return shared._state() | {"totals": self._named and self._named.state()}
+
+    def _restore(self, state: State) -> None:
+        (shared := Moments())._restore(state | {"totals": None})
+        self._precise, self._n_dropped, self._files = shared.precise, shared.n_dropped, shared.files
+        self._named = None if state["totals"] is None else NamedGroups.from_state(state["totals"])
+        require_intact(not self._named or len(self), "the list of groups")
+
+
+def named_groups_of(moments: object) -> NamedGroups:
+    if not isinstance(moments, GroupedMoments):
+        hint = ". Pass by= to scan" * isinstance(moments, Moments)
+        raise TypeError(f"moments must be a GroupedMoments, not {type(moments).__name__}{hint}")
+    if not moments._named:
+        moments.pooled()._require_rows()
+    assert moments._named
+    return moments._named
