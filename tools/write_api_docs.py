@@ -24,8 +24,13 @@ def members(cls: type) -> Iterator[tuple[str, Any]]:
         is_ours = any(
             name in vars(base) for base in cls.__mro__ if base.__module__.startswith("bayeslin")
         )
-        if is_ours and not name.startswith("_"):
-            yield name, getattr(cls, name)
+        value = getattr(cls, name, None)
+        if (
+            is_ours
+            and not name.startswith("_")
+            and (callable(value) or isinstance(value, property))
+        ):
+            yield name, value
 
 
 def signature(function: Any) -> str:
@@ -34,6 +39,9 @@ def signature(function: Any) -> str:
         bl.Posterior,
         bl.Summary,
         bl.Trace,
+        bl.Forecast,
+        bl.LeftOut,
+        bl.Contrast,
         bl.LassoPath,
         bl.BiasVariance,
     ):

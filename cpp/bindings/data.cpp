@@ -1,4 +1,5 @@
 #include "bindings/common.hpp"
+#include "bindings/records.hpp"
 #include "core/data/checks.hpp"
 #include "core/posterior/predict.hpp"
 
@@ -18,13 +19,26 @@ Dtype dtype_of(const py::array& array) {
   throw py::type_error("an array must hold real numbers in this machine's byte order");
 }
 
+template <class T>
+using Contiguous = py::array_t<T, py::array::c_style>;
+
 // Each part is an array of one or two dimensions with None, or int32 codes with their level count.
+// A vector in place of the count is what the columns hold for a typical level.
 Borrowed<Rows> make_rows(std::string name, Index count, const py::list& parts,
                          std::vector<std::string> labels, Index first_row) {
   Rows rows(std::move(name), count);
   const py::tuple owner(parts);
   for (const py::handle part : owner) {
-    const auto [array, levels] = part.cast<std::pair<py::handle, std::optional<Index>>>();
+    const auto [array, of_codes] = part.cast<std::pair<py::handle, py::handle>>();
+    const double* typical = nullptr;
+    std::optional<Index> levels;
+    if (py::isinstance<Contiguous<double>>(of_codes)) {
+      const auto entries = py::reinterpret_borrow<Contiguous<double>>(of_codes);
+      typical = entries.data();
+      levels = entries.size();
+    } else {
+      levels = of_codes.cast<std::optional<Index>>();
+    }
     if (!py::isinstance<py::array>(array)) throw py::type_error("a part must be an array");
     const auto values = py::reinterpret_borrow<py::array>(array);
     const bool is_matrix = values.ndim() == 2;
@@ -34,7 +48,8 @@ Borrowed<Rows> make_rows(std::string name, Index count, const py::list& parts,
     }
     rows.append({static_cast<const char*>(values.data()), dtype_of(values), values.strides(0),
                  is_matrix ? values.strides(1) : values.itemsize(),
-                 levels.value_or(is_matrix ? values.shape(1) : 1), levels.has_value()});
+                 levels.value_or(is_matrix ? values.shape(1) : 1), levels.has_value(), std::nullopt,
+                 0, typical});
   }
   rows.describe(std::move(labels), first_row);
   return {std::move(rows), owner};
@@ -53,8 +68,11 @@ Borrowed<Data> make_data(const Borrowed<Rows>& x, const Borrowed<Rows>& y,
           py::make_tuple(x.owner, y.owner, weight ? weight->owner : py::none())};
 }
 
-template <class T>
-using Contiguous = py::array_t<T, py::array::c_style>;
+Borrowed<Rows> renumbered(Borrowed<Rows> x, const Contiguous<Index>& numbers) {
+  if (numbers.size() != x.view.rows()) refuse("there must be a number for each row");
+  x.view.renumber(std::make_shared<Indices>(numbers.data(), numbers.data() + numbers.size()));
+  return x;
+}
 
 Borrowed<Rows> make_sparse(Index rows, Index columns, bool by_rows,
                            const Contiguous<std::int64_t>& starts,
@@ -67,6 +85,24 @@ Borrowed<Rows> make_sparse(Index rows, Index columns, bool by_rows,
   }
   without_gil([&, stored = values.size()] { check_sparse(view, stored); });
   return {Rows::of(view), py::make_tuple(starts, places, values)};
+}
+
+// The rows of a dict or of a short list of them, or nothing if the encoder does not take one.
+std::optional<Borrowed<Rows>> record_rows(const RecordEncoder& encoder, py::handle records) {
+  constexpr Index kMostValues = 1 << 16;  // these rows are dense, unlike a frame's
+  const py::tuple all = PyList_CheckExact(records.ptr())
+                            ? py::tuple(py::reinterpret_borrow<py::list>(records))
+                            : py::tuple(py::make_tuple(records));
+  const Index count = length(all), width = encoder.width();
+  if (count == 0 || (count > 1 && count * width > kMostValues)) return std::nullopt;
+  Array values(count * width);
+  for (Index i = 0; i < count; ++i) {
+    if (!encoder.encode(all[size_t(i)].ptr(), values.mutable_data() + i * width))
+      return std::nullopt;
+  }
+  Rows rows("X", count);
+  rows.append({reinterpret_cast<const char*>(values.data()), Dtype::f64, 8 * width, 8, width});
+  return Borrowed<Rows>{std::move(rows), std::move(values)};
 }
 
 Array predict_linear(const Borrowed<Rows>& x, const Matrix& coef, const Vector& intercept) {
@@ -97,6 +133,7 @@ void bind_data(py::module_& module) {
       .def_property_readonly("columns", [](const BorrowedRows& x) { return x.view.columns(); })
       .def(
           "check", [](const BorrowedRows& x) { check_rows(x.view); }, Unlocked())
+      .def("renumbered", &renumbered)
       .def("to_array", &to_array);
   py::class_<Borrowed<Data>>(module, "Data", py::module_local())
       .def(py::init(&make_data))
@@ -109,6 +146,9 @@ void bind_data(py::module_& module) {
       .def(
           "check", [](const Borrowed<Data>& data) { check_rows(data.view, 0, data.view.rows()); },
           Unlocked());
+  py::class_<RecordEncoder>(module, "RecordEncoder", py::module_local())
+      .def(py::init<py::list, py::object>())
+      .def("rows", &record_rows);
   module.def("predict_linear", &predict_linear);
 }
 

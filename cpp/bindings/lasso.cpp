@@ -72,6 +72,7 @@ void bind_lasso(py::module_& module) {
             return without_gil([&] { return Problem(data.view, fit_intercept); });
           },
           py::keep_alive<0, 1>())
+      .def("profile", &Problem::profile, Unlocked())
       .def("largest_alpha", &Problem::largest_alpha, Unlocked())
       .def("grid", &Problem::grid, Unlocked())
       .def(

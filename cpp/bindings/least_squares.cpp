@@ -36,6 +36,14 @@ void bind_least_squares(py::module_& module) {
           Unlocked())
       .def("posteriors", &Fit::posteriors, Unlocked());
   module.def("log_likelihood", &log_likelihood);
+  py::class_<Goodness>(module, "Goodness", py::module_local())
+      .def_readonly("r_squared", &Goodness::r_squared)
+      .def_readonly("adjusted_r_squared", &Goodness::adjusted_r_squared)
+      .def_readonly("aic", &Goodness::aic)
+      .def_readonly("bic", &Goodness::bic)
+      .def_readonly("f_statistic", &Goodness::f_statistic)
+      .def_readonly("f_dof", &Goodness::f_dof);
+  module.def("goodness_of_fit", &goodness_of_fit, Unlocked());
 }
 
 }  // namespace bayeslin::bindings

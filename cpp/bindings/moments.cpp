@@ -1,5 +1,6 @@
 #include "bindings/state.hpp"
 #include "core/moments/accumulate.hpp"
+#include "core/moments/profile.hpp"
 
 namespace bayeslin::bindings {
 
@@ -15,6 +16,20 @@ void bind_moments(py::module_& module) {
       .def("scatter", &Moments::scatter, Unlocked())
       .def("with_features", &Moments::with_features, Unlocked())
       .def("merged", &Moments::merged, Unlocked());
+  py::class_<Profile>(module, "Profile", py::module_local())
+      .def(py::init([](double weight, Vector mean, Vector deviation) {
+        require_intact(weight >= 0 && mean.size() == deviation.size() && std::isfinite(weight) &&
+                           mean.allFinite() && deviation.allFinite(),
+                       "the profile of the features");
+        return Profile{weight, std::move(mean), std::move(deviation)};
+      }))
+      .def_readonly("weight", &Profile::weight)
+      .def_readonly("mean", &Profile::mean)
+      .def_readonly("deviation", &Profile::deviation)
+      .def_static("of_moments", py::overload_cast<const Moments&>(&Profile::of), Unlocked())
+      .def_static(
+          "of_rows", [](const Borrowed<Data>& data) { return Profile::of(data.view); }, Unlocked())
+      .def("__add__", [](Profile total, const Profile& other) { return total += other; });
   module.def(
       "accumulate",
       [](const Borrowed<Data>& data, bool precise, bool targets_apart) {

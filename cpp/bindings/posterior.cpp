@@ -1,7 +1,7 @@
 #include "core/posterior/posterior.hpp"
 
 #include "bindings/state.hpp"
-#include "core/data/checks.hpp"
+#include "core/posterior/left_out_rows.hpp"
 
 namespace bayeslin::bindings {
 namespace {
@@ -36,20 +36,6 @@ py::tuple means_and_stds(const Posteriors& posteriors, const Borrowed<Rows>& x,
   return py::make_tuple(for_each_target(posteriors, x.view.rows(), fill), stds);
 }
 
-Array log_densities(const Posteriors& posteriors, const Borrowed<Data>& data) {
-  const Rows &x = data.view.x, &y = data.view.y;
-  if (y.columns() != length(posteriors))
-    refuse("y has ", y.columns(), " targets, but the posterior has ", length(posteriors));
-  const Matrix targets = without_gil([&] {
-    check_rows(y);
-    return y.to_matrix();
-  });
-  return for_each_target(posteriors, x.rows(),
-                         [&](const Posterior& posterior, Index t, Output out) {
-                           posterior.log_density(x, targets.col(t), out);
-                         });
-}
-
 }  // namespace
 
 void bind_posterior(py::module_& module) {
@@ -60,7 +46,7 @@ void bind_posterior(py::module_& module) {
 
   with_state(py::class_<Posterior>(module, "Posterior", py::module_local()))
       .def_readonly("has_intercept", &Posterior::has_intercept)
-      .def_readonly("weight", &Posterior::weight)
+      .def_property_readonly("weight", &Posterior::row_weight)
       .def_readonly("coef", &Posterior::coef)
       .def_readonly("intercept", &Posterior::intercept)
       .def_readonly("learns_noise", &Posterior::learns_noise)
@@ -78,6 +64,17 @@ void bind_posterior(py::module_& module) {
       .def("deviations", &Posterior::parameter_deviations, Unlocked())
       .def("covariance", &Posterior::covariance, Unlocked())
       .def("precision", &Posterior::parameter_precision, Unlocked())
+      .def("log_density", &Posterior::log_density, Unlocked())
+      .def("contrasts", &Posterior::contrasts, Unlocked())
+      .def("centre", [](const Posterior& p) { return p.mean.origin; })
+      .def("prior_mean", [](const Posterior& p) { return p.prior.mean; })
+      .def(
+          "left_out",
+          [](const Posterior& p, const Borrowed<Data>& data, Index target) {
+            if (target < 0 || target >= data.view.y.columns()) refuse("there is no such target");
+            return left_out_forecasts(p, data.view, target);
+          },
+          Unlocked())
       .def("entropy", &Posterior::entropy)
       .def("kl_divergence", &Posterior::kl_divergence, Unlocked())
       .def("require_proper", &Posterior::require_proper)
@@ -89,7 +86,6 @@ void bind_posterior(py::module_& module) {
       });
   module.def("predict_means", &means);
   module.def("predict_means_and_stds", &means_and_stds);
-  module.def("log_densities", &log_densities);
 }
 
 }  // namespace bayeslin::bindings

@@ -16,7 +16,10 @@ from bayeslin._models.online import OnlineRegression
 from bayeslin._models.ridge import Ridge, RidgeCV
 from bayeslin._persist.pickles import keep_pickles_loading
 from bayeslin._persist.storage import load, save
+from bayeslin._results.contrasts import Contrast
+from bayeslin._results.forecast import Forecast
 from bayeslin._results.grouped import GroupedMoments
+from bayeslin._results.left_out import LeftOut
 from bayeslin._results.moments import Moments
 from bayeslin._results.posterior import Posterior
 from bayeslin._results.summary import Summary
@@ -30,14 +33,17 @@ __all__ = [
     "BayeslinWarning",
     "BiasVariance",
     "ConditioningWarning",
+    "Contrast",
     "ConvergenceWarning",
     "ElasticNet",
     "ElasticNetCV",
+    "Forecast",
     "GroupedMoments",
     "Lasso",
     "LassoCV",
     "LassoPath",
     "LeastSquares",
+    "LeftOut",
     "Moments",
     "OnlineRegression",
     "Posterior",

@@ -18,6 +18,7 @@ from bayeslin._columns.doubts import as_one_part
 from bayeslin._columns.frame_rows import require_few_levels
 from bayeslin._columns.labels import RowTally, check_tallies, tally_rows
 from bayeslin._columns.levels import warn_of_spellings
+from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet
 from bayeslin._persist.state import Stored
 from bayeslin._results.moments import Moments
@@ -86,6 +87,7 @@ def scan(
     weight: str | None = None,
     missing: str = "raise",
     precise: bool = False,
+    levels: Levels | None = None,
     max_levels: int = MAX_LEVELS,
 ) -> Any:
     """Compute the moments of a Dask frame, with columns chosen by name, in one pass.
@@ -121,6 +123,7 @@ def scan(
         "weight": weight,
         "missing": missing,
         "precise": precise,
+        "levels": levels,
         "max_levels": max_levels,
         "progress": False,
     }

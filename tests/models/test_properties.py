@@ -174,7 +174,8 @@ def test_estimators(estimator, options, data, fit_intercept, route):
         if hasattr(estimator, name):
             with answer_or_refusal(name):
                 assert not np.isnan(getattr(model, name)).any()
-    if hasattr(estimator, "summary"):
+    has_no_nan(lambda: model.summary().coef)
+    if hasattr(estimator, "predict_interval"):
         has_no_nan(lambda: [model.summary().lower, model.summary().stderr])
     if estimator is bl.BayesianRegression:
         with answer_or_refusal("posterior_"):

@@ -43,7 +43,15 @@ def assert_alike(found, expected):
 @pytest.mark.parametrize("release", ["0.1.0"])
 def test_a_released_pickle_loads(release, form, kind):
     with zipfile.ZipFile(SAVED / f"pickles-{release}.zip") as archive:
-        assert_alike(pickle.loads(archive.read(f"{kind}.{form}")), OBJECTS[kind])
+        found, expected = pickle.loads(archive.read(f"{kind}.{form}")), OBJECTS[kind]
+    if isinstance(expected, bl.Summary):  # today's table has more in it
+        assert found.to_frame().index.tolist() == expected.names.tolist()
+        for name in ("coef", "stderr", "lower", "upper"):
+            close(found.to_frame()[name], getattr(expected, name))
+        assert repr(found).splitlines()[0] == repr(expected).splitlines()[0]
+        assert found.facts == pytest.approx({key: expected.facts[key] for key in found.facts}, 1e-5)
+    else:
+        assert_alike(found, expected)
 
 
 def test_an_old_path_loads_before_the_package_is_imported():

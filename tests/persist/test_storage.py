@@ -183,7 +183,10 @@ def test_what_cannot_be_saved_is_refused_before_anything_is_written(path):
     endless.append(endless)
     for obj, words in [
         (bl.LassoCV(cv=KFold(3)), "parameter cv.*KFold"),
-        (bl.Ridge(np.array([None])), "parameter alpha.*dtype object"),
+        (bl.Ridge(np.array([1j])), "parameter alpha.*dtype complex"),
+        ({"a": [bl.Ridge(np.array([object()]))]}, "parameter alpha.*not object"),
+        ([bl.Ridge(), 1.0], "but holds float"),
+        (endless, "nested too deeply"),
         (bl.Ridge({"$array": "x"}), "parameter alpha.*dict"),
         (bl.Ridge(endless), "nested too deeply"),
         (Ridge(), "subclass"),

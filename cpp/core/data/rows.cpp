@@ -45,6 +45,7 @@ Rows Rows::slice(Index first, Index count) const {
 Rows Rows::without_indicators() const {
   Rows numbers(name_, rows_);
   numbers.first_row_ = first_row_;
+  numbers.numbers_ = numbers_;
   Index start = 0;
   for (const Segment& segment : segments_) {
     if (!segment.indicators) numbers.append(segment);
@@ -66,7 +67,8 @@ std::string Rows::column_label(Index column) const {
 }
 
 std::string Rows::place(Index row, Index column) const {
-  const std::string text = "row " + std::to_string(first_row_ + row);
+  row += first_row_;
+  const std::string text = "row " + std::to_string(numbers_ ? numbers_->at(row) : row);
   const bool is_vector =
       columns_ == 1 && labels_.empty() && (name_ == "y" || name_ == "sample_weight");
   return is_vector ? text : text + ", column " + column_label(column);

@@ -1,6 +1,7 @@
 // The one input type: borrowed views of the user's data, in whatever dtype and layout it came.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -29,6 +30,8 @@ class Rows {
 
   // For errors: the columns' names, and the number that the first row goes by.
   void describe(std::vector<std::string> labels, Index first_row);
+  // The same, for rows that were picked from more: the number of each.
+  void renumber(std::shared_ptr<const Indices> numbers) { numbers_ = std::move(numbers); }
 
   Index rows() const { return rows_; }
   Index columns() const { return columns_; }
@@ -63,6 +66,7 @@ class Rows {
  private:
   std::string name_;
   std::vector<std::string> labels_;
+  std::shared_ptr<const Indices> numbers_;
   std::vector<Segment> segments_;
   Index rows_ = 0, columns_ = 0, first_row_ = 0;
 };

@@ -25,6 +25,11 @@ struct Segment {
   std::optional<Sparse> sparse = {};
   Index skipped = 0;
 
+  // What the columns hold in a row whose code is kTypical: a level that is like the others. Only
+  // for forecasts and streams: moments cannot be taken of such rows.
+  static constexpr Index kTypical = -2;
+  const double* typical = nullptr;
+
   bool is_dense() const { return !indicators && !sparse; }
   Index code(Index row) const {
     std::int32_t value;

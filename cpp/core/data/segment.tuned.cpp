@@ -134,8 +134,12 @@ void for_non_zeros(const Segment& segment, Index first, Index rows, Index column
   if (segment.sparse)
     return segment.sparse->for_each_within(segment.skipped + first, rows, column, width, visit);
   for (Index i = 0; i < rows; ++i) {
-    const Index j = segment.code(first + i) - column;
-    if (j >= 0 && j < width) visit(i, j, 1.0);
+    const Index code = segment.code(first + i);
+    if (code >= column && code < column + width) {
+      visit(i, code - column, 1.0);
+    } else if (code == Segment::kTypical && segment.typical) {
+      for (Index j = 0; j < width; ++j) visit(i, j, segment.typical[column + j]);
+    }
   }
 }
 

@@ -14,9 +14,10 @@ struct SplitRows {
     Segment codes;
     Index first;  // its first column
 
-    // The level of a row, or the number of levels if it has none.
+    // The level of a row, or the number of levels if it has none, and one more if it is typical.
     Index level(Index row) const {
       const Index code = codes.code(row);
+      if (code == Segment::kTypical && codes.typical) return codes.columns + 1;
       return code >= 0 && code < codes.columns ? code : codes.columns;
     }
   };

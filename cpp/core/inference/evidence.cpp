@@ -72,10 +72,8 @@ double log_evidence(const System& system, const Prior& prior, const Solution& so
           prior.log_det + (solution.rss[column] + solution.penalty[column]) / prior.noise);
 }
 
-PriorSearch::PriorSearch(Solver& solver, const Indices& unscaled)
-    : system_(solver.system()),
-      scale_(system_.standard_norms(unscaled)),
-      curve_(make_curve(solver, scale_)) {}
+PriorSearch::PriorSearch(Solver& solver, Vector scale)
+    : system_(solver.system()), scale_(std::move(scale)), curve_(make_curve(solver, scale_)) {}
 
 PriorSearch::Result PriorSearch::run(Index target, std::optional<double> noise) const {
   const auto at = [&](double log_a) { return curve_.at(std::exp(log_a), target); };

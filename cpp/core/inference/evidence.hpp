@@ -20,7 +20,8 @@ double log_evidence(const System& system, const Prior& prior, const Solution& so
 // An isotropic prior on the standardised features, and with it the noise unless that is known.
 class PriorSearch {
  public:
-  PriorSearch(Solver& solver, const Indices& unscaled);
+  // `scale` is the features' standard_norms.
+  PriorSearch(Solver& solver, Vector scale);
 
   struct Result {
     Prior prior;  // at the noise given or found

@@ -3,6 +3,9 @@
 // With w ~ N(w₀, Λ₀⁻¹) and noise σ², the posterior of w is Gaussian. Its precision is A / σ² with
 // A = σ²Λ₀ + XᵀX, and its mean is w₀ + A⁻¹Xᵀ(y - Xw₀): a ridge fit (Bishop, Pattern Recognition and
 // Machine Learning, section 3.3). inference/evidence.hpp learns what is not given.
+//
+// A prior b ~ N(m, v) is one more row, x = 0 and y = m, of weight σ² / v. If σ² is learned, that
+// weight moves with it, and the two are brought to agree by iteration.
 #pragma once
 
 #include "core/posterior/posterior.hpp"
@@ -15,6 +18,7 @@ struct Assumptions {
   bool learns_prior = false;    // then only the prior's mean counts
   std::optional<double> noise;  // learned if absent
   Indices constant = {};        // as in Posterior
+  Vector intercept_prior = {};  // as in Posterior
 
   // Those behind a posterior: its prior stays as it is, and learned noise goes on learning.
   static Assumptions behind(const Posterior& posterior);

@@ -80,4 +80,29 @@ double log_likelihood(const Posterior& posterior) {
          (kLogTwoPi + 1 + std::log(posterior.rss) - std::log(posterior.weight));
 }
 
+std::vector<Goodness> goodness_of_fit(const Moments& moments,
+                                      const std::vector<const Posterior*>& posteriors) {
+  if (length(posteriors) != moments.targets) refuse("there must be one fit for each target");
+  const Index count = posteriors[0]->precision->rank() + posteriors[0]->has_intercept;
+  Solver centred(System(moments, true));
+  // Centring costs the features a direction just when they span the constant.
+  const bool has_constant =
+      posteriors[0]->has_intercept ||
+      centred.solve(Prior::isotropic(moments.features, 0), 0, 1).precision->rank() < count;
+  const Vector norms = has_constant ? centred.system().y_norms : System(moments, false).y_norms;
+  const double n = moments.weight, slopes = double(count - has_constant);
+  const double undefined = std::numeric_limits<double>::quiet_NaN();
+  std::vector<Goodness> all;
+  for (Index t = 0; t < moments.targets; ++t) {
+    const double dof = posteriors[t]->dof > 0 ? posteriors[t]->dof : undefined;
+    const double left =
+        norms[t] > 0 ? std::min(square(std::sqrt(posteriors[t]->rss) / norms[t]), 1.0) : undefined;
+    const double deviance = -2 * log_likelihood(*posteriors[t]);
+    all.push_back({1 - left, 1 - left * (n - has_constant) / dof, deviance + 2 * double(count),
+                   deviance + std::log(n) * double(count),
+                   slopes > 0 ? (1 - left) / slopes / (left / dof) : undefined, slopes});
+  }
+  return all;
+}
+
 }  // namespace bayeslin

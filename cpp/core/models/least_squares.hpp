@@ -34,4 +34,12 @@ class LeastSquaresFit {
 // At the maximum-likelihood noise variance, RSS / n.
 double log_likelihood(const Posterior& posterior);
 
+// The fit beside the mean of y alone. If there is no intercept, and no features add up to one, it
+// is beside zero instead.
+struct Goodness {
+  double r_squared, adjusted_r_squared, aic, bic, f_statistic, f_dof;
+};
+std::vector<Goodness> goodness_of_fit(const Moments& moments,
+                                      const std::vector<const Posterior*>& posteriors);
+
 }  // namespace bayeslin

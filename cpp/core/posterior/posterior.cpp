@@ -89,16 +89,16 @@ void Posterior::leverage(const Rows& rows, Output out) const {
   bayeslin::predict(rows, mean_function(), {}, &of_rows, {}, out);
 }
 
-void Posterior::log_density(const Rows& rows, const VectorView& y, Output out) const {
-  Vector means(rows.rows()), stds(rows.rows());
-  predict(rows, {means.data()}, {stds.data()}, true);
+Vector Posterior::log_density(const Vector& y, const Vector& means, const Vector& stds) const {
+  if (means.size() != y.size() || stds.size() != y.size()) refuse("each y needs a forecast");
+  Vector densities(y.size());
   const double constant = dof > 0 ? log_t_constant(dof) : 0;
-  for (Index i = 0; i < rows.rows(); ++i) {
+  for (Index i = 0; i < y.size(); ++i) {
     const double z = (y[i] - means[i]) / stds[i];
     const double tail = dof == kInfinity ? 0.5 * z * z : 0.5 * (dof + 1) * std::log1p(z * z / dof);
-    out.data[i * out.stride] =
-        stds[i] == kInfinity ? -kInfinity : constant - std::log(stds[i]) - tail;
+    densities[i] = stds[i] == kInfinity ? -kInfinity : constant - std::log(stds[i]) - tail;
   }
+  return densities;
 }
 
 Indices Posterior::moved_constants(const Rows& rows) const {
@@ -141,6 +141,34 @@ Vector Posterior::parameter_deviations() const {
   all.tail(features()) = precision->deviations();
   if (has_intercept) all[0] = std::sqrt(leverage_at(-mean.origin));
   return all * std::sqrt(prior.noise);
+}
+
+Matrix Posterior::contrasts(const MatrixView& combinations) const {
+  const Index d = features(), count = combinations.rows();
+  if (combinations.cols() != d + has_intercept) refuse("a contrast must weigh every parameter");
+  // c₀b + cᵀw = c₀ level + (c - c₀ mean)ᵀw, and those two terms are independent. Whether the rows
+  // determine it is judged as for a row of X, so it is scaled to the size of one.
+  Vector sizes(count), on_level = Vector::Zero(count);
+  Matrix on_coef(count, d), result(count, 2);
+  for (Index i = 0; i < count; ++i) {
+    const double on_intercept = has_intercept ? combinations(i, 0) : 0;
+    const double size =
+        on_intercept != 0 ? on_intercept : combinations.row(i).cwiseAbs().maxCoeff();
+    sizes[i] = size != 0 ? size : 1;
+    on_level[i] = on_intercept != 0;
+    on_coef.row(i) = combinations.row(i).tail(d) / sizes[i];
+    if (on_intercept != 0) on_coef.row(i) -= mean.origin + mean.offset;
+    result(i, 0) = on_intercept * intercept + combinations.row(i).tail(d).dot(coef);
+  }
+  const Rows rows = Rows::of(on_coef);
+  const Centre zero = Centre::zero(d);
+  const Leverage of_rows(*precision, zero, 0, rows);
+  bayeslin::predict(rows, {zero, coef, Vector::Zero(1)}, {}, &of_rows, {}, {&result(0, 1)});
+  for (Index i = 0; i < count; ++i) {
+    const double h = result(i, 1) + (on_level[i] != 0 ? base_leverage() : 0);
+    result(i, 1) = h == 0 ? 0 : std::abs(sizes[i]) * std::sqrt(noise_variance()) * std::sqrt(h);
+  }
+  return result;
 }
 
 Matrix Posterior::covariance() const {
@@ -226,7 +254,10 @@ LinearFunction joint_mean_function(const std::vector<const Posterior*>& posterio
   for (Index t = 0; t < length(posteriors); ++t) {
     require_intact(posteriors[t]->features() == first.features(), "the number of features");
     function.coef.col(t) = posteriors[t]->coef;
+    // Priors on the intercepts give each target a centre of its own.
     function.level[t] = posteriors[t]->level;
+    if (posteriors[t]->intercept_prior.size() > 0)
+      function.level[t] += (first.mean - posteriors[t]->mean).dot(posteriors[t]->coef);
   }
   return function;
 }
@@ -238,6 +269,10 @@ void Posterior::validate() const {
     require_intact(j >= 0 && j < features() && prior.is_diagonal(), "the constant features");
   require_intact(features() > 0 && precision->size() == features() && mean.is_intact(features()),
                  "the shape of the posterior");
+  require_intact(
+      intercept_prior.size() == 0 || (has_intercept && intercept_prior.size() == 2 &&
+                                      intercept_prior.allFinite() && intercept_prior[1] > 0),
+      "the intercept's prior");
   require_intact(weight >= 0 && coef.allFinite() &&
                      std::isfinite(weight + level + intercept + rss) &&
                      learns_noise == (dof < kInfinity),

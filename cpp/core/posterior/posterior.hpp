@@ -22,6 +22,10 @@ struct Posterior {
   Accuracy accuracy;
   // Features that were constant when the prior was learned. Their prior rests on their units alone.
   Indices constant;
+  // The mean and the variance of b's prior, or empty for a flat one. It acts as one more row, at
+  // x = 0 and of weight noise / variance, which `weight`, `mean`, `level` and the precision
+  // include.
+  Vector intercept_prior;
 
   // One column of a solution, for a system from which the prior mean's fit was subtracted.
   static Posterior from_solution(const System& system, Index target, const Solution& solution,
@@ -37,13 +41,18 @@ struct Posterior {
 
   Index features() const { return coef.size(); }
   double noise_variance() const { return dof > 0 ? prior.noise : kInfinity; }
+  double prior_weight() const {
+    return intercept_prior.size() > 0 ? prior.noise / intercept_prior[1] : 0;
+  }
+  double row_weight() const { return std::max(weight - prior_weight(), 0.0); }
   double base_leverage() const { return has_intercept ? 1 / weight : 0; }
   Vector prior_precision() const { return prior.diagonal / prior.noise; }  // its diagonal
   LinearFunction mean_function() const { return {mean, coef, Vector::Constant(1, level)}; }
 
   void predict(const Rows& rows, Output means, Output stds, bool include_noise) const;
   void leverage(const Rows& rows, Output out) const;
-  void log_density(const Rows& rows, const VectorView& y, Output out) const;
+  // Of each y, under a forecast of that mean and std.
+  Vector log_density(const Vector& y, const Vector& means, const Vector& stds) const;
 
   // The constant features that these rows move.
   Indices moved_constants(const Rows& rows) const;
@@ -53,6 +62,8 @@ struct Posterior {
   Vector parameter_deviations() const;
   Matrix covariance() const;
   Matrix parameter_precision() const;
+  // The estimate and the deviation of cᵀ[b, w], as two columns, for each row c of `combinations`.
+  Matrix contrasts(const MatrixView& combinations) const;
   double entropy() const;
   double kl_divergence(const Posterior& other) const;
 
@@ -80,6 +91,7 @@ struct Posterior {
     field("log_evidence", log_evidence);
     field("accuracy", accuracy);
     field("constant", constant, Indices());
+    field("intercept_prior", intercept_prior, Vector());
   }
 
  private:

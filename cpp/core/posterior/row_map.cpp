@@ -28,14 +28,16 @@ RowMap::RowMap(const SplitRows& rows, const Centre& mean, const MatrixView& b,
   for (const SplitRows::Categorical& each : rows.large) {
     const Index count = each.codes.columns;
     const auto own = b.middleRows(each.first, count);
-    Matrix table = Matrix::Zero(b.cols(), count + 1);
+    Matrix table = Matrix::Zero(b.cols(), count + 2);
     table.leftCols(count) = own.transpose();
+    if (each.codes.typical)
+      table.col(count + 1) = transposed_product(own, Numbers(each.codes.typical, count));
     table.colwise() +=
         Vector(start - transposed_product(own, mean.origin.segment(each.first, count)));
     start.setZero();  // the first categorical carries it
     flops_ += 4.0 * double(turns && rows.large.size() == 1 ? plain.rows() + 1 : b.cols());
     if (!turns) {
-      levels_.push_back({std::move(table), Matrix(0, count + 1), Vector::Zero(count + 1)});
+      levels_.push_back({std::move(table), Matrix(0, count + 2), Vector::Zero(count + 2)});
       continue;
     }
     Matrix inside = transposed_product(basis, table);

@@ -31,7 +31,7 @@ class RowMap {
   void squared_norms(Index first, const Block& block, double* out, Upcoming upcoming = {}) const;
 
  private:
-  struct Levels {  // a column for each level, and one for none
+  struct Levels {  // a column for each level, one for none, and one for a typical one
     Matrix inside, outside;
     Vector squares;  // of `outside`
   };

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import WrongTypeError
+from bayeslin._base.messages import Message, Option
 
 Floats = NDArray[np.float64]
 _BOOLEAN = bool | np.bool_
@@ -115,6 +116,16 @@ def prior(precision: object, mean: Floats, name: str = "prior_precision") -> _co
             f"number, or have shape ({size},) or ({size}, {size})"
         )
     return _core.Prior.from_diagonal(np.full(size, values), mean)
+
+
+def intercept_prior(value: object, fit_intercept: bool) -> Floats:
+    """Its mean and variance."""
+    if not fit_intercept:
+        raise ValueError(Message(Option("intercept_prior"), " needs a model with an intercept"))
+    if (pair := finite_array(value, "intercept_prior")).shape != (2,) or pair[1] <= 0:
+        problem = f" must be a mean and a variance greater than 0, not {pair.tolist()}"
+        raise ValueError(Message(Option("intercept_prior"), problem))
+    return pair
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:

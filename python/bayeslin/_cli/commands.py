@@ -1,4 +1,4 @@
-"""The command line: ``bayeslin fit`` and ``bayeslin predict``."""
+"""The commands: ``fit``, ``predict``, ``summary`` and ``score``."""
 
 import argparse
 import io
@@ -7,27 +7,29 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 import bayeslin as bl
 from bayeslin._base.arguments import number
 from bayeslin._base.errors import import_extra
 from bayeslin._base.messages import Message
+from bayeslin._base.texts import printable
 from bayeslin._cli.options import (
-    MODELS,
     as_flag,
+    declared_levels,
     estimator,
     listed,
     make_parser,
     text_options,
 )
+from bayeslin._columns.rules import table_rules
 from bayeslin._io.folders import find_files
 from bayeslin._io.sources import read_blocks
 from bayeslin._persist.atomic import atomic_path, naming_errors, require_writable
-from bayeslin._results.summary import Summary, _printable
-from bayeslin._scan.passes import SourcePasses
+from bayeslin._results.summary import Summary
+
+if TYPE_CHECKING:
+    from bayeslin._cli.predictions import Predictor
 
 _STANDARD_OUTPUT = "standard output"
 
@@ -45,49 +47,57 @@ def _fit(args: argparse.Namespace) -> None:
         "target": targets[0] if len(targets) == 1 else targets,
         "features": listed(args.features),
         "categorical": listed(args.categorical),
+        "levels": declared_levels(args.levels),
         **{name: getattr(args, name) for name in ("weight", "missing", "precise", "max_levels")},
     }
     if args.output:  # a path that cannot be written fails before the long pass
         _refuse_overwriting(args.output, args.data)
         require_writable(args.output)
-    rows = SourcePasses(args.data, **options)
-    model._fit_passes(rows)  # fit_source, with the rows at hand for the summary's n
-    summary = _summary(model, args, rows.weight)
+    summary = _summary_of(model.fit_source(args.data, **options), args.level).to_string()
     if args.output:
         bl.save(model, args.output)
     print(summary)
-    if n_dropped := model.n_dropped_:
+    _report_dropped(model.n_dropped_)
+
+
+def _report_dropped(n_dropped: int) -> None:
+    if n_dropped:
         print(f"Dropped {n_dropped:,} row{'s' * (n_dropped > 1)} with a missing value")
 
 
-def _summary(model: Any, args: argparse.Namespace, n: float) -> str:
-    if hasattr(model, "summary"):
-        return repr(model.summary(args.level))
-    schema, coef = model._schema, np.atleast_2d(model.coef_)
-    alphas = np.broadcast_to(
-        getattr(model, "alpha_" if hasattr(model, "alpha_") else "alpha"), len(coef)
-    )
-    facts = [
-        {"n": n, "alpha": alpha, "non-zero": np.count_nonzero(row)}
-        for alpha, row in zip(alphas, coef, strict=True)
-    ]
-    names = model.coef_names_.tolist()
-    if model.fit_intercept:
-        names, coef = ["intercept", *names], np.column_stack([np.ravel(model.intercept_), coef])
-    return repr(Summary(MODELS[args.model][0], schema, names, coef, facts))
+def _summary_of(model: Any, level: float) -> Summary:
+    if isinstance(model, bl.Posterior):
+        return model._summary("Posterior", level, [{"n": part.weight} for part in model._parts])
+    return model.summary(level) if hasattr(model, "predict_interval") else model.summary()
+
+
+def _load(path: str) -> Any:
+    model = bl.load(path)
+    if isinstance(model, bl.OnlineRegression | bl.ActiveLearner):
+        model = model.posterior_
+    if not hasattr(model, "predict"):
+        raise ValueError(f"{path} holds {type(model).__name__}, which is not a fitted model")
+    return model
+
+
+def _predictor(args: argparse.Namespace, keep: Sequence[str]) -> "Predictor":
+    """New levels and gaps are treated as the model was told to, unless an option says otherwise."""
+    from bayeslin._cli.predictions import Predictor
+
+    model = _load(args.model)
+    is_posterior = isinstance(model, bl.Posterior)
+    rules = model._rules if is_posterior else model._forecast_rules
+    allows_gaps = (args.missing or rules.missing) != "raise"
+    own = {"unseen": args.unseen or rules.unseen, "missing": "raise"}
+    model = model._under(table_rules(**own)) if is_posterior else model.set_params(**own)
+    return Predictor(model, args.level, keep, unseen=own["unseen"], allows_gaps=allows_gaps)
 
 
 def _predict(args: argparse.Namespace) -> None:
     import_extra("pyarrow", "io")
-    from bayeslin._cli.predictions import Predictor, write_tables
+    from bayeslin._cli.predictions import write_tables
 
-    model = bl.load(args.model)
-    if isinstance(model, bl.OnlineRegression | bl.ActiveLearner):
-        model = model.posterior_
-    if not hasattr(model, "predict"):
-        raise ValueError(f"{args.model} holds {type(model).__name__}, which is not a fitted model")
-    keep, allows_gaps = listed(args.keep) or [], args.missing == "blank"
-    predictor = Predictor(model, model._schema, args.level, keep, allows_gaps=allows_gaps)
+    predictor = _predictor(args, listed(args.keep) or [])
     suffix = os.path.splitext(args.output or "")[1].lower()
     if suffix not in ("", ".csv", ".txt", ".parquet", ".pq"):
         raise ValueError(f"the output must be a .csv or .parquet file, not {args.output}")
@@ -105,6 +115,28 @@ def _predict(args: argparse.Namespace) -> None:
         write_tables(predictor.tables(blocks), sink, as_parquet=suffix in (".parquet", ".pq"))
 
 
+def _summary(args: argparse.Namespace) -> None:
+    summary = _summary_of(_load(args.model), args.level)
+    texts = {"text": summary.to_string, "markdown": summary.to_markdown, "csv": summary.to_csv}
+    print(texts[args.format]().rstrip().replace("\r\n", "\n"))
+
+
+def _score(args: argparse.Namespace) -> None:
+    import_extra("pyarrow", "io")
+    from bayeslin._cli.scores import Scorer
+
+    predictor = _predictor(args, [])
+    scorer = Scorer(predictor, listed(args.target), args.weight)
+    with read_blocks(args.data, scorer.request(text_options(args)), None) as blocks:
+        for block in blocks:
+            scorer.add(block)
+    print(scorer.text())
+    _report_dropped(scorer.n_dropped)
+
+
+_COMMANDS = {"fit": _fit, "predict": _predict, "summary": _summary, "score": _score}
+
+
 def _report(kind: str, problem: object) -> None:
     if isinstance(problem, OSError) and problem.filename:
         text = f"{problem.strerror}: {problem.filename}"
@@ -112,7 +144,7 @@ def _report(kind: str, problem: object) -> None:
         message = next(iter(getattr(problem, "args", ())), None)
         text = message.spelt(as_flag) if isinstance(message, Message) else str(problem)
         text = " ".join(text.splitlines()) or type(problem).__name__
-    print(f"bayeslin: {kind}: {_printable(text)}", file=sys.stderr)
+    print(f"bayeslin: {kind}: {printable(text)}", file=sys.stderr)
 
 
 def _abandon_output() -> None:
@@ -130,7 +162,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("default", bl.BayeslinWarning)
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)
             number(args.level, "--level", above=0, below=1)
-            (_fit if args.command == "fit" else _predict)(args)
+            _COMMANDS[args.command](args)
             sys.stdout.flush()
     except BrokenPipeError:
         _abandon_output()  # the reader has gone, as `head` does

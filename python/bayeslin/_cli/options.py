@@ -5,24 +5,24 @@ import re
 from typing import Any, NoReturn
 
 import bayeslin as bl
+from bayeslin._base.texts import printable
 from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._io.request import TextOptions
-from bayeslin._results.summary import _printable
 
-# Each model's title and class, and the options that it takes.
-MODELS: dict[str, tuple[str, type[Any], tuple[str, ...]]] = {
-    "bayesian": ("", bl.BayesianRegression, ("prior_precision", "noise_variance")),
-    "least-squares": ("", bl.LeastSquares, ()),
-    "ridge": ("Ridge", bl.Ridge, ("alpha",)),
-    "lasso": ("Lasso", bl.Lasso, ("alpha", "standardize")),
-    "elastic-net": ("Elastic net", bl.ElasticNet, ("alpha", "l1_ratio", "standardize")),
+# Each model's class, and the options that it takes.
+MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
+    "bayesian": (bl.BayesianRegression, ("prior_precision", "noise_variance", "intercept_prior")),
+    "least-squares": (bl.LeastSquares, ()),
+    "ridge": (bl.Ridge, ("alpha",)),
+    "lasso": (bl.Lasso, ("alpha", "standardize")),
+    "elastic-net": (bl.ElasticNet, ("alpha", "l1_ratio", "standardize")),
 }
 CROSS_VALIDATED = {"lasso": bl.LassoCV, "elastic-net": bl.ElasticNetCV}
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"bayeslin: error: {_printable(message)} (see {self.prog} --help)\n")
+        self.exit(2, f"bayeslin: error: {printable(message)} (see {self.prog} --help)\n")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -34,6 +34,7 @@ def make_parser() -> argparse.ArgumentParser:
         "nargs": "+",
         "help": "CSV, Parquet or Arrow files, folders or globs",
     }
+    saved = {"metavar": "MODEL", "help": "a file from bayeslin fit or bayeslin.save"}
     names: dict[str, Any] = {"action": "append", "metavar": "A,B"}
 
     def command(name: str, about: str) -> Any:
@@ -47,6 +48,9 @@ def make_parser() -> argparse.ArgumentParser:
     add("--categorical", help="columns of numbers to take as levels", **names)
     add("--weight", metavar="COLUMN", help="a column of frequencies")
     add("--missing", choices=["raise", "drop"], default="raise", help="for rows with gaps")
+    add(
+        "--levels", action="append", metavar="COLUMN=A,B", help="all its levels, the baseline first"
+    )
     add("--max-levels", type=int, default=MAX_LEVELS, metavar="N", help="default: %(default)s")
     add("--precise", action="store_true", help="keep twice the digits, more slowly")
     add("-o", "--output", metavar="MODEL", help="save the model in this file")
@@ -55,6 +59,13 @@ def make_parser() -> argparse.ArgumentParser:
     add("--no-intercept", action="store_true", help="fit through the origin")
     add("--prior-precision", type=float, metavar="X", help="bayesian (default: learned)")
     add("--noise-variance", type=float, metavar="X", help="bayesian (default: learned)")
+    add(
+        "--intercept-prior",
+        type=float,
+        nargs=2,
+        metavar=("MEAN", "VARIANCE"),
+        help="bayesian (default: flat)",
+    )
     add(
         "--alpha",
         type=float,
@@ -66,15 +77,29 @@ def make_parser() -> argparse.ArgumentParser:
 
     predict = command("predict", "Write a mean and an interval for each row.")
     add = predict.add_argument
-    add("model", metavar="MODEL", help="a file from bayeslin fit or bayeslin.save")
+    add("model", **saved)
     add("data", **data)
     add("--keep", help="columns to copy beside the predictions", **names)
-    add("--missing", choices=["raise", "blank"], default="raise", help="for rows with gaps")
+    add("--missing", choices=["raise", "blank"], help="for rows with gaps")
     add("-o", "--output", metavar="OUT", help="a .csv or .parquet file (default: standard output)")
 
-    for each in (fit, predict):
+    summary = command("summary", "Print a saved model's whole table of coefficients.")
+    summary.add_argument("model", **saved)
+    summary.add_argument("--format", choices=["text", "markdown", "csv"], default="text")
+
+    score = command("score", "Print a saved model's errors and coverage on some rows.")
+    add = score.add_argument
+    add("model", **saved)
+    add("data", **data)
+    add("--target", help="the true values (default: the columns that were fitted)", **names)
+    add("--weight", metavar="COLUMN", help="a column of frequencies")
+    add("--missing", choices=["raise", "drop"], help="for rows with gaps")
+
+    for each in (fit, predict, summary, score):
         add = each.add_argument
         add("--level", type=float, default=0.9, metavar="P", help="of intervals (default: 0.9)")
+    for each in (fit, predict, score):
+        each.add_argument("--unseen", choices=["raise", "average"], help="for new levels")
         add = each.add_argument_group("text files (default: found from the file)").add_argument
         add("--delimiter", metavar="CHAR", help="such as ';' or tab")
         add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
@@ -93,6 +118,16 @@ def listed(values: list[str] | None) -> list[str] | None:
     return [part.replace("\\,", ",").strip() for part in parts]
 
 
+def declared_levels(values: list[str] | None) -> dict[str, list[str]]:
+    levels: dict[str, list[str]] = {}
+    for value in values or ():
+        name, _, own = value.partition("=")
+        if not own:
+            raise ValueError(f"--levels takes a column and its levels, as in town=a,b, not {value}")
+        levels.setdefault(name.strip(), []).extend(listed([own]) or ())
+    return levels
+
+
 def text_options(args: argparse.Namespace) -> TextOptions:
     options = TextOptions(*(getattr(args, name) for name in TextOptions._fields))
     delimiter = "\t" if args.delimiter in ("tab", "\\t") else args.delimiter
@@ -100,15 +135,15 @@ def text_options(args: argparse.Namespace) -> TextOptions:
 
 
 def estimator(args: argparse.Namespace) -> Any:
-    _, kind, takes = MODELS[args.model]
-    settings = {name for _, _, names in MODELS.values() for name in names}
+    kind, takes = MODELS[args.model]
+    settings = {name for _, names in MODELS.values() for name in names}
     given = {name: value for name in sorted(settings) if (value := getattr(args, name)) is not None}
     for name in given:
         if name not in takes:
             raise ValueError(f"{as_flag(name)} does not apply to --model {args.model}")
     if args.alpha is None:
         kind = CROSS_VALIDATED.get(args.model, kind)
-    return kind(fit_intercept=not args.no_intercept, **given)
+    return kind(fit_intercept=not args.no_intercept, unseen=args.unseen or "raise", **given)
 
 
 def as_flag(option: str) -> str:

@@ -8,27 +8,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayeslin._base.arguments import Floats
 from bayeslin._base.messages import Message, Option
+from bayeslin._base.texts import FORMULA, JUST_A_NUMBER
 from bayeslin._columns.frame_rows import frame_rows
 from bayeslin._columns.frames import frame_of
-from bayeslin._columns.schema import Column, FeatureSet, Schema
-from bayeslin._io.missing import missing_rows, refuse_bad_value, without_rows
+from bayeslin._columns.gaps import Mask, missing_rows
+from bayeslin._columns.schema import NUMBER, Column, FeatureSet, Schema
+from bayeslin._io.missing import refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions
 from bayeslin._io.row_blocks import RowBlock
-
-# A spreadsheet runs a cell that starts like this, unless the cell is just a number.
-_FORMULA = r"^(\s*[-=+@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]|[\t\r\n])"
-_NUMBER = r"^ *[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)? *$"
 
 
 class Predictor:
     """Means, and intervals if the model has them, beside the columns to `keep`."""
 
     def __init__(
-        self, model: Any, schema: Schema, level: float, keep: Sequence[str], *, allows_gaps: bool
+        self, model: Any, level: float, keep: Sequence[str], *, unseen: str, allows_gaps: bool
     ) -> None:
-        self._model, self._schema, self._level = model, schema, level
-        self._keep, self._allows_gaps = list(dict.fromkeys(keep)), allows_gaps
+        schema: Schema = model._schema
+        self._model, self.schema, self.level = model, schema, level
+        self._keep, self.allows_gaps = list(dict.fromkeys(keep)), allows_gaps
+        self._takes_new_levels = unseen == "average"
         parts = ["mean", "lower", "upper"] if hasattr(model, "predict_interval") else ["mean"]
         targets = schema.target_names or [f"y{t}" for t in range(schema.n_targets)]
         self._names = [
@@ -40,16 +41,17 @@ class Predictor:
             if name in self._names:
                 raise ValueError(f"cannot keep the column {name!r}: a prediction has that name")
 
-    def request(self, text: TextOptions) -> Request:
-        columns = self._schema.features.columns
+    def request(self, text: TextOptions, others: Sequence[str] = ()) -> Request:
+        """`others` are columns of numbers to read beside the features."""
+        columns = self.schema.features.columns
         return Request(
-            [column.name for column in columns],
+            [*self.schema.features.names, *others],
             takes_rest=not columns,
-            kinds={column.name: column.kind for column in columns},
+            kinds=dict.fromkeys(others, NUMBER) | {column.name: column.kind for column in columns},
             text=text.checked(),
             levels={column.name: frozenset(column.seen) for column in columns},
             verbatim=self._keep,
-            leaves_out=[*self._schema.target_names],
+            leaves_out=[*self.schema.target_names],
         )
 
     def tables(self, blocks: Iterable[RowBlock]) -> Iterator[Any]:
@@ -66,12 +68,12 @@ class Predictor:
             )
             yield pa.schema(fields).empty_table()
 
-    def _feature_set(self, block: RowBlock) -> FeatureSet:
+    def _feature_set(self, block: RowBlock, others: Sequence[str]) -> FeatureSet:
         """A model of an array takes the columns in the order of the file."""
-        features = self._schema.features
+        features = self.schema.features
         if features.columns:
             return features
-        names = [name for name in block.names if name not in self._keep]
+        names = [name for name in block.names if name not in (*self._keep, *others)]
         if len(names) != features.width:
             raise ValueError(
                 f"the model was fitted on an array of {features.width} columns without names, but "
@@ -80,30 +82,41 @@ class Predictor:
         return FeatureSet(map(Column, names))
 
     def _predict(self, block: RowBlock) -> list[Any]:
-        feature_set, where = self._feature_set(block), block.where
+        advice = Message("To leave its prediction empty, set ", Option("missing"), ' to "blank"')
+        gaps, present = self.results(block, [], advice)
+        results = np.full((len(self._names), block.n_rows), np.nan)
+        results[:, ~gaps] = present.reshape(len(present), len(self._names)).T
+        return [pa.array(result, mask=gaps) for result in results]
+
+    def results(
+        self, block: RowBlock, others: Sequence[str], if_missing: str
+    ) -> tuple[Mask, Floats]:
+        """The rows with a gap in a feature or in `others`, and the results of the rest.
+
+        Those have axes for the rows, the targets, and the mean with any ends of its interval.
+        """
+        feature_set, where = self._feature_set(block, others), block.where
         columns = present = {name: block.column(name) for name in feature_set.names}
-        gaps = missing_rows(columns, block.n_rows) & self._allows_gaps
+        needed = columns | {name: block.column(name) for name in others}
+        gaps = missing_rows(needed, block.n_rows) & self.allows_gaps
         if gaps.any():
             present, where = without_rows(columns, where, gaps)
         frame = frame_of(present, block.n_rows - int(gaps.sum()))
-        results = np.full((len(self._names), block.n_rows), np.nan)
-        if frame.n_rows:
-            try:
-                parts = [self._model.predict(frame)]
-            except ValueError:
-                # The model speaks of rows of X, so find the fault again in the terms of the file.
-                advice = Message(
-                    "To leave its prediction empty, set ", Option("missing"), ' to "blank"'
-                )
-                refuse_bad_value(
-                    block, columns, weight=None, if_missing=None if self._allows_gaps else advice
-                )
-                frame_rows(frame._replace(is_forecast=True), feature_set, where)
-                raise
-            if hasattr(self._model, "predict_interval"):
-                parts += self._model.predict_interval(frame, self._level)
-            results[:, ~gaps] = np.stack(parts, axis=-1).reshape(frame.n_rows, -1).T
-        return [pa.array(result, mask=gaps) for result in results]
+        shape = frame.n_rows, self.schema.n_targets, len(self._names) // self.schema.n_targets
+        if not frame.n_rows:
+            return gaps, np.empty(shape)
+        try:
+            parts = [self._model.predict(frame)]
+        except ValueError:
+            # The model speaks of rows of X, so find the fault again in the terms of the file.
+            advice = None if self.allows_gaps else if_missing
+            refuse_bad_value(block, columns, weight=None, if_missing=advice)
+            frame = frame._replace(is_forecast=True)
+            frame_rows(frame, feature_set, where, may_grow=self._takes_new_levels)
+            raise
+        if hasattr(self._model, "predict_interval"):
+            parts += self._model.predict_interval(frame, self.level)
+        return gaps, np.stack(parts, axis=-1).reshape(shape)
 
 
 def _plain(column: Any) -> Any:
@@ -116,7 +129,9 @@ def _inert(column: Any) -> Any:
     if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
         return column
     text = column.cast(pa.string())
-    is_formula, is_number = (pc.match_substring_regex(text, form) for form in (_FORMULA, _NUMBER))
+    is_formula, is_number = (
+        pc.match_substring_regex(text, form) for form in (FORMULA, JUST_A_NUMBER)
+    )
     quoted = pc.binary_join_element_wise("'", text, "")
     return pc.if_else(pc.and_not(is_formula, is_number), quoted, text)
 

@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from bayeslin._base.libraries import is_a
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.schema import missing_column
-from bayeslin._columns.series import from_arrow, from_pandas, from_polars
+from bayeslin._columns.series import column_of
 from bayeslin._columns.tables import by_labels
-from bayeslin._columns.values import Values, from_numpy, from_objects
+from bayeslin._columns.values import Values
 
 Aside = dict[str, Values]  # an argument's columns, by name
 
@@ -56,22 +53,3 @@ def _names_in(value: object) -> list[str] | None:
         return [value]
     is_list = isinstance(value, list) and value and all(isinstance(item, str) for item in value)
     return list(value) if is_list and isinstance(value, list) else None
-
-
-def column_of(value: Any, name: str) -> Values:
-    """A vector from any library, as the same column of a frame would be read."""
-    if is_a(value, "pandas", "Index", "Categorical"):
-        from pandas import Series
-
-        value = Series(value)
-    if is_a(value, "pandas", "Series"):
-        return from_pandas(value, name)
-    if is_a(value, "polars", "Series"):
-        return from_polars(value, name)
-    if is_a(value, "pyarrow", "Array", "ChunkedArray"):
-        return from_arrow(value, name)
-    if isinstance(value, list | tuple):
-        return from_objects(list(value), name)
-    if (array := np.asanyarray(value)).ndim != 1:
-        raise ValueError(f"{name} must have one dimension, but has shape {array.shape}")
-    return from_numpy(array, name)

@@ -11,9 +11,9 @@ from bayeslin import _core
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.levels import spelt_like
+from bayeslin._columns.rules import STRICT, Rules, Typical
 from bayeslin._columns.schema import (
     CATEGORY,
-    MAX_LEVELS,
     NO_LEVEL,
     NUMBER,
     Column,
@@ -26,7 +26,9 @@ from bayeslin._columns.values import Values, as_categories
 
 _FEW_LEVELS = 12  # so few numbers in text are more likely grades or months than measurements
 
-Part = tuple[NDArray[Any], int | None]
+_TYPICAL = -2  # the core's code for a level that is like the others
+
+Part = tuple[NDArray[Any], Any]  # as the core's Rows takes it
 
 
 class Where(NamedTuple):
@@ -41,16 +43,46 @@ class Where(NamedTuple):
         )
 
 
+class Draw(NamedTuple):
+    """The rows whose level of one column is a fresh draw from the prior."""
+
+    rows: NDArray[np.bool_]
+    mean: NDArray[Any]  # for each target
+    variance: NDArray[Any]
+
+
 class Features(NamedTuple):
+    """The rows that the core takes, and what turns its results into those of the user's rows."""
+
     rows: _core.Rows
     feature_set: FeatureSet
     unfitted: NDArray[np.bool_] | None = None  # a forecast's rows whose level has no feature
+    draws: tuple[Draw, ...] = ()
+    kept: NDArray[np.bool_] | None = None  # of the user's rows, if some had a gap
 
     def unbounded(self, values: NDArray[Any], bound: float = np.inf) -> NDArray[Any]:
         """Stds or the like, infinite in the rows whose level the fit knows nothing of."""
         if self.unfitted is not None:
             values[self.unfitted] = bound
         return values
+
+    def with_gaps(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A result for each of the user's rows: NaN for those that had a gap."""
+        if self.kept is None:
+            return values
+        whole = np.full((len(self.kept), *values.shape[1:]), np.nan)
+        whole[self.kept] = values
+        return whole
+
+    def means(self, values: NDArray[Any]) -> NDArray[Any]:
+        for draw in self.draws:
+            values[draw.rows] += draw.mean
+        return self.with_gaps(values)
+
+    def stds(self, values: NDArray[Any]) -> NDArray[Any]:
+        for draw in self.draws:
+            values[draw.rows] = np.hypot(values[draw.rows], np.sqrt(draw.variance))
+        return self.with_gaps(self.unbounded(values))
 
 
 def frame_rows(
@@ -59,53 +91,67 @@ def frame_rows(
     where: Where,
     *,
     may_grow: bool = False,
-    max_levels: int = MAX_LEVELS,
+    rules: Rules = STRICT,
+    typical: Typical | None = None,
 ) -> Features:
     """The rows of the columns that `known` names, or of all columns, and the features they make.
 
-    With `may_grow`, a level that `known` lacks becomes a feature. Otherwise it is an error,
-    unless it is a weightless one.
+    With `may_grow`, a level that `known` lacks becomes a feature. Otherwise a forecast takes it for
+    a `typical` one, and without that it is an error, unless it is a weightless one.
     """
     wanted = known.columns if known else ()
-    is_numeric = all(column.kind == NUMBER for column in wanted)
+    is_numeric = all(column.kind == NUMBER for column in wanted) and not rules.declared
     takes_all = not wanted or (known and known.names == frame.names)
     if is_numeric and takes_all and (matrix := frame.matrix()) is not None:
         feature_set = known if known and wanted else FeatureSet(map(Column, frame.names))
         rows = _core.Rows(where.name, frame.n_rows, [(matrix, None)], frame.names, 0)
         return Features(rows, feature_set)
-    parts, feature_set, unfitted = frame_parts(
-        frame, known, where, may_grow=may_grow, max_levels=max_levels
+    averages = typical is not None and frame.is_forecast and bool(wanted)
+    parts, feature_set, lacking = frame_parts(
+        frame, known, where, may_grow=may_grow or averages, rules=rules
     )
+    draws, starts = [], feature_set.starts if lacking else []
+    for j, picked in lacking.items() if typical else ():
+        assert typical
+        shares, drawn = typical.of(starts[j], parts[j][1])
+        parts[j] = np.where(picked, np.int32(_TYPICAL), parts[j][0]), shares
+        draws += [Draw(picked, *drawn)] if drawn else []
+    unfitted = np.any(list(lacking.values()), axis=0) if lacking and not typical else None
     rows = _core.Rows(where.name, frame.n_rows, parts, feature_set.coef_names, 0)
-    return Features(rows, feature_set, unfitted)
+    return Features(rows, feature_set, unfitted, tuple(draws))
 
 
 def frame_parts(
-    frame: Frame, known: FeatureSet | None, where: Where, *, may_grow: bool, max_levels: int
-) -> tuple[list[Part], FeatureSet, NDArray[np.bool_] | None]:
-    """As `frame_rows`, but with one array for each column, so that rows can be picked out."""
+    frame: Frame, known: FeatureSet | None, where: Where, *, may_grow: bool, rules: Rules
+) -> tuple[list[Part], FeatureSet, dict[int, NDArray[np.bool_]]]:
+    """As `frame_rows`, but with one array for each column, so that rows can be picked out.
+
+    The last result has a forecast's rows whose level has no feature, by the place of the column.
+    """
     wanted = known.columns if known else ()
     places = {name: j for j, name in enumerate(frame.names)}
     for column in wanted:
         if column.name not in places:
             raise missing_column(column.name, frame.names, where.name)
-    columns, parts, unfitted = [], [], None
+    columns, parts, lacking = [], [], {}
     seen = {column.name: column for column in wanted}
-    for name in seen or frame.data_names:
+    names = list(seen) or frame.data_names
+    seen = seen or rules.declared_among(names, where.name)
+    for j, name in enumerate(names):
         values = frame.column(places[name])
         before = seen.get(name)
         values = _as_before(values, before)
         if values.kind == CATEGORY:
-            column, part = _indicators(name, values, before, frame, where, may_grow, max_levels)
-            if frame.is_forecast and (lacking := set(values.levels).difference(column.levels)):
-                rows = np.array([level in lacking for level in values.levels])[values.array]
+            column, part = _indicators(name, values, before, frame, where, may_grow, rules)
+            if frame.is_forecast and (others := set(values.levels).difference(column.levels)):
+                rows = np.array([level in others for level in values.levels])[values.array]
                 if rows.any():
-                    unfitted = rows if unfitted is None else unfitted | rows
+                    lacking[j] = rows
         else:
             column, part = _plain_column(name, values, before, where), (values.array, None)
         columns.append(column)
         parts.append(part)
-    return parts, known if known and tuple(columns) == wanted else FeatureSet(columns), unfitted
+    return parts, known if known and tuple(columns) == wanted else FeatureSet(columns), lacking
 
 
 def _as_before(values: Values, before: Column | None) -> Values:
@@ -128,8 +174,9 @@ def _indicators(
     frame: Frame,
     where: Where,
     may_grow: bool,
-    max_levels: int,
+    rules: Rules,
 ) -> tuple[Column, Part]:
+    max_levels = rules.max_levels
     if before and before.kind != CATEGORY and len(values.array) == 0:
         return before, (np.empty(0), None)
 
@@ -142,11 +189,12 @@ def _indicators(
     if not values.is_declared:
         _refuse_mistyped(name, values, used, counts, where)
     is_known = before is not None and before.kind == CATEGORY
-    if before and is_known and not may_grow and (unseen := used.keys() - set(before.seen)):
+    is_closed = not may_grow or (before and before.is_fixed and not frame.is_forecast)
+    if before and is_known and is_closed and (unseen := used.keys() - set(before.seen)):
         is_unseen = np.array([level in unseen for level in values.levels])[codes]
         row = int(np.arange(len(codes))[counted][is_unseen[counted].argmax()])
         problem = f"has the level {values.levels[codes[row]]!r}"
-        raise where.error(problem, row, name, ", which was not seen in fitting")
+        raise where.error(problem, row, name, _unseen_advice(before, frame, rules))
     if before and is_known and frame.is_forecast:
         column = before
     else:
@@ -169,6 +217,19 @@ def _indicators(
     return column, (recode.take(codes), len(column.levels) - column.drops_first)
 
 
+def _unseen_advice(column: Column, frame: Frame, rules: Rules) -> str:
+    reason = (
+        ", which levels does not list" if column.is_fixed else ", which was not seen in fitting"
+    )
+    if not frame.is_forecast:
+        return reason
+    if rules.unseen == "average":
+        return f"{reason}. It has no coefficient to learn: declare it in levels, or fit again"
+    return Message(
+        reason, ". To take it for a typical level, set ", Option("unseen"), ' to "average"'
+    )
+
+
 def _joined(before: Column | None, column: Column, where: Where) -> Column:
     try:
         return before.joined(column) if before else column
@@ -177,12 +238,12 @@ def _joined(before: Column | None, column: Column, where: Where) -> Column:
 
 
 def require_few_levels(column: Column, where: str, max_levels: int) -> None:
-    if len(column.levels) > max_levels:
+    if len(column.levels) > max_levels and not column.is_fixed:
         raise ValueError(
             Message(
                 f"column {column.name!r} of {where} has more than {max_levels} levels, so it looks "
                 "like an identifier. Leave it out, or raise ",
-                Option("max_levels", "max_levels in scan"),
+                Option("max_levels"),
             )
         )
 

@@ -1,5 +1,6 @@
 """X, y and sample_weight, in any form that users have them, as the core's views."""
 
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,14 @@ from bayeslin._base.arrays import real_array, require_matrix
 from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
 from bayeslin._columns.frame_rows import Features, Where, frame_rows
 from bayeslin._columns.frames import Frame
+from bayeslin._columns.gaps import Gappy, Mask, missing_rows, unmasked
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.levels import warn_of_spellings
+from bayeslin._columns.rules import STRICT, Rules, Typical
 from bayeslin._columns.schema import FeatureSet, Schema, missing_column, unnamed
 from bayeslin._columns.sparse import read_sparse
 from bayeslin._columns.tables import by_labels, row_by_labels
+from bayeslin._columns.values import Values
 
 
 class Batch(NamedTuple):
@@ -31,6 +35,11 @@ class Batch(NamedTuple):
     @property
     def is_wide(self) -> bool:
         return self.schema.features.width > self.n_rows
+
+    @property
+    def n_dropped(self) -> int:
+        kept = self.features.kept
+        return 0 if kept is None else len(kept) - self.n_rows
 
     def with_features(self, feature_set: FeatureSet) -> _core.Data:
         if feature_set == self.schema.features:
@@ -82,21 +91,56 @@ def read_features(
     sparse: str | None = None,
     name: str = "X",
     owner: str = "the model",
+    rules: Rules = STRICT,
+    typical: Callable[[], Typical] | None = None,
+    asides: Mapping[str, Values] | None = None,
 ) -> Features:
-    """Read X. `sparse` is "csr", "csc" or "any" to accept sparse input, in that form."""
-    table = by_labels(X, known.names if known else None, name)
+    """Read X. `sparse` is "csr", "csc" or "any" to accept sparse input, in that form.
+
+    `typical` is called if the rules take unseen levels. If they drop gaps, those in `asides` count.
+    """
+    encoder = known.encoder if known and type(X) in (dict, list) and not asides else None
+    if known and encoder and (rows := encoder.rows(X)):
+        return Features(rows, known)
+    table, kept = by_labels(X, known.names if known else None, name), None
+    if rules.missing == "drop":
+        gappy = Gappy(table, known.names if known else None, name, sparse=bool(sparse))
+        table = gappy.rows(kept := _kept(gappy.gaps, asides))
     if known and isinstance(table, Frame):
         table = table._replace(is_forecast=True)
-    features = _features_of(table, known, False, sparse, name, owner)
+    reading = _Reading(name, owner, sparse, False, rules, typical, kept)
+    features = _features_of(table, known, reading)
     warn_of_spellings(features.feature_set, known)
     return features
 
 
-def _features_of(
-    X: Any, known: FeatureSet | None, may_grow: bool, sparse: str | None, name: str, owner: str
-) -> Features:
+class _Reading(NamedTuple):
+    name: str
+    owner: str
+    sparse: str | None
+    may_grow: bool
+    rules: Rules
+    typical: Callable[[], Typical] | None
+    kept: Mask | None
+
+
+def _kept(gaps: Mask, asides: Mapping[str, Values] | None) -> Mask | None:
+    for name, values in (asides or {}).items():
+        if len(values.array) != len(gaps):
+            raise ValueError(f"X has {len(gaps)} rows, but {name} has {len(values.array)}")
+        gaps = gaps | missing_rows({name: values}, len(gaps))
+    return ~gaps if gaps.any() else None
+
+
+def _features_of(X: Any, known: FeatureSet | None, reading: _Reading) -> Features:
+    name, owner, sparse, may_grow, rules, typical, kept = reading
     if isinstance(X, Frame):
-        features = frame_rows(X, known, Where(name), may_grow=may_grow)
+        where = (
+            Where(name) if kept is None else Where(name, lambda i: f"row {kept.nonzero()[0][i]}")
+        )
+        averages = rules.unseen == "average" and known and known.indicators
+        stand_in = typical() if typical and averages else None
+        features = frame_rows(X, known, where, may_grow=may_grow, rules=rules, typical=stand_in)
         if known and not known.columns and features.feature_set.indicators:
             raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
     elif sparse and hasattr(X, "nnz") and hasattr(X, "tocsr"):
@@ -106,7 +150,11 @@ def _features_of(
         require_matrix(array.shape, name)
         features = Features(array_rows(array, name), unnamed(array.shape[1]))
 
+    if kept is not None:
+        features = features._replace(rows=features.rows.renumbered(kept.nonzero()[0]), kept=kept)
     found = features.feature_set
+    if rules.declared and not known:
+        rules.declared_among(found.names, name)
     if not found.width and not found.columns:
         raise ValueError(
             f"{name} has 0 feature(s) (shape=({features.rows.rows}, 0)) while a minimum of 1 is "
@@ -203,26 +251,64 @@ def read_batch(
     sparse: str | None = None,
     forecasts: bool = False,
     owner: str = "the model",
+    rules: Rules = STRICT,
+    typical: Callable[[], Typical] | None = None,
+    asides: Mapping[str, Values] | None = None,
 ) -> Batch:
     """Read X, y and the weights. `forecasts` says that each row is forecast, and none summed.
 
-    Otherwise a weightless level of `known` becomes a feature once it has weight.
+    Otherwise a weightless level of `known` becomes a feature once it has weight. The last three
+    arguments are those of `read_features`, and `features.kept` says which rows were not dropped.
     """
     feature_set = known.features if known else None
     table = by_labels(X, feature_set.names if feature_set else None, "X")
+    weights, targets, kept = sample_weight, y, None
+    if rules.missing == "drop":
+        table, targets, weights, kept = _without_gaps(table, y, weights, known, sparse, asides)
     # A stream can gain no level later, so all of its first rows name levels, whatever they weigh.
-    if isinstance(table, Frame) and sample_weight is not None and (known or not forecasts):
-        table = _with_weights(table, sample_weight, fixes_levels=not known and not may_grow)
+    if isinstance(table, Frame) and weights is not None and (known or not forecasts):
+        table = _with_weights(table, weights, fixes_levels=not known and not may_grow)
     if isinstance(table, Frame) and forecasts:
         table = table._replace(is_forecast=True)
-    features = _features_of(table, feature_set, may_grow, sparse, "X", owner)
-    targets, schema = read_targets(y, features.feature_set, known)
+    reading = _Reading("X", owner, sparse, may_grow, rules, typical, kept)
+    features = _features_of(table, feature_set, reading)
+    targets, schema = read_targets(targets, features.feature_set, known)
     n_rows = features.rows.rows
-    weight = read_weights(sample_weight, n_rows)
+    weight = read_weights(weights, n_rows)
+    if kept is not None:
+        numbers = kept.nonzero()[0]
+        picked = [(targets.to_array()[kept], None)]
+        labels = [] if schema.is_vector else schema.target_names
+        targets = _core.Rows("y", n_rows, picked, labels, 0).renumbered(numbers)
+        weight = weight and weight.renumbered(numbers)
     data = _core.Data(features.rows, targets, weight)
     check_rows(X=X, y=y, sample_weight=sample_weight)
     warn_of_spellings(features.feature_set, feature_set)
     return Batch(features, targets, weight, data, schema, table, n_rows)
+
+
+def _without_gaps(
+    table: Any,
+    y: object,
+    sample_weight: object,
+    known: Schema | None,
+    sparse: str | None,
+    asides: Mapping[str, Values] | None,
+) -> tuple[Any, Any, Any, Mask | None]:
+    """X and the weights without the rows that have a gap anywhere; all of y; and the rows kept."""
+    gappy = Gappy(table, known.features.names if known else None, "X", sparse=bool(sparse))
+    y, n_rows = unmasked(y), len(gappy.gaps)
+    targets = read_targets(y, unnamed(1), known)[0]
+    weight = read_weights(unmasked(sample_weight), n_rows)
+    _core.Data(array_rows(gappy.gaps, "X"), targets, weight)  # which compares the lengths
+    gaps = gappy.gaps | np.isnan(targets.to_array()).any(axis=1)
+    weights = weight.to_array()[:, 0] if weight else None
+    kept = _kept(gaps if weights is None else gaps | np.isnan(weights), asides)
+    if kept is not None and not kept.any() and not known:
+        empty = gappy.empty_column()
+        advice = f". Leave column {empty!r} out, or fill it" if empty else ""
+        raise ValueError(f"there are no rows to fit: all {n_rows:,} have a missing value{advice}")
+    return gappy.rows(kept), y, weights if weights is None or kept is None else weights[kept], kept
 
 
 def read_row(
@@ -233,7 +319,9 @@ def read_row(
     if isinstance(x := row_by_labels(x, known.names if known else None, "x"), Frame):
         if weight == 0 and known:
             x = _with_weights(x, weight, fixes_levels=False)
-        rows, feature_set, unfitted = frame_rows(x._replace(is_forecast=True), known, Where("x"))
+        rows, feature_set, unfitted, *_ = frame_rows(
+            x._replace(is_forecast=True), known, Where("x")
+        )
         rows.check()
         array = rows.to_array()
     else:

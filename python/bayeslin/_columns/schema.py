@@ -1,15 +1,20 @@
 """Which columns a model takes, and how they become numbers."""
 
+import datetime
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
+from bayeslin import _core
 from bayeslin._persist.state import Migration, State, added, require_intact
 
 MAX_LEVELS = 1000  # a column with more is likely an identifier, and its moments pass 8 MB
 _NAMES_SHOWN = 12  # about a line of an error
+
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
 
 NUMBER, DATE, CATEGORY = "number", "date", "category"
 
@@ -46,13 +51,15 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:_NAMES_SHOWN])) + ", ..." * (len(names) > _NAMES_SHOWN)
 
 
-def missing_column(name: object, names: Sequence[str], where: str) -> ValueError:
+def missing_column(
+    name: object, names: Sequence[str], where: str, kind: str = "column"
+) -> ValueError:
     from difflib import get_close_matches
 
     by_case = {known.lower(): known for known in names}
     near = [by_case[match] for match in get_close_matches(str(name).lower(), by_case)]
-    hint = f"Did you mean {listed(near)}?" if near else f"Its columns are {listed(names)}"
-    return ValueError(f"{where} has no column {name!r}. {hint}")
+    hint = f"Did you mean {listed(near)}?" if near else f"Its {kind}s are {listed(names)}"
+    return ValueError(f"{where} has no {kind} {name!r}. {hint}")
 
 
 class Column(NamedTuple):
@@ -61,10 +68,15 @@ class Column(NamedTuple):
     levels: tuple[str, ...] = ()
     drops_first: bool = False
     weightless: tuple[str, ...] = ()  # levels seen only at weight 0: no feature, but no error
+    is_fixed: bool = False  # its levels were declared: they keep their order, and gain none
 
     @property
     def seen(self) -> tuple[str, ...]:
         return self.levels + self.weightless
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) - self.drops_first if self.kind == CATEGORY else 1
 
     @property
     def keys(self) -> list[tuple[str, str | None]]:
@@ -80,7 +92,14 @@ class Column(NamedTuple):
                 f"{_PLURALS[self.kind]} before"
             )
         column = self
-        if not set(other.levels) <= set(self.levels):
+        if self.is_fixed or other.is_fixed:
+            column, rest = (self, other) if self.is_fixed else (other, self)
+            if unlisted := sorted_levels(set(rest.levels) - {NO_LEVEL, *column.levels}):
+                raise ValueError(
+                    f"column {self.name!r} has the level {unlisted[0]!r}, which levels does not "
+                    "list"
+                )
+        elif not set(other.levels) <= set(self.levels):
             levels = {*self.levels, *other.levels} - {NO_LEVEL}
             column = self._replace(levels=sorted_levels(levels or [NO_LEVEL]))
         return column.with_weightless(other.weightless)
@@ -92,6 +111,23 @@ class Column(NamedTuple):
 
 
 _PLURALS = {NUMBER: "numbers", DATE: "dates", CATEGORY: "text or categories"}
+
+
+def days_of(value: object) -> float | None:
+    """A date or a datetime in days since 1970. One with no time zone is in UTC."""
+    if isinstance(value, datetime.datetime):
+        aware = value if value.tzinfo else value.replace(tzinfo=datetime.timezone.utc)
+        return (aware - _EPOCH) / datetime.timedelta(1)
+    return float((value - _EPOCH.date()).days) if isinstance(value, datetime.date) else None
+
+
+def _lookup(column: Column) -> dict[Any, int] | bool | None:
+    """A column as the core's RecordEncoder takes it."""
+    if column.kind != CATEGORY:
+        return column.kind == DATE or None
+    places = {level: j - column.drops_first for j, level in enumerate(column.levels)}
+    whole = {level: number for level in places if (number := as_number(level)) is not None}
+    return {**places, **{int(n): places[text] for text, n in whole.items() if str(int(n)) == text}}
 
 
 class FeatureSet:
@@ -129,14 +165,32 @@ class FeatureSet:
         return [j for j, (_, level) in enumerate(self._keys) if level is not None]
 
     @property
+    def starts(self) -> list[int]:
+        """The first feature of each column."""
+        return [0, *accumulate(column.width for column in self.columns)][:-1]
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        """The level that has no feature, of each column that has one."""
+        return {column.name: column.levels[0] for column in self.columns if column.drops_first}
+
+    @cached_property
+    def encoder(self) -> _core.RecordEncoder | None:
+        """Reads a dict of ordinary values quickly. None if the columns have no names."""
+        columns = [(column.name, column.width, _lookup(column)) for column in self.columns]
+        return _core.RecordEncoder(columns, days_of) if columns else None
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"columns": self.columns, "width": self.width}
+
+    @property
     def level_ranges(self) -> list[tuple[int, int]]:
         """The first feature and the number of levels, of each categorical that keeps them all."""
-        ranges, first = [], 0
-        for column in self.columns:
-            if column.kind == CATEGORY and not column.drops_first and column.levels:
-                ranges.append((first, len(column.levels)))
-            first += len(column.keys)
-        return ranges
+        return [
+            (first, column.width)
+            for first, column in zip(self.starts, self.columns, strict=True)
+            if column.levels and not column.drops_first
+        ]
 
     def __eq__(self, other: object) -> bool:
         if self is other:
@@ -179,7 +233,8 @@ class FeatureSet:
     def state(self) -> State:
         columns = [column._asdict() | {"levels": list(column.levels)} for column in self.columns]
         weightless = [[own["name"], level] for own in columns for level in own.pop("weightless")]
-        return {"width": self.width, "columns": columns, "weightless": weightless}
+        fixed = [own["name"] for own in columns if own.pop("is_fixed")]
+        return {"width": self.width, "columns": columns, "weightless": weightless, "fixed": fixed}
 
     @classmethod
     def from_state(cls, state: State) -> "FeatureSet":
@@ -190,13 +245,15 @@ class FeatureSet:
             Column(
                 **item | {"levels": tuple(item["levels"])},
                 weightless=tuple(unplaced.pop(item["name"], ())),
+                is_fixed=item["name"] in state["fixed"],
             )
             for item in state["columns"]
         ]
         require_intact(not unplaced, "the list of levels")
-        for name, kind, levels, drops_first, weightless in columns:
+        for name, kind, levels, drops_first, weightless, _ in columns:
             texts = all(isinstance(text, str) for text in (name, *levels, *weightless))
             require_intact(texts and kind in _PLURALS and type(drops_first) is bool, "a column")
+            require_intact(levels or not drops_first, "a column")
         require_intact(type(state["width"]) is int and state["width"] > 0, "the feature count")
         features = cls(columns or state["width"])
         require_intact(features.width == state["width"], "the list of columns")
@@ -211,7 +268,7 @@ def unnamed(width: int) -> FeatureSet:
 
 def added_weightless(*within: str) -> Migration:
     """Format 2's change to the saved features that the keys `within` lead to."""
-    return added(*within, weightless=[])
+    return added(*within, weightless=[], fixed=[])
 
 
 class Schema(NamedTuple):

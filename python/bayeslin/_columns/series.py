@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin._base.libraries import is_a
 from bayeslin._columns.schema import NUMBER
 from bayeslin._columns.values import (
     WHOLE_FLOATS,
@@ -23,6 +24,25 @@ from bayeslin._columns.values import (
 
 _PERIOD = "pandas.period"  # an Arrow extension type, which stores ordinals
 _EXACT_POWERS = 22  # float64 holds the powers of ten up to this one
+
+
+def column_of(value: Any, name: str) -> Values:
+    """A vector from any library, as the same column of a frame would be read."""
+    if is_a(value, "pandas", "Index", "Categorical"):
+        from pandas import Series
+
+        value = Series(value)
+    if is_a(value, "pandas", "Series"):
+        return from_pandas(value, name)
+    if is_a(value, "polars", "Series"):
+        return from_polars(value, name)
+    if is_a(value, "pyarrow", "Array", "ChunkedArray"):
+        return from_arrow(value, name)
+    if isinstance(value, list | tuple):
+        return from_objects(list(value), name)
+    if (array := np.asanyarray(value)).ndim != 1:
+        raise ValueError(f"{name} must have one dimension, but has shape {array.shape}")
+    return from_numpy(array, name)
 
 
 def from_pandas(series: Any, name: str) -> Values:

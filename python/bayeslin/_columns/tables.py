@@ -11,6 +11,7 @@ from bayeslin._base.labelled import axis_labels, entry_labels
 from bayeslin._base.libraries import is_a
 from bayeslin._columns.frames import Frame, as_frame
 from bayeslin._columns.labels import as_names, places, warn_of_order
+from bayeslin._columns.series import column_of
 from bayeslin._columns.values import from_numpy, from_objects
 
 
@@ -26,6 +27,10 @@ def by_labels(table: Any, names: Sequence[str] | None, argument: str) -> Any:
         if names is not None and not names:
             places(frame.data_names, names, argument)
         return frame
+    if isinstance(table, Mapping) and not hasattr(table, "tocsr"):  # a sparse matrix may be a dict
+        return by_labels(_from_mapping(table, names, argument), names, argument)
+    if isinstance(table, Sequence) and table and isinstance(table[0], Mapping):
+        return by_labels(_from_mappings(table, argument), names, argument)
     if isinstance(table, Sequence):
         return _from_records(table, names, argument)
     if is_a(table, "polars", "Series") and hasattr(table.dtype, "fields"):
@@ -55,6 +60,35 @@ def row_by_labels(row: Any, names: Sequence[str] | None, argument: str) -> Any:
         return by_labels(row if entry_labels(row) is None else [row], names, argument)
     frame = Frame(labels, 1, lambda j: from_objects([values[j]], labels[j]))
     return by_labels(frame, names, argument)
+
+
+def _from_mapping(table: Mapping[Any, Any], names: Sequence[str] | None, argument: str) -> Frame:
+    """One row; or if every entry in use is a vector, a column for each."""
+    labels, values = [str(label) for label in table], list(table.values())
+    used = [own for label, own in zip(labels, values, strict=True) if not names or label in names]
+    lengths = {len(own) if isinstance(own, list | tuple) or np.ndim(own) else None for own in used}
+    if lengths <= {None}:
+        return _from_mappings([table], argument)
+    if len(lengths) > 1:
+        raise ValueError(
+            f"{argument} is a dict, so its entries must all be single values, or all be columns of "
+            "one length"
+        )
+    return Frame(labels, lengths.pop() or 0, lambda j: column_of(values[j], labels[j]))
+
+
+def _from_mappings(rows: Sequence[Any], argument: str) -> Frame:
+    """A name that only some of the rows have is a missing value in the others."""
+    for number, row in enumerate(rows):
+        if not isinstance(row, Mapping):
+            raise TypeError(
+                f"the first row of {argument} is a dict, but row {number} is {type(row).__name__}"
+            )
+    keys = list({key: None for row in rows for key in row})
+    labels = [str(key) for key in keys]
+    return Frame(
+        labels, len(rows), lambda j: from_objects([row.get(keys[j]) for row in rows], labels[j])
+    )
 
 
 def _from_records(rows: Sequence[Any], names: Sequence[str] | None, argument: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin._base.errors import WrongTypeError
-from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, level_text
+from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, days_of, level_text
 
 WHOLE_FLOATS = 2**53  # float64 holds every integer below this
 _SMALL_CODES = 256  # integers below this are their own codes, which saves a sort
@@ -168,11 +168,8 @@ def _as_number(item: Any, name: str) -> Any:
         item = np.datetime64(item.asfreq("us", "start").ordinal, "us")
     if isinstance(item, np.datetime64 | np.timedelta64):
         return from_numpy(np.array([item]), name).array[0]
-    if isinstance(item, datetime.datetime):
-        aware = item if item.tzinfo else item.replace(tzinfo=datetime.timezone.utc)
-        item = aware - datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
-    elif isinstance(item, datetime.date):
-        item = item - datetime.date(1970, 1, 1)
+    if isinstance(item, datetime.date):
+        return days_of(item)
     if isinstance(item, datetime.timedelta):
         return item / datetime.timedelta(1)
     return item if hasattr(item, "__int__") else float(item)

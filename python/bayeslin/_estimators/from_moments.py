@@ -46,7 +46,8 @@ class _MomentsEstimator(_Estimator[Result]):
         """
         with self._changing():
             batch = self._read(X, y, sample_weight, "csc" if self._takes_sparse else None)
-            self._fitted = self._fit_batch(batch)
+            fitted, n_dropped = self._fit_batch(batch), batch.n_dropped
+            self._fitted = fitted._replace(n_dropped=n_dropped) if n_dropped else fitted
         return self
 
     def _fit_batch(self, batch: Batch) -> Fitted:
@@ -54,7 +55,8 @@ class _MomentsEstimator(_Estimator[Result]):
 
     def _fit_source(self, rows: SourcePasses) -> Fitted:
         # Parameters that suit any columns can be refused before the long pass.
-        if all(value is None or np.isscalar(value) for value in self.get_params().values()):
+        params = self.get_params() | {"levels": None, "intercept_prior": None}
+        if all(value is None or np.isscalar(value) for value in params.values()):
             self._check_params(Schema(FeatureSet(1)))
         return self._fit_rows(rows)
 
@@ -66,6 +68,7 @@ class _MomentsEstimator(_Estimator[Result]):
         """Fit on the rows behind these moments alone, and return this estimator."""
         named = named_moments_of(moments)
         with self._changing():
+            named = named.with_features(self._rules.declare(named.schema.features))
             result = self._draft(named).finish(None)
             self._fitted = Fitted(named.schema, named, result, n_dropped=moments.n_dropped)
         return self
@@ -85,7 +88,9 @@ class _MomentsEstimator(_Estimator[Result]):
                     "which forms no moments. Call partial_fit on a new one, with all the rows"
                 )
             known, moments = (before.schema, before.moments) if before else (None, None)
-            batch = read_batch(X, y, sample_weight, known, may_grow=True, owner=owner)
+            batch = read_batch(
+                X, y, sample_weight, known, may_grow=True, owner=owner, rules=self._rules
+            )
             self._check_params(batch.schema)
             # While there are far fewer rows than features, they are smaller than their products.
             precise = (
@@ -95,7 +100,7 @@ class _MomentsEstimator(_Estimator[Result]):
             )
             apart = has_many_targets(batch.schema)
             if moments := with_batch(moments, batch, precise=precise, targets_apart=apart):
-                n_dropped = before.n_dropped if before else 0
+                n_dropped = batch.n_dropped + (before.n_dropped if before else 0)
                 self._fitted = Fitted(moments.schema, moments, None, self.get_params(), n_dropped)
         return self
 

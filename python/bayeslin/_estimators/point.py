@@ -9,9 +9,11 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats, read_only
 from bayeslin._base.errors import ConvergenceWarning, warn
 from bayeslin._columns.inputs import read_features
+from bayeslin._columns.rules import Typical
 from bayeslin._columns.schema import Schema
-from bayeslin._estimators.protocol import _Estimator
+from bayeslin._estimators.protocol import Fitted, _Estimator
 from bayeslin._persist.state import require_intact
+from bayeslin._results.summary import Summary
 
 
 def warn_of_edge(alpha: float, *, is_lowest: bool, advice: str = "Widen alphas") -> None:
@@ -31,10 +33,21 @@ class PointEstimate(NamedTuple):
     details: dict[str, NDArray[Any]]
 
 
+def _typical(fitted: Fitted) -> Typical:
+    if (profile := fitted.find_profile()) is None:
+        raise ValueError(
+            'unseen="average" needs the share of each level, which the release that fitted this '
+            "model did not keep. Fit it again"
+        )
+    return Typical(profile.mean**2 + profile.deviation**2)  # an indicator is its own square
+
+
 class _LinearEstimator(_Estimator[PointEstimate]):
     """An estimator whose result is a point estimate."""
 
+    _title: ClassVar[str] = "Linear model"
     _detail_names: ClassVar[tuple[str, ...]] = ()
+    fit_intercept: bool
 
     def _shaped(self, values: NDArray[Any]) -> Any:
         if not self._schema.is_vector:
@@ -55,22 +68,45 @@ class _LinearEstimator(_Estimator[PointEstimate]):
         return self._shaped(self._result.intercept)
 
     def predict(self, X: ArrayLike) -> Floats:
-        """Predict each row of an array, a frame or a sparse matrix."""
+        """Predict each row of an array, a frame, a sparse matrix, a dict or a list of dicts."""
         with self._lock:
-            estimate, schema = self._result, self._schema
-        features = read_features(X, schema.features, sparse="any", owner=type(self).__name__)
+            estimate, fitted = self._result, self._require_fitted()
+        features = read_features(
+            X,
+            fitted.schema.features,
+            sparse="any",
+            owner=type(self).__name__,
+            rules=self._forecast_rules,
+            typical=lambda: _typical(fitted),
+        )
         means = _core.predict_linear(features.rows, estimate.coef.T, estimate.intercept)
-        return means[:, 0] if schema.is_vector else means
+        return features.with_gaps(means[:, 0] if fitted.schema.is_vector else means)
+
+    def summary(self) -> Summary:
+        """Return a table of the coefficients. They have no standard errors."""
+        with self._lock:
+            (coef, intercept, details), fitted = self._result, self._require_fitted()
+        names, profile = fitted.schema.features.coef_names, fitted.find_profile()
+        facts = [{"n": profile.weight} if profile else {} for _ in coef]
+        penalties = details.get("alpha")
+        for t, about in enumerate(facts):
+            if penalties is not None:
+                about["alpha"] = penalties[t]
+            about["non-zero"] = int(np.count_nonzero(coef[t]))
+        if intercept.any() or self.fit_intercept:
+            names, coef = ["intercept", *names], np.column_stack([intercept, coef])
+        return Summary(self._title, fitted.schema, names, self._shaped(coef), facts)
 
     def _result_state(self, result: PointEstimate) -> object:
         return result._asdict()
 
     def _restore_result(self, state: Any, schema: Schema) -> PointEstimate:
         estimate, targets = PointEstimate(**state), schema.n_targets
+        names = {*self._detail_names, *estimate.details}
         arrays = [
             estimate.coef,
             estimate.intercept,
-            *(estimate.details[name] for name in self._detail_names),
+            *(estimate.details[name] for name in names),
         ]
         require_intact(
             all(isinstance(array, np.ndarray) and array.shape[:1] == (targets,) for array in arrays)
@@ -80,7 +116,7 @@ class _LinearEstimator(_Estimator[PointEstimate]):
             and np.isfinite(estimate.intercept).all(),
             "the coefficients",
         )
-        for name in self._detail_names:
+        for name in names:
             detail, is_curve = estimate.details[name], name in ("alphas", "mse_path")
             require_intact((detail.ndim > 1) == is_curve and not np.isnan(detail).any(), name)
         return estimate

@@ -9,6 +9,9 @@ from bayeslin._base.arguments import Floats
 from bayeslin._columns.schema import Schema
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._persist.state import require_intact
+from bayeslin._results.contrasts import Contrast, Weights
+from bayeslin._results.forecast import Forecast
+from bayeslin._results.left_out import LeftOut, left_out
 from bayeslin._results.posterior import Posterior
 
 # The posterior, and the prior precision as it was stated; None if it was learned.
@@ -20,7 +23,7 @@ class _PosteriorEstimator(_MomentsEstimator[Fit]):
 
     @property
     def _posterior(self) -> Posterior:
-        return self._result[0]
+        return self._result[0]._under(self._forecast_rules)
 
     @property
     def coef_(self) -> Floats:
@@ -46,6 +49,42 @@ class _PosteriorEstimator(_MomentsEstimator[Fit]):
     ) -> tuple[Floats, Floats]:
         """Return (lower, upper) for each row. See `Posterior.predict_interval`."""
         return self._posterior.predict_interval(X, level, include_noise)
+
+    def forecast(self, X: ArrayLike, level: float = 0.9, include_noise: bool = True) -> Forecast:
+        """Return each row's mean, std and interval. See `Posterior.forecast`."""
+        return self._posterior._forecast(X, level, include_noise, type(self).__name__)
+
+    def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
+        """Return a weighted sum of the parameters, with its interval. See `Posterior.contrast`."""
+        return self._posterior.contrast(weights, level)
+
+    def leave_one_out(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        level: float = 0.9,
+    ) -> LeftOut:
+        """Forecast each row of the fit from all the others, exactly and without fitting again.
+
+        A learned prior stays as it is, and so does the noise unless the prior is flat. One unit of
+        a row's weight is left out, or all of a weight below 1.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            The rows that the model was fitted on. Others are refused.
+        level : float
+            Of the intervals.
+
+        Examples
+        --------
+        >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 1.0, 2.0, 4.0]
+        >>> bl.LeastSquares().fit(X, y).leave_one_out(X, y).mean.round(2)
+        array([-0.67,  1.14,  2.57,  3.  ])
+        """
+        return left_out(self._posterior, X, y, sample_weight, level, type(self).__name__)
 
     def _result_state(self, result: Fit) -> object:
         return {"posterior": result[0], "stated_prior": result[1]}

@@ -19,7 +19,8 @@ from bayeslin._columns.inputs import (
     read_weights,
 )
 from bayeslin._columns.labels import check_rows
-from bayeslin._columns.schema import FeatureSet, Schema, added_weightless
+from bayeslin._columns.rules import Levels, Rules, table_rules
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema, added_weightless, unnamed
 from bayeslin._persist.state import Migration, State, Stored, added, in_turn, require_intact
 from bayeslin._results.moments import (
     NamedMoments,
@@ -39,6 +40,10 @@ class Fitted(NamedTuple):
     result: Any  # None until it is first read, after partial_fit
     unsolved_params: dict[str, Any] | None = None  # the parameters as partial_fit found them
     n_dropped: int = 0
+    profile: _core.Profile | None = None  # of the features, from a fit that keeps no moments
+
+    def find_profile(self) -> _core.Profile | None:
+        return _core.Profile.of_moments(self.moments.core) if self.moments else self.profile
 
 
 @lru_cache
@@ -53,12 +58,30 @@ class _Estimator(Stored, Generic[Result]):
     _asides: ClassVar[tuple[str, ...]] = ()  # the arguments of `fit` that give one value a row
     _migrations: ClassVar[Mapping[int, Migration]] = {
         2: in_turn(
-            added("fitted", n_dropped=0),
+            added("fitted", n_dropped=0, profile=None),
             added_weightless("fitted", "schema", "features"),
             added_weightless("fitted", "totals", "schema", "features"),
         )
     }
     _fitted: Fitted | None = None
+    # For a subclass whose constructor does not set them.
+    unseen: str = "raise"
+    missing: str = "raise"
+    levels: Levels | None = None
+    max_levels: int = MAX_LEVELS
+
+    def _set_rules(self, unseen: str, missing: str, levels: Levels | None, max_levels: int) -> None:
+        self.unseen, self.missing = unseen, missing
+        self.levels, self.max_levels = levels, max_levels
+
+    @property
+    def _rules(self) -> Rules:
+        return table_rules(self.unseen, self.missing, self.levels, self.max_levels)
+
+    @property
+    def _forecast_rules(self) -> Rules:
+        """They follow ``set_params`` at once, since they change nothing that was learned."""
+        return table_rules(self.unseen, self.missing)
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
@@ -95,7 +118,7 @@ class _Estimator(Stored, Generic[Result]):
             estimator_type="regressor",
             target_tags=TargetTags(required=True, multi_output=True),
             regressor_tags=RegressorTags(),
-            input_tags=InputTags(sparse=self._takes_sparse),
+            input_tags=InputTags(sparse=self._takes_sparse, allow_nan=self.missing == "drop"),
         )
 
     def get_metadata_routing(self) -> Any:
@@ -128,7 +151,7 @@ class _Estimator(Stored, Generic[Result]):
     def _read(
         self, X: ArrayLike, y: ArrayLike, weight: ArrayLike | None, sparse: str | None = None
     ) -> Batch:
-        batch = read_batch(X, y, weight, sparse=sparse)
+        batch = read_batch(X, y, weight, sparse=sparse, rules=self._rules)
         if batch.n_rows == 0:
             raise ValueError("X has no rows, and a fit needs at least one")
         return batch
@@ -158,7 +181,7 @@ class _Estimator(Stored, Generic[Result]):
 
     @property
     def n_dropped_(self) -> int:
-        """The rows that ``missing="drop"`` left out, in ``fit_source`` or in a scan."""
+        """The rows that ``missing="drop"`` left out of the fit, or of the scan behind it."""
         return self._require_fitted().n_dropped
 
     def fit_source(self: Self, source: object, target: str | Sequence[str], **options: Any) -> Self:
@@ -167,15 +190,18 @@ class _Estimator(Stored, Generic[Result]):
         Parameters
         ----------
         source, target, **options
-            As in `scan`. ``weight`` names a column of frequencies. The source must not change
+            As in `scan`, but ``missing``, ``levels`` and ``max_levels`` default to the estimator's.
+            ``weight`` names a column of frequencies. The source must not change
             between passes. One that can be read only once, such as an iterator or a pipe, gives
             what ``fit_moments`` gives, or is refused by a model that cannot do with one pass.
         """
         asides = {argument: options.pop(argument, None) for argument in self._asides}
-        return self._fit_passes(SourcePasses(source, target, asides=asides, **options))
+        own = {name: getattr(self, name) for name in ("missing", "levels", "max_levels")}
+        return self._fit_passes(SourcePasses(source, target, asides=asides, **own | options))
 
     def _fit_passes(self: Self, rows: SourcePasses) -> Self:
         with self._changing():
+            table_rules(self.unseen)
             self._fitted = self._fit_source(rows)._replace(n_dropped=rows.n_dropped)
         return self
 
@@ -188,12 +214,18 @@ class _Estimator(Stored, Generic[Result]):
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R² on these rows, averaged over the targets. One row has none: that is NaN."""
         schema = self._schema
-        predicted = array_rows(self.predict(for_scoring(X, schema.features, sample_weight)), "X")
-        targets, _ = read_targets(y, schema.features, schema)
-        weights = read_weights(sample_weight, predicted.rows)
-        score = _core.r_squared(_core.Data(predicted, targets, weights))
+        predicted = self.predict(for_scoring(X, schema.features, sample_weight))
+        if self.missing == "drop":
+            known = schema.with_features(unnamed(schema.n_targets))
+            columns = predicted.reshape(len(predicted), schema.n_targets)
+            batch = read_batch(columns, y, sample_weight, known, rules=self._forecast_rules)
+            rows, targets, weights = batch.features.rows, batch.y, batch.weight
+        else:
+            rows, targets = array_rows(predicted, "X"), read_targets(y, schema.features, schema)[0]
+            weights = read_weights(sample_weight, rows.rows)
+        score = _core.r_squared(_core.Data(rows, targets, weights))
         check_rows(X=X, y=y, sample_weight=sample_weight)
-        if (np.count_nonzero(weights.to_array()) if weights else predicted.rows) < 2:
+        if (np.count_nonzero(weights.to_array()) if weights else rows.rows) < 2:
             warn(
                 "R² is not defined on one row, so the score is NaN. Score more rows, or use the "
                 "squared error",
@@ -203,7 +235,9 @@ class _Estimator(Stored, Generic[Result]):
         return score
 
     def _own_attributes(self) -> set[str]:
-        return super()._own_attributes() | self._defaults().keys()
+        """A parameter that a subclass sets, and does not take, is not in the state."""
+        private = {name for name in super()._own_attributes() if name.startswith("_")}
+        return private | self._defaults().keys()
 
     def _result_state(self, result: Result) -> object:
         raise NotImplementedError
@@ -214,13 +248,14 @@ class _Estimator(Stored, Generic[Result]):
     def _state(self) -> State:
         if self._fitted is None:
             return {"params": self.get_params(), "fitted": None}
-        schema, moments, result, unsolved_params, n_dropped = self._fitted
+        schema, moments, result, unsolved_params, n_dropped, profile = self._fitted
         fitted = {
             "schema": schema.state(),
             "totals": moments and moments.state(),
             "result": None if result is None else self._result_state(result),
             "unsolved_params": unsolved_params,
             "n_dropped": n_dropped,
+            "profile": profile and [profile.weight, profile.mean, profile.deviation],
         }
         return {"params": self.get_params(), "fitted": fitted}
 
@@ -239,4 +274,6 @@ class _Estimator(Stored, Generic[Result]):
         require_intact(not moments or moments.schema == schema, "the list of columns")
         n_dropped = fitted["n_dropped"]
         require_intact(type(n_dropped) is int and n_dropped >= 0, "the count of dropped rows")
-        self._fitted = Fitted(schema, moments, result, params, n_dropped)
+        profile = None if fitted["profile"] is None else _core.Profile(*fitted["profile"])
+        require_intact(not profile or len(profile.mean) == schema.features.width, "the profile")
+        self._fitted = Fitted(schema, moments, result, params, n_dropped, profile)

@@ -1,4 +1,4 @@
-"""Finding the rows that lack a value, and naming the values that cannot be used."""
+"""Leaving out a block's rows that lack a value, and naming the values that cannot be used."""
 
 from collections.abc import Mapping
 
@@ -8,19 +8,10 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frame_rows import Where
+from bayeslin._columns.gaps import missing_rows
 from bayeslin._columns.schema import CATEGORY
 from bayeslin._columns.values import Values
 from bayeslin._io.row_blocks import RowBlock
-
-
-def missing_rows(columns: Mapping[str, Values], n_rows: int) -> NDArray[np.bool_]:
-    found = np.zeros(n_rows, dtype=bool)
-    for kind, array, *_ in columns.values():
-        if kind == CATEGORY:
-            found |= array < 0
-        elif array.dtype.kind == "f":
-            found |= np.isnan(array)
-    return found
 
 
 def without_rows(

@@ -81,7 +81,7 @@ class ActiveLearner(Stored):
         fit_intercept: bool = True,
         criterion: str = "variance",
     ) -> None:
-        self._pool, self._feature_set, _ = read_features(pool, name="pool")
+        self._pool, self._feature_set, *_ = read_features(pool, name="pool")
         self._row_labels = axis_labels(pool, 0)
         zeros = np.zeros(self._feature_set.width)
         prior_precision = in_order(prior_precision, self._feature_set.labels, "prior_precision")
@@ -101,7 +101,7 @@ class ActiveLearner(Stored):
         """Start from what is already known. The noise variance is fixed at the posterior's."""
         part = as_posterior(p, "p")._only_part("ActiveLearner")
         learner = cls.__new__(cls)
-        learner._pool, learner._feature_set, unfitted = read_features(
+        learner._pool, learner._feature_set, unfitted, *_ = read_features(
             pool, p._schema.features, name="pool", owner="the posterior"
         )
         if unfitted is not None:
@@ -183,5 +183,5 @@ class ActiveLearner(Stored):
 
     def _restore(self, state: State) -> None:
         known = FeatureSet.from_state(state["encoding"])
-        self._pool, self._feature_set, _ = read_features(state["pool"], known, name="pool")
+        self._pool, self._feature_set, *_ = read_features(state["pool"], known, name="pool")
         self._learner = _core.Learner.from_state(self._pool, state["learner"])

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
-from bayeslin._base.arguments import flag, prior, read_only, require_positive
+from bayeslin._base.arguments import flag, intercept_prior, prior, read_only, require_positive
 from bayeslin._columns.labels import in_order
-from bayeslin._columns.schema import Schema
+from bayeslin._columns.rules import Levels
+from bayeslin._columns.schema import MAX_LEVELS, Schema
 from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.parameters import for_both, for_targets
 from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
@@ -41,7 +42,19 @@ class BayesianRegression(_PosteriorEstimator):
     prior_mean : float, or array of shape (d,) or (k, d), optional
         m₀; zero by default.
     fit_intercept : bool
-        The intercept's prior is flat, and its uncertainty is part of every variance.
+        The intercept's uncertainty is part of every variance.
+    intercept_prior : (mean, variance), optional
+        A Gaussian prior for the intercept, which is otherwise flat.
+    unseen : "raise" or "average"
+        What to predict for a level that the fit has not seen. "average" takes it for a typical
+        one: a fresh draw from a proper prior, and otherwise the known levels' mean over the rows.
+    missing : "raise" or "drop"
+        "drop" leaves a row with a gap out of a fit, counts it in ``n_dropped_``, and predicts NaN
+        for it.
+    levels : dict, optional
+        Maps a column to all of its levels, in order. The first is the baseline.
+    max_levels : int
+        A categorical with more levels is refused, as a likely identifier.
 
     Attributes
     ----------
@@ -59,6 +72,8 @@ class BayesianRegression(_PosteriorEstimator):
     array([2.8, 3.2])
     """
 
+    intercept_prior: tuple[float, float] | None = None
+
     def __init__(
         self,
         prior_precision: ArrayLike | None = None,
@@ -66,11 +81,18 @@ class BayesianRegression(_PosteriorEstimator):
         *,
         prior_mean: ArrayLike | None = None,
         fit_intercept: bool = True,
+        intercept_prior: tuple[float, float] | None = None,
+        unseen: str = "raise",
+        missing: str = "raise",
+        levels: Levels | None = None,
+        max_levels: int = MAX_LEVELS,
     ) -> None:
         self.prior_precision = prior_precision
         self.noise_variance = noise_variance
         self.prior_mean = prior_mean
         self.fit_intercept = fit_intercept
+        self.intercept_prior = intercept_prior
+        self._set_rules(unseen, missing, levels, max_levels)
 
     def _check_params(self, schema: Schema) -> list[_core.Assumptions]:
         flag(self.fit_intercept, "fit_intercept")
@@ -87,10 +109,13 @@ class BayesianRegression(_PosteriorEstimator):
             priors = [_core.Prior.from_diagonal(np.zeros(size), mean) for mean in means]
         else:
             priors = [_flat_prior(size)]
-        return [
+        assumptions = [
             _core.Assumptions(priors[t % len(priors)], self.prior_precision is None, noise)
             for t, noise in enumerate(noises)
         ]
+        for own in assumptions if self.intercept_prior is not None else ():
+            own.intercept_prior = intercept_prior(self.intercept_prior, self.fit_intercept)
+        return assumptions
 
     def _stated_precision(self, schema: Schema) -> Any:
         return in_order(self.prior_precision, schema.features.labels, "prior_precision")
@@ -131,7 +156,10 @@ class BayesianRegression(_PosteriorEstimator):
         return self._posterior._each_given_noise(lambda part: part.log_evidence)
 
     def summary(self, level: float = 0.9) -> Summary:
-        """Return a table of the coefficients, with credible intervals at this level."""
+        """Return a table of the coefficients, with credible intervals at this level.
+
+        It shows each level of a categorical as its difference from the first.
+        """
         posterior, stated = self._result
         facts, notes = [], []
         for part in posterior._parts:

@@ -9,7 +9,8 @@ from bayeslin import _core
 from bayeslin._base.arguments import flag, integer, number
 from bayeslin._base.errors import ConvergenceWarning, warn
 from bayeslin._columns.inputs import Batch, read_batch
-from bayeslin._columns.schema import Schema
+from bayeslin._columns.rules import Levels
+from bayeslin._columns.schema import MAX_LEVELS, Schema
 from bayeslin._estimators.point import PointEstimate, _LinearEstimator
 from bayeslin._estimators.protocol import Fitted
 from bayeslin._scan.passes import SourcePasses
@@ -40,6 +41,8 @@ class LMS(_LinearEstimator):
         Divide each row's term by its ‖x‖².
     fit_intercept : bool
         The intercept is the coefficient of a feature that is always 1, and counts in ‖x‖².
+    unseen, missing, levels, max_levels
+        As in `BayesianRegression`.
 
     Attributes
     ----------
@@ -52,6 +55,7 @@ class LMS(_LinearEstimator):
     array([ 1., -2.])
     """
 
+    _title = "LMS"
     _takes_sparse = True
     _detail_names = ("learning_rate", "largest_target", "largest_energy")
 
@@ -63,12 +67,17 @@ class LMS(_LinearEstimator):
         n_epochs: int = 10,
         normalized: bool = False,
         fit_intercept: bool = True,
+        unseen: str = "raise",
+        missing: str = "raise",
+        levels: Levels | None = None,
+        max_levels: int = MAX_LEVELS,
     ) -> None:
         self.learning_rate = learning_rate
         self.batch_size = batch_size
         self.n_epochs = n_epochs
         self.normalized = normalized
         self.fit_intercept = fit_intercept
+        self._set_rules(unseen, missing, levels, max_levels)
 
     def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Start from zero, make ``n_epochs`` passes, and return this estimator.
@@ -90,7 +99,8 @@ class LMS(_LinearEstimator):
         """Make one pass over these rows, from the present coefficients."""
         with self._changing():
             known = self._fitted.schema if self._fitted else None
-            batch = read_batch(X, y, sample_weight, known, sparse="csr", owner=type(self).__name__)
+            owner, rules = type(self).__name__, self._rules
+            batch = read_batch(X, y, sample_weight, known, sparse="csr", owner=owner, rules=rules)
             if known or batch.n_rows > 0:
                 self._fitted = self._train(batch, self._fitted, 1)
         return self
@@ -104,7 +114,7 @@ class LMS(_LinearEstimator):
 
         def train(piece: Piece) -> None:
             nonlocal fitted, has_weight
-            fitted = self._trained(fitted, piece.schema, piece.data, options)
+            fitted = self._trained(fitted, piece.schema, piece.data, options, are_new=not n_rows)
             has_weight = has_weight or not piece.weight or bool(piece.weight[0][0].any())
             if not n_rows:  # which the first epoch counts
                 sample.add(piece)
@@ -131,17 +141,29 @@ class LMS(_LinearEstimator):
         )
 
     def _train(self, batch: Batch, before: Fitted | None, epochs: int) -> Fitted:
-        return self._trained(before, batch.schema, batch.data, self._options(epochs))
+        fitted = self._trained(before, batch.schema, batch.data, self._options(epochs))
+        return fitted._replace(n_dropped=fitted.n_dropped + batch.n_dropped)
 
     def _trained(
-        self, before: Fitted | None, schema: Schema, data: _core.Data, options: _core.LmsOptions
+        self,
+        before: Fitted | None,
+        schema: Schema,
+        data: _core.Data,
+        options: _core.LmsOptions,
+        *,
+        are_new: bool = True,
     ) -> Fitted:
-        targets = schema.n_targets
+        targets, profile = schema.n_targets, before.profile if before else None
         if before:
             coef = before.result.coef
             # A new level was zero in every row so far, so its coefficient has not moved.
             if (sources := schema.features.sources_in(before.schema.features)) is not None:
                 coef = np.column_stack([coef, np.zeros(targets)])[:, sources]
+                if profile:
+                    mean, deviation = (
+                        np.append(own, 0)[sources] for own in (profile.mean, profile.deviation)
+                    )
+                    profile = _core.Profile(profile.weight, mean, deviation)
             state = _state_of(before.result._replace(coef=coef))
         else:
             zeros = np.zeros(targets)
@@ -153,7 +175,11 @@ class LMS(_LinearEstimator):
             "largest_energy": np.full(targets, state.largest_energy),
         }
         estimate = PointEstimate(state.coef.T, state.intercept, details)
-        return Fitted(schema, None, estimate, n_dropped=before.n_dropped if before else 0)
+        # It costs a pass, which only the shares of the levels are worth.
+        if are_new and schema.features.indicators and (profile or not before):
+            added = _core.Profile.of_rows(data)
+            profile = profile + added if profile else added
+        return Fitted(schema, None, estimate, None, before.n_dropped if before else 0, profile)
 
     def _check_progress(self, fitted: Fitted, data: _core.Data, n_rows: int) -> None:
         """Warn if features that the rule learns slowly would explain much more of y."""

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, penalty_grid, require_positive
 from bayeslin._base.errors import ConditioningWarning, warn
-from bayeslin._columns.schema import Schema
+from bayeslin._columns.rules import Levels
+from bayeslin._columns.schema import MAX_LEVELS, Schema
 from bayeslin._estimators.drafts import Draft, solve
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.parameters import for_targets
@@ -28,6 +29,8 @@ class Ridge(_MomentsEstimator[PointEstimate], _LinearEstimator):
     ----------
     alpha : float, or array of shape (k,)
     fit_intercept : bool
+    unseen, missing, levels, max_levels
+        As in `BayesianRegression`.
 
     Attributes
     ----------
@@ -39,9 +42,21 @@ class Ridge(_MomentsEstimator[PointEstimate], _LinearEstimator):
     array([0.5])
     """
 
-    def __init__(self, alpha: ArrayLike = 1.0, *, fit_intercept: bool = True) -> None:
+    _title = "Ridge"
+
+    def __init__(
+        self,
+        alpha: ArrayLike = 1.0,
+        *,
+        fit_intercept: bool = True,
+        unseen: str = "raise",
+        missing: str = "raise",
+        levels: Levels | None = None,
+        max_levels: int = MAX_LEVELS,
+    ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
+        self._set_rules(unseen, missing, levels, max_levels)
 
     def _check_params(self, schema: Schema) -> Floats:
         flag(self.fit_intercept, "fit_intercept")
@@ -54,7 +69,7 @@ class Ridge(_MomentsEstimator[PointEstimate], _LinearEstimator):
 
         def finish(rows: "Passes | None") -> PointEstimate:
             warn_if_inaccurate([accuracy], precise=moments.core.precise)
-            return PointEstimate(coef.T, intercept, {})
+            return PointEstimate(coef.T, intercept, {"alpha": alphas})
 
         return Draft(accuracy.wants_more_digits, finish)
 
@@ -70,6 +85,8 @@ class RidgeCV(_LinearEstimator):
     alphas : array, optional
         The penalties to try. By default, a grid that spans the spectrum of XᵀX.
     fit_intercept : bool
+    unseen, missing, levels, max_levels
+        As in `BayesianRegression`.
 
     Attributes
     ----------
@@ -84,16 +101,28 @@ class RidgeCV(_LinearEstimator):
     10.0
     """
 
+    _title = "Ridge"
     _detail_names = ("alpha", "alphas", "mse_path")
 
-    def __init__(self, alphas: ArrayLike | None = None, *, fit_intercept: bool = True) -> None:
+    def __init__(
+        self,
+        alphas: ArrayLike | None = None,
+        *,
+        fit_intercept: bool = True,
+        unseen: str = "raise",
+        missing: str = "raise",
+        levels: Levels | None = None,
+        max_levels: int = MAX_LEVELS,
+    ) -> None:
         self.alphas = alphas
         self.fit_intercept = fit_intercept
+        self._set_rules(unseen, missing, levels, max_levels)
 
     def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Choose the penalty and fit, in two passes over the rows, and return this estimator."""
         with self._changing():
-            self._fitted = self._fit_source(BatchPasses(self._read(X, y, sample_weight)))
+            batch = self._read(X, y, sample_weight)
+            self._fitted = self._fit_source(BatchPasses(batch))._replace(n_dropped=batch.n_dropped)
         return self
 
     def _fit_source(self, rows: Passes) -> Fitted:
@@ -112,7 +141,9 @@ class RidgeCV(_LinearEstimator):
             return Draft(scores.accuracy.wants_more_digits, finish)
 
         moments, estimate = solve(rows, draft)
-        return Fitted(moments.schema, None, estimate)
+        return Fitted(
+            moments.schema, None, estimate, profile=_core.Profile.of_moments(moments.core)
+        )
 
     def _best(
         self, moments: _core.Moments, scores: _core.LeaveOneOut, mse: Floats

@@ -19,7 +19,8 @@ _PRIVATE = {
     "Column": "_columns.schema.Column",
     "Encoding": "_columns.schema.FeatureSet",
     "Schema": "_columns.schema.Schema",
-    "Table": "_results.summary.Table",
+    "Table": "_results.layout.PrintedTable",
+    "Block": "_results.layout.Block",
     # cloudpickle names a bound method by the class that defines it.
     "_Estimator": "_estimators.protocol._Estimator",
     "_MomentsEstimator": "_estimators.from_moments._MomentsEstimator",

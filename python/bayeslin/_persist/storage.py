@@ -1,5 +1,6 @@
 """Saved files: an object's state as a JSON manifest and arrays. See docs/saved-format.md."""
 
+import datetime
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -28,7 +29,8 @@ def save(obj: object, path: "str | os.PathLike[str]") -> None:
     Parameters
     ----------
     obj : Moments, Posterior, estimator, OnlineRegression or ActiveLearner
-        Attributes that you attached to it are not saved.
+        Or a dict or list of those, nested if need be, whose keys are text, numbers, dates or tuples
+        of them. Attributes that you attached to an object are not saved.
     path : str or path
         Used as it is, with no suffix added.
 
@@ -47,21 +49,39 @@ def save(obj: object, path: "str | os.PathLike[str]") -> None:
 
     from bayeslin._persist.npz import write_arrays
 
-    if not isinstance(obj, Stored):
-        raise TypeError(
-            "obj must be moments, a posterior, an estimator, a stream or a learner from bayeslin, "
-            f"not {type(obj).__name__}. pickle takes other objects"
-        )
     arrays: dict[str, NDArray[Any]] = {}
     manifest = {
         "format": "bayeslin",
         "version": FORMAT_VERSION,
         "written_by": VERSION,
-        "object": _encode(obj, (), arrays),
+        "object": _encode_whole(obj, (), arrays),
     }
     text = json.dumps(manifest, allow_nan=False, separators=(",", ":")).encode()
     with atomic_path(path) as temporary:
         write_arrays(temporary, {"manifest": np.frombuffer(text, dtype=np.uint8), **arrays})
+
+
+def _encode_whole(obj: object, place: tuple[str, ...], arrays: dict[str, NDArray[Any]]) -> Any:
+    """One of our objects, or a collection of them. Entries are placed by number, not by key."""
+    if isinstance(obj, Stored) or len(place) > _MAX_DEPTH:
+        return _encode(obj, place, arrays)
+    if not isinstance(obj, dict | list | tuple):
+        raise TypeError(
+            "obj must be moments, a posterior, an estimator, a stream or a learner from bayeslin, "
+            f"or a dict or list of them, {'but holds' if place else 'not'} {type(obj).__name__}. "
+            "pickle takes other objects"
+        )
+    entries = obj.values() if isinstance(obj, dict) else obj
+    items = [_encode_whole(item, (*place, str(j)), arrays) for j, item in enumerate(entries)]
+    if isinstance(obj, dict):
+        return {"$mapping": _encode(list(obj), (*place, "keys"), arrays), "values": items}
+    return items if isinstance(obj, list) else {"$tuple": items}
+
+
+def _is_whole(obj: object) -> bool:
+    if isinstance(obj, dict | list | tuple):
+        return all(map(_is_whole, obj.values() if isinstance(obj, dict) else obj))
+    return isinstance(obj, Stored)
 
 
 def _encode(value: Any, place: tuple[str, ...], arrays: dict[str, NDArray[Any]]) -> Any:
@@ -72,7 +92,8 @@ def _encode(value: Any, place: tuple[str, ...], arrays: dict[str, NDArray[Any]])
         return _encode(item, (*place, str(key)), arrays)
 
     def refusal(reason: str) -> TypeError:
-        what = f"the parameter {place[1]}" if place[:1] == ("params",) else "this object"
+        own = [part for part in place if not part.isdigit()]
+        what = f"the parameter {own[1]}" if own[:1] == ["params"] else "this object"
         return TypeError(f"cannot save {what}: {reason}. Use pickle, which takes it")
 
     if len(place) > _MAX_DEPTH:
@@ -89,6 +110,11 @@ def _encode(value: Any, place: tuple[str, ...], arrays: dict[str, NDArray[Any]])
         return value if math.isfinite(value) else {"$float": str(value)}
     if isinstance(value, dict) and all(isinstance(k, str) and k.isidentifier() for k in value):
         return {key: inner(key, item) for key, item in value.items()}
+    if isinstance(value, datetime.date):
+        return {"$time" if isinstance(value, datetime.datetime) else "$date": value.isoformat()}
+    if hasattr(value, "__array__") and (array := np.asarray(value)).dtype.kind in "OUM":
+        are_times = array.dtype.kind == "M"
+        return _encode((array.astype("M8[us]") if are_times else array).tolist(), place, arrays)
     values, axes = apart(value)
     if isinstance(value, Mapping) and not any(isinstance(item, str) for item in values):
         return {"$mapping": axes[0], "values": _encode(values, place, arrays)}
@@ -121,7 +147,7 @@ def load(path: "str | os.PathLike[str]") -> Any:
 
     Returns
     -------
-    Moments, Posterior, estimator, OnlineRegression or ActiveLearner
+    What was saved
 
     Raises
     ------
@@ -152,7 +178,7 @@ def load(path: "str | os.PathLike[str]") -> Any:
         except ValueError as error:
             raise _Unreadable(error) from None
         obj = _decode(manifest["object"], reader.take, version, 0)
-        require_intact(isinstance(obj, Stored), "the manifest")
+        require_intact(_is_whole(obj), "the manifest")
         return obj
 
 
@@ -201,13 +227,17 @@ def _decode(node: Any, take: Callable[[str], NDArray[Any]], version: int, depth:
                 require_intact(fits and is_plain, "the list of labels")
             return LabelledArray(array, axes)
         case {"$mapping": list(keys), "values": list(items)}:
-            return dict(zip(keys, map(inner, items), strict=True))
+            return dict(zip(map(inner, keys), map(inner, items), strict=True))
         case {"$array": str(name)}:
             return take(name)
         case {"$scalar": str(name)}:
             return take(name).reshape(())[()]
         case {"$float": "inf" | "-inf" | "nan" as text}:
             return float(text)
+        case {"$date": str(text)}:
+            return datetime.date.fromisoformat(text)
+        case {"$time": str(text)}:
+            return datetime.datetime.fromisoformat(text)
         case {"$tuple": list(items)}:
             return tuple(map(inner, items))
         case {"$range": [int(start), int(stop), int(step)]}:

@@ -1,5 +1,7 @@
 """Normal and Student-t intervals."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,23 +10,36 @@ from bayeslin._base.arguments import Floats, number
 # A t quantile is about (2 tail)^(-1/dof). Past e to this power, its square nears overflow, and
 # scipy returns a finite stand-in.
 _LARGEST_LOG_QUANTILE = 300
+_ORDINARY_QUANTILE = 100
 
 
-def interval(mean: Floats, std: Floats, dof: ArrayLike, level: float) -> tuple[Floats, Floats]:
-    """The central interval. `dof` broadcasts against `std`; at zero or below, it has no ends."""
+def _quantiles(dof: ArrayLike, level: float) -> Floats:
     tail = (1 - number(level, "level", above=0, below=1)) / 2
     dof = np.asarray(dof, dtype=np.float64)
     if np.isinf(dof).all():
         from statistics import NormalDist
 
-        quantile = np.asarray(-NormalDist().inv_cdf(tail))
-    else:
-        from scipy.special import stdtrit
+        return np.asarray(-NormalDist().inv_cdf(tail))
+    from scipy.special import stdtrit
 
-        is_bounded = dof > -np.log(2 * tail) / _LARGEST_LOG_QUANTILE
-        quantile = np.where(is_bounded, -stdtrit(np.where(is_bounded, dof, 1), tail), np.inf)
+    is_bounded = dof > -np.log(2 * tail) / _LARGEST_LOG_QUANTILE
+    return np.where(is_bounded, -stdtrit(np.where(is_bounded, dof, 1), tail), np.inf)
+
+
+@lru_cache
+def _quantile(dof: float, level: float) -> float:
+    """It costs more than all the rest of one row's forecast."""
+    return float(_quantiles(dof, level))
+
+
+def interval(mean: Floats, std: Floats, dof: ArrayLike, level: float) -> tuple[Floats, Floats]:
+    """The central interval. `dof` broadcasts against `std`; at zero or below, it has no ends."""
+    quantile = _quantile(dof, level) if type(dof) is float and type(level) is float else 0
+    if 0 < quantile < _ORDINARY_QUANTILE:
+        half_width = quantile * std
+        return mean - half_width, mean + half_width
     with np.errstate(over="ignore", invalid="ignore"):
-        half_width = np.nan_to_num(quantile * std, nan=np.inf, posinf=np.inf, copy=False)
+        half_width = np.nan_to_num(_quantiles(dof, level) * std, nan=np.inf, posinf=np.inf)
         return mean - half_width, mean + half_width
 
 

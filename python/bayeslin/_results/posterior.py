@@ -12,10 +12,14 @@ from bayeslin._base.arguments import Floats, flag, integer, read_only
 from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._base.labelled import LabelledArray
 from bayeslin._base.messages import Message, Option
+from bayeslin._columns.frame_rows import Features
 from bayeslin._columns.inputs import Batch, read_batch, read_features
 from bayeslin._columns.labels import in_order
+from bayeslin._columns.rules import STRICT, Rules, Typical, table_rules
 from bayeslin._columns.schema import Schema, added_weightless
-from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._persist.state import State, Stored, added, in_turn, require_intact
+from bayeslin._results.contrasts import Contrast, Weights, combination, rebased
+from bayeslin._results.forecast import Forecast
 from bayeslin._results.intervals import interval
 from bayeslin._results.moments import NamedMoments, with_batch
 from bayeslin._results.summary import Summary, Uncertainty
@@ -78,7 +82,10 @@ class Posterior(Stored):
     # What it goes on learning from: the moments behind it, or the prior of the stream it came from.
     _past: _core.Moments | _core.StreamPrior
     _weights_problem: str | None = None  # to warn of whenever the noise is used
-    _migrations = {2: added_weightless("schema", "features")}  # noqa: RUF012
+    _rules: Rules = STRICT  # of the model that it came from, for new levels and gaps
+    _migrations = {  # noqa: RUF012
+        2: in_turn(added(unseen="raise", missing="raise"), added_weightless("schema", "features"))
+    }
 
     def __init__(self) -> None:
         raise TypeError("a Posterior comes from a model's posterior_, and is not made directly")
@@ -93,6 +100,35 @@ class Posterior(Stored):
         posterior = cls.__new__(cls)
         posterior._parts, posterior._schema, posterior._past = parts, schema, past
         return posterior
+
+    def _under(self, rules: Rules) -> "Posterior":
+        if rules == self._rules:
+            return self
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self), _rules=rules)
+        return twin
+
+    def _typical(self) -> Typical:
+        past, parts = self._past, self._parts
+        shares = past.mean() if isinstance(past, _core.Moments) else parts[0].centre()
+        precisions = np.nan_to_num([part.prior_precision() for part in parts])
+        return Typical(shares, np.array([part.prior_mean() for part in parts]), precisions)
+
+    def _read(self, X: object, owner: str) -> Features:
+        known = self._schema.features
+        return read_features(X, known, owner=owner, rules=self._rules, typical=self._typical)
+
+    def _read_batch(self, X: object, y: object, sample_weight: object, owner: str) -> Batch:
+        return read_batch(
+            X,
+            y,
+            sample_weight,
+            self._schema,
+            forecasts=True,
+            owner=owner,
+            rules=self._rules,
+            typical=self._typical,
+        )
 
     def _each(self, read: Callable[[_core.Posterior], Any]) -> Any:
         if self._schema.is_vector:
@@ -173,7 +209,8 @@ class Posterior(Stored):
 
         Parameters
         ----------
-        X : array or frame of shape (n, d)
+        X : array or frame of shape (n, d), dict, or list of dicts
+            A dict is one row, or if it holds vectors, a column for each.
         return_std : bool
             Also return the predictive standard deviation (the Student-t scale, for learned noise).
             It is infinite where neither the rows nor the prior bound the prediction.
@@ -187,30 +224,63 @@ class Posterior(Stored):
         return self._predict(X, return_std, include_noise, "the posterior")
 
     def _predict(self, X: ArrayLike, return_std: bool, include_noise: bool, owner: str) -> Any:
-        features = read_features(X, self._schema.features, owner=owner)
-        rows = features.rows
+        features = self._read(X, owner)
         include_noise = flag(include_noise, "include_noise")
         if not flag(return_std, "return_std"):
-            return self._shaped(_core.predict_means(self._parts, rows))
-        mean, std = _core.predict_means_and_stds(self._parts, rows, include_noise)
+            return self._shaped(features.means(_core.predict_means(self._parts, features.rows)))
+        mean, std = self._means_and_stds(features, include_noise)
+        return self._shaped(mean), self._shaped(std)
+
+    def _means_and_stds(self, features: Features, include_noise: bool) -> tuple[Floats, Floats]:
+        mean, std = _core.predict_means_and_stds(self._parts, features.rows, include_noise)
         self._check_noise()
-        self._check_constants(rows)
-        return self._shaped(mean), self._shaped(features.unbounded(std))
+        self._check_constants(features.rows)
+        return features.means(mean), features.stds(std)
 
     def predict_interval(
         self, X: ArrayLike, level: float = 0.9, include_noise: bool = True
     ) -> tuple[Floats, Floats]:
         """Return (lower, upper): each row's central interval of probability ``level``."""
-        mean, std = self.predict(X, return_std=True, include_noise=include_noise)
-        return interval(mean, std, self.dof, level)
+        forecast = self.forecast(X, level, include_noise)
+        return forecast.lower, forecast.upper
+
+    def forecast(self, X: ArrayLike, level: float = 0.9, include_noise: bool = True) -> Forecast:
+        """Return each row's mean, std and central interval, from one reading of ``X``.
+
+        ``level`` is the interval's probability. The rest is as in `Posterior.predict`.
+        """
+        return self._forecast(X, level, include_noise, "the posterior")
+
+    def _forecast(self, X: ArrayLike, level: float, include_noise: bool, owner: str) -> Forecast:
+        mean, std = self._predict(X, True, include_noise, owner)
+        return Forecast(mean, std, *interval(mean, std, self.dof, level), level)
+
+    def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
+        """Return a weighted sum of the parameters, with its std and interval.
+
+        Parameters
+        ----------
+        weights : dict, or array of shape (d,) or (p,)
+            A dict's keys are names of coefficients, such as ``"town=York"``, or ``"intercept"``.
+        level : float
+        """
+        has_intercept = self._parts[0].has_intercept
+        row = combination(weights, self._schema.features, has_intercept=has_intercept)
+        estimate, std = self._each_given_noise(lambda part: part.contrasts(row[np.newaxis])[0]).T
+        ends = interval(estimate, std, self.dof, level)
+        estimate, std, lower, upper = (
+            float(own) if self._schema.is_vector else own for own in (estimate, std, *ends)
+        )
+        return Contrast(estimate, std, lower, upper, level)
 
     def log_density(self, X: ArrayLike, y: ArrayLike) -> Floats:
         """Return ln p(y | x) for each row on its own."""
-        batch = read_batch(X, y, None, self._schema, forecasts=True, owner="the posterior")
-        densities = _core.log_densities(self._parts, batch.data)
-        self._check_noise()
-        self._check_constants(batch.features.rows)
-        return self._shaped(batch.features.unbounded(densities, -np.inf))
+        batch = self._read_batch(X, y, None, "the posterior")
+        batch.y.check()
+        mean, std = self._means_and_stds(batch.features._replace(kept=None), True)
+        columns = zip(self._parts, batch.y.to_array().T, mean.T, std.T, strict=True)
+        densities = np.column_stack([part.log_density(*own) for part, *own in columns])
+        return self._shaped(batch.features.with_gaps(densities))
 
     def update(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -219,16 +289,23 @@ class Posterior(Stored):
 
         A learned prior stays as it is, and learned noise goes on learning.
         """
-        batch = read_batch(X, y, sample_weight, self._schema, forecasts=True, owner="the posterior")
-        batch = batch.fitted_rows()
+        batch = read_batch(
+            X,
+            y,
+            sample_weight,
+            self._schema,
+            forecasts=True,
+            owner="the posterior",
+            rules=self._rules,
+        ).fitted_rows()
         if isinstance(self._past, _core.StreamPrior):
             stream = self._stream(sherman_morrison=False, half_life=None)
             stream.run(batch.data, False)
             part, prior = stream.posterior()
-            return Posterior._of([part], self._schema, prior)
+            return Posterior._of([part], self._schema, prior)._under(self._rules)
         updated = self._updated(NamedMoments(self._past, self._schema), batch.summable())
         self._check_constants(batch.features.rows)
-        return updated
+        return updated._under(self._rules)
 
     def _updated(self, past: NamedMoments, batch: Batch) -> "Posterior":
         moments = (with_batch(past, batch, precise=past.core.precise) or past).core
@@ -303,6 +380,7 @@ class Posterior(Stored):
             self.mean,
             facts,
             uncertainty=Uncertainty(stderr, self.dof, level, with_p_values),
+            shown=rebased(self._parts, self._schema.features, stderr),
             redundant=[features[j] for j in first.dropped],
             notes=notes,
         )
@@ -317,11 +395,13 @@ class Posterior(Stored):
     def _state(self) -> State:
         kind = "moments" if isinstance(self._past, _core.Moments) else "stream_prior"
         parts = [part.state() for part in self._parts]
-        return {"parts": parts, "schema": self._schema.state(), kind: self._past.state()}
+        rules = {"unseen": self._rules.unseen, "missing": self._rules.missing}
+        return {"parts": parts, "schema": self._schema.state(), kind: self._past.state(), **rules}
 
     def _restore(self, state: State) -> None:
         self._parts = [_core.Posterior.from_state(part) for part in state["parts"]]
         self._schema = Schema.from_state(state["schema"])
+        self._rules = table_rules(state["unseen"], state["missing"])
         if "moments" in state:
             self._past = NamedMoments.from_state(
                 {"core": state["moments"], "schema": state["schema"]}

@@ -1,21 +1,25 @@
 """A table of a fit's coefficients."""
 
+import io
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin._base.arguments import Floats
+from bayeslin._base.texts import for_spreadsheet
 from bayeslin._columns.schema import Schema
+from bayeslin._persist.atomic import atomic_path
+from bayeslin._results.contrasts import Rebased
 from bayeslin._results.intervals import interval, two_sided_p
+from bayeslin._results.layout import Block, as_html, as_markdown, as_text
 
-# As much as anyone reads in print. The attributes hold it all.
+# As much as anyone reads in print. The other forms have it all.
 _MOST_ROWS = 200
-_MOST_REDUNDANT = 20
-
-_LONG_COUNT = 1e4  # from here, commas help
-_EXACT_COUNT = 1e15  # near here, every float is whole, and need not be a count
+_MOST_LISTED = 20
 
 
 class Uncertainty(NamedTuple):
@@ -31,6 +35,9 @@ class Summary:
     """A fit's coefficients and their uncertainty. It prints as a table, and renders in notebooks.
 
     The intercept comes first. With k targets, each array has a leading axis of length k.
+
+    A Bayesian fit has a coefficient for every level of a categorical, and so do these arrays. The
+    table, in all its forms, shows each level's difference from the first, as least squares does.
 
     Attributes
     ----------
@@ -59,6 +66,7 @@ class Summary:
         facts: Sequence[dict[str, float]],
         *,
         uncertainty: Uncertainty | None = None,
+        shown: Rebased | None = None,
         redundant: Sequence[str] = (),
         notes: Sequence[str] = (),
     ) -> None:
@@ -66,95 +74,141 @@ class Summary:
         self.names = np.array(names, dtype=object)
         self.coef = coef
         self.redundant = list(redundant)
-        self.stderr: Any = None
-        self.lower: Any = None
-        self.upper: Any = None
-        self.p_value: Floats | None = None
-        self.level: Any = None
-        columns = {"coef": coef}
-        if uncertainty:
-            self.stderr, dof, self.level, with_p_values = uncertainty
-            dof = np.asarray(dof)[..., np.newaxis]
-            self.lower, self.upper = interval(coef, self.stderr, dof, self.level)
-            columns["stderr"] = self.stderr
-            columns[f"lower {100 * self.level:g}%"] = self.lower
-            columns[f"upper {100 * self.level:g}%"] = self.upper
-            if with_p_values:
-                columns["p-value"] = self.p_value = two_sided_p(coef, self.stderr, dof)
-        if redundant:
-            hidden = len(redundant) - _MOST_REDUNDANT
-            more = f" and {hidden} more" if hidden > 0 else ""
-            notes = [f"Redundant columns: {', '.join(redundant[:_MOST_REDUNDANT])}{more}", *notes]
-        self._table = Table(title, schema, names, columns, facts, notes)
+        columns = _columns(coef, uncertainty)
+        self.stderr: Any = columns.get("stderr")
+        self.lower: Any = columns.get("lower")
+        self.upper: Any = columns.get("upper")
+        self.p_value: Floats | None = columns.get("p_value")
+        self.level: Any = uncertainty.level if uncertainty else None
+        features = shown.features if shown else schema.features
+        self._baselines = features.baselines
+        if shown and uncertainty:
+            names = [names[j] for j in shown.places]
+            columns = _columns(shown.coef, uncertainty._replace(stderr=shown.stderr))
+        against = {
+            f"{name}={level}": column.levels[0]
+            for column in features.columns
+            if column.drops_first
+            for name, level in column.keys
+        }
+        baseline = {"baseline": [against.get(name, "") for name in names]} if against else {}
+        self._notes = list(notes)
+        self._targets: Sequence[str] = schema.target_names or [
+            f"target {t}" for t in range(len(facts))
+        ]
+        self._is_vector = schema.is_vector
+        is_named = schema.target_names or not schema.is_vector
+        self._blocks = [
+            Block(
+                f"{title} of {target}" if is_named else title,
+                about,
+                names,
+                {key: np.atleast_2d(column)[t] for key, column in columns.items()} | baseline,
+            )
+            for t, (target, about) in enumerate(zip(self._targets, facts, strict=True))
+        ]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if (table := vars(self).pop("_table", None)) is None:
+            return
+        arrays = {key: state[key] for key in ("coef", "stderr", "lower", "upper", "p_value")}
+        columns = {key: np.atleast_2d(own) for key, own in arrays.items() if own is not None}
+        self._blocks = [
+            Block(heading, facts, list(state["names"]), {key: columns[key][t] for key in columns})
+            for t, (heading, facts) in enumerate(table.headings())
+        ]
+        self._targets = [block.heading.partition(" of ")[2] for block in self._blocks]
+        self._baselines, self._notes, self._is_vector = {}, table.notes(), self.coef.ndim == 1
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The figures above the table, such as ``"n"`` and ``"R²"``, by name."""
+        return {
+            name: value if self._is_vector else np.array([own.facts[name] for own in self._blocks])
+            for name, value in self._blocks[0].facts.items()
+        }
+
+    @property
+    def baselines(self) -> dict[str, str]:
+        """The level that the table compares the others with, for each categorical that has one."""
+        return dict(self._baselines)
+
+    def _page(self, *, is_whole: bool) -> tuple[list[Block], list[str]]:
+        """The blocks under the headers that people read, and the notes."""
+        share = f"{100 * self.level:g}%" if self.level else ""
+        headers = {"lower": f"lower {share}", "upper": f"upper {share}", "p_value": "p-value"}
+        most_rows, most_listed = (None, None) if is_whole else (_MOST_ROWS, _MOST_LISTED)
+        blocks = [
+            block._replace(
+                names=block.names[:most_rows],
+                columns={headers.get(key, key): own for key, own in block.columns.items()},
+            )
+            for block in self._blocks
+        ]
+        notes, see_all = [], ". to_string() shows them all"
+        if hidden := len(self._blocks[0].names) - len(blocks[0].names):
+            notes.append(f"... and {hidden} more coefficients{see_all}")
+        baselines = [f"{name}={level}" for name, level in self.baselines.items()]
+        for label, names in (("Baseline levels", baselines), ("Redundant columns", self.redundant)):
+            if listed := names[:most_listed]:
+                more = f" and {len(names) - len(listed)} more{see_all}" * (names != listed)
+                notes.append(f"{label}: {', '.join(listed)}{more}")
+        return blocks, notes + self._notes
 
     def __repr__(self) -> str:
-        return self._table.text()
+        return as_text(*self._page(is_whole=False))
 
     def _repr_html_(self) -> str:
-        return self._table.html()
+        return as_html(*self._page(is_whole=False))
 
+    def to_string(self) -> str:
+        """Return the table as it prints, but with every row."""
+        return as_text(*self._page(is_whole=True))
 
-def _number(value: float) -> str:
-    is_count = _LONG_COUNT <= abs(value) < _EXACT_COUNT and value % 1 == 0
-    return f"{value:,.0f}" if is_count else f"{value:.6g}"
+    def to_markdown(self) -> str:
+        """Return the whole table as Markdown."""
+        return as_markdown(*self._page(is_whole=True))
 
+    def to_frame(self) -> Any:
+        """Return the whole table as a pandas frame, indexed by name, or by target and name."""
+        import pandas
 
-def _printable(text: str) -> str:
-    """Names come from users' files, and must not steer a terminal."""
-    return text if text.isprintable() else repr(text)[1:-1]
-
-
-class Table:
-    """Lays out named columns of numbers, one block for each target."""
-
-    def __init__(
-        self,
-        title: str,
-        schema: Schema,
-        names: Sequence[str],
-        columns: dict[str, Any],
-        facts: Sequence[dict[str, float]],
-        notes: Sequence[str] = (),
-    ) -> None:
-        self._notes = [_printable(note) for note in notes]
-        if len(names) > _MOST_ROWS:
-            self._notes.insert(0, f"... and {len(names) - _MOST_ROWS} more coefficients")
-        self._blocks = []
-        for t, about in enumerate(facts):
-            target = schema.target_names[t] if schema.target_names else f"target {t}"
-            is_named = schema.target_names or not schema.is_vector
-            heading = _printable(f"{title} of {target}" if is_named else title)
-            values = [np.atleast_2d(column)[t] for column in columns.values()]
-            rows = [["", *columns]] + [
-                [_printable(name), *(f"{column[j]:.6g}" for column in values)]
-                for j, name in enumerate(names[:_MOST_ROWS])
-            ]
-            line = ", ".join(f"{name} {_number(value)}" for name, value in about.items())
-            self._blocks.append((heading, line, rows))
-
-    def text(self) -> str:
-        blocks = []
-        for heading, facts, rows in self._blocks:
-            first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-            lines = [
-                name.ljust(first)
-                + "".join(cell.rjust(width + 2) for cell, width in zip(cells, widths, strict=True))
-                for name, *cells in rows
-            ]
-            blocks.append("\n".join([heading, facts, *lines]))
-        return "\n".join(["\n\n".join(blocks), *self._notes])
-
-    def html(self) -> str:
-        from html import escape
-
-        def row(cells: list[str], tag: str) -> str:
-            rest = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells[1:])
-            return f"<tr><th>{escape(cells[0])}</th>{rest}</tr>"
-
-        tables = [
-            f"<table><caption>{escape(heading)}<br>{escape(facts)}</caption>"
-            f"<thead>{row(rows[0], 'th')}</thead>"
-            f"<tbody>{''.join(row(cells, 'td') for cells in rows[1:])}</tbody></table>"
-            for heading, facts, rows in self._blocks
+        frames = [
+            pandas.DataFrame(block.columns, index=pandas.Index(block.names, name="name"))
+            for block in self._blocks
         ]
-        return "".join(tables + [f"<p>{escape(note)}</p>" for note in self._notes])
+        if self._is_vector:
+            return frames[0]
+        return pandas.concat(frames, keys=self._targets, names=["target"])
+
+    def to_csv(self, path: "str | os.PathLike[str] | None" = None) -> str:
+        """Return the whole table as CSV, with every digit, and write it to ``path`` if given.
+
+        Text that a spreadsheet would run as a formula gets an apostrophe in front.
+        """
+        import csv
+
+        writer = csv.writer(text := io.StringIO())
+        writer.writerow(["target"] * (not self._is_vector) + ["name", *self._blocks[0].columns])
+        for target, block in zip(self._targets, self._blocks, strict=True):
+            for row in zip(block.names, *block.columns.values(), strict=True):
+                writer.writerow(
+                    for_spreadsheet(cell) if isinstance(cell, str) else float(cell)
+                    for cell in (row if self._is_vector else (target, *row))
+                )
+        if path is not None:
+            with atomic_path(path) as temporary:
+                Path(temporary).write_bytes(text.getvalue().encode())
+        return text.getvalue()
+
+
+def _columns(coef: Floats, uncertainty: Uncertainty | None) -> dict[str, Floats]:
+    if not uncertainty:
+        return {"coef": coef}
+    stderr, dof = uncertainty.stderr, np.asarray(uncertainty.dof)[..., np.newaxis]
+    lower, upper = interval(coef, stderr, dof, uncertainty.level)
+    columns = {"coef": coef, "stderr": stderr, "lower": lower, "upper": upper}
+    if uncertainty.with_p_values:
+        columns["p_value"] = two_sided_p(coef, stderr, dof)
+    return columns

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._base.arguments import choice, flag, integer
+from bayeslin._base.arguments import flag
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frame_rows import Part, Where, frame_parts
 from bayeslin._columns.frames import frame_of
+from bayeslin._columns.gaps import missing_rows
 from bayeslin._columns.levels import warn_of_spellings
+from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER, FeatureSet, Schema, as_number
 from bayeslin._columns.values import WHOLE_FLOATS, Values, as_categories
-from bayeslin._io.missing import missing_rows, refuse_bad_value, without_rows
+from bayeslin._io.missing import refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions, name_list
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._io.sources import read_blocks
@@ -51,6 +53,7 @@ class Scan:
         missing: str = "raise",
         precise: bool = False,
         progress: bool | None = None,
+        levels: object = None,
         max_levels: int = MAX_LEVELS,
         **text: Any,
     ) -> None:
@@ -69,10 +72,12 @@ class Scan:
             if names is not None
         }
         self.beside = list(dict.fromkeys(name for own in self.asides.values() for name in own))
-        self.drops = choice(missing, "missing", ("raise", "drop")) == "drop"
+        self.rules = table_rules(missing=missing, levels=levels, max_levels=max_levels)
+        self.drops = self.rules.missing == "drop"
         self.precise = flag(precise, "precise")
-        self.max_levels = integer(max_levels, "max_levels", least=1)
         self._check_names()
+        declared = {column.name: frozenset(column.levels) for column in self.rules.declared}
+        self.categorical += [name for name in declared if name not in self.categorical]
         self.source = source
         self.progress = None if progress is None else flag(progress, "progress")
         # One for all passes, so that they agree on the columns, and a file's warnings come once.
@@ -81,6 +86,7 @@ class Scan:
             takes_rest=self.features is None,
             kinds=dict.fromkeys(self.others, NUMBER) | dict.fromkeys(self.categorical, CATEGORY),
             text=TextOptions(**text).checked(),
+            levels=declared,
         )
 
     def _check_names(self) -> None:
@@ -95,6 +101,9 @@ class Scan:
             is_unread = self.features is not None and name not in self.features + self.beside
             if name in self.others or is_unread:
                 raise ValueError(f"categorical names {name!r}, which is not among the features")
+        for name, *_ in self.rules.declared:
+            if not self.is_feature(name) or name not in (self.features or [name]):
+                raise ValueError(f"levels names {name!r}, which is not among the features")
         for argument, names in self.asides.items():
             if both := [name for name in names if name in self.targets]:
                 raise ValueError(f"column {both[0]!r} is named in both target and {argument}")
@@ -216,8 +225,8 @@ class Pass:
 
     def _piece(self, columns: Mapping[str, Values], where: Where) -> Piece:
         scan = self._scan
-        targets = [_numbers(columns[name], name, where) for name in scan.targets]
-        weights = [_numbers(columns[scan.weight], scan.weight, where)] if scan.weight else []
+        targets = [numbers_in(columns[name], name, where) for name in scan.targets]
+        weights = [numbers_in(columns[scan.weight], scan.weight, where)] if scan.weight else []
         features = {name: values for name, values in columns.items() if scan.is_feature(name)}
         if not features and not scan.asides:
             raise ValueError(f"{where.name} has no column to use as a feature")
@@ -226,7 +235,7 @@ class Pass:
             self.features,
             where,
             may_grow=True,
-            max_levels=scan.max_levels,
+            rules=scan.rules,
         )
         schema = Schema(self.features, len(targets), scan.is_vector, tuple(scan.targets))
         asides = {arg: {name: columns[name] for name in own} for arg, own in scan.asides.items()}
@@ -273,7 +282,7 @@ def _require_exact(values: Values, name: str, where: Where) -> None:
         raise where.error("has a key too long for a float", int(is_long.argmax()), name, advice)
 
 
-def _numbers(values: Values, name: str, where: Where) -> Part:
+def numbers_in(values: Values, name: str, where: Where) -> Part:
     """A target or the weights."""
     if values.kind != CATEGORY:
         return values.array, None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from bayeslin._base.arguments import integer
+from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._results.moments import Moments
 from bayeslin._scan.reading import Pass, Scan
@@ -20,6 +21,7 @@ def scan(
     missing: str = "raise",
     precise: bool = False,
     progress: bool | None = None,
+    levels: Levels | None = None,
     max_levels: int = MAX_LEVELS,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -50,6 +52,8 @@ def scan(
         As in `Moments`.
     progress : bool, optional
         Show a progress bar. By default, a long scan shows one on a terminal.
+    levels : dict, optional
+        Maps a column to all of its levels, in order. The first is the baseline.
     max_levels : int
         A categorical with more levels is refused, as a likely identifier.
     delimiter, decimal, date_format, encoding : str, optional
@@ -91,6 +95,7 @@ def scan_folds(
     missing: str = "raise",
     precise: bool = False,
     progress: bool | None = None,
+    levels: Levels | None = None,
     max_levels: int = MAX_LEVELS,
     delimiter: str | None = None,
     decimal: str | None = None,

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from bayeslin._base.arguments import Floats, finite_array
 from bayeslin._base.errors import import_extra
+from bayeslin._base.texts import printable
 from bayeslin._columns.schema import Schema
-from bayeslin._results.summary import _printable
 
 MOST_NAMED_LINES = 10  # matplotlib's colours repeat after this many
 _LONGEST_NAME = 40  # a longer one would squeeze the axes
@@ -26,7 +26,7 @@ def axes(ax: Any, xlabel: str, ylabel: str) -> Any:
 
 def literal(name: object) -> str:
     """A column's name, as matplotlib must be given it to show it as it is."""
-    text = _printable(str(name))
+    text = printable(str(name))
     text = text if len(text) <= _LONGEST_NAME else f"{text[:24]}…{text[-15:]}"
     # A legend leaves out a label that starts with an underscore.
     return " " * text.startswith("_") + text.replace("$", r"\$")

@@ -38,6 +38,18 @@ LassoOptions LassoProblem::for_design(LassoOptions options) const {
   return options;
 }
 
+Profile LassoProblem::profile() const {
+  const System& summary =
+      std::visit([](const Design& design) -> const System& { return design.summary; }, design_);
+  Profile all{summary.weight, Vector::Zero(features()), Vector::Zero(features())};
+  for (Index j = 0; j < summary.x_norms.size(); ++j) {
+    const Index place = used_ ? used_->original(j) : j;
+    all.mean[place] = summary.x_mean.origin[j];
+    all.deviation[place] = summary.x_norms[j] / std::sqrt(summary.weight);
+  }
+  return all;
+}
+
 Index LassoProblem::features() const {
   if (used_) return used_->all_columns();
   return std::visit([](const Design& design) { return design.features(); }, design_);

@@ -12,6 +12,7 @@
 #include "core/models/lasso/designs.hpp"
 #include "core/models/lasso/path.hpp"
 #include "core/models/lasso/used_columns.hpp"
+#include "core/moments/profile.hpp"
 
 namespace bayeslin {
 
@@ -23,6 +24,7 @@ class LassoProblem {
   LassoProblem(const Data& data, bool fit_intercept);
 
   Index features() const;
+  Profile profile() const;
 
   // The smallest penalty at which no penalised feature is used.
   double largest_alpha(Index target, const LassoOptions& options);

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, finite_array, flag, integer
-from bayeslin._columns.schema import Schema
+from bayeslin._columns.rules import Levels
+from bayeslin._columns.schema import MAX_LEVELS, Schema
 from bayeslin._estimators.point import warn_of_edge
 from bayeslin._estimators.protocol import Fitted
 from bayeslin._models.lasso.fixed import _CertifiedEstimator
@@ -37,7 +38,8 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         with self._changing():
             batch = self._read(X, y, sample_weight, "csc")
             has_intercept = flag(self.fit_intercept, "fit_intercept")
-            self._fitted = self._choose(*folds_of(batch, self.cv, has_intercept), batch.schema)
+            fitted = self._choose(*folds_of(batch, self.cv, has_intercept), batch.schema)
+            self._fitted = fitted._replace(n_dropped=batch.n_dropped)
         return self
 
     def fit_moments(self: Self, moments: Sequence[Moments]) -> Self:
@@ -63,6 +65,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         if len(folds) < 2:
             raise ValueError(f"moments must have at least 2 folds, not {len(folds)}")
         schema = reduce(Schema.joined, (fold.schema for fold in folds))
+        schema = schema.with_features(self._rules.declare(schema.features))
         parts = [fold.with_features(schema.features).core for fold in folds]
         has_intercept = flag(self.fit_intercept, "fit_intercept")
         whole = _core.LassoProblem.from_moments(total(parts), has_intercept)
@@ -102,12 +105,11 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
             self._check_edge(grids[t, r], means[t, r], whole.largest_alpha(t, options[r]))
         estimate = solve_estimate(whole, schema, [candidates[r] for r in best_ratio], alphas)
         estimate.details.update(
-            alpha=alphas,
             l1_ratio=ratios.ravel()[best_ratio],
             alphas=grids if ratios.ndim else grids[:, 0],
             mse_path=mse if ratios.ndim else mse[:, 0],
         )
-        return Fitted(schema, None, estimate)
+        return Fitted(schema, None, estimate, profile=whole.profile())
 
     def _check_edge(self, grid: Floats, errors: Floats, largest_useful: float) -> None:
         best = grid[errors.argmin()]
@@ -162,6 +164,8 @@ class LassoCV(_CrossValidatedEstimator):
     (4, (100, 5))
     """
 
+    _title = "Lasso"
+
     def __init__(
         self,
         *,
@@ -174,6 +178,10 @@ class LassoCV(_CrossValidatedEstimator):
         penalty_factor: ArrayLike | None = None,
         tol: float = 1e-8,
         max_iter: int = MAX_ITER,
+        unseen: str = "raise",
+        missing: str = "raise",
+        levels: Levels | None = None,
+        max_levels: int = MAX_LEVELS,
     ) -> None:
         self.alphas = alphas
         self.cv = cv
@@ -184,6 +192,7 @@ class LassoCV(_CrossValidatedEstimator):
         self.penalty_factor = penalty_factor
         self.tol = tol
         self.max_iter = max_iter
+        self._set_rules(unseen, missing, levels, max_levels)
 
 
 class ElasticNetCV(_CrossValidatedEstimator):
@@ -208,6 +217,8 @@ class ElasticNetCV(_CrossValidatedEstimator):
     1.0
     """
 
+    _title = "Elastic net"
+
     def __init__(
         self,
         *,
@@ -221,6 +232,10 @@ class ElasticNetCV(_CrossValidatedEstimator):
         penalty_factor: ArrayLike | None = None,
         tol: float = 1e-8,
         max_iter: int = MAX_ITER,
+        unseen: str = "raise",
+        missing: str = "raise",
+        levels: Levels | None = None,
+        max_levels: int = MAX_LEVELS,
     ) -> None:
         self.l1_ratio = l1_ratio
         self.alphas = alphas
@@ -232,6 +247,7 @@ class ElasticNetCV(_CrossValidatedEstimator):
         self.penalty_factor = penalty_factor
         self.tol = tol
         self.max_iter = max_iter
+        self._set_rules(unseen, missing, levels, max_levels)
 
     @property
     def l1_ratio_(self) -> Any:

@@ -13,7 +13,8 @@ from bayeslin._base.arguments import (
     number,
 )
 from bayeslin._columns.inputs import Batch, read_batch
-from bayeslin._columns.schema import Schema
+from bayeslin._columns.rules import Levels, table_rules
+from bayeslin._columns.schema import MAX_LEVELS, Schema
 from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.point import PointEstimate, _LinearEstimator
@@ -81,7 +82,8 @@ class _PenalisedEstimator(_MomentsEstimator[PointEstimate], _CertifiedEstimator)
         if not needs_rows(batch):
             return super()._fit_batch(batch)
         problem = row_problem(batch, self.fit_intercept)
-        return Fitted(batch.schema, None, self._solve_problem(problem, batch.schema, settings))
+        estimate = self._solve_problem(problem, batch.schema, settings)
+        return Fitted(batch.schema, None, estimate, profile=problem.profile())
 
 
 class Lasso(_PenalisedEstimator):
@@ -105,6 +107,8 @@ class Lasso(_PenalisedEstimator):
     max_iter : int
     warm_start : bool
         Start from the last fit's coefficients.
+    unseen, missing, levels, max_levels
+        As in `BayesianRegression`.
 
     Attributes
     ----------
@@ -115,6 +119,8 @@ class Lasso(_PenalisedEstimator):
     >>> bl.Lasso(alpha=0.25).fit([[-1.0, 1.0], [1.0, 1.0]], [-1.0, 1.0]).coef_.round(6)
     array([0.75, 0.  ])
     """
+
+    _title = "Lasso"
 
     def __init__(
         self,
@@ -127,6 +133,10 @@ class Lasso(_PenalisedEstimator):
         tol: float = 1e-8,
         max_iter: int = MAX_ITER,
         warm_start: bool = False,
+        unseen: str = "raise",
+        missing: str = "raise",
+        levels: Levels | None = None,
+        max_levels: int = MAX_LEVELS,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -136,6 +146,7 @@ class Lasso(_PenalisedEstimator):
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
+        self._set_rules(unseen, missing, levels, max_levels)
 
 
 class ElasticNet(_PenalisedEstimator):
@@ -152,6 +163,8 @@ class ElasticNet(_PenalisedEstimator):
     array([0.6])
     """
 
+    _title = "Elastic net"
+
     def __init__(
         self,
         alpha: float = 1.0,
@@ -164,6 +177,10 @@ class ElasticNet(_PenalisedEstimator):
         tol: float = 1e-8,
         max_iter: int = MAX_ITER,
         warm_start: bool = False,
+        unseen: str = "raise",
+        missing: str = "raise",
+        levels: Levels | None = None,
+        max_levels: int = MAX_LEVELS,
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -174,6 +191,7 @@ class ElasticNet(_PenalisedEstimator):
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
+        self._set_rules(unseen, missing, levels, max_levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,6 +211,7 @@ class LassoPath:
     intercept: Floats
     dual_gap: Floats
     _schema: Schema
+    _deviation: Floats | None = None  # of each feature
 
     @property
     def coef_names(self) -> NDArray[np.object_]:
@@ -216,6 +235,9 @@ def lasso_path(
     positive: bool = False,
     penalty_factor: ArrayLike | None = None,
     max_iter: int = MAX_ITER,
+    missing: str = "raise",
+    levels: Levels | None = None,
+    max_levels: int = MAX_LEVELS,
 ) -> LassoPath:
     """Fit the lasso, or the elastic net, at each of many penalties.
 
@@ -235,7 +257,8 @@ def lasso_path(
     >>> path.alphas.round(6), path.coef.round(6).ravel()
     (array([1.  , 0.5 , 0.25]), array([0.  , 0.5 , 0.75]))
     """
-    batch = read_batch(X, y, sample_weight, sparse="csc")
+    rules = table_rules(missing=missing, levels=levels, max_levels=max_levels)
+    batch = read_batch(X, y, sample_weight, sparse="csc", rules=rules)
     schema, targets = batch.schema, batch.schema.n_targets
     settings = Settings(
         l1_ratio, fit_intercept, standardize, positive, penalty_factor, tol, max_iter
@@ -251,4 +274,4 @@ def lasso_path(
     grids = np.array([grid_for(problem, t, options, alphas, eps) for t in range(targets)])
     arrays = (grids, *solve_paths(problem, schema, [settings] * targets, grids)[:3])
     grids, coef, intercept, gaps = (array[0] if schema.is_vector else array for array in arrays)
-    return LassoPath(grids, coef, intercept, gaps, schema)
+    return LassoPath(grids, coef, intercept, gaps, schema, np.array(problem.profile().deviation))

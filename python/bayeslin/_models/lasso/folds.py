@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, integer
+from bayeslin._columns.frames import Frame
 from bayeslin._columns.inputs import Batch
 from bayeslin._models.lasso.problem import needs_rows, row_problem
 from bayeslin._results.moments import has_many_targets
@@ -73,23 +74,28 @@ def _counts(rows: Any, n_rows: int) -> NDArray[Any]:
         raise ValueError(f"cv has a split that does not index the rows of X: {error}") from None
 
 
-def _splits(cv: Any, batch: Batch) -> Iterable[tuple[Any, Any]]:
+def _splits(cv: Any, batch: Batch) -> Iterable[Sequence[NDArray[Any]]]:
+    """How often each split trains on each row, and tests it. Indices count dropped rows too."""
+    kept = batch.features.kept
     if isinstance(cv, int | np.integer):
         rows = np.arange(batch.n_rows)
-        return (((rows < a) | (rows >= b), slice(a, b)) for a, b in _bounds(cv, batch.n_rows))
+        tests = ((a <= rows) & (rows < b) for a, b in _bounds(cv, batch.n_rows))
+        return ((~test, test) for test in tests)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise TypeError(f"cv must be an integer, a splitter or (train, test) pairs, not {cv!r}")
     if hasattr(cv, "split"):
-        cv = list(cv.split(batch.source, batch.y.to_array().squeeze()))
+        X = np.empty((batch.n_rows, 0)) if isinstance(batch.source, Frame) else batch.source
+        cv, kept = list(cv.split(X, batch.y.to_array().squeeze())), None
     splits = iter(cv)
     if (first := next(splits, None)) is None:
         hint = ". A generator is used up by one fit: pass a list of its splits, or the splitter"
         raise ValueError("cv has no splits" + hint * isinstance(cv, Iterator))
-    return chain([first], splits)
+    n_rows, picked = (batch.n_rows, slice(None)) if kept is None else (len(kept), kept)
+    return ([_counts(rows, n_rows)[picked] for rows in split] for split in chain([first], splits))
 
 
 def _split_folds(
-    splits: Iterable[tuple[Any, Any]], batch: Batch, fit_intercept: bool
+    splits: Iterable[Sequence[NDArray[Any]]], batch: Batch, fit_intercept: bool
 ) -> Iterator[Fold]:
     def fold(train: _core.Data, test: _core.Data) -> Fold:
         if not needs_rows(batch):
@@ -101,8 +107,7 @@ def _split_folds(
         )
 
     has_weight = batch.weight.to_array()[:, 0] > 0 if batch.weight else True
-    for split in splits:
-        train, test = (_counts(rows, batch.n_rows) for rows in split)
+    for train, test in splits:
         if np.any(test * has_weight):
             if not train.any():
                 raise ValueError("cv has a split with no rows to train on")

@@ -121,6 +121,5 @@ def solve_estimate(
     coef, intercept, gaps, iterations = solve_paths(
         problem, schema, settings, alphas[:, None], starts
     )
-    return PointEstimate(
-        coef[:, 0], intercept[:, 0], {"dual_gap": gaps[:, 0], "n_iter": iterations[:, 0]}
-    )
+    details = {"dual_gap": gaps[:, 0], "n_iter": iterations[:, 0], "alpha": alphas}
+    return PointEstimate(coef[:, 0], intercept[:, 0], details)

@@ -1,0 +1,56 @@
+#include "core/posterior/left_out_rows.hpp"
+
+#include "core/data/checks.hpp"
+
+namespace bayeslin {
+namespace {
+
+void require_fitted_rows(const Posterior& posterior, const Vector& y, const Vector& residuals,
+                         const Vector& weights) {
+  // RSS from plain moments is only good to a share of the squares of y about their mean.
+  constexpr double kSameWeight = 1e-9, kSameResiduals = 1e-5, kUnresolved = 1e-6;
+  const auto norm = [&](const Vector& values) {
+    return Vector(weights.cwiseSqrt().cwiseProduct(values)).stableNorm();
+  };
+  const double slack = (kSameResiduals + posterior.accuracy.noise) * std::sqrt(posterior.rss) +
+                       kUnresolved * norm(y.array() - posterior.level) + 16 * kEpsilon * norm(y);
+  if (std::abs(weights.sum() - posterior.row_weight()) <= kSameWeight * posterior.weight &&
+      std::abs(norm(residuals) - std::sqrt(posterior.rss)) <= slack)
+    return;
+  refuse("leave_one_out needs the very rows and weights that the model was fitted on. ",
+         "For other rows, use forecast");
+}
+
+}  // namespace
+
+Matrix left_out_forecasts(const Posterior& posterior, const Data& data, Index target) {
+  const Index n = data.rows();
+  check_rows(data, 0, n);
+  const Vector y = data.y.to_matrix().col(target);
+  Vector fitted(n), leverages(n), weights(n);
+  const Leverage of_rows(*posterior.precision, posterior.mean, posterior.base_leverage(), data.x);
+  predict(data.x, posterior.mean_function(), {fitted.data()}, &of_rows, {}, {leverages.data()});
+  data.weights(0, n, weights.data());
+  require_fitted_rows(posterior, y, y - fitted, weights);
+
+  // A leverage has the relative error of the coefficients, so 1 - uh below this is zero.
+  const double least_rest = std::max(1e-11, 10 * posterior.accuracy.coef);
+  const bool refits_noise =
+      posterior.learns_noise && posterior.prior.rank() == 0 && posterior.prior_weight() == 0;
+  Matrix forecasts(n, 3);
+  for (Index i = 0; i < n; ++i) {
+    const double u = std::min(weights[i], 1.0), h = leverages[i], r = y[i] - fitted[i];
+    const double rest = u > 0 ? 1 - u * h : 1, dof = posterior.dof - (refits_noise ? u : 0);
+    if (!(rest > least_rest)) {
+      forecasts.row(i) << std::numeric_limits<double>::quiet_NaN(), kInfinity, dof;
+      continue;
+    }
+    const double rss = std::max(posterior.rss - u * r * r / rest, kEpsilon * posterior.rss);
+    const double noise = refits_noise ? rss / dof : posterior.prior.noise;
+    forecasts.row(i) << fitted[i] - r * (1 - rest) / rest,
+        dof > kNoDof ? std::sqrt(noise * (1 + h / rest)) : kInfinity, dof;
+  }
+  return forecasts;
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,93 @@
+"""What to do about new levels and gaps, and which levels there are: the options of every model."""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslin._base.arguments import Floats, choice, integer
+from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, Column, FeatureSet, missing_column
+from bayeslin._columns.values import as_categories, from_objects
+
+Levels = Mapping[str, Sequence[Any]]
+
+
+class Rules(NamedTuple):
+    unseen: str = "raise"
+    missing: str = "raise"
+    declared: tuple[Column, ...] = ()
+    max_levels: int = MAX_LEVELS
+
+    def declare(self, features: FeatureSet) -> FeatureSet:
+        """Features that were found without these rules, with the levels that they declare."""
+        if not self.declared:
+            return features
+        declared = self.declared_among(features.names, "the data")
+        return FeatureSet(
+            declared[column.name].joined(column) if column.name in declared else column
+            for column in features.columns
+        )
+
+    def declared_among(self, names: Sequence[str], where: str) -> dict[str, Column]:
+        for column in self.declared:
+            if not names:
+                raise ValueError(f"levels names columns, but {where} has no column names")
+            if column.name not in names:
+                raise ValueError(f"in levels: {missing_column(column.name, names, where)}")
+        return {column.name: column for column in self.declared}
+
+
+STRICT = Rules()
+
+
+def table_rules(
+    unseen: object = "raise",
+    missing: object = "raise",
+    levels: object = None,
+    max_levels: object = MAX_LEVELS,
+) -> Rules:
+    if unseen is missing is STRICT.unseen and levels is None and max_levels is MAX_LEVELS:
+        return STRICT
+    if not isinstance(levels, Mapping | None):
+        raise TypeError(f"levels must map a column to its levels, not be {type(levels).__name__}")
+    return Rules(
+        choice(unseen, "unseen", ("raise", "average")),
+        choice(missing, "missing", ("raise", "drop")),
+        tuple(_declared(str(name), own) for name, own in (levels or {}).items()),
+        integer(max_levels, "max_levels", least=1),
+    )
+
+
+def _declared(name: str, levels: Any) -> Column:
+    if isinstance(levels, str | Set) or not isinstance(levels, Iterable):
+        raise TypeError(
+            f"the levels of {name!r} must be a list, in order, not {type(levels).__name__}"
+        )
+    values = as_categories(from_objects(list(levels), name))
+    if not values.array.size or values.array.min() < 0:
+        raise ValueError(f"the levels of {name!r} must be one value or more, with none missing")
+    texts = tuple(values.levels[code] for code in values.array)
+    if len(set(texts)) < len(texts):
+        raise ValueError(f"the levels of {name!r} list {max(texts, key=texts.count)!r} twice")
+    return Column(name, CATEGORY, texts, is_fixed=True)
+
+
+class Typical(NamedTuple):
+    """What stands in for a level that the fit has not seen.
+
+    Under a proper prior it has no indicator, and its effect is a draw from the prior. Otherwise its
+    indicators hold each level's share of the rows.
+    """
+
+    shares: Floats  # for each feature; read only for indicators
+    prior_mean: Floats | None = None  # a row for each target
+    prior_precision: Floats | None = None
+
+    def of(self, first: int, count: int) -> tuple[Floats, tuple[Floats, Floats] | None]:
+        """For one categorical: its indicators, and any draw's mean and variance for each target."""
+        own = slice(first, first + count)
+        if self.prior_mean is None or self.prior_precision is None or not count:
+            return np.array(self.shares[own]), None
+        if not (precision := self.prior_precision[:, own]).all():
+            return np.array(self.shares[own]), None
+        return np.zeros(count), (self.prior_mean[:, own].mean(axis=1), (1 / precision).mean(axis=1))

@@ -1,0 +1,30 @@
+"""What a model says of some rows."""
+
+from dataclasses import dataclass
+
+from bayeslin._base.arguments import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """Each row's mean, standard deviation and interval. With k targets, each has shape (n, k).
+
+    Attributes
+    ----------
+    mean, std, lower, upper : ndarray of shape (n,)
+        With learned noise, ``std`` is the scale of a Student-t.
+    level : float
+
+    Examples
+    --------
+    >>> model = bl.LeastSquares().fit({"area": [1, 2, 3, 4]}, [3.1, 4.9, 7.2, 8.8])
+    >>> f = model.forecast({"area": 5})
+    >>> f.mean.round(1), f.lower.round(1), f.upper.round(1)
+    (array([10.8]), array([9.9]), array([11.8]))
+    """
+
+    mean: Floats
+    std: Floats
+    lower: Floats
+    upper: Floats
+    level: float

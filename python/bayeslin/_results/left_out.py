@@ -1,0 +1,63 @@
+"""The forecast of each row of a fit from all the others."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayeslin._base.errors import BayeslinWarning, warn
+from bayeslin._results.forecast import Forecast
+from bayeslin._results.intervals import interval
+from bayeslin._results.posterior import Posterior
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut(Forecast):
+    """What ``leave_one_out`` returns: a `Forecast` of each row from the others, and its scores.
+
+    Attributes
+    ----------
+    mse : float
+        The mean squared error. With k targets, each score has shape (k,).
+    coverage : float
+        The share of the rows that are inside their intervals.
+
+    Examples
+    --------
+    >>> X, y = [[0.0], [1.0], [2.0], [3.0]], [0.0, 1.0, 2.0, 4.0]
+    >>> round(bl.LeastSquares().fit(X, y).leave_one_out(X, y).mse, 3)
+    0.448
+    """
+
+    mse: Any
+    coverage: Any
+
+
+def left_out(
+    posterior: Posterior, X: object, y: object, sample_weight: object, level: float, owner: str
+) -> LeftOut:
+    batch = posterior._read_batch(X, y, sample_weight, owner)
+    parts, features = enumerate(posterior._parts), batch.features
+    mean, std, dof = np.stack([part.left_out(batch.data, t).T for t, part in parts], axis=-1)
+    posterior._check_noise()
+    weights = batch.weight.to_array() if batch.weight else np.ones((batch.n_rows, 1))
+    if (is_alone := np.isnan(mean)).any():
+        first = features.with_gaps(is_alone.any(axis=1)) == 1
+        warn(
+            f"{first.sum():,} of the rows, from row {first.argmax()}, alone determine a "
+            "coefficient, such as that of a level with one row. The others cannot forecast them, "
+            "so their means are NaN, and the scores leave them out",
+            BayeslinWarning,
+        )
+    targets, weights = batch.y.to_array(), weights * ~is_alone
+    dof = dof[0] if (dof == dof[0]).all() else dof  # one quantile then serves every row
+    mean, std = features.means(mean), features.stds(std)
+    lower, upper = interval(mean, std, features.with_gaps(dof) if dof.ndim > 1 else dof, level)
+    kept = slice(None) if features.kept is None else features.kept
+    errors = np.where(is_alone, 0, targets - mean[kept])
+    is_inside = (lower[kept] <= targets) & (targets <= upper[kept])
+    with np.errstate(invalid="ignore"):
+        scores = [(weights * own).sum(0) / weights.sum(0) for own in (errors**2, is_inside)]
+    mse, coverage = (own.item() if posterior._schema.is_vector else own for own in scores)
+    mean, std, lower, upper = map(posterior._shaped, (mean, std, lower, upper))
+    return LeftOut(mean, std, lower, upper, level, mse, coverage)
