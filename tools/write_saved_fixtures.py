@@ -62,6 +62,7 @@ def objects() -> dict[str, Any]:
     return {
         "moments": bl.Moments().update(X, y),
         "moments-precise": bl.Moments(precise=True).update(X, two),
+        "grouped-moments": bl.GroupedMoments().update(X, y, ["town", "day"]),
         "posterior": bl.BayesianRegression(np.eye(5) + 0.1, 0.25).fit(X, y).posterior_,
         "posterior-deficient": bl.BayesianRegression(0.0).fit(X, y).posterior_,
         "posterior-wide": bl.BayesianRegression(1.0, 0.25).fit(X[:3], y[:3]).posterior_,
@@ -91,6 +92,8 @@ def results(obj: Any) -> dict[str, Any]:
     if isinstance(obj, bl.ActiveLearner):
         own = {"pending": obj.pending_, "gain": obj.information_gain_, "variances": obj.variances_}
         return own | results(obj.posterior_)
+    if isinstance(obj, bl.GroupedMoments):
+        return {"rows": [own.n_rows for own in obj.values()]} | results(obj.pooled())
     if isinstance(obj, bl.Moments):
         return {"n_samples": obj.n_samples, "mean": obj.mean, "scatter": obj.scatter}
     found = {"predict": obj.predict(X)}
@@ -108,6 +111,8 @@ def carried_on(obj: Any) -> Any:
         obj.ask(3)
     elif isinstance(obj, bl.OnlineRegression):
         obj.run(X, y)
+    elif isinstance(obj, bl.GroupedMoments):
+        obj.update(X, y, ["town", "day"])
     elif isinstance(obj, bl.Moments):
         obj.update(X, y if len(obj.mean) == 6 else np.column_stack([y, -y]))
     elif isinstance(obj, bl.Posterior):

@@ -71,7 +71,8 @@ def mutate_array(rng, arrays):
     name = rng.choice([name for name in arrays if not name.startswith("params")])
     array, poked = arrays[name], arrays[name].copy()
     if poked.size:
-        odd = [np.nan, np.inf, 1e300, 1e-300] if array.dtype.kind == "f" else [2**40, 4]
+        large = 2 ** (5 * array.itemsize)
+        odd = [np.nan, np.inf, 1e300, 1e-300] if array.dtype.kind == "f" else [large, 4]
         with np.errstate(over="ignore"):
             poked.flat[rng.randrange(poked.size)] = rng.choice([*odd, 0, -1])
     array = np.atleast_1d(array)
