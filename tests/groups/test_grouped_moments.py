@@ -106,6 +106,17 @@ def test_keys_may_be_dates_and_tuples(sales):
     assert both["east", 9].n_rows == len(sales.query("store == 'east' and week == 9"))
 
 
+@pytest.mark.parametrize("precise", [False, True])
+def test_there_may_be_no_features(sales, tmp_path, precise):
+    g = bl.GroupedMoments(precise).update(sales[["store"]], sales["y"], "store")
+    g.update(np.empty((600, 0)), sales["y"], sales["store"])
+    bl.save(g, tmp_path / "g")
+    squares = [own.scatter[0, 0] for own in bl.load(tmp_path / "g").values()]
+    close(squares, 2 * sales.groupby("store")["y"].agg(lambda y: len(y) * y.var(ddof=0)))
+    with pytest.raises(ValueError, match="X has 1 features"):
+        g.update(sales[["store", "x"]], sales["y"], "store")
+
+
 def test_weight_zero_is_no_row(rng):
     X, y = linear_data(rng, 12, 2)
     g = bl.GroupedMoments().update(X, y, np.arange(12) % 3, np.arange(12) % 3)

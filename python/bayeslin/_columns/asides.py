@@ -20,7 +20,8 @@ def set_aside(X: Any, **arguments: object) -> tuple[Any, dict[str, Aside]]:
     array takes the argument's name. The caller checks the lengths, once it knows that of X.
     """
     given = {argument: value for argument, value in arguments.items() if value is not None}
-    frame, named, asides = None, [], {}
+    frame, asides = None, {}
+    named: Aside = {}
     for argument, value in given.items():
         if (names := _names_in(value)) is None:
             arrays = value if isinstance(value, Mapping) else {argument: value}
@@ -41,11 +42,30 @@ def set_aside(X: Any, **arguments: object) -> tuple[Any, dict[str, Aside]]:
                     len(names) > 2
                 )
                 raise ValueError(f"{missing_column(name, frame.names, 'X')}{advice}")
-        asides[argument] = {name: frame.column(frame.names.index(name)) for name in names}
-        named += names
+        named |= {name: frame.column(frame.names.index(name)) for name in {*names} - {*named}}
+        asides[argument] = {name: named[name] for name in names}
     if isinstance(frame, Frame):
         X = frame._replace(labels=[*frame.labels, *named], matrix=lambda: None, original=X)
     return X, asides
+
+
+def all_columns(asides: Mapping[str, Aside]) -> Aside:
+    """As `read_batch` takes them, to count their gaps."""
+    columns: Aside = {}
+    for argument, aside in asides.items():
+        for name, values in aside.items():
+            columns[f"{name} of {argument}" if name in columns else name] = values
+    return columns
+
+
+def take_rows(asides: Mapping[str, Aside], rows: Any) -> Mapping[str, Aside]:
+    """Some rows of every column, or all of them if `rows` is None."""
+    if rows is None:
+        return asides
+    return {
+        argument: {name: values.take(rows) for name, values in aside.items()}
+        for argument, aside in asides.items()
+    }
 
 
 def _names_in(value: object) -> list[str] | None:

@@ -10,7 +10,7 @@ from bayeslin import _core
 from bayeslin._base.arrays import real_array, require_matrix
 from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
 from bayeslin._columns.frame_rows import Features, Where, frame_rows
-from bayeslin._columns.frames import Frame
+from bayeslin._columns.frames import Frame, frame_of
 from bayeslin._columns.gaps import Gappy, Mask, missing_rows, unmasked
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.levels import warn_of_spellings
@@ -122,6 +122,7 @@ class _Reading(NamedTuple):
     rules: Rules
     typical: Callable[[], Typical] | None
     kept: Mask | None
+    bare: bool = False  # X may have no columns
 
 
 def _kept(gaps: Mask, asides: Mapping[str, Values] | None) -> Mask | None:
@@ -133,8 +134,11 @@ def _kept(gaps: Mask, asides: Mapping[str, Values] | None) -> Mask | None:
 
 
 def _features_of(X: Any, known: FeatureSet | None, reading: _Reading) -> Features:
-    name, owner, sparse, may_grow, rules, typical, kept = reading
+    name, owner, sparse, may_grow, rules, typical, kept, bare = reading
+    bare = bare or bool(known and not known.n_columns)
     if isinstance(X, Frame):
+        if X.is_forecast and known and not known.n_columns:
+            X = frame_of({}, X.n_rows)
         where = (
             Where(name) if kept is None else Where(name, lambda i: f"row {kept.nonzero()[0][i]}")
         )
@@ -155,7 +159,7 @@ def _features_of(X: Any, known: FeatureSet | None, reading: _Reading) -> Feature
     found = features.feature_set
     if rules.declared and not known:
         rules.declared_among(found.names, name)
-    if not found.width and not found.columns:
+    if not found.n_columns and not bare:
         raise ValueError(
             f"{name} has 0 feature(s) (shape=({features.rows.rows}, 0)) while a minimum of 1 is "
             "required."
@@ -254,11 +258,13 @@ def read_batch(
     rules: Rules = STRICT,
     typical: Callable[[], Typical] | None = None,
     asides: Mapping[str, Values] | None = None,
+    bare: bool = False,
 ) -> Batch:
     """Read X, y and the weights. `forecasts` says that each row is forecast, and none summed.
 
-    Otherwise a weightless level of `known` becomes a feature once it has weight. The last three
-    arguments are those of `read_features`, and `features.kept` says which rows were not dropped.
+    Otherwise a weightless level of `known` becomes a feature once it has weight. `rules`,
+    `typical` and `asides` are as in `read_features`, and `features.kept` says which rows were not
+    dropped. With `bare`, X may have no columns.
     """
     feature_set = known.features if known else None
     table = by_labels(X, feature_set.names if feature_set else None, "X")
@@ -270,7 +276,7 @@ def read_batch(
         table = _with_weights(table, weights, fixes_levels=not known and not may_grow)
     if isinstance(table, Frame) and forecasts:
         table = table._replace(is_forecast=True)
-    reading = _Reading("X", owner, sparse, may_grow, rules, typical, kept)
+    reading = _Reading("X", owner, sparse, may_grow, rules, typical, kept, bare)
     features = _features_of(table, feature_set, reading)
     targets, schema = read_targets(targets, features.feature_set, known)
     n_rows = features.rows.rows

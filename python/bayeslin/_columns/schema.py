@@ -254,7 +254,7 @@ class FeatureSet:
             texts = all(isinstance(text, str) for text in (name, *levels, *weightless))
             require_intact(texts and kind in _PLURALS and type(drops_first) is bool, "a column")
             require_intact(levels or not drops_first, "a column")
-        require_intact(type(state["width"]) is int and state["width"] > 0, "the feature count")
+        require_intact(type(state["width"]) is int and state["width"] >= 0, "the feature count")
         features = cls(columns or state["width"])
         require_intact(features.width == state["width"], "the list of columns")
         return features

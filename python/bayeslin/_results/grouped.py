@@ -133,7 +133,7 @@ class GroupedMoments(Stored, Mapping[Any, Moments]):
             before = self._named
             X, asides = set_aside(X, groups=require_groups(groups))
             known, owner = before.schema if before else None, "GroupedMoments"
-            batch = read_batch(X, y, sample_weight, known, may_grow=True, owner=owner)
+            batch = read_batch(X, y, sample_weight, known, may_grow=True, owner=owner, bare=True)
             keys, codes = read_keys(asides["groups"], batch.n_rows)
             if batch.n_rows:
                 new = NamedGroups.of(batch.data, batch.schema, keys, codes, precise=self.precise)

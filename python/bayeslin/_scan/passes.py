@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bayeslin import _core
-from bayeslin._columns.asides import Aside
-from bayeslin._columns.inputs import Batch
+from bayeslin._columns.asides import Aside, all_columns, set_aside, take_rows
+from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.keys import Keys
+from bayeslin._columns.rules import Rules
 from bayeslin._columns.schema import CATEGORY, FeatureSet
 from bayeslin._columns.values import Values
 from bayeslin._results.grouped import NamedGroups
@@ -78,9 +79,20 @@ class BatchPasses(Passes):
     def __init__(self, batch: Batch, asides: Mapping[str, Aside] | None = None) -> None:
         self.asides = asides = asides or {}
         self._block = Block(batch.data, batch.schema, batch.n_rows, asides)
-        self._batch, self.weights = batch, batch.weight
+        self._batch, self.weights, self.n_dropped = batch, batch.weight, batch.n_dropped
         self.may_have_weights = batch.weight is not None
         self.starts_precise = batch.is_wide  # the rows are smaller than their products
+
+    @classmethod
+    def read(
+        cls, X: object, y: object, weight: object, rules: Rules, bare: bool = False, **given: object
+    ) -> "BatchPasses":
+        """The rows of a fit, with the arguments `given` that have one value a row."""
+        X, asides = set_aside(X, **given)
+        batch = read_batch(X, y, weight, rules=rules, asides=all_columns(asides), bare=bare)
+        if batch.n_rows == 0:
+            raise ValueError("X has no rows, and a fit needs at least one")
+        return cls(batch, take_rows(asides, batch.features.kept))
 
     def moments(self, *, precise: bool) -> NamedMoments:
         data, schema = self._batch.data, self._batch.schema

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.errors import TooLargeError
-from bayeslin._columns.asides import Aside
+from bayeslin._columns.asides import Aside, take_rows
 from bayeslin._columns.frame_rows import Part
 from bayeslin._columns.schema import Column, Schema
 from bayeslin._columns.values import concatenated
@@ -49,11 +49,7 @@ class Piece(NamedTuple):
             [(array[rows], levels) for array, levels in parts]
             for parts in (self.x, self.y, self.weight)
         )
-        asides = {
-            argument: {name: values.take(rows) for name, values in aside.items()}
-            for argument, aside in self.asides.items()
-        }
-        return self._replace(x=x, y=y, weight=weight, asides=asides)
+        return self._replace(x=x, y=y, weight=weight, asides=take_rows(self.asides, rows))
 
     def to_keep(self) -> "Piece":
         """For later use. It is checked now, while an error can still be traced to its block.
