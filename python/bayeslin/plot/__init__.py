@@ -3,8 +3,9 @@
 They need matplotlib, from the ``plot`` extra, and show one target.
 """
 
+from bayeslin.plot._coefficients import coefficients
 from bayeslin.plot._penalties import bias_variance, path
-from bayeslin.plot._posterior import calibration, coefficients, predictive
+from bayeslin.plot._posterior import calibration, predictive
 from bayeslin.plot._trace import trace
 
 __all__ = ["bias_variance", "calibration", "coefficients", "path", "predictive", "trace"]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin._base.arguments import Floats, finite_array
+from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import import_extra
 from bayeslin._base.texts import printable
 from bayeslin._columns.schema import Schema
@@ -49,8 +50,8 @@ def require_one_target(schema: Schema) -> None:
         )
 
 
-def observations(y: object, n_rows: int, name: str = "y") -> Floats:
-    values = finite_array(y, name)
+def observations(y: object, n_rows: int, name: str = "y", *, allows_gaps: bool = False) -> Floats:
+    values = real_array(y, name).astype(np.float64) if allows_gaps else finite_array(y, name)
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"{name} must have shape ({n_rows},), not {values.shape}")
     return values.ravel()
@@ -59,6 +60,22 @@ def observations(y: object, n_rows: int, name: str = "y") -> Floats:
 def largest(sizes: Floats, count: int) -> NDArray[np.intp]:
     """Where the `count` largest are, in their own order."""
     return np.sort(np.argsort(-sizes, kind="stable")[:count])
+
+
+def units(deviation: Floats | None, count: int, *, standardize: bool) -> Floats:
+    """What each coefficient is multiplied by, to be drawn."""
+    if not standardize:
+        return np.ones(count)
+    if deviation is None:
+        raise ValueError(
+            "standardize needs the spread of each feature, which this result does not keep. LMS "
+            "has none, and nor has a result that an earlier release made"
+        )
+    return deviation
+
+
+def effect_label(standardize: bool) -> str:
+    return "effect of one standard deviation" if standardize else "coefficient"
 
 
 def legend_beside(ax: Any, lines: Iterable[Any], title: str | None) -> None:
@@ -71,7 +88,7 @@ def band(ax: Any, x: Any, lower: Floats, upper: Floats, **style: Any) -> None:
     """Shade an interval. Call it last: where it has no ends, it fills the height in view."""
     is_bounded = np.isfinite(lower) & np.isfinite(upper)
     ax.fill_between(x, lower, upper, where=is_bounded, alpha=0.25, linewidth=0, **style)
-    if not is_bounded.all():
+    if (has_no_bound := np.isinf(lower) | np.isinf(upper)).any():
         style |= {"label": "no bound", "transform": ax.get_xaxis_transform()}
         ax.set_ylim(ax.get_ylim())
-        ax.fill_between(x, 0, 1, where=~is_bounded, alpha=0.1, **style)
+        ax.fill_between(x, 0, 1, where=has_no_bound, alpha=0.1, **style)

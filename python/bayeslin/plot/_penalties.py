@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslin._base.arguments import finite_array
+from bayeslin._base.arguments import finite_array, flag
 from bayeslin._models.bias_variance import BiasVariance
 from bayeslin._models.lasso.cross_validated import ElasticNetCV, LassoCV
 from bayeslin._models.lasso.fixed import LassoPath
@@ -14,9 +14,11 @@ from bayeslin._models.ridge import RidgeCV
 from bayeslin.plot._drawing import (
     MOST_NAMED_LINES,
     axes,
+    effect_label,
     legend_beside,
     literal,
     require_one_target,
+    units,
 )
 
 if TYPE_CHECKING:
@@ -25,7 +27,12 @@ if TYPE_CHECKING:
 _LOG_SPAN = 100  # on a linear axis, the smaller settings of such a range would merge
 
 
-def path(path: LassoPath | LassoCV | ElasticNetCV | RidgeCV, *, ax: "Axes | None" = None) -> "Axes":
+def path(
+    path: LassoPath | LassoCV | ElasticNetCV | RidgeCV,
+    *,
+    standardize: bool = False,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Draw the coefficients along a lasso path, or a fitted model's cross-validation curve.
 
     Parameters
@@ -33,6 +40,8 @@ def path(path: LassoPath | LassoCV | ElasticNetCV | RidgeCV, *, ax: "Axes | None
     path : LassoPath, LassoCV, ElasticNetCV or RidgeCV
         On a path, the first ten features to enter are named, and the rest are grey. For a model,
         the band is one standard error over the folds, and the chosen penalty is marked.
+    standardize : bool
+        On a path, draw each coefficient times its feature's standard deviation.
     ax : Axes, optional
 
     Examples
@@ -45,7 +54,7 @@ def path(path: LassoPath | LassoCV | ElasticNetCV | RidgeCV, *, ax: "Axes | None
     'mean squared error on held-out rows'
     """
     if isinstance(path, LassoPath):
-        ax = _coefficients(path, ax)
+        ax = _coefficients(path, flag(standardize, "standardize"), ax)
     elif isinstance(path, LassoCV | ElasticNetCV | RidgeCV):
         ax = _held_out_errors(path, ax)
     else:
@@ -57,16 +66,17 @@ def path(path: LassoPath | LassoCV | ElasticNetCV | RidgeCV, *, ax: "Axes | None
     return ax
 
 
-def _coefficients(path: LassoPath, ax: Any) -> "Axes":
+def _coefficients(path: LassoPath, standardize: bool, ax: Any) -> "Axes":
     require_one_target(path._schema)
     alphas, names = path.alphas.ravel(), path.coef_names
     coef = path.coef.reshape(len(alphas), -1)
     used = np.flatnonzero(coef.any(axis=0))
+    scale = units(path._deviation, coef.shape[1], standardize=standardize)
     entry = (coef[:, used] != 0).argmax(axis=0)
     used = used[np.argsort(entry, kind="stable")]
     named, rest = used[:MOST_NAMED_LINES], used[MOST_NAMED_LINES:]
 
-    ax = axes(ax, "alpha", "coefficient")
+    ax, coef = axes(ax, "alpha", effect_label(standardize)), coef * scale
     lines = [ax.plot(alphas, coef[:, j], label=literal(names[j]))[0] for j in named]
     if len(rest):
         # One line with gaps draws far faster than thousands of lines.

@@ -1,4 +1,4 @@
-"""Predictions, coefficients and their uncertainty."""
+"""Predictions and their uncertainty."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,6 @@ from bayeslin._base.arguments import finite_array, integer
 from bayeslin._columns.inputs import read_features
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.values import from_numpy
-from bayeslin._estimators.point import _LinearEstimator
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._results.intervals import interval, two_sided_p
 from bayeslin._results.posterior import Posterior
@@ -19,7 +18,6 @@ from bayeslin._results.trace import Trace
 from bayeslin.plot._drawing import (
     axes,
     band,
-    largest,
     literal,
     observations,
     percent,
@@ -135,59 +133,6 @@ def predictive(
         ax.scatter(seen_x[::step], seen_y[::step], size, grey, label=label, zorder=order)
     band(ax, grid, lower, upper, color=line_color, label=f"{percent(level)} interval")
     ax.legend()
-    return ax
-
-
-def coefficients(
-    model: Any, *, level: float = 0.9, max_coefs: int = 25, ax: "Axes | None" = None
-) -> "Axes":
-    """Draw each coefficient with its interval, in the data's own units, without the intercept.
-
-    Parameters
-    ----------
-    model : fitted estimator, Posterior, OnlineRegression or ActiveLearner
-        A point estimate, such as the lasso's, has no intervals. One with no ends is dotted.
-    level : float
-    max_coefs : int
-        Of more than this, show those most standard errors from zero; for a point estimate, the
-        largest.
-    ax : Axes, optional
-
-    Examples
-    --------
-    >>> X = np.random.default_rng(0).normal(size=(50, 3))
-    >>> model = bl.BayesianRegression().fit(X[:, :2], X.sum(axis=1))
-    >>> [label.get_text() for label in bl.plot.coefficients(model).get_yticklabels()]
-    ['x0', 'x1']
-    """
-    count, bounds = integer(max_coefs, "max_coefs", least=1), None
-    if isinstance(model, _LinearEstimator):
-        require_one_target(model._schema)
-        coef, names = model.coef_.ravel(), list(model.coef_names_)
-        shown, xlabel, chosen = largest(np.abs(coef), count), "coefficient", "largest"
-    else:
-        posterior = _posterior_of(model)
-        coef, names = posterior.coef.ravel(), posterior._schema.features.coef_names
-        stderr = posterior._each_given_noise(lambda p: p.deviations()[p.has_intercept :]).ravel()
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            shown = largest(np.abs(coef) / stderr, count)
-        bounds = interval(coef[shown], stderr[shown], posterior.dof, level)
-        xlabel, chosen = f"coefficient, with its {percent(level)} interval", "clearest"
-
-    is_part = len(shown) < len(coef)
-    ax = axes(
-        ax, xlabel, f"the {count} {chosen} of {len(coef):,} features" if is_part else "feature"
-    )
-    places = np.arange(len(shown))
-    line_color = ax.plot(coef[shown], places, "o", markersize=4, label="estimate")[0].get_color()
-    if bounds:
-        has_ends = np.isfinite(bounds).all(axis=0)
-        ax.hlines(places[has_ends], bounds[0][has_ends], bounds[1][has_ends], line_color)
-        for place in places[~has_ends]:
-            ax.axhline(place, color=line_color, linestyle=":")
-    ax.axvline(0, color="0.7", linewidth=0.8, zorder=0)
-    ax.set_yticks(places, [literal(names[j]) for j in shown])
-    ax.set_ylim(len(shown) - 0.5, -0.5)
     return ax
 
 
