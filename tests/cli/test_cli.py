@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -169,3 +170,70 @@ def test_the_module_runs_in_a_pipeline(frame):
     done = subprocess.run(command, input=frame.to_csv(), capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     close(table(done.stdout)["mean"], bl.load("model.npz").predict(frame))
+
+
+def scores(text):
+    headers, values = text.splitlines()[2:4]
+    return dict(
+        zip(re.split(r"\s{2,}", headers.strip()), map(float, values.split()[1:]), strict=True)
+    )
+
+
+def test_score_equals_the_library(run, frame, rng):
+    model = bl.load("model.npz")
+    frame["w"] = rng.integers(0, 3, 150)
+    frame.loc[[3, 100], "y"], frame.loc[7, "x"] = np.nan, np.nan
+    frame.rename(columns={"y": "truth"}).to_csv("test.csv", index=False)
+    assert "no column 'y'" in run("score model.npz test.csv", 1)
+    assert 'set --missing to "drop"' in run("score model.npz test.csv --target truth", 1)
+    text = run("score model.npz test.csv --target truth --weight w --missing drop --level 0.5")
+    rows = frame.dropna()
+    f, y, w = model.forecast(rows, 0.5), rows["y"], rows["w"]
+    errors = [(y - f.mean) ** 2, abs(y - f.mean), y - f.mean, (f.lower <= y) & (y <= f.upper)]
+    mse, *rest = np.average(errors, axis=1, weights=w)
+    assert list(scores(text)) == ["R²", "RMSE", "MAE", "mean error", "inside 50%"]
+    close(list(scores(text).values()), [model.score(rows, y, w), mse**0.5, *rest], 1e-5)
+    assert "Dropped 3 rows" in text
+
+
+def test_score_takes_a_point_estimate_of_an_array(run, frame):
+    model = bl.Ridge().fit(frame[["x", "z"]].to_numpy(), frame["y"].to_numpy())
+    bl.save(model, "ridge.npz")
+    frame[["x", "y", "z"]].to_csv("test.csv", index=False)
+    assert "--target must name" in run("score ridge.npz test.csv", 1)
+    found = scores(run("score ridge.npz test.csv --target y"))
+    close(found["R²"], model.score(frame[["x", "z"]].to_numpy(), frame["y"]), 1e-5)
+
+
+@pytest.mark.parametrize("model", ["bayesian", "least-squares", "ridge", "lasso"])
+def test_summary_repeats_what_fit_printed(run, model):
+    printed = run(f"fit data.csv --target y --model {model} --level 0.8 -o m.npz")
+    assert run("summary m.npz --level 0.8") == printed
+    summary = bl.load("m.npz").summary()
+    assert run("summary m.npz --format markdown") == summary.to_markdown()
+    close(table(run("summary m.npz --format csv"))["coef"], summary.to_frame()["coef"])
+
+
+def test_levels_and_the_intercepts_prior(run, frame):
+    run("fit data.csv --target y --levels town=b,c,a --intercept-prior -2 0.01 -o m.npz")
+    model = bl.BayesianRegression(intercept_prior=(-2, 0.01), levels={"town": list("bca")})
+    close(
+        parameters(bl.load("m.npz")),
+        parameters(model.fit(frame.drop(columns="y"), frame["y"])),
+        1e-8,
+    )
+    assert "as in town=a,b" in run("fit data.csv --target y --levels town", 1)
+    assert "--intercept-prior needs" in run(
+        "fit data.csv --target y --intercept-prior 0 1 --no-intercept", 1
+    )
+
+
+def test_a_new_level_follows_the_model_or_the_option(run, frame):
+    frame.loc[120, "town"] = "new"
+    frame.to_csv("new.csv", index=False)
+    assert 'set --unseen to "average"' in run("predict model.npz new.csv", 1)
+    expected = bl.load("model.npz").set_params(unseen="average").forecast(frame).upper
+    close(table(run("predict model.npz new.csv --unseen average"))["upper"], expected)
+    run("fit data.csv --target y --unseen average -o m.npz")
+    close(table(run("predict m.npz new.csv"))["upper"], expected, 1e-9)
+    assert "line 122" in run("score m.npz new.csv --unseen raise", 1)

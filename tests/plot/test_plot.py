@@ -98,9 +98,44 @@ def test_coefficients_choose_among_many_and_mark_the_undetermined(rng):
     assert (ticks(ax), len(ax.collections)) == (["x7", "x31"], 0)
     X[:, 2] *= 1e-9  # a vast coefficient that means nothing
     ax = bl.plot.coefficients(bl.LeastSquares().fit(X, y), max_coefs=2)
-    assert (ticks(ax), ax.get_ylabel()) == (["x7", "x31"], "the 2 clearest of 40 features")
+    assert (ticks(ax), ax.get_ylabel()) == (["x7", "x31"], "the 2 strongest of 40 features")
     ax = bl.plot.coefficients(bl.LeastSquares().fit(X[:, [7, 31, 7]], y))
     assert [line.get_ydata()[0] for line in ax.lines if line.get_linestyle() == ":"] == [0, 2]
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        bl.Lasso(0.01, standardize=True).fit,
+        bl.LassoCV(standardize=True).fit,
+        bl.Ridge(1e-9).fit,
+        bl.BayesianRegression().fit,
+        lambda X, y: (stream := bl.OnlineRegression(), stream.run(X, y))[0],
+    ],
+)
+def test_coefficients_are_chosen_and_drawn_free_of_units(rng, fit):
+    X = rng.normal(size=(300, 6))
+    y = X @ [3.0, 1, 1, 1, 1, -2] + rng.normal(size=300)
+    X = X * [1e4, 1, 1, 1, 1, 1] + 50
+    model = fit(X, y)
+    assert ticks(bl.plot.coefficients(model, max_coefs=2)) == ["x0", "x5"]
+    ax = bl.plot.coefficients(model, standardize=True)
+    close(drawn(ax, "estimate").get_xdata(), model.coef_ * X.std(axis=0), 1e-4)
+
+
+def test_levels_are_drawn_as_the_table_shows_them(rng):
+    X = pd.DataFrame({"g": rng.choice(["a", "b", "c"], 500), "x": rng.normal(size=500)})
+    model = bl.BayesianRegression().fit(X, (X["g"] == "b") + rng.normal(size=500))
+    ax, table = bl.plot.coefficients(model), model.summary().to_frame()[1:]
+    assert ticks(ax) == ["g=b", "g=c", "x"]
+    close(np.array(ax.collections[0].get_segments())[:, :, 0], table[["lower", "upper"]])
+
+
+def test_a_path_can_be_standardised(rng):
+    X, y = linear_data(rng, d=2)
+    path = bl.lasso_path(X, y)
+    line = drawn(bl.plot.path(path, standardize=True), "x1")
+    close(line.get_ydata(), path.coef[:, 1] * X[:, 1].std())
 
 
 @pytest.mark.parametrize("noise_variance", [None, 0.05])

@@ -21,11 +21,14 @@ def posterior(
     prior_mean: ArrayLike = 0.0,
     weights: Array | None = None,
     fit_intercept: bool = True,
+    intercept_prior: tuple[float, float] = (0.0, np.inf),
 ) -> Posterior:
-    """Σ = (Λ₀ + XᵀX/σ²)⁻¹ and μ = Σ(Λ₀m₀ + Xᵀy/σ²), where Λ₀ is zero for the intercept."""
+    """Σ = (Λ₀ + XᵀX/σ²)⁻¹ and μ = Σ(Λ₀m₀ + Xᵀy/σ²), with the intercept first."""
     d, rows = X.shape[1], design(X, fit_intercept)
     precision = np.pad(as_matrix(prior_precision, d), (int(fit_intercept), 0))
     mean = np.pad(np.broadcast_to(prior_mean, d), (int(fit_intercept), 0))
+    if fit_intercept:
+        mean, precision[0, 0] = np.r_[intercept_prior[0], mean[1:]], 1 / intercept_prior[1]
     weighted = rows.T if weights is None else weights * rows.T
     covariance = np.linalg.inv(precision + weighted @ rows / noise_variance)
     mean = covariance @ (precision @ mean + weighted @ y / noise_variance)

@@ -1,5 +1,6 @@
 """A Gaussian posterior over [b, w], and what follows from it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,17 @@ def predict_interval(p: Posterior, X: Array, level: float = 0.9) -> tuple[Array,
 
 def log_density(p: Posterior, X: Array, y: Array) -> Array:
     return stats.t.logpdf(y, p.dof, *predict(p, X))
+
+
+def contrast(p: Posterior, c: Array) -> tuple[float, float]:
+    """cᵀμ, and its deviation √(cᵀΣc)."""
+    return c @ p.mean, np.sqrt(c @ p.covariance @ c)
+
+
+def leave_one_out(fit: Callable[[Array, Array], Posterior], X: Array, y: Array) -> Array:
+    """The mean and the std of each row, from a fit on the others."""
+    others = ~np.eye(len(y), dtype=bool)
+    return np.hstack([predict(fit(X[rest], y[rest]), X[~rest]) for rest in others])
 
 
 def entropy(p: Posterior) -> float:
