@@ -75,6 +75,8 @@ def objects() -> dict[str, Any]:
         "elastic-net": bl.ElasticNet(0.05, penalty_factor=range(1, 6), tol=1e-13).fit(X, y),
         "lasso-cv": bl.LassoCV(alphas=12, cv=3).fit(X, y),
         "elastic-net-cv": bl.ElasticNetCV(l1_ratio=[0.5, 1.0], alphas=12, cv=3).fit(X, y),
+        "hierarchical": bl.HierarchicalRegression(["size"]).fit(X, y, groups="day"),
+        "hierarchical-crossed": bl.HierarchicalRegression().fit(X, y, groups=["town", "day"]),
         "lms": unconverged_lms(),
         "stream": stream(alpha=0.1),
         "stream-window": stream(alpha=0.1, window=12),

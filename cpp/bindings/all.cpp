@@ -41,6 +41,7 @@ void bind_all(py::module_& module) {
   bind_active(module);
   bind_scores(module);
   bind_groups(module);
+  bind_hierarchical(module);
 }
 
 }  // namespace bayeslin::bindings

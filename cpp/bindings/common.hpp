@@ -45,5 +45,6 @@ void bind_stream(py::module_& module);
 void bind_active(py::module_& module);
 void bind_scores(py::module_& module);
 void bind_groups(py::module_& module);
+void bind_hierarchical(py::module_& module);
 
 }  // namespace bayeslin::bindings

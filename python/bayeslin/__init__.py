@@ -8,6 +8,7 @@ from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, Converge
 from bayeslin._models.active import ActiveLearner
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.bias_variance import BiasVariance, bias_variance
+from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._models.lasso.cross_validated import ElasticNetCV, LassoCV
 from bayeslin._models.lasso.fixed import ElasticNet, Lasso, LassoPath, lasso_path
 from bayeslin._models.least_squares import LeastSquares
@@ -39,6 +40,7 @@ __all__ = [
     "ElasticNetCV",
     "Forecast",
     "GroupedMoments",
+    "HierarchicalRegression",
     "Lasso",
     "LassoCV",
     "LassoPath",

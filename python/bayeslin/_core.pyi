@@ -334,6 +334,60 @@ class Learner:
     def pending(self) -> list[int]: ...
     def posterior(self) -> tuple[Posterior, StreamPrior]: ...
 
+class GroupSummary:
+    def __init__(
+        self, data: Data, codes: NDArray[np.int32], groups: int, varying: Sequence[int], /
+    ) -> None: ...
+    @staticmethod
+    def merged(
+        parts: Sequence[tuple[GroupSummary, NDArray[np.int32], Sequence[int]]],
+        groups: int,
+        varying: Sequence[int],
+        /,
+    ) -> GroupSummary: ...
+    def weights(self) -> _Floats: ...
+
+class HierarchicalOptions:
+    def __init__(
+        self, restricted: bool, diagonal: bool, fit_intercept: bool, names: Sequence[str], /
+    ) -> None: ...
+
+class HierarchicalFit:
+    has_intercept: bool
+    weight: float
+    noise: float
+    criterion: float
+    centre: _Floats
+    coef: _Floats
+    dofs: _Floats
+    dropped: list[int]
+    accuracy: Accuracy
+    noise_error: float
+    remaining: float
+    evaluations: int
+    undetermined: int
+    def __init__(
+        self,
+        rows: GroupSummary | GroupedMoments,
+        varying: Sequence[int],
+        factors: Sequence[tuple[int, Sequence[int], NDArray[np.int32]]],
+        options: HierarchicalOptions,
+        most_steps: int,
+        /,
+    ) -> None: ...
+    def factors(self) -> list[tuple[int, list[int], _Floats]]: ...
+    def intercept(self) -> float: ...
+    def deviations(self) -> _Floats: ...
+    def group_effects(self, factor: int, /) -> _Floats: ...
+    def group_deviations(self, factor: int, /) -> _Floats: ...
+    def line(self, groups: Sequence[int], /) -> tuple[Posterior, StreamPrior]: ...
+    def predict(
+        self, x: Rows, groups: Sequence[NDArray[np.int32]], with_std: bool, include_noise: bool, /
+    ) -> tuple[_Floats, _Floats, _Floats]: ...
+    def state(self) -> _State: ...
+    @staticmethod
+    def from_state(state: _State, /) -> HierarchicalFit: ...
+
 def r_squared(data: Data, /) -> float: ...
 
 class BiasVariance:

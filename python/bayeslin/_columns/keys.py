@@ -115,6 +115,14 @@ class Keys:
         levels = [own[used] for own, (used, _) in zip(self.levels, numbered, strict=True)]
         return Keys(self.names, levels, np.column_stack([codes for _, codes in numbered]))
 
+    def of_columns(self, names: Sequence[str]) -> tuple["Keys", Codes]:
+        """The keys that some of the columns make, and the code there of each of these keys."""
+        own = map(self.names.index, names)
+        return _combined(names, [(self.levels[j], self.places[:, j].copy()) for j in own])
+
+    def renamed(self, names: Sequence[str]) -> "Keys":
+        return Keys(names, self.levels, self.places)
+
     def _aligned(self, other: "Keys") -> "Keys":
         """Columns are matched by name if the names are the same, and otherwise in order."""
         if len(other.names) != len(self.names):

@@ -195,9 +195,12 @@ class _Estimator(Stored, Generic[Result]):
             between passes. One that can be read only once, such as an iterator or a pipe, gives
             what ``fit_moments`` gives, or is refused by a model that cannot do with one pass.
         """
+        return self._fit_passes(self._source_passes(source, target, **options))
+
+    def _source_passes(self, source: object, target: object, **options: Any) -> SourcePasses:
         asides = {argument: options.pop(argument, None) for argument in self._asides}
         own = {name: getattr(self, name) for name in ("missing", "levels", "max_levels")}
-        return self._fit_passes(SourcePasses(source, target, asides=asides, **own | options))
+        return SourcePasses(source, target, asides=asides, **own | options)
 
     def _fit_passes(self: Self, rows: SourcePasses) -> Self:
         with self._changing():
@@ -213,8 +216,11 @@ class _Estimator(Stored, Generic[Result]):
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R² on these rows, averaged over the targets. One row has none: that is NaN."""
+        return self._score(X, y, sample_weight)
+
+    def _score(self, X: Any, y: Any, sample_weight: Any, **asides: Any) -> float:
         schema = self._schema
-        predicted = self.predict(for_scoring(X, schema.features, sample_weight))
+        predicted = self.predict(for_scoring(X, schema.features, sample_weight), **asides)
         if self.missing == "drop":
             known = schema.with_features(unnamed(schema.n_targets))
             columns = predicted.reshape(len(predicted), schema.n_targets)

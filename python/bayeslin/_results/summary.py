@@ -26,7 +26,7 @@ class Uncertainty(NamedTuple):
     """What a summary needs for intervals, from a model that has them."""
 
     stderr: Floats
-    dof: ArrayLike  # for each target
+    dof: ArrayLike  # for each target, or if it has the shape of `stderr`, for each coefficient
     level: float
     with_p_values: bool = False
 
@@ -206,9 +206,11 @@ class Summary:
 def _columns(coef: Floats, uncertainty: Uncertainty | None) -> dict[str, Floats]:
     if not uncertainty:
         return {"coef": coef}
-    stderr, dof = uncertainty.stderr, np.asarray(uncertainty.dof)[..., np.newaxis]
+    stderr, dof = uncertainty.stderr, np.asarray(uncertainty.dof)
+    is_own = dof.shape == np.shape(stderr)
+    dof = dof if is_own else dof[..., np.newaxis]
     lower, upper = interval(coef, stderr, dof, uncertainty.level)
     columns = {"coef": coef, "stderr": stderr, "lower": lower, "upper": upper}
     if uncertainty.with_p_values:
         columns["p_value"] = two_sided_p(coef, stderr, dof)
-    return columns
+    return columns | ({"dof": dof} if is_own else {})

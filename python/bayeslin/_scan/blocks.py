@@ -1,6 +1,7 @@
 """Rows with the columns that ride beside them, and the grouped moments that they add up to."""
 
 from collections.abc import Mapping
+from typing import Generic, Protocol, TypeVar
 
 from bayeslin import _core
 from bayeslin._columns.asides import Aside
@@ -45,16 +46,46 @@ class Block:
         return self._numbered[identity]
 
 
-class RunningGroups:
-    """The grouped moments so far, of every key or of `only` some.
+class _Keyed(Protocol):
+    @property
+    def keys(self) -> Keys: ...
+    def merged(self: "Part", other: "Part") -> "Part": ...
+
+
+Part = TypeVar("Part", bound=_Keyed)
+
+
+class Running(Generic[Part]):
+    """The sum so far of summaries that have an entry for each key.
 
     A merge copies both sides. So a part waits until it has half the groups of the one before it,
     and all the parts together are at most twice the size of the whole.
     """
 
+    def __init__(self) -> None:
+        self._parts: list[Part] = []
+
+    def keep(self, part: Part) -> None:
+        parts = self._parts
+        parts.append(part)
+        while len(parts) > 1 and 2 * len(parts[-1].keys) >= len(parts[-2].keys):
+            self._merge_last()
+
+    def _merge_last(self) -> None:
+        self._parts[-2:] = [self._parts[-2].merged(self._parts[-1])]
+
+    def total(self) -> Part | None:
+        while len(self._parts) > 1:
+            self._merge_last()
+        return self._parts[0] if self._parts else None
+
+
+class RunningGroups(Running[NamedGroups]):
+    """The grouped moments so far, of every key or of `only` some."""
+
     def __init__(self, argument: str, *, precise: bool, only: Keys | None = None) -> None:
+        super().__init__()
         self._argument, self._precise, self._only = argument, precise, only
-        self._parts: list[NamedGroups] = []
 
     def add(self, block: Block) -> None:
         keys, codes = block.keys(self._argument)
@@ -63,15 +94,4 @@ class RunningGroups:
                 return
             places = is_wanted.cumsum(dtype=codes.dtype) * is_wanted - 1
             keys, codes = keys.take(is_wanted), recoded(codes, places)
-        parts = self._parts
-        parts.append(NamedGroups.of(block.data, block.schema, keys, codes, precise=self._precise))
-        while len(parts) > 1 and 2 * len(parts[-1].keys) >= len(parts[-2].keys):
-            self._merge_last()
-
-    def _merge_last(self) -> None:
-        self._parts[-2:] = [self._parts[-2].merged(self._parts[-1])]
-
-    def total(self) -> NamedGroups | None:
-        while len(self._parts) > 1:
-            self._merge_last()
-        return self._parts[0] if self._parts else None
+        self.keep(NamedGroups.of(block.data, block.schema, keys, codes, precise=self._precise))

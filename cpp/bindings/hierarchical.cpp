@@ -1,0 +1,114 @@
+#include "bindings/state.hpp"
+#include "core/models/hierarchical/fit.hpp"
+#include "core/stream/stream_prior.hpp"
+
+namespace bayeslin::bindings {
+namespace {
+
+using CodeColumn = py::array_t<Code, py::array::c_style>;
+using hierarchical::Reduced;
+
+const Code* codes_for(const CodeColumn& codes, Index count) {
+  if (codes.size() != count) refuse("there are ", codes.size(), " codes for ", count, " rows");
+  return codes.data();
+}
+
+using SummaryPart = std::tuple<const hierarchical::Summary*, CodeColumn, Indices>;
+
+hierarchical::Summary merged_summaries(const std::vector<SummaryPart>& parts, Index groups,
+                                       const Indices& varying) {
+  const Released release;
+  auto total = hierarchical::Summary::empty(length(std::get<2>(parts.at(0))) + 1, varying, groups);
+  for (const auto& [part, places, sources] : parts) {
+    for (const Index j : sources)
+      if (j >= part->columns() - 1) refuse("a summary has no feature ", j);
+    total.merge(*part, codes_for(places, part->groups()), sources);
+  }
+  return total;
+}
+
+// Each factor is its number of groups, its varying features, and its group for each cell.
+hierarchical::Fit fit_hierarchical(
+    const std::variant<const hierarchical::Summary*, const GroupedMoments*>& rows,
+    const Indices& varying, const std::vector<std::tuple<Index, Indices, CodeColumn>>& given,
+    const hierarchical::Options& options, Index most_steps) {
+  const Released release;
+  std::vector<hierarchical::Factor> factors;
+  for (const auto& [groups, own, codes] : given) {
+    const Index cells = given.size() > 1 ? codes.size() : 0;
+    factors.push_back({groups, own, {codes.data(), codes.data() + cells}});
+  }
+  Reduced reduced = rows.index() == 0 ? hierarchical::reduce(*std::get<0>(rows))
+                                      : hierarchical::reduce(*std::get<1>(rows), varying);
+  return hierarchical::Fit::of(std::move(reduced), std::move(factors), options, most_steps);
+}
+
+py::tuple predict_groups(const hierarchical::Fit& fit, const Borrowed<Rows>& x,
+                         const std::vector<CodeColumn>& groups, bool with_std, bool include_noise) {
+  const Index count = x.view.rows();
+  if (groups.size() != fit.factors.size()) refuse("each factor needs a column of groups");
+  std::vector<const Code*> codes;
+  for (const CodeColumn& own : groups) codes.push_back(codes_for(own, count));
+  Array means(count), stds(with_std ? count : 0), dofs(with_std ? count : 0);
+  without_gil(
+      [&, mean = means.mutable_data(), std = stds.mutable_data(), dof = dofs.mutable_data()] {
+        fit.predict(x.view, codes, mean, with_std ? std : nullptr, dof, include_noise);
+      });
+  return py::make_tuple(means, stds, dofs);
+}
+
+// With the prior that a stream from it would keep. Each stream sets its own weak share.
+std::pair<Posterior, StreamPrior> line_of_groups(const hierarchical::Fit& fit,
+                                                 const Indices& groups) {
+  const Posterior line = fit.line(groups);
+  return {line, StreamPrior::from(line.prior, kEpsilon)};
+}
+
+}  // namespace
+
+void bind_hierarchical(py::module_& module) {
+  using hierarchical::Fit, hierarchical::FittedFactor, hierarchical::Options, hierarchical::Summary;
+  py::class_<Summary>(module, "GroupSummary", py::module_local())
+      .def(py::init([](const Borrowed<Data>& data, const CodeColumn& codes, Index groups,
+                       const Indices& varying) {
+        const Code* const own = codes_for(codes, data.view.rows());
+        return without_gil(
+            [&] { return hierarchical::summarise(data.view, own, groups, varying); });
+      }))
+      .def_static("merged", &merged_summaries)
+      .def("weights", [](const Summary& summary) { return Vector(summary.table.row(0)); });
+
+  py::class_<Options>(module, "HierarchicalOptions", py::module_local())
+      .def(py::init<bool, bool, bool, std::vector<std::string>>());
+
+  with_state(py::class_<Fit>(module, "HierarchicalFit", py::module_local()))
+      .def(py::init(&fit_hierarchical))
+      .def_readonly("has_intercept", &Fit::has_intercept)
+      .def_readonly("weight", &Fit::weight)
+      .def_readonly("centre", &Fit::centre)
+      .def_readonly("noise", &Fit::noise)
+      .def_readonly("criterion", &Fit::criterion)
+      .def_readonly("coef", &Fit::coef)
+      .def_readonly("dofs", &Fit::dofs)
+      .def_readonly("accuracy", &Fit::accuracy)
+      .def_readonly("remaining", &Fit::remaining)
+      .def_readonly("evaluations", &Fit::evaluations)
+      .def_readonly("undetermined", &Fit::undetermined)
+      .def_property_readonly("noise_error", [](const Fit& fit) { return fit.accuracy.noise; })
+      .def_property_readonly("dropped", [](const Fit& fit) { return fit.redundancy.dropped; })
+      .def("factors",
+           [](const Fit& fit) {
+             py::list factors;
+             for (const FittedFactor& own : fit.factors)
+               factors.append(py::make_tuple(own.groups, own.varying, own.root));
+             return factors;
+           })
+      .def("intercept", &Fit::intercept)
+      .def("deviations", &Fit::deviations, Unlocked())
+      .def("group_effects", &Fit::group_effects, Unlocked())
+      .def("group_deviations", &Fit::group_deviations, Unlocked())
+      .def("line", &line_of_groups, Unlocked())
+      .def("predict", &predict_groups);
+}
+
+}  // namespace bayeslin::bindings

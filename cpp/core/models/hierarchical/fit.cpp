@@ -1,0 +1,222 @@
+#include "core/models/hierarchical/fit.hpp"
+
+#include "core/linalg/products.hpp"
+#include "core/models/hierarchical/search.hpp"
+
+namespace bayeslin::hierarchical {
+namespace {
+
+void check_factors(const Reduced& reduced, const std::vector<Factor>& factors) {
+  if (factors.empty()) refuse("there is no factor");
+  for (const Factor& factor : factors) {
+    const auto is_group = [&](Code code) { return code >= 0 && code < factor.groups; };
+    const auto is_reduced = [&](Index j) {
+      return std::count(reduced.varying.begin(), reduced.varying.end(), j) == 1;
+    };
+    const bool fits =
+        factors.size() == 1
+            ? factor.groups == reduced.groups && factor.varying == reduced.varying
+            : length(factor.codes) == reduced.groups &&
+                  std::all_of(factor.codes.begin(), factor.codes.end(), is_group) &&
+                  std::all_of(factor.varying.begin(), factor.varying.end(), is_reduced);
+    if (!fits) refuse("a factor does not match the summary");
+  }
+}
+
+bool is_constant_in_groups(const Reduced& reduced, const Factor& factor, Index j) {
+  constexpr double kRounding = 1e-12;
+  const auto means = reduced.rows.col(1 + j).head(reduced.groups);
+  const double size = means.norm() + std::sqrt(reduced.weight) * std::abs(reduced.centre[j]);
+  if (reduced.norms[j] > kRounding * size) return false;
+  std::vector<double> seen(factor.codes.empty() ? 0 : factor.groups, kInfinity);
+  for (Index cell = 0; cell < length(factor.codes); ++cell) {
+    if (reduced.rows(cell, 0) == 0) continue;
+    const double mean = means[cell] / reduced.rows(cell, 0);
+    const double before = std::exchange(seen[factor.codes[cell]], mean);
+    if (before < kInfinity && std::abs(mean - before) > kRounding * size) return false;
+  }
+  return true;
+}
+
+// For the intercept and each feature; infinite for one that rests on the rows.
+Vector dofs_of_groups(const Reduced& reduced, const std::vector<Factor>& factors) {
+  Vector dofs = Vector::Constant(reduced.centre.size(), kInfinity);
+  for (const Factor& factor : factors) {
+    Indices resting = {-1};
+    for (Index j = 0; j + 1 < dofs.size(); ++j)
+      if (is_constant_in_groups(reduced, factor, j)) resting.push_back(j);
+    const double dof = double(std::max<Index>(factor.groups - length(resting), 1));
+    resting.insert(resting.end(), factor.varying.begin(), factor.varying.end());
+    for (const Index j : resting) dofs[j + 1] = std::min(dofs[j + 1], dof);
+  }
+  return dofs;
+}
+
+FittedFactor fitted_factor(const Design& design, Index t, const Shape& shape, Index first) {
+  const Design::Term& term = design.terms[t];
+  FittedFactor factor{term.groups, first, term.varying, {}, {}};
+  // Each form is made where it is exact, and the other follows from it.
+  factor.root = design.diagonal
+                    ? Matrix(shape.scales.cwiseQuotient(column_norms(term.axes)).asDiagonal())
+                    : product(term.map, shape.root());
+  factor.centred_root = factor.root;
+  for (Index k = 1; k < term.size(); ++k) {
+    const double centre = design.centre[term.varying[k - 1]];
+    if (design.diagonal) factor.centred_root.row(0) += centre * factor.root.row(k);
+    if (!design.diagonal) factor.root.row(0) -= centre * factor.root.row(k);
+  }
+  return factor;
+}
+
+}  // namespace
+
+Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options,
+            Index most_steps) {
+  check_factors(reduced, factors);
+  Fit fit;
+  fit.dofs = dofs_of_groups(reduced, factors);
+  const bool precise = reduced.precise;
+  const Design design(std::move(reduced), std::move(factors), options);
+  const Criterion criterion =
+      design.terms.size() == 1 ? one_factor(design) : several_factors(design);
+  const Minimum minimum = minimise(design, criterion, most_steps);
+  Estimates found = criterion.estimate(minimum.shapes);
+  if (!std::isfinite(found.value)) {
+    refuse("the groups differ by so much more than the noise that float64 cannot tell their ",
+           "effects apart. Absorb the factors with LeastSquares instead");
+  }
+
+  const Index d = design.centre.size() - 1, p = design.fixed;
+  const double scale = design.y_scale();
+  fit.has_intercept = options.fit_intercept;
+  fit.weight = design.weight;
+  fit.dofs = fit.dofs.cwiseMin(design.weight - double(p));
+  fit.noise = square(scale * std::sqrt(found.residual / design.dof()));
+  fit.criterion = found.value + 2 * design.dof() * std::log(scale) -
+                  (design.restricted ? 2 * design.log_det : 0);
+  fit.centre = design.centre.head(d);
+  fit.fixed_map = design.map.topLeftCorner(d + 1, p);
+  // The residual, as multiples of [1, X, y].
+  const Vector residual = design.map.col(p) - design.map.leftCols(p) * found.mean.tail(p);
+  fit.level = design.centre[d] - scale * residual[0];
+  fit.coef = -scale * residual.segment(1, d);
+  for (const Index j : design.redundancy.dropped) fit.coef[j] = 0;
+  fit.redundancy = design.redundancy;
+  for (Index t = 0; t < length(design.terms); ++t)
+    fit.factors.push_back(fitted_factor(design, t, minimum.shapes[t], found.firsts[t]));
+  fit.effects = scale * found.mean.head(found.mean.size() - p);
+  fit.covariance = std::move(found.covariance);
+  fit.multipliers = std::move(found.multipliers);
+
+  // Rounding in a scatter adds to a sum of squares. Rounding in a root adds to a norm.
+  fit.accuracy.noise = design.rounding_of(residual) / found.residual;
+  for (Index j = 0; j < p; ++j) {
+    const Index at = fit.covariance.corner.cols() - p + j;
+    fit.accuracy.coef += design.rounding_of(design.map.col(j)) * fit.covariance.corner(at, at);
+  }
+  if (precise) fit.accuracy.coef = std::sqrt(fit.accuracy.coef);
+  fit.remaining = minimum.remaining;
+  fit.evaluations = minimum.evaluations;
+  fit.undetermined = minimum.undetermined;
+  if (!std::isfinite(fit.noise + fit.level + fit.intercept()) || !fit.coef.allFinite() ||
+      !(fit.noise > 0)) {
+    refuse("the fit overflows float64. Rescale the data");
+  }
+  return fit;
+}
+
+double Fit::intercept() const {
+  if (!has_intercept) return 0;
+  return intercept_through({centre, Vector::Zero(features())}, {level, 0}, coef);
+}
+
+bool Fit::is_in_span(const double* centred, Index stride) const {
+  constexpr double kSlack = 1e-6;
+  const auto& [kept, dropped, dependence, slack] = redundancy;
+  for (Index j = 0; j < length(dropped); ++j) {
+    const double own = centred[dropped[j] * stride];
+    double miss = own;
+    for (Index i = 0; i < length(kept); ++i) miss -= dependence(i, j) * centred[kept[i] * stride];
+    if (std::abs(miss) > slack[j] + kSlack * std::abs(own)) return false;
+  }
+  return true;
+}
+
+Vector Fit::deviations() const {
+  const Index d = features(), p = fixed_map.cols();
+  Matrix rows = fixed_map.transpose();
+  rows.col(0) -= rows.rightCols(d) * centre;
+  Vector found = column_norms(rows);
+  for (Index j = 0; j <= d; ++j) rows.col(j) /= found[j] > 0 ? found[j] : 1;
+  const Matrix weighed = product(covariance.corner.bottomRightCorner(p, p), rows);
+  for (Index j = 0; j <= d; ++j) found[j] *= std::sqrt(noise * rows.col(j).dot(weighed.col(j)));
+  if (!has_intercept) found[0] = 0;
+  if (has_intercept && !is_in_span(Vector(-centre).data(), 1)) found[0] = kInfinity;
+  for (const Index j : redundancy.dropped) found[1 + j] = kInfinity;
+  for (Index i = 0; i < length(redundancy.kept); ++i)
+    if (!redundancy.dependence.row(i).isZero(0)) found[1 + redundancy.kept[i]] = kInfinity;
+  return found;
+}
+
+Matrix Fit::group_effects(Index f) const {
+  const FittedFactor& factor = factors.at(f);
+  return product(factor.root,
+                 Eigen::Map<const Matrix>(&effects[factor.first], factor.size(), factor.groups));
+}
+
+Matrix Fit::group_deviations(Index f) const {
+  const FittedFactor& factor = factors.at(f);
+  const Index q = factor.size();
+  const Vector norms = column_norms(Matrix(factor.root.transpose()));
+  const Matrix unit =
+      (norms.array() > 0).select(norms.cwiseInverse(), 0).asDiagonal() * factor.root;
+  Matrix variances = Matrix::Zero(q, factor.groups);
+  for (Index g = 0; g < factor.groups; ++g) {
+    const Index first = factor.first + g * q;
+    for (Index k = 0; k < q; ++k) {
+      for (Index l = k; l < q; ++l) {
+        const double entry = (k == l ? 1 : 2) * *covariance.find(first + k, first + l);
+        variances.col(g) += entry * unit.col(k).cwiseProduct(unit.col(l));
+      }
+    }
+  }
+  return (std::sqrt(noise) * norms).asDiagonal() * variances.cwiseMax(0.0).cwiseSqrt();
+}
+
+void Fit::validate() const {
+  const Index d = features(), p = fixed_map.cols();
+  const auto& [kept, dropped, dependence, slack] = redundancy;
+  covariance.validate();
+  require_intact(centre.size() == d && fixed_map.rows() == d + 1 && dofs.size() == d + 1 &&
+                     covariance.border == p && covariance.size() == effects.size() + p &&
+                     multipliers.size() == (factors.size() > 1 ? covariance.values.size() : 0),
+                 "the shape of the fit");
+  require_intact(centre.allFinite() && coef.allFinite() && fixed_map.allFinite() &&
+                     effects.allFinite() && multipliers.allFinite() && noise > 0 &&
+                     weight > double(p) && std::isfinite(weight + noise + criterion + level),
+                 "a value in the fit");
+  Indices all = kept;
+  all.insert(all.end(), dropped.begin(), dropped.end());
+  std::sort(all.begin(), all.end());
+  for (Index j = 0; j < length(all); ++j) require_intact(all[j] == j, "the redundant features");
+  require_intact(length(all) == d && length(kept) + has_intercept == p &&
+                     dependence.rows() == length(kept) && dependence.cols() == length(dropped) &&
+                     slack.size() == length(dropped) && dependence.allFinite(),
+                 "the redundant features");
+  require_intact(undetermined < length(factors) && (dofs.array() > 0).all(), "a value in the fit");
+  for (const FittedFactor& factor : factors) {
+    const Index q = factor.size();
+    for (const Index j : factor.varying) require_intact(j >= 0 && j < d, "a varying feature");
+    for (const Matrix* root : {&factor.root, &factor.centred_root})
+      require_intact(root->rows() == q && root->cols() == q && root->allFinite(), "a factor");
+    require_intact(factor.groups > 1 && factor.first >= 0 && factor.first <= effects.size() &&
+                       factor.groups <= (effects.size() - factor.first) / q,
+                   "a factor");
+    for (Index i = 0; i < factor.groups * q; ++i) {
+      for (Index j = i + 1; j % q != 0; ++j)
+        require_intact(covariance.find(factor.first + i, factor.first + j), "a factor");
+    }
+  }
+}
+
+}  // namespace bayeslin::hierarchical

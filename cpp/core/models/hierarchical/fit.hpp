@@ -1,0 +1,108 @@
+// A fitted hierarchical model: y = b + Xw + Σ Zu + ε, where each group's u ~ N(0, Ψ).
+//
+// Ψ and σ² are those of greatest likelihood, restricted or not. Given them, and a flat prior on b
+// and w, the posterior of all the effects is exactly Gaussian, and predictions use all of it.
+// summary.hpp, reduced.hpp, design.hpp, criterion.hpp and search.hpp are the steps, in that order.
+#pragma once
+
+#include "core/models/hierarchical/criterion.hpp"
+#include "core/posterior/posterior.hpp"
+
+namespace bayeslin::hierarchical {
+
+// A group's effects are u = root · v, where v has the prior N(0, σ²I).
+struct FittedFactor {
+  Index groups = 0, first = 0;  // its first entry of v
+  Indices varying;
+  Matrix root;
+  Matrix centred_root;  // the same, for the value at the centre in place of the intercept
+
+  Index size() const { return 1 + length(varying); }
+
+  template <class Archive>
+  void fields(Archive& field) {
+    field("groups", groups);
+    field("first", first);
+    field("varying", varying);
+    field("root", root);
+    field("centred_root", centred_root);
+  }
+};
+
+struct Fit {
+  bool has_intercept = true;
+  double weight = 0, noise = 1, criterion = 0;
+  Vector centre;     // of the features
+  double level = 0;  // of the fixed part, at the centre
+  Vector coef;       // zero for a redundant feature
+  Redundancy redundancy;
+  std::vector<FittedFactor> factors;
+  Vector effects;  // the mean of v
+
+  // [level, coef] is fixed_map · β. The covariance of v and β, over σ², is as in Estimates.
+  Matrix fixed_map;
+  Arrow covariance;
+  Vector multipliers;
+
+  // The degrees of freedom of the intercept and of each coefficient. One that varies by a factor,
+  // or whose feature is constant within its groups, rests on those groups and not on the rows.
+  Vector dofs;
+
+  // How far to trust it.
+  Accuracy accuracy;
+  double remaining = 0;
+  Index evaluations = 0, undetermined = -1;
+
+  static Fit of(Reduced reduced, std::vector<Factor> factors, const Options& options,
+                Index most_steps);
+
+  Index features() const { return coef.size(); }
+  double intercept() const;
+  Vector deviations() const;  // of [b, w]; infinite where the rows do not determine one
+
+  // The mean and the deviation of each group's u, as columns.
+  Matrix group_effects(Index factor) const;
+  Matrix group_deviations(Index factor) const;
+
+  // codes[f][i] is row i's group in factor f, or negative for one that is new. `stds` and
+  // `row_dofs` may be null together. The degrees of freedom are those of the variances that the row
+  // leans on.
+  void predict(const Rows& rows, const std::vector<const Code*>& codes, double* means, double* stds,
+               double* row_dofs, bool include_noise) const;
+
+  // Of the line of rows that have these groups, one for each factor, with σ² taken as known.
+  Posterior line(const Indices& groups) const;
+
+  void validate() const;
+  template <class Archive>
+  void fields(Archive& field) {
+    field("has_intercept", has_intercept);
+    field("weight", weight);
+    field("noise", noise);
+    field("criterion", criterion);
+    field("centre", centre);
+    field("level", level);
+    field("coef", coef);
+    field("redundancy", redundancy);
+    field("effects", effects);
+    field("fixed_map", fixed_map);
+    field("covariance", covariance);
+    field("multipliers", multipliers);
+    field("dofs", dofs);
+    field("accuracy", accuracy);
+    field("remaining", remaining);
+    field("evaluations", evaluations);
+    field("undetermined", undetermined);
+    Index count = length(factors);
+    field("factors", count);
+    require_intact(count > 0 && count <= effects.size(), "the number of factors");
+    if constexpr (Archive::kLoads) factors.resize(count);
+    for (Index f = 0; f < count; ++f) field(("factor" + as_text(f)).c_str(), factors[f]);
+  }
+
+ private:
+  bool is_in_span(const double* centred, Index stride) const;
+  Posterior unpenalised_line(const Indices& groups) const;
+};
+
+}  // namespace bayeslin::hierarchical

@@ -1,0 +1,200 @@
+// What a fit says of new rows, and of one group's line.
+#include "core/data/checks.hpp"
+#include "core/data/pass.hpp"
+#include "core/kernels/vectors.hpp"
+#include "core/linalg/products.hpp"
+#include "core/linalg/triangular.hpp"
+#include "core/models/hierarchical/fit.hpp"
+
+namespace bayeslin::hierarchical {
+namespace {
+
+// The multiple of an entry of v that a row's mean holds.
+struct Loading {
+  Index effect;
+  double value;
+};
+
+// The variance of Σ loadings · v + fixed · β, over σ², less that of its second part alone.
+double effects_variance(const Fit& fit, const std::vector<Loading>& loadings, const double* fixed,
+                        Index fixed_stride) {
+  double variance = 0;
+  for (Index a = 0; a < length(loadings); ++a) {
+    const Index effect = loadings[a].effect;
+    Index stride = 1;
+    const double* const border = fit.covariance.border_of(effect, stride);
+    double others = 0;
+    for (Index j = 0; j < fit.covariance.border; ++j)
+      others += border[j * stride] * fixed[j * fixed_stride];
+    for (Index b = 0; b < a; ++b) {
+      others += loadings[b].value *
+                inverse_entry(fit.covariance, fit.multipliers, loadings[b].effect, effect);
+    }
+    const double own = loadings[a].value * *fit.covariance.find(effect, effect);
+    variance += loadings[a].value * (own + 2 * others);
+  }
+  return variance;
+}
+
+// The upper-triangular R with RᵀR the inverse of `covariance`.
+Matrix precision_root(const Matrix& covariance) {
+  Matrix reversed = covariance.reverse();
+  if (!cholesky(reversed))
+    refuse("this line is so nearly determined in some direction that it has no posterior");
+  return invert_upper(Matrix(reversed.reverse().transpose()));
+}
+
+}  // namespace
+
+void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, double* means,
+                  double* stds, double* row_dofs, bool include_noise) const {
+  const Index d = features(), p = fixed_map.cols();
+  const double flops = stds ? 4.0 * double(d * p) + 200 : 50, spare = weight - double(p);
+  const BlockVisit visit = [&](Index first, Block& block, Upcoming) {
+    const Index count = block.rows();
+    Eigen::Map<Vector> mean(means + first, count);
+    mean.setConstant(level);
+    double size = 0;
+    for (Index j = 0; j < d; ++j) {
+      add_multiple(coef[j], block.column(j), count, mean.data());
+      size += squared_norm(block.column(j), count);
+    }
+    if (!(size < 0.25 * square(kLargestValue))) check_rows(rows, first, count);
+    Matrix fixed;
+    Vector variances;
+    if (stds) {
+      fixed = product(block.view(), fixed_map.bottomRows(d)).rowwise() + fixed_map.row(0);
+      variances = product(fixed, covariance.corner.bottomRightCorner(p, p))
+                      .cwiseProduct(fixed)
+                      .rowwise()
+                      .sum();
+    }
+    std::vector<Loading> loadings;
+    for (Index i = 0; i < count; ++i) {
+      loadings.clear();
+      double unseen = 0, doubt = 0;  // the variance from new groups, and half the variance of that
+      for (Index f = 0; f < length(factors); ++f) {
+        const FittedFactor& factor = factors[f];
+        const Index q = factor.size(), group = codes[f][first + i];
+        if (group >= factor.groups) refuse("row ", first + i, " belongs to no group");
+        double spread = 0;
+        for (Index k = 0; k < q; ++k) {
+          double value = factor.centred_root(0, k);
+          for (Index l = 1; l < q; ++l)
+            value += block.column(factor.varying[l - 1])[i] * factor.centred_root(l, k);
+          if (group < 0) {
+            spread += square(value);
+            continue;
+          }
+          const Index effect = factor.first + group * q + k;
+          mean[i] += value * effects[effect];
+          if (stds) loadings.push_back({effect, value});
+        }
+        unseen += spread;
+        doubt += square(spread) / double(factor.groups - 1);
+      }
+      if (!stds) continue;
+      const double known =
+          variances[i] + effects_variance(*this, loadings, fixed.data() + i, count);
+      const double rest = std::max(known, 0.0) + include_noise, total = rest + unseen;
+      const bool is_bounded = total < kInfinity && is_in_span(block.column(0) + i, block.stride());
+      stds[first + i] = is_bounded ? std::sqrt(noise) * std::sqrt(total) : kInfinity;
+      // Welch and Satterthwaite's rule for a sum of estimated variances.
+      const double dof = square(total) / (doubt + square(rest) / spare);
+      row_dofs[first + i] = dof < spare ? dof : spare;
+    }
+    if (!mean.allFinite()) refuse("a prediction overflows. Rescale the data");
+  };
+  for_each_block(rows, centre, flops, [&](Index) { return visit; });
+}
+
+Posterior Fit::unpenalised_line(const Indices& groups) const {
+  const Index d = features(), p = fixed_map.cols();
+  const auto& [kept, dropped, dependence, slack] = redundancy;
+  // [level, coef] = map · [β, v of each factor], where a new group's v is a draw from the prior.
+  Indices entries;
+  for (Index j = 0; j < p; ++j) entries.push_back(effects.size() + j);
+  Index size = p;
+  for (const FittedFactor& factor : factors) size += factor.size();
+  Matrix map = Matrix::Zero(d + 1, size);
+  map.leftCols(p) = fixed_map;
+  Vector mean(d + 1);
+  mean[0] = level;
+  mean.tail(d) = coef;
+  bool has_level = has_intercept;
+  for (Index f = 0; f < length(factors); ++f) {
+    const FittedFactor& factor = factors[f];
+    const Index q = factor.size(), first = length(entries);
+    if (groups.at(f) >= factor.groups) refuse("there is no such group");
+    for (Index k = 0; k < q; ++k) {
+      map.row(k ? 1 + factor.varying[k - 1] : 0).segment(first, q) = factor.centred_root.row(k);
+      entries.push_back(groups[f] < 0 ? -1 : factor.first + groups[f] * q + k);
+    }
+    has_level = has_level || !factor.root.row(0).isZero(0);
+  }
+  Matrix joint = Matrix::Identity(size, size);
+  for (Index a = 0; a < size; ++a) {
+    if (entries[a] < 0) continue;
+    if (a >= p) mean += effects[entries[a]] * map.col(a);
+    for (Index b = 0; b < size; ++b) {
+      if (entries[b] >= 0)
+        joint(a, b) = inverse_entry(covariance, multipliers, entries[a], entries[b]);
+    }
+  }
+
+  // Within the span of the rows, a redundant feature's slope acts through the features that it is
+  // made of.
+  const Index rank = length(kept);
+  Matrix own(size, has_level + rank);
+  if (has_level) own.col(0) = map.row(0);
+  for (Index i = 0; i < rank; ++i) {
+    own.col(has_level + i) = map.row(1 + kept[i]);
+    for (Index j = 0; j < length(dropped); ++j)
+      own.col(has_level + i) += dependence(i, j) * map.row(1 + dropped[j]).transpose();
+  }
+  // A full precision has the features in their order.
+  if (dropped.empty()) own.rightCols(d) = map.bottomRows(d).transpose();
+  const Vector unscale = column_norms(own).cwiseInverse();
+  own = own * unscale.asDiagonal();
+  const Matrix root =
+      precision_root(transposed_product(own, product(joint, own))) * unscale.asDiagonal();
+
+  Posterior posterior;
+  posterior.has_intercept = has_level;
+  posterior.coef = mean.tail(d);
+  posterior.weight = has_level ? square(root(0, 0)) : weight;
+  posterior.mean = Centre::zero(d);
+  if (has_level) {
+    // The point at which the line's height is independent of its slopes.
+    Vector shift = Vector::Zero(d);
+    for (Index i = 0; i < rank; ++i) {
+      const double step = shift[dropped.empty() ? i : kept[i]] = root(0, 1 + i) / root(0, 0);
+      for (Index j = 0; j < length(dropped); ++j) shift[dropped[j]] += dependence(i, j) * step;
+    }
+    posterior.mean.origin = centre;
+    posterior.mean.move(shift);
+    posterior.pass_through({mean[0] + shift.dot(posterior.coef), 0});
+  }
+  const auto precision = std::make_shared<Precision>();
+  precision->root = root.bottomRightCorner(rank, rank);
+  if (!dropped.empty())
+    precision->form = Precision::Deficient{kept, dropped, dependence, slack, slack};
+  posterior.precision = precision;
+  posterior.prior = Prior::isotropic(d, 0);
+  posterior.prior.noise = noise;
+  posterior.accuracy.coef = accuracy.coef;
+  return posterior;
+}
+
+Posterior Fit::line(const Indices& groups) const {
+  Posterior posterior = unpenalised_line(groups);
+  if (!redundancy.dropped.empty()) return posterior;
+  // What forgetting would leave of it is the line of a new group.
+  const Posterior population = unpenalised_line(Indices(factors.size(), -1));
+  const Matrix& root = population.precision->root;
+  posterior.prior = {column_norms(root).cwiseAbs2(), root, population.coef, noise,
+                     population.precision->log_det()};
+  return posterior;
+}
+
+}  // namespace bayeslin::hierarchical

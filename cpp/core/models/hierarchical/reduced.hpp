@@ -1,0 +1,32 @@
+// A few rows for each group, that stand for all of its rows.
+//
+// Rotate a group's rows of [1, X, y] so that the intercept and the varying features are zero below
+// the first q. Only those q rows can tell of the group's effects. What is below them is the same in
+// any model, and is pooled over the groups. A rotation changes no likelihood.
+#pragma once
+
+#include "core/models/hierarchical/summary.hpp"
+
+namespace bayeslin::hierarchical {
+
+struct Reduced {
+  Indices varying;
+  Index groups = 0;
+  double weight = 0;
+  Vector centre;  // of [X, y], to the nearest double
+
+  // Both have the columns [1, X - centre, y - centre]. Row i of group g is row i · groups + g of
+  // `rows`, and may be zero. `pooled` is a root of the products of all the rest.
+  Matrix rows, pooled;
+  double pooled_weight = 0;  // how many rows it stands for
+
+  // What was squared to get here, and so sets the rounding: the norm of each column of [X, y]
+  // within the groups. Precise moments square nothing.
+  Vector norms;
+  bool precise = false;
+};
+
+Reduced reduce(const Summary& summary);
+Reduced reduce(const GroupedMoments& moments, const Indices& varying);
+
+}  // namespace bayeslin::hierarchical

@@ -1,0 +1,205 @@
+#include "core/models/hierarchical/summary.hpp"
+
+#include <memory>
+
+#include "core/base/memory.hpp"
+#include "core/base/parallel.hpp"
+#include "core/data/checks.hpp"
+#include "core/linalg/products.hpp"
+
+namespace bayeslin::hierarchical {
+namespace {
+
+constexpr Index kGroupsAtOnce = 4096;  // between two looks for an interrupt
+constexpr Index kRowsAhead = 16;       // a group's entries are fetched this early
+
+void fetch_run(const double* start, Index count) {
+  Prefetcher lines(start, 0, 0);
+  lines.step = kCacheLine;
+  for (Index done = 0; done < count + kPerCacheLine - 1; done += kPerCacheLine) lines.advance();
+}
+
+// Each group's heaviest row, the first among equals, as a column.
+Matrix anchor_rows(const Rows& joined, const Vector& weights, const Code* codes, Index groups) {
+  Indices chosen(groups, -1);
+  for (Index i = joined.rows() - 1; i >= 0; --i) {
+    if (codes[i] < 0 || codes[i] >= groups) refuse("row ", i, " belongs to no group");
+    Index& row = chosen[codes[i]];
+    if (weights.size() == 0 || row < 0 || weights[i] >= weights[row]) row = i;
+  }
+  const Index width = joined.columns();
+  Matrix anchors(width, groups);
+  parallel_for(ceil_divide(groups, kGroupsAtOnce), 500.0 * double(groups), [&](Index task) {
+    for (Index g = task * kGroupsAtOnce; g < std::min(groups, (task + 1) * kGroupsAtOnce); ++g)
+      joined.copy(std::max<Index>(chosen[g], 0), 1, &anchors(0, g), width);
+  });
+  return anchors;
+}
+
+// `steps` holds each row less its group's anchor, as a column. `weights` may be null.
+void add_to_groups(const Matrix& steps, const double* weights, const Code* codes,
+                   Summary& summary) {
+  const Index width = steps.rows(), count = steps.cols();
+  for (Index i = 0; i < count; ++i) {
+    if (i + kRowsAhead < count)
+      fetch_run(&summary.table(0, codes[i + kRowsAhead]), summary.table.rows());
+    const double weight = weights ? weights[i] : 1;
+    const auto step = steps.col(i);
+    double* sums = &summary.table(0, codes[i]);
+    *sums++ += weight;
+    Eigen::Map<Vector>(sums, width) += weight * step;
+    for (const Index j : summary.varying)
+      Eigen::Map<Vector>(sums += width, width) += (weight * step[j]) * step;
+  }
+}
+
+// Turns sums about the anchors into means, and products about those.
+void centre_groups(const Matrix& anchors, Summary& summary) {
+  const Index width = summary.columns(), groups = summary.groups();
+  Index heaviest = 0;
+  summary.table.row(0).maxCoeff(&heaviest);
+  summary.origin = anchors.col(heaviest);
+  parallel_in_order(
+      ceil_divide(groups, kGroupsAtOnce), volume(groups, width + 8, width + 8), [&](Index task) {
+        const Index first = task * kGroupsAtOnce, count = std::min(kGroupsAtOnce, groups - first);
+        Matrix drifts = Matrix::Zero(width, count);
+        for (Index g = first; g < first + count; ++g) {
+          const double weight = summary.weight(g);
+          if (weight == 0) continue;
+          Eigen::Map<Vector> mean(&summary.table(1, g), width);
+          mean /= weight;
+          double* products = mean.data();
+          for (const Index j : summary.varying)
+            Eigen::Map<Vector>(products += width, width) -= (weight * mean[j]) * mean;
+          drifts.col(g - first) = std::sqrt(weight) * mean;
+          mean += anchors.col(g) - summary.origin;
+        }
+        return [&summary, part = row_gram(drifts)] { summary.scatter -= part; };
+      });
+}
+
+}  // namespace
+
+Summary Summary::empty(Index columns, Indices varying, Index groups) {
+  constexpr double kCopies = 4;  // the summary, its rows in two forms, and the effects' covariance
+  const char* const advice = "Use fewer groups or features, or let fewer slopes vary";
+  for (const Index j : varying)
+    if (j < 0 || j >= columns - 1) refuse("feature ", j, " cannot vary: X does not have it");
+  const Index height = 1 + (1 + length(varying)) * columns;
+  require_memory(double(groups), double(height), kCopies, advice);
+  require_memory(double(columns), double(columns), 2 * kWorkingCopies, advice);
+  return {std::move(varying), Vector::Zero(columns), Matrix::Zero(columns, columns),
+          Matrix::Zero(height, groups)};
+}
+
+void Summary::merge(const Summary& other, const Code* places, const Indices& sources) {
+  const Index width = columns();
+  if (length(sources) != width - 1) refuse("the summaries have different features");
+  Indices from = sources, rows;
+  for (const Index j : varying) {
+    const auto found = std::find(other.varying.begin(), other.varying.end(), sources[j]);
+    if (found == other.varying.end() && sources[j] >= 0) refuse("other features vary there");
+    rows.push_back(sources[j] < 0 ? -1 : found - other.varying.begin());
+  }
+  from.push_back(other.columns() - 1);
+  const auto entry = [&](const double* values, Index j) {
+    return from[j] < 0 ? 0 : values[from[j]];
+  };
+
+  const bool is_first = !(table.row(0).sum() > 0);
+  Vector apart(width), gap(width);
+  for (Index j = 0; j < width; ++j) {
+    if (is_first) origin[j] = entry(other.origin.data(), j);
+    apart[j] = entry(other.origin.data(), j) - origin[j];
+    for (Index i = 0; i < width && from[j] >= 0; ++i)
+      scatter(i, j) += entry(&other.scatter(0, from[j]), i);
+  }
+  Matrix gaps(width, std::min(kGroupsAtOnce, other.groups()));
+  for (Index first = 0; first < other.groups(); first += kGroupsAtOnce) {
+    poll_interrupt();
+    Index met = 0;
+    for (Index g = first; g < std::min(other.groups(), first + kGroupsAtOnce); ++g) {
+      if (other.weight(g) == 0) continue;
+      if (places[g] < 0 || places[g] >= groups()) refuse("a group with rows has no place");
+      double* const own = &table(0, places[g]);
+      const double share = other.weight(g) / (own[0] + other.weight(g)), joint = own[0] * share;
+      own[0] += other.weight(g);
+      for (Index j = 0; j < width; ++j) {
+        gap[j] = entry(other.mean(g), j) + apart[j] - own[1 + j];
+        own[1 + j] += share * gap[j];
+      }
+      for (Index k = 0; k < length(varying); ++k) {
+        double* const sums = own + 1 + (k + 1) * width;
+        for (Index j = 0; j < width; ++j) {
+          sums[j] += joint * gap[varying[k]] * gap[j] +
+                     (rows[k] < 0 ? 0 : entry(other.products(g, rows[k]), j));
+        }
+      }
+      if (joint > 0) gaps.col(met++) = std::sqrt(joint) * gap;
+    }
+    scatter += row_gram(gaps.leftCols(met));
+  }
+}
+
+Summary summarise(const Data& data, const Code* codes, Index groups, const Indices& varying) {
+  const Rows joined = data.x.beside(data.y);
+  const Index rows = data.rows(), width = joined.columns();
+  if (data.y.columns() != 1) refuse("y has ", data.y.columns(), " targets, but must have one");
+  Summary summary = Summary::empty(width, varying, groups);
+  if (rows == 0) return summary;
+  Vector weights(data.weight ? rows : 0);
+  if (data.weight) {
+    data.weights(0, rows, weights.data());
+    if (!(weights.sum() <= kLargestValue) || weights.minCoeff() < 0) check_rows(data, 0, rows);
+  }
+  const Matrix anchors = anchor_rows(joined, weights, codes, groups);
+
+  // Threads share the products of all the columns. The groups' own sums go in the rows' order.
+  const Index chunk = std::max(kSecondLevelBytes / (8 * width), 2 * width);
+  parallel_in_order(ceil_divide(rows, chunk), volume(rows, width + 8, width + 8), [&](Index task) {
+    const Index first = task * chunk, count = std::min(chunk, rows - first);
+    const Code* const own = codes + first;
+    const double* const weight = data.weight ? weights.data() + first : nullptr;
+    const auto steps = std::make_shared<Matrix>(width, count);
+    joined.copy(first, count, steps->data(), width);
+    for (Index i = 0; i < count; ++i) {
+      if (i + kRowsAhead < count) fetch_run(&anchors(0, own[i + kRowsAhead]), width);
+      steps->col(i) -= anchors.col(own[i]);
+    }
+    Matrix products = weight ? row_gram(*steps * Numbers(weight, count).cwiseSqrt().asDiagonal())
+                             : row_gram(*steps);
+    return [&summary, steps, weight, own, products = std::move(products)] {
+      summary.scatter += products;
+      add_to_groups(*steps, weight, own, summary);
+    };
+  });
+  if (!(summary.scatter.trace() + anchors.squaredNorm() < 0.25 * square(kLargestValue)))
+    check_rows(data, 0, rows);
+  centre_groups(anchors, summary);
+  return summary;
+}
+
+Summary summarise(const GroupedMoments& plain, const Indices& varying) {
+  const Index width = plain.columns();
+  Summary summary = Summary::empty(width, varying, plain.groups());
+  Index heaviest = 0;
+  plain.table.row(1).maxCoeff(&heaviest);
+  summary.origin = Numbers(plain[heaviest].origin(), width);
+  for (Index g = 0; g < plain.groups(); ++g) {
+    if (g % kGroupsAtOnce == 0) poll_interrupt();
+    const GroupView group = plain[g];
+    if (group.weight() == 0) continue;
+    double* const own = &summary.table(0, g);
+    own[0] = group.weight();
+    for (Index j = 0; j < width; ++j) {
+      own[1 + j] = (group.origin()[j] - summary.origin[j]) + group.offset()[j];
+      for (Index k = 0; k < length(varying); ++k)
+        own[1 + (k + 1) * width + j] = group.second_moment(varying[k], j);
+      for (Index i = 0; i <= j; ++i) summary.scatter(i, j) += group.second_moment(i, j);
+    }
+  }
+  copy_upper_to_lower(summary.scatter);
+  return summary;
+}
+
+}  // namespace bayeslin::hierarchical

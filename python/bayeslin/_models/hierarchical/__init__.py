@@ -1,0 +1,1 @@
+"""Hierarchical regression: the factors, the pass over the rows, the fit, and the estimator."""

@@ -1,0 +1,167 @@
+"""From a summary of the cells to a fit, with its factors' keys; and what it has to warn of."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._base.errors import ConditioningWarning, ConvergenceWarning, warn
+from bayeslin._columns.asides import Aside
+from bayeslin._columns.keys import Codes, Keys
+from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._models.hierarchical.cells import weighty
+from bayeslin._models.hierarchical.factors import Layout, Varying, matched
+from bayeslin._persist.state import State, require_intact
+from bayeslin._results.grouped import NamedGroups
+from bayeslin._results.posterior import warn_if_inaccurate
+
+# In the criterion, which is -2 ln L: 1 is a standard error of a variance.
+_CONVERGED = 1e-4
+_WORTH_A_PASS = 1e-5
+
+
+class Settings(NamedTuple):
+    restricted: bool
+    diagonal: bool
+    fit_intercept: bool
+    max_iter: int
+    varying: Varying
+    layout: Layout
+
+    def coef_features(self, features: FeatureSet) -> FeatureSet:
+        return features.without_first_levels(has_intercept=self.fit_intercept)
+
+
+class GroupFit(NamedTuple):
+    """The core's fit, with the names of its features and the keys of its factors. Immutable."""
+
+    core: _core.HierarchicalFit
+    features: FeatureSet
+    factors: dict[str, Keys]
+    restricted: bool
+
+    @classmethod
+    def of(
+        cls,
+        rows: _core.GroupSummary | _core.GroupedMoments,
+        features: FeatureSet,
+        cells: Keys,
+        settings: Settings,
+    ) -> "GroupFit":
+        factors = {name: cells.of_columns(columns) for name, columns in settings.layout.items()}
+        _check_factors(factors, float(rows.weights().sum()))
+        slopes = settings.varying.of_factors(features)
+        given = [
+            (len(keys), own, codes)
+            for (keys, codes), own in zip(factors.values(), slopes, strict=True)
+        ]
+        restricted, diagonal, fit_intercept, max_iter, varying, _ = settings
+        options = _core.HierarchicalOptions(
+            restricted, diagonal, fit_intercept, features.coef_names
+        )
+        core = _core.HierarchicalFit(rows, varying.of_all(features), given, options, max_iter)
+        return cls(core, features, {name: keys for name, (keys, _) in factors.items()}, restricted)
+
+    @classmethod
+    def of_moments(cls, named: NamedGroups, settings: Settings) -> "GroupFit":
+        features = settings.coef_features(named.schema.features)
+        keys, places = weighty(named.keys, named.core.weights())
+        core = named.with_features(features).core
+        if keys is not named.keys:
+            core = _core.merge_groups([(core, places)], len(keys))
+        return cls.of(core, features, keys, settings)
+
+    @property
+    def wants_precise(self) -> bool:
+        core = self.core
+        return core.accuracy.wants_more_digits or core.weight * core.noise_error > _WORTH_A_PASS
+
+    @property
+    def key_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for keys in self.factors.values() for name in keys.names))
+
+    def codes_of(self, columns: Aside, n_rows: int) -> list[Codes]:
+        """Each row's group in each factor, or UNSEEN."""
+        columns = matched(columns, self.key_columns)
+        return [
+            keys.codes_of({name: columns[name] for name in keys.names}, n_rows)
+            for keys in self.factors.values()
+        ]
+
+    def warn_of_doubts(self, *, precise: bool) -> None:
+        core = self.core
+        if not core.accuracy.trusts_noise:
+            advice = (
+                "Check whether a feature, or the groups, give y away"
+                if precise
+                else "Use GroupedMoments(precise=True), or fit on rows that can be read twice"
+            )
+            warn(
+                "the residuals are too small beside y to measure, so the noise variance is only an "
+                f"upper bound, and the likelihood means nothing. {advice}",
+                ConditioningWarning,
+            )
+        elif core.undetermined >= 0:
+            warn(
+                "the rows cannot tell some of the variation between the groups of "
+                f"{list(self.factors)[core.undetermined]!r} from the noise, the features or "
+                "another effect, so group_covariance_ is one of many that fit as well. Let fewer "
+                "slopes vary, or drop a feature that names the groups",
+                ConditioningWarning,
+            )
+        elif core.remaining > _CONVERGED:
+            warn(
+                "the search for the groups' variances has not converged: the log-likelihood may "
+                f"still rise by {core.remaining / 2:.2g} or more. Raise max_iter, or let fewer "
+                "slopes vary",
+                ConvergenceWarning,
+            )
+        else:
+            warn_if_inaccurate([core.accuracy], precise=precise)
+
+    def state(self) -> State:
+        factors = [{"name": name, "keys": keys.state()} for name, keys in self.factors.items()]
+        parts = {"core": self.core.state(), "features": self.features.state(), "factors": factors}
+        return self._asdict() | parts
+
+    @classmethod
+    def from_state(cls, state: State, schema: Schema) -> "GroupFit":
+        core = _core.HierarchicalFit.from_state(state["core"])
+        features = FeatureSet.from_state(state["features"])
+        factors = {own["name"]: Keys.from_state(own["keys"]) for own in state["factors"]}
+        require_intact(
+            [len(keys) for keys in factors.values()] == [own[0] for own in core.factors()]
+            and all(isinstance(name, str) for name in factors),
+            "the list of groups",
+        )
+        require_intact(
+            (features.width, features.names) == (len(core.coef), schema.features.names)
+            and (schema.n_targets, schema.is_vector, type(state["restricted"])) == (1, True, bool),
+            "the fit",
+        )
+        return cls(core, features, factors, state["restricted"])
+
+
+def _check_factors(factors: dict[str, tuple[Keys, Codes]], weight: float) -> None:
+    for name, (keys, _) in factors.items():
+        if len(keys) == 1:
+            raise ValueError(
+                f"factor {name!r} has one group only, {keys[0]!r}, so there is no variation "
+                "between groups to learn. Leave it out, or use a model without groups"
+            )
+        if len(keys) >= weight:
+            raise ValueError(
+                f"factor {name!r} has {len(keys):,} groups for {weight:,.10g} rows, so the groups' "
+                "variation cannot be told from the noise. Some groups need more than one row. "
+                "Weights count as rows"
+            )
+    for (first, (keys, codes)), (second, (others, theirs)) in combinations(factors.items(), 2):
+        if len(keys) == len(others):
+            partners = np.empty(len(keys), dtype=np.int32)
+            partners[codes] = theirs
+            if np.array_equal(partners[codes], theirs):
+                raise ValueError(
+                    f"factors {first!r} and {second!r} group the rows in the same way, so their "
+                    "variances cannot be told apart. Leave one out"
+                )
