@@ -71,7 +71,7 @@ def test_insteval():
 
 
 def test_the_twin_agrees_with_statsmodels(rng):
-    case = case_of(rng, "slopes", 200)
+    case = generate(rng, {"a": rng.integers(0, 15, 200)}, {"a": [0]}, roots={"a": np.eye(2)})
     fit, (psi,) = ref.hierarchical.fit(case.X, case.y, [(case.groups["a"], [0])])
     design = sm.add_constant(case.X)
     theirs = sm.MixedLM(case.y, design, case.groups["a"], design[:, :2]).fit(
