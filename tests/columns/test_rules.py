@@ -251,6 +251,8 @@ def test_after_dropping_errors_name_the_users_own_rows(rng):
         model.fit(X.assign(area=X["area"].mask(X.index == 9, np.inf)), y)
     with pytest.raises(ValueError, match=r"all 300 have a missing value\. Leave column 'area' out"):
         model.fit(X.assign(area=np.nan), y)
+    with pytest.warns(bl.BayeslinWarning, match="only 19 of the 300 .* column 'area'"):
+        model.fit(X.assign(area=X["area"][:20]), y)
     assert np.isnan(model.forecast({"area": None, "town": "York", "kind": "flat"}).upper).all()
 
 

@@ -51,10 +51,13 @@ class Gappy:
             self.gaps = np.isnan(table).any(axis=1)
         self._table = table
 
-    def empty_column(self) -> str | None:
-        columns = self._columns or {}
-        empty = (own for own in columns if missing_rows({own: columns[own]}, len(self.gaps)).all())
-        return next(empty, None)
+    def emptiest_column(self) -> tuple[str, float]:
+        """Its name, and the share of the rows that lack it."""
+        shares = {
+            name: float(missing_rows({name: values}, len(self.gaps)).mean())
+            for name, values in (self._columns or {}).items()
+        }
+        return max(shares.items(), key=lambda item: item[1], default=("", 0.0))
 
     def rows(self, kept: Mask | None) -> Any:
         if self._columns is None:

@@ -20,6 +20,8 @@ from bayeslin._columns.sparse import read_sparse
 from bayeslin._columns.tables import by_labels, row_by_labels
 from bayeslin._columns.values import Values
 
+_NEARLY_ALL = 0.9  # of the rows: no one means to lose so many to one column
+
 
 class Batch(NamedTuple):
     """Checked shapes, but unchecked values: the pass that reads those checks them."""
@@ -310,10 +312,15 @@ def _without_gaps(
     gaps = gappy.gaps | np.isnan(targets.to_array()).any(axis=1)
     weights = weight.to_array()[:, 0] if weight else None
     kept = _kept(gaps if weights is None else gaps | np.isnan(weights), asides)
-    if kept is not None and not kept.any() and not known:
-        empty = gappy.empty_column()
-        advice = f". Leave column {empty!r} out, or fill it" if empty else ""
-        raise ValueError(f"there are no rows to fit: all {n_rows:,} have a missing value{advice}")
+    if kept is not None and not known and kept.mean() < 1 - _NEARLY_ALL:
+        name, share = gappy.emptiest_column()
+        advice = f". Leave column {name!r} out, or fill it" * (share > _NEARLY_ALL)
+        if not kept.any():
+            raise ValueError(
+                f"there are no rows to fit: all {n_rows:,} have a missing value{advice}"
+            )
+        if advice:
+            warn(f"only {kept.sum():,} of the {n_rows:,} rows have no gap{advice}", BayeslinWarning)
     return gappy.rows(kept), y, weights if weights is None or kept is None else weights[kept], kept
 
 
