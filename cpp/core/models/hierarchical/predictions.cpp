@@ -36,6 +36,23 @@ double effects_variance(const Fit& fit, const std::vector<Loading>& loadings, co
   return variance;
 }
 
+// Rows come in any order, so each would otherwise wait for its group's entries in turn.
+void fetch_groups(const Fit& fit, const FittedFactor& factor, const Code* codes, Index count,
+                  bool with_covariance) {
+  const auto fetch = [](const double* entry) { Prefetcher(entry, 0, 0).advance(); };
+  for (Index i = 0; i < count; ++i) {
+    if (codes[i] >= factor.groups) refuse("a row belongs to no group");
+    if (codes[i] < 0) continue;
+    const Index effect = factor.first + codes[i] * factor.size();
+    fetch(&fit.effects[effect]);
+    if (!with_covariance || effect >= fit.covariance.sparse()) continue;
+    const Index end =
+        fit.covariance.offset(std::min(effect + factor.size(), fit.covariance.sparse()));
+    const Index start = fit.covariance.offset(effect);
+    for (const Index at : {start, (start + end) / 2, end - 1}) fetch(&fit.covariance.values[at]);
+  }
+}
+
 // The upper-triangular R with RᵀR the inverse of `covariance`.
 Matrix precision_root(const Matrix& covariance) {
   Matrix reversed = covariance.reverse();
@@ -52,6 +69,8 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
   const double flops = stds ? 4.0 * double(d * p) + 200 : 50, spare = weight - double(p);
   const BlockVisit visit = [&](Index first, Block& block, Upcoming) {
     const Index count = block.rows();
+    for (Index f = 0; f < length(factors); ++f)
+      fetch_groups(*this, factors[f], codes[f] + first, count, stds != nullptr);
     Eigen::Map<Vector> mean(means + first, count);
     mean.setConstant(level);
     double size = 0;
@@ -76,7 +95,6 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
       for (Index f = 0; f < length(factors); ++f) {
         const FittedFactor& factor = factors[f];
         const Index q = factor.size(), group = codes[f][first + i];
-        if (group >= factor.groups) refuse("row ", first + i, " belongs to no group");
         double spread = 0;
         for (Index k = 0; k < q; ++k) {
           double value = factor.centred_root(0, k);
