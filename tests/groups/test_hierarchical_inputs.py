@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_score
 
 import bayeslin as bl
+from bayeslin._cli import main
 
 FEATURES = ["price", "size", "kind"]
 
@@ -160,6 +161,49 @@ def test_a_feature_of_the_groups_rests_on_their_number(table):
     }
 
 
+@pytest.mark.parametrize(
+    ("flags", "options", "groups"),
+    [
+        ("--features price,size --groups shop --varying price", {"varying": ["price"]}, "shop"),
+        ("--features price --groups shop,shop:kind", {}, ["shop", ("shop", "kind")]),
+        (
+            "--features price --groups week,shop --varying shop=price --method ml --diagonal",
+            {"varying": {"shop": ["price"]}, "method": "ml", "covariance": "diagonal"},
+            ["week", "shop"],
+        ),
+        ("--groups shop", {}, "shop"),
+    ],
+)
+def test_the_command_line(table, tmp_path, monkeypatch, capsys, flags, options, groups):
+    monkeypatch.chdir(tmp_path)
+    table["shop"] = table["shop"].str[-2:].replace("00", "HQ")  # text that looks like numbers
+    features = flags.split()[1].split(",") if "--features" in flags else []
+    (table if features else table[["shop", "y"]]).to_csv("sales.csv", index=False)
+    assert main(f"fit sales.csv --target y --categorical shop -o model.npz {flags}".split()) == 0
+    model = bl.HierarchicalRegression(**options)
+    model.fit_source(table, "y", features=features, groups=groups)
+    assert capsys.readouterr().out.strip() == model.summary().to_string()
+
+    new = table[:6].assign(shop=["01", "1", "02", "99", "03", "04"])
+    new.to_csv("new.csv", index=False)
+    assert main(["predict", "model.npz", "new.csv", "-o", "out.csv"]) == 0
+    expected = np.c_[model.predict(new), np.transpose(model.predict_interval(new))]
+    close(pd.read_csv("out.csv").to_numpy(), expected, 1e-7)
+    assert main(["score", "model.npz", "sales.csv"]) == 0
+    assert f"{model.score(table, table['y']):.6g}" in capsys.readouterr().out
+    assert main(f"fit sales.csv --target y --model ridge {flags}".split()) == 1
+    assert "--groups does not apply" in capsys.readouterr().err
+
+
+def test_the_command_line_predicts_for_a_model_of_arrays(table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, groups = table[["price"]].to_numpy(), table["shop"].to_numpy()
+    bl.save(model := bl.HierarchicalRegression([0]).fit(X, table["y"], groups=groups), "model.npz")
+    pd.DataFrame({"group": groups, "x": X[:, 0]}).to_csv("new.csv", index=False)
+    assert main(["predict", "model.npz", "new.csv", "-o", "out.csv"]) == 0
+    close(pd.read_csv("out.csv")["mean"], model.predict(X, groups=groups))
+
+
 N = 24
 CODES = np.arange(N) % 4
 GAP = np.where(np.arange(N) == 5, np.nan, 1.0)
@@ -265,10 +309,10 @@ def test_plain_moments_say_when_they_lost_the_noise(rng):
 def test_what_cannot_fit_in_memory_is_refused_with_its_size(rng):
     n = 600_000
     groups = {name: rng.permutation(n) // 2 for name in "ab"}
-    with pytest.raises(MemoryError, match="TB of memory.*Crossed factors"):
+    with pytest.raises(MemoryError, match=r"TB of memory.*Crossed factors"):
         bl.HierarchicalRegression().fit(np.empty((n, 0)), rng.normal(size=n), groups=groups)
     X = np.broadcast_to(0.0, (n, 2000))
-    with pytest.raises(MemoryError, match="TB of memory.*fewer slopes"):
+    with pytest.raises(MemoryError, match=r"TB of memory.*fewer slopes"):
         bl.HierarchicalRegression(range(500)).fit(X, X[:, 0], groups=groups["a"])
 
 
@@ -276,6 +320,7 @@ def test_a_million_groups_take_under_a_gigabyte():
     set_up = """
         rng = np.random.default_rng(0)
         X, groups = rng.random((3_000_000, 5)), np.arange(3_000_000) // 3
-        y = rng.random(len(X)) + rng.random(1_000_000)[groups]
+        y = rng.random(len(X)) + rng.random(1_000_000)[groups] * (1 + 9 * X[:, 0])
+        y += 3 * rng.random(1_000_000)[groups]
     """
     assert added_megabytes(set_up, "bl.HierarchicalRegression([0]).fit(X, y, groups=groups)") < 950

@@ -18,6 +18,7 @@ from bayeslin._cli.options import (
     as_flag,
     declared_levels,
     estimator,
+    factors,
     listed,
     make_parser,
     text_options,
@@ -50,6 +51,8 @@ def _fit(args: argparse.Namespace) -> None:
         "levels": declared_levels(args.levels),
         **{name: getattr(args, name) for name in ("weight", "missing", "precise", "max_levels")},
     }
+    if args.groups:
+        options["groups"] = factors(args.groups)
     if args.output:  # a path that cannot be written fails before the long pass
         _refuse_overwriting(args.output, args.data)
         require_writable(args.output)

@@ -16,6 +16,7 @@ MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
     "ridge": (bl.Ridge, ("alpha",)),
     "lasso": (bl.Lasso, ("alpha", "standardize")),
     "elastic-net": (bl.ElasticNet, ("alpha", "l1_ratio", "standardize")),
+    "hierarchical": (bl.HierarchicalRegression, ("varying", "method", "diagonal", "max_iter")),
 }
 CROSS_VALIDATED = {"lasso": bl.LassoCV, "elastic-net": bl.ElasticNetCV}
 
@@ -55,7 +56,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--precise", action="store_true", help="keep twice the digits, more slowly")
     add("-o", "--output", metavar="MODEL", help="save the model in this file")
     add = fit.add_argument_group("the model").add_argument
-    add("--model", choices=list(MODELS), default="bayesian", help="default: %(default)s")
+    add("--model", choices=list(MODELS), help="default: bayesian, or hierarchical with --groups")
     add("--no-intercept", action="store_true", help="fit through the origin")
     add("--prior-precision", type=float, metavar="X", help="bayesian (default: learned)")
     add("--noise-variance", type=float, metavar="X", help="bayesian (default: learned)")
@@ -74,6 +75,12 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add("--l1-ratio", type=float, metavar="X", help="elastic-net (default: 0.5)")
     add("--standardize", action="store_true", default=None, help="lasso and elastic-net")
+    add = fit.add_argument_group("a hierarchical model").add_argument
+    add("--groups", help="its factors. A:B is the one that two columns make together", **names)
+    add("--varying", action="append", metavar="[FACTOR=]A,B", help="columns whose slopes vary")
+    add("--method", choices=["reml", "ml"], help="default: reml")
+    add("--diagonal", action="store_true", default=None, help="a group's effects are uncorrelated")
+    add("--max-iter", type=int, metavar="N", help="the most steps of the search")
 
     predict = command("predict", "Write a mean and an interval for each row.")
     add = predict.add_argument
@@ -128,6 +135,23 @@ def declared_levels(values: list[str] | None) -> dict[str, list[str]]:
     return levels
 
 
+def factors(values: list[str]) -> list[tuple[str, ...]]:
+    """Each factor's columns, which colons part unless they follow a backslash."""
+    split = [re.split(r"(?<!\\):", factor) for factor in listed(values) or ()]
+    return [tuple(name.replace("\\:", ":") for name in names) for names in split]
+
+
+def _varying(values: list[str], groups: list[str]) -> dict[str, list[str]]:
+    """Columns vary by every factor, unless they follow the name of one."""
+    varying: dict[str, list[str]] = {name: [] for name in groups}
+    for value in values:
+        name, _, own = value.partition("=")
+        is_named = bool(own) and name in varying
+        for factor in [name] if is_named else groups:
+            varying[factor] += listed([own if is_named else value]) or ()
+    return {name.replace("\\:", ":"): own for name, own in varying.items()}
+
+
 def text_options(args: argparse.Namespace) -> TextOptions:
     options = TextOptions(*(getattr(args, name) for name in TextOptions._fields))
     delimiter = "\t" if args.delimiter in ("tab", "\\t") else args.delimiter
@@ -135,12 +159,19 @@ def text_options(args: argparse.Namespace) -> TextOptions:
 
 
 def estimator(args: argparse.Namespace) -> Any:
+    args.model = args.model or ("hierarchical" if args.groups else "bayesian")
+    if args.groups and args.model != "hierarchical":
+        raise ValueError(f"--groups does not apply to --model {args.model}")
     kind, takes = MODELS[args.model]
     settings = {name for _, names in MODELS.values() for name in names}
     given = {name: value for name in sorted(settings) if (value := getattr(args, name)) is not None}
     for name in given:
         if name not in takes:
             raise ValueError(f"{as_flag(name)} does not apply to --model {args.model}")
+    if given.pop("diagonal", False):
+        given["covariance"] = "diagonal"
+    if args.varying:
+        given["varying"] = _varying(args.varying, listed(args.groups) or [])
     if args.alpha is None:
         kind = CROSS_VALIDATED.get(args.model, kind)
     return kind(fit_intercept=not args.no_intercept, unseen=args.unseen or "raise", **given)

@@ -14,7 +14,8 @@ from bayeslin._base.texts import FORMULA, JUST_A_NUMBER
 from bayeslin._columns.frame_rows import frame_rows
 from bayeslin._columns.frames import frame_of
 from bayeslin._columns.gaps import Mask, missing_rows
-from bayeslin._columns.schema import NUMBER, Column, FeatureSet, Schema
+from bayeslin._columns.keys import Keys
+from bayeslin._columns.schema import CATEGORY, NUMBER, Column, FeatureSet, Schema
 from bayeslin._io.missing import refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions
 from bayeslin._io.row_blocks import RowBlock
@@ -30,6 +31,10 @@ class Predictor:
         self._model, self.schema, self.level = model, schema, level
         self._keep, self.allows_gaps = list(dict.fromkeys(keep)), allows_gaps
         self._takes_new_levels = unseen == "average"
+        # A model of groups finds them in the columns that had their keys in fitting.
+        keys: Sequence[Keys] = getattr(model, "_forecast_keys", ())
+        self._key_columns = list(dict.fromkeys(name for own in keys for name in own.names))
+        self._key_kinds = {name: CATEGORY for own in keys for name in own.text_columns}
         parts = ["mean", "lower", "upper"] if hasattr(model, "predict_interval") else ["mean"]
         targets = schema.target_names or [f"y{t}" for t in range(schema.n_targets)]
         self._names = [
@@ -45,9 +50,11 @@ class Predictor:
         """`others` are columns of numbers to read beside the features."""
         columns = self.schema.features.columns
         return Request(
-            [*self.schema.features.names, *others],
-            takes_rest=not columns,
-            kinds=dict.fromkeys(others, NUMBER) | {column.name: column.kind for column in columns},
+            list(dict.fromkeys([*self.schema.features.names, *self._key_columns, *others])),
+            takes_rest=not columns and self.schema.features.width > 0,
+            kinds=dict.fromkeys(others, NUMBER)
+            | self._key_kinds
+            | {column.name: column.kind for column in columns},
             text=text.checked(),
             levels={column.name: frozenset(column.seen) for column in columns},
             verbatim=self._keep,
@@ -71,9 +78,10 @@ class Predictor:
     def _feature_set(self, block: RowBlock, others: Sequence[str]) -> FeatureSet:
         """A model of an array takes the columns in the order of the file."""
         features = self.schema.features
-        if features.columns:
+        if features.columns or not features.width:
             return features
-        names = [name for name in block.names if name not in (*self._keep, *others)]
+        beside = (*self._keep, *self._key_columns, *others)
+        names = [name for name in block.names if name not in beside]
         if len(names) != features.width:
             raise ValueError(
                 f"the model was fitted on an array of {features.width} columns without names, but "
@@ -96,7 +104,9 @@ class Predictor:
         Those have axes for the rows, the targets, and the mean with any ends of its interval.
         """
         feature_set, where = self._feature_set(block, others), block.where
-        columns = present = {name: block.column(name) for name in feature_set.names}
+        columns = present = {
+            name: block.column(name) for name in feature_set.names + self._key_columns
+        }
         needed = columns | {name: block.column(name) for name in others}
         gaps = missing_rows(needed, block.n_rows) & self.allows_gaps
         if gaps.any():

@@ -48,6 +48,13 @@ class Keys:
     def _shown(self) -> list[NDArray[Any]]:
         return [_days_if_whole(levels) for levels in self.levels]
 
+    @property
+    def text_columns(self) -> list[str]:
+        """Those that a reader of new rows must not take for numbers."""
+        return [
+            name for name, own in zip(self.names, self.levels, strict=True) if _kind(own) == _TEXT
+        ]
+
     def columns(self) -> dict[str, NDArray[Any]]:
         """Each column's part of every key."""
         return {name: self._shown[j][self.places[:, j]] for j, name in enumerate(self.names)}

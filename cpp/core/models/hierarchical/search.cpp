@@ -5,6 +5,7 @@
 #include "core/base/parallel.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/spectrum.hpp"
+#include "core/linalg/triangular.hpp"
 
 namespace bayeslin::hierarchical {
 namespace {
@@ -87,12 +88,15 @@ class Search {
 
   Minimum run(Index most_steps) {
     if (here_.value == kInfinity) return {shapes_, kInfinity, kInfinity, evaluations_, -1};
-    while (most_steps > 0 && rescale()) --most_steps;
+    while (most_steps > 0 && (rescale() || step_in_variances())) --most_steps;
     // A gain of g is a move of √g standard errors.
     const double tolerance = criterion_.flops < kCheapFlops ? 1e-13 : 1e-6;
     constexpr double kLeastRadius = 1e-7, kLargestRadius = 4;
     constexpr int kMostPoorSteps = 3;
-    double radius = 1, last_gain = kInfinity;
+    // A variance is known to 1/√G of a unit, and so a Λ near zero to the root of that.
+    double radius = 0, last_gain = kInfinity;
+    for (Index t = 0; t < length(shapes_); ++t)
+      radius = std::max(radius, std::min(1.0, 2 / std::sqrt(std::sqrt(groups(t)))));
     int poor_steps = 0;
     for (;;) {
       const Vector units = step_units();
@@ -151,9 +155,44 @@ class Search {
           product(lifted_power(expected, kFloor, -0.5), lifted_power(observed, kFloor, 0.5));
       shapes[t] = turned_shape(shapes_[t].basis, scales.asDiagonal() * ratio, design_.diagonal);
     }
-    if (!is_far) return false;
+    return is_far && moves_to(std::move(shapes), 0);
+  }
+
+  // Takes Newton's step in Γ itself, while much is to be gained. Over many groups the criterion is
+  // nearly quadratic in Γ, and so quartic in a Λ that has far to shrink.
+  bool step_in_variances() {
+    constexpr double kMuch = 2, kFloor = 1e-6;
+    const Index count = length(entries_);
+    Matrix root = here_.information, gradient(count, 1);
+    if (!cholesky(root)) return false;
+    for (Index k = 0; k < count; ++k) {
+      const auto [t, i, j] = entries_[k];
+      gradient(k, 0) = (i == j ? 1 : 2) * here_.gradient(t)(i, j);
+    }
+    const Matrix step = solve_upper(root, solve_upper_transposed(root, gradient));
+    Shapes shapes = shapes_;
+    Vector taken(count);
+    for (Index t = 0; t < length(shapes); ++t) {
+      const Vector before = shapes_[t].scales.cwiseAbs2();
+      Matrix variances = before.asDiagonal();
+      for (Index k = 0; k < count; ++k) {
+        const auto [term, i, j] = entries_[k];
+        if (term == t) variances(j, i) = variances(i, j) -= step(k, 0);
+      }
+      const Matrix own = lifted_power(variances, kFloor * before.minCoeff(), 0.5);
+      shapes[t] = turned_shape(shapes_[t].basis, own, design_.diagonal);
+      variances = row_gram(own);
+      variances.diagonal() -= before;
+      for (Index k = 0; k < count; ++k)
+        if (entries_[k].term == t) taken[k] = variances(entries_[k].row, entries_[k].column);
+    }
+    const double gain = -gradient.col(0).dot(taken) - 0.5 * product(root, taken).squaredNorm();
+    return gain > kMuch && moves_to(std::move(shapes), gain / 4);
+  }
+
+  bool moves_to(Shapes shapes, double least_gain) {
     Evaluation there = evaluate(shapes);
-    if (!(there.value < here_.value)) return false;
+    if (!(there.value < here_.value - least_gain)) return false;
     shapes_ = std::move(shapes);
     here_ = std::move(there);
     return true;

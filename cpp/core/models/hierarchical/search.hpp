@@ -7,8 +7,8 @@
 // for which the average information stands in until it proves too rough.
 //
 // Far from the answer, Γ is instead multiplied by the ratio of the gradient's two parts, which
-// crosses orders of magnitude at once. The criterion of a small problem may have several minima, so
-// those are searched from several starts.
+// crosses orders of magnitude at once, and then takes Newton's steps itself. The criterion of a
+// small problem may have several minima, so those are searched from several starts.
 #pragma once
 
 #include "core/models/hierarchical/criterion.hpp"

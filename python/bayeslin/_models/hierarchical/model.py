@@ -14,7 +14,7 @@ from bayeslin._base.errors import TooLargeError
 from bayeslin._columns.asides import set_aside, take_rows
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.inputs import read_features
-from bayeslin._columns.keys import UNSEEN
+from bayeslin._columns.keys import UNSEEN, Keys
 from bayeslin._columns.rules import Levels, Typical
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._columns.tables import by_labels
@@ -181,6 +181,10 @@ class HierarchicalRegression(_Estimator[GroupFit]):
     @property
     def _coef_features(self) -> FeatureSet:
         return self._result.features
+
+    @property
+    def _forecast_keys(self) -> list[Keys]:
+        return list(self._result.factors.values())
 
     @property
     def coef_(self) -> Floats:
