@@ -37,7 +37,10 @@ GroupedMoments merged_groups(const std::vector<std::pair<const GroupedMoments*, 
 
 }  // namespace
 
+void bind_per_group(py::module_& module);
+
 void bind_groups(py::module_& module) {
+  bind_per_group(module);
   module.def("number_keys", &numbered_keys);
   with_state(py::class_<GroupedMoments>(module, "GroupedMoments", py::module_local()))
       .def_readonly("features", &GroupedMoments::features)

@@ -71,7 +71,6 @@ class HeldRows {
 
   void fill(Index slab) {
     const Index start = slab * slab_, count = std::min(slab_, count_ - start);
-    rows_.copy(first_ + start, count, values_.data() + start * width_, width_);
     const Code* const codes = codes_ + first_ + start;
     const int shift = shift_;
     Indices next(ranges + 1);
@@ -82,9 +81,17 @@ class HeldRows {
     }
     std::partial_sum(next.begin(), next.end(), next.begin());
     std::copy(next.begin(), next.end(), &starts_[slab * (ranges + 1)]);
+    const auto copy = [&](Index i, Index rows) {
+      rows_.copy(first_ + start + i, rows, values_.data() + (start + i) * width_, width_);
+    };
+    constexpr Index kSparse = 8;  // a row on its own costs as much as this many in a run
+    const bool takes_few = kSparse * (next.back() - start) < count;
+    if (!takes_few) copy(0, count);
     for (Index i = 0; i < count; ++i) {
       const Code code = codes[i];
-      if (code >= 0) entries_[next[code >> shift]++] = {code, std::int32_t(start + i)};
+      if (code < 0) continue;
+      entries_[next[code >> shift]++] = {code, std::int32_t(start + i)};
+      if (takes_few) copy(i, 1);
     }
   }
 
