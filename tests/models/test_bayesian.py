@@ -329,3 +329,9 @@ def test_a_feature_too_small_to_square_is_refused(rng):
     X, y = linear_data(rng, 50, 2)
     with pytest.raises(ValueError, match="column 1, varies by too little"):
         bl.BayesianRegression().fit(X * [1, 1e-170], y)
+
+
+def test_two_rows_leave_the_evidence_level_and_rounding_does_not_choose(rng):
+    for X, y in (linear_data(rng, 2, 2) for _ in range(20)):
+        first = bl.BayesianRegression().fit(X, y)
+        close(bl.BayesianRegression().fit(X[::-1] + 1, y[::-1]).coef_, first.coef_, 1e-8)

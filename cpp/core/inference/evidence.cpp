@@ -16,6 +16,8 @@ constexpr double kSmallestWhenFree = 1e-14;
 
 constexpr double kHalfCoefficient = 0.5;  // counts such as γ are whole, but for rounding
 constexpr double kSettled = 1e-13;        // a step in a logarithm that changes no printed digit
+// Two rows leave the evidence level. Rounding must not then choose, so the largest penalty wins.
+constexpr double kLevel = 1e-10;
 constexpr double kLargestLogNoise = 705;  // its exponential is below kLargestSquare
 
 // When the features can fit every row, the evidence may leave no noise at all. The search then
@@ -91,7 +93,8 @@ PriorSearch::Result PriorSearch::run(Index target, std::optional<double> noise) 
     return p.log_det + (noise ? fit_weight * p.objective : free * std::log(p.objective));
   };
   const auto slope = [&](const RidgeCurve::Point& p) {
-    return (noise ? fit_weight : free / p.objective) * p.penalty - p.effective;
+    const double rise = (noise ? fit_weight : free / p.objective) * p.penalty - p.effective;
+    return std::abs(rise) < kLevel * p.effective ? 0 : rise;
   };
 
   constexpr double kSomeRank = 0.01;  // below this, every column is constant
@@ -111,7 +114,7 @@ PriorSearch::Result PriorSearch::run(Index target, std::optional<double> noise) 
   double best = std::clamp(-std::log(system_.weight), low, high), best_cost = kInfinity;
   const auto consider = [&](double log_a) {
     const double value = cost(at(log_a));
-    if (!(value < best_cost)) return;
+    if (!(value < best_cost - kLevel)) return;
     best = log_a;
     best_cost = value;
   };
