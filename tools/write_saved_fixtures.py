@@ -55,6 +55,12 @@ def unconverged_lms() -> bl.LMS:
         return bl.LMS().fit(*rows(0))
 
 
+def each_town() -> bl.PerGroup:
+    X, y = rows(0)
+    exact = np.where(X["town"] == "Bern", 1 + 2 * X["size"] + 1e-4 * y, y)  # it wants more digits
+    return bl.PerGroup(bl.LeastSquares()).fit(X, exact, groups="town")
+
+
 def objects() -> dict[str, Any]:
     """One object of each class, and of each layout of its state."""
     X, y = rows(0)
@@ -77,6 +83,7 @@ def objects() -> dict[str, Any]:
         "elastic-net-cv": bl.ElasticNetCV(l1_ratio=[0.5, 1.0], alphas=12, cv=3).fit(X, y),
         "hierarchical": bl.HierarchicalRegression(["size"]).fit(X, y, groups="day"),
         "hierarchical-crossed": bl.HierarchicalRegression().fit(X, y, groups=["town", "day"]),
+        "per-group": each_town(),
         "lms": unconverged_lms(),
         "stream": stream(alpha=0.1),
         "stream-window": stream(alpha=0.1, window=12),

@@ -83,7 +83,7 @@ ModelOfGroups with_groups(GroupModel model, Indices columns, Indices indicators,
 }
 
 py::tuple fit_each_group(const ModelOfGroups& each, Parameters parameters,
-                         py::array_t<std::uint8_t, py::array::c_style> status) {
+                         py::array_t<std::int8_t, py::array::c_style> status) {
   each.require_shape(parameters);
   if (status.size() != each.groups()) refuse("the statuses do not match the groups");
   py::array_t<bool> wants_precise(each.groups());
@@ -109,11 +109,10 @@ py::tuple stds_by_group(const ModelOfGroups& each, const Borrowed<Rows>& x, cons
                         const Codes& groups, bool include_noise) {
   Array stds({x.view.rows(), each.targets()});
   const std::vector<Code> wanted(groups.data(), groups.data() + groups.size());
-  const GroupDoubts doubts =
-      without_gil([&, own = codes_for(codes, x.view.rows()), out = stds.mutable_data()] {
-        return predict_group_stds(each.model, each.sources, x.view, own, wanted, include_noise,
-                                  out);
-      });
+  const GroupDoubts doubts = without_gil([&, own = codes_for(codes, x.view.rows()),
+                                          out = stds.mutable_data()] {
+    return predict_group_stds(each.model, each.sources, x.view, own, wanted, include_noise, out);
+  });
   return py::make_tuple(stds, doubts.dof, doubts.trusts_noise, doubts.moves_constants);
 }
 

@@ -14,6 +14,7 @@ from bayeslin._models.lasso.fixed import ElasticNet, Lasso, LassoPath, lasso_pat
 from bayeslin._models.least_squares import LeastSquares
 from bayeslin._models.lms import LMS
 from bayeslin._models.online import OnlineRegression
+from bayeslin._models.per_group.estimator import PerGroup
 from bayeslin._models.ridge import Ridge, RidgeCV
 from bayeslin._persist.pickles import keep_pickles_loading
 from bayeslin._persist.storage import load, save
@@ -48,6 +49,7 @@ __all__ = [
     "LeftOut",
     "Moments",
     "OnlineRegression",
+    "PerGroup",
     "Posterior",
     "Ridge",
     "RidgeCV",

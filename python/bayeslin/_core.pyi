@@ -112,6 +112,40 @@ class Profile:
     @staticmethod
     def of_rows(data: Data, /) -> Profile: ...
 
+class GroupModel:
+    @staticmethod
+    def least_squares(fit_intercept: bool, /) -> GroupModel: ...
+    @staticmethod
+    def bayesian(
+        fit_intercept: bool, assumed: Sequence[Assumptions], unscaled: Sequence[int], /
+    ) -> GroupModel: ...
+    @staticmethod
+    def ridge(fit_intercept: bool, alphas: _Floats, /) -> GroupModel: ...
+    @staticmethod
+    def lasso(
+        fit_intercept: bool, alpha: float, options: LassoOptions, largest_gap: float, /
+    ) -> GroupModel: ...
+
+class ModelOfGroups:
+    def __init__(
+        self,
+        model: GroupModel,
+        columns: Sequence[int],
+        indicators: Sequence[int],
+        moments: GroupedMoments,
+        precise: GroupedMoments | None,
+        places: _Codes,
+        /,
+    ) -> None: ...
+    def fit(
+        self, parameters: _Floats, status: NDArray[np.int8]
+    ) -> tuple[NDArray[np.bool_], str]: ...
+    def means(self, parameters: _Floats, x: Rows, codes: _Codes, /) -> _Floats: ...
+    def stds(
+        self, x: Rows, codes: _Codes, groups: _Codes, include_noise: bool, /
+    ) -> tuple[_Floats, _Floats, bool, bool]: ...
+    def deviations(self) -> tuple[_Floats, _Floats, _Floats, bool]: ...
+
 class Accuracy:
     wants_more_digits: bool
     trusts_coef: bool

@@ -1,6 +1,6 @@
 """Arguments that give one value a row, such as groups: each an array, or a column of the frame."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bayeslin._columns.frames import Frame
@@ -47,6 +47,16 @@ def set_aside(X: Any, **arguments: object) -> tuple[Any, dict[str, Aside]]:
     if isinstance(frame, Frame):
         X = frame._replace(labels=[*frame.labels, *named], matrix=lambda: None, original=X)
     return X, asides
+
+
+def with_default(value: object, argument: str, X: Any, names: Sequence[str]) -> object:
+    """An argument of a forecast. By default it is the columns that it named in the fit."""
+    if value is not None:
+        return value
+    if not isinstance(frame := by_labels(X, None, "X"), Frame) or {*names} - {*frame.names}:
+        hint = f", or X must have the columns {list(names)}" * (argument not in names)
+        raise ValueError(f"{argument} must be given, as it was in fitting{hint}")
+    return list(names)
 
 
 def all_columns(asides: Mapping[str, Aside]) -> Aside:

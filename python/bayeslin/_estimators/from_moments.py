@@ -1,10 +1,12 @@
 """Estimators whose fit is a function of the moments."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslin import _core
 from bayeslin._base.errors import not_fitted
 from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.schema import FeatureSet, Schema
@@ -54,11 +56,21 @@ class _MomentsEstimator(_Estimator[Result]):
         return self._fit_rows(BatchPasses(batch))
 
     def _fit_source(self, rows: SourcePasses) -> Fitted:
-        # Parameters that suit any columns can be refused before the long pass.
+        self._check_early(self._check_params)
+        return self._fit_rows(rows)
+
+    def _check_early(self, check: Callable[[Schema], object]) -> None:
+        """Parameters that suit any columns can be refused before the long pass."""
         params = self.get_params() | {"levels": None, "intercept_prior": None}
         if all(value is None or np.isscalar(value) for value in params.values()):
-            self._check_params(Schema(FeatureSet(1)))
-        return self._fit_rows(rows)
+            check(Schema(FeatureSet(1)))
+
+    def _group_model(self, schema: Schema) -> tuple[_core.GroupModel, FeatureSet]:
+        """This model as PerGroup's threads fit it, and the features of its coefficients."""
+        raise TypeError(
+            "PerGroup takes BayesianRegression, LeastSquares, Ridge, Lasso or ElasticNet, not "
+            + type(self).__name__
+        )
 
     def _fit_rows(self, rows: Passes) -> Fitted:
         moments, result = solve(rows, self._draft)

@@ -1,6 +1,6 @@
 """Estimators whose result is a posterior."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,8 @@ Fit = tuple[Posterior, Floats | None]
 
 class _PosteriorEstimator(_MomentsEstimator[Fit]):
     """An estimator whose result is a posterior."""
+
+    _has_p_values: ClassVar[bool] = False
 
     @property
     def _posterior(self) -> Posterior:

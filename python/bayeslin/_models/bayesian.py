@@ -10,7 +10,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import flag, intercept_prior, prior, read_only, require_positive
 from bayeslin._columns.labels import in_order
 from bayeslin._columns.rules import Levels
-from bayeslin._columns.schema import MAX_LEVELS, Schema
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.parameters import for_both, for_targets
 from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
@@ -137,6 +137,11 @@ class BayesianRegression(_PosteriorEstimator):
             return posterior, None if stated is None else np.array(stated, float)
 
         return Draft(any(accuracy.wants_more_digits for accuracy in accuracies), finish)
+
+    def _group_model(self, schema: Schema) -> tuple[_core.GroupModel, FeatureSet]:
+        assumptions, features = self._check_params(schema), schema.features
+        model = _core.GroupModel.bayesian(self.fit_intercept, assumptions, features.indicators)
+        return model, features
 
     @property
     def posterior_(self) -> Posterior:

@@ -43,6 +43,8 @@ class LeastSquares(_PosteriorEstimator):
     (array([1., 1., 1., 1., 1.]), 1.0)
     """
 
+    _has_p_values = True
+
     def __init__(
         self,
         *,
@@ -75,6 +77,11 @@ class LeastSquares(_PosteriorEstimator):
             return posterior, None
 
         return Draft(fit.wants_precise, finish)
+
+    def _group_model(self, schema: Schema) -> tuple[_core.GroupModel, FeatureSet]:
+        has_intercept = self._check_params(schema)
+        features = schema.features.without_first_levels(has_intercept=has_intercept)
+        return _core.GroupModel.least_squares(has_intercept), features
 
     @property
     def _coef_features(self) -> FeatureSet:

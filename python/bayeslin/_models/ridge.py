@@ -9,7 +9,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, penalty_grid, require_positive
 from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._columns.rules import Levels
-from bayeslin._columns.schema import MAX_LEVELS, Schema
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft, solve
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.parameters import for_targets
@@ -72,6 +72,10 @@ class Ridge(_MomentsEstimator[PointEstimate], _LinearEstimator):
             return PointEstimate(coef.T, intercept, {"alpha": alphas})
 
         return Draft(accuracy.wants_more_digits, finish)
+
+    def _group_model(self, schema: Schema) -> tuple[_core.GroupModel, FeatureSet]:
+        alphas = self._check_params(schema)
+        return _core.GroupModel.ridge(self.fit_intercept, alphas), schema.features
 
 
 class RidgeCV(_LinearEstimator):

@@ -48,6 +48,17 @@ def warn_if_inaccurate(accuracies: Sequence[_core.Accuracy], *, precise: bool) -
     )
 
 
+def warn_of_small_residuals() -> None:
+    warn(
+        Message(
+            "the residuals are too small for plain moments to measure, so the noise variance is "
+            "only an upper bound. ",
+            _USE_PRECISE,
+        ),
+        ConditioningWarning,
+    )
+
+
 class Posterior(Stored):
     """What is known about the parameters after the data. Immutable.
 
@@ -148,14 +159,7 @@ class Posterior(Stored):
     def _check_noise(self) -> None:
         warn_of_weights(self._weights_problem)
         if not all(part.accuracy.trusts_noise for part in self._parts):
-            warn(
-                Message(
-                    "the residuals are too small for plain moments to measure, so the noise "
-                    "variance is only an upper bound. ",
-                    _USE_PRECISE,
-                ),
-                ConditioningWarning,
-            )
+            warn_of_small_residuals()
 
     def _check_constants(self, rows: _core.Rows) -> None:
         if moved := self._parts[0].moved_constants(rows):

@@ -63,7 +63,7 @@ GroupStatus status_of(const GroupModel& model, GroupView group, const Moments& m
     return model.fit_intercept ? spread <= square(kEpsilon) * mean_squares
                                : spread + mean_squares == 0;
   });
-  if (status != GroupStatus::ok) return status;
+  if (status == GroupStatus::too_few_rows) return status;
   if (!fit.has_converged) return GroupStatus::not_converged;
   return fit.is_accurate ? status : GroupStatus::inaccurate;
 }
@@ -220,9 +220,9 @@ GroupDoubts predict_group_stds(const GroupModel& model, const GroupSources& sour
       if (!posterior.moved_constants(own).empty()) moves_constants = true;
     }
   };
-  GroupDoubts doubts =
-      for_posteriors(model, sources, length(groups), double(rows.rows()) * square(double(d + 8)),
-                     [&](Index g) { return groups[g]; }, forecast);
+  GroupDoubts doubts = for_posteriors(
+      model, sources, length(groups), double(rows.rows()) * square(double(d + 8)),
+      [&](Index g) { return groups[g]; }, forecast);
   doubts.moves_constants = moves_constants;
   return doubts;
 }

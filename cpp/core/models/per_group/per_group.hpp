@@ -29,8 +29,7 @@ struct GroupModel {
   Indices indicators = {};  // among those: a level that a group lacks is no fault, under a penalty
 };
 
-// The first that applies.
-enum class GroupStatus : std::uint8_t {
+enum class GroupStatus : std::int8_t {
   ok,
   no_rows,
   refused,

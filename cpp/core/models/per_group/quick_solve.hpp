@@ -17,7 +17,10 @@ class QuickSolve {
   // `columns` has each feature's place among those of the moments, whose targets start at
   // `first_target`.
   QuickSolve(const Indices& columns, Index first_target, bool fit_intercept, double penalty)
-      : columns_(columns), first_target_(first_target), centres_(fit_intercept), penalty_(penalty) {}
+      : columns_(columns),
+        first_target_(first_target),
+        centres_(fit_intercept),
+        penalty_(penalty) {}
 
   // Writes each target's coefficients and then its intercept, or returns false to leave the group
   // to the general solver.

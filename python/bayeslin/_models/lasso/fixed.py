@@ -14,7 +14,7 @@ from bayeslin._base.arguments import (
 )
 from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.rules import Levels, table_rules
-from bayeslin._columns.schema import MAX_LEVELS, Schema
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.point import PointEstimate, _LinearEstimator
@@ -76,6 +76,11 @@ class _PenalisedEstimator(_MomentsEstimator[PointEstimate], _CertifiedEstimator)
         problem = _core.LassoProblem.from_moments(moments.core, self.fit_intercept)
         # The duality gap certifies the answer, whatever the moments.
         return Draft(False, lambda _: self._solve_problem(problem, moments.schema, settings))
+
+    def _group_model(self, schema: Schema) -> tuple[_core.GroupModel, FeatureSet]:
+        settings = self._check_params(schema)
+        options, gap = settings.checked(schema), settings.largest_gap
+        return _core.GroupModel.lasso(self.fit_intercept, self.alpha, options, gap), schema.features
 
     def _fit_batch(self, batch: Batch) -> Fitted:
         settings = self._check_params(batch.schema)

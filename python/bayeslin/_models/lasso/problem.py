@@ -59,8 +59,12 @@ class Settings(NamedTuple):
             integer(self.max_iter, "max_iter", least=1),
         )
 
+    @property
+    def largest_gap(self) -> float:
+        return max(self.tol, _ROUNDING_GAP)
+
     def warn_if_short(self, gap: float) -> None:
-        if gap > max(self.tol, _ROUNDING_GAP):
+        if gap > self.largest_gap:
             warn(
                 f"the solver stopped with a duality gap of {gap:.2e}, above tol={self.tol:g}. "
                 f"Raise max_iter (now {self.max_iter}), or if that does not help, alpha or tol",

@@ -1,0 +1,48 @@
+"""Estimators that take another as a parameter."""
+
+import copy
+from typing import Any, ClassVar, TypeVar
+
+from bayeslin._estimators.protocol import Result, _Estimator
+from bayeslin._persist.state import State
+
+Self = TypeVar("Self", bound="_Wrapper[Any]")
+Inner = TypeVar("Inner", bound=_Estimator[Any])
+
+
+def unfitted_copy(estimator: Inner) -> Inner:
+    return type(estimator)(**copy.deepcopy(estimator.get_params(deep=False)))
+
+
+def _from_inner(name: str) -> Any:
+    return property(lambda self: getattr(self._inner, name, getattr(_Estimator, name)))
+
+
+class _Wrapper(_Estimator[Result]):
+    """The inner estimator's parameters are reached as scikit-learn does, and its rules hold."""
+
+    _inner_name: ClassVar[str] = "estimator"
+    unseen, missing, levels, max_levels = map(
+        _from_inner, ("unseen", "missing", "levels", "max_levels")
+    )
+
+    @property
+    def _inner(self) -> Any:
+        return getattr(self, self._inner_name)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the arguments by name, and if ``deep``, the inner ones as ``outer__inner``."""
+        inner = self._inner.get_params() if deep and isinstance(self._inner, _Estimator) else {}
+        return super().get_params() | {f"{self._inner_name}__{key}": inner[key] for key in inner}
+
+    def set_params(self: Self, **params: Any) -> Self:
+        """Change arguments, or those of the inner estimator, and return this estimator."""
+        start = f"{self._inner_name}__"
+        inner = {key[len(start) :]: params.pop(key) for key in [*params] if key.startswith(start)}
+        super().set_params(**params)
+        if inner:
+            self._inner.set_params(**inner)
+        return self
+
+    def _state(self) -> State:
+        return super()._state() | {"params": self.get_params(deep=False)}
