@@ -138,6 +138,18 @@ def ewridge(X, y, every_row, half_life=np.inf, window=None):
     return _polars_online(X, y, "ewridge", **options)
 
 
+def mixedlm(X, y, groups, slopes):
+    """The criterion and the fixed effects, by REML. The first `slopes` columns of X vary."""
+    from mixedlm_rs import MixedLM
+
+    design = np.column_stack([np.ones(len(X)), X])
+    varying = np.ascontiguousarray(design[:, : 1 + int(slopes)])
+    return (
+        lambda: MixedLM(y, design, groups, exog_re=varying).fit(),
+        lambda fitted: np.r_[-2 * fitted.llf, fitted.fe_params],
+    )
+
+
 class Worker:
     def __init__(self, package, job, folder):
         self._package, self._job, self._folder = package, globals()[job], Path(folder)

@@ -86,6 +86,7 @@ void bind_hierarchical(py::module_& module) {
       .def_readonly("has_intercept", &Fit::has_intercept)
       .def_readonly("weight", &Fit::weight)
       .def_readonly("centre", &Fit::centre)
+      .def_readonly("spread", &Fit::spread)
       .def_readonly("noise", &Fit::noise)
       .def_readonly("criterion", &Fit::criterion)
       .def_readonly("coef", &Fit::coef)

@@ -392,6 +392,7 @@ class HierarchicalFit:
     noise: float
     criterion: float
     centre: _Floats
+    spread: _Floats
     coef: _Floats
     dofs: _Floats
     dropped: list[int]

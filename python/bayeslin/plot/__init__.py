@@ -4,8 +4,17 @@ They need matplotlib, from the ``plot`` extra, and show one target.
 """
 
 from bayeslin.plot._coefficients import coefficients
+from bayeslin.plot._groups import group_effects
 from bayeslin.plot._penalties import bias_variance, path
 from bayeslin.plot._posterior import calibration, predictive
 from bayeslin.plot._trace import trace
 
-__all__ = ["bias_variance", "calibration", "coefficients", "path", "predictive", "trace"]
+__all__ = [
+    "bias_variance",
+    "calibration",
+    "coefficients",
+    "group_effects",
+    "path",
+    "predictive",
+    "trace",
+]

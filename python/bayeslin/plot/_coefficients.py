@@ -7,6 +7,7 @@ import numpy as np
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, integer
 from bayeslin._estimators.point import _LinearEstimator
+from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._results.contrasts import rebased
 from bayeslin._results.intervals import interval
 from bayeslin._results.posterior import Posterior
@@ -60,6 +61,10 @@ def coefficients(
         coef, names = model.coef_.ravel(), list(model.coef_names_)
         profile = model._require_fitted().find_profile()
         deviation, ends = profile.deviation if profile else None, None
+    elif isinstance(model, HierarchicalRegression):
+        summary, fit = model.summary(level), model._result.core
+        coef, names, deviation = model.coef_, list(model.coef_names_), fit.spread
+        ends = np.array([summary.lower, summary.upper])[:, fit.has_intercept :]
     else:
         names, coef, stderr, deviation = _of_posterior(posterior := _posterior_of(model))
         ends = np.array(interval(coef, stderr, posterior.dof, level))

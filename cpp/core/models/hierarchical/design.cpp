@@ -106,6 +106,7 @@ Design::Design(Reduced reduced, std::vector<Factor> factors, const Options& opti
     if (norms[j] > 0 && norms[j] < kSmallestSquarable * norms[0])
       refuse(name, " varies by too little to square. Rescale it");
   }
+  spread = norms.tail(d + 1) / norms[0];
   // Each value was rounded as it was stored, and plain moments lose more.
   rounding_ = Vector::Zero(width);
   rounding_.tail(d + 1) = kEpsilon * (4 * norms.tail(d + 1) + norms[0] * centre.cwiseAbs());

@@ -61,7 +61,7 @@ struct Design {
 
   // From [1, X - centre, y - centre] to the first fixed + 1 columns.
   Matrix map;
-  Vector centre;
+  Vector centre, spread;  // of [X, y]: the mean and the deviation
   Redundancy redundancy;
 
   double log_det = 0;       // of the part of `map` for the fixed columns

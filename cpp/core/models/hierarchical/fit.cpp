@@ -95,6 +95,7 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   fit.criterion = found.value + 2 * design.dof() * std::log(scale) -
                   (design.restricted ? 2 * design.log_det : 0);
   fit.centre = design.centre.head(d);
+  fit.spread = design.spread.head(d);
   fit.fixed_map = design.map.topLeftCorner(d + 1, p);
   // The residual, as multiples of [1, X, y].
   const Vector residual = design.map.col(p) - design.map.leftCols(p) * found.mean.tail(p);
@@ -187,8 +188,9 @@ void Fit::validate() const {
   const Index d = features(), p = fixed_map.cols();
   const auto& [kept, dropped, dependence, slack] = redundancy;
   covariance.validate();
-  require_intact(centre.size() == d && fixed_map.rows() == d + 1 && dofs.size() == d + 1 &&
-                     covariance.border == p && covariance.size() == effects.size() + p &&
+  require_intact(centre.size() == d && spread.size() == d && fixed_map.rows() == d + 1 &&
+                     dofs.size() == d + 1 && covariance.border == p &&
+                     covariance.size() == effects.size() + p &&
                      multipliers.size() == (factors.size() > 1 ? covariance.values.size() : 0),
                  "the shape of the fit");
   require_intact(centre.allFinite() && coef.allFinite() && fixed_map.allFinite() &&

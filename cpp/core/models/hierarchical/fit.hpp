@@ -32,9 +32,9 @@ struct FittedFactor {
 struct Fit {
   bool has_intercept = true;
   double weight = 0, noise = 1, criterion = 0;
-  Vector centre;     // of the features
-  double level = 0;  // of the fixed part, at the centre
-  Vector coef;       // zero for a redundant feature
+  Vector centre, spread;  // of the features
+  double level = 0;       // of the fixed part, at the centre
+  Vector coef;            // zero for a redundant feature
   Redundancy redundancy;
   std::vector<FittedFactor> factors;
   Vector effects;  // the mean of v
@@ -81,6 +81,7 @@ struct Fit {
     field("noise", noise);
     field("criterion", criterion);
     field("centre", centre);
+    field("spread", spread);
     field("level", level);
     field("coef", coef);
     field("redundancy", redundancy);
