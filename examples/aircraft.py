@@ -2,6 +2,7 @@
 
 import warnings
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from flights import load_flights
@@ -42,7 +43,9 @@ def main() -> None:
     )
     print(f"\nError in minutes on {len(test):,} other flights, by what was seen of the aircraft:")
     print(table.round(2).to_string())
-    bl.plot.group_effects(shared, "distance").figure.savefig("aircraft.png")
+    figure, ax = plt.subplots(layout="constrained")
+    bl.plot.group_effects(shared, "distance", ax=ax)
+    figure.savefig("aircraft.png")
 
 
 if __name__ == "__main__":

@@ -93,6 +93,7 @@ void bind_hierarchical(py::module_& module) {
       .def_readonly("dofs", &Fit::dofs)
       .def_readonly("accuracy", &Fit::accuracy)
       .def_readonly("remaining", &Fit::remaining)
+      .def_readonly("blur", &Fit::blur)
       .def_readonly("evaluations", &Fit::evaluations)
       .def_readonly("undetermined", &Fit::undetermined)
       .def_property_readonly("noise_error", [](const Fit& fit) { return fit.accuracy.noise; })

@@ -399,6 +399,7 @@ class HierarchicalFit:
     accuracy: Accuracy
     noise_error: float
     remaining: float
+    blur: float
     evaluations: int
     undetermined: int
     def __init__(

@@ -61,6 +61,17 @@ def test_ctrl_c_stops_a_long_call_and_changes_nothing(rng, name):
     assert snapshot(target) == before
 
 
+@pytest.mark.parametrize(("n", "d", "factors"), [(3_000_000, 600, "a"), (30_000, 1, "ab")])
+def test_ctrl_c_stops_a_hierarchical_pass_or_search(rng, n, d, factors):
+    X, y = endless_rows(rng, n, d)
+    groups = {name: rng.integers(0, 4000, n) for name in factors}
+    model, start = bl.HierarchicalRegression(), time.thread_time()
+    with interrupt_after(0.3), pytest.raises(KeyboardInterrupt):
+        model.fit(X, y, groups=groups)
+    assert time.thread_time() - start < 1.3
+    assert not model.__sklearn_is_fitted__()
+
+
 @pytest.mark.parametrize("method", ["update", "run"])
 def test_ctrl_c_stops_the_rebuild_of_a_long_window(rng, method):
     window, d = 25_000, 250

@@ -134,13 +134,11 @@ def test_a_new_level_of_a_feature_may_be_typical(table):
 
 
 def test_it_cross_validates_and_saves(table, tmp_path):
-    class WithShops(bl.HierarchicalRegression):
-        def fit(self, X, y):
-            return super().fit(X, y, groups="shop")
-
     folds, X = KFold(3, shuffle=True, random_state=0), table[[*FEATURES, "shop"]]
     pooled = cross_val_score(bl.LeastSquares(), X[FEATURES], table["y"], cv=folds)
-    assert (cross_val_score(WithShops(["price"]), X, table["y"], cv=folds) > pooled + 0.1).all()
+    model = bl.HierarchicalRegression(["price"])
+    scores = cross_val_score(model, X, table["y"], cv=folds, params={"groups": "shop"})
+    assert (scores > pooled + 0.1).all()
     model = fitted(table, ["week", "shop"], {"shop": ["price"]})
     bl.save([model, model.posterior_for({"shop": "shop 01"})], tmp_path / "model.npz")
     loaded, line = bl.load(tmp_path / "model.npz")
@@ -297,6 +295,13 @@ def test_rows_with_no_noise(rng, slope, spread):
     with pytest.warns(bl.ConditioningWarning, match="only an upper bound"):
         model = bl.HierarchicalRegression().fit(X, y, groups=CODES)
     close(model.predict(X, groups=CODES), y, 1e-9)
+
+
+def test_crossed_groups_that_dwarf_the_noise(rng):
+    groups = {"a": rng.integers(0, 9, 200), "b": rng.integers(0, 7, 200)}
+    roots = {name: np.array([[1e8]]) for name in groups}
+    with pytest.warns(bl.ConditioningWarning, match="rounding blurs"):
+        generate(rng, groups, {"a": [], "b": []}, roots=roots).fit()
 
 
 def test_plain_moments_say_when_they_lost_the_noise(rng):

@@ -5,7 +5,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import close
+from helpers import close, coverage
 from mixed_designs import generate
 
 import bayeslin as bl
@@ -74,3 +74,11 @@ def test_the_populations_coefficients(rng):
     )
     close(ax.lines[0].get_xdata(), model.coef_ * scale)
     close(np.array(ax.collections[0].get_segments())[:, 1, 0], summary.upper[1:] * scale)
+
+
+def test_calibration_counts_what_the_intervals_hold(rng):
+    case = generate(rng, {"a": rng.integers(0, 30, 400)}, {"a": []})
+    X = pd.DataFrame(case.X).add_prefix("x").assign(a=case.groups["a"])
+    model = bl.HierarchicalRegression().fit(X[:50], case.y[:50], groups="a")
+    curve = bl.plot.calibration(model, X[50:], case.y[50:]).lines[0].get_ydata()
+    close(curve[80], coverage(model.predict_interval(X[50:], 0.8), case.y[50:]))

@@ -12,6 +12,7 @@ from bayeslin._columns.inputs import read_features
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.values import from_numpy
 from bayeslin._estimators.posterior import _PosteriorEstimator
+from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._results.intervals import interval, two_sided_p
 from bayeslin._results.posterior import Posterior
 from bayeslin._results.trace import Trace
@@ -146,6 +147,7 @@ def calibration(
     Parameters
     ----------
     model : Posterior, BayesianRegression, LeastSquares, OnlineRegression, ActiveLearner or Trace
+        Or a HierarchicalRegression, if X has the columns of its groups.
     X : array or frame of shape (n, d)
         Rows that the model was not fitted on. A trace has its own: ``calibration(trace, y=y)``.
     y : array of shape (n,)
@@ -163,6 +165,9 @@ def calibration(
             raise TypeError("a trace takes y alone: call calibration(trace, y=y)")
         mean, std, dof = model.mean, model.std, model.dof
         model._check_rows(y)
+    elif isinstance(model, HierarchicalRegression) and X is not None and y is not None:
+        mean, std, dof = model._predict(X, None, with_std=True, include_noise=True)
+        check_rows(X=X, y=y)
     else:
         posterior = _posterior_of(model)
         if X is None or y is None:

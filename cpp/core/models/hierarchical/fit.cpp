@@ -27,7 +27,7 @@ bool is_constant_in_groups(const Reduced& reduced, const Factor& factor, Index j
   constexpr double kRounding = 1e-12;
   const auto means = reduced.rows.col(1 + j).head(reduced.groups);
   const double size = means.norm() + std::sqrt(reduced.weight) * std::abs(reduced.centre[j]);
-  if (reduced.norms[j] > kRounding * size) return false;
+  if (reduced.norms[j] > kRounding * size || means.norm() <= kRounding * size) return false;
   std::vector<double> seen(factor.codes.empty() ? 0 : factor.groups, kInfinity);
   for (Index cell = 0; cell < length(factor.codes); ++cell) {
     if (reduced.rows(cell, 0) == 0) continue;
@@ -117,6 +117,8 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   }
   if (precise) fit.accuracy.coef = std::sqrt(fit.accuracy.coef);
   fit.remaining = minimum.remaining;
+  for (const Shape& shape : minimum.shapes)
+    if (design.terms.size() > 1) fit.blur += kEpsilon * design.weight * shape.scales.squaredNorm();
   fit.evaluations = minimum.evaluations;
   fit.undetermined = minimum.undetermined;
   if (!std::isfinite(fit.noise + fit.level + fit.intercept()) || !fit.coef.allFinite() ||

@@ -51,6 +51,7 @@ struct Fit {
   // How far to trust it.
   Accuracy accuracy;
   double remaining = 0;
+  double blur = 0;  // about the most that rounding moves the criterion, with several factors
   Index evaluations = 0, undetermined = -1;
 
   static Fit of(Reduced reduced, std::vector<Factor> factors, const Options& options,
@@ -92,6 +93,7 @@ struct Fit {
     field("dofs", dofs);
     field("accuracy", accuracy);
     field("remaining", remaining);
+    field("blur", blur);
     field("evaluations", evaluations);
     field("undetermined", undetermined);
     Index count = length(factors);

@@ -90,7 +90,7 @@ class GroupFit(NamedTuple):
         ]
 
     def warn_of_doubts(self, *, precise: bool) -> None:
-        core = self.core
+        core, is_unfinished = self.core, self.core.remaining > _CONVERGED
         if not core.accuracy.trusts_noise:
             advice = (
                 "Check whether a feature, or the groups, give y away"
@@ -102,6 +102,13 @@ class GroupFit(NamedTuple):
                 f"upper bound, and the likelihood means nothing. {advice}",
                 ConditioningWarning,
             )
+        elif core.blur > (_CONVERGED if core.undetermined >= 0 or is_unfinished else 1):
+            warn(
+                "the groups differ by so much more than the noise that, with several factors, "
+                "rounding blurs the variances. Nothing is shrunk at that ratio, so absorb the "
+                "factors with LeastSquares instead",
+                ConditioningWarning,
+            )
         elif core.undetermined >= 0:
             warn(
                 "the rows cannot tell some of the variation between the groups of "
@@ -110,7 +117,7 @@ class GroupFit(NamedTuple):
                 "slopes vary, or drop a feature that names the groups",
                 ConditioningWarning,
             )
-        elif core.remaining > _CONVERGED:
+        elif is_unfinished:
             warn(
                 "the search for the groups' variances has not converged: the log-likelihood may "
                 f"still rise by {core.remaining / 2:.2g} or more. Raise max_iter, or let fewer "

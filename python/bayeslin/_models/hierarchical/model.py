@@ -11,13 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, flag, integer, read_only
 from bayeslin._base.errors import TooLargeError
-from bayeslin._columns.asides import set_aside, take_rows
-from bayeslin._columns.frames import Frame
+from bayeslin._columns.asides import set_aside, take_rows, with_default
 from bayeslin._columns.inputs import read_features
 from bayeslin._columns.keys import UNSEEN, Keys
 from bayeslin._columns.rules import Levels, Typical
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
-from bayeslin._columns.tables import by_labels
 from bayeslin._estimators.protocol import Fitted, _Estimator
 from bayeslin._models.hierarchical.cells import read_cells, require_one_target
 from bayeslin._models.hierarchical.factors import LONE, Layout, Varying, read_layout
@@ -260,13 +258,7 @@ class HierarchicalRegression(_Estimator[GroupFit]):
     ) -> tuple[Floats, Floats, Floats]:
         """Each row's mean, and if asked its std and degrees of freedom."""
         fit, include_noise = self._result, flag(include_noise, "include_noise")
-        if groups is None:
-            X, groups = by_labels(X, None, "X"), fit.key_columns
-            if not isinstance(X, Frame) or not set(groups) <= set(X.names):
-                raise ValueError(
-                    f"groups must be given, since X does not have the columns {groups}. A key that "
-                    "the fit has not seen stands for a new group"
-                )
+        groups = with_default(groups, "groups", X, fit.key_columns)
         X, asides = set_aside(X, groups=read_layout(groups)[0])
         features = read_features(
             X,
