@@ -150,6 +150,38 @@ def mixedlm(X, y, groups, slopes):
     )
 
 
+def mapie_cross(X, y, new, method):
+    """Times the fit alone. "plus" is its default, and "base" is much the quicker to predict."""
+    from mapie.regression import CrossConformalRegressor
+    from sklearn.linear_model import Ridge
+
+    def fit():
+        # Ridge's Cholesky solver is several times as fast as LinearRegression's.
+        options = {"confidence_level": 0.9, "method": str(method), "cv": 5, "random_state": 0}
+        return CrossConformalRegressor(Ridge(1e-6), **options).fit_conformalize(X, y)
+
+    def intervals(fitted):
+        parts = np.array_split(new, max(len(X) * len(new) // 10**7, 1))  # it pairs all the rows
+        return np.concatenate([fitted.predict_interval(part)[1][:, :, 0] for part in parts]).T
+
+    return fit, intervals
+
+
+def mapie_quantiles(X, y, new):
+    """Conformalised quantile regression, with a quarter of the rows kept back for it."""
+    from mapie.regression import ConformalizedQuantileRegressor
+    from sklearn.linear_model import QuantileRegressor
+
+    def fit():
+        split, model = len(X) // 4, QuantileRegressor(alpha=0, solver="highs-ipm")
+        fitted = ConformalizedQuantileRegressor(model, confidence_level=0.9).fit(
+            X[split:], y[split:]
+        )
+        return fitted.conformalize(X[:split], y[:split])
+
+    return fit, lambda fitted: fitted.predict_interval(new)[1][:, :, 0].T
+
+
 class Worker:
     def __init__(self, package, job, folder):
         self._package, self._job, self._folder = package, globals()[job], Path(folder)

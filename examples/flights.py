@@ -43,6 +43,22 @@ def report(name: str, y: Any, mean: Any, lower: Any, upper: Any) -> None:
     print(f"{name:<16}error {error:.2f} minutes, and 90% intervals cover {covered:.1%}")
 
 
+def show_tenths(X: Any, y: Any) -> None:
+    """A random half keeps the rows exchangeable, which the seasons do not."""
+    fit, test = np.array_split(np.random.default_rng(0).permutation(len(y)), 2)
+    print("\nOn a random half, 90% intervals cover, by tenth of the predicted delay:")
+    models: dict[str, Any] = {
+        "Constant noise": bl.BayesianRegression(),
+        "Varying noise": bl.BayesianRegression(noise="varying"),
+        "Conformal": bl.Conformal(bl.BayesianRegression()),
+    }
+    for name, model in models.items():
+        found = bl.diagnose(model.fit(X.iloc[fit], y[fit]), X.iloc[test], y[test])
+        tenths = " ".join(f"{share:.0%}" for share in np.asarray(found.coverage_by_tenth))
+        kinds = ", ".join(finding.kind for finding in found.findings) or "nothing"
+        print(f"{name:<16}{tenths}   diagnose finds {kinds}")
+
+
 def main() -> None:
     flights = load_flights()
     X, y = flights[NUMBERS + CATEGORIES], flights["arr_delay"].to_numpy()
@@ -57,6 +73,8 @@ def main() -> None:
         ("Least squares", bl.LeastSquares().fit(X_train, y_train)),
     ]:
         report(name, y_test, fitted.predict(X_test), *fitted.predict_interval(X_test))
+
+    show_tenths(X, y)
 
     dense = np.ascontiguousarray(pd.get_dummies(X_train), dtype=np.float64)
     ours = milliseconds(lambda: bl.BayesianRegression().fit(dense, y_train))

@@ -21,6 +21,7 @@ OLDEST_PYTHON = {
     "python-glmnet": 10,
     "adelie": 10,
     "skglm": 10,
+    "mapie": 10,
     "mixedlm-rs": 10,
 }
 R_PACKAGES = ["lme4", "fixest", "mgcv", "jsonlite"]

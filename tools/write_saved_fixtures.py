@@ -49,6 +49,17 @@ def learner(**options: Any) -> bl.ActiveLearner:
     return active
 
 
+def uneven() -> tuple[pd.DataFrame, Any]:
+    X, y = rows(0, 150)
+    return X, y + np.exp(X["size"].to_numpy()) * np.random.RandomState(1).normal(size=150)
+
+
+def tracked() -> bl.OnlineConformal:
+    live = bl.OnlineConformal(bl.OnlineRegression(alpha=0.1))
+    live.run(*rows(0))
+    return live
+
+
 def unconverged_lms() -> bl.LMS:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", bl.ConvergenceWarning)  # the dates are not scaled
@@ -84,6 +95,12 @@ def objects() -> dict[str, Any]:
         "hierarchical": bl.HierarchicalRegression(["size"]).fit(X, y, groups="day"),
         "hierarchical-crossed": bl.HierarchicalRegression().fit(X, y, groups=["town", "day"]),
         "per-group": each_town(),
+        "bayesian-varying": bl.BayesianRegression(noise="varying").fit(*uneven()),
+        "bayesian-student": bl.BayesianRegression(noise="student").fit(*uneven()),
+        "moments-scaled": bl.Moments().update(X, y, noise_scale=1 + X["size"] ** 2),
+        "conformal": bl.Conformal(bl.Ridge()).fit(*uneven()),
+        "conformal-folds": bl.Conformal(bl.Lasso(0.05, tol=1e-13)).fit(X, y),
+        "online-conformal": tracked(),
         "lms": unconverged_lms(),
         "stream": stream(alpha=0.1),
         "stream-window": stream(alpha=0.1, window=12),
@@ -118,15 +135,16 @@ def carried_on(obj: Any) -> Any:
     if isinstance(obj, bl.ActiveLearner):
         obj.tell(obj.pending_, y[: len(obj.pending_)])
         obj.ask(3)
-    elif isinstance(obj, bl.OnlineRegression):
+    elif isinstance(obj, bl.OnlineRegression | bl.OnlineConformal):
         obj.run(X, y)
     elif isinstance(obj, bl.GroupedMoments):
         obj.update(X, y, ["town", "day"])
     elif isinstance(obj, bl.Moments):
-        obj.update(X, y if len(obj.mean) == 6 else np.column_stack([y, -y]))
+        scale = 2 if obj._require_rows().core.is_scaled else None
+        obj.update(X, y if len(obj.mean) == 6 else np.column_stack([y, -y]), noise_scale=scale)
     elif isinstance(obj, bl.Posterior):
         return obj.update(X, y)
-    elif hasattr(obj, "partial_fit"):
+    elif hasattr(obj, "partial_fit") and getattr(obj, "noise", "constant") == "constant":
         obj.partial_fit(X, y if obj.coef_.ndim == 1 else np.column_stack([y, -y]))
     return obj
 

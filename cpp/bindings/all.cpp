@@ -40,6 +40,9 @@ void bind_all(py::module_& module) {
   bind_stream(module);
   bind_active(module);
   bind_scores(module);
+  bind_noise(module);
+  bind_conformal(module);
+  bind_diagnosis(module);
   bind_groups(module);
   bind_hierarchical(module);
 }

@@ -11,6 +11,7 @@ void bind_bayesian(py::module_& module) {
       .def("at_noise", &Prior::at_noise);
   py::class_<Assumptions>(module, "Assumptions", py::module_local())
       .def(py::init<Prior, bool, std::optional<double>>())
+      .def_readwrite("noise", &Assumptions::noise)
       .def_readwrite("intercept_prior", &Assumptions::intercept_prior)
       .def_static("behind", &Assumptions::behind);
   module.def("fit_bayesian", &fit_bayesian, Unlocked());

@@ -1,6 +1,7 @@
 #include "bindings/common.hpp"
 #include "bindings/records.hpp"
 #include "core/data/checks.hpp"
+#include "core/data/scales.hpp"
 #include "core/posterior/predict.hpp"
 
 namespace bayeslin::bindings {
@@ -133,10 +134,22 @@ void bind_data(py::module_& module) {
       .def_property_readonly("columns", [](const BorrowedRows& x) { return x.view.columns(); })
       .def(
           "check", [](const BorrowedRows& x) { check_rows(x.view); }, Unlocked())
+      .def(
+          "check_scales", [](const BorrowedRows& x) { check_scales(x.view); }, Unlocked())
       .def("renumbered", &renumbered)
       .def("to_array", &to_array);
   py::class_<Borrowed<Data>>(module, "Data", py::module_local())
       .def(py::init(&make_data))
+      .def_property_readonly("rows", [](const Borrowed<Data>& data) { return data.view.rows(); })
+      .def_property_readonly(
+          "x", [](const Borrowed<Data>& data) { return BorrowedRows{data.view.x, data.owner}; })
+      .def("of_target", [](const Borrowed<Data>& data,
+                           Index t) { return Borrowed<Data>{data.view.of_target(t), data.owner}; })
+      .def("scaled",
+           [](const Borrowed<Data>& data, const BorrowedRows& scales) {
+             return Borrowed<Data>{without_gil([&] { return with_scales(data.view, scales.view); }),
+                                   data.owner};
+           })
       .def("slice",
            [](const Borrowed<Data>& data, Index first, Index count) {
              if (first < 0 || count < 0 || count > data.view.rows() - first)

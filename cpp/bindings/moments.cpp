@@ -10,6 +10,8 @@ void bind_moments(py::module_& module) {
       .def_readonly("targets", &Moments::targets)
       .def_readonly("rows", &Moments::rows)
       .def_readonly("weight", &Moments::weight)
+      .def_property_readonly("count", &Moments::count)
+      .def_property_readonly("is_scaled", [](const Moments& m) { return bool(m.scaling); })
       .def_readonly("precise", &Moments::precise)
       .def_readonly("targets_apart", &Moments::targets_apart)
       .def("mean", [](const Moments& moments) { return moments.mean.origin; })

@@ -47,6 +47,7 @@ void bind_posterior(py::module_& module) {
   with_state(py::class_<Posterior>(module, "Posterior", py::module_local()))
       .def_readonly("has_intercept", &Posterior::has_intercept)
       .def_property_readonly("weight", &Posterior::row_weight)
+      .def_property_readonly("is_scaled", [](const Posterior& p) { return bool(p.scaling); })
       .def_readonly("coef", &Posterior::coef)
       .def_readonly("intercept", &Posterior::intercept)
       .def_readonly("learns_noise", &Posterior::learns_noise)
@@ -64,7 +65,6 @@ void bind_posterior(py::module_& module) {
       .def("deviations", &Posterior::parameter_deviations, Unlocked())
       .def("covariance", &Posterior::covariance, Unlocked())
       .def("precision", &Posterior::parameter_precision, Unlocked())
-      .def("log_density", &Posterior::log_density, Unlocked())
       .def("contrasts", &Posterior::contrasts, Unlocked())
       .def("centre", [](const Posterior& p) { return p.mean.origin; })
       .def("prior_mean", [](const Posterior& p) { return p.prior.mean; })
@@ -84,6 +84,7 @@ void bind_posterior(py::module_& module) {
             {&posterior}, x.view.rows(),
             [&](const Posterior& p, Index, Output out) { p.leverage(x.view, out); });
       });
+  module.def("log_densities", &log_densities, Unlocked());
   module.def("predict_means", &means);
   module.def("predict_means_and_stds", &means_and_stds);
 }

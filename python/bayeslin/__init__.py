@@ -8,6 +8,10 @@ from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, Converge
 from bayeslin._models.active import ActiveLearner
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.bias_variance import BiasVariance, bias_variance
+from bayeslin._models.conformal.batch import Conformal
+from bayeslin._models.conformal.online import ConformalTrace, OnlineConformal
+from bayeslin._models.diagnosis.findings import Finding
+from bayeslin._models.diagnosis.report import Diagnosis, diagnose
 from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._models.lasso.cross_validated import ElasticNetCV, LassoCV
 from bayeslin._models.lasso.fixed import ElasticNet, Lasso, LassoPath, lasso_path
@@ -35,10 +39,14 @@ __all__ = [
     "BayeslinWarning",
     "BiasVariance",
     "ConditioningWarning",
+    "Conformal",
+    "ConformalTrace",
     "Contrast",
     "ConvergenceWarning",
+    "Diagnosis",
     "ElasticNet",
     "ElasticNetCV",
+    "Finding",
     "Forecast",
     "GroupedMoments",
     "HierarchicalRegression",
@@ -48,6 +56,7 @@ __all__ = [
     "LeastSquares",
     "LeftOut",
     "Moments",
+    "OnlineConformal",
     "OnlineRegression",
     "PerGroup",
     "Posterior",
@@ -57,6 +66,7 @@ __all__ = [
     "Trace",
     "__version__",
     "bias_variance",
+    "diagnose",
     "lasso_path",
     "load",
     "save",

@@ -1,6 +1,7 @@
 """Moments and predictions for Dask arrays and frames, on whichever scheduler is current."""
 
 import copy
+import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -36,7 +37,9 @@ __all__ = ["moments", "predict", "scan"]
 _FAN_IN = 8  # moments in one addition: few rounds, and at 1,000 features only 64 MB of inputs
 
 
-def moments(X: Any, y: Any, sample_weight: Any = None, *, precise: bool = False) -> Moments:
+def moments(
+    X: Any, y: Any, sample_weight: Any = None, *, noise_scale: Any = None, precise: bool = False
+) -> Moments:
     """Compute the moments of a Dask array or frame, where its partitions are.
 
     Partitions are added in a fixed tree, so the result does not depend on the scheduler.
@@ -45,8 +48,9 @@ def moments(X: Any, y: Any, sample_weight: Any = None, *, precise: bool = False)
     ----------
     X : Dask array or frame of shape (n, d)
     y : array, series or frame of shape (n,) or (n, k)
-    sample_weight : array or series of shape (n,), optional
-        These two may be in Dask or in memory, and be chunked in any way. Rows are matched by
+    sample_weight, noise_scale : array or series of shape (n,), optional
+        As in `Moments.update`, so ``noise_scale`` may also name a column of ``X``.
+        They and ``y`` may be in Dask or in memory, and be chunked in any way. Rows are matched by
         position, never by index, with a warning if their indexes disagree.
     precise : bool
         As in `Moments`.
@@ -62,9 +66,13 @@ def moments(X: Any, y: Any, sample_weight: Any = None, *, precise: bool = False)
     _require_table(X, "Moments().update")
     if y is None:
         raise ValueError("y must be given, not None")
-    given = {"X": X, "y": y, "sample_weight": sample_weight}
-    tables = [Partitions.of(value, name) for name, value in given.items() if value is not None]
-    leaf = partial(_moments_of_rows, precise=flag(precise, "precise"))
+    given = {"X": X, "y": y, "sample_weight": sample_weight, "noise_scale": noise_scale}
+    shared = {"noise_scale": given.pop("noise_scale")} if np.isscalar(noise_scale) else {}
+    given = {name: value for name, value in given.items() if value is not None}
+    tables = [Partitions.of(value, name) for name, value in given.items()]
+    leaf = partial(
+        _moments_of_rows, names=[*given], shared=shared, precise=flag(precise, "precise")
+    )
     tables = with_shuffles_alike(tables)
     total: Moments | None = None
     # Partitions of unknown lengths usually match, and then counting their rows would waste a pass.
@@ -85,6 +93,7 @@ def scan(
     features: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
     weight: str | None = None,
+    noise_scale: str | None = None,
     missing: str = "raise",
     precise: bool = False,
     levels: Levels | None = None,
@@ -121,6 +130,7 @@ def scan(
         "features": features,
         "categorical": categorical,
         "weight": weight,
+        "noise_scale": noise_scale,
         "missing": missing,
         "precise": precise,
         "levels": levels,
@@ -130,7 +140,7 @@ def scan(
     # A mistake in the arguments shows on no rows, before any work is sent.
     bayeslin.scan(frame._meta, **options)
     if features is not None:
-        named = [target, by, features, categorical, weight]
+        named = [target, by, features, categorical, weight, noise_scale]
         used = {str(name) for names in named if names is not None for name in np.atleast_1d(names)}
         frame = frame[[name for name in frame.columns if str(name) in used]]
     # Simplifying pushes the choice of columns into the reader, and keeps the partitions' numbers.
@@ -138,7 +148,14 @@ def scan(
     return _total(partial(_scan_rows, **options), [blocks], max_levels)
 
 
-def predict(model: Any, X: Any, return_std: bool = False, include_noise: bool = True) -> Any:
+def predict(
+    model: Any,
+    X: Any,
+    return_std: bool = False,
+    include_noise: bool = True,
+    *,
+    noise_scale: str | float | None = None,
+) -> Any:
     """Predict each row of a Dask array or frame, lazily.
 
     The model is copied as it is now, and enters the graph once, however many partitions there are.
@@ -149,6 +166,8 @@ def predict(model: Any, X: Any, return_std: bool = False, include_noise: bool = 
     X : Dask array or frame of shape (n, d)
     return_std, include_noise : bool
         As in `Posterior.predict`.
+    noise_scale : str or float, optional
+        For the std: a column of a frame, or one scale for all the rows.
 
     Returns
     -------
@@ -166,11 +185,17 @@ def predict(model: Any, X: Any, return_std: bool = False, include_noise: bool = 
     _require_table(X, "model.predict")
     if not isinstance(model, Stored) or not hasattr(model, "predict"):
         raise TypeError(f"model must be a bayeslin model with predict, not {_type_name(model)}")
-    options = {}
+    options: dict[str, Any] = {}
     if flag(return_std, "return_std"):
-        if not hasattr(model, "predict_interval"):
-            raise TypeError(f"return_std needs a model with intervals, unlike {_type_name(model)}")
+        if "return_std" not in inspect.signature(model.predict).parameters:
+            raise TypeError(
+                f"return_std needs a model with intervals from a std, unlike {_type_name(model)}"
+            )
         options = {"return_std": True, "include_noise": flag(include_noise, "include_noise")}
+        if noise_scale is not None:
+            if not np.isscalar(noise_scale):
+                raise TypeError("with Dask, noise_scale must name a column of X, or be one number")
+            options["noise_scale"] = noise_scale
     if is_dask_array(X):
         X = with_whole_rows(X, "X")
     # This checks the columns, and solves a pending partial_fit here instead of on every worker.
@@ -233,13 +258,21 @@ class _Share(NamedTuple):
     tallies: list[RowTally]  # empty where the row labels agree
 
 
-def _moments_of_rows(number: int, *tables: Any, precise: bool, was_cut: bool) -> _Share | None:
+def _moments_of_rows(
+    number: int,
+    *tables: Any,
+    names: list[str],
+    shared: dict[str, Any],
+    precise: bool,
+    was_cut: bool,
+) -> _Share | None:
     """None if the tables have different lengths."""
     if len({len(table) for table in tables}) > 1:
         return None
-    named = dict(zip(("X", "y", "sample_weight"), tables, strict=False))
+    named = dict(zip(names, tables, strict=True))
     with _in_partition(number):
-        return _Share(Moments(precise).update(*tables), tally_rows(number, named, was_cut=was_cut))
+        total = Moments(precise).update(**named, **shared)
+        return _Share(total, tally_rows(number, named, was_cut=was_cut))
 
 
 def _scan_rows(number: int, rows: Any, **options: Any) -> _Share:
@@ -277,7 +310,7 @@ def _total(leaf: Callable[..., _Share | None], tables: list[list[Any]], max_leve
 
 
 def _predict_block(
-    rows: Any, model: Any, options: dict[str, bool], block_id: Sequence[int | None] = (None,)
+    rows: Any, model: Any, options: dict[str, Any], block_id: Sequence[int | None] = (None,)
 ) -> Any:
     """The means, and then any stds, side by side."""
     with _in_partition(block_id[0]):
@@ -286,7 +319,7 @@ def _predict_block(
 
 
 def _predict_partition(
-    rows: Any, model: Any, options: dict[str, bool], partition_info: Any = None
+    rows: Any, model: Any, options: dict[str, Any], partition_info: Any = None
 ) -> Any:
     values = _predict_block(rows, model, options, [partition_info and partition_info["number"]])
     return sys.modules["pandas"].DataFrame(values, index=rows.index).add_prefix("column ")

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/errors.hpp"
+
 namespace bayeslin {
 
 Rows Rows::of(const MatrixView& matrix) {
@@ -57,6 +59,23 @@ Rows Rows::without_indicators() const {
   return numbers;
 }
 
+Rows Rows::column(Index j) const {
+  if (columns_ == 1 && j == 0) return *this;
+  Rows one(name_, rows_);
+  one.describe({j < length(labels_) ? labels_[j] : std::to_string(j)}, first_row_);
+  one.numbers_ = numbers_;
+  for (Segment segment : segments_) {
+    if (j >= 0 && j < segment.columns && segment.is_dense()) {
+      segment.data += j * segment.column_stride;
+      segment.columns = 1;
+      one.append(segment);
+      return one;
+    }
+    j -= segment.columns;
+  }
+  refuse(name_, " has no such column");
+}
+
 void Rows::describe(std::vector<std::string> labels, Index first_row) {
   labels_ = std::move(labels);
   first_row_ = first_row;
@@ -69,8 +88,8 @@ std::string Rows::column_label(Index column) const {
 std::string Rows::place(Index row, Index column) const {
   row += first_row_;
   const std::string text = "row " + std::to_string(numbers_ ? numbers_->at(row) : row);
-  const bool is_vector =
-      columns_ == 1 && labels_.empty() && (name_ == "y" || name_ == "sample_weight");
+  const bool is_vector = columns_ == 1 && labels_.empty() &&
+                         (name_ == "y" || name_ == "sample_weight" || name_ == "noise_scale");
   return is_vector ? text : text + ", column " + column_label(column);
 }
 
@@ -142,7 +161,23 @@ Upcoming Rows::upcoming(Index first, Index count) const {
 Data Data::slice(Index first, Index count) const {
   Data part{x.slice(first, count), y.slice(first, count), std::nullopt};
   if (weight) part.weight = weight->slice(first, count);
+  if (!scaled) return part;
+  part.scaled = Scaled{scaled->scale.slice(first, count), std::nullopt, scaled->storage};
+  if (scaled->frequency) part.scaled->frequency = scaled->frequency->slice(first, count);
   return part;
+}
+
+Vector Data::frequencies() const {
+  Vector all = Vector::Ones(rows());
+  if (const auto& given = scaled ? scaled->frequency : weight)
+    given->copy(0, rows(), all.data(), 1);
+  return all;
+}
+
+Vector Data::scales() const {
+  Vector all = Vector::Ones(rows());
+  if (scaled) scaled->scale.copy(0, rows(), all.data(), 1);
+  return all;
 }
 
 void Data::weights(Index first, Index count, double* out) const {

@@ -27,6 +27,7 @@ class Rows {
   Rows beside(const Rows& other) const;
   Rows slice(Index first, Index count) const;
   Rows without_indicators() const;
+  Rows column(Index j) const;  // of dense rows
 
   // For errors: the columns' names, and the number that the first row goes by.
   void describe(std::vector<std::string> labels, Index first_row);
@@ -76,11 +77,25 @@ struct Data {
   Rows x, y;
   std::optional<Rows> weight;
 
+  // If the noise of a row is s times the usual, `weight` holds its frequency over s². That is right
+  // for every sum but the count of rows. data/scales.hpp makes these.
+  struct Scaled {
+    Rows scale;
+    std::optional<Rows> frequency;
+    std::shared_ptr<const Matrix> storage;  // of `weight` and `scale`
+  };
+  std::optional<Scaled> scaled = {};
+
   Index rows() const { return x.rows(); }
   Data slice(Index first, Index count) const;
 
   // Copies weights to `out`, or ones if there are none. Does not check them.
   void weights(Index first, Index count, double* out) const;
+  // The weights with no regard to scales, and the scales. Ones stand in here too.
+  Vector frequencies() const;
+  Vector scales() const;
+
+  Data of_target(Index t) const { return {x, y.column(t), weight, scaled}; }
 };
 
 }  // namespace bayeslin

@@ -70,8 +70,9 @@ double log_evidence(const System& system, const Prior& prior, const Solution& so
   if (prior.log_det == -kInfinity || solution.precision->deficient()) return -kInfinity;
   return -0.5 *
          (system.free_weight() * (kLogTwoPi + std::log(prior.noise)) +
-          (system.has_intercept ? std::log(system.weight) : 0) + solution.precision->log_det() -
-          prior.log_det + (solution.rss[column] + solution.penalty[column]) / prior.noise);
+          2 * system.scaling.log_scales + (system.has_intercept ? std::log(system.weight) : 0) +
+          solution.precision->log_det() - prior.log_det +
+          (solution.rss[column] + solution.penalty[column]) / prior.noise);
 }
 
 PriorSearch::PriorSearch(Solver& solver, Vector scale)
@@ -111,7 +112,7 @@ PriorSearch::Result PriorSearch::run(Index target, std::optional<double> noise) 
   }
 
   // Where the data cannot choose, each standardised coefficient gets the variance of the noise.
-  double best = std::clamp(-std::log(system_.weight), low, high), best_cost = kInfinity;
+  double best = std::clamp(-std::log(system_.count()), low, high), best_cost = kInfinity;
   const auto consider = [&](double log_a) {
     const double value = cost(at(log_a));
     if (!(value < best_cost - kLevel)) return;

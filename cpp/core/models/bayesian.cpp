@@ -47,6 +47,7 @@ Posterior fit_with_prior_row(const Moments& moments, const Vector& scale, const 
   if (!(row.weight > kSmallestSquare && row.weight < kLargestValue))
     refuse("the variance of intercept_prior is too far from that of the noise");
   System system(moments.merged(row), true);
+  if (moments.scaling) system.scaling.count = moments.count() + 1;  // however heavy that row is
   system.uncounted = system.free_weight() - count;
   system.subtract_fit(t, given.prior.mean);
   Solver solver(std::move(system));
@@ -55,6 +56,7 @@ Posterior fit_with_prior_row(const Moments& moments, const Vector& scale, const 
   Posterior posterior = fit_target(solver, search ? &*search : nullptr, given, t);
   posterior.log_evidence += 0.5 * std::log(row.weight);  // a precision, and not a frequency
   posterior.intercept_prior = given.intercept_prior;
+  posterior.scaling = moments.scaling;
   return posterior;
 }
 
@@ -66,13 +68,13 @@ Posterior fit_with_intercept_prior(const Moments& moments, const Vector& scale, 
   constexpr double kAgreed = 1e-11;
   const double mean = given.intercept_prior[0], variance = given.intercept_prior[1];
   const auto surprise = [&](const Posterior& p) { return square(p.intercept - mean) / variance; };
-  double count = moments.weight, dof = kInfinity, noise_error = 0;
+  double count = moments.count(), dof = kInfinity, noise_error = 0;
   for (int round = 0; round < kMostRounds && !given.noise; ++round) {
     const Posterior trial = fit_with_prior_row(moments, scale, given, t, noise, count);
     const double decided = 1 - std::min(square(trial.parameter_deviations()[0]) / variance, 1.0);
-    const double next = moments.weight - decided + surprise(trial);
+    const double next = moments.count() - decided + surprise(trial);
     const double move = std::abs(trial.prior.noise / noise - 1) + std::abs(next / count - 1);
-    dof = trial.dof - count + moments.weight - decided;
+    dof = trial.dof - count + moments.count() - decided;
     noise = trial.prior.noise;
     count = next;
     noise_error = trial.accuracy.noise;
@@ -80,7 +82,7 @@ Posterior fit_with_intercept_prior(const Moments& moments, const Vector& scale, 
   }
   const bool learns_noise = !given.noise;
   given.noise = given.noise.value_or(noise);
-  Posterior posterior = fit_with_prior_row(moments, scale, given, t, *given.noise, moments.weight);
+  Posterior posterior = fit_with_prior_row(moments, scale, given, t, *given.noise, moments.count());
   const double of_prior = *given.noise * surprise(posterior);
   posterior.accuracy.noise = noise_error;
   posterior.rss = std::max(posterior.rss - of_prior, kEpsilon * posterior.rss);

@@ -42,6 +42,7 @@ LeastSquaresFit::LeastSquaresFit(const Moments& moments, bool fit_intercept)
   }
   system_.has_intercept = system.has_intercept;
   system_.weight = system.weight;
+  system_.scaling = system.scaling;
   system_.y_norms = system.y_norms;
 }
 
@@ -76,8 +77,9 @@ std::vector<Posterior> LeastSquaresFit::posteriors() const {
 }
 
 double log_likelihood(const Posterior& posterior) {
-  return -0.5 * posterior.weight *
-         (kLogTwoPi + 1 + std::log(posterior.rss) - std::log(posterior.weight));
+  const double n = posterior.row_weight();
+  return -0.5 * n * (kLogTwoPi + 1 + std::log(posterior.rss) - std::log(n)) -
+         posterior.scaling.log_scales;
 }
 
 std::vector<Goodness> goodness_of_fit(const Moments& moments,
@@ -90,7 +92,7 @@ std::vector<Goodness> goodness_of_fit(const Moments& moments,
       posteriors[0]->has_intercept ||
       centred.solve(Prior::isotropic(moments.features, 0), 0, 1).precision->rank() < count;
   const Vector norms = has_constant ? centred.system().y_norms : System(moments, false).y_norms;
-  const double n = moments.weight, slopes = double(count - has_constant);
+  const double n = moments.count(), slopes = double(count - has_constant);
   const double undefined = std::numeric_limits<double>::quiet_NaN();
   std::vector<Goodness> all;
   for (Index t = 0; t < moments.targets; ++t) {

@@ -311,9 +311,12 @@ Moments accumulate_numbers(const Data& data, bool precise, bool targets_apart) {
 
 Moments accumulate(const Data& data, bool precise, bool targets_apart) {
   precise = precise || targets_apart;
-  if (precise || !data.x.has_indicators()) return accumulate_numbers(data, precise, targets_apart);
-  const Data numbers{data.x.without_indicators(), data.y, data.weight};
-  return with_indicators(accumulate_numbers(numbers, false, false), data);
+  const bool counts_levels = !precise && data.x.has_indicators();
+  const Data numbers{counts_levels ? data.x.without_indicators() : data.x, data.y, data.weight};
+  Moments moments = accumulate_numbers(numbers, precise, targets_apart);
+  if (counts_levels) moments = with_indicators(moments, data);
+  if (moments.weight > 0) moments.scaling = Scaling::of(data);
+  return moments;
 }
 
 }  // namespace bayeslin

@@ -89,6 +89,7 @@ Moments Moments::merged(const Moments& other) const {
   Moments both{
       features,     targets, rows, weight, mean, precise, is_stacked ? Matrix() : second_moments,
       targets_apart};
+  both.scaling = scaling;
   both.merge_onto(*this, other);
   return both;
 }
@@ -100,6 +101,8 @@ void Moments::merge_onto(const Moments& before, const Moments& other) {
   }
   rows += other.rows;
   if (other.weight == 0) return;
+  if (scaling || other.scaling)
+    scaling = {count() + other.count(), scaling.log_scales + other.scaling.log_scales};
   if (precise && !other.precise) second_moments = scatter();
   precise = precise && other.precise;
   const auto known = products_known_to(before);
@@ -152,6 +155,7 @@ Moments Moments::with_features(const Indices& sources) const {
   result.targets_apart = targets_apart;
   result.rows = rows;
   result.weight = weight;
+  result.scaling = scaling;
   Matrix factor = Matrix::Zero(precise ? second_moments.rows() : 0, length(from));
   for (Index j = 0; j < length(from); ++j) {
     if (from[j] < 0) continue;
@@ -176,6 +180,7 @@ void Moments::require_finite() const {
 }
 
 void Moments::validate() const {
+  scaling.validate();
   require_intact(features >= 0 && targets > 0 &&
                      std::max(features, targets) <= second_moments.cols() &&
                      second_moments.cols() == columns() && mean.is_intact(columns()) &&

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "core/base/limits.hpp"
+#include "core/data/scales.hpp"
 #include "core/moments/centre.hpp"
 
 namespace bayeslin {
@@ -33,9 +34,12 @@ struct Moments {
   };
   std::shared_ptr<KnownProducts> known_products = std::make_shared<KnownProducts>();
 
+  Scaling scaling = {};
+
   static Moments empty(Index features, Index targets, bool precise);
 
   Index columns() const { return features + targets; }
+  double count() const { return scaling ? scaling.count : weight; }  // of rows, by frequency
   Index full_height() const { return targets_apart ? features + 1 : columns(); }
   Matrix scatter() const;
 
@@ -68,6 +72,7 @@ struct Moments {
     field("precise", precise);
     field("spread", second_moments);
     field("targets_apart", targets_apart, false);
+    field("scaling", scaling, Scaling());
   }
 
  private:

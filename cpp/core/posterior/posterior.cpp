@@ -8,14 +8,6 @@
 namespace bayeslin {
 namespace {
 
-// ln of the Student-t density's constant. The series avoids cancelling two huge ln Γ.
-double log_t_constant(double dof) {
-  constexpr double kLargestForGamma = 300;  // Γ overflows at half of 343
-  if (dof > kLargestForGamma) return -0.5 * kLogTwoPi - 1 / (4 * dof) + 1 / (24 * dof * dof * dof);
-  return std::log(std::tgamma((dof + 1) / 2) / std::tgamma(dof / 2)) -
-         0.5 * (kLogTwoPi + std::log(dof / 2));
-}
-
 Matrix require_finite(Matrix matrix, const char* what) {
   if (!matrix.allFinite()) refuse("the ", what, " overflows float64. Rescale the data");
   return matrix;
@@ -23,11 +15,20 @@ Matrix require_finite(Matrix matrix, const char* what) {
 
 }  // namespace
 
+// The series avoids cancelling two huge ln Γ.
+double log_t_constant(double dof) {
+  constexpr double kLargestForGamma = 300;  // Γ overflows at half of 343
+  if (dof > kLargestForGamma) return -0.5 * kLogTwoPi - 1 / (4 * dof) + 1 / (24 * dof * dof * dof);
+  return std::log(std::tgamma((dof + 1) / 2) / std::tgamma(dof / 2)) -
+         0.5 * (kLogTwoPi + std::log(dof / 2));
+}
+
 Posterior Posterior::from_solution(const System& system, Index target, const Solution& solution,
                                    Index column, Prior prior) {
   Posterior posterior;
   posterior.has_intercept = system.has_intercept;
   posterior.weight = system.weight;
+  posterior.scaling = system.scaling;
   posterior.mean = system.x_mean;
   posterior.coef = solution.coef.col(column) + prior.mean;
   posterior.precision = solution.precision;
@@ -52,7 +53,7 @@ void Posterior::estimate_noise(const System& system, Index target, double effect
   learn_noise_with(system.free_weight() - effective);
   // With no degrees of freedom the noise is unknown. A stand-in on the scale of y keeps the prior
   // meaningful for later rows.
-  const double variance = square(system.y_norms[target]) / system.weight;
+  const double variance = square(system.y_norms[target]) / system.count();
   const double stand_in = variance > 0 ? variance : level != 0 ? square(level) : 1;
   prior.noise = std::clamp(dof > 0 ? rss / dof : stand_in, kSmallestSquare, kLargestSquare);
 }
@@ -89,7 +90,7 @@ void Posterior::leverage(const Rows& rows, Output out) const {
   bayeslin::predict(rows, mean_function(), {}, &of_rows, {}, out);
 }
 
-Vector Posterior::log_density(const Vector& y, const Vector& means, const Vector& stds) const {
+Vector log_densities(const Vector& y, const Vector& means, const Vector& stds, double dof) {
   if (means.size() != y.size() || stds.size() != y.size()) refuse("each y needs a forecast");
   Vector densities(y.size());
   const double constant = dof > 0 ? log_t_constant(dof) : 0;
@@ -254,16 +255,16 @@ LinearFunction joint_mean_function(const std::vector<const Posterior*>& posterio
   for (Index t = 0; t < length(posteriors); ++t) {
     require_intact(posteriors[t]->features() == first.features(), "the number of features");
     function.coef.col(t) = posteriors[t]->coef;
-    // Priors on the intercepts give each target a centre of its own.
+    // Priors on the intercepts, and models of the noise, give each target a centre of its own.
     function.level[t] = posteriors[t]->level;
-    if (posteriors[t]->intercept_prior.size() > 0)
-      function.level[t] += (first.mean - posteriors[t]->mean).dot(posteriors[t]->coef);
+    if (t > 0) function.level[t] += (first.mean - posteriors[t]->mean).dot(posteriors[t]->coef);
   }
   return function;
 }
 
 void Posterior::validate() const {
   precision->validate();
+  scaling.validate();
   prior.validate(features());
   for (const Index j : constant)
     require_intact(j >= 0 && j < features() && prior.is_diagonal(), "the constant features");

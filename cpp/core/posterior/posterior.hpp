@@ -26,6 +26,7 @@ struct Posterior {
   // x = 0 and of weight noise / variance, which `weight`, `mean`, `level` and the precision
   // include.
   Vector intercept_prior;
+  Scaling scaling;  // of the rows alone
 
   // One column of a solution, for a system from which the prior mean's fit was subtracted.
   static Posterior from_solution(const System& system, Index target, const Solution& solution,
@@ -44,15 +45,15 @@ struct Posterior {
   double prior_weight() const {
     return intercept_prior.size() > 0 ? prior.noise / intercept_prior[1] : 0;
   }
-  double row_weight() const { return std::max(weight - prior_weight(), 0.0); }
+  double row_weight() const {
+    return scaling ? scaling.count : std::max(weight - prior_weight(), 0.0);
+  }
   double base_leverage() const { return has_intercept ? 1 / weight : 0; }
   Vector prior_precision() const { return prior.diagonal / prior.noise; }  // its diagonal
   LinearFunction mean_function() const { return {mean, coef, Vector::Constant(1, level)}; }
 
   void predict(const Rows& rows, Output means, Output stds, bool include_noise) const;
   void leverage(const Rows& rows, Output out) const;
-  // Of each y, under a forecast of that mean and std.
-  Vector log_density(const Vector& y, const Vector& means, const Vector& stds) const;
 
   // The constant features that these rows move.
   Indices moved_constants(const Rows& rows) const;
@@ -92,12 +93,19 @@ struct Posterior {
     field("accuracy", accuracy);
     field("constant", constant, Indices());
     field("intercept_prior", intercept_prior, Vector());
+    field("scaling", scaling, Scaling());
   }
 
  private:
   bool is_proper() const;
   double leverage_at(const Vector& centred) const;
 };
+
+// ln of the Student-t density at zero.
+double log_t_constant(double dof);
+
+// Of each y, under a Student-t of that mean and scale.
+Vector log_densities(const Vector& y, const Vector& means, const Vector& stds, double dof);
 
 // The mean functions of posteriors fitted to the same rows, side by side.
 LinearFunction joint_mean_function(const std::vector<const Posterior*>& posteriors);

@@ -231,6 +231,7 @@ const Solver::Subspace& Solver::subspace(const Vector& scale) {
   small.factored = true;
   small.has_intercept = system_.has_intercept;
   small.weight = system_.weight;
+  small.scaling = system_.scaling;
   small.x = qr.root.transpose();
   small.x_norms = column_norms(small.x);
   small.x_mean = Centre::zero(small.features());

@@ -19,6 +19,7 @@ System::System(const Moments& moments, bool fit_intercept)
     : factored(moments.precise),
       has_intercept(fit_intercept),
       weight(moments.weight),
+      scaling(moments.scaling),
       rows(moments.rows) {
   if (weight == 0) refuse("there is nothing to fit: no rows, or sample_weight is zero for all");
   const Index d = moments.features, k = moments.targets;

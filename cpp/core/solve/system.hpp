@@ -14,6 +14,7 @@ struct System {
   bool factored = false, has_intercept = false;
   double weight = 0;
   double uncounted = 0;  // of the weight: what is not evidence of the noise, such as a prior's row
+  Scaling scaling;
   Index rows = 0;
   Matrix x, y;
   Vector x_norms, y_norms;  // of the columns of X and y
@@ -25,7 +26,8 @@ struct System {
   Index features() const { return x.cols(); }
   Index targets() const { return y.cols(); }
   bool is_wide() const { return factored && x.rows() < x.cols(); }
-  double free_weight() const { return weight - uncounted - has_intercept; }
+  double count() const { return scaling ? scaling.count : weight; }
+  double free_weight() const { return count() - uncounted - has_intercept; }
 
   // For each feature, the norm of the rounding that its mean alone puts into the stored values.
   Vector rounding() const { return kEpsilon * std::sqrt(weight) * x_mean.origin.cwiseAbs(); }

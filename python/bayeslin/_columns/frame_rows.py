@@ -59,6 +59,7 @@ class Features(NamedTuple):
     unfitted: NDArray[np.bool_] | None = None  # a forecast's rows whose level has no feature
     draws: tuple[Draw, ...] = ()
     kept: NDArray[np.bool_] | None = None  # of the user's rows, if some had a gap
+    scales: _core.Rows | None = None  # of the noise in `rows`, if they were given
 
     def unbounded(self, values: NDArray[Any], bound: float = np.inf) -> NDArray[Any]:
         """Stds or the like, infinite in the rows whose level the fit knows nothing of."""

@@ -15,6 +15,7 @@ from bayeslin._columns.gaps import Gappy, Mask, missing_rows, unmasked
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.rules import STRICT, Rules, Typical
+from bayeslin._columns.scales import set_scale_aside, with_scales
 from bayeslin._columns.schema import FeatureSet, Schema, missing_column, unnamed
 from bayeslin._columns.sparse import read_sparse
 from bayeslin._columns.tables import by_labels, row_by_labels
@@ -43,15 +44,19 @@ class Batch(NamedTuple):
         kept = self.features.kept
         return 0 if kept is None else len(kept) - self.n_rows
 
+    def _data(self, rows: _core.Rows, weight: _core.Rows | None) -> _core.Data:
+        data, scales = _core.Data(rows, self.y, weight), self.features.scales
+        return data.scaled(scales) if scales else data
+
     def with_features(self, feature_set: FeatureSet) -> _core.Data:
         if feature_set == self.schema.features:
             return self.data
-        return _core.Data(read_features(self.source, feature_set).rows, self.y, self.weight)
+        return self._data(read_features(self.source, feature_set).rows, self.weight)
 
     def weighted(self, factors: NDArray[Any]) -> _core.Data:
         """The same rows, with their weights multiplied by `factors`."""
         weights = factors * self.weight.to_array()[:, 0] if self.weight else factors
-        return _core.Data(self.features.rows, self.y, array_rows(weights, "sample_weight"))
+        return self._data(self.features.rows, array_rows(weights, "sample_weight"))
 
     def fitted_rows(self) -> "Batch":
         """For a learner that can gain no feature: a row whose level has none loses its weight."""
@@ -59,7 +64,7 @@ class Batch(NamedTuple):
             return self
         weights = self.weight.to_array()[:, 0] if self.weight else np.ones(self.n_rows)
         weight = array_rows(without_unfitted(weights, self.features.unfitted), "sample_weight")
-        return self._replace(weight=weight, data=_core.Data(self.features.rows, self.y, weight))
+        return self._replace(weight=weight, data=self._data(self.features.rows, weight))
 
     def summable(self) -> "Batch":
         """A forecast's `fitted_rows`, with an indicator in every row, as moments need."""
@@ -67,7 +72,7 @@ class Batch(NamedTuple):
             return self
         frame = self.source._replace(weights=self.weight.to_array()[:, 0], is_forecast=False)
         rows = frame_rows(frame, self.schema.features, Where()).rows
-        return self._replace(data=_core.Data(rows, self.y, self.weight))
+        return self._replace(data=self._data(rows, self.weight))
 
 
 def without_unfitted(weights: NDArray[Any], unfitted: Any) -> NDArray[Any]:
@@ -96,14 +101,18 @@ def read_features(
     rules: Rules = STRICT,
     typical: Callable[[], Typical] | None = None,
     asides: Mapping[str, Values] | None = None,
+    noise_scale: object = None,
 ) -> Features:
     """Read X. `sparse` is "csr", "csc" or "any" to accept sparse input, in that form.
 
     `typical` is called if the rules take unseen levels. If they drop gaps, those in `asides` count.
     """
+    if noise_scale is not None:
+        X, noise_scale, asides = set_scale_aside(X, noise_scale, asides)
     encoder = known.encoder if known and type(X) in (dict, list) and not asides else None
     if known and encoder and (rows := encoder.rows(X)):
-        return Features(rows, known)
+        features = Features(rows, known)
+        return features if noise_scale is None else with_scales(features, noise_scale)
     table, kept = by_labels(X, known.names if known else None, name), None
     if rules.missing == "drop":
         gappy = Gappy(table, known.names if known else None, name, sparse=bool(sparse))
@@ -113,7 +122,7 @@ def read_features(
     reading = _Reading(name, owner, sparse, False, rules, typical, kept)
     features = _features_of(table, known, reading)
     warn_of_spellings(features.feature_set, known)
-    return features
+    return features if noise_scale is None else with_scales(features, noise_scale)
 
 
 class _Reading(NamedTuple):
@@ -261,6 +270,7 @@ def read_batch(
     typical: Callable[[], Typical] | None = None,
     asides: Mapping[str, Values] | None = None,
     bare: bool = False,
+    noise_scale: object = None,
 ) -> Batch:
     """Read X, y and the weights. `forecasts` says that each row is forecast, and none summed.
 
@@ -269,7 +279,10 @@ def read_batch(
     dropped. With `bare`, X may have no columns.
     """
     feature_set = known.features if known else None
-    table = by_labels(X, feature_set.names if feature_set else None, "X")
+    table = X
+    if noise_scale is not None:
+        table, noise_scale, asides = set_scale_aside(X, noise_scale, asides)
+    table = by_labels(table, feature_set.names if feature_set else None, "X")
     weights, targets, kept = sample_weight, y, None
     if rules.missing == "drop":
         table, targets, weights, kept = _without_gaps(table, y, weights, known, sparse, asides)
@@ -290,6 +303,10 @@ def read_batch(
         targets = _core.Rows("y", n_rows, picked, labels, 0).renumbered(numbers)
         weight = weight and weight.renumbered(numbers)
     data = _core.Data(features.rows, targets, weight)
+    if noise_scale is not None:
+        features = with_scales(features, noise_scale)
+        assert features.scales
+        data = data.scaled(features.scales)
     check_rows(X=X, y=y, sample_weight=sample_weight)
     warn_of_spellings(features.feature_set, feature_set)
     return Batch(features, targets, weight, data, schema, table, n_rows)

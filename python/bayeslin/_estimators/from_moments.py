@@ -1,7 +1,7 @@
 """Estimators whose fit is a function of the moments."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,7 @@ from bayeslin._results.moments import (
 from bayeslin._scan.passes import BatchPasses, Passes, SourcePasses
 
 Self = TypeVar("Self", bound="_MomentsEstimator[Any]")
+Scaled = TypeVar("Scaled", bound="_ScaledEstimator[Any]")
 _MOST_PLAIN_FEATURES = 4096  # the cross-products of more take over 128 MB
 
 
@@ -36,6 +37,9 @@ class _MomentsEstimator(_Estimator[Result]):
     def _draft(self, moments: NamedMoments) -> Draft[Result]:
         raise NotImplementedError
 
+    def _require_one_pass(self, call: str) -> None:
+        """Refuse a call that has only moments, if these parameters need the rows again."""
+
     def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on these rows alone, and return this estimator.
 
@@ -45,6 +49,7 @@ class _MomentsEstimator(_Estimator[Result]):
         y : array or frame of shape (n,) or (n, k)
         sample_weight : array of shape (n,), optional
             Frequencies: weight 3 is the row three times, and weight 0 is no row.
+            They are not precisions.
         """
         with self._changing():
             batch = self._read(X, y, sample_weight, "csc" if self._takes_sparse else None)
@@ -80,6 +85,7 @@ class _MomentsEstimator(_Estimator[Result]):
         """Fit on the rows behind these moments alone, and return this estimator."""
         named = named_moments_of(moments)
         with self._changing():
+            self._require_one_pass("fit_moments")
             named = named.with_features(self._rules.declare(named.schema.features))
             result = self._draft(named).finish(None)
             self._fitted = Fitted(named.schema, named, result, n_dropped=moments.n_dropped)
@@ -92,7 +98,13 @@ class _MomentsEstimator(_Estimator[Result]):
 
         The result is exactly that of one ``fit`` on all the rows. It is solved when first read.
         """
+        return self._add_rows(X, y, sample_weight, None)
+
+    def _add_rows(
+        self: Self, X: object, y: object, sample_weight: object, noise_scale: object
+    ) -> Self:
         with self._changing():
+            self._require_one_pass("partial_fit")
             before, owner = self._fitted, type(self).__name__
             if before and not before.moments:
                 raise ValueError(
@@ -101,7 +113,14 @@ class _MomentsEstimator(_Estimator[Result]):
                 )
             known, moments = (before.schema, before.moments) if before else (None, None)
             batch = read_batch(
-                X, y, sample_weight, known, may_grow=True, owner=owner, rules=self._rules
+                X,
+                y,
+                sample_weight,
+                known,
+                may_grow=True,
+                owner=owner,
+                rules=self._rules,
+                noise_scale=noise_scale,
             )
             self._check_params(batch.schema)
             # While there are far fewer rows than features, they are smaller than their products.
@@ -142,3 +161,54 @@ class _MomentsEstimator(_Estimator[Result]):
         # A subclass comes only from a pickle, and does not have its own attributes back yet.
         if self._fitted and self._fitted.result is None and type(self) in self._classes.values():
             self._with_params(self._fitted.unsolved_params or {})._check_params(self._fitted.schema)
+
+
+class _ScaledEstimator(_MomentsEstimator[Result]):
+    """One whose rows may have known noise scales."""
+
+    _asides: ClassVar[tuple[str, ...]] = ("noise_scale",)
+
+    def fit(
+        self: Scaled,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        noise_scale: ArrayLike | None = None,
+    ) -> Scaled:
+        """Fit on these rows alone, and return this estimator.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n, d)
+        y : array or frame of shape (n,) or (n, k)
+        sample_weight : array of shape (n,), optional
+            Frequencies: weight 3 is the row three times, and weight 0 is no row.
+            They are not precisions: 1 / σ² here gives wrong errors. Use ``noise_scale`` for that.
+        noise_scale : array of shape (n,), float or column name, optional
+            Each row's noise is this many times σ. For known error bars, also state
+            ``noise_variance=1``. For precision weights w, it is 1 / √w.
+        """
+        if noise_scale is None:
+            return super().fit(X, y, sample_weight)
+        with self._changing():
+            sparse = "csc" if self._takes_sparse else None
+            batch = read_batch(
+                X, y, sample_weight, sparse=sparse, rules=self._rules, noise_scale=noise_scale
+            )
+            self._fitted = self._fit_batch(batch)._replace(n_dropped=batch.n_dropped)
+        return self
+
+    def partial_fit(
+        self: Scaled,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        noise_scale: ArrayLike | None = None,
+    ) -> Scaled:
+        """Add rows to those seen so far, and return this estimator.
+
+        The result is exactly that of one ``fit`` on all the rows. It is solved when first read.
+        """
+        return self._add_rows(X, y, sample_weight, noise_scale)

@@ -54,6 +54,11 @@ class _LinearEstimator(_Estimator[PointEstimate]):
             return read_only(values)
         return read_only(values[0]) if values.ndim > 1 else values[0].item()
 
+    @property
+    def _ridge_penalties(self) -> Floats | None:
+        """Each target's, if the fit is a ridge fit: its leave-one-out errors are then exact."""
+        return None
+
     def _detail(self, name: str) -> Any:
         return self._shaped(self._result.details[name])
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.schema import Schema
-from bayeslin._estimators.from_moments import _MomentsEstimator
+from bayeslin._estimators.from_moments import _ScaledEstimator
 from bayeslin._persist.state import require_intact
 from bayeslin._results.contrasts import Contrast, Weights
 from bayeslin._results.forecast import Forecast
@@ -18,7 +18,7 @@ from bayeslin._results.posterior import Posterior
 Fit = tuple[Posterior, Floats | None]
 
 
-class _PosteriorEstimator(_MomentsEstimator[Fit]):
+class _PosteriorEstimator(_ScaledEstimator[Fit]):
     """An estimator whose result is a posterior."""
 
     _has_p_values: ClassVar[bool] = False
@@ -42,19 +42,44 @@ class _PosteriorEstimator(_MomentsEstimator[Fit]):
         """σ². Infinite if there are too few rows to learn it."""
         return self._posterior.noise_variance
 
-    def predict(self, X: ArrayLike, return_std: bool = False, include_noise: bool = True) -> Any:
+    def predict(
+        self,
+        X: ArrayLike,
+        return_std: bool = False,
+        include_noise: bool = True,
+        *,
+        noise_scale: ArrayLike | None = None,
+    ) -> Any:
         """Return the mean of each row, or (mean, std). See `Posterior.predict`."""
-        return self._posterior._predict(X, return_std, include_noise, type(self).__name__)
+        return self._posterior._predict(
+            X, return_std, include_noise, type(self).__name__, noise_scale
+        )
 
     def predict_interval(
-        self, X: ArrayLike, level: float = 0.9, include_noise: bool = True
+        self,
+        X: ArrayLike,
+        level: float = 0.9,
+        include_noise: bool = True,
+        *,
+        noise_scale: ArrayLike | None = None,
     ) -> tuple[Floats, Floats]:
         """Return (lower, upper) for each row. See `Posterior.predict_interval`."""
-        return self._posterior.predict_interval(X, level, include_noise)
+        return self._posterior.predict_interval(X, level, include_noise, noise_scale=noise_scale)
 
-    def forecast(self, X: ArrayLike, level: float = 0.9, include_noise: bool = True) -> Forecast:
+    def forecast(
+        self,
+        X: ArrayLike,
+        level: float = 0.9,
+        include_noise: bool = True,
+        *,
+        noise_scale: ArrayLike | None = None,
+    ) -> Forecast:
         """Return each row's mean, std and interval. See `Posterior.forecast`."""
-        return self._posterior._forecast(X, level, include_noise, type(self).__name__)
+        return self._posterior._forecast(X, level, include_noise, type(self).__name__, noise_scale)
+
+    def predict_noise(self, X: ArrayLike, *, noise_scale: ArrayLike | None = None) -> Floats:
+        """Return the noise's standard deviation at each row. See `Posterior.predict_noise`."""
+        return self._posterior.predict_noise(X, noise_scale=noise_scale)
 
     def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
         """Return a weighted sum of the parameters, with its interval. See `Posterior.contrast`."""
@@ -67,15 +92,16 @@ class _PosteriorEstimator(_MomentsEstimator[Fit]):
         sample_weight: ArrayLike | None = None,
         *,
         level: float = 0.9,
+        noise_scale: ArrayLike | None = None,
     ) -> LeftOut:
         """Forecast each row of the fit from all the others, exactly and without fitting again.
 
         A learned prior stays as it is, and so does the noise unless the prior is flat. One unit of
-        a row's weight is left out, or all of a weight below 1.
+        a row's weight is left out, or all of a weight below 1. Varying noise stays as it is too.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, noise_scale
             The rows that the model was fitted on. Others are refused.
         level : float
             Of the intervals.
@@ -86,7 +112,9 @@ class _PosteriorEstimator(_MomentsEstimator[Fit]):
         >>> bl.LeastSquares().fit(X, y).leave_one_out(X, y).mean.round(2)
         array([-0.67,  1.14,  2.57,  3.  ])
         """
-        return left_out(self._posterior, X, y, sample_weight, level, type(self).__name__)
+        return left_out(
+            self._posterior, X, y, sample_weight, noise_scale, level, type(self).__name__
+        )
 
     def _result_state(self, result: Fit) -> object:
         return {"posterior": result[0], "stated_prior": result[1]}

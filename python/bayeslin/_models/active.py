@@ -100,6 +100,7 @@ class ActiveLearner(Stored):
     ) -> "ActiveLearner":
         """Start from what is already known. The noise variance is fixed at the posterior's."""
         part = as_posterior(p, "p")._only_part("ActiveLearner")
+        p._require_constant_noise("ActiveLearner")
         learner = cls.__new__(cls)
         learner._pool, learner._feature_set, unfitted, *_ = read_features(
             pool, p._schema.features, name="pool", owner="the posterior"

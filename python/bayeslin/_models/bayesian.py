@@ -1,5 +1,6 @@
 """Bayesian linear regression."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -7,19 +8,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
-from bayeslin._base.arguments import flag, intercept_prior, prior, read_only, require_positive
+from bayeslin._base.arguments import (
+    choice,
+    flag,
+    intercept_prior,
+    prior,
+    read_only,
+    require_positive,
+)
 from bayeslin._columns.labels import in_order
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft
+from bayeslin._estimators.noise import Target, fit_student, fit_varying
 from bayeslin._estimators.parameters import for_both, for_targets
 from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
+from bayeslin._estimators.protocol import Fitted
 from bayeslin._results.moments import NamedMoments
-from bayeslin._results.posterior import Posterior, warn_if_inaccurate
+from bayeslin._results.posterior import NOISE_KINDS, Posterior, warn_if_inaccurate
 from bayeslin._results.summary import Summary
 from bayeslin._results.weights import warn_of_weights, weights_problem
 from bayeslin._scan.passes import Passes
+from bayeslin._scan.thinning import thinned
 
+_SAMPLE_CELLS = 2**22  # of the rows that the rounds of a noise model run on: 32 MB
 _NO_SIGNAL = 0.01  # effective parameters: with fewer, the data has hardly moved the prior
 
 
@@ -45,6 +57,9 @@ class BayesianRegression(_PosteriorEstimator):
         The intercept's uncertainty is part of every variance.
     intercept_prior : (mean, variance), optional
         A Gaussian prior for the intercept, which is otherwise flat.
+    noise : "constant", "varying" or "student"
+        "varying" learns how the noise changes with x. "student" has heavy tails, so that outliers
+        in y lose their pull; σ is then the t's scale. Both read the rows several times.
     unseen : "raise" or "average"
         What to predict for a level that the fit has not seen. "average" takes it for a typical
         one: a fresh draw from a proper prior, and otherwise the known levels' mean over the rows.
@@ -58,7 +73,7 @@ class BayesianRegression(_PosteriorEstimator):
 
     Attributes
     ----------
-    coef_, intercept_, noise_variance_, prior_precision_, log_evidence_, posterior_
+    coef_, intercept_, noise_variance_, noise_dof_, prior_precision_, log_evidence_, posterior_
 
     Examples
     --------
@@ -73,6 +88,7 @@ class BayesianRegression(_PosteriorEstimator):
     """
 
     intercept_prior: tuple[float, float] | None = None
+    noise: str = "constant"
 
     def __init__(
         self,
@@ -82,6 +98,7 @@ class BayesianRegression(_PosteriorEstimator):
         prior_mean: ArrayLike | None = None,
         fit_intercept: bool = True,
         intercept_prior: tuple[float, float] | None = None,
+        noise: str = "constant",
         unseen: str = "raise",
         missing: str = "raise",
         levels: Levels | None = None,
@@ -92,10 +109,19 @@ class BayesianRegression(_PosteriorEstimator):
         self.prior_mean = prior_mean
         self.fit_intercept = fit_intercept
         self.intercept_prior = intercept_prior
+        self.noise = noise
         self._set_rules(unseen, missing, levels, max_levels)
 
     def _check_params(self, schema: Schema) -> list[_core.Assumptions]:
         flag(self.fit_intercept, "fit_intercept")
+        if (
+            choice(self.noise, "noise", NOISE_KINDS) == "varying"
+            and self.noise_variance is not None
+        ):
+            raise ValueError(
+                'noise="varying" learns the noise, so it takes no noise_variance. For known error '
+                "bars, fit with noise_scale"
+            )
         size, targets = schema.features.width, schema.n_targets
         noises: list[Any] = [None] * targets
         if self.noise_variance is not None:
@@ -132,16 +158,60 @@ class BayesianRegression(_PosteriorEstimator):
             learns = stated is None or self.noise_variance is None
             if learns and (not rows or rows.may_have_weights):
                 weights = rows.weights if rows else None
-                warn_of_weights(weights_problem(core.weight, core.rows, core.features, weights))
+                warn_of_weights(weights_problem(core.count, core.rows, core.features, weights))
             posterior = Posterior._of(parts, schema, core)
             return posterior, None if stated is None else np.array(stated, float)
 
         return Draft(any(accuracy.wants_more_digits for accuracy in accuracies), finish)
 
     def _group_model(self, schema: Schema) -> tuple[_core.GroupModel, FeatureSet]:
+        self._require_one_pass("PerGroup")
         assumptions, features = self._check_params(schema), schema.features
         model = _core.GroupModel.bayesian(self.fit_intercept, assumptions, features.indicators)
         return model, features
+
+    def _require_one_pass(self, call: str) -> None:
+        if choice(self.noise, "noise", NOISE_KINDS) != "constant":
+            raise ValueError(
+                f'{call} cannot fit noise="{self.noise}": a row\'s weight depends on its residual, '
+                "which moments do not hold. Call its fit, or fit_source for rows not in memory"
+            )
+
+    def _fit_rows(self, rows: Passes) -> Fitted:
+        if choice(self.noise, "noise", NOISE_KINDS) == "constant":
+            return super()._fit_rows(rows)
+        rows.require_repeat(f'noise="{self.noise}" needs several passes, to weigh each row')
+        fitted = super()._fit_rows(rows)
+        (gaussian, stated), schema = fitted.result, fitted.schema
+        features, assumptions = schema.features, self._check_params(schema)
+        sample, is_whole = thinned(rows, features, _SAMPLE_CELLS)
+
+        def fit_target(t: int) -> tuple[_core.Posterior, _core.Noise]:
+            def total(of: Callable[[_core.Data], Any]) -> Any:
+                return rows.total(features, lambda data: of(data.of_target(t)))
+
+            def solve(moments: _core.Moments, noise: float | None) -> _core.Posterior:
+                assumptions[t].noise = noise
+                own = assumptions[t : t + 1]
+                return _core.fit_bayesian(moments, self.fit_intercept, own, features.indicators)[0]
+
+            part, precise = gaussian._parts[t], gaussian._past.precise
+            target = Target(part, precise, sample.of_target(t), is_whole, total, solve)
+            return (fit_varying if self.noise == "varying" else fit_student)(target)
+
+        parts, noises = zip(*map(fit_target, range(schema.n_targets)), strict=True)
+        if all(part.accuracy.trusts_coef for part in gaussian._parts):  # or it has been said
+            warn_if_inaccurate([part.accuracy for part in parts], precise=True)
+        posterior = Posterior._of(list(parts), schema, gaussian._past)
+        posterior._noise_kind, posterior._noises = self.noise, noises
+        return fitted._replace(result=(posterior, stated))
+
+    @property
+    def noise_dof_(self) -> Any:
+        """The noise's degrees of freedom: 1 to 1,000 under "student", and otherwise infinite."""
+        posterior = self._posterior
+        dofs = (noise.dof for noise in posterior._noises)
+        return posterior._each(lambda _: next(dofs, np.inf))
 
     @property
     def posterior_(self) -> Posterior:
@@ -167,11 +237,12 @@ class BayesianRegression(_PosteriorEstimator):
         """
         posterior, stated = self._result
         facts, notes = [], []
-        for part in posterior._parts:
+        for part, noise_dof in zip(posterior._parts, np.atleast_1d(self.noise_dof_), strict=True):
             facts.append(
                 {
                     "n": part.weight,
-                    "noise std": part.noise_variance**0.5,
+                    "noise scale" if noise_dof < np.inf else "noise std": part.noise_variance**0.5,
+                    **({"noise dof": noise_dof} if noise_dof < np.inf else {}),
                     "dof": part.dof,
                     "log evidence": part.log_evidence,
                 }
@@ -182,4 +253,6 @@ class BayesianRegression(_PosteriorEstimator):
                     "The evidence finds no signal, so the learned prior holds the coefficients at "
                     "its mean. prior_precision=0 shows how large they could be."
                 ]
+        if posterior._noise_kind == "varying":
+            notes.append("The noise varies: its std is that of a mean row. See predict_noise.")
         return posterior._summary("Bayesian regression", level, facts, notes=notes)

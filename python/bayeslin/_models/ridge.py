@@ -11,7 +11,7 @@ from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft, solve
-from bayeslin._estimators.from_moments import _MomentsEstimator
+from bayeslin._estimators.from_moments import _ScaledEstimator
 from bayeslin._estimators.parameters import for_targets
 from bayeslin._estimators.point import PointEstimate, _LinearEstimator, warn_of_edge
 from bayeslin._estimators.protocol import Fitted
@@ -22,7 +22,7 @@ from bayeslin._scan.passes import BatchPasses, Passes
 Self = TypeVar("Self", bound="RidgeCV")
 
 
-class Ridge(_MomentsEstimator[PointEstimate], _LinearEstimator):
+class Ridge(_ScaledEstimator[PointEstimate], _LinearEstimator):
     """Minimises RSS + alpha ‖w‖². The intercept is not penalised.
 
     Parameters
@@ -62,6 +62,10 @@ class Ridge(_MomentsEstimator[PointEstimate], _LinearEstimator):
         flag(self.fit_intercept, "fit_intercept")
         alphas = for_targets(self.alpha, "alpha", schema)
         return require_positive(alphas, "alpha", or_zero=True)
+
+    @property
+    def _ridge_penalties(self) -> Floats:
+        return self._check_params(self._schema)
 
     def _draft(self, moments: NamedMoments) -> Draft[PointEstimate]:
         alphas = self._check_params(moments.schema)
@@ -169,6 +173,10 @@ class RidgeCV(_LinearEstimator):
             warn_of_edge(best.max(), is_lowest=False)
         details = {"alpha": best, "alphas": np.tile(grid, (len(best), 1)), "mse_path": errors}
         return PointEstimate(coef.T, intercept, details)
+
+    @property
+    def _ridge_penalties(self) -> Floats:
+        return self._result.details["alpha"]
 
     @property
     def alpha_(self) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.intervals import interval
@@ -34,11 +35,31 @@ class LeftOut(Forecast):
 
 
 def left_out(
-    posterior: Posterior, X: object, y: object, sample_weight: object, level: float, owner: str
+    posterior: Posterior,
+    X: object,
+    y: object,
+    sample_weight: object,
+    noise_scale: object,
+    level: float,
+    owner: str,
 ) -> LeftOut:
-    batch = posterior._read_batch(X, y, sample_weight, owner)
-    parts, features = enumerate(posterior._parts), batch.features
-    mean, std, dof = np.stack([part.left_out(batch.data, t).T for t, part in parts], axis=-1)
+    if posterior._noise_kind == "student":
+        raise ValueError(
+            'leave_one_out has no closed form under noise="student": a row\'s weight moves with '
+            "the others. Cross-validate it, or wrap it in Conformal"
+        )
+    batch = posterior._read_batch(X, y, sample_weight, owner, noise_scale)
+    posterior._require_scales(features := batch.features)
+
+    def of_target(t: int) -> Floats:
+        part = posterior._parts[t]
+        if not posterior._noises:
+            return part.left_out(batch.data, t).T
+        noise = posterior._noises[t]
+        forecasts = part.left_out(noise.scaled(batch.data), t)
+        return (forecasts * [1, noise.scale / part.noise_variance**0.5 or 1, 1]).T
+
+    mean, std, dof = np.stack([of_target(t) for t in range(len(posterior._parts))], axis=-1)
     posterior._check_noise()
     weights = batch.weight.to_array() if batch.weight else np.ones((batch.n_rows, 1))
     if (is_alone := np.isnan(mean)).any():

@@ -37,6 +37,11 @@ class NamedMoments(NamedTuple):
         return NamedMoments(core, self.schema._replace(features=features))
 
     def merged(self, other: "NamedMoments") -> "NamedMoments":
+        if self.core.is_scaled != other.core.is_scaled and self.core.weight and other.core.weight:
+            raise ValueError(
+                "some of these rows have a noise_scale, and others have none. Give it for all of "
+                "them: noise_scale=1 says that a row's noise is σ itself"
+            )
         schema = self.schema.joined(other.schema)
         mine, theirs = self.with_features(schema.features), other.with_features(schema.features)
         return NamedMoments(mine.core.merged(theirs.core), schema)
@@ -92,7 +97,7 @@ class Moments(Stored):
         The number of encoded columns, or None before the first ``update``.
     n_rows : int
     n_samples : float
-        The sum of the weights.
+        The sum of ``sample_weight``, whatever the noise scales.
     n_dropped : int
         Rows that a scan with ``missing="drop"`` left out.
     files : tuple of str
@@ -138,7 +143,12 @@ class Moments(Stored):
         return moments
 
     def update(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        noise_scale: ArrayLike | None = None,
     ) -> "Moments":
         """Add rows, in one threaded pass that does not copy them, and return these moments.
 
@@ -149,10 +159,16 @@ class Moments(Stored):
         y : array or frame of shape (n,) or (n, k)
         sample_weight : array of shape (n,), optional
             Frequencies: weight 3 is the row three times, and weight 0 is no row.
+            They are not precisions: 1 / σ² here gives wrong errors. Use ``noise_scale`` for that.
+        noise_scale : array of shape (n,), float or column name, optional
+            Each row's noise is this many times σ. For known error bars, also state
+            ``noise_variance=1``. For precision weights w, it is 1 / √w.
         """
         with self._changing():
             known = self._named.schema if self._named else None
-            batch = read_batch(X, y, sample_weight, known, may_grow=True, owner="Moments")
+            batch = read_batch(
+                X, y, sample_weight, known, may_grow=True, owner="Moments", noise_scale=noise_scale
+            )
             self._named = with_batch(self._named, batch, precise=self.precise)
         return self
 
@@ -198,7 +214,7 @@ class Moments(Stored):
 
     @property
     def n_samples(self) -> float:
-        return self._named.core.weight if self._named else 0.0
+        return self._named.core.count if self._named else 0.0
 
     @property
     def n_dropped(self) -> int:

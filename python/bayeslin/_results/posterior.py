@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
-from bayeslin._base.arguments import Floats, flag, integer, read_only
+from bayeslin._base.arguments import Floats, choice, flag, integer, read_only
 from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._base.labelled import LabelledArray
 from bayeslin._base.messages import Message, Option
@@ -16,6 +16,7 @@ from bayeslin._columns.frame_rows import Features
 from bayeslin._columns.inputs import Batch, read_batch, read_features
 from bayeslin._columns.labels import in_order
 from bayeslin._columns.rules import STRICT, Rules, Typical, table_rules
+from bayeslin._columns.scales import NEEDS_SCALES
 from bayeslin._columns.schema import Schema, added_weightless
 from bayeslin._persist.state import State, Stored, added, in_turn, require_intact
 from bayeslin._results.contrasts import Contrast, Weights, combination, rebased
@@ -25,6 +26,7 @@ from bayeslin._results.moments import NamedMoments, with_batch
 from bayeslin._results.summary import Summary, Uncertainty
 from bayeslin._results.weights import warn_of_weights, weights_problem
 
+NOISE_KINDS = ("constant", "varying", "student")
 _DRAW_COPIES = 3  # of one target's draws, in making them
 _USE_PRECISE = Message(
     "Use ", Option("precise", "Moments(precise=True)"), ", or fit on the rows themselves"
@@ -94,8 +96,13 @@ class Posterior(Stored):
     _past: _core.Moments | _core.StreamPrior
     _weights_problem: str | None = None  # to warn of whenever the noise is used
     _rules: Rules = STRICT  # of the model that it came from, for new levels and gaps
+    _noise_kind: str = "constant"
+    _noises: Sequence[_core.Noise] = ()  # one for each target, unless the noise is constant
     _migrations = {  # noqa: RUF012
-        2: in_turn(added(unseen="raise", missing="raise"), added_weightless("schema", "features"))
+        2: in_turn(
+            added(unseen="raise", missing="raise", noise="constant", noises=[]),
+            added_weightless("schema", "features"),
+        )
     }
 
     def __init__(self) -> None:
@@ -125,11 +132,15 @@ class Posterior(Stored):
         precisions = np.nan_to_num([part.prior_precision() for part in parts])
         return Typical(shares, np.array([part.prior_mean() for part in parts]), precisions)
 
-    def _read(self, X: object, owner: str) -> Features:
+    def _read(self, X: object, owner: str, noise_scale: object = None) -> Features:
         known = self._schema.features
-        return read_features(X, known, owner=owner, rules=self._rules, typical=self._typical)
+        return read_features(
+            X, known, owner=owner, rules=self._rules, typical=self._typical, noise_scale=noise_scale
+        )
 
-    def _read_batch(self, X: object, y: object, sample_weight: object, owner: str) -> Batch:
+    def _read_batch(
+        self, X: object, y: object, sample_weight: object, owner: str, noise_scale: object = None
+    ) -> Batch:
         return read_batch(
             X,
             y,
@@ -139,6 +150,7 @@ class Posterior(Stored):
             owner=owner,
             rules=self._rules,
             typical=self._typical,
+            noise_scale=noise_scale,
         )
 
     def _each(self, read: Callable[[_core.Posterior], Any]) -> Any:
@@ -154,7 +166,7 @@ class Posterior(Stored):
     def _doubt_weights(self, weights: _core.Rows | None) -> None:
         """For a fit whose coefficients are right whatever the scale of the weights."""
         if isinstance(past := self._past, _core.Moments):
-            self._weights_problem = weights_problem(past.weight, past.rows, past.features, weights)
+            self._weights_problem = weights_problem(past.count, past.rows, past.features, weights)
 
     def _check_noise(self) -> None:
         warn_of_weights(self._weights_problem)
@@ -170,6 +182,22 @@ class Posterior(Stored):
                 "value here. Nothing is known of its effect, so this result depends on its units. "
                 "Fit on rows in which it varies, drop it, or state prior_precision",
                 ConditioningWarning,
+            )
+
+    @property
+    def _is_scaled(self) -> bool:
+        """Whether the user gave noise scales. A noise model's own are in the parts alone."""
+        return (self._past if isinstance(self._past, _core.Moments) else self._parts[0]).is_scaled
+
+    def _require_scales(self, features: Features) -> None:
+        if self._is_scaled and not features.scales:
+            raise ValueError(NEEDS_SCALES)
+
+    def _require_constant_noise(self, user: str) -> None:
+        if self._noises:
+            raise ValueError(
+                f'{user} cannot carry on from noise="{self._noise_kind}": that fit weighs each row '
+                "by what all the rows say. Fit again on all of them, or use constant noise"
             )
 
     def _shaped(self, columns: Floats) -> Floats:
@@ -208,7 +236,14 @@ class Posterior(Stored):
     def dof(self) -> Any:
         return self._each(lambda part: part.dof)
 
-    def predict(self, X: ArrayLike, return_std: bool = False, include_noise: bool = True) -> Any:
+    def predict(
+        self,
+        X: ArrayLike,
+        return_std: bool = False,
+        include_noise: bool = True,
+        *,
+        noise_scale: ArrayLike | None = None,
+    ) -> Any:
         """Predict each row.
 
         Parameters
@@ -220,15 +255,25 @@ class Posterior(Stored):
             It is infinite where neither the rows nor the prior bound the prediction.
         include_noise : bool
             True for a new observation, and False for the regression function.
+        noise_scale : array of shape (n,), float or column name, optional
+            Each row's noise is this many times σ. A model that was fitted with scales needs them
+            for the std of a new observation.
 
         Returns
         -------
         mean, or (mean, std)
         """
-        return self._predict(X, return_std, include_noise, "the posterior")
+        return self._predict(X, return_std, include_noise, "the posterior", noise_scale)
 
-    def _predict(self, X: ArrayLike, return_std: bool, include_noise: bool, owner: str) -> Any:
-        features = self._read(X, owner)
+    def _predict(
+        self,
+        X: ArrayLike,
+        return_std: bool,
+        include_noise: bool,
+        owner: str,
+        noise_scale: object = None,
+    ) -> Any:
+        features = self._read(X, owner, noise_scale)
         include_noise = flag(include_noise, "include_noise")
         if not flag(return_std, "return_std"):
             return self._shaped(features.means(_core.predict_means(self._parts, features.rows)))
@@ -236,28 +281,81 @@ class Posterior(Stored):
         return self._shaped(mean), self._shaped(std)
 
     def _means_and_stds(self, features: Features, include_noise: bool) -> tuple[Floats, Floats]:
-        mean, std = _core.predict_means_and_stds(self._parts, features.rows, include_noise)
+        if include_noise:
+            self._require_scales(features)
+        is_even = not (features.scales or self._noises)
+        mean, std = _core.predict_means_and_stds(
+            self._parts, features.rows, include_noise and is_even
+        )
+        if include_noise and not is_even:
+            np.hypot(std, self._noise_at(features), out=std)
         self._check_noise()
         self._check_constants(features.rows)
         return features.means(mean), features.stds(std)
 
+    def _noise_at(self, features: Features) -> Floats:
+        levels = np.sqrt([part.noise_variance for part in self._parts])
+        stds = np.tile(levels, (features.rows.rows, 1))
+        for t, noise in enumerate(self._noises):
+            stds[:, t] = noise.shape(features.rows) * (
+                noise.scale if levels[t] < np.inf else np.inf
+            )
+        return stds * features.scales.to_array() if features.scales else stds
+
+    def _forecast_dof(self, include_noise: bool = True) -> Any:
+        if not (include_noise and self._noises):
+            return self.dof
+        noises = iter(self._noises)
+        return self._each(lambda part: min(part.dof, next(noises).dof))
+
+    def predict_noise(self, X: ArrayLike, *, noise_scale: ArrayLike | None = None) -> Floats:
+        """Return the standard deviation of the noise at each row.
+
+        Under ``noise="student"`` it is the t's scale. ``noise_scale`` is as in `Posterior.predict`.
+        """
+        self._require_scales(features := self._read(X, "the model", noise_scale))
+        features.rows.check()
+        self._check_noise()
+        return self._shaped(features.with_gaps(self._noise_at(features)))
+
     def predict_interval(
-        self, X: ArrayLike, level: float = 0.9, include_noise: bool = True
+        self,
+        X: ArrayLike,
+        level: float = 0.9,
+        include_noise: bool = True,
+        *,
+        noise_scale: ArrayLike | None = None,
     ) -> tuple[Floats, Floats]:
         """Return (lower, upper): each row's central interval of probability ``level``."""
-        forecast = self.forecast(X, level, include_noise)
+        forecast = self.forecast(X, level, include_noise, noise_scale=noise_scale)
         return forecast.lower, forecast.upper
 
-    def forecast(self, X: ArrayLike, level: float = 0.9, include_noise: bool = True) -> Forecast:
+    def forecast(
+        self,
+        X: ArrayLike,
+        level: float = 0.9,
+        include_noise: bool = True,
+        *,
+        noise_scale: ArrayLike | None = None,
+    ) -> Forecast:
         """Return each row's mean, std and central interval, from one reading of ``X``.
 
         ``level`` is the interval's probability. The rest is as in `Posterior.predict`.
         """
-        return self._forecast(X, level, include_noise, "the posterior")
+        return self._forecast(X, level, include_noise, "the posterior", noise_scale)
 
-    def _forecast(self, X: ArrayLike, level: float, include_noise: bool, owner: str) -> Forecast:
-        mean, std = self._predict(X, True, include_noise, owner)
-        return Forecast(mean, std, *interval(mean, std, self.dof, level), level)
+    def _forecast(
+        self,
+        X: ArrayLike,
+        level: float,
+        include_noise: bool,
+        owner: str,
+        noise_scale: object = None,
+    ) -> Forecast:
+        mean, std = self._predict(X, True, include_noise, owner, noise_scale)
+        return Forecast(
+            mean, std, *interval(mean, std, self._forecast_dof(include_noise), level), level
+        )
 
     def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
         """Return a weighted sum of the parameters, with its std and interval.
@@ -277,22 +375,31 @@ class Posterior(Stored):
         )
         return Contrast(estimate, std, lower, upper, level)
 
-    def log_density(self, X: ArrayLike, y: ArrayLike) -> Floats:
+    def log_density(
+        self, X: ArrayLike, y: ArrayLike, *, noise_scale: ArrayLike | None = None
+    ) -> Floats:
         """Return ln p(y | x) for each row on its own."""
-        batch = self._read_batch(X, y, None, "the posterior")
+        batch = self._read_batch(X, y, None, "the posterior", noise_scale)
         batch.y.check()
         mean, std = self._means_and_stds(batch.features._replace(kept=None), True)
-        columns = zip(self._parts, batch.y.to_array().T, mean.T, std.T, strict=True)
-        densities = np.column_stack([part.log_density(*own) for part, *own in columns])
+        dofs = np.atleast_1d(self._forecast_dof())
+        columns = zip(batch.y.to_array().T, mean.T, std.T, dofs, strict=True)
+        densities = np.column_stack([_core.log_densities(*own) for own in columns])
         return self._shaped(batch.features.with_gaps(densities))
 
     def update(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        noise_scale: ArrayLike | None = None,
     ) -> "Posterior":
         """Return a new posterior: this one, as the prior of more rows.
 
         A learned prior stays as it is, and learned noise goes on learning.
         """
+        self._require_constant_noise("update")
         batch = read_batch(
             X,
             y,
@@ -301,6 +408,7 @@ class Posterior(Stored):
             forecasts=True,
             owner="the posterior",
             rules=self._rules,
+            noise_scale=noise_scale,
         ).fitted_rows()
         if isinstance(self._past, _core.StreamPrior):
             stream = self._stream(sherman_morrison=False, half_life=None)
@@ -320,6 +428,7 @@ class Posterior(Stored):
 
     def _stream(self, *, sherman_morrison: bool, half_life: float | None) -> _core.Stream:
         part = self._only_part("a stream")
+        self._require_constant_noise("a stream")
         noise = None if part.learns_noise else part.noise_variance
         options = _core.StreamOptions(part.has_intercept, sherman_morrison, noise, half_life, None)
         prior = self._past if isinstance(self._past, _core.StreamPrior) else None
@@ -400,7 +509,14 @@ class Posterior(Stored):
         kind = "moments" if isinstance(self._past, _core.Moments) else "stream_prior"
         parts = [part.state() for part in self._parts]
         rules = {"unseen": self._rules.unseen, "missing": self._rules.missing}
-        return {"parts": parts, "schema": self._schema.state(), kind: self._past.state(), **rules}
+        noise = {"noise": self._noise_kind, "noises": [own.state() for own in self._noises]}
+        return {
+            "parts": parts,
+            "schema": self._schema.state(),
+            kind: self._past.state(),
+            **rules,
+            **noise,
+        }
 
     def _restore(self, state: State) -> None:
         self._parts = [_core.Posterior.from_state(part) for part in state["parts"]]
@@ -415,6 +531,13 @@ class Posterior(Stored):
         shapes = {(len(part.coef), part.has_intercept) for part in self._parts}
         is_intact = len(shapes) == 1 and shapes.pop()[0] == self._schema.features.width
         require_intact(is_intact and len(self._parts) == self._schema.n_targets, "the posterior")
+        self._noise_kind = choice(state["noise"], "noise", NOISE_KINDS)
+        self._noises = noises = [_core.Noise.from_state(own) for own in state["noises"]]
+        require_intact(
+            len(noises) == len(self._parts) * (self._noise_kind != "constant")
+            and {own.features for own in noises} <= {None, self._schema.features.width},
+            "the noise",
+        )
 
 
 def as_posterior(value: object, name: str) -> Posterior:

@@ -42,7 +42,10 @@ class Piece(NamedTuple):
             return _core.Rows(self.source, self.n_rows, parts, labels, 0)
 
         x, y = rows(self.x, self.schema.features.coef_names), rows(self.y, self.schema.target_names)
-        return _core.Data(x, y, rows(self.weight, []) if self.weight else None)
+        data = _core.Data(x, y, rows(self.weight, []) if self.weight else None)
+        for values in self.asides.get("noise_scale", {}).values():
+            data = data.scaled(rows([(values.array, None)], []))
+        return data
 
     def take(self, rows: Any) -> "Piece":
         x, y, weight = (

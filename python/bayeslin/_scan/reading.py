@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from bayeslin import _core
 from bayeslin._base.arguments import flag
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._base.messages import Message, Option
@@ -72,6 +74,8 @@ class Scan:
             if names is not None
         }
         self.beside = list(dict.fromkeys(name for own in self.asides.values() for name in own))
+        self.scales = self.asides.get("noise_scale", [])
+        self.has_keys = bool(self.asides.keys() - {"noise_scale"})
         self.rules = table_rules(missing=missing, levels=levels, max_levels=max_levels)
         self.drops = self.rules.missing == "drop"
         self.precise = flag(precise, "precise")
@@ -84,14 +88,21 @@ class Scan:
         self.request = Request(
             self.others + (self.features or self.categorical) + self.beside,
             takes_rest=self.features is None,
-            kinds=dict.fromkeys(self.others, NUMBER) | dict.fromkeys(self.categorical, CATEGORY),
+            kinds=dict.fromkeys(self.others + self.scales, NUMBER)
+            | dict.fromkeys(self.categorical, CATEGORY),
             text=TextOptions(**text).checked(),
             levels=declared,
         )
 
     def _check_names(self) -> None:
-        if not self.targets or (self.features == [] and not self.asides):
+        if not self.targets or (self.features == [] and not self.has_keys):
             raise ValueError(f"{'features' if self.targets else 'target'} names no column")
+        if len(self.scales) > 1:
+            raise ValueError(f"noise_scale must be one column, not {len(self.scales)}")
+        if self.scales and "by" in self.asides:
+            raise ValueError(
+                "grouped moments take no noise_scale: they count a group's rows by their weights"
+            )
         seen = set()
         for name in self.others + (self.features or []):
             if name in seen:
@@ -228,7 +239,7 @@ class Pass:
         targets = [numbers_in(columns[name], name, where) for name in scan.targets]
         weights = [numbers_in(columns[scan.weight], scan.weight, where)] if scan.weight else []
         features = {name: values for name, values in columns.items() if scan.is_feature(name)}
-        if not features and not scan.asides:
+        if not features and not scan.has_keys:
             raise ValueError(f"{where.name} has no column to use as a feature")
         parts, self.features, _ = frame_parts(
             frame_of(features, len(targets[0][0]), weights[0][0] if weights else None),
@@ -242,6 +253,8 @@ class Pass:
         for argument in asides.keys() & _KEY_ARGUMENTS:
             for name, values in asides[argument].items():
                 _require_exact(values, name, where)
+        for name in scan.scales:
+            _require_scales(numbers_in(columns[name], name, where)[0], name, where)
         return Piece(where.name, schema, parts, targets, weights, asides)
 
 
@@ -280,6 +293,14 @@ def _require_exact(values: Values, name: str, where: Where) -> None:
     if is_float and (is_long := np.abs(values.array) >= WHOLE_FLOATS).any():
         advice = Message(". List the column in ", Option("categorical"), " to keep its digits")
         raise where.error("has a key too long for a float", int(is_long.argmax()), name, advice)
+
+
+def _require_scales(scales: NDArray[Any], name: str, where: Where) -> None:
+    least, largest = map(np.float64, _core.scale_limits)
+    if (is_bad := ~((scales >= least) & (scales <= largest))).any():
+        scale = float(scales[row := int(is_bad.argmax())])
+        rule = f"between {least:g} and {largest:g}" if scale > 0 else "greater than 0"
+        raise where.error(f"has the noise scale {scale:g}", row, name, f", which must be {rule}")
 
 
 def numbers_in(values: Values, name: str, where: Where) -> Part:

@@ -18,6 +18,7 @@ def scan(
     features: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
     weight: str | None = None,
+    noise_scale: str | None = None,
     missing: str = "raise",
     precise: bool = False,
     progress: bool | None = None,
@@ -41,11 +42,13 @@ def scan(
     by : str or list of str, optional
         Return `GroupedMoments` instead, with these columns as the keys. Several make tuples.
     features : list of str, optional
-        By default, every named column but the targets, the keys and the weight.
+        By default, every named column but the targets, the keys, the weight and the noise scale.
     categorical : list of str, optional
         Features to take as levels even if they hold numbers. Text is categorical anyway.
     weight : str, optional
         A column of frequencies.
+    noise_scale : str, optional
+        A column of error bars, as in `Moments.update`.
     missing : "raise" or "drop"
         What to do with a row that lacks a value in a column in use. ``n_dropped`` counts them.
     precise : bool
@@ -78,8 +81,8 @@ def scan(
     (['area', 'town=b'], array([2., 3.]))
     """
     options = dict(locals())
-    job = Scan(asides={"by": options.pop("by")}, **options)
-    if job.asides:
+    job = Scan(asides={name: options.pop(name) for name in ("by", "noise_scale")}, **options)
+    if job.has_keys:
         return Pass(job).grouped("by", precise=job.precise)
     return Pass(job).moments(1, precise=job.precise)[0]
 
@@ -107,7 +110,7 @@ def scan_folds(
     """Read a table once, and return the `Moments` of ``k`` folds, for cross-validation.
 
     Row i goes to fold i mod k, counting the rows that are dropped too. Every fold has the levels
-    of all of them. The other parameters are those of `scan`, apart from ``by``.
+    of all of them. The other parameters are those of `scan`, apart from ``by`` and ``noise_scale``.
 
     Examples
     --------

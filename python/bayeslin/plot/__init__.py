@@ -3,10 +3,11 @@
 They need matplotlib, from the ``plot`` extra, and show one target.
 """
 
+from bayeslin.plot._checks import calibration, residuals
 from bayeslin.plot._coefficients import coefficients
 from bayeslin.plot._groups import group_effects
 from bayeslin.plot._penalties import bias_variance, path
-from bayeslin.plot._posterior import calibration, predictive
+from bayeslin.plot._posterior import predictive
 from bayeslin.plot._trace import trace
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "group_effects",
     "path",
     "predictive",
+    "residuals",
     "trace",
 ]

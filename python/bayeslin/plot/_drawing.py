@@ -13,6 +13,7 @@ from bayeslin._base.texts import printable
 from bayeslin._columns.schema import Schema
 
 MOST_NAMED_LINES = 10  # matplotlib's colours repeat after this many
+MOST_POINTS = 5000  # more are slow to draw, and look no different
 _LONGEST_NAME = 40  # a longer one would squeeze the axes
 
 

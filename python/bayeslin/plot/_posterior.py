@@ -12,11 +12,10 @@ from bayeslin._columns.inputs import read_features
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.values import from_numpy
 from bayeslin._estimators.posterior import _PosteriorEstimator
-from bayeslin._models.hierarchical.model import HierarchicalRegression
-from bayeslin._results.intervals import interval, two_sided_p
+from bayeslin._results.intervals import interval
 from bayeslin._results.posterior import Posterior
-from bayeslin._results.trace import Trace
 from bayeslin.plot._drawing import (
+    MOST_POINTS,
     axes,
     band,
     literal,
@@ -29,9 +28,7 @@ from bayeslin.plot._drawing import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_POINTS = 5000  # more are slow to draw, and look no different
 _CROWD = 200  # points that would hide the band
-_GAUSSIAN_DOF = 1e15  # as good as infinite, which old scipy does not take
 
 
 def _posterior_of(model: Any) -> Posterior:
@@ -105,7 +102,7 @@ def predictive(
     mean, std = map(np.ravel, posterior.predict(X, True, include_noise))
     if len(mean) != len(grid):
         raise ValueError(f"basis gave {len(mean)} rows for {len(grid)} values of x")
-    lower, upper = interval(mean, std, posterior.dof, level)
+    lower, upper = interval(mean, std, posterior._forecast_dof(include_noise), level)
     curves = np.empty((len(grid), 0))
     if integer(n_draws, "n_draws", least=0):
         draws = posterior.sample(n_draws, rng).reshape(n_draws, -1)
@@ -127,65 +124,11 @@ def predictive(
     if n_draws:
         ax.plot(grid, curves, color=line_color, alpha=0.4, linewidth=0.6)[0].set_label("draws")
     if observed is not None:
-        step = max(-(-len(seen_x) // _MOST_POINTS), 1)
+        step = max(-(-len(seen_x) // MOST_POINTS), 1)
         # A crowd of points goes behind the band, which it would hide.
         size, grey, order = (16, "0.15", 4) if len(seen_x) < _CROWD else (2, "0.6", 0.5)
         label = "observed" if step == 1 else f"observed (1 in {step:,})"
         ax.scatter(seen_x[::step], seen_y[::step], size, grey, label=label, zorder=order)
     band(ax, grid, lower, upper, color=line_color, label=f"{percent(level)} interval")
     ax.legend()
-    return ax
-
-
-def calibration(
-    model: Any, X: ArrayLike | None = None, y: ArrayLike | None = None, *, ax: "Axes | None" = None
-) -> "Axes":
-    """Draw how often intervals hold y, against their level.
-
-    Below the diagonal, they are too narrow. Predictions that have no bound are left out.
-
-    Parameters
-    ----------
-    model : Posterior, BayesianRegression, LeastSquares, OnlineRegression, ActiveLearner or Trace
-        Or a HierarchicalRegression, if X has the columns of its groups.
-    X : array or frame of shape (n, d)
-        Rows that the model was not fitted on. A trace has its own: ``calibration(trace, y=y)``.
-    y : array of shape (n,)
-    ax : Axes, optional
-
-    Examples
-    --------
-    >>> X = np.random.default_rng(0).normal(size=(2000, 3))
-    >>> X, y = X[:, :2], X.sum(axis=1)
-    >>> model = bl.BayesianRegression().fit(X[:1000], y[:1000])
-    >>> bl.plot.calibration(model, X[1000:], y[1000:]).figure.savefig("calibration.png")
-    """
-    if isinstance(model, Trace):
-        if X is not None or y is None:
-            raise TypeError("a trace takes y alone: call calibration(trace, y=y)")
-        mean, std, dof = model.mean, model.std, model.dof
-        model._check_rows(y)
-    elif isinstance(model, HierarchicalRegression) and X is not None and y is not None:
-        mean, std, dof = model._predict(X, None, with_std=True, include_noise=True)
-        check_rows(X=X, y=y)
-    else:
-        posterior = _posterior_of(model)
-        if X is None or y is None:
-            raise TypeError("a model needs both X and y: call calibration(model, X, y)")
-        mean, std = map(np.ravel, posterior.predict(X, return_std=True))
-        check_rows(X=X, y=y)
-        dof = np.broadcast_to(posterior.dof, mean.shape)
-    errors, kept = observations(y, len(mean)) - mean, np.isfinite(std) & (dof > 0)
-    if not kept.any():
-        raise ValueError("there is nothing to draw: no row has a prediction with a bound")
-    # The level of the narrowest interval that holds each y.
-    needed = np.sort(1 - two_sided_p(errors[kept], std[kept], np.minimum(dof[kept], _GAUSSIAN_DOF)))
-    levels = np.linspace(0, 1, 101)
-
-    ax = axes(ax, "level of the interval", "share of rows inside it")
-    covered = np.searchsorted(needed, levels, side="right") / len(needed)
-    ax.plot(levels, covered, label=f"{len(needed):,} rows")
-    ax.plot([0, 1], [0, 1], "--", color="0.6", linewidth=1, zorder=0)
-    ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
-    ax.legend(loc="upper left")
     return ax

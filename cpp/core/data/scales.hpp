@@ -1,0 +1,37 @@
+// Known noise scales: Var εᵢ = σ² sᵢ². Dividing a row by its s makes its noise like the others', so
+// it weighs 1 / s² in every sum, and still counts as one row.
+#pragma once
+
+#include "core/base/errors.hpp"
+#include "core/data/rows.hpp"
+
+namespace bayeslin {
+
+// Within these, a fourth power is still far from the ends of float64.
+inline constexpr double kSmallestScale = 1e-60, kLargestScale = 1e60;
+
+// What the weights of scaled rows do not tell. Both are zero for rows without scales.
+struct Scaling {
+  double count = 0;       // Σ frequency
+  double log_scales = 0;  // Σ frequency ln s
+
+  static Scaling of(const Data& data);
+  explicit operator bool() const { return count > 0; }
+
+  void validate() const {
+    require_intact(count >= 0 && std::isfinite(count + log_scales), "the count of scaled rows");
+  }
+  template <class Archive>
+  void fields(Archive& field) {
+    field("count", count);
+    field("log_scales", log_scales);
+  }
+};
+
+// Refuses the first scale that is missing or out of range.
+void check_scales(const Rows& scales);
+
+// The same rows, with their noise multiplied by these scales. It keeps a copy of them.
+Data with_scales(const Data& data, const Rows& scales);
+
+}  // namespace bayeslin

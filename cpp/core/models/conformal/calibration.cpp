@@ -1,0 +1,224 @@
+#include "core/models/conformal/calibration.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <tuple>
+
+#include "core/base/limits.hpp"
+#include "core/base/parallel.hpp"
+#include "core/data/sample.hpp"
+#include "core/kernels/hinges.hpp"
+
+namespace bayeslin {
+namespace {
+
+constexpr Index kMostBins = 20;
+constexpr double kRowsInRange = 300, kRowsBeyondEnd = 15;  // the fewest in a range of its own
+
+// A score's cell is its sign, and the top bits of its magnitude plus 1/8: 256 to a power of two, up
+// to 2⁹. The last cell holds all that are larger.
+constexpr int kScoreBits = 8;
+constexpr Index kFirstScoreCell = (1023 - 3) << kScoreBits, kCellsOfSign = 12 << kScoreBits;
+
+Index cell_of_score(double score) {
+  const double lifted = std::abs(score) + 0.125;
+  std::int64_t bits;
+  std::memcpy(&bits, &lifted, sizeof bits);
+  const Index step =
+      std::min<Index>((bits >> (52 - kScoreBits)) - kFirstScoreCell, kCellsOfSign - 1);
+  return kCellsOfSign + (step ^ -Index(score < 0));
+}
+
+// Counting in from one end, the outer score of the cell in which the weight reaches `rank`, and
+// that cell's weight.
+std::pair<double, double> score_of_rank(const MatrixView& cells, double sign, double rank) {
+  if (rank < 1) return {sign * kInfinity, 0};
+  std::vector<std::pair<double, double>> sorted;
+  for (Index i = 0; i < cells.rows(); ++i)
+    sorted.emplace_back(-sign * cells(i, sign > 0), cells(i, 2));
+  std::sort(sorted.begin(), sorted.end());
+  size_t i = 0;
+  for (double beyond = sorted[0].second; beyond < rank && i + 1 < sorted.size();)
+    beyond += sorted[++i].second;
+  return {-sign * sorted[i].first, sorted[i].second};
+}
+
+}  // namespace
+
+double independent_errors(const Posterior& smoother) {
+  const double n = smoother.row_weight(), d = double(smoother.precision->rank());
+  const double spent =
+      smoother.has_intercept + smoother.precision->effective_coefficients(smoother.prior);
+  return std::max({n - spent, d > n ? n * (d - n) / d : 0, 1.0});
+}
+
+Calibrator::Calibrator(const Data& sample, const Vector& errors, const Vector& coef,
+                       bool is_whole) {
+  constexpr double kLeastShareOfMean = 1e-10;
+  constexpr double kFarthest = 12;  // in typical sizes. A farther row moves the location no more
+  constexpr double kRowsForShape = 100;  // on fewer, a shape would flatter the scores
+  if (errors.size() != sample.rows()) refuse("each row needs an error");
+  const auto is_lost = errors.array().isNaN();
+  const Vector weights = is_lost.select(0, sample.frequencies());
+  const double total = weights.sum();
+  Vector known = is_lost.select(0, errors);
+  const double typical = total > 0 ? typical_size(known, weights, kLeastShareOfMean) : 0;
+  made_.unit = typical > kTiny ? typical : 1;
+  known /= made_.unit;
+
+  const bool has_shape = total >= kRowsForShape && typical > kTiny;
+  const Index d = coef.size();
+  const Matrix flat = Matrix::Zero(d, 2);
+  made_.shape = {Vector::Zero(d), coef,           Vector::Zero(1), Matrix::Zero(1, 2), flat, flat,
+                 Vector::Zero(2), Vector::Zero(2)};
+  Matrix shapes = Matrix::Zero(sample.rows(), 3);
+  if (has_shape) {
+    SurfaceFit fit(sample.x, coef, weights);
+    shapes.col(0) = fit.fitted();
+    shapes.col(1) = fit.add_location(known.cwiseMax(-kFarthest).cwiseMin(kFarthest), is_whole);
+    shapes.col(2) = fit.add_log_scale(known - shapes.col(1), 1, is_whole);
+    made_.shape = fit.surface();
+  }
+  if (has_shape && (!is_whole || total >= 2 * kRowsInRange)) {
+    const Vector shares = Vector::LinSpaced(kMostBins - 1, 1, kMostBins - 1) / double(kMostBins);
+    edges_ = weighted_quantiles(shapes.col(0), weights, shares);
+  }
+  made_.counts = made_.centres = Vector::Zero(edges_.size() + 1);
+  cells_.resize(size_t(made_.counts.size() * 2 * kCellsOfSign));
+  if (is_whole) count(shapes, errors, weights);
+}
+
+void Calibrator::add(const Data& data, const Vector& errors) {
+  if (errors.size() != data.rows()) refuse("each row needs an error");
+  count(made_.shape.at(data.x), errors, data.frequencies());
+}
+
+void Calibrator::count(const Matrix& shapes, const Vector& errors, const Vector& weights) {
+  constexpr Index kRows = 4096;
+  const Index n = errors.size();
+  parallel_in_order(ceil_divide(n, kRows), 200.0 * double(n), [&](Index task) {
+    const Index first = task * kRows, rows = std::min(kRows, n - first);
+    const auto part = shapes.middleRows(first, rows).array();
+    Vector scores =
+        (errors.segment(first, rows).array() / made_.unit - part.col(1)) * (-part.col(2)).exp();
+    // A row's bin is the number of edges below it.
+    Vector bins = Vector::Zero(rows);
+    for (const double edge : edges_) add_steps(edge, &shapes(first, 0), rows, bins.data());
+    return [&, first, scores = std::move(scores), bins = std::move(bins)] {
+      for (Index i = 0; i < scores.size(); ++i) {
+        const double score = scores[i], weight = weights[first + i];
+        if (!(weight > 0) || std::isnan(score)) continue;
+        const Index bin = Index(bins[i]);
+        Cell& cell = cells_[size_t(bin * 2 * kCellsOfSign + cell_of_score(score))];
+        cell = {std::min(cell.least, score), std::max(cell.largest, score), cell.weight + weight};
+        made_.centres[bin] += weight * shapes(first + i, 0);
+      }
+    };
+  });
+}
+
+Calibration Calibrator::result() const {
+  Calibration made = made_;
+  made.cells.resize(
+      std::count_if(cells_.begin(), cells_.end(), [](const Cell& cell) { return cell.weight > 0; }),
+      3);
+  Index next = 0;
+  for (Index bin = 0; bin < made.counts.size(); ++bin) {
+    made.starts.push_back(next);
+    for (Index i = 0; i < 2 * kCellsOfSign; ++i) {
+      const Cell& cell = cells_[size_t(bin * 2 * kCellsOfSign + i)];
+      if (cell.weight > 0) made.cells.row(next++) << cell.least, cell.largest, cell.weight;
+      made.counts[bin] += cell.weight;
+    }
+    if (made.counts[bin] > 0) made.centres[bin] /= made.counts[bin];
+  }
+  made.starts.push_back(next);
+  return made;
+}
+
+Matrix Calibration::ends(double level) const {
+  constexpr double kRounding = 1e-9;  // 1 - 0.9 is a little less than 0.1
+  const double tail = (1 - level) / 2 * (1 + kRounding);
+  const double enough = std::max(kRowsInRange, kRowsBeyondEnd / tail);
+  const Index bins = counts.size();
+  Indices bounds{0};
+  for (Index bin = 1; bin < bins; ++bin) {
+    const double before = counts.segment(bounds.back(), bin - bounds.back()).sum();
+    if (before >= enough && counts.tail(bins - bin).sum() >= enough) bounds.push_back(bin);
+  }
+  bounds.push_back(bins);
+
+  constexpr double kFewestTied = 8, kTiedShare = 0.03, kClearance = 0.03;
+  Matrix found(length(bounds) - 1, 3);
+  std::vector<std::tuple<Index, Index, double>> ties;
+  for (Index k = 0; k < found.rows(); ++k) {
+    const Index from = bounds[k], size = bounds[k + 1] - from;
+    const double weight = counts.segment(from, size).sum();
+    // Rounding down in every range would add up to more than the level asks.
+    const double rank = std::floor((weight + 1) * tail + (found.rows() > 1 ? 0.5 : 0));
+    const auto own = cells.middleRows(starts[from], starts[from + size] - starts[from]);
+    found(k, 0) =
+        weight > 0 ? counts.segment(from, size).dot(centres.segment(from, size)) / weight : 0;
+    for (const Index side : {1, 2}) {
+      const double sign = side == 1 ? -1 : 1;
+      const auto [score, tied] = score_of_rank(own, sign, rank);
+      found(k, side) = score;
+      if (tied >= std::max(kFewestTied, kTiedShare * weight))
+        ties.emplace_back(k, side, sign * score);
+    }
+  }
+  // Where many rows share the score of an end, a new one may fall a hair beyond it, and then all of
+  // its like do. So that end steps clear of them, and the lines to its neighbours do not cut back.
+  for (const auto& [k, side, outward] : ties) {
+    const double sign = side == 1 ? -1 : 1, clear = outward + kClearance * (1 + std::abs(outward));
+    for (Index j = std::max<Index>(k - 1, 0); j < std::min(k + 2, found.rows()); ++j)
+      found(j, side) = sign * std::max(sign * found(j, side), clear);
+  }
+  return found;
+}
+
+Matrix Calibration::interval(const Rows& rows, const Vector& means, const Vector& spreads,
+                             const Matrix& ends) const {
+  // A y that ties with an end should be inside, however the arithmetic has rounded.
+  constexpr double kRounding = 64 * kEpsilon;
+  const Index n = rows.rows();
+  if (means.size() != n || spreads.size() != n || ends.rows() == 0 || ends.cols() != 3)
+    refuse("each row needs a forecast");
+  const Matrix shapes = shape.at(rows);
+  const Vector scales = shapes.col(2).array().exp();
+  Matrix bounds(n, 2);
+  for (const Index side : {0, 1}) {
+    auto out = bounds.col(side);
+    out.setConstant(ends(0, side + 1));
+    for (Index k = 1; k < ends.rows(); ++k) {
+      const double to = std::max(ends(k, 0), ends(k - 1, 0) + kTiny);
+      if (to > ends(k - 1, 0))
+        add_ramp(ends(k - 1, 0), to, ends(k, side + 1) - ends(k - 1, side + 1), shapes.data(), n,
+                 out.data());
+    }
+    const double sign = side ? 1 : -1;
+    for (Index i = 0; i < n; ++i) {
+      const double offset = unit * spreads[i] * (shapes(i, 1) + scales[i] * out[i]);
+      const double slack = kRounding * (std::abs(means[i]) + std::abs(offset)) + kTiny;
+      out[i] = std::isfinite(offset) ? means[i] + offset + sign * slack : sign * kInfinity;
+    }
+  }
+  return bounds;
+}
+
+void Calibration::validate() const {
+  shape.validate(shape.origin.size(), 2);
+  const Index bins = counts.size();
+  require_intact(bins > 0 && centres.size() == bins && length(starts) == bins + 1 &&
+                     starts[0] == 0 && starts.back() == cells.rows() && cells.cols() == 3 &&
+                     std::is_sorted(starts.begin(), starts.end()),
+                 "the shape of the calibration");
+  bool is_intact = unit > 0 && std::isfinite(unit) && counts.allFinite() && centres.allFinite() &&
+                   !cells.hasNaN();
+  for (Index bin = 0; bin < bins; ++bin)
+    is_intact =
+        is_intact && counts[bin] >= 0 && (counts[bin] > 0) == (starts[bin + 1] > starts[bin]);
+  require_intact(is_intact, "a value in the calibration");
+}
+
+}  // namespace bayeslin

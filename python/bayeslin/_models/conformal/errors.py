@@ -1,0 +1,138 @@
+"""The errors of forecasts that did not see their rows, and the calibrations that they make."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats
+from bayeslin._columns.gaps import unmasked
+from bayeslin._columns.inputs import array_rows, read_features, read_targets, read_weights
+from bayeslin._columns.rules import Rules
+from bayeslin._columns.scales import set_scale_aside
+from bayeslin._estimators.point import _LinearEstimator
+from bayeslin._estimators.posterior import _PosteriorEstimator
+from bayeslin._estimators.wrappers import unfitted_copy
+from bayeslin._results.posterior import Posterior
+from bayeslin._scan.blocks import Block
+from bayeslin._scan.passes import Passes
+from bayeslin._scan.thinning import thinned
+
+_SAMPLE_CELLS = 2**21  # of the basis that a location and a scale are learned on
+_ROWS_AT_ONCE = 2**16  # so that what a row leaves behind is still in cache for the next step
+_FOLDS = 10
+_ROWS_A_FEATURE = 50  # with so many, a fit's own residuals are within 1% of its errors
+_PER_ROW = {"noise_scale", "cluster"}  # arguments of a fit that leave its forecasts a line in X
+
+
+class Calibrated(NamedTuple):
+    """`smoother` has the fit's leverages. It is None if the errors came from folds."""
+
+    model: Any
+    smoother: Posterior | None
+    calibrations: list[_core.Calibration]  # one for each target
+    is_scaled: bool
+
+
+def is_linear(model: Any, per_row: Mapping[str, object]) -> bool:
+    is_plain = isinstance(model, _PosteriorEstimator | _LinearEstimator)
+    return is_plain and per_row.keys() <= _PER_ROW
+
+
+def leaves_out_exactly(model: Any) -> bool:
+    """Whether the fit is a ridge fit, once its few hyperparameters are known."""
+    if isinstance(model, _LinearEstimator):
+        return model._ridge_penalties is not None
+    learns_many = isinstance(getattr(model, "prior_precision", None), str)
+    return not (model._posterior._noises or learns_many)
+
+
+def has_rows_to_spare(model: Any, n_rows: int) -> bool:
+    return n_rows >= _ROWS_A_FEATURE * (model._schema.features.width + 1)
+
+
+def _smoother(model: Any, rows: Passes) -> Posterior:
+    """The model's posterior, or that of its ridge penalty, or else that of least squares."""
+    if hasattr(type(model), "posterior_") and leaves_out_exactly(model):
+        own: Posterior = model.posterior_
+        return own
+    moments = model._fitted.moments or rows.moments(precise=rows.starts_precise)
+    core, schema = moments.with_features(model._coef_features)
+    penalties, zeros = getattr(model, "_ridge_penalties", None), np.zeros(schema.features.width)
+    assumptions = [
+        _core.Assumptions(_core.Prior.from_diagonal(zeros + penalty, zeros), False, 1.0)
+        for penalty in (np.zeros(schema.n_targets) if penalties is None else penalties)
+    ]
+    return Posterior._of(
+        _core.fit_bayesian(core, model.fit_intercept, assumptions, []), schema, core
+    )
+
+
+def by_leverage(model: Any, rows: Passes) -> Calibrated:
+    """From one pass for a sample, and unless that is all the rows, one more."""
+    smoother = _smoother(model, rows)
+    features, targets = smoother._schema.features, range(len(smoother._parts))
+    coef, intercept = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
+
+    def errors(data: _core.Data, t: int) -> Floats:
+        part = smoother._parts[t]
+        return _core.studentised_residuals(part, data.of_target(t), coef[t], intercept[t])
+
+    sample, is_whole = thinned(rows, features, _SAMPLE_CELLS)
+    calibrators = [_core.Calibrator(sample, errors(sample, t), coef[t], is_whole) for t in targets]
+
+    def add(block: Block) -> None:
+        step = max(_ROWS_AT_ONCE, features.width**2)
+        for first in range(0, block.n_rows, step):
+            data = block.data.slice(first, min(step, block.n_rows - first))
+            for t in targets:
+                calibrators[t].add(data, errors(data, t))
+
+    if not is_whole:
+        rows.blocks(add, features)
+    calibrations = [calibrator.result() for calibrator in calibrators]
+    return Calibrated(model, smoother, calibrations, smoother._is_scaled)
+
+
+def predict(model: Any, X: Any, per_row: Mapping[str, object]) -> Floats:
+    """The model's means, with a column for each target."""
+    given = {name: per_row[name] for name in per_row.keys() - _PER_ROW}
+    means = model.predict(X, **given)
+    return means.reshape(len(means), model._schema.n_targets)
+
+
+def read_scales(X: Any, noise_scale: object, n_rows: int, rules: Rules) -> Floats:
+    """Each row's, or NaN for a gap that the rules allow."""
+    if noise_scale is None:
+        return np.ones(n_rows)
+    scale = set_scale_aside(X, noise_scale, None)[1]
+    features = read_features(np.ones((n_rows, 1)), rules=rules, noise_scale=scale)
+    assert features.scales
+    return features.with_gaps(features.scales.to_array()[:, 0])
+
+
+def by_folds(
+    model: Any, X: Any, y: Any, sample_weight: Any, per_row: Mapping[str, object]
+) -> Calibrated:
+    """From fits that each give a tenth of the rows no weight. The errors follow the means alone."""
+    targets = read_targets(unmasked(y), model._schema.features, model._schema)[0].to_array()
+    given, n_rows = read_weights(unmasked(sample_weight), len(targets)), len(targets)
+    weights = np.nan_to_num(given.to_array()[:, 0]) if given else np.ones(n_rows)
+    scales = read_scales(X, per_row.get("noise_scale"), n_rows, model._forecast_rules)
+    is_used = (weights > 0) & ~np.isnan(targets.sum(1) + predict(model, X, per_row).sum(1) + scales)
+    used = np.random.RandomState(0).permutation(np.flatnonzero(is_used))
+    means = np.full(targets.shape, np.nan)
+    for fold in np.array_split(used, min(_FOLDS, len(used))) if len(used) > 1 else ():
+        others = weights.copy()
+        others[fold] = 0
+        fitted = unfitted_copy(model).fit(X, y, others, **per_row)
+        means[fold] = predict(fitted, X, per_row)[fold]
+
+    def calibrate(mean: Floats, target: Floats) -> _core.Calibration:
+        x = array_rows(np.nan_to_num(mean), "X")
+        data = _core.Data(x, x, array_rows(weights, "sample_weight"))
+        return _core.Calibrator(data, (target - mean) / scales, np.ones(1), True).result()
+
+    calibrations = list(map(calibrate, means.T, targets.T))
+    return Calibrated(model, None, calibrations, "noise_scale" in per_row)

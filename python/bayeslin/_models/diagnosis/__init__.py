@@ -1,0 +1,1 @@
+"""Testing what the intervals assume."""

@@ -1,0 +1,236 @@
+"""From the statistics of the residuals to what is worth saying of them.
+
+A finding must be both unlikely to be chance and large enough to matter. The chances of all the
+tests add up to under 3% on data that has no fault.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats
+from bayeslin._columns.inputs import array_rows
+from bayeslin._columns.keys import read_keys
+from bayeslin._models.diagnosis.residuals import Residuals
+
+_CHANCE = 0.004  # of a false alarm, for each of the seven tests
+_SAMPLE_CELLS = 2**21
+_ORDER = -2  # the number of the row, as a column of `Along`
+_FITTED = -1
+
+# The least sizes that matter.
+_NOISE_RATIO = 1.5  # a 90% interval then covers about 82% at one end, and 96% at the other
+_EXCESS_KURTOSIS = 1.0  # that of a t with 10 degrees of freedom
+_LAG_CORRELATION = 0.15  # a mean's standard error is then 16% too small
+_GROUP_CORRELATION = 0.02
+_BEND = 0.15  # in deviations of the residuals
+_SHIFT = 1.0  # in standard errors
+_ROWS_A_FEATURE = 2  # with fewer, every row has a large influence
+_MOST_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that the intervals assume, and the rows contradict.
+
+    Attributes
+    ----------
+    kind : str
+        ``"unequal-noise"``, ``"heavy-tails"``, ``"autocorrelation"``, ``"group-correlation"``,
+        ``"nonlinearity"`` or ``"influential-rows"``.
+    size : float
+        In that order: the largest noise over the least, the excess kurtosis, the correlation of a
+        residual with the next, that within a group, the bend over the residuals' standard
+        deviation, and the largest move of the fit in standard errors.
+    description, remedy : str
+    rows : tuple of int
+        The influential rows, by position, with the most influential first.
+
+    Examples
+    --------
+    >>> x = np.linspace(-3, 3, 200)[np.random.default_rng(0).permutation(200), np.newaxis]
+    >>> y = x[:, 0] ** 2 + np.random.default_rng(1).normal(size=200)
+    >>> bl.diagnose(bl.LeastSquares().fit(x, y), x, y).findings[0].kind
+    'nonlinearity'
+    """
+
+    kind: str
+    size: float
+    description: str
+    remedy: str
+    rows: tuple[int, ...] = field(default=(), repr=False)
+
+
+class Examination:
+    """The tests of one set of residuals. Each yields a finding, or nothing."""
+
+    def __init__(self, residuals: Residuals) -> None:
+        self._residuals, self._n = residuals, len(residuals.values)
+        self._z = residuals.values / residuals.scales
+        columns = self._z, residuals.means, np.arange(self._n)
+        x = residuals.batch.features.rows
+        sample = _core.Sample(x, _SAMPLE_CELLS)
+        y = _core.Rows("y", self._n, [(column, None) for column in columns], [], 0)
+        sample.add(_core.Data(x, y, None))
+        self._n_sampled, along, self._interaction = _core.find_patterns(sample.data())
+        self._along = [own for own in along if own.ranges > 1]
+        self._overall = _core.find_dependence(self._z, None, 0)
+        self._within = self._overall  # groups, once those are found to matter
+        self._shaped: list[_core.Along] = []  # along which a fault was found
+
+    def _name(self, column: int) -> str:
+        if column < 0:
+            return "the fitted value" if column == _FITTED else "the order of the rows"
+        return repr(self._residuals.batch.schema.features.coef_names[column])
+
+    def _surest(
+        self, along: Sequence[_core.Along], chances: Floats, size: str, least: float
+    ) -> _core.Along | None:
+        """Among those that pass both tests, the largest."""
+        size_of, limit = attrgetter(size), _CHANCE / max(len(along), 1)
+        passed = [own for own, p in zip(along, chances, strict=True) if p < limit]
+        return max((own for own in passed if size_of(own) > least), key=size_of, default=None)
+
+    def nonlinearity(self) -> Iterator[Finding]:
+        from scipy.special import chdtrc
+
+        along = [own for own in self._along if own.column != _ORDER and own.ranges > 2]
+        chances = np.array([chdtrc(own.ranges - 1, own.bend_chi_square) for own in along])
+        bent = self._surest(along, chances, "bend", _BEND)
+        first, second, pairs, z, size = self._interaction
+        if size > max(_BEND, bent.bend if bent else 0) and pairs * _two_sided(z) < _CHANCE:
+            names = f"{self._name(first)} and {self._name(second)}"
+            yield Finding(
+                "nonlinearity",
+                size,
+                f"The residuals follow the product of {names}, with a correlation of {size:.2f}.",
+                "Add that product as a feature, or model the logarithm of y.",
+            )
+        elif bent:
+            self._shaped.append(bent)
+            yield Finding(
+                "nonlinearity",
+                bent.bend,
+                f"The residuals bend along {self._name(bent.column)}, by {bent.bend:.2f} of their "
+                "standard deviation.",
+                "Add a spline or a power of the feature, or model the logarithm of y. Conformal "
+                "mends the intervals, though not the predictions.",
+            )
+
+    def unequal_noise(self, *, only_in_time: bool) -> Iterator[Finding]:
+        from scipy.special import fdtrc
+
+        along = [own for own in self._along if own.column == _ORDER or not only_in_time]
+        n = self._n_sampled
+        chances = np.array([fdtrc(own.ranges - 1, n - own.ranges, own.spread_f) for own in along])
+        if not (uneven := self._surest(along, chances, "spread_ratio", _NOISE_RATIO)):
+            return
+        # Rows that are sorted by a feature make its effect look like that of time.
+        if uneven.column == _ORDER:
+            others = [own for own in along if own.spread_f > uneven.spread_f / 2 and own != uneven]
+            uneven = max(others, key=attrgetter("spread_ratio"), default=uneven)
+        self._shaped.append(uneven)
+        yield Finding(
+            "unequal-noise",
+            uneven.spread_ratio,
+            f"The noise changes {uneven.spread_ratio:.3g}-fold along {self._name(uneven.column)}, "
+            "so intervals are too narrow in some places and too wide in others.",
+            "Feed the rows in order to OnlineConformal."
+            if uneven.column == _ORDER
+            else 'Use Conformal, or BayesianRegression(noise="varying"). If each row has a known '
+            "error bar, pass noise_scale.",
+        )
+
+    def heavy_tails(self) -> Iterator[Finding]:
+        """Bends and unequal noise make tails of their own, so those are first taken out."""
+        within = [(own.kurtosis, self._n_sampled) for own in self._shaped]
+        kurtosis, n = min([(self._overall.kurtosis, self._n), *within])
+        if kurtosis - 3 > _EXCESS_KURTOSIS and _kurtosis_chance(kurtosis, n) < _CHANCE:
+            yield Finding(
+                "heavy-tails",
+                kurtosis - 3,
+                f"The residuals have an excess kurtosis of {kurtosis - 3:.3g}, so far rows widen "
+                "every interval, and still fall outside those of high levels.",
+                'Use BayesianRegression(noise="student"), or Conformal.',
+            )
+
+    def group_correlation(self) -> Iterator[Finding]:
+        from scipy.special import fdtrc
+
+        factors, passed = self._residuals.groups, {}
+        for name, values in factors.items():
+            keys, codes = read_keys({name: values}, self._n)
+            own = _core.find_dependence(self._z, codes, len(keys))
+            chance = fdtrc(own.groups - 1, self._n - own.groups, own.group_f)
+            if own.group_correlation > _GROUP_CORRELATION and chance * len(factors) < _CHANCE:
+                passed[name] = own
+        if not passed:
+            return
+        name = max(passed, key=lambda name: passed[name].group_correlation)
+        self._within, size = passed[name], passed[name].group_correlation
+        widening = math.sqrt(1 + (self._n / self._within.groups - 1) * size)
+        yield Finding(
+            "group-correlation",
+            size,
+            f"Residuals that share {name!r} have a correlation of {size:.2f}, so a standard error "
+            f"may be {widening:.2g} times too small.",
+            "Use HierarchicalRegression, or pass cluster to LeastSquares.",
+        )
+
+    def autocorrelation(self) -> Iterator[Finding]:
+        size, z = self._overall.lag_correlation, self._overall.lag_z
+        if self._within is not self._overall:  # taking out the means leaves a negative one
+            size, z = max(self._within.lag_within, 0), self._within.lag_within_z
+        if abs(size) > _LAG_CORRELATION and _two_sided(z) < _CHANCE:
+            yield Finding(
+                "autocorrelation",
+                size,
+                f"Each residual has a correlation of {size:.2f} with the next, so the rows are not "
+                "independent, and misses come in runs.",
+                'If the rows are in order of time, use LeastSquares(covariance="HAC") for standard '
+                "errors, and OnlineConformal for forecasts.",
+            )
+
+    def influential_rows(self) -> Iterator[Finding]:
+        from scipy.special import stdtrit
+
+        residuals, x = self._residuals, self._residuals.batch.features.rows
+        if not 0 < _ROWS_A_FEATURE * x.columns < self._n:
+            return
+        data = _core.Data(x, array_rows(residuals.values, "y"), None)
+        found, dof = _core.find_influence(data.scaled(array_rows(residuals.scales, "noise_scale")))
+        t, shifts = found.T
+        is_odd = np.abs(t) > -stdtrit(dof, _CHANCE / 2 / self._n)
+        if not (places := np.flatnonzero(is_odd & (shifts > _SHIFT))).size:
+            return
+        rows = residuals.row_numbers[places[np.argsort(-shifts[places])]].tolist()
+        size, more = float(shifts[places].max()), len(rows) - _MOST_LISTED
+        listed = ", ".join(map(str, rows[:_MOST_LISTED])) + f" and {more:,} more" * (more > 0)
+        yield Finding(
+            "influential-rows",
+            size,
+            f"One row alone moves the fit by {size:.3g} standard errors. Look at "
+            f"row{'s' * (len(rows) > 1)} {listed}.",
+            'Correct or drop rows that are mistakes. BayesianRegression(noise="student") takes the '
+            "pull from outliers in y, though not from those in X.",
+            tuple(rows),
+        )
+
+
+def _two_sided(z: float) -> float:
+    return math.erfc(abs(z) / math.sqrt(2))
+
+
+def _kurtosis_chance(kurtosis: float, n: int) -> float:
+    """Of one as large in n Gaussian values (Anscombe and Glynn, 1983)."""
+    mean = 3 * (n - 1) / (n + 1)
+    variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
+    skew = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9))
+    skew *= math.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
+    dof = 6 + 8 / skew * (2 / skew + math.sqrt(1 + 4 / skew**2))
+    ratio = (1 - 2 / dof) / (1 + (kurtosis - mean) * math.sqrt(2 / (variance * (dof - 4))))
+    return _two_sided((1 - 2 / (9 * dof) - ratio ** (1 / 3)) / math.sqrt(2 / (9 * dof))) / 2

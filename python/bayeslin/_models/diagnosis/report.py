@@ -1,0 +1,129 @@
+"""`diagnose`, and what it returns."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslin._base.arguments import Floats, number
+from bayeslin._estimators.wrappers import _Wrapper
+from bayeslin._models.diagnosis.findings import Examination, Finding
+from bayeslin._models.diagnosis.residuals import Residuals, residuals_of
+from bayeslin._results.coverage import by_tenth
+
+_FEWEST_ROWS = 20
+_ROUNDING = 1e-13  # of y: residuals this small are those of an exact fit
+_WIDTH = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    """What `diagnose` found. It prints as a short report.
+
+    Attributes
+    ----------
+    findings : list of Finding
+        Empty when all is well.
+    n_rows : int
+    level : float
+    coverage : float or None
+        The share of the rows inside the model's intervals, if it has any.
+    coverage_by_tenth : ndarray of shape (10,), or None
+        The same in each tenth of the predictions, from the lowest to the highest.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(1000, 3))
+    >>> X, y = X[:, :2], X.sum(axis=1)
+    >>> report = bl.diagnose(bl.BayesianRegression().fit(X, y), X, y)
+    >>> report.findings, round(report.coverage, 1)
+    ([], 0.9)
+    """
+
+    findings: list[Finding]
+    n_rows: int
+    level: float
+    coverage: float | None
+    coverage_by_tenth: Floats | None
+
+    def __repr__(self) -> str:
+        count = len(self.findings)
+        lines = [f"{count or 'No'} finding{'s' * (count != 1)} on {self.n_rows:,} rows."]
+        if self.coverage_by_tenth is not None:
+            tenths = " ".join(f"{share:.0%}" for share in self.coverage_by_tenth)
+            lines.append(
+                f"{100 * self.level:g}% intervals cover {self.coverage:.1%}. By tenth of the "
+                f"predictions: {tenths}"
+            )
+        for finding in self.findings:
+            lines += ["", finding.kind]
+            for text in (finding.description, f"Remedy: {finding.remedy}"):
+                lines += textwrap.wrap(text, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+        return "\n".join(lines)
+
+
+def diagnose(
+    model: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    groups: Any = None,
+    *,
+    noise_scale: ArrayLike | None = None,
+    level: float = 0.9,
+) -> Diagnosis:
+    """Test what a model's intervals assume, and say what to do where the rows disagree.
+
+    It reports what is large enough to matter, and not what a million rows make significant. What a
+    model allows for is not reported: heavy tails under ``noise="student"``, or any shape of the
+    errors under `Conformal`.
+
+    Parameters
+    ----------
+    model : fitted estimator, stream or Posterior
+        Of one target.
+    X, y
+        At least 20 rows, in their own order: those of the fit, or others.
+    groups : array of shape (n,), str, list of str, or dict of arrays, optional
+        Factors within which the residuals may be alike. A model of groups predicts with them.
+    noise_scale : array of shape (n,), float or column name, optional
+        For a model that was fitted with them.
+    level : float
+        Of the intervals whose coverage is reported.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.uniform(1, 10, size=(1000, 1))
+    >>> y = x[:, 0] * (1 + 0.1 * rng.normal(size=1000))
+    >>> report = bl.diagnose(bl.BayesianRegression().fit(x, y), x, y)
+    >>> [finding.kind for finding in report.findings]
+    ['unequal-noise']
+    """
+    level = number(level, "level", above=0, below=1)
+    residuals = residuals_of(model, X, y, groups, noise_scale, level)
+    if (n_rows := len(residuals.values)) < _FEWEST_ROWS:
+        raise ValueError(f"diagnose needs at least {_FEWEST_ROWS} rows, and has {n_rows}")
+    is_inside = residuals.is_inside
+    coverage = None if is_inside is None else float(is_inside.mean())
+    tenths = None if is_inside is None else by_tenth(residuals.means, is_inside)
+    return Diagnosis(_findings(residuals), n_rows, level, coverage, tenths)
+
+
+def _findings(residuals: Residuals) -> list[Finding]:
+    """The tests run in this order, since later ones allow for what earlier ones found."""
+    if np.ptp(residuals.values) <= _ROUNDING * np.abs(residuals.means).max():
+        return []
+    model, tests = residuals.model, Examination(residuals)
+    is_conformal = isinstance(model, _Wrapper) and hasattr(type(model), "model_")
+    inner = model.model_ if is_conformal else model
+    is_robust = getattr(getattr(inner, "_posterior", inner), "_noise_kind", "") == "student"
+    return [
+        *(() if is_conformal else tests.nonlinearity()),
+        *tests.unequal_noise(only_in_time=is_conformal),
+        *(() if is_conformal or is_robust else tests.heavy_tails()),
+        *tests.group_correlation(),
+        *tests.autocorrelation(),
+        *(() if is_robust else tests.influential_rows()),
+    ]

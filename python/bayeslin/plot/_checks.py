@@ -1,0 +1,217 @@
+"""Whether the intervals hold, and what the residuals look like."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats, choice, number
+from bayeslin._columns.labels import check_rows
+from bayeslin._columns.schema import missing_column
+from bayeslin._estimators.posterior import _PosteriorEstimator
+from bayeslin._estimators.protocol import _Estimator
+from bayeslin._models.conformal.online import ConformalTrace
+from bayeslin._models.diagnosis.residuals import has_intervals, residuals_of
+from bayeslin._results.coverage import by_tenth
+from bayeslin._results.intervals import two_sided_p
+from bayeslin._results.trace import Trace
+from bayeslin.plot._drawing import MOST_POINTS, axes, literal, observations, percent, target_name
+from bayeslin.plot._posterior import _posterior_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_GAUSSIAN_DOF = 1e15  # as good as infinite, which old scipy does not take
+_ASKED_LEVELS = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99]
+_NOTHING = "there is nothing to draw: no row has a prediction with a bound"
+_MOST_RANGES = 20
+_ROWS_IN_RANGE = 25
+
+
+def calibration(
+    model: Any,
+    X: ArrayLike | None = None,
+    y: ArrayLike | None = None,
+    *,
+    by: str = "level",
+    level: float = 0.9,
+    groups: Any = None,
+    noise_scale: ArrayLike | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw how often intervals hold y: against their level, or in each tenth of the predictions.
+
+    Below the dashed line, they are too narrow. Predictions that have no bound are left out.
+
+    Parameters
+    ----------
+    model : an estimator that has intervals, Posterior, OnlineRegression, ActiveLearner or a trace
+    X : array or frame of shape (n, d)
+        Rows that the model was not fitted on. A trace has its own: ``calibration(trace, y=y)``.
+    y : array of shape (n,)
+    by : "level" or "tenth"
+        Intervals that are right on average can be wrong in every tenth.
+    level : float
+        Of the intervals by tenth. A `ConformalTrace` has only its own, and only tenths.
+    groups, noise_scale : optional
+        For a model whose intervals need them.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(2000, 3))
+    >>> X, y = X[:, :2], X.sum(axis=1)
+    >>> model = bl.BayesianRegression().fit(X[:1000], y[:1000])
+    >>> bl.plot.calibration(model, X[1000:], y[1000:], by="tenth").figure.savefig("tenths.png")
+    """
+    level = number(level, "level", above=0, below=1)
+    if isinstance(model, Trace | ConformalTrace):
+        if X is not None or y is None:
+            raise TypeError("a trace takes y alone: call calibration(trace, y=y)")
+        (model if isinstance(model, Trace) else model.trace)._check_rows(y)
+        y = observations(y, len(model.mean), allows_gaps=True)
+    else:
+        if not isinstance(model, _Estimator) or not has_intervals(model):
+            _posterior_of(model)  # which refuses what has none
+        if X is None or y is None:
+            raise TypeError("a model needs both X and y: call calibration(model, X, y)")
+    rows = X, y, groups, noise_scale
+    if choice(by, "by", ("level", "tenth")) == "tenth" or isinstance(model, ConformalTrace):
+        level = model.level if isinstance(model, ConformalTrace) else level
+        means, is_inside = _hits(model, rows, level)
+        ax = axes(ax, "tenth of the predictions", f"share inside the {percent(level)} interval")
+        label = f"{is_inside.mean():.1%} of {len(means):,} rows"
+        ax.plot(np.arange(1, 11), by_tenth(means, is_inside), "o-", label=label)
+        ax.axhline(level, linestyle="--", color="0.6", linewidth=1, zorder=0)
+        ax.set_xticks(np.arange(1, 11))
+        ax.legend()
+        return ax
+
+    if isinstance(model, _Estimator) and not isinstance(model, _PosteriorEstimator):
+        hits = [_hits(model, rows, own, needs_bounds=False)[1] for own in _ASKED_LEVELS]
+        levels, covered, count = np.array(_ASKED_LEVELS), np.mean(hits, axis=1), len(hits[0])
+    else:
+        needed, levels = _needed_levels(model, X, y, noise_scale), np.linspace(0, 1, 101)
+        covered, count = np.searchsorted(needed, levels, side="right") / len(needed), len(needed)
+    ax = axes(ax, "level of the interval", "share of rows inside it")
+    ax.plot(levels, covered, label=f"{count:,} rows")
+    ax.plot([0, 1], [0, 1], "--", color="0.6", linewidth=1, zorder=0)
+    ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
+    ax.legend(loc="upper left")
+    return ax
+
+
+def _hits(
+    model: Any, rows: tuple[Any, Any, Any, Any], level: float, *, needs_bounds: bool = True
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """The means, and whether each y is inside its interval."""
+    if isinstance(model, Trace):
+        means, y, (lower, upper) = model.mean, rows[1], model.interval(level)
+    elif isinstance(model, ConformalTrace):
+        means, y, lower, upper = model.mean, rows[1], model.lower, model.upper
+    else:
+        own = residuals_of(model, *rows, level)
+        assert own.lower is not None
+        assert own.upper is not None
+        means, y, lower, upper = own.means, own.batch.y.to_array()[:, 0], own.lower, own.upper
+    kept = ~np.isnan(means + y) & (np.isfinite(lower) | np.isfinite(upper) | (not needs_bounds))
+    if not kept.any():
+        raise ValueError(_NOTHING)
+    return means[kept], ((lower <= y) & (y <= upper))[kept]
+
+
+def _needed_levels(model: Any, X: Any, y: Any, noise_scale: Any) -> Floats:
+    """In order, the level of the narrowest interval that holds each y."""
+    if isinstance(model, Trace):
+        mean, std, dof = model.mean, model.std, model.dof
+    else:
+        posterior = _posterior_of(model)
+        mean, std = map(np.ravel, posterior.predict(X, return_std=True, noise_scale=noise_scale))
+        check_rows(X=X, y=y)
+        y, dof = observations(y, len(mean)), np.broadcast_to(posterior._forecast_dof(), mean.shape)
+    if not (kept := np.isfinite(std + y) & (dof > 0)).any():
+        raise ValueError(_NOTHING)
+    tails = two_sided_p((y - mean)[kept], std[kept], np.minimum(dof[kept], _GAUSSIAN_DOF))
+    return np.sort(1 - tails)
+
+
+def residuals(
+    model: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    along: str | None = None,
+    level: float = 0.9,
+    groups: Any = None,
+    noise_scale: ArrayLike | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw the residuals, with where they lie and where the model's intervals say that they do.
+
+    In ranges of equal count, solid lines show their median and the quantiles of ``level``, and a
+    band shows the model's interval. A bent median is a mean that is no line. Quantiles that leave
+    the band are intervals that fail there.
+
+    Parameters
+    ----------
+    model, X, y, level, groups, noise_scale
+        As in `diagnose`. Of more than 5,000 rows, an evenly spaced sample is shown as points.
+    along : str, optional
+        A coefficient's name, or ``"row"`` for the order of the rows. By default, the prediction.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.uniform(1, 10, size=(1000, 1))
+    >>> y = x[:, 0] * (1 + 0.1 * rng.normal(size=1000))
+    >>> bl.plot.residuals(bl.LeastSquares().fit(x, y), x, y).figure.savefig("residuals.png")
+    """
+    level = number(level, "level", above=0, below=1)
+    own = residuals_of(model, X, y, groups, noise_scale, level)
+    if not (n_rows := len(own.values)):
+        raise ValueError("there is nothing to draw: there are no rows")
+    names, target = own.batch.schema.features.coef_names, target_name(own.batch.schema)
+    if along is None:
+        x = own.means
+    elif along in names:
+        picks = np.equal(np.arange(len(names)), names.index(along)).astype(np.float64)
+        x = _core.predict_linear(own.batch.features.rows, picks[:, np.newaxis], np.zeros(1))[:, 0]
+    elif along == "row":
+        x = own.row_numbers.astype(np.float64)
+    else:
+        raise missing_column(along, names, "the model")
+    count = min(max(n_rows // _ROWS_IN_RANGE, 1), _MOST_RANGES)
+    edges = np.unique(np.quantile(x, np.arange(1, count) / count, method="lower"))
+    places = np.searchsorted(edges, x)
+    ranges = [places == place for place in np.unique(places)]
+    centres, tail = [np.median(x[rows]) for rows in ranges], (1 - level) / 2
+    low, middle, high = np.transpose(
+        [np.quantile(own.values[rows], [tail, 0.5, 1 - tail]) for rows in ranges]
+    )
+
+    ax = axes(ax, f"predicted {target}" if along is None else literal(along), "residual")
+    step = -(-n_rows // MOST_POINTS)
+    label = "residuals" if step == 1 else f"residuals (1 in {step:,})"
+    ax.scatter(x[::step], own.values[::step], 4, "0.65", linewidths=0, label=label, zorder=0.5)
+    ax.axhline(0, color="0.4", linewidth=0.8)
+    color = ax.plot(centres, middle, label="median")[0].get_color()
+    ax.plot(centres, low, centres, high, color=color, linewidth=0.9)[0].set_label(
+        f"middle {percent(level)}"
+    )
+    if own.lower is not None and own.upper is not None:
+        ends = (
+            [np.median((end - own.means)[rows]) for rows in ranges]
+            for end in (own.lower, own.upper)
+        )
+        ax.fill_between(
+            centres,
+            *ends,
+            color="C1",
+            alpha=0.25,
+            linewidth=0,
+            label=f"the model's {percent(level)} interval",
+        )
+    ax.legend()
+    return ax
