@@ -13,6 +13,7 @@ from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._models.conformal.online import ConformalTrace
 from bayeslin._models.diagnosis.residuals import has_intervals, residuals_of
+from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._results.coverage import by_tenth
 from bayeslin._results.intervals import two_sided_p
 from bayeslin._results.trace import Trace
@@ -88,11 +89,13 @@ def calibration(
         ax.legend()
         return ax
 
-    if isinstance(model, _Estimator) and not isinstance(model, _PosteriorEstimator):
+    if isinstance(model, _Estimator) and not isinstance(
+        model, _PosteriorEstimator | HierarchicalRegression
+    ):
         hits = [_hits(model, rows, own, needs_bounds=False)[1] for own in _ASKED_LEVELS]
         levels, covered, count = np.array(_ASKED_LEVELS), np.mean(hits, axis=1), len(hits[0])
     else:
-        needed, levels = _needed_levels(model, X, y, noise_scale), np.linspace(0, 1, 101)
+        needed, levels = _needed_levels(model, *rows), np.linspace(0, 1, 101)
         covered, count = np.searchsorted(needed, levels, side="right") / len(needed), len(needed)
     ax = axes(ax, "level of the interval", "share of rows inside it")
     ax.plot(levels, covered, label=f"{count:,} rows")
@@ -121,10 +124,14 @@ def _hits(
     return means[kept], ((lower <= y) & (y <= upper))[kept]
 
 
-def _needed_levels(model: Any, X: Any, y: Any, noise_scale: Any) -> Floats:
+def _needed_levels(model: Any, X: Any, y: Any, groups: Any, noise_scale: Any) -> Floats:
     """In order, the level of the narrowest interval that holds each y."""
     if isinstance(model, Trace):
         mean, std, dof = model.mean, model.std, model.dof
+    elif isinstance(model, HierarchicalRegression):
+        mean, std, dof = model._predict(X, groups, with_std=True, include_noise=True)
+        check_rows(X=X, y=y)
+        y = observations(y, len(mean))
     else:
         posterior = _posterior_of(model)
         mean, std = map(np.ravel, posterior.predict(X, return_std=True, noise_scale=noise_scale))
