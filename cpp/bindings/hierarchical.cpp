@@ -1,3 +1,4 @@
+#include "bindings/codes.hpp"
 #include "bindings/state.hpp"
 #include "core/models/hierarchical/fit.hpp"
 #include "core/stream/stream_prior.hpp"
@@ -5,15 +6,9 @@
 namespace bayeslin::bindings {
 namespace {
 
-using CodeColumn = py::array_t<Code, py::array::c_style>;
 using hierarchical::Reduced;
 
-const Code* codes_for(const CodeColumn& codes, Index count) {
-  if (codes.size() != count) refuse("there are ", codes.size(), " codes for ", count, " rows");
-  return codes.data();
-}
-
-using SummaryPart = std::tuple<const hierarchical::Summary*, CodeColumn, Indices>;
+using SummaryPart = std::tuple<const hierarchical::Summary*, Codes, Indices>;
 
 hierarchical::Summary merged_summaries(const std::vector<SummaryPart>& parts, Index groups,
                                        const Indices& varying) {
@@ -30,7 +25,7 @@ hierarchical::Summary merged_summaries(const std::vector<SummaryPart>& parts, In
 // Each factor is its number of groups, its varying features, and its group for each cell.
 hierarchical::Fit fit_hierarchical(
     const std::variant<const hierarchical::Summary*, const GroupedMoments*>& rows,
-    const Indices& varying, const std::vector<std::tuple<Index, Indices, CodeColumn>>& given,
+    const Indices& varying, const std::vector<std::tuple<Index, Indices, Codes>>& given,
     const hierarchical::Options& options, Index most_steps) {
   const Released release;
   std::vector<hierarchical::Factor> factors;
@@ -44,11 +39,11 @@ hierarchical::Fit fit_hierarchical(
 }
 
 py::tuple predict_groups(const hierarchical::Fit& fit, const Borrowed<Rows>& x,
-                         const std::vector<CodeColumn>& groups, bool with_std, bool include_noise) {
+                         const std::vector<Codes>& groups, bool with_std, bool include_noise) {
   const Index count = x.view.rows();
   if (groups.size() != fit.factors.size()) refuse("each factor needs a column of groups");
   std::vector<const Code*> codes;
-  for (const CodeColumn& own : groups) codes.push_back(codes_for(own, count));
+  for (const Codes& own : groups) codes.push_back(codes_for(own, count));
   Array means(count), stds(with_std ? count : 0), dofs(with_std ? count : 0);
   without_gil(
       [&, mean = means.mutable_data(), std = stds.mutable_data(), dof = dofs.mutable_data()] {
@@ -69,12 +64,12 @@ std::pair<Posterior, StreamPrior> line_of_groups(const hierarchical::Fit& fit,
 void bind_hierarchical(py::module_& module) {
   using hierarchical::Fit, hierarchical::FittedFactor, hierarchical::Options, hierarchical::Summary;
   py::class_<Summary>(module, "GroupSummary", py::module_local())
-      .def(py::init([](const Borrowed<Data>& data, const CodeColumn& codes, Index groups,
-                       const Indices& varying) {
-        const Code* const own = codes_for(codes, data.view.rows());
-        return without_gil(
-            [&] { return hierarchical::summarise(data.view, own, groups, varying); });
-      }))
+      .def(py::init(
+          [](const Borrowed<Data>& data, const Codes& codes, Index groups, const Indices& varying) {
+            const Code* const own = codes_for(codes, data.view.rows());
+            return without_gil(
+                [&] { return hierarchical::summarise(data.view, own, groups, varying); });
+          }))
       .def_static("merged", &merged_summaries)
       .def("weights", [](const Summary& summary) { return Vector(summary.table.row(0)); });
 
