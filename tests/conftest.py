@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 import bayeslin as bl
 
+collect_ignore = ["spark"]  # which needs Java: make test-spark
+
 settings.register_profile(
     "quick",
     derandomize=True,

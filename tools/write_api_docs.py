@@ -12,7 +12,7 @@ PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 
 
 def public_objects() -> Iterator[tuple[str, Any]]:
-    for prefix, module in (("", bl), ("dask.", bl.dask), ("plot.", bl.plot)):
+    for prefix, module in (("", bl), ("dask.", bl.dask), ("spark.", bl.spark), ("plot.", bl.plot)):
         for name in sorted(module.__all__, key=str.lower):
             if not name.startswith("_"):
                 yield prefix + name, getattr(module, name)

@@ -20,6 +20,7 @@ jobs:
           - {python: "3.15", command: make test-clang}
           - {python: "3.11", command: make sanitize}
           - {python: "3.11", command: make check-install}
+          - {python: "3.11", command: make test-spark}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

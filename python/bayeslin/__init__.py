@@ -82,11 +82,12 @@ if TYPE_CHECKING:
     from bayeslin import dask as dask
     from bayeslin import plot as plot
     from bayeslin import reference as reference
+    from bayeslin import spark as spark
 else:
 
     def __getattr__(name: str) -> object:
         """Import the modules that need extras only when they are asked for."""
-        if name in ("dask", "plot", "reference"):
+        if name in ("dask", "plot", "reference", "spark"):
             from importlib import import_module
 
             return import_module(f"{__name__}.{name}")

@@ -3,8 +3,7 @@
 import copy
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -16,11 +15,11 @@ from bayeslin._base.arguments import flag
 from bayeslin._base.errors import import_extra
 from bayeslin._base.shuffles import is_dask_array
 from bayeslin._columns.doubts import as_one_part
-from bayeslin._columns.frame_rows import require_few_levels
 from bayeslin._columns.labels import RowTally, check_tallies, tally_rows
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.rules import Levels
-from bayeslin._columns.schema import MAX_LEVELS, FeatureSet
+from bayeslin._columns.schema import MAX_LEVELS
+from bayeslin._io.spread import dask_tree, in_partition
 from bayeslin._persist.state import Stored
 from bayeslin._results.moments import Moments
 from bayeslin._scan.partitions import (
@@ -31,10 +30,9 @@ from bayeslin._scan.partitions import (
     with_shuffles_alike,
     with_whole_rows,
 )
+from bayeslin._scan.split import joined_features
 
 __all__ = ["moments", "predict", "scan"]
-
-_FAN_IN = 8  # moments in one addition: few rounds, and at 1,000 features only 64 MB of inputs
 
 
 def moments(
@@ -77,9 +75,9 @@ def moments(
     total: Moments | None = None
     # Partitions of unknown lengths usually match, and then counting their rows would waste a pass.
     if may_match(tables):
-        total = _total(partial(leaf, was_cut=False), [table.blocks for table in tables], MAX_LEVELS)
+        total = _total(partial(leaf, was_cut=False), [table.blocks for table in tables])
     if total is None:
-        total = _total(partial(leaf, was_cut=True), matched(tables), MAX_LEVELS)
+        total = _total(partial(leaf, was_cut=True), matched(tables))
     if total is None:
         raise ValueError("the partitions do not have the lengths that Dask gave for them")
     return total
@@ -119,33 +117,13 @@ def scan(
     >>> model.coef_names_.tolist(), model.coef_.round(6)
     (['town=b'], array([4.]))
     """
+    options = dict(locals())
     import_extra("dask", "dask")
-    if not is_frame(frame) or frame.ndim != 2:
+    if not is_frame(options.pop("frame")) or frame.ndim != 2:
         raise TypeError(
             f"frame must be a Dask frame, not {_type_name(frame)}. For others, use bayeslin.scan"
         )
-    options: dict[str, Any] = {
-        "target": target,
-        "by": by,
-        "features": features,
-        "categorical": categorical,
-        "weight": weight,
-        "noise_scale": noise_scale,
-        "missing": missing,
-        "precise": precise,
-        "levels": levels,
-        "max_levels": max_levels,
-        "progress": False,
-    }
-    # A mistake in the arguments shows on no rows, before any work is sent.
-    bayeslin.scan(frame._meta, **options)
-    if features is not None:
-        named = [target, by, features, categorical, weight, noise_scale]
-        used = {str(name) for names in named if names is not None for name in np.atleast_1d(names)}
-        frame = frame[[name for name in frame.columns if str(name) in used]]
-    # Simplifying pushes the choice of columns into the reader, and keeps the partitions' numbers.
-    blocks = Partitions.of(frame.simplify(), "frame").blocks
-    return _total(partial(_scan_rows, **options), [blocks], max_levels)
+    return bayeslin.scan(frame, **options)
 
 
 def predict(
@@ -241,20 +219,10 @@ def _target_names(model: Any, count: int) -> Sequence[object]:
     return model._schema.target_names or range(count)
 
 
-@contextmanager
-def _in_partition(number: int | None) -> Iterator[None]:
-    try:
-        with as_one_part():
-            yield
-    except (ValueError, TypeError) as error:
-        error.args = (f"in partition {number}, counting rows from its start: {error}",)
-        raise
-
-
 class _Share(NamedTuple):
     """What some of the partitions send."""
 
-    moments: Any  # plain or grouped
+    moments: Moments
     tallies: list[RowTally]  # empty where the row labels agree
 
 
@@ -270,37 +238,24 @@ def _moments_of_rows(
     if len({len(table) for table in tables}) > 1:
         return None
     named = dict(zip(names, tables, strict=True))
-    with _in_partition(number):
+    with in_partition(number):
         total = Moments(precise).update(**named, **shared)
         return _Share(total, tally_rows(number, named, was_cut=was_cut))
 
 
-def _scan_rows(number: int, rows: Any, **options: Any) -> _Share:
-    with _in_partition(number):
-        return _Share(bayeslin.scan(rows, **options), [])
-
-
-def _add(max_levels: int, *shares: _Share | None) -> _Share | None:
+def _add(*shares: _Share | None) -> _Share | None:
     known = [share for share in shares if share is not None]
     if len(known) < len(shares):
         return None
     parts = [share.moments for share in known]
-    # An identifier may pass in each partition alone. Refuse it before the sum is allocated.
-    if feature_sets := [part._named.schema.features for part in parts if part._named]:
-        for column in reduce(FeatureSet.joined, feature_sets).columns:
-            require_few_levels(column, "the frame", max_levels)
+    joined_features([part._named.schema.features for part in parts if part._named], MAX_LEVELS)
     tallies = [tally for share in known for tally in share.tallies]
     with as_one_part():
         return _Share(reduce(add, parts), tallies)
 
 
-def _total(leaf: Callable[..., _Share | None], tables: list[list[Any]], max_levels: int) -> Any:
-    delayed = import_extra("dask", "dask").delayed
-    summarise, merge = delayed(leaf, name="moments", pure=False), delayed(_add, pure=False)
-    level = [summarise(j, *blocks) for j, blocks in enumerate(zip(*tables, strict=True))]
-    while len(level) > 1:
-        level = [merge(max_levels, *level[j : j + _FAN_IN]) for j in range(0, len(level), _FAN_IN)]
-    if (total := level[0].compute()) is None:
+def _total(leaf: Callable[..., _Share | None], tables: list[list[Any]]) -> Moments | None:
+    if (total := dask_tree(leaf, _add, tables)) is None:
         return None
     # A warning on a worker would come once for each partition, and go to the worker's log.
     check_tallies(total.tallies)
@@ -313,7 +268,7 @@ def _predict_block(
     rows: Any, model: Any, options: dict[str, Any], block_id: Sequence[int | None] = (None,)
 ) -> Any:
     """The means, and then any stds, side by side."""
-    with _in_partition(block_id[0]):
+    with in_partition(block_id[0]):
         predicted = model.predict(rows, **options)
     return np.column_stack(predicted if options else [predicted])
 

@@ -14,7 +14,11 @@ import bayeslin as bl
 
 PROJECT = Path(__file__).resolve().parents[2]
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-OBJECTS = dict(write_api_docs.public_objects())
+# Spark's page and docstrings need Java, so tests/spark runs them.
+RUNNABLE = [page for page in PAGES if page.name != "spark.md"]
+OBJECTS = {
+    name: item for name, item in write_api_docs.public_objects() if not name.startswith("spark.")
+}
 matplotlib.use("Agg")
 
 
@@ -30,7 +34,7 @@ def python_blocks(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name
+    "page", [page for page in RUNNABLE if python_blocks(page)], ids=lambda page: page.name
 )
 def test_the_code_on_a_page_runs(page):
     namespace = {"__name__": "__main__"}

@@ -22,7 +22,7 @@ PYTHON_LAYERS = [
     "_estimators",
     "_models/*",
     "__init__",
-    "_cli plot dask",
+    "_cli plot dask spark",
     "__main__",
 ]
 CPP_LAYERS = [

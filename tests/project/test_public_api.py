@@ -50,6 +50,7 @@ def test_the_import_loads_nothing_heavy():
         "pyarrow",
         "matplotlib",
         "dask",
+        "pyspark",
         "tqdm",
     } & set(loaded)
 
@@ -58,12 +59,13 @@ def test_a_missing_extra_says_what_to_install(tmp_path):
     (tmp_path / "rows.csv").write_text("x,y\n1,2\n")
     code = """
         import os, sys
-        sys.modules.update(pyarrow=None, matplotlib=None, dask=None)
+        sys.modules.update(pyarrow=None, matplotlib=None, dask=None, pyspark=None)
         model = bl.BayesianRegression().fit([[0], [1], [3]], [0, 2, 3])
         for call in [
             lambda: bl.scan(os.environ["ROWS"], "y"),
             lambda: bl.plot.coefficients(model),
             lambda: bl.dask.moments([[1]], [1]),
+            lambda: bl.spark.scan(None, "y"),
         ]:
             try:
                 call()
@@ -71,5 +73,5 @@ def test_a_missing_extra_says_what_to_install(tmp_path):
                 print(error)
     """
     lines = run_python(code, os.environ | {"ROWS": str(tmp_path / "rows.csv")}).splitlines()
-    for extra, line in zip(["io", "plot", "dask"], lines, strict=True):
+    for extra, line in zip(["io", "plot", "dask", "spark"], lines, strict=True):
         assert f'pip install ".[{extra}]"' in line

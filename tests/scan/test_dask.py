@@ -13,15 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 from distributed import Client
 from helpers import close, linear_data, run_python, two_worker_cluster
+from spread_cases import same_moments
 
 import bayeslin as bl
-
-
-def same_moments(actual, expected):
-    assert repr(actual) == repr(expected)
-    close(actual.n_samples, expected.n_samples)
-    close(actual.mean, expected.mean)
-    close(actual.scatter, expected.scatter)
 
 
 def in_pieces(table, *edges):

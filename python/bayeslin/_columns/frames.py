@@ -56,7 +56,7 @@ def as_frame(table: object, argument: str) -> Frame | None:
     view = _VIEWS.get(frame_kind(table))
     if not view and hasattr(type(table), "columns"):  # as an array, it would lose its names
         library = library_of(table)
-        advice = "bayeslin.dask" if library == "dask" else "bayeslin.scan"
+        advice = "bayeslin." + {"dask": "dask", "pyspark": "spark"}.get(library, "scan")
         raise TypeError(
             f"{argument} is a {type(table).__name__} from {library}, but a frame must be from "
             f"pandas, polars or pyarrow, and in memory. Convert it, or use {advice}"

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bayeslin._base.errors import import_extra
-from bayeslin._base.libraries import frame_kind
+from bayeslin._base.libraries import frame_kind, is_a
 from bayeslin._columns.frames import as_frame, is_table, library_of, row_labels
 from bayeslin._io.folders import is_leftover
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, table_block
+from bayeslin._io.spark_frames import SparkFrame, is_spark_frame
+from bayeslin._io.spread import DaskFrame, Fresh, SpreadFrame
 
 if TYPE_CHECKING:
     from bayeslin._io.files import FileReader
@@ -89,11 +91,24 @@ def _open(source: Any, request: Request) -> Source:
     return Source(_stream_blocks(*_tables_of(source, request), request), None, " rows")
 
 
+def spread_frame(source: object, request: Request) -> SpreadFrame | None:
+    """The columns in use, if `source` is a Dask or Spark frame."""
+    if is_a(source, "dask.dataframe", "DataFrame"):
+        return DaskFrame(source, request)
+    return SparkFrame(source, request) if is_spark_frame(source) else None
+
+
 def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
     """The frames in `source`, and whether it might overwrite one to make the next."""
+    if isinstance(source, Fresh):
+        return source.tables, False
+    if frame := spread_frame(source, request):
+        return frame.tables(), False
     library = library_of(source)
     if library == "dask":
-        raise TypeError("source is a Dask collection: use bayeslin.dask.scan")
+        raise TypeError("source is a Dask collection, but no frame: use bayeslin.dask.moments")
+    if library == "pyspark" and hasattr(source, "to_spark"):
+        raise TypeError("source is a pandas-on-Spark frame: pass its to_spark()")
     if frame_kind(source) == "lazy polars":
         if not hasattr(source, "collect_batches"):
             raise TypeError("a LazyFrame needs polars 1.34 or later. Pass source.collect() instead")

@@ -1,5 +1,6 @@
 """Ridge regression."""
 
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayeslin._estimators.from_moments import _ScaledEstimator
 from bayeslin._estimators.parameters import for_targets
 from bayeslin._estimators.point import PointEstimate, _LinearEstimator, warn_of_edge
 from bayeslin._estimators.protocol import Fitted
+from bayeslin._persist.parcels import Remade
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.posterior import warn_if_inaccurate
 from bayeslin._scan.passes import BatchPasses, Passes
@@ -140,10 +142,12 @@ class RidgeCV(_LinearEstimator):
 
         def draft(moments: NamedMoments) -> Draft[PointEstimate]:
             ranges = moments.schema.features.level_ranges
-            scores = _core.LeaveOneOut(moments.core, has_intercept, grid, ranges)
+            make = partial(_core.LeaveOneOut, moments.core, has_intercept, grid, ranges)
+            scores = make()
+            errors = Remade(scores.squared_errors, lambda: make().squared_errors)
 
             def finish(_: Passes | None) -> PointEstimate:
-                total = rows.total(moments.schema.features, scores.squared_errors)
+                total = rows.total(moments.schema.features, errors)
                 return self._best(moments.core, scores, scores.mean_errors(total))
 
             return Draft(scores.accuracy.wants_more_digits, finish)

@@ -1,7 +1,7 @@
 """Rows with the columns that ride beside them, and the grouped moments that they add up to."""
 
-from collections.abc import Mapping
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, Protocol, TypeVar
 
 from bayeslin import _core
 from bayeslin._columns.asides import Aside
@@ -44,6 +44,34 @@ class Block:
         if identity not in self._numbered:
             self._numbered[identity] = read_keys(columns, self.n_rows, self._first_row)
         return self._numbered[identity]
+
+
+Summary = TypeVar("Summary")
+
+
+class Summing(Protocol[Summary]):
+    """The summary so far of some blocks. It can also take in the summary of later ones."""
+
+    def add(self, block: Block) -> None: ...
+    def keep(self, part: Summary) -> None: ...
+    def total(self) -> Summary | None: ...
+
+
+class RunningSum:
+    """The sum in order of a statistic of each block."""
+
+    def __init__(self, of: Callable[[_core.Data], Any]) -> None:
+        self._of = of
+        self._total: Any = None
+
+    def add(self, block: Block) -> None:
+        self.keep(self._of(block.data))
+
+    def keep(self, part: Any) -> None:
+        self._total = part if self._total is None else self._total + part
+
+    def total(self) -> Any:
+        return self._total
 
 
 class _Keyed(Protocol):

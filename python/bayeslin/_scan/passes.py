@@ -1,6 +1,8 @@
 """Rows that a fit may pass over more than once.
 
 There are two kinds of pass: rows to moments, and rows with a fit to residual statistics that add.
+On a Dask or Spark frame both run where the partitions are, so what they are given must have no side
+effects. `blocks` and `each` bring the rows to this process.
 """
 
 import os
@@ -9,20 +11,20 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import numpy as np
-
 from bayeslin import _core
 from bayeslin._columns.asides import Aside, all_columns, set_aside, take_rows
 from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.keys import Keys
 from bayeslin._columns.rules import Rules
-from bayeslin._columns.schema import CATEGORY, FeatureSet
-from bayeslin._columns.values import Values
+from bayeslin._columns.schema import FeatureSet
+from bayeslin._io.spark_frames import is_spark_frame
 from bayeslin._results.grouped import NamedGroups
 from bayeslin._results.moments import Moments, NamedMoments, has_many_targets, named_moments_of
-from bayeslin._scan.blocks import Block, RunningGroups
+from bayeslin._scan.blocks import Block, RunningGroups, RunningSum, Summing
+from bayeslin._scan.digests import Digest
 from bayeslin._scan.pieces import Piece
 from bayeslin._scan.reading import Pass, Scan
+from bayeslin._scan.split import SplitPass
 
 Statistic = TypeVar("Statistic")
 
@@ -56,13 +58,18 @@ class Passes(ABC):
         for `features`, as in `total`.
         """
 
+    def summed(
+        self, start: Callable[[], Summing[Statistic]], features: FeatureSet | None = None
+    ) -> Statistic:
+        """One pass, for a summary that merges. `start` makes an empty one."""
+        self.blocks((running := start()).add, features)
+        total = running.total()
+        assert total is not None
+        return total
+
     def grouped(self, argument: str, *, precise: bool, only: Keys | None = None) -> NamedGroups:
         """One pass, for the moments of each key of one argument, or of `only` some."""
-        groups = RunningGroups(argument, precise=precise, only=only)
-        self.blocks(groups.add)
-        total = groups.total()
-        assert total
-        return total
+        return self.summed(lambda: RunningGroups(argument, precise=precise, only=only))
 
     def require_repeat(self, why: str) -> None:
         """For a model that is sure to need a second pass, to call before the first."""
@@ -142,25 +149,28 @@ class SourcePasses(Passes):
         return folds
 
     def total(self, features: FeatureSet, of: Callable[[_core.Data], Statistic]) -> Statistic:
-        sums: list[Any] = []
+        return self.summed(lambda: RunningSum(of), features)
 
-        def add(block: Block) -> None:
-            statistic = of(block.data)
-            sums[:] = [sums[0] + statistic if sums else statistic]
+    def summed(
+        self, start: Callable[[], Summing[Statistic]], features: FeatureSet | None = None
+    ) -> Statistic:
+        def work(reading: Pass) -> Statistic | None:
+            _use_blocks(reading, (running := start()).add)
+            return running.total()
 
-        self.blocks(add, features)
-        return sums[0]
+        def merge(first: Statistic, second: Statistic, _: int) -> Statistic | None:
+            (running := start()).keep(first)
+            running.keep(second)
+            return running.total()
+
+        with self._pass(features or self._features) as reading:
+            total = reading.shared(work, merge)
+        assert total is not None
+        return total
 
     def blocks(self, use: Callable[[Block], None], features: FeatureSet | None = None) -> None:
-        features = features or self._features
-
-        def add(piece: Piece) -> None:
-            if features and piece.schema.features != features:
-                raise _changed("it has a new level")
-            use(Block.of(piece))
-
-        with self._pass(features) as reading:
-            reading.run([add], spells_out_levels=True)
+        with self._pass(features or self._features) as reading:
+            _use_blocks(reading, use)
 
     def each(self, use: Callable[[Piece], None]) -> None:
         """One pass, for a model that takes the rows in order. The first pass finds the levels."""
@@ -168,16 +178,12 @@ class SourcePasses(Passes):
             reading.run([use], spells_out_levels=True)
 
     @contextmanager
-    def _pass(self, features: FeatureSet | None) -> Iterator[Pass]:
+    def _pass(self, features: FeatureSet | None) -> Iterator[SplitPass]:
         if self._first:
             self.require_repeat("this fit needs a second pass")
-        digests: list[int] = [0]
-
-        def watch(columns: Mapping[str, Values]) -> None:
-            digests[0] = (digests[0] + _digest(columns)) % 2**64
-
-        yield (reading := Pass(self._scan, features, watch if self.can_repeat else None))
-        found = reading.n_seen, digests[0]
+        digest = Digest()
+        yield (reading := SplitPass(self._scan, features, digest if self.can_repeat else None))
+        found = reading.n_seen, digest.value
         if self._first is None:
             self._first, self._features = found, reading.features
             self.n_dropped = int(reading.n_dropped.sum())
@@ -191,6 +197,17 @@ class SourcePasses(Passes):
             raise _changed(f"it had {self._first[0]:,} rows, and now has {found[0]:,}{hint}")
         elif found != self._first:
             raise _changed("its rows have other values")
+
+
+def _use_blocks(reading: Pass, use: Callable[[Block], None]) -> None:
+    features = reading.features
+
+    def add(piece: Piece) -> None:
+        if features and piece.schema.features != features:
+            raise _changed("it has a new level")
+        use(Block.of(piece))
+
+    reading.run([add], spells_out_levels=True)
 
 
 def _changed(how: str) -> ValueError:
@@ -214,23 +231,4 @@ def _can_repeat(source: Any) -> bool:
         return False
     # Frames and DuckDB's relations have a length, unlike its cursors and bare Arrow streams.
     is_query = hasattr(kind, "collect_batches") or hasattr(kind, "scanner")
-    return is_query or isinstance(source, Sized | Iterable)
-
-
-_ODD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
-
-
-def _digest(columns: Mapping[str, Values]) -> int:
-    """The sum of a hash of each row, so that neither their order nor the blocks matter."""
-    rows = np.zeros(len(next(iter(columns.values())).array), dtype=np.uint64)
-    for name in sorted(columns):
-        values = columns[name]
-        if values.kind == CATEGORY:
-            hashes = np.array([*map(hash, values.levels), 0], dtype=np.int64)
-            rows += hashes.view(np.uint64)[values.array]
-        else:
-            rows += values.array.astype(np.float64, copy=False).view(np.uint64)
-        # A product carries only upwards, and a float's sign is on top.
-        rows ^= rows >> np.uint64(32)
-        rows *= _ODD
-    return int(rows.sum())
+    return is_query or is_spark_frame(source) or isinstance(source, Sized | Iterable)

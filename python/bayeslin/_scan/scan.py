@@ -7,7 +7,8 @@ from bayeslin._base.arguments import integer
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._results.moments import Moments
-from bayeslin._scan.reading import Pass, Scan
+from bayeslin._scan.reading import Scan
+from bayeslin._scan.split import SplitPass
 
 
 def scan(
@@ -37,7 +38,7 @@ def scan(
     ----------
     source : path, frame, Arrow stream, or an iterable of paths or frames
         A path names a CSV, TSV, Parquet or Arrow file, a folder of them, or a glob. Text may be
-        compressed. Files need the ``io`` extra.
+        compressed. Files need the ``io`` extra. A Dask or Spark frame is read where it lies.
     target : str or list of str
     by : str or list of str, optional
         Return `GroupedMoments` instead, with these columns as the keys. Several make tuples.
@@ -83,8 +84,8 @@ def scan(
     options = dict(locals())
     job = Scan(asides={name: options.pop(name) for name in ("by", "noise_scale")}, **options)
     if job.has_keys:
-        return Pass(job).grouped("by", precise=job.precise)
-    return Pass(job).moments(1, precise=job.precise)[0]
+        return SplitPass(job).grouped("by", precise=job.precise)
+    return SplitPass(job).moments(1, precise=job.precise)[0]
 
 
 def scan_folds(
@@ -126,4 +127,4 @@ def scan_folds(
     """
     options = dict(locals())
     k, job = integer(options.pop("k"), "k", least=2), Scan(**options)
-    return Pass(job).moments(k, precise=job.precise)
+    return SplitPass(job).moments(k, precise=job.precise)

@@ -92,6 +92,14 @@ Summary Summary::empty(Index columns, Indices varying, Index groups) {
           Matrix::Zero(height, groups)};
 }
 
+void Summary::validate() const {
+  const auto is_feature = [&](Index j) { return j >= 0 && j < columns() - 1; };
+  require_intact(columns() > 0 && scatter.rows() == columns() && scatter.cols() == columns() &&
+                     table.rows() == 1 + (1 + length(varying)) * columns() &&
+                     std::all_of(varying.begin(), varying.end(), is_feature),
+                 "the shape of the summary");
+}
+
 void Summary::merge(const Summary& other, const Code* places, const Indices& sources) {
   const Index width = columns();
   if (length(sources) != width - 1) refuse("the summaries have different features");

@@ -29,6 +29,15 @@ struct Summary {
   // Group g of `other` is added to group places[g], or left out if that is negative and it has no
   // weight. Feature j here is feature sources[j] there, or zero if that is negative.
   void merge(const Summary& other, const Code* places, const Indices& sources);
+
+  void validate() const;
+  template <class Archive>
+  void fields(Archive& field) {
+    field("varying", varying);
+    field("origin", origin);
+    field("scatter", scatter);
+    field("table", table);
+  }
 };
 
 // One threaded pass, in which row i belongs to group codes[i]. Each group is centred on a row of

@@ -54,12 +54,17 @@ class Cells(NamedTuple):
         return _core.GroupSummary.merged([self._part(places, features)], len(keys), varying), keys
 
 
+class _RunningCells(Running[Cells]):
+    def __init__(self, varying: Varying) -> None:
+        super().__init__()
+        self._varying = varying
+
+    def add(self, block: Block) -> None:
+        self.keep(Cells.of(block, self._varying))
+
+
 def read_cells(rows: Passes, varying: Varying) -> Cells:
-    running: Running[Cells] = Running()
-    rows.blocks(lambda block: running.keep(Cells.of(block, varying)))
-    total = running.total()
-    assert total
-    return total
+    return rows.summed(lambda: _RunningCells(varying))
 
 
 def weighty(keys: Keys, weights: Floats) -> tuple[Keys, Codes]:

@@ -1,0 +1,166 @@
+"""A Spark DataFrame as Arrow tables, on the executors that hold its partitions."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslin._base.errors import import_extra
+from bayeslin._base.libraries import is_a
+from bayeslin._io.request import Request
+from bayeslin._io.row_blocks import block_rows
+from bayeslin._io.spread import FAN_IN, NAME, Fresh, Leaf, Merge, SpreadFrame
+
+# Most of a pass goes on Spark's turning rows into Arrow. It does that much sooner for one array
+# of numbers than for as many columns.
+_BUNDLED = {"double", "float", "long", "integer"}
+_NESTED = {"array", "map", "struct", "variant", "vectorudt", "matrixudt"}
+_OUTPUT = "number long, payload binary"
+
+Outcome = bytes | Exception
+
+
+def is_spark_frame(value: object) -> bool:
+    return is_a(value, "pyspark.sql", "DataFrame")
+
+
+def by_position(frame: Any) -> Any:
+    """With plain names. Spark reads a dot in a name as a path, and takes X and x for one name."""
+    return frame.toDF(*(f"c{j}" for j in range(len(frame.columns))))
+
+
+def partition_number() -> int:
+    return import_extra("pyspark", "spark").TaskContext.get().partitionId()
+
+
+class _Layout(NamedTuple):
+    """The columns' names, and which of them each field of a batch holds."""
+
+    names: list[str]
+    bundles: list[list[int]]
+
+    def tables(self, batches: Iterable[Any]) -> Iterator[Any]:
+        """Spark's batches are small, so several make one table."""
+        most = block_rows(len(self.names))
+        waiting: list[Any] = []
+        for batch in batches:
+            if waiting and sum(map(len, waiting)) + len(batch) > most:
+                yield self._table(waiting)
+                waiting = []
+            waiting.append(batch)
+        if waiting:
+            yield self._table(waiting)
+
+    def _table(self, batches: list[Any]) -> Any:
+        arrow = import_extra("pyarrow", "spark")
+        columns: dict[int, Any] = {}
+        for places, field in zip(self.bundles, arrow.Table.from_batches(batches), strict=True):
+            own = _unbundled(field, len(places)) if len(places) > 1 else [field]
+            columns.update(zip(places, own, strict=True))
+        return arrow.table([columns[j] for j in sorted(columns)], names=self.names)
+
+
+def _unbundled(field: Any, width: int) -> list[Any]:
+    """The columns of a field that has `width` numbers in each row."""
+    arrow, chunks = import_extra("pyarrow", "spark"), [chunk.flatten() for chunk in field.chunks]
+
+    def transposed(parts: list[Any]) -> Any:
+        # Arrow's pool keeps its pages, where numpy would fault in new ones for every table.
+        buffer = arrow.allocate_buffer(sum(part.nbytes for part in parts))
+        columns = np.frombuffer(buffer, parts[0].dtype).reshape(width, -1)
+        return np.concatenate([part.reshape(-1, width).T for part in parts], axis=1, out=columns)
+
+    if not any(chunk.null_count for chunk in chunks):
+        return list(map(arrow.array, transposed([chunk.to_numpy() for chunk in chunks])))
+    values = transposed([chunk.fill_null(0).to_numpy() for chunk in chunks])
+    gaps = transposed([chunk.is_null().to_numpy(zero_copy_only=False) for chunk in chunks])
+    return [arrow.array(own, mask=mask) for own, mask in zip(values, gaps, strict=True)]
+
+
+class SparkFrame(SpreadFrame):
+    def __init__(self, frame: Any, request: Request) -> None:
+        if frame.isStreaming:
+            raise TypeError(
+                "the frame is a stream, and has no end. Scan each batch in foreachBatch"
+            )
+        if type(frame).__module__.startswith("pyspark.sql.connect"):
+            raise TypeError("summaries are merged in an RDD, which Spark Connect does not have")
+        fields = frame.schema.fields
+        places = sorted(request.choose([field.name for field in fields], NAME).values())
+        bundles: dict[object, list[int]] = {}
+        for j, field in enumerate(fields[place] for place in places):
+            if (kind := field.dataType.typeName()) in _NESTED:
+                raise TypeError(
+                    f"column {field.name!r} of the frame has several values in a row. Give each a "
+                    "column of its own, or name the columns to use, with features"
+                )
+            bundles.setdefault(kind if kind in _BUNDLED else j, []).append(j)
+        self._layout = _Layout([fields[place].name for place in places], list(bundles.values()))
+        array = import_extra("pyspark.sql.functions", "spark").array
+        named = ([f"c{places[j]}" for j in bundle] for bundle in bundles.values())
+        chosen = [array(*names) if len(names) > 1 else names[0] for names in named]
+        self._frame = by_position(by_position(frame).select(*chosen))
+
+    def reduced(self, leaf: Leaf, merge: Merge) -> bytes:
+        level = self._frame.mapInArrow(partial(_summarise, self._layout, leaf), _OUTPUT).rdd
+        count = level.getNumPartitions()
+        while count > FAN_IN:
+            count = -(-count // FAN_IN)
+            level = level.keyBy(_parent).partitionBy(count, int).values()
+            level = level.mapPartitionsWithIndex(partial(_merge_children, merge), True)
+        if not (last := level.collect()):
+            return leaf(0, Fresh([]))
+        if isinstance(total := _merged(merge, last), Exception):
+            raise total
+        return total
+
+    def tables(self) -> Iterator[Any]:
+        ipc = import_extra("pyarrow.ipc", "spark")
+        for row in self._frame.mapInArrow(
+            partial(_serialise, self._layout), _OUTPUT
+        ).toLocalIterator():
+            yield ipc.open_stream(row.payload).read_all()
+
+
+def _output(payload: bytes) -> Any:
+    arrow = import_extra("pyarrow", "spark")
+    return arrow.record_batch({"number": [partition_number()], "payload": [payload]})
+
+
+def _outcome(work: Callable[..., bytes], *args: object) -> Outcome:
+    """A refusal travels as a result. If raised, it would be tried again, and then lose its type."""
+    try:
+        return work(*args)
+    except (ValueError, TypeError) as error:
+        return error
+
+
+def _summarise(layout: _Layout, leaf: Leaf, batches: Iterable[Any]) -> Iterator[Any]:
+    yield _output(pickle.dumps(_outcome(leaf, partition_number(), Fresh(layout.tables(batches)))))
+
+
+def _parent(child: Sequence[Any]) -> int:
+    return child[0] // FAN_IN
+
+
+def _merged(merge: Merge, children: Iterable[Sequence[Any]]) -> Outcome:
+    """In the order of the partitions, whichever came first."""
+    parts = [pickle.loads(payload) for _, payload in sorted(children, key=itemgetter(0))]
+    errors = (part for part in parts if isinstance(part, Exception))
+    return next(errors, None) or (_outcome(merge, *parts) if len(parts) > 1 else parts[0])
+
+
+def _merge_children(merge: Merge, number: int, children: Iterable[Any]) -> list[tuple[int, bytes]]:
+    found = list(children)  # Spark may skip an empty partition
+    return [(number, pickle.dumps(_merged(merge, found)))] if found else []
+
+
+def _serialise(layout: _Layout, batches: Iterable[Any]) -> Iterator[Any]:
+    arrow = import_extra("pyarrow", "spark")
+    for table in layout.tables(batches):
+        with arrow.ipc.new_stream(sink := arrow.BufferOutputStream(), table.schema) as writer:
+            writer.write_table(table)
+        yield _output(sink.getvalue().to_pybytes())
