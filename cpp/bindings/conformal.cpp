@@ -9,6 +9,11 @@ namespace {
 using DoubleRun = py::array_t<double, py::array::c_style | py::array::forcecast>;
 using CountRun = py::array_t<std::int64_t, py::array::c_style | py::array::forcecast>;
 
+LinearFunction line_beside(const Posterior& smoother, const Vector& coef, double intercept) {
+  if (coef.size() != smoother.features()) refuse("the fit does not match the features");
+  return {Centre::zero(coef.size()), coef, Vector::Constant(1, intercept)};
+}
+
 // Returns the tracker after the rows, and their lower and upper ends.
 py::tuple run_tracker(Tracker tracker, const DoubleRun& means, const DoubleRun& deviations,
                       const DoubleRun& y, const std::optional<CountRun>& known) {
@@ -30,9 +35,7 @@ void bind_conformal(py::module_& module) {
       "studentised_residuals",
       [](const Posterior& smoother, const Borrowed<Data>& data, const Vector& coef,
          double intercept) {
-        const LinearFunction fit{Centre::zero(coef.size()), coef, Vector::Constant(1, intercept)};
-        if (coef.size() != smoother.features()) refuse("the fit does not match the features");
-        return studentised_residuals(smoother, data.view, fit);
+        return studentised_residuals(smoother, data.view, line_beside(smoother, coef, intercept));
       },
       Unlocked());
   module.def("independent_errors", &independent_errors, Unlocked());
@@ -54,8 +57,9 @@ void bind_conformal(py::module_& module) {
       }))
       .def(
           "add",
-          [](Calibrator& calibrator, const Borrowed<Data>& data, const Vector& errors) {
-            calibrator.add(data.view, errors);
+          [](Calibrator& calibrator, const Borrowed<Data>& data, const Posterior& smoother,
+             const Vector& coef, double intercept) {
+            calibrator.add(data.view, smoother, line_beside(smoother, coef, intercept));
           },
           Unlocked())
       .def("result", &Calibrator::result, Unlocked());

@@ -26,6 +26,11 @@ void bind_noise(py::module_& module) {
       .def(py::init<>())
       .def_readonly("scale", &Noise::scale)
       .def_readonly("dof", &Noise::dof)
+      .def(
+          "move",
+          [](const Noise& noise, const BorrowedData& sample, const Posterior& before,
+             const Posterior& after) { return noise.move(sample.view, before, after); },
+          Unlocked())
       .def_property_readonly("features",
                              [](const Noise& noise) {
                                return noise.log_shape.functions() > 0

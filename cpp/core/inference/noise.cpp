@@ -70,6 +70,16 @@ Noise Noise::measured(const Data& sample, const Posterior& posterior) const {
   return noise;
 }
 
+double Noise::move(const Data& sample, const Posterior& before, const Posterior& after) const {
+  const Data weighted = scaled(sample);
+  Eigen::Matrix<double, 2, Eigen::Dynamic> means(2, sample.rows());
+  predict(sample.x, joint_mean_function({&before, &after}), {means.data(), 2});
+  const Vector moves = (means.row(1) - means.row(0)).transpose() / std::sqrt(after.prior.noise);
+  const Vector frequencies = sample.frequencies();
+  return std::sqrt(moves.cwiseQuotient(weighted.scales()).cwiseAbs2().dot(frequencies) /
+                   frequencies.sum());
+}
+
 Vector Noise::shape(const Rows& rows) const {
   if (log_shape.functions() == 0) return Vector::Ones(rows.rows());
   return log_shape.at(rows).col(1).array().exp();

@@ -18,6 +18,9 @@ struct Noise {
   // Sets the scale from the posterior that was fitted with this s(x).
   Noise measured(const Data& sample, const Posterior& posterior) const;
 
+  // The root mean square of how far the mean has moved between two fits, over the second's noise.
+  double move(const Data& sample, const Posterior& before, const Posterior& after) const;
+
   Vector shape(const Rows& rows) const;  // s(x)
   Data scaled(const Data& data) const;   // by s(x)
 

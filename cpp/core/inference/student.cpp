@@ -103,7 +103,7 @@ StudentFit::StudentFit(const Posterior& gaussian)
 }
 
 StudentSums StudentFit::sums(const Data& data, bool precise) const {
-  constexpr Index kRowsInCache = 8192;
+  constexpr Index kRowsInCache = 2560;
   constexpr double kFarthest = 1e50;  // in scales. Its weight is still in range
   const Index d = data.x.columns();
   if (data.y.columns() != 1) refuse("residuals are of one target");

@@ -11,10 +11,11 @@ from bayeslin import _core
 from bayeslin._base.errors import BayeslinWarning, ConvergenceWarning, warn
 
 _VARYING_ROUNDS = 5  # where the mean is not a line, more make the intervals worse
+_LEAST_MOVE = 0.1  # of the mean, in deviations of the noise: a smaller one leaves the residuals be
 _MOST_STUDENT_ROUNDS = 300
 _MOST_STUDENT_PASSES = 40
 # In standard errors: the last step on the whole of a sample, on a part, and over all the rows.
-_SETTLED, _NEAR, _SETTLED_IN_PASSES = 1e-4, 0.1, 0.05
+_SETTLED, _NEAR, _SETTLED_IN_PASSES = 1e-4, 0.1, 0.2
 _FEWEST_DOF = 5  # to judge the noise's shape from
 
 Result = tuple[_core.Posterior, _core.Noise]
@@ -48,9 +49,12 @@ def fit_varying(target: Target) -> Result:
         fitted = target.solve(sums.moments, None)
         return fit(total, True) if fitted.accuracy.wants_more_digits and not precise else fitted
 
-    for remaining in reversed(range(_VARYING_ROUNDS)):
+    for _ in range(_VARYING_ROUNDS):
         noise = noise.refitted(sample, posterior)
-        posterior = fit((lambda of: of(sample)) if remaining or target.is_whole else target.total)
+        before, posterior = posterior, fit(lambda of: of(sample))
+        if noise.move(sample, before, posterior) < _LEAST_MOVE:
+            break
+    posterior = posterior if target.is_whole else fit(target.total)
     return posterior, noise.measured(sample, posterior)
 
 

@@ -27,7 +27,7 @@ def studentised(p: Posterior, X: Array, y: Array, scales: Array) -> Array:
 
 
 def varying(X: Array, y: Array) -> tuple[Posterior, Callable[[Array], Array]]:
-    """Five rounds of a scale for the residuals and a weighted fit. Also gives the noise at x."""
+    """Up to five rounds of a scale for the residuals and a weighted fit; and the noise at x."""
     scales = np.ones(len(y))
     p = scaled(X, y, scales)
     sizes = np.abs(studentised(p, X, y, scales))
@@ -37,7 +37,10 @@ def varying(X: Array, y: Array) -> tuple[Posterior, Callable[[Array], Array]]:
         f = surface.log_scale(basis(X), studentised(p, X, y, scales) / typical)
         unit = np.sqrt(np.mean(np.exp(2 * f(basis(X)))))
         scales = np.exp(f(basis(X))) / unit
-        p = scaled(X, y, scales)
+        before, p = p, scaled(X, y, scales)
+        moves = design(X, True) @ (p.mean - before.mean) / scales
+        if np.mean(moves**2) < 0.01 * p.noise_variance:
+            break
     # A far row counts as 3.5 deviations.
     sizes, noise = np.abs(studentised(p, X, y, scales)) / scales, np.sqrt(p.noise_variance)
     for _ in range(200 * (sizes.max() > 3.5 * noise)):

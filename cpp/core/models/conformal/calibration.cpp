@@ -8,6 +8,7 @@
 #include "core/base/parallel.hpp"
 #include "core/data/sample.hpp"
 #include "core/kernels/hinges.hpp"
+#include "core/posterior/left_out_rows.hpp"
 
 namespace bayeslin {
 namespace {
@@ -85,36 +86,44 @@ Calibrator::Calibrator(const Data& sample, const Vector& errors, const Vector& c
   }
   made_.counts = made_.centres = Vector::Zero(edges_.size() + 1);
   cells_.resize(size_t(made_.counts.size() * 2 * kCellsOfSign));
-  if (is_whole) count(shapes, errors, weights);
+  if (is_whole) counting(shapes, errors, weights)();
 }
 
-void Calibrator::add(const Data& data, const Vector& errors) {
-  if (errors.size() != data.rows()) refuse("each row needs an error");
-  count(made_.shape.at(data.x), errors, data.frequencies());
-}
-
-void Calibrator::count(const Matrix& shapes, const Vector& errors, const Vector& weights) {
-  constexpr Index kRows = 4096;
-  const Index n = errors.size();
-  parallel_in_order(ceil_divide(n, kRows), 200.0 * double(n), [&](Index task) {
-    const Index first = task * kRows, rows = std::min(kRows, n - first);
-    const auto part = shapes.middleRows(first, rows).array();
-    Vector scores =
-        (errors.segment(first, rows).array() / made_.unit - part.col(1)) * (-part.col(2)).exp();
-    // A row's bin is the number of edges below it.
-    Vector bins = Vector::Zero(rows);
-    for (const double edge : edges_) add_steps(edge, &shapes(first, 0), rows, bins.data());
-    return [&, first, scores = std::move(scores), bins = std::move(bins)] {
-      for (Index i = 0; i < scores.size(); ++i) {
-        const double score = scores[i], weight = weights[first + i];
-        if (!(weight > 0) || std::isnan(score)) continue;
-        const Index bin = Index(bins[i]);
-        Cell& cell = cells_[size_t(bin * 2 * kCellsOfSign + cell_of_score(score))];
-        cell = {std::min(cell.least, score), std::max(cell.largest, score), cell.weight + weight};
-        made_.centres[bin] += weight * shapes(first + i, 0);
-      }
-    };
+void Calibrator::add(const Data& data, const Posterior& smoother, const LinearFunction& fit) {
+  // A part stays in cache from its errors to its shapes, and repays the making of their maps.
+  constexpr Index kRowsInCache = 2048;
+  const Index n = data.rows(), d = data.x.columns(), step = std::max(kRowsInCache, d * d / 2);
+  parallel_in_order(ceil_divide(n, step), double(n) * square(double(d + 16)), [&](Index task) {
+    const Data part = data.slice(task * step, std::min(step, n - task * step));
+    const Vector errors = studentised_residuals(smoother, part, fit);
+    return counting(made_.shape.at(part.x), errors, part.frequencies());
   });
+}
+
+std::function<void()> Calibrator::counting(const Matrix& shapes, const Vector& errors,
+                                           Vector weights) {
+  const Index n = errors.size();
+  Vector scores =
+      (errors.array() / made_.unit - shapes.col(1).array()) * (-shapes.col(2)).array().exp();
+  Vector bins = Vector::Zero(n), centres = Vector::Zero(made_.centres.size());
+  for (const double edge : edges_) add_steps(edge, shapes.data(), n, bins.data());
+  Indices places(n);
+  for (Index i = 0; i < n; ++i) {
+    const Index bin = Index(bins[i]);
+    if (std::isnan(scores[i])) weights[i] = 0;
+    places[i] = bin * 2 * kCellsOfSign + cell_of_score(scores[i]);
+    centres[bin] += weights[i] * shapes(i, 0);
+  }
+  return [this, scores = std::move(scores), weights = std::move(weights),
+          places = std::move(places), centres = std::move(centres)] {
+    made_.centres += centres;
+    for (Index i = 0; i < scores.size(); ++i) {
+      if (!(weights[i] > 0)) continue;
+      Cell& cell = cells_[size_t(places[i])];
+      cell = {std::min(cell.least, scores[i]), std::max(cell.largest, scores[i]),
+              cell.weight + weights[i]};
+    }
+  };
 }
 
 Calibration Calibrator::result() const {

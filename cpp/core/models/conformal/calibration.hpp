@@ -53,14 +53,16 @@ class Calibrator {
   // too, each by the location and scale that the others give it, and add is not to be called.
   Calibrator(const Data& sample, const Vector& errors, const Vector& coef, bool is_whole);
 
-  void add(const Data& data, const Vector& errors);
+  // Counts these rows, whose errors are their studentised_residuals.
+  void add(const Data& data, const Posterior& smoother, const LinearFunction& fit);
   Calibration result() const;
 
  private:
   struct Cell {
     double least = kInfinity, largest = -kInfinity, weight = 0;
   };
-  void count(const Matrix& shapes, const Vector& errors, const Vector& weights);
+  // Does what any thread may, and returns the rest, which must run in turn.
+  std::function<void()> counting(const Matrix& shapes, const Vector& errors, Vector weights);
 
   Calibration made_;
   Vector edges_;  // between the bins

@@ -37,7 +37,6 @@ BAYESLIN_INLINE void track(Tracker& t, double mean, double deviation, double low
                                          (1 - kMemory) * kLargestRise * t.size);
   }
   ++t.rows;
-  t.misses += is_under | is_over;
 }
 
 }  // namespace

@@ -20,7 +20,6 @@ from bayeslin._scan.passes import Passes
 from bayeslin._scan.thinning import thinned
 
 _SAMPLE_CELLS = 2**21  # of the basis that a location and a scale are learned on
-_ROWS_AT_ONCE = 2**16  # so that what a row leaves behind is still in cache for the next step
 _FOLDS = 10
 _ROWS_A_FEATURE = 50  # with so many, a fit's own residuals are within 1% of its errors
 _PER_ROW = {"noise_scale", "cluster"}  # arguments of a fit that leave its forecasts a line in X
@@ -72,22 +71,18 @@ def _smoother(model: Any, rows: Passes) -> Posterior:
 def by_leverage(model: Any, rows: Passes) -> Calibrated:
     """From one pass for a sample, and unless that is all the rows, one more."""
     smoother = _smoother(model, rows)
-    features, targets = smoother._schema.features, range(len(smoother._parts))
+    features, targets = smoother._schema.features, list(enumerate(smoother._parts))
     coef, intercept = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
 
-    def errors(data: _core.Data, t: int) -> Floats:
-        part = smoother._parts[t]
-        return _core.studentised_residuals(part, data.of_target(t), coef[t], intercept[t])
-
     sample, is_whole = thinned(rows, features, _SAMPLE_CELLS)
-    calibrators = [_core.Calibrator(sample, errors(sample, t), coef[t], is_whole) for t in targets]
+    calibrators = []
+    for t, part in targets:
+        errors = _core.studentised_residuals(part, sample.of_target(t), coef[t], intercept[t])
+        calibrators.append(_core.Calibrator(sample, errors, coef[t], is_whole))
 
     def add(block: Block) -> None:
-        step = max(_ROWS_AT_ONCE, features.width**2)
-        for first in range(0, block.n_rows, step):
-            data = block.data.slice(first, min(step, block.n_rows - first))
-            for t in targets:
-                calibrators[t].add(data, errors(data, t))
+        for t, part in targets:
+            calibrators[t].add(block.data.of_target(t), part, coef[t], intercept[t])
 
     if not is_whole:
         rows.blocks(add, features)
