@@ -258,9 +258,7 @@ def test_bad_predictions_are_refused(frame):
     with pytest.raises(TypeError, match="model must be a bayeslin model"):
         bl.spark.predict(frame, frame)
     with pytest.raises(TypeError, match="noise_scale needs a model with intervals"):
-        bl.spark.predict(
-            bl.Ridge().fit_source(TABLE, "rent", **OPTIONS), frame, noise_scale=2
-        )
+        bl.spark.predict(bl.Ridge().fit_source(TABLE, "rent", **OPTIONS), frame, noise_scale=2)
     with pytest.raises(PythonException, match="in partition 3, counting rows from its start"):
         bl.spark.predict(model, frame.dropna().replace("Aare", "Zug")).collect()
 

@@ -192,9 +192,11 @@ double StudentFit::step(const StudentSums& total, const Posterior& posterior) {
   fit_.coef += stride * turn;
   fit_.level[0] += stride * shift;
   if (has_collapsed_) return was_least ? 0 : kInfinity;
-  // The standard errors of ln σ² and of 1 / ν are both about 1 / √N.
+  // The standard errors of ln σ and of 1 / ν are both about 1 / √N. A tenth of their move counts:
+  // the coefficients hardly feel it, and it is not worth a pass of its own.
+  constexpr double kShareOfNoise = 0.1;
   const double of_noise = std::abs(std::log(ratio)) / 2 + std::abs(1 / next_dof - 1 / dof);
-  return std::max(moved / std::sqrt(double(d + 1)), std::sqrt(rows) * of_noise);
+  return std::max(moved / std::sqrt(double(d + 1)), kShareOfNoise * std::sqrt(rows) * of_noise);
 }
 
 }  // namespace bayeslin

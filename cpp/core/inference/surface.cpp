@@ -95,11 +95,12 @@ std::vector<std::pair<Index, Segment>> basis_segments(const Rows& rows) {
 
 Index rows_for_basis(const Rows& rows, Index cells) {
   constexpr Index kRowsPerFeature = 10;  // enough to refit the mean on them
+  constexpr Index kFewestRows = 1 << 14;
   Index size = kKnots;
   for (const auto& [first, segment] : basis_segments(rows))
     size += (segment.indicators ? 1 : 2) * segment.columns;
-  return std::max(cells / std::max(size, rows.without_indicators().columns()),
-                  kRowsPerFeature * rows.columns());
+  return std::max({kFewestRows, cells / std::max(size, rows.without_indicators().columns()),
+                   kRowsPerFeature * rows.columns()});
 }
 
 double typical_size(const Vector& residuals, const Vector& weights, double least_share) {

@@ -1,4 +1,4 @@
-"""The commands: ``fit``, ``predict``, ``summary`` and ``score``."""
+"""The commands: ``fit``, ``predict``, ``summary``, ``score`` and ``diagnose``."""
 
 import argparse
 import io
@@ -53,6 +53,11 @@ def _fit(args: argparse.Namespace) -> None:
     }
     if args.groups:
         options["groups"] = factors(args.groups)
+    if args.noise_scale:
+        if "noise_scale" not in model._asides:
+            raise ValueError(f"--noise-scale does not apply to --model {args.model}")
+        options["noise_scale"] = args.noise_scale
+    model = bl.Conformal(model) if args.conformal else model
     if args.output:  # a path that cannot be written fails before the long pass
         _refuse_overwriting(args.output, args.data)
         require_writable(args.output)
@@ -92,8 +97,12 @@ def _predictor(args: argparse.Namespace, keep: Sequence[str]) -> "Predictor":
     rules = model._rules if is_posterior else model._forecast_rules
     allows_gaps = (args.missing or rules.missing) != "raise"
     own = {"unseen": args.unseen or rules.unseen, "missing": "raise"}
-    model = model._under(table_rules(**own)) if is_posterior else model.set_params(**own)
-    return Predictor(model, args.level, keep, unseen=own["unseen"], allows_gaps=allows_gaps)
+    if is_posterior:
+        model = model._under(table_rules(**own))
+    else:
+        (model.model if isinstance(model, bl.Conformal) else model).set_params(**own)
+    predictor = Predictor(model, args.level, keep, unseen=own["unseen"], allows_gaps=allows_gaps)
+    return predictor.with_scales(args.noise_scale)
 
 
 def _predict(args: argparse.Namespace) -> None:
@@ -137,7 +146,26 @@ def _score(args: argparse.Namespace) -> None:
     _report_dropped(scorer.n_dropped)
 
 
-_COMMANDS = {"fit": _fit, "predict": _predict, "summary": _summary, "score": _score}
+def _diagnose(args: argparse.Namespace) -> None:
+    import_extra("pyarrow", "io")
+    from bayeslin._cli.diagnoses import Diagnoser
+
+    diagnoser = Diagnoser(_predictor(args, []), listed(args.target), listed(args.groups) or [])
+    with read_blocks(args.data, diagnoser.request(text_options(args)), None) as blocks:
+        has_more = not all(map(diagnoser.add, blocks))
+    print(diagnoser.report())
+    if has_more:
+        print("\nOnly the first rows were read")
+    _report_dropped(diagnoser.n_dropped)
+
+
+_COMMANDS = {
+    "diagnose": _diagnose,
+    "fit": _fit,
+    "predict": _predict,
+    "summary": _summary,
+    "score": _score,
+}
 
 
 def _report(kind: str, problem: object) -> None:

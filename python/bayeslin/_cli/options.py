@@ -11,7 +11,10 @@ from bayeslin._io.request import TextOptions
 
 # Each model's class, and the options that it takes.
 MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
-    "bayesian": (bl.BayesianRegression, ("prior_precision", "noise_variance", "intercept_prior")),
+    "bayesian": (
+        bl.BayesianRegression,
+        ("prior_precision", "noise_variance", "intercept_prior", "noise"),
+    ),
     "least-squares": (bl.LeastSquares, ()),
     "ridge": (bl.Ridge, ("alpha",)),
     "lasso": (bl.Lasso, ("alpha", "standardize")),
@@ -48,6 +51,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--features", help="the columns to use (default: all the others)", **names)
     add("--categorical", help="columns of numbers to take as levels", **names)
     add("--weight", metavar="COLUMN", help="a column of frequencies")
+    add("--noise-scale", metavar="COLUMN", help="a column of error bars")
     add("--missing", choices=["raise", "drop"], default="raise", help="for rows with gaps")
     add(
         "--levels", action="append", metavar="COLUMN=A,B", help="all its levels, the baseline first"
@@ -59,6 +63,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--model", choices=list(MODELS), help="default: bayesian, or hierarchical with --groups")
     add("--no-intercept", action="store_true", help="fit through the origin")
     add("--prior-precision", type=float, metavar="X", help="bayesian (default: learned)")
+    add("--conformal", action="store_true", help="intervals that assume no distribution")
+    add("--noise", choices=["constant", "varying", "student"], help="bayesian (default: constant)")
     add("--noise-variance", type=float, metavar="X", help="bayesian (default: learned)")
     add(
         "--intercept-prior",
@@ -102,10 +108,20 @@ def make_parser() -> argparse.ArgumentParser:
     add("--weight", metavar="COLUMN", help="a column of frequencies")
     add("--missing", choices=["raise", "drop"], help="for rows with gaps")
 
-    for each in (fit, predict, summary, score):
+    diagnose = command("diagnose", "Test what a saved model's intervals assume, on some rows.")
+    add = diagnose.add_argument
+    add("model", **saved)
+    add("data", **data)
+    add("--target", help="the true values (default: the column that was fitted)", **names)
+    add("--groups", help="columns within which the residuals may be alike", **names)
+    add("--missing", choices=["raise", "drop"], help="for rows with gaps")
+
+    for each in (predict, score, diagnose):
+        each.add_argument("--noise-scale", metavar="COLUMN", help="for a model fitted with it")
+    for each in (fit, predict, summary, score, diagnose):
         add = each.add_argument
         add("--level", type=float, default=0.9, metavar="P", help="of intervals (default: 0.9)")
-    for each in (fit, predict, score):
+    for each in (fit, predict, score, diagnose):
         each.add_argument("--unseen", choices=["raise", "average"], help="for new levels")
         add = each.add_argument_group("text files (default: found from the file)").add_argument
         add("--delimiter", metavar="CHAR", help="such as ';' or tab")

@@ -1,5 +1,6 @@
 """Streaming a model's predictions for a table, as Arrow tables, and writing them out."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -19,6 +20,7 @@ from bayeslin._columns.schema import CATEGORY, NUMBER, Column, FeatureSet, Schem
 from bayeslin._io.missing import refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions
 from bayeslin._io.row_blocks import RowBlock
+from bayeslin._scan.reading import numbers_in, require_scales
 
 
 class Predictor:
@@ -30,6 +32,7 @@ class Predictor:
         schema: Schema = model._schema
         self._model, self.schema, self.level = model, schema, level
         self._keep, self.allows_gaps = list(dict.fromkeys(keep)), allows_gaps
+        self.scales: list[str] = []
         self._takes_new_levels = unseen == "average"
         # A model of groups finds them in the columns that had their keys in fitting.
         keys: Sequence[Keys] = getattr(model, "_forecast_keys", ())
@@ -46,11 +49,26 @@ class Predictor:
             if name in self._names:
                 raise ValueError(f"cannot keep the column {name!r}: a prediction has that name")
 
-    def request(self, text: TextOptions, others: Sequence[str] = ()) -> Request:
-        """`others` are columns of numbers to read beside the features."""
-        columns = self.schema.features.columns
+    @property
+    def model(self) -> Any:
+        return self._model
+
+    def with_scales(self, column: str | None) -> "Predictor":
+        """The intervals then take their noise scales from this column."""
+        if column is not None:
+            intervals = getattr(self._model, "predict_interval", self._model.predict)
+            if "noise_scale" not in inspect.signature(intervals).parameters:
+                raise ValueError(f"--noise-scale does not apply to {type(self._model).__name__}")
+            self.scales = [column]
+        return self
+
+    def request(
+        self, text: TextOptions, others: Sequence[str] = (), keys: Sequence[str] = ()
+    ) -> Request:
+        """Beside the features, it reads `others` as numbers, and `keys` as they come."""
+        columns, others = self.schema.features.columns, [*others, *self.scales]
         return Request(
-            list(dict.fromkeys([*self.schema.features.names, *self._key_columns, *others])),
+            list(dict.fromkeys([*self.schema.features.names, *self._key_columns, *others, *keys])),
             takes_rest=not columns and self.schema.features.width > 0,
             kinds=dict.fromkeys(others, NUMBER)
             | self._key_kinds
@@ -80,7 +98,7 @@ class Predictor:
         features = self.schema.features
         if features.columns or not features.width:
             return features
-        beside = (*self._keep, *self._key_columns, *others)
+        beside = (*self._keep, *self._key_columns, *self.scales, *others)
         names = [name for name in block.names if name not in beside]
         if len(names) != features.width:
             raise ValueError(
@@ -107,7 +125,7 @@ class Predictor:
         columns = present = {
             name: block.column(name) for name in feature_set.names + self._key_columns
         }
-        needed = columns | {name: block.column(name) for name in others}
+        needed = columns | {name: block.column(name) for name in [*others, *self.scales]}
         gaps = missing_rows(needed, block.n_rows) & self.allows_gaps
         if gaps.any():
             present, where = without_rows(columns, where, gaps)
@@ -125,8 +143,15 @@ class Predictor:
             frame_rows(frame, feature_set, where, may_grow=self._takes_new_levels)
             raise
         if hasattr(self._model, "predict_interval"):
-            parts += self._model.predict_interval(frame, self.level)
+            parts += self._model.predict_interval(frame, self.level, **self._scales(block, gaps))
         return gaps, np.stack(parts, axis=-1).reshape(shape)
+
+    def _scales(self, block: RowBlock, gaps: Mask) -> dict[str, Floats]:
+        for name in self.scales:
+            own, where = without_rows({name: block.column(name)}, block.where, gaps)
+            require_scales(scales := numbers_in(own[name], name, where)[0], name, where)
+            return {"noise_scale": scales}
+        return {}
 
 
 def _plain(column: Any) -> Any:

@@ -254,7 +254,7 @@ class Pass:
             for name, values in asides[argument].items():
                 _require_exact(values, name, where)
         for name in scan.scales:
-            _require_scales(numbers_in(columns[name], name, where)[0], name, where)
+            require_scales(numbers_in(columns[name], name, where)[0], name, where)
         return Piece(where.name, schema, parts, targets, weights, asides)
 
 
@@ -295,7 +295,7 @@ def _require_exact(values: Values, name: str, where: Where) -> None:
         raise where.error("has a key too long for a float", int(is_long.argmax()), name, advice)
 
 
-def _require_scales(scales: NDArray[Any], name: str, where: Where) -> None:
+def require_scales(scales: NDArray[Any], name: str, where: Where) -> None:
     least, largest = map(np.float64, _core.scale_limits)
     if (is_bad := ~((scales >= least) & (scales <= largest))).any():
         scale = float(scales[row := int(is_bad.argmax())])

@@ -22,9 +22,14 @@ BAYESLIN_INLINE void track(Tracker& t, double mean, double deviation, double low
   constexpr double kLeastWidth = 0.1;  // in units
   const double score = std::abs(y - mean) / deviation;
   if (!(deviation < kInfinity && score >= 0)) return;
-  const bool is_under = y<lower, is_over = y> upper;
-  t.below += step * (double(is_under) - t.tail);
-  t.above += step * (double(is_over) - t.tail);
+  t.below -= step * t.tail;
+  t.above -= step * t.tail;
+  // Misses are rare, so a branch lets the next row start before this one is judged.
+  if (!(lower <= y && y <= upper)) {
+    t.below += y < lower ? step : 0;
+    t.above += y > upper ? step : 0;
+    ++t.misses;
+  }
   // The ends may both pass the mean, but not each other. Raising one only makes misses rarer.
   if (t.below + t.above < kLeastWidth || std::min(t.below, t.above) < -Tracker::kFarthest) {
     const double lift = std::max(kLeastWidth - t.below - t.above, 0.0) / 2;

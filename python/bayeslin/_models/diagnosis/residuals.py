@@ -76,7 +76,9 @@ def residuals_of(
     )
     batch.data.check()
     kept = slice(None) if batch.features.kept is None else batch.features.kept
-    own = {"groups": groups, "noise_scale": noise_scale, "level": level}
+    own = {"noise_scale": noise_scale, "level": level}
+    if "groups" in inspect.signature(getattr(model, "model_", model).predict).parameters:
+        own["groups"] = groups
     means = np.ravel(_call(model.predict, X, **own))[kept]
     scales = (
         batch.features.scales.to_array()[:, 0] if batch.features.scales else np.ones(len(means))

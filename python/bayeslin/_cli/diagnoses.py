@@ -1,0 +1,58 @@
+"""Diagnosing a model on the first rows of a table."""
+
+from bayeslin._base.messages import Message, Option
+from bayeslin._cli.predictions import Predictor
+from bayeslin._columns.frames import frame_of
+from bayeslin._columns.values import Values, concatenated
+from bayeslin._io.missing import refuse_bad_value, without_rows
+from bayeslin._io.request import Request, TextOptions
+from bayeslin._io.row_blocks import RowBlock
+from bayeslin._models.diagnosis.report import Diagnosis, diagnose
+from bayeslin._scan.reading import numbers_in
+
+_MOST_ROWS = 1_000_000  # they are held in memory, and more would change no finding
+_IF_MISSING = Message("To leave such rows out, set ", Option("missing"), ' to "drop"')
+
+
+class Diagnoser:
+    """The tests need rows in their order, so it takes the first ones and not a sample."""
+
+    def __init__(self, predictor: Predictor, targets: list[str] | None, groups: list[str]) -> None:
+        names = targets or predictor.schema.target_names
+        if len(names) != 1 or predictor.schema.n_targets > 1:
+            raise ValueError("diagnose takes a model of one target, and --target must name it")
+        self._predictor, self._target, self._groups = predictor, names[0], groups
+        self._parts: list[dict[str, Values]] = []
+        self._n_rows = self.n_dropped = 0
+
+    def request(self, text: TextOptions) -> Request:
+        return self._predictor.request(text, [self._target], self._groups)
+
+    def add(self, block: RowBlock) -> bool:
+        """Whether there was room for the block."""
+        if self._n_rows >= _MOST_ROWS:
+            return False
+        gaps = self._predictor.results(block, [self._target, *self._groups], _IF_MISSING)[0]
+        columns = {name: block.column(name) for name in block.names}
+        numbers_in(columns[self._target], self._target, block.where)
+        advice = None if self._predictor.allows_gaps else _IF_MISSING
+        refuse_bad_value(block, columns, weight=None, if_missing=advice)
+        self._parts.append(without_rows(columns, block.where, gaps)[0])
+        self.n_dropped += int(gaps.sum())
+        self._n_rows += int((~gaps).sum())
+        return True
+
+    def report(self) -> Diagnosis:
+        if not self._n_rows:
+            raise ValueError("there are no rows to diagnose")
+        names, predictor = self._parts[0], self._predictor
+        columns = {name: concatenated([part[name] for part in self._parts]) for name in names}
+        y = columns.pop(self._target).array
+        return diagnose(
+            predictor.model,
+            frame_of(columns, self._n_rows),  # type: ignore[arg-type]
+            y,
+            self._groups or None,
+            noise_scale=next(iter(predictor.scales), None),
+            level=predictor.level,
+        )
