@@ -41,7 +41,6 @@ format: $(VENV)/linters
 
 # BENCH takes pytest's options: make bench BENCH="-m target"
 bench: $(VENV)/installed $(VENV)/extra-bench
-	-$(PIP) river
 	$(BIN)/python tools/install_peers.py
 	$(BIN)/python -m pytest -q benchmarks $(BENCH) -W default
 	@$(BIN)/python tools/bench_report.py build/bench

@@ -1,44 +1,59 @@
-"""Thompson sampling: act on one draw from the posterior, and learn from the reward."""
-
-from collections.abc import Callable
-from typing import Any
+"""Thompson sampling over 200 related arms: what it is worth to start from what others taught."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 import bayeslin as bl
 
-N_ACTIONS, N_FEATURES, N_ROUNDS, N_RUNS = 40, 8, 1000, 30
-
-# A policy gives the coefficients to act on.
-Policy = Callable[[bl.OnlineRegression, np.random.Generator], Any]
-POLICIES: dict[str, Policy] = {
-    "Thompson": lambda stream, rng: stream.posterior_.sample(1, rng)[0],
-    "greedy": lambda stream, rng: stream.coef_,
-    "uninformed": lambda stream, rng: rng.normal(size=N_FEATURES),
-}
+Floats = NDArray[np.float64]
+N_ARMS, N_EARLIER_ARMS, N_FEATURES, N_ROUNDS, N_RUNS = 200, 50, 2, 2000, 4
+NOISE_STD = 0.3
+SPREAD = 0.3  # of the arms' lines about the population's
 
 
-def regret(policy: Policy, seed: int) -> float:
-    """The expected reward lost, against always taking the best action."""
-    rng = np.random.default_rng(seed)
-    actions = rng.normal(size=(N_ACTIONS, N_FEATURES)) / np.sqrt(N_FEATURES)
-    rewards = actions @ rng.normal(size=N_FEATURES)
-    stream = bl.OnlineRegression(
-        N_FEATURES, prior_precision=1.0, noise_variance=1.0, fit_intercept=False
-    )
+def rewards(lines: Floats, X: Floats) -> Floats:
+    return lines[..., 0] + (lines[..., 1:] * X).sum(axis=-1)
+
+
+def regret(bank: bl.OnlinePerGroup, lines: Floats, rng: np.random.Generator) -> float:
+    """The expected reward lost, against always pulling the best arm."""
     lost = 0.0
-    for _ in range(N_ROUNDS):
-        action = np.argmax(actions @ policy(stream, rng))
-        stream.update(actions[action], rewards[action] + rng.normal())
-        lost += rewards.max() - rewards[action]
+    for x in rng.normal(size=(N_ROUNDS, N_FEATURES)):
+        arm, expected = int(bank.sample(x, rng)[:N_ARMS].argmax()), rewards(lines, x)
+        bank.update(x, expected[arm] + NOISE_STD * rng.normal(), group=arm)
+        lost += expected.max() - expected[arm]
     return lost
+
+
+def regrets(seed: int) -> dict[str, float]:
+    rng = np.random.default_rng(seed)
+    population = rng.normal(size=N_FEATURES + 1)
+    lines = population + SPREAD * rng.normal(size=(N_ARMS + N_EARLIER_ARMS, N_FEATURES + 1))
+
+    # The history holds only earlier arms, which can no longer be pulled. They sort last.
+    earlier = np.repeat(N_ARMS + np.arange(N_EARLIER_ARMS), 30)
+    X = rng.normal(size=(len(earlier), N_FEATURES))
+    y = rewards(lines[earlier], X) + NOISE_STD * rng.normal(size=len(earlier))
+    model = bl.HierarchicalRegression(list(range(N_FEATURES))).fit(X, y, groups=earlier)
+
+    # The right prior for one arm, if nothing is known of the others.
+    variance = 1 + SPREAD**2
+    alone = bl.OnlineRegression(
+        prior_precision=1 / variance, noise_variance=NOISE_STD**2, intercept_prior=(0.0, variance)
+    )
+    banks = {
+        "separate priors": bl.OnlinePerGroup(alone, keys=range(N_ARMS)),
+        "hierarchical start": bl.OnlinePerGroup.from_hierarchical(model, keys=range(N_ARMS)),
+    }
+    return {name: regret(bank, lines[:N_ARMS], rng) for name, bank in banks.items()}
 
 
 def main() -> None:
     print(f"Regret after {N_ROUNDS} rounds: the mean of {N_RUNS} problems ± its standard error")
-    for name, policy in POLICIES.items():
-        regrets = np.array([regret(policy, seed) for seed in range(N_RUNS)])
-        print(f"{name:<12}{regrets.mean():6.0f} ± {regrets.std(ddof=1) / np.sqrt(N_RUNS):.0f}")
+    runs = [regrets(seed) for seed in range(N_RUNS)]
+    for name in runs[0]:
+        lost = np.array([run[name] for run in runs])
+        print(f"{name:<20}{lost.mean():6.0f} ± {lost.std(ddof=1) / np.sqrt(N_RUNS):.0f}")
 
 
 if __name__ == "__main__":

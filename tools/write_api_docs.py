@@ -39,6 +39,7 @@ def signature(function: Any) -> str:
         bl.Posterior,
         bl.Summary,
         bl.Trace,
+        bl.DriftFit,
         bl.Forecast,
         bl.LeftOut,
         bl.Contrast,

@@ -19,6 +19,7 @@ import bayeslin as bl
 from bayeslin._persist.state import FORMAT_VERSION
 
 SAVED = Path(__file__).resolve().parents[1] / "tests" / "saved"
+DAY = np.timedelta64(1, "D")
 
 
 def rows(seed: int, n: int = 30) -> tuple[pd.DataFrame, Any]:
@@ -38,6 +39,16 @@ def rows(seed: int, n: int = 30) -> tuple[pd.DataFrame, Any]:
 def stream(**options: Any) -> bl.OnlineRegression:
     online = bl.OnlineRegression(**options)
     online.run(*rows(0))
+    return online
+
+
+def timed(online: Any, seed: int = 0, n: int = 30) -> Any:
+    """A stream or a bank after rows that have times, and whose labels are late."""
+    X, y = rows(seed, n)
+    hours = np.full(n, 40) if seed else np.arange(n)  # the later rows can be given again and again
+    given = {"time": np.datetime64("2030-01-01T00") + hours, "delay": 2}
+    keys = {"groups": np.arange(n) % 2} if isinstance(online, bl.OnlinePerGroup) else {}
+    online.run(X, y, **given, **keys)
     return online
 
 
@@ -107,6 +118,12 @@ def objects() -> dict[str, Any]:
         "stream-sherman-morrison": stream(
             prior_precision=1.0, noise_variance=0.25, half_life=20, method="sherman-morrison"
         ),
+        "stream-clock": timed(bl.OnlineRegression(alpha=0.1, half_life=DAY, missing="skip")),
+        "stream-clock-window": timed(bl.OnlineRegression(alpha=0.1, window=DAY, grow=True)),
+        "stream-auto": stream(alpha=0.1, half_life="auto"),
+        "stream-drift": stream(alpha=0.1, drift=0.01, noise_variance=0.25, intercept_prior=(0, 9)),
+        "stream-drift-auto": timed(bl.OnlineRegression(alpha=0.1, drift="auto")),
+        "bank": timed(bl.OnlinePerGroup(bl.OnlineRegression(alpha=0.1, half_life=DAY))),
         "learner": learner(),
         "learner-average": learner(criterion="average-variance"),
     }
@@ -120,6 +137,8 @@ def results(obj: Any) -> dict[str, Any]:
         return own | results(obj.posterior_)
     if isinstance(obj, bl.GroupedMoments):
         return {"rows": [own.n_rows for own in obj.values()]} | results(obj.pooled())
+    if isinstance(obj, bl.OnlinePerGroup):
+        return {"coef": obj.coef_, "interval": obj.predict_interval(X, groups=np.arange(4) % 2)}
     if isinstance(obj, bl.Moments):
         return {"n_samples": obj.n_samples, "mean": obj.mean, "scatter": obj.scatter}
     found = {"predict": obj.predict(X)}
@@ -135,6 +154,10 @@ def carried_on(obj: Any) -> Any:
     if isinstance(obj, bl.ActiveLearner):
         obj.tell(obj.pending_, y[: len(obj.pending_)])
         obj.ask(3)
+    elif isinstance(obj, bl.OnlinePerGroup) or (
+        isinstance(obj, bl.OnlineRegression) and obj._state()["stream"]["has_times"]
+    ):
+        timed(obj, 2, 15)
     elif isinstance(obj, bl.OnlineRegression | bl.OnlineConformal):
         obj.run(X, y)
     elif isinstance(obj, bl.GroupedMoments):

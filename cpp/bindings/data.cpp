@@ -161,6 +161,7 @@ void bind_data(py::module_& module) {
           Unlocked());
   py::class_<RecordEncoder>(module, "RecordEncoder", py::module_local())
       .def(py::init<py::list, py::object>())
+      .def("sparse", &RecordEncoder::sparse)
       .def("rows", &record_rows);
   module.def("predict_linear", &predict_linear);
 }

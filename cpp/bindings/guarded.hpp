@@ -52,6 +52,13 @@ class Guarded {
     }
     change(work);
   }
+  template <class IsQuick, class Work>
+  void read_quickly(IsQuick is_quick, Work work) {
+    renew_after_fork();
+    if (const std::unique_lock lock(*mutex_, std::try_to_lock); lock && is_quick(value_))
+      return work(std::as_const(value_));
+    read(work);
+  }
 
  private:
   struct Counted {

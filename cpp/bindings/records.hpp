@@ -14,22 +14,37 @@ class RecordEncoder {
   RecordEncoder(const py::list& columns, py::object days) : days_(std::move(days)) {
     for (const py::handle column : columns) {
       auto [name, count, levels] = column.cast<std::tuple<py::str, Index, py::object>>();
-      columns_.push_back({std::move(name), std::move(levels), width_, count});
+      const bool is_whole =
+          name.attr("isdecimal")().cast<bool>() && py::str(py::int_(name)).equal(name);
+      columns_.push_back(
+          {name, is_whole ? py::int_(name) : py::object(), std::move(levels), width_, count});
       width_ += count;
     }
   }
 
   Index width() const { return width_; }
 
+  // For a stream that grows: a name that is left out is zero, and a new one is out of the ordinary.
+  RecordEncoder sparse() const {
+    RecordEncoder copy = *this;
+    copy.is_sparse_ = true;
+    return copy;
+  }
+
   // Writes width() values. Returns false for anything out of the ordinary, such as a gap or a new
   // level: the code that reads frames then decides what it means. The GIL must be held.
   bool encode(PyObject* record, double* out) const {
     if (!PyDict_CheckExact(record)) return false;
+    Index found = 0;
     for (const Column& column : columns_) {
-      PyObject* const value = find(record, column.name.ptr());
-      if (!value) return false;
+      PyObject* value = find(record, column.name.ptr());
+      if (!value && column.number) value = find(record, column.number.ptr());
+      if (!value && !is_sparse_) return false;
+      found += value != nullptr;
       double* const to = out + column.first;
-      if (PyDict_CheckExact(column.levels.ptr())) {
+      if (!value) {
+        std::fill_n(to, column.count, 0.0);
+      } else if (PyDict_CheckExact(column.levels.ptr())) {
         if (!PyUnicode_Check(value) && !PyLong_CheckExact(value)) return false;
         PyObject* const place = find(column.levels.ptr(), value);
         if (!place) return false;
@@ -40,12 +55,12 @@ class RecordEncoder {
         return false;
       }
     }
-    return true;
+    return !is_sparse_ || found == PyDict_Size(record);
   }
 
  private:
   struct Column {
-    py::object name, levels;
+    py::object name, number, levels;  // a name that spells an integer may come as one
     Index first, count;
   };
 
@@ -69,6 +84,7 @@ class RecordEncoder {
   std::vector<Column> columns_;
   py::object days_;
   Index width_ = 0;
+  bool is_sparse_ = false;
 };
 
 }  // namespace bayeslin::bindings

@@ -1,65 +1,64 @@
-#include "core/stream/stream.hpp"
-#include "bindings/guarded.hpp"
+#include "bindings/stream.hpp"
+
 #include "bindings/state.hpp"
-#include "core/base/memory.hpp"
 
 namespace bayeslin::bindings {
 namespace {
 
-using SharedStream = Guarded<Stream>;
-
-constexpr Index kQuickFeatures = 256;  // a row of more takes longer than handing the GIL over
-
 PyTypeObject* plain_array_type = nullptr;  // numpy.ndarray; a subclass may mask its values
 
-void give(StreamWarning warning) {
-  if (warning == StreamWarning::none) return;
-  const char* const names[] = {"", "lost accuracy", "tiny feature", "prior matters"};
-  py::module_::import("bayeslin._base.errors")
-      .attr("warn_of_stream")(names[static_cast<int>(warning)]);
-}
-
-// Returns None, having done nothing, unless x is a plain float64 vector of the right length and y
-// and the weight are floats. Python then converts them, and calls again.
-py::object update(SharedStream& shared, py::handle x, py::handle y, py::handle weight) {
-  if (Py_TYPE(x.ptr()) != plain_array_type || !PyFloat_Check(y.ptr()) ||
-      !PyFloat_Check(weight.ptr())) {
-    return py::none();
-  }
-  const auto array = py::reinterpret_borrow<py::array>(x);
-  const py::dtype type = array.dtype();
-  if (array.ndim() != 1 || !(array.flags() & py::array::c_style) || type.char_() != 'd' ||
-      type.byteorder() == kForeignOrder ||
-      reinterpret_cast<std::uintptr_t>(array.data()) % 8 != 0) {
-    return py::none();
-  }
-
-  const Index size = array.shape()[0];
-  Forecast forecast{};
+py::object update_row(SharedStream& shared, const LoneFeatures& x, const LoneRow& row) {
+  std::optional<Forecast> forecast;
   StreamWarning warning = StreamWarning::none;
-  const auto work = [&, row = static_cast<const double*>(array.data()),
-                     target = PyFloat_AS_DOUBLE(y.ptr()),
-                     frequency = PyFloat_AS_DOUBLE(weight.ptr())](Stream& stream) {
-    if (size != stream.features())
-      refuse("x has ", size, " features, but the stream has ", stream.features());
-    forecast = stream.update(row, target, frequency);
-    warning = stream.take_warning(true);
-  };
   shared.change_quickly(
       [](const Stream& stream) {
         return stream.features() <= kQuickFeatures && !stream.is_long_replay_due(1);
       },
-      work);
+      [&](Stream& stream) {
+        if (!x.suits(stream)) return;
+        forecast = stream.update(row);
+        warning = stream.take_warning(true);
+      });
   give(warning);
-  return py::make_tuple(forecast.mean, forecast.std());
+  return mean_and_std(forecast, row);
 }
 
-// pybind11's dispatch would take longer than a small update does, so this one method goes without.
-PyObject* call_update(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
+bool read_plain_number(PyObject* value, double& number) {
+  if (PyFloat_Check(value)) return number = PyFloat_AS_DOUBLE(value), true;
+  int overflow = !PyLong_Check(value);
+  if (!overflow) number = double(PyLong_AsLongLongAndOverflow(value, &overflow));
+  return overflow == 0;
+}
+
+// update(x, y, weight, encoder). Returns None, having done nothing, unless all three are plain.
+py::object update(SharedStream& shared, PyObject* const* arguments) {
+  double y, weight;
+  if (!read_plain_number(arguments[1], y) || !read_plain_number(arguments[2], weight))
+    return py::none();
+  const LoneFeatures x(arguments[0], arguments[3]);
+  return x ? update_row(shared, x, {x.data(), y, weight}) : py::none();
+}
+
+// forecast(x, encoder): the mean and std; or None likewise, or for a bad value.
+py::object forecast_row(SharedStream& shared, PyObject* const* arguments) {
+  const LoneFeatures x(arguments[0], arguments[1]);
+  std::optional<Forecast> found;
+  if (!x) return py::none();
+  shared.read_quickly([](const Stream& stream) { return stream.features() <= kQuickFeatures; },
+                      [&](const Stream& stream) {
+                        if (x.suits(stream) && !stream.has_scales())
+                          found = stream.forecast(x.data(), stream.scratch().data());
+                      });
+  if (!found || !std::isfinite(found->mean)) return py::none();
+  return py::make_tuple(found->mean, found->std());
+}
+
+// pybind11's dispatch would take longer than a small update does, so these two methods go without.
+template <py::object (*Method)(SharedStream&, PyObject* const*), Py_ssize_t Count>
+PyObject* call_directly(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
   try {
-    if (count != 3) throw py::type_error("update takes x, y and weight");
-    SharedStream& shared = py::handle(self).cast<SharedStream&>();
-    return update(shared, arguments[0], arguments[1], arguments[2]).release().ptr();
+    if (count != Count) throw py::type_error("this takes " + as_text(Count) + " arguments");
+    return Method(py::handle(self).cast<SharedStream&>(), arguments).release().ptr();
   } catch (...) {
     // An ordinary bound function turns the exception into Python's, and returns null.
     const py::cpp_function rethrow(
@@ -68,24 +67,86 @@ PyObject* call_update(PyObject* self, PyObject* const* arguments, Py_ssize_t cou
   }
 }
 
-PyMethodDef update_method = {
-    "update", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&call_update)),
-    METH_FASTCALL, nullptr};
+template <py::object (*Method)(SharedStream&, PyObject* const*), Py_ssize_t Count>
+void define_directly(py::handle type, const char* name) {
+  static PyMethodDef method = {
+      name,
+      reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(&call_directly<Method, Count>)),
+      METH_FASTCALL, nullptr};
+  type.attr(name) = py::reinterpret_steal<py::object>(
+      PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(type.ptr()), &method));
+}
 
-py::tuple run(SharedStream& shared, const Borrowed<Data>& data, bool with_coefs) {
-  const Index rows = data.view.rows(), traced = with_coefs ? rows : 0;
-  require_memory(double(traced), double(data.view.x.columns()), 1);
-  // One allocation is large enough for huge pages sooner than three.
-  Array forecasts({Index{3}, rows}), coef({traced, data.view.x.columns()}), intercept(traced);
-  double* const means = forecasts.mutable_data();
-  const Trace trace{means, means + rows, means + 2 * rows,
-                    with_coefs ? coef.mutable_data() : nullptr, intercept.mutable_data()};
+py::object update_with(SharedStream& shared, py::handle features, double y, double weight,
+                       py::handle encoder, std::optional<double> scale, std::optional<Pair> time,
+                       std::pair<Index, double> delay) {
+  const LoneFeatures x(features, encoder);
+  return x ? update_row(shared, x, lone_row(x, y, weight, scale, time, delay)) : py::none();
+}
+
+py::tuple run_in_stages(SharedStream& shared, const Borrowed<Feed>& feed, bool with_coefs,
+                        bool smooths, const Growth* growth) {
+  TraceArrays arrays(feed.view.data, with_coefs);
   give(shared.change([&](Stream& stream) {
-    stream.run(data.view, trace);
+    stream.run(feed.view, arrays.trace, growth, smooths && with_coefs);
     return stream.take_warning(false);
   }));
-  return py::make_tuple(forecasts[py::int_(0)], forecasts[py::int_(1)], forecasts[py::int_(2)],
-                        coef, intercept);
+  return arrays.result();
+}
+
+// For a posterior that stands for a prior: its own on w, and what it knows of its level.
+StreamPrior whole_prior(const Posterior& posterior) {
+  StreamPrior prior = StreamPrior::from(posterior.prior, kWeakShareOfFactor);
+  if (posterior.has_intercept)
+    prior.level = {posterior.mean.origin + posterior.mean.offset, posterior.level,
+                   posterior.weight};
+  return prior;
+}
+
+py::tuple fit_drift(SharedStream& shared, const Borrowed<Feed>& feed) {
+  const StepsFit fit =
+      shared.read([&](const Stream& stream) { return stream.fit_drift(feed.view); });
+  return py::make_tuple(Vector(fit.steps * fit.noise), fit.noise, fit.dof, fit.has_converged);
+}
+
+py::tuple run(SharedStream& shared, const Borrowed<Feed>& feed, bool with_coefs) {
+  TraceArrays arrays(feed.view.data, with_coefs);
+  give(shared.change([&](Stream& stream) {
+    stream.run(feed.view, arrays.trace);
+    return stream.take_warning(false);
+  }));
+  return arrays.result();
+}
+
+// A stream takes frequencies and scales apart.
+Feed feed_of(const Data& data) {
+  if (!data.scaled) return {data};
+  return {{data.x, data.y, data.scaled->frequency}, data.scaled->scale};
+}
+
+py::tuple predict_feed(SharedStream& shared, const Borrowed<Feed>& feed, bool include_noise) {
+  TraceArrays arrays(feed.view.data, false);
+  shared.read(
+      [&](const Stream& stream) { stream.predict(feed.view, arrays.trace, include_noise); });
+  return arrays.result();
+}
+
+Borrowed<Feed> make_feed(py::object data, py::object scales, py::object ticks, Index ticks_a_second,
+                         std::pair<Index, double> delay, Indices indicators) {
+  Feed feed{data.cast<const Borrowed<Data>&>().view};
+  if (!scales.is_none()) feed.scales = scales.cast<const Borrowed<Rows>&>().view;
+  if (!ticks.is_none()) {
+    const auto array = ticks.cast<py::array_t<std::int64_t, py::array::c_style>>();
+    if (array.size() != feed.data.rows())
+      refuse("time has ", array.size(), " rows, but X has ", feed.data.rows());
+    feed.times = {array.data(), std::max<Index>(ticks_a_second, 1)};
+    ticks = array;
+  }
+  feed.delay = {delay.first, delay.second};
+  for (const Index j : indicators)
+    require_intact(j >= 0 && j < feed.data.x.columns(), "an indicator");
+  feed.indicators = std::move(indicators);
+  return {feed, py::make_tuple(data, scales, ticks)};
 }
 
 py::tuple predict_rows(SharedStream& shared, const Borrowed<Rows>& x, bool with_std,
@@ -120,25 +181,90 @@ auto reading_fit(Read read) {
 
 }  // namespace
 
+LoneFeatures::LoneFeatures(py::handle x, py::handle encoder) {
+  if (Py_TYPE(x.ptr()) == plain_array_type) {
+    const auto array = py::reinterpret_borrow<py::array>(x);
+    const py::dtype type = array.dtype();
+    if (array.ndim() != 1 || !(array.flags() & py::array::c_style) || type.char_() != 'd' ||
+        type.byteorder() == kForeignOrder ||
+        reinterpret_cast<std::uintptr_t>(array.data()) % 8 != 0)
+      return;
+    data_ = static_cast<const double*>(array.data());
+    size_ = array.shape()[0];
+  } else if (PyDict_CheckExact(x.ptr()) && !encoder.is_none()) {
+    const auto& own = encoder.cast<const RecordEncoder&>();
+    double* to = few_;
+    if (own.width() > Index{sizeof(few_) / sizeof(double)})
+      many_.resize(size_t(own.width())), data_ = to = many_.data();
+    is_encoded_ = true;
+    if (own.encode(x.ptr(), to)) size_ = own.width();
+  }
+}
+
+bool LoneFeatures::suits(const Stream& stream) const {
+  if (size_ != stream.features() && !is_encoded_)
+    refuse("x has ", size_, " features, but the stream has ", stream.features());
+  return size_ == stream.features();
+}
+
 void bind_stream(py::module_& module) {
   plain_array_type = Py_TYPE(py::array().ptr());
   py::class_<StreamOptions>(module, "StreamOptions", py::module_local())
       .def(py::init<bool, bool, std::optional<double>, std::optional<double>,
-                    std::optional<Index>>());
-  with_state(py::class_<StreamPrior>(module, "StreamPrior", py::module_local()));
+                    std::optional<Index>>())
+      .def_readwrite("clock_half_life", &StreamOptions::clock_half_life)
+      .def_readwrite("clock_window", &StreamOptions::clock_window)
+      .def_readwrite("chooses_half_life", &StreamOptions::chooses_half_life)
+      .def_readwrite("drifts", &StreamOptions::drifts)
+      .def_readwrite("learns_drift", &StreamOptions::learns_drift)
+      .def_readwrite("skips_missing", &StreamOptions::skips_missing);
+  py::class_<Beliefs>(module, "Beliefs", py::module_local())
+      .def(py::init([](const Prior& penalty, const Vector& x, double y, double weight,
+                       const Vector& drift) { return Beliefs{penalty, {x, y, weight}, drift}; }));
+  py::class_<Growth>(module, "Growth", py::module_local()).def(py::init<Indices, Beliefs>());
+  py::class_<Borrowed<Feed>>(module, "Feed", py::module_local()).def(py::init(&make_feed));
+  with_state(py::class_<StreamPrior>(module, "StreamPrior", py::module_local()))
+      .def_static("of_posterior", &whole_prior);
 
   py::class_<SharedStream> type(module, "Stream", py::module_local());
-  type.attr("update") = py::reinterpret_steal<py::object>(
-      PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(type.ptr()), &update_method));
-  type.def(py::init([](const Prior& prior, const StreamOptions& options) {
-        return make_guarded([&] { return Stream(prior, options); });
+  define_directly<update, 4>(type, "update");
+  define_directly<forecast_row, 2>(type, "forecast");
+  type.def(py::init([](const Beliefs& beliefs, const StreamOptions& options) {
+        return make_guarded([&] { return Stream(beliefs, options); });
       }))
-      .def_static(
-          "from_posterior",
-          [](const Posterior& posterior, const StreamPrior* prior, const StreamOptions& options) {
-            return make_guarded([&] { return Stream(posterior, prior, options); });
-          })
+      .def_static("from_posterior",
+                  [](const Posterior& posterior, const StreamPrior* prior,
+                     const StreamOptions& options, const Vector& drift) {
+                    return make_guarded([&] { return Stream(posterior, prior, options, drift); });
+                  })
+      .def("widened",
+           [](SharedStream& shared, const Growth& growth) {
+             return std::make_unique<SharedStream>(shared.read([&](const Stream& stream) {
+               return stream.widened(growth.sources(), growth.beliefs);
+             }));
+           })
+      .def("update_with", &update_with)
       .def("run", &run)
+      .def("run",
+           [](SharedStream& shared, const Borrowed<Data>& data, bool with_coefs) {
+             return run(shared, {feed_of(data.view), data.owner}, with_coefs);
+           })
+      .def("copy",
+           [](SharedStream& shared) {
+             return std::make_unique<SharedStream>(
+                 shared.read([](const Stream& own) { return own; }));
+           })
+      .def("is_like",
+           [](SharedStream& shared, const StreamOptions& options) {
+             return shared.read([&](const Stream& own) { return own.options().is_like(options); });
+           })
+      .def("run_in_stages", &run_in_stages)
+      .def("fit_drift", &fit_drift)
+      .def("half_life", reading(&Stream::half_life))
+      .def("drift", reading(&Stream::drift))
+      .def("predict_feed", &predict_feed)
+      .def("dof", reading(&Stream::dof))
+      .def("estimates", reading_fit(&Stream::estimates))
       .def("predict", &predict_rows)
       .def("features", reading(&Stream::features))
       .def("rows", reading(&Stream::rows))
@@ -158,6 +284,7 @@ void bind_stream(py::module_& module) {
         stream.restore();
         return std::make_unique<SharedStream>(std::move(stream));
       });
+  bind_bank(module);
 }
 
 }  // namespace bayeslin::bindings

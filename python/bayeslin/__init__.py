@@ -17,7 +17,9 @@ from bayeslin._models.lasso.cross_validated import ElasticNetCV, LassoCV
 from bayeslin._models.lasso.fixed import ElasticNet, Lasso, LassoPath, lasso_path
 from bayeslin._models.least_squares import LeastSquares
 from bayeslin._models.lms import LMS
-from bayeslin._models.online import OnlineRegression
+from bayeslin._models.online.bank import OnlinePerGroup
+from bayeslin._models.online.drift import DriftFit, fit_drift
+from bayeslin._models.online.regression import OnlineRegression
 from bayeslin._models.per_group.estimator import PerGroup
 from bayeslin._models.ridge import Ridge, RidgeCV
 from bayeslin._persist.pickles import keep_pickles_loading
@@ -44,6 +46,7 @@ __all__ = [
     "Contrast",
     "ConvergenceWarning",
     "Diagnosis",
+    "DriftFit",
     "ElasticNet",
     "ElasticNetCV",
     "Finding",
@@ -57,6 +60,7 @@ __all__ = [
     "LeftOut",
     "Moments",
     "OnlineConformal",
+    "OnlinePerGroup",
     "OnlineRegression",
     "PerGroup",
     "Posterior",
@@ -67,6 +71,7 @@ __all__ = [
     "__version__",
     "bias_variance",
     "diagnose",
+    "fit_drift",
     "lasso_path",
     "load",
     "save",
@@ -82,12 +87,13 @@ if TYPE_CHECKING:
     from bayeslin import dask as dask
     from bayeslin import plot as plot
     from bayeslin import reference as reference
+    from bayeslin import river as river
     from bayeslin import spark as spark
 else:
 
     def __getattr__(name: str) -> object:
         """Import the modules that need extras only when they are asked for."""
-        if name in ("dask", "plot", "reference", "spark"):
+        if name in ("dask", "plot", "reference", "river", "spark"):
             from importlib import import_module
 
             return import_module(f"{__name__}.{name}")

@@ -1,7 +1,7 @@
 """The compiled module. Its contracts are in the headers under cpp/core."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,6 +61,7 @@ class Data:
 
 class RecordEncoder:
     def __init__(self, columns: list[Any], days: Callable[[object], float | None], /) -> None: ...
+    def sparse(self) -> RecordEncoder: ...
     def rows(self, records: object, /) -> Rows | None: ...
 
 def predict_linear(x: Rows, coef: _Floats, intercept: _Floats, /) -> _Floats: ...
@@ -403,6 +404,12 @@ class LassoProblem:
     ) -> LassoPath: ...
 
 class StreamOptions:
+    clock_half_life: float | None
+    clock_window: float | None
+    chooses_half_life: bool
+    drifts: bool
+    learns_drift: bool
+    skips_missing: bool
     def __init__(
         self,
         fit_intercept: bool,
@@ -414,20 +421,76 @@ class StreamOptions:
     ) -> None: ...
 
 class StreamPrior:
+    @staticmethod
+    def of_posterior(posterior: Posterior, /) -> StreamPrior: ...
     def state(self) -> _State: ...
     @staticmethod
     def from_state(state: _State, /) -> StreamPrior: ...
 
+class Beliefs:
+    def __init__(
+        self, penalty: Prior, x: _Floats, y: float, weight: float, drift: _Floats, /
+    ) -> None: ...
+
+class Growth:
+    def __init__(self, firsts: Sequence[int], beliefs: Beliefs, /) -> None: ...
+
+class Feed:
+    def __init__(
+        self,
+        data: Data,
+        scales: Rows | None,
+        ticks: NDArray[np.int64] | None,
+        ticks_a_second: int,
+        delay: tuple[int, float],
+        indicators: Sequence[int],
+        /,
+    ) -> None: ...
+
+# The means, stds and degrees of freedom; and the estimates and their deviations.
+_Traced: TypeAlias = tuple[_Floats, _Floats]
+
 class Stream:
-    def __init__(self, prior: Prior, options: StreamOptions, /) -> None: ...
+    def __init__(self, beliefs: Beliefs, options: StreamOptions, /) -> None: ...
     @staticmethod
     def from_posterior(
-        posterior: Posterior, prior: StreamPrior | None, options: StreamOptions, /
+        posterior: Posterior, prior: StreamPrior | None, options: StreamOptions, drift: _Floats, /
     ) -> Stream: ...
-    def update(self, x: object, y: object, weight: object, /) -> tuple[float, float] | None: ...
-    def run(
-        self, data: Data, with_coefs: bool, /
-    ) -> tuple[_Floats, _Floats, _Floats, _Floats, _Floats]: ...
+    def copy(self) -> Stream: ...
+    def widened(self, growth: Growth, /) -> Stream: ...
+    def is_like(self, options: StreamOptions, /) -> bool: ...
+    def update(
+        self, x: object, y: object, weight: object, encoder: RecordEncoder | None, /
+    ) -> tuple[float, float] | None: ...
+    def update_with(
+        self,
+        x: object,
+        y: float,
+        weight: float,
+        encoder: RecordEncoder | None,
+        scale: float | None,
+        time: tuple[int, int] | None,
+        delay: tuple[int, float],
+        /,
+    ) -> tuple[float, float] | None: ...
+    def forecast(
+        self, x: object, encoder: RecordEncoder | None, /
+    ) -> tuple[float, float] | None: ...
+    def run(self, feed: Feed | Data, with_coefs: bool, /) -> _Traced: ...
+    def run_in_stages(
+        self,
+        feed: Feed,
+        with_coefs: bool,
+        smooths: bool,
+        growth: Growth | None,
+        /,
+    ) -> _Traced: ...
+    def fit_drift(self, feed: Feed, /) -> tuple[_Floats, float, float, bool]: ...
+    def predict_feed(self, feed: Feed, include_noise: bool, /) -> _Traced: ...
+    def dof(self) -> float: ...
+    def half_life(self) -> float: ...
+    def drift(self) -> _Floats: ...
+    def estimates(self) -> _Floats: ...
     def predict(
         self, x: Rows, with_std: bool, include_noise: bool, /
     ) -> tuple[_Floats, _Floats, float]: ...
@@ -441,6 +504,49 @@ class Stream:
     def state(self) -> _State: ...
     @staticmethod
     def from_state(state: _State, /) -> Stream: ...
+
+class Bank:
+    def __init__(self, fresh: Stream, /) -> None: ...
+    def size(self) -> int: ...
+    def features(self) -> int: ...
+    def calls(self) -> int: ...
+    def add(self, count: int, /) -> None: ...
+    def add_stream(self, stream: Stream, /) -> None: ...
+    def stream(self, slot: int, /) -> Stream: ...
+    def update(
+        self,
+        slot: int,
+        x: object,
+        y: float,
+        weight: float,
+        encoder: RecordEncoder | None,
+        scale: float | None,
+        time: tuple[int, int] | None,
+        delay: tuple[int, float],
+        /,
+    ) -> tuple[float, float] | None: ...
+    def run(
+        self,
+        feed: Feed,
+        codes: NDArray[np.int32],
+        slots: NDArray[np.int64],
+        with_coefs: bool,
+        growth: Growth | None,
+        /,
+    ) -> _Traced: ...
+    def predict(
+        self,
+        feed: Feed,
+        codes: NDArray[np.int32],
+        slots: NDArray[np.int64],
+        include_noise: bool,
+        growth: Growth | None,
+        /,
+    ) -> _Traced: ...
+    def forecast_each(self, feed: Feed, count: int, growth: Growth | None, /) -> _Traced: ...
+    def estimates(self, count: int, features: int, /) -> _Floats: ...
+    def columns(self) -> _State: ...
+    def load(self, columns: _State, count: int, /) -> None: ...
 
 class Learner:
     @staticmethod

@@ -22,7 +22,7 @@ PYTHON_LAYERS = [
     "_estimators",
     "_models/*",
     "__init__",
-    "_cli plot dask spark",
+    "_cli plot dask river spark",
     "__main__",
 ]
 CPP_LAYERS = [

@@ -31,7 +31,7 @@ def test_results_have_these_attributes():
             bl.LeastSquares().fit(X, y).summary(),
             "names coef stderr lower upper p_value level redundant",
         ),
-        (bl.OnlineRegression().run(X, y), "mean std dof coef intercept"),
+        (bl.OnlineRegression().run(X, y), "mean std dof coef intercept coef_std intercept_std"),
         (bl.lasso_path(X, y), "alphas coef intercept dual_gap"),
         (parts, "bias2 variance noise expected_loss"),
     ]:

@@ -1,5 +1,6 @@
 // Feeding rows to a stream, so that a refusal or an interrupt leaves it as it was. A few ordinary
 // rows are checked and then taken in place, with interrupts held off. All else is tried on a copy.
+#include "core/base/memory.hpp"
 #include "core/base/parallel.hpp"
 #include "core/data/checks.hpp"
 #include "core/kernels/vectors.hpp"
@@ -10,142 +11,349 @@ namespace {
 
 constexpr Index kSmallState = 4096;  // numbers that take less time to copy than a call from Python
 constexpr double kLongWork = 2e8;    // rows times d², beyond which a call must answer interrupts
-
-// A sum of squares, or a variance, so large that a few of them multiplied together could overflow.
-constexpr double kVastSquare = 1e60;
+constexpr double kNoForecast = std::numeric_limits<double>::quiet_NaN();
 
 bool is_long_work(Index rows, Index features) {
   return double(rows) * square(double(features + 8)) > kLongWork;
 }
 
+// As many as stay in the first-level cache; or for an engine with threads, enough to repay them.
+Index rows_in_a_run(const Stream& stream) {
+  return (stream.options().chooses_half_life ? 32768 : 1024) / stream.rules().stride() + 4;
+}
+
+bool has_unseen(const CheckedRows& rows, Index i) {
+  return rows.indicators && std::any_of(rows.indicators->begin(), rows.indicators->end(),
+                                        [&](Index j) { return rows[i].x[j] < 0; });
+}
+
+bool is_vast(const Row& row, Index features) {
+  return (squared_norm(row.x, features) + square(row.y)) * std::max(row.precision(), 1.0) >
+         kVastSquare;
+}
+
+Stage whole(const Feed& feed) { return {0, feed.data.rows()}; }
+
+void finish(const CheckedRows& rows, const Trace& trace) {
+  square_roots(trace.std, rows.count, trace.std);
+  for (Index i = 0; rows.blanks && i < rows.count; ++i) {
+    if (rows.blanks[i]) trace.mean[i] = trace.std[i] = kNoForecast;
+  }
+}
+
 }  // namespace
 
-bool Stream::accepts(const double* x, Index size, double y, double weight) const {
-  const double limit = weight > 1 ? largest_value_ / std::sqrt(weight) : largest_value_;
-  return is_usable_weight(weight) && squared_norm(x, size) <= square(limit) &&
-         square(y) * std::max(weight, 1.0) <= square(StreamPrior::kLargestInStream);
-}
-
 bool Stream::is_long_replay_due(Index rows) const {
-  return is_long_work(
-      std::visit([&](const auto& kind) { return kind.replay_due(rows); }, forgetting_), features());
+  return is_long_work(with_engine([&](const auto& engine) { return engine.replay_due(rows); }),
+                      features());
 }
 
-// Rows that pass `accepts` can still overflow a forecast, when they are vast beside earlier ones or
-// when the covariance has lost its digits. Those are tried on a copy, so that they can be refused.
-bool Stream::may_overflow(const double* x, Index size, double y, double weight) const {
-  const double squares =
-      squared_norm(x, size) + square(y) + squared_norm(fit_.mean.x_origin.data(), features());
-  const ShermanMorrison* const covariance = fit_.covariance();
-  return squares * std::max(weight, 1.0) + fit_.noise.objective > kVastSquare ||
-         (covariance && (fit_.has_lost_accuracy() || covariance->largest_variance() > kVastSquare));
+void Stream::require_scales(bool has_scales) const {
+  if (has_scales_ && !has_scales) {
+    refuse(
+        "this stream has learned from rows with a noise_scale, so a new row needs one too. Pass ",
+        "noise_scale");
+  }
 }
 
-void Stream::require_no_overflow(bool is_finite) const {
-  if (is_finite) return;
+void Stream::require_arguments(bool has_scales, bool has_times, const Delay& delay) const {
+  require_scales(has_scales);
+  if (!has_times && options_.needs_times()) {
+    refuse(options_.clock_window ? "window" : "half_life",
+           " is a duration, so each row needs its time. Pass time");
+  }
+  if (!has_times && delay.nanoseconds > 0)
+    refuse("delay is a duration, so each row needs its time. Pass time");
+  if (rows_ > 0 && has_times != has_times_ && (options_.drifts || waiting() > 0)) {
+    refuse("this stream's earlier rows came ", has_times_ ? "with" : "without",
+           " a time, so these must too");
+  }
+}
+
+bool Stream::needs_trial(const CheckedRows& rows, const Delay& delay) const {
+  // A row that waits was vast, if at all, when it came. Only a ring that must grow can be refused.
+  if ((!delay.is_none() || waiting() > 0) &&
+      (waiting() + rows.count > waiting_.room() || has_vast_waiting_ ||
+       is_long_replay_due(waiting() + rows.count)))
+    return true;
+  double precision = 1;
+  for (Index i = 0; i < rows.count; ++i) precision = std::max(precision, rows[i].precision());
+  const double squares = squared_norm(rows.x, (rows.count - 1) * rows.stride + features()) +
+                         squared_norm(rows.y, rows.count);
+  return with_engine([&](const auto& engine) { return engine.may_overflow(squares * precision); });
+}
+
+void Stream::refuse_overflow() const {
   refuse(
       "these rows differ so much in size from the others that the stream would overflow. Rescale "
       "the data",
-      fit_.covariance() ? ", or use method=\"cholesky\"" : "");
+      options_.sherman_morrison ? ", or use method=\"cholesky\"" : "");
 }
 
-template <class Feed>
-void Stream::feed_a_copy(Feed feed) {
+void Stream::require_no_overflow(const CheckedRows& rows, const double* means) const {
+  if ((0 * Numbers(means, rows.count)).sum() == 0) return;
+  for (Index i = 0; i < rows.count; ++i) {
+    if (!std::isfinite(means[i]) && !(rows.blanks && rows.blanks[i])) refuse_overflow();
+  }
+}
+
+void Stream::require_finite() const {
+  if (!with_engine([](const auto& engine) { return engine.is_finite(); })) refuse_overflow();
+}
+
+template <class Work>
+void Stream::change_a_copy(Work work) {
   Stream copy = *this;
-  feed(copy);
-  require_no_overflow(copy.fit_.is_form_intact());
+  work(copy);
+  copy.require_finite();
   poll_interrupt_now();
   *this = std::move(copy);
 }
 
-Forecast Stream::update(const double* x, double y, double weight) {
-  std::copy_n(x, features(), scratch_.given.data());
-  if (!accepts(x, features(), y, weight)) {
+// Under a proper prior the level's effect is a fresh draw from it. Otherwise it is the average of
+// the known levels', by their rows; or without an intercept, which leaves the rows uncounted,
+// evenly.
+template <class Foresee>
+Forecast Stream::forecast_unseen(const CheckedRows& row, Foresee foresee) const {
+  const StreamPrior& stated = prior();
+  const Vector centre = with_engine([](const auto& engine) { return engine.centre(); });
+  const bool is_counted = options_.fit_intercept && weight() > 0 && stated.level.weight == 0;
+  Buffer x(row.stride > 0 ? row.stride : rules_.stride());
+  std::copy_n(row.x, features(), x.data());
+  double mean = 0, leverage = 0;
+  for (const Index j : *row.indicators) {
+    if (x[j] >= 0) continue;
+    const double share = -std::exchange(x[j], 0);
+    if (stated.rows.size() > 0 || stated.is_weak[j] > 0) {
+      x[j] = is_counted ? centre[j] : share;
+    } else {
+      mean += share * stated.mean[j];
+      leverage += share / stated.wanted[j];
+    }
+  }
+  CheckedRows typical = row;
+  typical.x = x.data();
+  Forecast forecast = foresee(typical);
+  forecast.mean += mean;
+  forecast.leverage += leverage;
+  return forecast;
+}
+
+Forecast Stream::take(const CheckedRows& rows, const Delay& delay, const Trace* trace) {
+  has_scales_ |= rows.spreads != nullptr;
+  has_times_ |= rows.times != nullptr;
+  Forecast last{};
+  for (Index first = 0, end; first < rows.count; first = end) {
+    for (end = rows.indicators ? first : rows.count; end < rows.count && !has_unseen(rows, end);)
+      ++end;
+    const Trace own = trace ? trace->from(first, features()) : Trace();
+    const Trace* const part = trace ? &own : nullptr;
+    if (end > first) {
+      last = take_known(rows.slice(first, end - first), delay, part);
+      continue;
+    }
+    last = forecast_unseen(rows.slice(end++, 1),
+                           [&](const CheckedRows& row) { return take_known(row, delay, part); });
+    if (trace) trace->record(first, last, rows[first].spread);
+  }
+  if (trace) finish(rows, *trace);
+  if (rows.times) time_ = rows.times[rows.count - 1];
+  rows_ += rows.count;
+  return last;
+}
+
+Forecast Stream::take_known(const CheckedRows& rows, const Delay& delay, const Trace* trace) {
+  if (delay.is_none() && waiting() == 0)
+    return std::visit([&](auto& engine) { return engine.advance(rows, trace); }, engine_);
+  Forecast last{};
+  for (Index i = 0; i < rows.count; ++i) {
+    const Trace own = trace ? trace->from(i, features()) : Trace();
+    last = take_late(rows.slice(i, 1), delay, trace ? &own : nullptr);
+  }
+  return last;
+}
+
+Forecast Stream::take_late(const CheckedRows& rows, const Delay& delay, const Trace* trace) {
+  const Row row = rows[0];
+  const auto is_due = [&] {
+    return delay.nanoseconds > 0 ? row.time.since(waiting_[0].time) >= delay.nanoseconds
+                                 : waiting() > delay.rows;
+  };
+  const auto work = [&](auto& engine) {
+    const auto learn_what_is_known = [&] {
+      for (; waiting() > 0 && is_due(); waiting_.drop_oldest()) {
+        Row known = waiting_[0];
+        std::copy_n(known.x, features(), late_.data());
+        known.x = late_.data();
+        engine.advance(CheckedRows::of(known, true, has_times_), nullptr);
+      }
+    };
+    learn_what_is_known();
+    const Forecast forecast = engine.foresee(rows, waiting());
+    waiting_.push(row);
+    has_vast_waiting_ = (has_vast_waiting_ && waiting() > 1) || is_vast(row, features());
+    learn_what_is_known();
+    if (trace) trace->record(0, forecast, row.spread);
+    if (trace && trace->estimates) engine.write_estimates(trace->estimates, trace->deviations);
+    return forecast;
+  };
+  if (late_.size() != rules_.stride()) late_ = Buffer(rules_.stride());
+  return std::visit(work, engine_);
+}
+
+Forecast Stream::update(const LoneRow& given) {
+  require_arguments(given.scale.has_value(), given.time.has_value(), given.delay);
+  if (given.time && has_times_ && given.time->since(time_) < 0)
+    refuse_time_order(-1, "the row before");
+  double* const x = padded_.data();
+  std::copy_n(given.x, features(), x);
+  Row row{x, given.y, given.weight, given.scale ? spread_of(*given.scale, -1) : 1,
+          given.time.value_or(Instant())};
+  const bool is_blank = rules_.skips_missing && rules_.fill_gaps(x, row.y, row.weight);
+  if (!is_usable_weight(row.weight) || !rules_.accepts(x, features(), row.y, row.precision())) {
     for (Index j = 0; j < features(); ++j) {
       if (!is_usable(x[j])) refuse_value("x", "column " + as_text(j), x[j]);
     }
-    if (!is_usable(y)) refuse_value("y", "", y);
-    if (!is_usable_weight(weight)) refuse_value("weight", "", weight);
+    if (!is_usable(row.y)) refuse_value("y", "", row.y);
+    if (!is_usable_weight(row.weight)) refuse_value("weight", "", row.weight);
     refuse(
         "x or y is too large for this stream and its prior: the squares would overflow. Rescale "
         "the data");
   }
-  const CheckedRows row{scratch_.given.data(), &y, &weight, 1, {}};
-  if (!is_long_replay_due(1) && !may_overflow(x, features(), y, weight)) {
-    const Uninterrupted in_place;
-    return advance(row, nullptr);
-  }
+  const auto rows = CheckedRows::of(row, given.scale.has_value(), given.time.has_value());
   Forecast forecast{};
-  feed_a_copy([&](Stream& copy) {
-    forecast = copy.advance(row, nullptr);
-    require_no_overflow(std::isfinite(forecast.mean));
-  });
-  return forecast;
-}
-
-// Checks a run of rows. Its features stay in place if they need no padding, or else go to `room`.
-Stream::CheckedRows Stream::load(const Data& data, Index first, Index count, double* room,
-                                 double* y, double* weights) const {
-  const Index stride = fit_.triangle().padded_size();
-  const bool is_in_place =
-      features() == stride && data.x.plain_rows() && data.x.plain_stride() == stride;
-  const double* const x = is_in_place ? data.x.plain_rows() + first * stride : room;
-  if (!is_in_place) data.x.copy(first, count, room, stride);
-  data.y.copy(first, count, y, 1);
-  data.weights(first, count, weights);
-  const CheckedRows rows{x, y, weights, count, data.x.upcoming(first + count, count)};
-  const auto all_weights = Numbers(weights, count).array();
-  const bool are_weights_plain =
-      !data.weight || (all_weights >= 0 && all_weights <= kLargestValue).all();
-  if (are_weights_plain && accepts(x, count * stride, std::sqrt(squared_norm(y, count)),
-                                   data.weight ? all_weights.maxCoeff() : 1))
-    return rows;
-  for (Index i = 0; i < count; ++i) {
-    if (accepts(x + i * stride, features(), y[i], weights[i])) continue;
-    check_rows(data, first + i, 1);
-    refuse("row ", first + i, " is too large for this stream and its prior: the squares would ",
-           "overflow. Rescale the data");
-  }
-  return rows;
-}
-
-void Stream::run(const Data& data, const Trace& trace) {
-  const Index d = features(), total = data.rows(), stride = fit_.triangle().padded_size();
-  if (data.x.columns() != d)
-    refuse("X has ", data.x.columns(), " features, but the stream has ", d);
-  if (data.y.columns() != 1) refuse("y has ", data.y.columns(), " targets, but a stream takes one");
-  const Index step = std::min(total, 1024 / stride + 4);  // rows that stay in the first-level cache
-  Buffer room(step * stride), y(step), weights(step);
-  const auto for_each_run = [&](auto visit) {
-    for (Index first = 0; first < total; first += step) {
-      if (first / step % 16 == 0) poll_interrupt();
-      visit(first, load(data, first, std::min(step, total - first), room.data(), y.data(),
-                        weights.data()));
-    }
-  };
-  const auto feed = [&](Stream& stream) {
-    for_each_run([&](Index first, const CheckedRows& rows) {
-      Trace part{trace.mean + first, trace.std + first, trace.dof + first};
-      if (trace.coef) part.coef = trace.coef + first * d, part.intercept = trace.intercept + first;
-      stream.advance(rows, &part);
-      if (&stream != this) require_no_overflow((0 * Numbers(part.mean, rows.count)).sum() == 0);
+  if (!is_long_replay_due(1) && !needs_trial(rows, given.delay)) {
+    const Uninterrupted in_place;
+    forecast = take(rows, given.delay, nullptr);
+  } else {
+    change_a_copy([&](Stream& copy) {
+      forecast = copy.take(rows, given.delay, nullptr);
+      require_no_overflow(rows, &forecast.mean);
     });
-  };
+  }
+  return is_blank ? Forecast{kNoForecast, kNoForecast, kNoForecast, kInfinity} : forecast;
+}
+
+// Calls visit(first, rows) for each run of checked rows.
+template <class Visit>
+void Stream::for_each_run(const Feed& feed, const Stage& stage, Visit visit) const {
+  const Index end = stage.first + stage.count, step = std::min(stage.count, rows_in_a_run(*this));
+  const bool is_slow = !std::holds_alternative<Recursion>(engine_);
+  RowReader reader(feed, rules_, step, stage.columns);
+  std::optional<Instant> before = time();
+  for (Index first = stage.first; first < end; first += step) {
+    if (is_slow || first / step % 16 == 0) poll_interrupt();
+    const CheckedRows rows = reader.read(first, std::min(step, end - first));
+    for (Index i = 0; rows.times && i < rows.count; ++i) {
+      if (before && rows.times[i].since(*before) < 0)
+        refuse_time_order(first + i, "the row before");
+      before = rows.times[i];
+    }
+    visit(first, rows);
+  }
+}
+
+// `trace` starts at the stage's first row.
+void Stream::take_stage(const Feed& feed, const Stage& stage, const Trace& trace,
+                        bool may_overflow) {
+  for_each_run(feed, stage, [&](Index first, const CheckedRows& rows) {
+    const Trace part = trace.from(first - stage.first, features());
+    take(rows, feed.delay, &part);
+    if (may_overflow) require_no_overflow(rows, part.mean);
+  });
+}
+
+void Stream::run(const Feed& feed, const Trace& trace) {
+  const Index d = features(), total = feed.data.rows();
+  if (total > 0) require_arguments(feed.scales.has_value(), feed.times.ticks, feed.delay);
 
   // A short call checks its rows first, and so need not copy a state that may be larger than they.
-  const Index stored = std::visit([](const auto& kind) { return kind.capacity(); }, forgetting_);
-  const bool is_short = total <= step || (total <= stored && !is_long_work(total, d));
+  const Index stored = with_engine([](const auto& engine) { return engine.stored_rows(); });
+  const bool is_short =
+      (total <= rows_in_a_run(*this) || total <= stored) && !is_long_work(total, d);
   bool is_in_place = is_short && d * (d + stored) > kSmallState && !is_long_replay_due(total);
   if (is_in_place) {
-    for_each_run([&](Index, const CheckedRows& rows) {
-      is_in_place &=
-          !may_overflow(rows.x, rows.count * stride, std::sqrt(squared_norm(rows.y, rows.count)),
-                        weights.head(rows.count).maxCoeff());
+    for_each_run(feed, whole(feed), [&](Index, const CheckedRows& rows) {
+      is_in_place &= !needs_trial(rows, feed.delay);
     });
   }
-  if (!is_in_place) return feed_a_copy(feed);
+  if (!is_in_place)
+    return change_a_copy([&](Stream& copy) { copy.take_stage(feed, whole(feed), trace, true); });
   const Uninterrupted in_place;
-  feed(*this);
+  take_stage(feed, whole(feed), trace, false);
+}
+
+void Stream::run(const Feed& feed, const Trace& trace, const Growth* growth, bool smooths) {
+  if (feed.data.rows() == 0) return;
+  require_arguments(feed.scales.has_value(), feed.times.ticks, feed.delay);
+  Trace filtered = trace;
+  if (smooths) filtered.estimates = nullptr;
+  change_a_copy([&](Stream& copy) {
+    const auto take = [&](const Stage& stage, const Trace& own) {
+      copy.take_stage(feed, stage, own, true);
+    };
+    const auto widen = [&](const Sources& sources, const Beliefs& beliefs) {
+      copy = copy.widened(sources, beliefs);
+    };
+    growth ? growth->in_stages(feed, features(), filtered, widen, take)
+           : take(whole(feed), filtered);
+    if (smooths)
+      (growth ? widened(growth->sources(), growth->beliefs) : *this).smooth(feed, copy, trace);
+  });
+}
+
+void Stream::smooth(const Feed& feed, const Stream& after, const Trace& trace) const {
+  require_memory(double(feed.data.rows()), double(features() + 12), 1,
+                 "Smooth fewer rows at a time");
+  Drift start = std::get<Drift>(engine_);
+  for (Index i = 0; i < waiting(); ++i) {
+    const Row row = waiting_[i];
+    start.advance(CheckedRows::of(row, true, has_times_), nullptr);
+  }
+  Observations all = start.no_rows();
+  all.reserve(feed.data.rows());
+  for_each_run(feed, whole(feed),
+               [&](Index, const CheckedRows& rows) { start.collect(rows, all); });
+  for (Index i = 0; !options_.fit_intercept && i < all.count(); ++i)
+    *trace.from(i, features()).estimates = *trace.from(i, features()).deviations = 0;
+  start.smooth(all, std::get<Drift>(after.engine_), trace);
+}
+
+StepsFit Stream::fit_drift(const Feed& feed) const {
+  require_memory(double(feed.data.rows()), double(features() + 12), 3, "Use fewer rows");
+  Drift start = std::get<Drift>(engine_);
+  Observations all = start.no_rows();
+  all.reserve(feed.data.rows());
+  for_each_run(feed, whole(feed),
+               [&](Index, const CheckedRows& rows) { start.collect(rows, all); });
+  return start.fit(all);
+}
+
+void Stream::predict(const CheckedRows& rows, const Trace& trace, bool include_noise,
+                     std::optional<Engine>& ahead) const {
+  const bool moves = rows.times && (options_.needs_times() || options_.drifts);
+  if (moves) require_arguments(true, true, {});
+  if (include_noise && !rows.spreads) require_scales(false);
+  if (moves && !ahead) ahead = engine_;
+  Buffer room = scratch();
+  const auto foresee = [&](const CheckedRows& row) {
+    if (!moves) return forecast(row.x, room.data());
+    return std::visit([&](auto& engine) { return engine.foresee(row, waiting()); }, *ahead);
+  };
+  for (Index i = 0; i < rows.count; ++i) {
+    const CheckedRows row = rows.slice(i, 1);
+    trace.record(i, has_unseen(rows, i) ? forecast_unseen(row, foresee) : foresee(row),
+                 include_noise ? rows[i].spread : 0);
+  }
+  finish(rows, trace);
+  require_no_overflow(rows, trace.mean);
+}
+
+void Stream::predict(const Feed& feed, const Trace& trace, bool include_noise) const {
+  std::optional<Engine> ahead;
+  for_each_run(feed, whole(feed), [&](Index first, const CheckedRows& rows) {
+    predict(rows, trace.from(first, features()), include_noise, ahead);
+  });
 }
 
 }  // namespace bayeslin

@@ -13,6 +13,20 @@ constexpr double kStreamCopies = 4;  // of a d x d matrix, while a stream is mad
 
 }  // namespace
 
+void complete_prior(StreamPrior& prior, const Posterior& posterior) {
+  if (posterior.intercept_prior.size() > 0) {
+    prior.level = {Vector::Zero(posterior.features()), posterior.intercept_prior[0],
+                   posterior.prior_weight()};
+  }
+  if (posterior.scaling && posterior.weight > prior.level.weight)
+    prior.unit = (posterior.weight - prior.level.weight) / posterior.scaling.count;
+}
+
+double count_of(const Posterior& posterior, const StreamPrior& prior) {
+  return posterior.scaling ? posterior.scaling.count
+                           : std::max(posterior.weight - prior.level.weight, 0.0);
+}
+
 StreamFit::StreamFit(const StreamOptions& options) : has_intercept(options.fit_intercept) {
   if (options.sherman_morrison) form = ShermanMorrison();
   noise.known = options.noise;
@@ -22,13 +36,14 @@ StreamFit::StreamFit(const StreamOptions& options) : has_intercept(options.fit_i
 // evenly between that and the prior's bias. The factor needs only to keep rounding from being
 // fitted.
 double StreamFit::weak_share() const {
-  constexpr double kForCovariance = 1e-8, kForFactor = 1e-12;
-  return covariance() ? kForCovariance : kForFactor;
+  return covariance() ? kWeakShareOfCovariance : kWeakShareOfFactor;
 }
 
-void StreamFit::start_from(const Prior& stated) {
+void StreamFit::start_from(const Beliefs& beliefs) {
+  const Prior& stated = beliefs.penalty;
   require_memory(double(stated.size()), double(stated.size()), kStreamCopies);
   prior = StreamPrior::from(stated, weak_share());
+  prior.level = beliefs.level;
   weak = WeakPrior(prior);
   forget_all({});
 }
@@ -42,6 +57,7 @@ void StreamFit::start_from(const Posterior& posterior, const StreamPrior* earlie
   Prior stated = posterior.prior;
   for (const Index j : posterior.constant) stated.diagonal[j] = 0;
   prior = earlier ? *earlier : StreamPrior::from(stated, 0);
+  if (!earlier) complete_prior(prior, posterior);
   prior.share = weak_share();
   weak = WeakPrior(prior);
   if (posterior.weight == 0) return forget_all({});
@@ -57,7 +73,7 @@ void StreamFit::start_from(const Posterior& posterior, const StreamPrior* earlie
   for (Index j = 0; j < d; ++j) {
     if (prior.is_weak[j] == 0 || deviations[j] == 0) continue;
     const double held = prior.held[j];
-    weak.set_step(prior, j, held > 0 ? std::sqrt(held / prior.share) : deviations[j]);
+    weak.set_step(prior, j, held > 0 ? std::sqrt(held / prior.weak_share()) : deviations[j]);
     prior.held[j] = held;
   }
   if (const auto* deficient = posterior.precision->deficient()) {
@@ -74,8 +90,11 @@ void StreamFit::start_from(const Posterior& posterior, const StreamPrior* earlie
   mean = RunningMean(d);
   mean.start_at(posterior.mean.origin.data(), posterior.level, posterior.weight);
   mean.x_offset.head(d) = posterior.mean.offset;
+  count = count_of(posterior, prior);
+  // With no count, a weak prior would warm up from nothing.
+  if (weak.is_in_use) count = std::max(count, RunningMean::kLightest);
   if (noise.known) {
-    noise.spare_weight = mean.weight - double(has_intercept + posterior.precision->rank());
+    noise.spare_weight = count - double(has_intercept + posterior.precision->rank());
     return;
   }
   noise.spare_weight = posterior.dof;
@@ -90,7 +109,32 @@ void StreamFit::forget_all(const RecentRows& stored) {
   prior.held = prior.wanted;
   set_form(prior.root(), prior.mean);
   mean = RunningMean(features());
+  if (const LevelPrior& level = prior.level; level.weight > 0)
+    mean.start_at(level.x.data(), level.y, level.weight);
+  count = 0;
   noise = {noise.known};
+}
+
+void StreamFit::widen(const Sources& sources, const Prior& stated) {
+  const Index d = length(sources);
+  require_memory(double(d), double(d), kStreamCopies);
+  const Matrix before = std::visit([](const auto& each) { return each.root(); }, form);
+  const Vector known = coef();
+  prior = prior.widened(sources, stated);
+  Matrix root = prior.root();
+  Vector all = prior.mean;
+  for (Index j = 0; j < d; ++j) {
+    if (sources[j] >= 0) place_by(sources, &before(0, sources[j]), &root(0, j));
+  }
+  place_by(sources, known.data(), all.data());
+  set_form(root, all);
+
+  const WeakPrior narrower = std::exchange(weak, WeakPrior(prior));
+  place_by(sources, narrower.surprise.data(), weak.surprise.data());
+  for (Buffer* part : {&mean.x_origin, &mean.x_offset}) {
+    const Buffer old = std::exchange(*part, Buffer(d));
+    place_by(sources, old.data(), part->data());
+  }
 }
 
 void StreamFit::set_form(const Matrix& root, const Vector& coef) {
@@ -157,6 +201,8 @@ Posterior StreamFit::posterior(Vector coef) const {
   result.learns_noise = !noise.known;
   result.dof = noise.dof();
   result.rss = noise.rss();
+  if (const LevelPrior& level = prior.level; level.weight > 0 && level.x.isZero(0))
+    result.intercept_prior = Eigen::Vector2d(level.y, result.prior.noise / level.weight);
   result.pass_through(exact_sum(mean.y_origin, mean.y_offset));
   return result;
 }
@@ -167,10 +213,11 @@ bool StreamFit::is_form_intact() const {
 
 void StreamFit::restore() {
   prior.validate();
-  require_intact(is_form_intact(),
+  require_intact(features() > 0 && is_form_intact(),
                  covariance() ? "the stream's covariance" : "the stream's factor");
   require_intact(mean.is_intact(features()) && noise.is_intact() &&
-                     weak.surprise.size() == features() && rows >= 0 && rows < (Index{1} << 62),
+                     weak.surprise.size() == features() && std::isfinite(count) && rows >= 0 &&
+                     rows < (Index{1} << 62),
                  "the stream's state");
   weak.is_in_use = prior.has_weak();
 }

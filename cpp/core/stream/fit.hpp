@@ -13,10 +13,19 @@
 
 namespace bayeslin {
 
+inline constexpr double kWeakShareOfCovariance = 1e-8, kWeakShareOfFactor = 1e-12;
+
+// For a stream that carries on from a batch fit: adds the intercept's prior and the rows'
+// precision.
+void complete_prior(StreamPrior& prior, const Posterior& posterior);
+// The frequencies of the rows behind a posterior.
+double count_of(const Posterior& posterior, const StreamPrior& prior);
+
 // updater.hpp has what a row does to it.
 struct StreamFit {
   bool has_intercept = true;
-  Index rows = 0;  // ever taken
+  Index rows = 0;    // ever taken
+  double count = 0;  // the frequencies in effect. The mean's weight is a sum of precisions
   std::variant<SquareRoot, ShermanMorrison> form;
   RunningMean mean;
   NoiseTracker noise;
@@ -26,12 +35,13 @@ struct StreamFit {
   StreamFit() = default;
   explicit StreamFit(const StreamOptions& options);  // with nothing in its parts yet
 
-  // `stated` is the ridge penalty P = Λ₀σ².
-  void start_from(const Prior& stated);
+  void start_from(const Beliefs& beliefs);
   // `earlier` is the prior of the stream that the posterior came from, if any.
   void start_from(const Posterior& posterior, const StreamPrior* earlier);
   // Goes back to the prior alone, with the weak one scaled to these rows.
   void forget_all(const RecentRows& stored);
+  // Gains features that have been zero so far. They take their prior from `stated`.
+  void widen(const Sources& sources, const Prior& stated);
 
   Index features() const { return prior.size(); }
   const ShermanMorrison* covariance() const { return std::get_if<ShermanMorrison>(&form); }
@@ -52,6 +62,7 @@ struct StreamFit {
     std::visit([&](auto& each) { field("state", each); }, form);
     field("rows", rows);
     mean.fields(field);
+    field("count", count, mean.weight);
     noise.fields(field);
     weak.fields(field);
   }

@@ -1,68 +1,72 @@
-// The last rows of a stream: its window, or the first few rows while it finds the features' scales.
+// Rows that a stream keeps: its window, the first few while it finds the features' scales, or those
+// whose labels are not yet known.
 #pragma once
 
 #include "core/base/errors.hpp"
-#include "core/base/types.hpp"
+#include "core/stream/options.hpp"
+#include "core/stream/rows.hpp"
 
 namespace bayeslin {
 
 // A ring, whose memory grows as it fills. Each row is its features, then y, then its weight.
+// Spreads and times take no room until a row has one.
 class RecentRows {
  public:
+  static constexpr Index kUnlimited = Index{1} << 62;
+
   RecentRows() = default;
   RecentRows(Index capacity, Index features) : values_(features + 2, 0), capacity_(capacity) {}
 
   Index capacity() const { return capacity_; }
   Index count() const { return count_; }
+  Index room() const { return values_.cols(); }
   bool is_full() const { return count_ == capacity_; }
   Index features() const { return values_.rows() - 2; }
 
-  // Row 0 is the oldest.
-  const double* x(Index i) const { return values_.data() + wrap(oldest_ + i) * values_.rows(); }
-  double y(Index i) const { return x(i)[features()]; }
-  double weight(Index i) const { return x(i)[features() + 1]; }
+  // Row 0 is the oldest. Its x is not padded.
+  BAYESLIN_INLINE Row operator[](Index i) const {
+    const Index at = wrap(oldest_ + i);
+    const double* const x = values_.data() + at * values_.rows();
+    if (asides_.size() == 0) return {x, x[features()], x[features() + 1]};
+    return {x, x[features()], x[features() + 1], asides_(0, at), {asides_(1, at), asides_(2, at)}};
+  }
 
   // When full, this replaces the oldest row.
-  void push(const double* row, double target, double row_weight) {
-    if (!is_full() && count_ == values_.cols()) grow();
-    double* to = values_.data() + wrap(oldest_ + count_) * values_.rows();
-    std::copy_n(row, features(), to);
-    to[features()] = target;
-    to[features() + 1] = row_weight;
-    if (is_full()) {
-      oldest_ = wrap(oldest_ + 1);
-    } else {
-      ++count_;
-    }
+  BAYESLIN_INLINE void push(const Row& row) {
+    if (is_full()) drop_oldest();
+    if (count_ == room()) grow();
+    const Index at = wrap(oldest_ + count_++);
+    double* const to = values_.data() + at * values_.rows();
+    std::copy_n(row.x, features(), to);
+    to[features()] = row.y;
+    to[features() + 1] = row.weight;
+    if (asides_.size() > 0 || row.spread != 1 || row.time.seconds != 0 || row.time.nanoseconds != 0)
+      set_asides(at, row.spread, row.time);
+  }
+  void drop_oldest() {
+    oldest_ = wrap(oldest_ + 1);
+    --count_;
   }
 
+  // The new features were zero.
+  void widen(const Sources& sources);
+
   // After loading the fields.
-  void restore(Index capacity, Index expected_features) {
-    capacity_ = capacity;
-    require_intact(features() == expected_features && count_ >= 0 && count_ <= values_.cols() &&
-                       values_.cols() <= capacity && oldest_ >= 0 &&
-                       oldest_ < (is_full() ? std::max<Index>(capacity, 1) : 1) &&
-                       values_.allFinite(),
-                   "the stream's stored rows");
-  }
-  Index room() const { return values_.cols(); }
-  void reserve_all() { grow_to(capacity_); }
+  void restore(Index capacity, Index expected_features);
   template <class Archive>
   void fields(Archive& field) {
     field("values", values_);
     field("oldest", oldest_);
     field("count", count_);
+    field("asides", asides_, {});
   }
 
  private:
-  Index wrap(Index i) const { return i >= capacity_ ? i - capacity_ : i; }
-  void grow() { grow_to(std::min(capacity_, 2 * count_ + 64)); }
-  EIGEN_DONT_INLINE void grow_to(Index columns) {
-    values_.conservativeResize(Eigen::NoChange, columns);
-    std::fill(values_.data() + count_ * values_.rows(), values_.data() + values_.size(), 0.0);
-  }
+  Index wrap(Index i) const { return i >= room() ? i - room() : i; }
+  void grow();
+  void set_asides(Index at, double spread, Instant time);
 
-  Matrix values_;
+  Matrix values_ = Matrix(2, 0), asides_;
   Index capacity_ = 0, oldest_ = 0, count_ = 0;
 };
 

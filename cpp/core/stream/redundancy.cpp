@@ -41,7 +41,7 @@ struct Held {
     const Vector pulls = (roots.array() > 0).select(norms.cwiseQuotient(roots), 0);
     const double residual =
         std::sqrt(fit.weak.is_in_use || !fit.noise.known ? fit.noise.objective
-                                                         : *fit.noise.known * fit.mean.weight);
+                                                         : *fit.noise.known * fit.count);
     return size_of(part) <= kRoundings * kEpsilon * pulls.stableNorm() * residual;
   }
 

@@ -45,6 +45,17 @@ struct RunningMean {
   template <class Shape>
   BAYESLIN_INLINE double centre_row(const double* x, double y, double row_weight, double* centred);
 
+  // The same for a row of the prior, which leaves the origin at the last true row.
+  double centre_aside(const double* x, double y, double row_weight, double* centred) {
+    const double share = row_weight / (weight + row_weight), delta = (y - y_origin) - y_offset;
+    for (Index j = 0; j < size(); ++j) {
+      centred[j] = (x[j] - x_origin[j]) - x_offset[j];
+      x_offset[j] += share * centred[j];
+    }
+    y_offset += share * delta;
+    return delta;
+  }
+
   void fade(double decay) { weight = weight * decay < kLightest ? 0 : weight * decay; }
 
   bool is_intact(Index expected) const {

@@ -5,13 +5,35 @@
 
 namespace bayeslin {
 
+// The diagonal of A⁻¹, followed from row to row while a run records it. Working it out takes O(d³),
+// but a row of gain g and forecast variance v only lowers it by v g². That cancels, so it is worked
+// out afresh once it has fallen far below its peak.
+struct RunningVariances {
+  bool is_on = false, is_stale = true;
+  Vector values, peaks;
+
+  void lower(const double* gain, double variance) {
+    constexpr double kLargestFall = 1e3;
+    for (Index j = 0; j < values.size(); ++j) {
+      values[j] -= variance * gain[j] * gain[j];
+      peaks[j] = std::max(peaks[j], values[j]);
+      is_stale |= !(kLargestFall * values[j] >= peaks[j]);
+    }
+  }
+  void grow(double factor) {
+    values *= factor;
+    peaks *= factor;
+  }
+};
+
 struct StreamScratch {
   StreamScratch() = default;
   explicit StreamScratch(Index size)
-      : given(size), stored(size), centred(size), coef(size), gain(size) {}
+      : last(size), stored(size), centred(size), coef(size), gain(size) {}
 
-  Buffer given;  // the last row, after any call that took rows
+  Buffer last;  // row, after any call that took rows
   Buffer stored, centred, coef, gain;
+  RunningVariances variances;
 };
 
 }  // namespace bayeslin

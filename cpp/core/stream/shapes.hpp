@@ -12,15 +12,18 @@ inline constexpr Index kLargestNarrow = 32;
 
 // Calls visit(shape), with a shape that serves any size of the triangle's width.
 template <class Visit>
+auto with_width(Index size, Visit visit) {
+  return size <= kLargestNarrow ? visit(Shape<kNarrowWidth>()) : visit(Shape<simd::kWidth>());
+}
+template <class Visit>
 auto with_width(const Triangle& triangle, Visit visit) {
-  return triangle.width() == kNarrowWidth ? visit(Shape<kNarrowWidth>())
-                                          : visit(Shape<simd::kWidth>());
+  return with_width(triangle.size(), visit);
 }
 
 // The same, with an unrolled shape if there is one.
 template <class Visit>
-auto with_shape(const Triangle& triangle, Visit visit) {
-  switch (triangle.width() == kNarrowWidth ? triangle.padded_size() / kNarrowWidth : 0) {
+auto with_shape(Index size, Visit visit) {
+  switch (size <= kLargestNarrow ? ceil_divide(size, kNarrowWidth) : 0) {
     case 1:
       return visit(Shape<kNarrowWidth, 1>());
     case 2:
@@ -32,7 +35,7 @@ auto with_shape(const Triangle& triangle, Visit visit) {
     case 8:
       return visit(Shape<kNarrowWidth, 8>());
     default:
-      return with_width(triangle, visit);
+      return with_width(size, visit);
   }
 }
 

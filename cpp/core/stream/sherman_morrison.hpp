@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/base/limits.hpp"
+#include "core/kernels/vectors.hpp"
 #include "core/stream/step.hpp"
 
 namespace bayeslin {
@@ -30,6 +31,19 @@ class ShermanMorrison {
     inflation_ *= growth;
     if (inflation_ > kLargestInflation) deflate();
   }
+
+  // For a filter, which never discounts. P grows by `elapsed` times a matrix, given as its diagonal
+  // and the rest, which may be empty. The matrix is no less than diag(least), by which
+  // `information` falls, as a bound from above.
+  template <class Shape>
+  BAYESLIN_INLINE void diffuse(const double* diagonal, const Triangle& rest, const double* least,
+                               double elapsed);
+  // Whether that, and then this row, would leave the risk within `limit`.
+  template <class Shape>
+  BAYESLIN_INLINE bool is_within(double limit, const double* x, double precision,
+                                 const double* diagonal, double elapsed) const;
+  Vector present_diagonal() const;
+  void write_covariance(double* rows, Index apart) const;
 
   template <class Shape>
   BAYESLIN_INLINE Step absorb(const double* x, double y, double variance, Index first = 0);
@@ -77,7 +91,6 @@ class ShermanMorrison {
   BAYESLIN_INLINE double times(const double* x, double* k) const;
   template <class Shape>
   BAYESLIN_INLINE void settle();
-  Vector present_diagonal() const;
   double present_risk() const;
   void deflate();
   void restart();
@@ -93,6 +106,41 @@ class ShermanMorrison {
 };
 
 #ifdef BAYESLIN_TUNED
+template <class Shape>
+BAYESLIN_INLINE void ShermanMorrison::diffuse(const double* diagonal, const Triangle& rest,
+                                              const double* least, double elapsed) {
+  using namespace simd;
+  constexpr int kWidth = Shape::kWidth;
+  using Pack = PackOf<kWidth>;
+  const Pack time = splat<kWidth>(elapsed);
+  for (Index j = 0; j < Shape::end(upper_.size()); j += kWidth) {
+    const Pack step = multiply(load<kWidth>(diagonal + j), time),
+               known = load<kWidth>(&information_[j]);
+    store(&diagonal_[j], add(load<kWidth>(&diagonal_[j]), step));
+    store(&information_[j], simd::divide(known, fma(known, multiply(load<kWidth>(least + j), time),
+                                                    splat<kWidth>(1))));
+  }
+  if (rest.size() > 0) add_multiple(elapsed, rest.data(), upper_.values().size(), upper_.data());
+}
+
+template <class Shape>
+BAYESLIN_INLINE bool ShermanMorrison::is_within(double limit, const double* x, double precision,
+                                                const double* diagonal, double elapsed) const {
+  using namespace simd;
+  constexpr int kWidth = Shape::kWidth;
+  using Pack = PackOf<kWidth>;
+  Pack risks = zero<kWidth>();
+  for (Index j = 0; j < Shape::end(upper_.size()); j += kWidth) {
+    const Pack own = load<kWidth>(x + j);
+    const Pack known =
+        fma(multiply(own, splat<kWidth>(precision)), own, load<kWidth>(information_.data() + j));
+    const Pack variance =
+        fma(load<kWidth>(diagonal + j), splat<kWidth>(elapsed), load<kWidth>(diagonal_.data() + j));
+    risks = max(risks, multiply(known, variance));
+  }
+  return !any_less(splat<kWidth>(limit), risks);
+}
+
 // Sets k = Bx, and returns xᵀk.
 template <class Shape>
 BAYESLIN_INLINE double ShermanMorrison::times(const double* x, double* k) const {

@@ -43,4 +43,27 @@ void ShermanMorrison::divide(double* v, double* out) const {
   for (Index j = 0; j < size; ++j) out[j] *= inflation_;
 }
 
+void ShermanMorrison::write_covariance(double* rows, Index apart) const {
+  const Index size = upper_.size(), width = upper_.width();
+  const double* u = upper_.data();
+  for (Index b = 0; b < size; b += width) {
+    for (Index c = b; c < size; c += width, u += width * width) {
+      for (Index i = b; i < std::min(b + width, size); ++i) {
+        for (Index j = std::max(c, i + 1); j < std::min(c + width, size); ++j)
+          rows[i * apart + j] = rows[j * apart + i] = u[(i - b) * width + j - c];
+      }
+    }
+  }
+  for (Index i = 0; i < size; ++i) rows[i * apart + i] = diagonal_[i];
+  for (Index w = 0; w < waiting_; ++w) {
+    const double *const k = one_of(ks_, w).data(), *const gain = one_of(gains_, w).data();
+    for (Index i = 0; i < size; ++i) {
+      double* const row = rows + i * apart;
+      const simd::Pack own = simd::splat(gain[i]);
+      simd::for_packs(0, size,
+                      [&](auto get, auto put) { put(row, simd::fms(own, get(k), get(row))); });
+    }
+  }
+}
+
 }  // namespace bayeslin

@@ -144,6 +144,7 @@ BAYESLIN_INLINE Step SquareRoot::absorb(double* x, double y, double variance, In
   double* const sines = sines_.data();
   double* u = first < kWidth ? upper_.data() : upper_.panel(first / kWidth);
   double fitted = 0, leverage = 0, before = variance;
+  std::fill_n(sines, first / kWidth * kWidth, 0.0);
   for (Index b = first / kWidth; b < panels; ++b) {
     // The square on the diagonal is a chain of scalar steps. They give the rotations that the rest
     // of the panel then takes together.

@@ -5,89 +5,132 @@
 
 #include "core/base/parallel.hpp"
 #include "core/data/checks.hpp"
-#include "core/kernels/vectors.hpp"
 #include "core/stream/redundancy.hpp"
 
 namespace bayeslin {
 
-Stream::Forgetting Stream::forgetting_for(const StreamOptions& options) {
-  require_intact(!options.window || !(options.half_life || options.sherman_morrison),
-                 "the stream's options");
-  if (options.window) return Window(*options.window);
-  if (options.half_life) return Decay(*options.half_life);
-  return NoForgetting();
+Stream::Stream(const StreamOptions& options) : options_(options) {
+  require_intact(options.ways_to_forget() <= 1, "the stream's options");
+  if (options.chooses_half_life) {
+    engine_ = Mixture(options);
+  } else if (options.drifts) {
+    engine_ = Drift(options);
+  } else {
+    engine_ = Recursion(options);
+  }
 }
 
-Stream::Stream(const StreamOptions& options)
-    : options_(options), fit_(options), forgetting_(forgetting_for(options)) {}
-
-Stream::Stream(const Prior& prior, const StreamOptions& options) : Stream(options) {
-  fit_.start_from(prior);
-  std::visit([&](auto& kind) { kind.start(fit_); }, forgetting_);
+Stream::Stream(const Beliefs& beliefs, const StreamOptions& options) : Stream(options) {
+  require_intact(beliefs.level.is_intact(beliefs.penalty.size()), "the stream's prior");
+  std::visit([&](auto& engine) { engine.start_from(beliefs); }, engine_);
   prepare();
 }
 
-Stream::Stream(const Posterior& posterior, const StreamPrior* prior, const StreamOptions& options)
+Stream::Stream(const Posterior& posterior, const StreamPrior* prior, const StreamOptions& options,
+               const Vector& drift)
     : Stream(options) {
   if (options.fit_intercept != posterior.has_intercept ||
       (prior && prior->size() != posterior.features()))
     refuse("this stream cannot start from a posterior");
-  fit_.start_from(posterior, prior);
-  std::visit([&](auto& kind) { kind.start(fit_); }, forgetting_);
+  std::visit([&](auto& engine) { engine.start_from(posterior, prior, drift); }, engine_);
+  has_scales_ = bool(posterior.scaling);
   prepare();
 }
 
+Stream Stream::widened(const Sources& sources, const Beliefs& beliefs) const {
+  Index kept = 0;
+  for (const Index source : sources) require_intact(source < 0 || source == kept++, "the growth");
+  require_intact(kept == features() && beliefs.penalty.size() == length(sources), "the growth");
+  Stream wider = *this;
+  std::visit([&](auto& engine) { engine.widen(sources, beliefs); }, wider.engine_);
+  wider.waiting_.widen(sources);
+  wider.prepare();
+  return wider;
+}
+
 void Stream::restore() {
-  fit_.restore();
-  std::visit([&](auto& kind) { kind.restore(fit_); }, forgetting_);
+  std::visit([](auto& engine) { engine.restore(); }, engine_);
+  require_intact(rows_ >= 0 && rows_ < RecentRows::kUnlimited && time_.is_finite(),
+                 "the stream's state");
+  has_vast_waiting_ = true;
   prepare();
 }
 
 void Stream::prepare() {
-  scratch_ = StreamScratch(features());
-  largest_value_ = fit_.prior.largest_value();
+  rules_ = {prior().size(), prior().largest_value(), options_.skips_missing};
+  if (padded_.size() != rules_.stride()) padded_ = Buffer(rules_.stride());
+  if (waiting_.room() == 0 && waiting_.count() == 0) waiting_ = RecentRows(0, features());
+  waiting_.restore(RecentRows::kUnlimited, features());
+}
+
+Forecast Stream::forecast(const double* x, double* scratch) const {
+  return with_engine([&](const auto& engine) { return engine.forecast(x, waiting(), scratch); });
 }
 
 void Stream::predict(const Rows& rows, Output means, Output stds, bool include_noise) const {
   const Index d = features();
-  if (!stds.data) {
-    return bayeslin::predict(
-        rows, {fit_.mean.centre(), coef(), Vector::Constant(1, fit_.mean.level())}, means);
-  }
-  // Factoring costs O(d³), which only many rows repay.
-  if (rows.rows() > 2 * d + 64) return posterior().predict(rows, means, stds, include_noise);
   if (rows.columns() != d) refuse("X has ", rows.columns(), " features, but the stream has ", d);
+  if (stds.data && include_noise) require_scales(false);
+  if (!stds.data && d > 0) {
+    return bayeslin::predict(
+        rows, with_engine([](const auto& engine) { return engine.mean_function(); }), means);
+  }
+  // Factoring costs O(d³), which only many rows repay. A posterior is all of no other engine's
+  // story.
+  const auto* const recursion = std::get_if<Recursion>(&engine_);
+  if (rows.rows() > 2 * d + 64 && recursion)
+    return posterior().predict(rows, means, stds, include_noise);
   check_rows(rows);
-  Buffer scratch(d);
+  Buffer room = scratch();
   for (Index i = 0; i < rows.rows(); ++i) {
     poll_interrupt();
-    const Forecast at_row = fit_.forecast(rows.row(i).data(), scratch.data());
+    const Forecast at_row = forecast(rows.row(i).data(), room.data());
     if (!std::isfinite(at_row.mean)) refuse("a prediction overflows. Rescale the data");
     means.data[i * means.stride] = at_row.mean;
-    stds.data[i * stds.stride] = at_row.std(include_noise);
+    if (stds.data) stds.data[i * stds.stride] = at_row.std(include_noise);
   }
-  if (may_be_redundant(fit_)) predict(rows, means, {}, include_noise);
+  if (recursion && may_be_redundant(recursion->fit())) predict(rows, means, {}, include_noise);
+}
+
+double Stream::weight() const {
+  return with_engine([](const auto& engine) { return engine.weight(); });
+}
+
+double Stream::dof() const {
+  return with_engine([](const auto& engine) { return engine.dof(); });
+}
+
+double Stream::noise_variance() const {
+  return dof() > 0 ? with_engine([](const auto& engine) { return engine.noise_variance(); })
+                   : kInfinity;
 }
 
 Vector Stream::coef() const {
-  Vector found = fit_.coef();
-  if (may_be_redundant(fit_)) remove_drift(fit_, found);
-  return found;
+  return with_engine([](const auto& engine) -> Vector { return engine.mean_function().coef; });
 }
 
 double Stream::intercept() const {
-  return intercept_through(fit_.mean.centre(), exact_sum(fit_.mean.y_origin, fit_.mean.y_offset),
-                           coef());
+  return with_engine([](const auto& engine) { return engine.intercept(); });
 }
 
-void Stream::write_coef(double* coef, double& intercept) {
-  const RunningMean& mean = fit_.mean;
-  std::visit([&](const auto& form) { form.solve(scratch_.coef.data(), scratch_.gain.data()); },
-             fit_.form);
-  if (may_be_redundant(fit_)) remove_drift(fit_, scratch_.coef.head(features()));
-  std::copy_n(scratch_.coef.data(), features(), coef);
-  intercept = (mean.y_origin - dot(mean.x_origin.data(), coef, features())) +
-              (mean.y_offset - dot(mean.x_offset.data(), coef, features()));
+Matrix Stream::estimates() const {
+  Matrix both(features() + 1, 2);  // writing them uses an engine's scratch, hence the copy
+  with_engine([&](auto copy) { copy.write_estimates(&both(0, 0), &both(0, 1)); });
+  return both;
+}
+
+double Stream::half_life() const { return std::get<Mixture>(engine_).half_life(); }
+
+Vector Stream::drift() const { return std::get<Drift>(engine_).drift(); }
+
+Posterior Stream::posterior() const {
+  Posterior result = with_engine([](const auto& engine) { return engine.posterior(); });
+  if (has_scales_) result.scaling.count = std::max(weight(), kTiny);
+  return result;
+}
+
+const StreamPrior& Stream::prior() const {
+  return with_engine([](const auto& engine) -> const StreamPrior& { return engine.prior(); });
 }
 
 bool Stream::is_new(StreamWarning warning) const {
@@ -95,22 +138,20 @@ bool Stream::is_new(StreamWarning warning) const {
 }
 
 StreamWarning Stream::take_bias_warning() const {
-  const bool is_biased =
-      (warnings_given_ & bit_of(StreamWarning::prior_matters)) == 0 &&
-      is_biased_by_weak_prior(fit_, options_.half_life ? scratch_.given.data() : nullptr);
+  const bool is_biased = (warnings_given_ & bit_of(StreamWarning::prior_matters)) == 0 &&
+                         with_engine([](const auto& engine) { return engine.is_biased(); });
   return is_biased && is_new(StreamWarning::prior_matters) ? StreamWarning::prior_matters
                                                            : StreamWarning::none;
 }
 
+StreamWarning Stream::take_engine_warning() {
+  return std::visit([](auto& engine) { return engine.take_warning(); }, engine_);
+}
+
 StreamWarning Stream::take_warning(bool after_one_row) {
   constexpr Index kRowsBetweenLooks = 64;
-  if (fit_.has_lost_accuracy() && is_new(StreamWarning::lost_accuracy)) {
-    return StreamWarning::lost_accuracy;
-  }
-  if (std::exchange(fit_.weak.has_tiny_feature, false) &&
-      fit_.weak.surprise.head(features()).minCoeff() == 0 && is_new(StreamWarning::tiny_feature)) {
-    return StreamWarning::tiny_feature;
-  }
+  const StreamWarning warning = take_engine_warning();
+  if (warning != StreamWarning::none && is_new(warning)) return warning;
   return !after_one_row || rows() % kRowsBetweenLooks == 0 ? take_bias_warning()
                                                            : StreamWarning::none;
 }

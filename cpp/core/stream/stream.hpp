@@ -1,94 +1,151 @@
-// Bayesian linear regression row by row, at O(d²) a row.
+// Bayesian linear regression row by row.
 //
-// A stream is a fit (fit.hpp) and one kind of forgetting. The fit is a form, a running mean, a
-// noise tracker and a prior. Each part owns its state and its saved fields.
+// A stream checks rows, keeps the time, and holds back labels that are not yet known. Its engine
+// does the maths. Each part owns its state and its saved fields.
 #pragma once
 
-#include "core/stream/forgetting/decay.hpp"
-#include "core/stream/forgetting/window.hpp"
-#include "core/stream/scratch.hpp"
+#include "core/stream/drift/drift.hpp"
+#include "core/stream/growth.hpp"
+#include "core/stream/mixture.hpp"
 
 namespace bayeslin {
 
+// One row, as `update` is given it.
+struct LoneRow {
+  const double* x;
+  double y, weight = 1;
+  std::optional<double> scale = {};
+  std::optional<Instant> time = {};
+  Delay delay = {};
+};
+
 class Stream {
  public:
-  Stream() = default;
-  // `prior` is the ridge penalty P = Λ₀σ².
-  Stream(const Prior& prior, const StreamOptions& options);
-  // Carries on from a posterior. `prior` is that of the stream that it came from, if any.
-  Stream(const Posterior& posterior, const StreamPrior* prior, const StreamOptions& options);
+  using Engine = std::variant<Recursion, Mixture, Drift>;
 
-  // Both refuse a bad row, and are interrupted, without having changed anything.
-  Forecast update(const double* x, double y, double weight);
-  void run(const Data& data, const Trace& trace);
+  Stream() = default;
+  Stream(const Beliefs& beliefs, const StreamOptions& options);
+  // `prior` is the ridge penalty P = Λ₀σ².
+  Stream(const Prior& prior, const StreamOptions& options) : Stream(Beliefs{prior}, options) {}
+  // Carries on from a posterior. `prior` is that of the stream that it came from, if any.
+  Stream(const Posterior& posterior, const StreamPrior* prior, const StreamOptions& options,
+         const Vector& drift = {});
+  // With features that have been zero so far. `beliefs` are about all the features.
+  Stream widened(const Sources& sources, const Beliefs& beliefs) const;
+
+  // These refuse a bad row, and are interrupted, without having changed anything.
+  Forecast update(const LoneRow& row);
+  Forecast update(const double* x, double y, double weight) { return update({x, y, weight}); }
+  void run(const Feed& feed, const Trace& trace);
+  // The same, but it may gain features on the way. With `smooths`, estimates are given all the
+  // rows.
+  void run(const Feed& feed, const Trace& trace, const Growth* growth, bool smooths);
+  // Of a stream that learns its drift: what these rows say that it is.
+  StepsFit fit_drift(const Feed& feed) const;
+
+  // The parts of `run`, for a caller that has a copy to spoil: whether this stream can take rows
+  // with and without these, and taking them in place. Their times must be in order.
+  void require_scales(bool has_scales) const;
+  void require_arguments(bool has_scales, bool has_times, const Delay& delay) const;
+  Forecast take(const CheckedRows& rows, const Delay& delay, const Trace* trace);
+  void require_no_overflow(const CheckedRows& rows, const double* means) const;
+  void require_finite() const;
+  // Likewise, of `predict`. `ahead` starts empty, and serves rows whose times are in order.
+  void predict(const CheckedRows& rows, const Trace& trace, bool include_noise,
+               std::optional<Engine>& ahead) const;
 
   // Whether this many more rows bring a regular replay of stored rows that takes a noticeable time.
   bool is_long_replay_due(Index rows) const;
 
+  // For the next row, at the time of the last.
+  Forecast forecast(const double* x, double* scratch) const;
+  Buffer scratch() const { return Buffer(features() + 2); }
+  // The same, for many rows. `stds` leave out the noise, unless `include_noise`.
   void predict(const Rows& rows, Output means, Output stds, bool include_noise) const;
+  // Each row at its own time, and with its own noise scale. Its y and weight are not used.
+  void predict(const Feed& feed, const Trace& trace, bool include_noise) const;
 
-  Index features() const { return fit_.features(); }
-  Index rows() const { return fit_.rows; }
-  double weight() const { return fit_.mean.weight; }
-  double dof() const { return fit_.noise.dof(); }
-  double noise_variance() const { return dof() > 0 ? fit_.noise_variance() : kInfinity; }
+  Index features() const { return rules_.features; }
+  Index rows() const { return rows_; }
+  Index waiting() const { return waiting_.count(); }
+  bool has_scales() const { return has_scales_; }
+  std::optional<Instant> time() const { return has_times_ ? std::optional(time_) : std::nullopt; }
+  double weight() const;
+  double dof() const;
+  double noise_variance() const;
   Vector coef() const;
   double intercept() const;
-  Posterior posterior() const { return fit_.posterior(coef()); }
-  const StreamPrior& prior() const { return fit_.prior; }
+  Matrix estimates() const;  // [b, w], beside their standard deviations
+  double half_life() const;  // of a stream that chooses it
+  Vector drift() const;      // of one that drifts
+  Posterior posterior() const;
+  const StreamPrior& prior() const;
   const StreamOptions& options() const { return options_; }
+  const RowRules& rules() const { return rules_; }
+  const Engine& engine() const { return engine_; }
 
   // Each warning is given once. The bias is costly to look for, and the first rows of smooth
   // features have it for a moment. So after a single row it is looked for only now and then, and a
   // caller who reads the coefficients asks for it.
   StreamWarning take_warning(bool after_one_row);
   StreamWarning take_bias_warning() const;
+  StreamWarning take_engine_warning();  // any other, each time that it holds
 
   void restore();  // after loading the fields: checks them
   template <class Archive>
   void fields(Archive& field) {
     field("options", options_);
     if constexpr (Archive::kLoads) *this = Stream(options_);
-    fit_.fields(field);
-    std::visit([&](auto& kind) { kind.fields(field); }, forgetting_);
+    own_fields(field);
+  }
+  // What differs between streams of the same options.
+  template <class Archive>
+  void own_fields(Archive& field) {
+    std::visit([&](auto& engine) { engine.fields(field); }, engine_);
     field("warnings_given", warnings_given_);
+    const auto* const recursion = std::get_if<Recursion>(&engine_);
+    field("rows_given", rows_, recursion ? recursion->fit().rows : 0);
+    field("has_scales", has_scales_, false);
+    field("has_times", has_times_, false);
+    field("time", time_, {});
+    field("waiting", waiting_, {});
   }
 
  private:
-  using Forgetting = std::variant<NoForgetting, Decay, Window>;
-  static Forgetting forgetting_for(const StreamOptions& options);
-
   explicit Stream(const StreamOptions& options);  // chooses the parts, and leaves them empty
   void prepare();
+  template <class Visit>
+  decltype(auto) with_engine(Visit visit) const {
+    return std::visit(visit, engine_);
+  }
   static Index bit_of(StreamWarning warning) { return Index{1} << static_cast<int>(warning); }
   bool is_new(StreamWarning warning) const;
 
-  // feed.cpp checks rows, and row_loop.tuned.cpp takes them. Rows of x are padded as the form's
-  // are.
-  struct CheckedRows {
-    const double *x, *y, *weights;
-    Index count;
-    Upcoming upcoming;
-  };
-  bool accepts(const double* x, Index size, double y, double weight) const;
-  bool may_overflow(const double* x, Index size, double y, double weight) const;
-  void require_no_overflow(bool is_finite) const;
-  CheckedRows load(const Data& data, Index first, Index count, double* room, double* y,
-                   double* weights) const;
-  template <class Feed>
-  void feed_a_copy(Feed feed);
-  Forecast advance(const CheckedRows& rows, const Trace* trace);
-  template <class Updater>
-  Forecast take_rows(Updater updater, const CheckedRows& rows, const Trace* trace);
-  void write_coef(double* coef, double& intercept);
+  // feed.cpp has these, and all else that takes rows.
+  bool needs_trial(const CheckedRows& rows, const Delay& delay) const;
+  Forecast take_known(const CheckedRows& rows, const Delay& delay, const Trace* trace);
+  template <class Foresee>
+  Forecast forecast_unseen(const CheckedRows& row, Foresee foresee) const;
+  void take_stage(const Feed& feed, const Stage& stage, const Trace& trace, bool may_overflow);
+  void smooth(const Feed& feed, const Stream& after, const Trace& trace) const;
+  Forecast take_late(const CheckedRows& row, const Delay& delay, const Trace* trace);
+  template <class Work>
+  void change_a_copy(Work work);
+  template <class Visit>
+  void for_each_run(const Feed& feed, const Stage& stage, Visit visit) const;
+  [[noreturn]] void refuse_overflow() const;
 
   StreamOptions options_;
-  StreamFit fit_;
-  Forgetting forgetting_;
+  Engine engine_;
   mutable Index warnings_given_ = 0;
+  Index rows_ = 0;
+  bool has_scales_ = false, has_times_ = false;  // some row has come with one
+  Instant time_;                                 // of the last such row
+  RecentRows waiting_;                           // for their labels to be known
 
-  double largest_value_ = 0;  // from the prior
-  StreamScratch scratch_;
+  bool has_vast_waiting_ = true;  // or it may have: such a row is learned on a copy
+  RowRules rules_;
+  Buffer padded_, late_;  // room for a lone row, and for one that has waited
 };
 
 }  // namespace bayeslin

@@ -24,6 +24,19 @@ StreamPrior StreamPrior::from(const Prior& prior, double share) {
   return result;
 }
 
+StreamPrior StreamPrior::widened(const Sources& sources, const Prior& stated) const {
+  if (rows.size() > 0 || !stated.is_diagonal())
+    refuse("a stream whose prior is a matrix cannot gain features");
+  StreamPrior wider = from(stated, share);
+  place_by(sources, mean.data(), wider.mean.data());
+  for (const auto part : {&StreamPrior::wanted, &StreamPrior::held, &StreamPrior::is_weak})
+    place_by(sources, (this->*part).data(), (wider.*part).data());
+  wider.unit = unit;
+  wider.level = {Vector::Zero(length(sources)), level.y, level.weight};
+  if (level.weight > 0) place_by(sources, level.x.data(), wider.level.x.data());
+  return wider;
+}
+
 Matrix StreamPrior::root() const {
   const Vector roots = held.head(size()).cwiseSqrt();
   return rows.size() == 0 ? Matrix(roots.asDiagonal()) : roots.asDiagonal() * rows;
@@ -77,9 +90,10 @@ double StreamPrior::largest_value() const {
 void StreamPrior::validate() const {
   const Index d = size();
   require_intact(
-      d > 0 && mean.allFinite() && wanted.holds(d) && held.holds(d) && is_weak.holds(d) &&
+      mean.allFinite() && wanted.holds(d) && held.holds(d) && is_weak.holds(d) &&
           (rows.size() == 0 || (rows.rows() == d && rows.cols() == d && rows.allFinite())) &&
-          held.head(d).minCoeff() >= 0 && wanted.head(d).minCoeff() >= 0 && share > 0 && share < 1,
+          (held.head(d).array() >= 0).all() && (wanted.head(d).array() >= 0).all() && share > 0 &&
+          share < 1 && unit > 0 && unit < kInfinity && level.is_intact(d),
       "the stream's prior");
 }
 

@@ -3,7 +3,7 @@
 
 #include "core/base/limits.hpp"
 #include "core/kernels/block.hpp"
-#include "core/solve/prior.hpp"
+#include "core/stream/options.hpp"
 
 namespace bayeslin {
 
@@ -18,10 +18,16 @@ struct StreamPrior {
   Buffer wanted, held;
   Buffer is_weak;  // 1 or 0
   double share = 0;
+  double unit = 1;  // a typical row's precision, which noise scales move away from 1
+  LevelPrior level = {};
 
   static StreamPrior from(const Prior& prior, double share);
 
+  // With features that take their prior from `stated`.
+  StreamPrior widened(const Sources& sources, const Prior& stated) const;
+
   Index size() const { return mean.size(); }
+  double weak_share() const { return share * unit; }
   bool has_weak() const { return is_weak.head(size()).maxCoeff() > 0; }
 
   // An upper-triangular R with RᵀR equal to the prior in effect.
@@ -49,6 +55,8 @@ struct StreamPrior {
     field("held", held);
     field("is_weak", is_weak);
     field("share", share);
+    field("unit", unit, 1.0);
+    field("level", level, {});
   }
 };
 

@@ -1,6 +1,8 @@
 // What one row does to a stream's fit. It is compiled for each form, kind of forgetting and shape.
 #pragma once
 
+#include <utility>
+
 #include "core/base/parallel.hpp"
 #include "core/kernels/simd.hpp"
 #include "core/stream/fit.hpp"
@@ -13,6 +15,7 @@ class Updater {
  public:
   using Shape = KnownShape;
   static constexpr bool kFades = Forgetting::kFades;
+  static constexpr bool kAgesByRows = kFades && !Forgetting::kKeepsTime;
 
   Updater(StreamFit& fit, Form& form, Forgetting& forgetting, StreamScratch& scratch)
       : fit_(fit), form_(form), forgetting_(forgetting), scratch_(scratch) {}
@@ -26,15 +29,20 @@ class Updater {
   }
 
   // A new row, padded as a Buffer is. The forecast is that of the state before it.
-  BAYESLIN_INLINE Forecast step(const double* x, double y, double weight) {
-    if (weight < RunningMean::kLightest) weight = 0;
-    const Forecast forecast = learn(x, y, weight);
-    forgetting_.keep(*this, x, y, weight);
+  BAYESLIN_INLINE Forecast step(Row row) {
+    if (row.precision() < RunningMean::kLightest) row.weight = 0;
+    Row aged = row;
+    forgetting_.arrive(*this, aged);
+    if (aged.precision() < RunningMean::kLightest) aged.weight = row.weight = 0;
+    const Forecast forecast = learn(aged);
+    forgetting_.keep(*this, row);
     return forecast;
   }
 
   // Adds a row, or with a negative weight takes one out. Returns the forecast's mean and leverage.
-  BAYESLIN_INLINE Step take_row(const double* x, double y, double weight) {
+  BAYESLIN_INLINE Step take_row(const Row& row) {
+    const double *const x = row.x, weight = row.precision();
+    double y = row.y;
     double* const centred = scratch_.centred.data();
     std::conditional_t<Form::kUsesUpRows, double*, const double*> taken = centred;
     double base = 0, level = 0;
@@ -48,17 +56,19 @@ class Updater {
       taken = x;
     }
     fit_.mean.weight += weight;
+    fit_.count += row.weight;
 
     const double variance = (weight == 1 ? 1 : 1 / weight) + base;  // a division holds up the row
     // Under known noise, the residuals still serve to tell a weak prior's bias from rounding.
     const bool counts_dof = !fit_.noise.known || fit_.weak.is_in_use;
     const bool may_solve = counts_dof && does_prior_matter();
     const Step step = form_.template absorb<Shape>(taken, y, variance);
+    follow_variances(variance + step.leverage);
     // A window watches the objective too, to notice an outlier in y leaving.
     if (counts_dof || Forgetting::kTakesRowsOut) {
       const double total = variance + step.leverage;
       fit_.noise.add_error(y - step.fitted, total);
-      fit_.noise.spare_weight += weight;
+      fit_.noise.spare_weight += row.weight;
       if (may_solve && has_moved_prior(total))
         fit_.noise.spare_weight -= std::min(1.0, total * any_size().measure_prior());
     }
@@ -73,26 +83,39 @@ class Updater {
     for (Index j = 0; j < end(); j += kWidth)
       store(held + j, multiply(load<kWidth>(held + j), splat<kWidth>(decay)));
     fit_.mean.fade(decay);
+    fit_.count *= decay;
+    if (scratch_.variances.is_on) scratch_.variances.grow(1 / decay);
     fit_.noise.fade(decay);
   }
 
   // Brings row r of the prior back to its full weight.
   BAYESLIN_INLINE void top_up(Index r) { any_size().absorb_prior_row(r); }
 
+  // Puts back the share of the level's prior that has just faded.
+  BAYESLIN_INLINE void top_up_level(double share) {
+    if (fit_.prior.level.weight > 0) any_size().absorb_level(share * fit_.prior.level.weight);
+  }
+
   // Starts again from the prior, and learns from the stored rows.
   EIGEN_DONT_INLINE void replay(const RecentRows& rows) {
     fit_.forget_all(rows);
     fit_.rows -= rows.count();
+    const bool was_on = std::exchange(scratch_.variances.is_on, false);
     for (Index i = 0; i < rows.count(); ++i) {
       if (fit_.features() > 256 || i % 1024 == 1023) poll_interrupt();
-      learn(padded(rows.x(i)), rows.y(i), rows.weight(i));
+      forgetting_.revisit(*this, rows, i);
+      learn(padded(rows[i]));
     }
+    forgetting_.revisit(*this, rows, rows.count());
+    scratch_.variances.is_on = was_on;
+    scratch_.variances.is_stale = true;
   }
 
   // A stored row, as take_row wants it.
-  const double* padded(const double* x) {
-    std::copy_n(x, fit_.features(), scratch_.stored.data());
-    return scratch_.stored.data();
+  BAYESLIN_INLINE Row padded(Row row) {
+    std::copy_n(row.x, fit_.features(), scratch_.stored.data());
+    row.x = scratch_.stored.data();
+    return row;
   }
 
  private:
@@ -102,21 +125,23 @@ class Updater {
   static constexpr int kWidth = Shape::kWidth;
   Index end() const { return Shape::end(fit_.features()); }
 
-  BAYESLIN_INLINE Forecast learn(const double* x, double y, double weight) {
+  BAYESLIN_INLINE Forecast learn(const Row& row) {
+    const double *const x = row.x, weight = row.weight;
     Forecast forecast{0, kInfinity, fit_.noise_variance(), fit_.noise.dof()};
     if (weight == 0) forecast = fit_.forecast(x, scratch_.centred.data());
     forgetting_.before_row(*this);
     if (weight > 0 && fit_.has_intercept && fit_.mean.weight == 0) {
       // Under a flat intercept, the first row only sets the means.
       forecast.mean = fit_.forecast(x, scratch_.centred.data()).mean;
-      fit_.mean.start_at(x, y, weight);
+      fit_.mean.start_at(x, row.y, row.precision());
+      fit_.count = weight;
       fit_.noise.spare_weight += weight - 1;
     } else if (weight > 0) {
       const bool is_surprising =
           fit_.weak.is_in_use &&
           fit_.weak.template watch<Shape, kFades>(fit_.prior, x, fit_.mean.x_origin.data());
       const bool is_bounded = !is_surprising || any_size().meet_surprise(x);
-      const Step step = take_row(x, y, weight);
+      const Step step = take_row(row);
       forecast.mean = step.fitted;
       if (is_bounded) forecast.leverage = forgetting_.leverage_before(step.leverage);
     }
@@ -143,7 +168,7 @@ class Updater {
     const double moved =
         std::abs(variance) * form_.template share_of_gain<Shape>(fit_.prior.held.data());
     return is_look_due() ||
-           moved * std::max(fit_.mean.weight, 1.0) >
+           moved * std::max(fit_.count, 1.0) >
                kNegligibleShare / 100;  // a single row can fall this far below the mean
   }
 
@@ -164,6 +189,7 @@ class Updater {
       if (change == WeakPrior::Change::top_up) top_up(j);
       if (change != WeakPrior::Change::open) continue;
       form_.open(j, fit_.prior.held[j]);
+      scratch_.variances.is_stale = true;
       is_bounded = false;
     }
     return is_bounded;
@@ -177,10 +203,32 @@ class Updater {
     scratch_.centred.clear();
     const double target = prior.pseudo_row(r, scratch_.centred.data());
     const Step step = form_.template absorb<Shape>(scratch_.centred.data(), target, 1 / missing, r);
+    follow_variances(1 / missing + step.leverage);
     prior.held[r] = prior.wanted[r];
     const double added = fit_.noise.add_error(target - step.fitted, 1 / missing + step.leverage);
     fit_.noise.set_penalty(fit_.noise.penalty + added);
     if (must_solve) measure_prior();
+  }
+
+  EIGEN_DONT_INLINE void absorb_level(double weight) {
+    if (!(weight > RunningMean::kLightest)) return;
+    const LevelPrior& level = fit_.prior.level;
+    const double variance = 1 / weight + 1 / fit_.mean.weight;
+    double* const centred = scratch_.centred.data();
+    const double y = fit_.mean.centre_aside(level.x.data(), level.y, weight, centred);
+    fit_.mean.weight += weight;
+    const Step step = form_.template absorb<Shape>(centred, y, variance);
+    follow_variances(variance + step.leverage);
+    fit_.noise.add_error(y - step.fitted, variance + step.leverage);
+  }
+
+  // After the form has taken a row whose forecast had this variance.
+  BAYESLIN_INLINE void follow_variances(double variance) {
+    if (scratch_.variances.is_on) any_size().lower_variances(variance);
+  }
+  EIGEN_DONT_INLINE void lower_variances(double variance) {
+    form_.solve(scratch_.coef.data(), scratch_.gain.data());
+    scratch_.variances.lower(scratch_.gain.data(), variance);
   }
 
   StreamFit& fit_;

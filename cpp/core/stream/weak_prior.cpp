@@ -16,23 +16,32 @@ WeakPrior::WeakPrior(const StreamPrior& prior)
 
 void WeakPrior::set_step(StreamPrior& prior, Index j, double step) {
   step = std::max(step, kSmallestSquarable);
-  prior.held[j] = prior.wanted[j] = prior.share * square(step);
+  prior.held[j] = prior.wanted[j] = std::clamp(prior.weak_share() * square(step),
+                                               prior.share * square(kSmallestSquarable), kHuge);
   surprise[j] = kVastStep * step;
 }
 
 void WeakPrior::estimate(StreamPrior& prior, const RecentRows& rows, bool from_last,
                          bool leans_weak) {
   constexpr Index kEnough = kWarmUp - 1;
+  double spreads[kEnough];
+  Index weighty = 0;
+  for (Index i = rows.count() - 1; i >= 0 && weighty < kEnough; --i) {
+    if (rows[i].weight > 0) spreads[weighty++] = rows[i].spread;
+  }
+  std::sort(spreads, spreads + weighty);
+  if (weighty > 0) prior.unit = 1 / spreads[weighty / 2];
   for (Index j = 0; j < prior.size(); ++j) {
     if (prior.is_weak[j] == 0) continue;
     double steps[kEnough], last = 0;
     Index count = 0;
     bool has_last = !from_last;
     for (Index i = rows.count() - 1; i >= 0 && count < kEnough; --i) {
-      if (rows.weight(i) == 0) continue;
-      const double step = std::abs(rows.x(i)[j] - last);
+      const Row row = rows[i];
+      if (row.weight == 0) continue;
+      const double step = std::abs(row.x[j] - last);
       if (has_last && step >= kSmallestSquarable) steps[count++] = step;
-      if (from_last) last = rows.x(i)[j];
+      if (from_last) last = row.x[j];
       has_last = true;
     }
     prior.held[j] = prior.wanted[j] = surprise[j] = 0;

@@ -61,7 +61,7 @@ BAYESLIN_INLINE bool WeakPrior::watch(StreamPrior& prior, const double* x,
     excess = max(excess, subtract(step, load<kWidth>(limit + j)));
     if constexpr (Follows) {
       const Pack old = load<kWidth>(wanted + j),
-                 seen = multiply(multiply(step, step), splat<kWidth>(prior.share));
+                 seen = multiply(multiply(step, step), splat<kWidth>(prior.weak_share()));
       const Pack moved = min(max(seen, multiply(old, splat<kWidth>(1 / kStride))),
                              multiply(old, splat<kWidth>(kStride)));
       const Pack counts = multiply(step, load<kWidth>(is_weak + j));

@@ -18,7 +18,7 @@ from bayeslin._columns.rules import STRICT, Rules, Typical
 from bayeslin._columns.scales import set_scale_aside, with_scales
 from bayeslin._columns.schema import FeatureSet, Schema, missing_column, unnamed
 from bayeslin._columns.sparse import read_sparse
-from bayeslin._columns.tables import by_labels, row_by_labels
+from bayeslin._columns.tables import by_labels
 from bayeslin._columns.values import Values
 
 _NEARLY_ALL = 0.9  # of the rows: no one means to lose so many to one column
@@ -339,24 +339,3 @@ def _without_gaps(
         if advice:
             warn(f"only {kept.sum():,} of the {n_rows:,} rows have no gap{advice}", BayeslinWarning)
     return gappy.rows(kept), y, weights if weights is None or kept is None else weights[kept], kept
-
-
-def read_row(
-    x: Any, known: FeatureSet | None, weight: float = 1.0
-) -> tuple[NDArray[np.float64], FeatureSet, NDArray[np.bool_] | None]:
-    """One row, from a vector with or without labels, a mapping, or a frame of one row."""
-    unfitted = None
-    if isinstance(x := row_by_labels(x, known.names if known else None, "x"), Frame):
-        if weight == 0 and known:
-            x = _with_weights(x, weight, fixes_levels=False)
-        rows, feature_set, unfitted, *_ = frame_rows(
-            x._replace(is_forecast=True), known, Where("x")
-        )
-        rows.check()
-        array = rows.to_array()
-    else:
-        array = np.atleast_2d(real_array(x, "x"))
-        feature_set = FeatureSet(array.shape[-1])
-    if array.shape[:-1] != (1,) or array.size == 0:
-        raise ValueError(f"x must be one row, but has shape {array.shape}. For many rows, use run")
-    return array[0].astype(np.float64), known or feature_set, unfitted

@@ -411,7 +411,7 @@ class Posterior(Stored):
             noise_scale=noise_scale,
         ).fitted_rows()
         if isinstance(self._past, _core.StreamPrior):
-            stream = self._stream(sherman_morrison=False, half_life=None)
+            stream = self._stream()
             stream.run(batch.data, False)
             part, prior = stream.posterior()
             return Posterior._of([part], self._schema, prior)._under(self._rules)
@@ -426,13 +426,13 @@ class Posterior(Stored):
         warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
         return Posterior._of(parts, self._schema, moments)
 
-    def _stream(self, *, sherman_morrison: bool, half_life: float | None) -> _core.Stream:
+    def _stream(self, options: _core.StreamOptions | None = None, drift: Any = ()) -> _core.Stream:
         part = self._only_part("a stream")
         self._require_constant_noise("a stream")
         noise = None if part.learns_noise else part.noise_variance
-        options = _core.StreamOptions(part.has_intercept, sherman_morrison, noise, half_life, None)
+        options = options or _core.StreamOptions(part.has_intercept, False, noise, None, None)
         prior = self._past if isinstance(self._past, _core.StreamPrior) else None
-        return _core.Stream.from_posterior(part, prior, options)
+        return _core.Stream.from_posterior(part, prior, options, np.asarray(drift, float))
 
     def sample(self, n: int, rng: "np.random.Generator | int | None" = None) -> Floats:
         """Draw n parameter vectors, as an array of shape (n, p).

@@ -20,9 +20,10 @@ class Trace:
     ----------
     mean, std, dof : ndarray of shape (n,)
         The forecast of each row, made before its y was seen.
-    coef : ndarray of shape (n, d), or None
-    intercept : ndarray of shape (n,), or None
-        With ``coefs=True``, the estimates after each row.
+    coef, coef_std : ndarray of shape (n, d), or None
+    intercept, intercept_std : ndarray of shape (n,), or None
+        With ``coefs=True``, the estimates after each row, and their standard deviations. With
+        ``smooth=True`` too, the estimates at each row given all the rows.
     coef_names : ndarray of str
 
     Examples
@@ -39,6 +40,9 @@ class Trace:
     intercept: Floats | None
     _feature_set: FeatureSet
     _row_labels: Any = None  # the index of a pandas y. It is not pickled
+    coef_std: Floats | None = None
+    intercept_std: Floats | None = None
+    _times: NDArray[np.datetime64] | None = None  # of the rows, if they had any
 
     @property
     def coef_names(self) -> NDArray[np.object_]:

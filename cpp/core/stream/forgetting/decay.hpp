@@ -2,7 +2,8 @@
 //
 // That wears the prior down too, and a feature that stood still would end with no bound on its
 // variance. So each row of the prior is put back once a half-life, as a row of data. They take
-// turns, which keeps the cost near one row's for each row.
+// turns, which keeps the cost near one row's for each row. A prior on the level is put back at
+// once.
 #pragma once
 
 #include "core/stream/forgetting/none.hpp"
@@ -13,15 +14,17 @@ class Decay : public NoForgetting {
  public:
   static constexpr bool kFades = true;
 
-  explicit Decay(double half_life)
-      : decay_(std::exp2(-1 / half_life)),
-        period_(static_cast<Index>(std::clamp(half_life, 1.0, kNever))) {
+  explicit Decay(double half_life) { set_half_life(half_life); }
+
+  void set_half_life(double half_life) {
     require_intact(half_life >= kShortest, "the stream's options");
+    decay_ = std::exp2(-1 / half_life);
+    period_ = static_cast<Index>(std::clamp(half_life, 1.0, kNever));
   }
 
   void start(const StreamFit& fit) {
     NoForgetting::start(fit);
-    is_prior_overdue_ = fit.mean.weight > 0;
+    is_prior_overdue_ = fit.count > 0;
   }
 
   template <class Updater>
@@ -35,6 +38,7 @@ class Decay : public NoForgetting {
     const Index stride = is_prior_overdue_ ? 1 : period_;
     for (Index r = fit.rows % stride; r < fit.features(); r += stride) updater.top_up(r);
     is_prior_overdue_ = false;
+    updater.top_up_level(1 - decay_);
   }
 
   double leverage_before(double leverage) const { return decay_ * leverage; }

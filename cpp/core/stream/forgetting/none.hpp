@@ -1,7 +1,7 @@
 // A stream that forgets nothing, and the hooks that every kind of forgetting has.
 //
-// A new kind derives from this and hides what it needs to. It is named in Stream::Forgetting, and
-// chosen in forgetting_for. The row loop is compiled for each kind, so an unused hook costs
+// A new kind derives from this and hides what it needs to. It is named in Recursion::Forgetting,
+// and chosen in forgetting_for. The row loop is compiled for each kind, so an unused hook costs
 // nothing.
 #pragma once
 
@@ -11,15 +11,22 @@ namespace bayeslin {
 
 class NoForgetting {
  public:
-  static constexpr bool kFades = false;         // time passes with every row, even one of no weight
+  static constexpr bool kFades = false;
+  static constexpr bool kKeepsTime = false;     // or else it counts rows, even those of no weight
   static constexpr bool kTakesRowsOut = false;  // which only the square-root form can bear
 
   // The fit may have rows already.
   void start(const StreamFit& fit) {
-    const bool warms_up = fit.weak.is_in_use && fit.mean.weight == 0;
-    recent_ = RecentRows(warms_up ? WeakPrior::kWarmUp : 0, fit.features());
-    recent_.reserve_all();
+    is_warm_ = !fit.weak.is_in_use || fit.count > 0;
+    recent_ = RecentRows(is_warm_ ? 0 : WeakPrior::kWarmUp, fit.features());
   }
+
+  // First, for each new row. One that comes late may be given less weight.
+  template <class Updater>
+  void arrive(Updater&, Row&) {}
+  // In a replay, before row i; and with i at their count, after the last.
+  template <class Updater>
+  void revisit(Updater&, const RecentRows&, Index /*i*/) {}
 
   // Around each row that is learned from, also when stored rows are replayed.
   template <class Updater>
@@ -32,9 +39,11 @@ class NoForgetting {
 
   // Once for each new row, after all the above.
   template <class Updater>
-  BAYESLIN_INLINE void keep(Updater& updater, const double* x, double y, double weight) {
-    if (recent_.capacity() > 0 && (weight > 0 || Updater::kFades)) warm_up(updater, x, y, weight);
+  BAYESLIN_INLINE void keep(Updater& updater, const Row& row) {
+    if (recent_.capacity() > 0 && (row.weight > 0 || Updater::kAgesByRows)) warm_up(updater, row);
   }
+
+  void widen(const Sources& sources) { recent_.widen(sources); }
 
   // How many rows it stores at most, and how many a replay would take if `rows` more came now.
   Index capacity() const { return recent_.capacity(); }
@@ -42,11 +51,12 @@ class NoForgetting {
 
   // After loading the fields: checks them.
   void restore(const StreamFit& fit) {
-    recent_.restore(std::min(recent_.room(), WeakPrior::kWarmUp), fit.features());
+    recent_.restore(is_warm_ ? 0 : WeakPrior::kWarmUp, fit.features());
   }
   template <class Archive>
   void fields(Archive& field) {
     field("recent", recent_);
+    field("is_warm", is_warm_, recent_.room() == 0);
   }
 
  protected:
@@ -54,11 +64,14 @@ class NoForgetting {
 
  private:
   template <class Updater>
-  EIGEN_DONT_INLINE void warm_up(Updater& updater, const double* x, double y, double weight) {
-    recent_.push(x, y, weight);
+  EIGEN_DONT_INLINE void warm_up(Updater& updater, Row row) {
+    recent_.push(row);
     updater.any_size().replay(recent_);
-    if (recent_.is_full()) recent_ = RecentRows(0, recent_.features());
+    is_warm_ = recent_.is_full();
+    if (is_warm_) recent_ = RecentRows(0, recent_.features());
   }
+
+  bool is_warm_ = true;  // the weak prior has its scales, or needs none
 };
 
 }  // namespace bayeslin

@@ -1,0 +1,231 @@
+#include "core/stream/bank/bank.hpp"
+
+#include <atomic>
+
+#include "core/base/memory.hpp"
+#include "core/base/parallel.hpp"
+#include "core/linalg/products.hpp"
+
+namespace bayeslin {
+
+Bank::Bank(Stream fresh) : fresh_(std::move(fresh)) {}
+
+// A stream that stores rows would take as long to unpack as they are many.
+bool Bank::stays_live(Index slot) const {
+  constexpr Index kLive = 4096;
+  const StreamOptions& options = fresh_.options();
+  return slot < kLive || options.window || options.clock_window || options.learns_drift;
+}
+
+const Stream& Bank::open(const Slot* slot, Bench& bench) const {
+  if (slot && slot->packed) return open_copy(slot, bench);
+  return slot && slot->live ? *slot->live : fresh_;
+}
+
+Stream& Bank::open_copy(const Slot* slot, Bench& bench) const {
+  if (!slot || !slot->packed) return *(bench.stream = open(slot, bench));
+  if (!bench.stream) bench.stream = fresh_;
+  ByteReader reader{{}, slot->packed.get()};
+  Flat<ByteReader> archive{reader};
+  bench.stream->own_fields(archive);
+  bench.stream->restore();
+  return *bench.stream;
+}
+
+// `stream` is the bench's.
+Bank::Slot Bank::close(Index slot, Stream& stream, Bench& bench) const {
+  if (stays_live(slot)) {
+    auto live = std::make_unique<Stream>(std::move(stream));
+    bench.stream.reset();
+    return {std::move(live), nullptr};
+  }
+  Flat<ByteWriter> archive{bench.writer};
+  stream.own_fields(archive);
+  return {nullptr, bench.writer.take()};
+}
+
+void Bank::require_room(Index count) const {
+  const double d = double(fresh_.features()), engines = fresh_.options().chooses_half_life ? 6 : 1;
+  require_memory(double(count), d * d / 2 + 12 * d + 32, engines,
+                 "Use fewer keys, or fewer features");
+}
+
+Stream Bank::stream(Index slot) const {
+  Bench bench;
+  return open(find(slot), bench);
+}
+
+void Bank::add(Index count) {
+  require_room(size() + count);
+  slots_.resize(size_t(size() + count));
+}
+
+void Bank::add(const Stream& stream) {
+  require_intact(stream.features() == fresh_.features(), "a key's stream");
+  require_room(size() + 1);
+  slots_.push_back(close(size(), *(bench_.stream = stream), bench_));
+}
+
+bool Bank::is_quick(Index slot) const {
+  const Slot* const own = find(slot);
+  return !own || !own->live || !own->live->is_long_replay_due(1);
+}
+
+Forecast Bank::update(Index slot, const LoneRow& row) {
+  require_intact(slot >= 0 && slot <= size(), "a row's key");
+  if (slot == size()) require_room(size() + 1);
+  const Slot* const own = find(slot);
+  const bool is_in_place = own && own->live;
+  Stream& stream = is_in_place ? *own->live : open_copy(own, bench_);
+  const Forecast forecast = stream.update(row);
+  if (const auto warning = stream.take_engine_warning(); warning != StreamWarning::none)
+    warning_ = warning;
+  ++calls_;
+  if (is_in_place) return forecast;
+  Slot changed = close(slot, stream, bench_);
+  if (!own) slots_.emplace_back();
+  slots_[size_t(slot)] = std::move(changed);
+  return forecast;
+}
+
+void Bank::run(const Feed& feed, const Routes& routes, const Trace& trace) {
+  run(feed, {0, feed.data.rows()}, routes, trace);
+}
+
+void Bank::run(const Feed& feed, const Routes& routes, const Trace& trace, const Growth& growth) {
+  std::optional<Bank> next;
+  growth.in_stages(
+      feed, fresh_.features(), trace,
+      [&](const Sources& sources, const Beliefs& beliefs) {
+        next = (next ? *next : *this).widened(sources, beliefs);
+      },
+      [&](const Stage& stage, const Trace& own) {
+        if (!next) next = mapped([](const Stream& stream) { return stream; });
+        next->run(feed, stage, routes, own);
+      });
+  if (next) *this = std::move(*next);
+}
+
+void Bank::run(const Feed& feed, const Stage& stage, const Routes& routes, const Trace& trace) {
+  constexpr Index kBetweenPolls = 4096;
+  Index count = size();
+  for (const Index slot : routes.slots) count = std::max(count, slot + 1);
+  require_room(count);
+  std::vector<Slot> changed(routes.slots.size());
+  std::atomic<StreamWarning> found(warning_);
+  SortedRows sorted(feed, stage, routes, fresh_.rules(), trace);
+  sorted.for_each<Bench>([&](Index code, const CheckedRows& rows, const Trace& own, Bench& bench) {
+    const Index slot = routes.slots[code];
+    Slot& next = changed[size_t(code)];
+    Stream& stream = next.live ? *next.live : open_copy(next.packed ? &next : find(slot), bench);
+    stream.require_arguments(rows.spreads, rows.times, feed.delay);
+    sorted.require_order(rows, stream.time());
+    const Index step = kBetweenPolls / rows.stride + 4;
+    for (Index first = 0; first < rows.count; first += step) {
+      poll_interrupt();
+      const Trace part = own.from(first, stream.features());
+      stream.take(rows.slice(first, std::min(step, rows.count - first)), feed.delay, &part);
+    }
+    stream.require_no_overflow(rows, own.mean);
+    stream.require_finite();
+    if (const auto warning = stream.take_engine_warning(); warning != StreamWarning::none)
+      found = warning;
+    if (!next.live) next = close(slot, stream, bench);
+  });
+  poll_interrupt_now();
+  slots_.resize(size_t(count));
+  for (size_t code = 0; code < changed.size(); ++code) {
+    if (changed[code].live || changed[code].packed)
+      slots_[size_t(routes.slots[code])] = std::move(changed[code]);
+  }
+  warning_ = found;
+  ++calls_;
+}
+
+void Bank::predict(const Feed& feed, const Routes& routes, const Trace& trace,
+                   bool include_noise) const {
+  SortedRows sorted(feed, {0, feed.data.rows()}, routes, fresh_.rules(), trace);
+  sorted.for_each<Bench>([&](Index code, const CheckedRows& rows, const Trace& own, Bench& bench) {
+    poll_interrupt();
+    const Stream& stream = open(find(routes.slots[code]), bench);
+    sorted.require_order(rows, stream.time());
+    std::optional<Stream::Engine> ahead;
+    stream.predict(rows, own, include_noise, ahead);
+  });
+}
+
+void Bank::for_each(const std::function<void(Index, const Stream&)>& visit) const {
+  constexpr Index kInATask = 1024;
+  const Index width = fresh_.features() + 16;
+  parallel_for(ceil_divide(size(), kInATask), 8 * volume(size(), width, width), [&](Index task) {
+    Bench bench;
+    for (Index slot = task * kInATask; slot < std::min(size(), (task + 1) * kInATask); ++slot) {
+      if (width > 64 || slot % 64 == 0) poll_interrupt();
+      visit(slot, open(find(slot), bench));
+    }
+  });
+}
+
+void Bank::forecast_each(const Feed& feed, const Trace& trace) const {
+  if (feed.data.rows() != 1) refuse("x must be one row, but has ", feed.data.rows());
+  RowReader reader(feed, fresh_.rules(), 1);
+  const CheckedRows row = reader.read(0, 1);
+  for_each([&](Index slot, const Stream& stream) {
+    if (stream.time() && row.times && row.times->since(*stream.time()) < 0)
+      refuse_time_order(-1, "a key's last row");
+    std::optional<Stream::Engine> ahead;
+    stream.predict(row, trace.from(slot, 0), false, ahead);
+  });
+}
+
+Bank Bank::mapped(const std::function<Stream(const Stream&)>& change) const {
+  Bank other(change(fresh_));
+  other.add(size());
+  other.warning_ = warning_;
+  other.warnings_given_ = warnings_given_;
+  other.calls_ = calls_;
+  for_each([&](Index slot, const Stream& stream) {
+    if (&stream == &fresh_) return;
+    Bench bench{change(stream), {}};
+    other.slots_[size_t(slot)] = close(slot, *bench.stream, bench);
+  });
+  return other;
+}
+
+Bank Bank::widened(const Sources& sources, const Beliefs& beliefs) const {
+  return mapped([&](const Stream& stream) { return stream.widened(sources, beliefs); });
+}
+
+StreamWarning Bank::take_warning() {
+  const StreamWarning warning = std::exchange(warning_, StreamWarning::none);
+  const Index bit = Index{1} << static_cast<int>(warning);
+  return std::exchange(warnings_given_, warnings_given_ | bit) & bit ? StreamWarning::none
+                                                                     : warning;
+}
+
+FieldColumn Bank::columns() const {
+  FieldColumn all;
+  ColumnChannel<false> channel(all);
+  Flat<ColumnChannel<false>> archive{channel};
+  Bench bench;
+  for (Index slot = 0; slot < size(); ++slot) {
+    poll_interrupt();
+    open_copy(find(slot), bench).own_fields(archive);
+  }
+  return all;
+}
+
+void Bank::load(FieldColumn& columns, Index count) {
+  ColumnChannel<true> channel(columns);
+  Flat<ColumnChannel<true>> archive{channel};
+  for (Index slot = 0; slot < count; ++slot) {
+    poll_interrupt();
+    Stream& stream = open_copy(nullptr, bench_);
+    stream.own_fields(archive);
+    stream.restore();
+    require_intact(stream.features() == fresh_.features(), "a key's stream");
+    slots_.push_back(close(slot, stream, bench_));
+  }
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,81 @@
+// Recursive least squares, at O(d²) a row: a fit (fit.hpp) and one kind of forgetting.
+//
+// This is the first of a stream's engines. The others have the same members, which stream.hpp
+// calls.
+#pragma once
+
+#include "core/stream/forgetting/clock_decay.hpp"
+#include "core/stream/forgetting/decay.hpp"
+#include "core/stream/forgetting/window.hpp"
+#include "core/stream/scratch.hpp"
+
+namespace bayeslin {
+
+class Recursion {
+ public:
+  Recursion() = default;
+  explicit Recursion(const StreamOptions& options);  // chooses the parts, and leaves them empty
+  void start_from(const Beliefs& beliefs);
+  void start_from(const Posterior& posterior, const StreamPrior* earlier, const Vector& drift);
+  // Of a stream that has one, in rows.
+  void set_half_life(double rows) { std::get<Decay>(forgetting_).set_half_life(rows); }
+  void widen(const Sources& sources, const Beliefs& beliefs);
+
+  // Forecasts each row and learns from it, in place. Returns the last forecast.
+  Forecast advance(const CheckedRows& rows, const Trace* trace);
+  // Forecasts a row that `advance` will be given later, after the `waiting` rows before it.
+  Forecast foresee(const CheckedRows& row, Index waiting);
+  // Without changing anything. `scratch` is from Stream::scratch.
+  Forecast forecast(const double* x, Index /*waiting*/, double* scratch) const {
+    return fit_.forecast(x, scratch);
+  }
+  // Writes [b, w], and their standard deviations.
+  void write_estimates(double* estimates, double* deviations);
+
+  // Whether rows with this sum of squares might overflow, so that they need a trial on a copy.
+  bool may_overflow(double squares) const;
+  // The stored rows that a regular replay would take, if this many more came now.
+  Index replay_due(Index rows) const;
+  Index stored_rows() const;
+  bool is_finite() const { return fit_.is_form_intact(); }
+
+  const StreamFit& fit() const { return fit_; }
+  const StreamPrior& prior() const { return fit_.prior; }
+  double weight() const { return fit_.count; }
+  double dof() const { return fit_.noise.dof(); }
+  double noise_variance() const { return fit_.noise_variance(); }
+  Vector centre() const { return fit_.mean.centre().origin; }  // zero without an intercept
+  LinearFunction mean_function() const;
+  double intercept() const;
+  Posterior posterior() const { return fit_.posterior(coef()); }
+
+  // Any warning but the bias, which is costly to look for.
+  StreamWarning take_warning();
+  bool is_biased() const;
+
+  void restore();  // after loading the fields: checks them
+  template <class Archive>
+  void fields(Archive& field) {
+    fit_.fields(field);
+    std::visit([&](auto& kind) { kind.fields(field); }, forgetting_);
+  }
+
+ private:
+  using Forgetting = std::variant<NoForgetting, Decay, Window, ClockDecay, ClockWindow>;
+  static Forgetting forgetting_for(const StreamOptions& options);
+
+  Vector coef() const;
+  void start();
+  // row_loop.tuned.cpp has this and `advance`.
+  template <class Updater>
+  Forecast take_rows(Updater updater, const CheckedRows& rows, const Trace* trace);
+
+  StreamFit fit_;
+  Forgetting forgetting_;
+  StreamScratch scratch_;
+};
+
+// A sum of squares, or a variance, so large that a few of them multiplied together could overflow.
+inline constexpr double kVastSquare = 1e60;
+
+}  // namespace bayeslin

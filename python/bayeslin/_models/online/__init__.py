@@ -1,0 +1,1 @@
+"""Streams: regression row by row, for one key or many."""

@@ -1,0 +1,254 @@
+"""A stream's options: checked, saved, and turned into the core's."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._base.arguments import (
+    choice,
+    flag,
+    integer,
+    intercept_prior,
+    number,
+    one_each,
+    prior,
+    require_positive,
+)
+from bayeslin._base.labelled import LabelledArray
+from bayeslin._base.messages import Message, Option
+from bayeslin._columns.labels import in_order
+from bayeslin._columns.rules import table_rules
+from bayeslin._columns.schema import FeatureSet
+from bayeslin._columns.times import as_duration, is_duration, nanoseconds
+from bayeslin._estimators.parameters import checked_copy
+from bayeslin._persist.state import State
+
+Duration = datetime.timedelta | np.timedelta64
+AUTO = "auto"
+MAX_FEATURES = 1000  # a state of 4 MB, and 0.2 ms a row
+
+_METHODS = ("cholesky", "sherman-morrison")
+_SHORTEST_HALF_LIFE = 0.1  # each row then outweighs the one before it a thousandfold
+_STATE_COPIES = 4  # of the d x d matrix
+_WINDOW_COPIES = 2  # of the rows: a call that may be refused works on a copy
+_EACH_FEATURE = ("prior_precision", "prior_mean", "alpha", "drift")
+
+
+def _refusal(*parts: str) -> ValueError:
+    """Every other part, from the first, is an option."""
+    return ValueError(Message(*(part if j % 2 else Option(part) for j, part in enumerate(parts))))
+
+
+class Settings:
+    """Immutable. `values` are the checked arguments, in the form in which they are saved."""
+
+    def __init__(self, **given: Any) -> None:
+        noise, drift = given["noise_variance"], given["drift"]
+        self.rules = table_rules(given["unseen"], "raise", given["levels"], given["max_levels"])
+        self.values: dict[str, Any] = {
+            "noise_variance": 0.0 if noise is None else number(noise, "noise_variance", above=0),
+            "fit_intercept": flag(given["fit_intercept"], "fit_intercept"),
+            **_forgetting(given["half_life"], given["window"]),
+            "method": choice(given["method"], "method", _METHODS),
+            "missing": choice(given["missing"], "missing", ("raise", "skip")),
+            "grow": flag(given["grow"], "grow"),
+            "unseen": self.rules.unseen,
+            "levels": [[column.name, list(column.levels)] for column in self.rules.declared],
+            "max_levels": self.rules.max_levels,
+            "max_features": integer(given["max_features"], "max_features", least=1),
+        }
+        for name in _EACH_FEATURE:
+            if name == "drift" and isinstance(drift, str):
+                self.values[name] = choice(drift, name, [AUTO])
+            elif given[name] is not None:
+                self.values[name] = checked_copy(given[name], name)
+        if given["intercept_prior"] is not None:
+            pair = intercept_prior(given["intercept_prior"], self.has_intercept)
+            self.values["intercept_prior"] = pair
+        self._refuse_pairs()
+
+    def _refuse_pairs(self) -> None:
+        values, has = self.values, self.values.__contains__
+        if has("prior_precision") and has("alpha"):
+            raise _refusal(
+                "prior_precision", " and ", "alpha", " both state the prior: give one of them"
+            )
+        if not values["noise_variance"]:
+            if has("prior_precision"):
+                raise _refusal(
+                    "prior_precision",
+                    " needs ",
+                    "noise_variance",
+                    ". With learned noise, give ",
+                    "alpha",
+                )
+            if has("intercept_prior"):
+                raise _refusal("intercept_prior", " needs ", "noise_variance")
+            if self.drifts and not self.learns_drift:
+                raise _refusal("drift", " needs ", "noise_variance", ', unless it is "auto"')
+        ways = [name for name in ("half_life", "window") if values[name] or values[f"clock_{name}"]]
+        if len(ways := ways + ["drift"] * self.drifts) > 1:
+            raise _refusal(ways[0], " and ", ways[1], " are two ways to forget: give one of them")
+        if values["method"] != "cholesky" and ways and not values["half_life"]:
+            what = "a half_life that is a duration" if ways == ["half_life"] else ways[0]
+            reason = "the covariance alone cannot bear it"
+            raise ValueError(f'{what} needs method="cholesky", not {values["method"]!r}: {reason}')
+        if self.grows and self.rules.unseen != "raise":
+            raise _refusal(
+                "grow", " gives a new level its own coefficient, so ", "unseen", " does not apply"
+            )
+        for name in self._vectors() if self.grows else ():
+            raise _refusal("grow", " adds features, so ", name, " must be one number for them all")
+
+    def _vectors(self) -> list[str]:
+        return [name for name in _EACH_FEATURE if np.ndim(self.values.get(name, 0))]
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.values["fit_intercept"]
+
+    @property
+    def grows(self) -> bool:
+        return self.values["grow"]
+
+    @property
+    def skips(self) -> bool:
+        return self.values["missing"] == "skip"
+
+    @property
+    def drifts(self) -> bool:
+        return "drift" in self.values
+
+    @property
+    def learns_drift(self) -> bool:
+        return isinstance(self.values.get("drift"), str)
+
+    @property
+    def is_labelled(self) -> bool:
+        return any(isinstance(value, LabelledArray) for value in self.values.values())
+
+    def sizes(self) -> list[int]:
+        """The numbers of features that the options' shapes imply."""
+        return [
+            size - (name == "drift" and self.has_intercept)
+            for name in self._vectors()
+            for size in self.values[name].shape
+        ]
+
+    def ordered_by(self, features: FeatureSet) -> "Settings":
+        """Options with labels take the order of the first columns."""
+        if not self.is_labelled:
+            return self
+        arguments = self.arguments()
+        for name, value in self.values.items():
+            if isinstance(value, LabelledArray):
+                first = ["intercept"] * (name == "drift" and self.has_intercept)
+                labels = first + features.labels if features.labels else []
+                arguments[name] = np.asarray(in_order(value, labels, name))
+        return Settings(**arguments)
+
+    def options(self, *, keeps_rows: bool = True) -> _core.StreamOptions:
+        """A stream that will be given no rows need not hold a window of them."""
+        values = self.values
+        is_chosen = values["half_life"] == AUTO
+        options = _core.StreamOptions(
+            self.has_intercept,
+            values["method"] != "cholesky",
+            values["noise_variance"] or None,
+            None if is_chosen else values["half_life"] or None,
+            (keeps_rows and values["window"]) or None,
+        )
+        options.clock_half_life = values["clock_half_life"] or None
+        options.clock_window = values["clock_window"] or None
+        options.chooses_half_life, options.skips_missing = is_chosen, self.skips
+        options.drifts, options.learns_drift = self.drifts, self.learns_drift
+        return options
+
+    def drift(self, size: int) -> Any:
+        """The stated variance of each step, or nothing."""
+        if not self.drifts or self.learns_drift:
+            return np.empty(0)
+        of = "parameters [b, w]" if self.has_intercept else "features"
+        drift = one_each(self.values["drift"], "drift", size + self.has_intercept, of)
+        return require_positive(drift, "drift", or_zero=True)
+
+    def beliefs(self, size: int) -> _core.Beliefs:
+        values, noise = self.values, self.values["noise_variance"]
+        mean = one_each(values.get("prior_mean", 0.0), "prior_mean", size, "features")
+        if "prior_precision" in values:
+            penalty = prior(values["prior_precision"], mean).at_noise(noise)
+        else:
+            alpha = values.get("alpha", np.float64(0))
+            if alpha.ndim < 2 and np.any(alpha < 0):
+                raise ValueError(f"alpha must be at least 0, not {alpha.min()}")
+            penalty = prior(alpha, mean, "alpha")
+        level, variance = map(float, values.get("intercept_prior", (0, np.inf)))
+        if "intercept_prior" in values and not 1e-250 < noise / variance < 1e250:
+            raise _refusal("intercept_prior", " has a variance too far from ", "noise_variance")
+        return _core.Beliefs(penalty, np.zeros(size), level, noise / variance, self.drift(size))
+
+    def new_stream(self, size: int, *, keeps_rows: bool) -> _core.Stream:
+        _core.require_memory(size, size, _STATE_COPIES)
+        if keeps_rows:
+            advice = "Use a shorter window, or half_life"
+            _core.require_memory(self.values["window"], size + 2, _WINDOW_COPIES, advice)
+        return _core.Stream(self.beliefs(size), self.options(keeps_rows=keeps_rows))
+
+    def arguments(self) -> dict[str, Any]:
+        """What the constructor would take to make these."""
+        return _arguments(self.values)
+
+    def shown(self) -> list[str]:
+        """The way of forgetting, as it might be typed."""
+        values = self.values
+        shown = [
+            f"{name}={values[name]!r}" if values[name] == AUTO else f"{name}={values[name]:g}"
+            for name in ("half_life", "window")
+            if values[name]
+        ]
+        for name in ("half_life", "window"):
+            if length := values[f"clock_{name}"]:
+                shown.append(f"{name}={length / 1e9:g}s")
+        if self.drifts:
+            drift = values["drift"]
+            shown.append(f"drift={drift if self.learns_drift else np.asarray(drift).tolist()!r}")
+        return shown
+
+    @classmethod
+    def from_state(cls, state: State) -> "Settings":
+        return cls(**_arguments(state))
+
+
+def _forgetting(half_life: Any, window: Any) -> dict[str, Any]:
+    """Zero stands for None, and durations are in nanoseconds."""
+    values: dict[str, Any] = {
+        "half_life": 0.0,
+        "window": 0,
+        "clock_half_life": 0.0,
+        "clock_window": 0.0,
+    }
+    if is_duration(half_life):
+        values["clock_half_life"] = nanoseconds(half_life, "half_life")
+    elif isinstance(half_life, str):
+        if half_life != AUTO:
+            raise TypeError(f'half_life must be a number, a timedelta or "auto", not {half_life!r}')
+        values["half_life"] = AUTO
+    elif half_life is not None:
+        values["half_life"] = number(half_life, "half_life", least=_SHORTEST_HALF_LIFE)
+    if is_duration(window):
+        values["clock_window"] = nanoseconds(window, "window")
+    elif window is not None:
+        values["window"] = integer(window, "window", least=1)
+    return values
+
+
+def _arguments(values: State) -> dict[str, Any]:
+    arguments = dict.fromkeys([*_EACH_FEATURE, "intercept_prior"]) | values
+    arguments["levels"] = dict(values["levels"]) or None
+    for name in ("noise_variance", "half_life", "window"):
+        arguments[name] = values[name] or None
+        if length := arguments.pop(f"clock_{name}", 0):
+            arguments[name] = as_duration(number(length, name, most=1e30))
+    return arguments

@@ -1,0 +1,113 @@
+"""A stream as an estimator of river, the library for online learning."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from bayeslin._base.errors import import_extra
+from bayeslin._models.online.regression import OnlineRegression
+
+if TYPE_CHECKING:
+    _MiniBatchRegressor = object
+else:
+    _MiniBatchRegressor = import_extra("river.base", "river").MiniBatchRegressor
+
+__all__ = ["Regressor"]
+
+
+class Regressor(_MiniBatchRegressor):
+    """`OnlineRegression` for river's pipelines and evaluation.
+
+    Parameters
+    ----------
+    **options
+        Those of `OnlineRegression`. ``grow`` is True unless you say otherwise, since in river
+        features come and go.
+
+    Attributes
+    ----------
+    stream : OnlineRegression
+        For its ``coef_``, ``summary()`` and the rest.
+
+    Examples
+    --------
+    >>> model = bl.river.Regressor(half_life=1000)
+    >>> for x in range(5):
+    ...     model.learn_one({"x": x}, 1 + 2 * x)
+    >>> round(model.predict_one({"x": 10}), 6)
+    21.0
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self.options = options  # where river looks for them
+        grows = options.get("unseen", "raise") == "raise"
+        self.stream = OnlineRegression(**{"grow": grows, **options})
+
+    def learn_one(
+        self, x: Mapping[Any, Any], y: float, w: float = 1.0, *, time: Any = None
+    ) -> None:
+        """Learn from one row, of weight ``w``."""
+        online = self.stream
+        core = online._stream
+        if time is None and core is not None and core.update(x, y, w, online._encoder):
+            return
+        if x or online._feature_set:
+            online.update(_in_order(x), y, w, time=time)
+
+    def predict_one(
+        self, x: Mapping[Any, Any], with_dist: bool = False, *, time: Any = None
+    ) -> Any:
+        """Return the mean, or with ``with_dist`` what `Regressor.predict_dist_one` returns."""
+        online = self.stream
+        core = online._stream
+        if time is not None or core is None or not (found := core.forecast(x, online._encoder)):
+            found = self._forecast(x, with_dist, time)
+        return _gaussian(*found) if with_dist else found[0]
+
+    def predict_dist_one(self, x: Mapping[Any, Any], *, time: Any = None) -> Any:
+        """Return river's Gaussian with the forecast's mean and std.
+
+        The std is infinite where the rows so far cannot bound the forecast. With learned noise it
+        is the scale of a Student-t, which is wider than the Gaussian while the rows are few.
+        """
+        return self.predict_one(x, True, time=time)
+
+    def _forecast(self, x: Mapping[Any, Any], with_std: bool, time: Any) -> tuple[float, float]:
+        if not x and not self.stream._feature_set:
+            return 0.0, float("inf")
+        times = None if time is None else [time]
+        found = self.stream.predict([_in_order(x)], True, with_std, time=times)
+        return float(found[0][0]), float(found[1][0])
+
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn from each row of a frame in turn."""
+        self.stream.run(_by_name(X), y, w)
+
+    def predict_many(self, X: Any) -> Any:
+        """Return the means, as a series of the frame's own library."""
+        import narwhals
+
+        frame = narwhals.from_native(X, eager_only=True)
+        means = self.stream.predict(_by_name(X))
+        series = narwhals.new_series(
+            "", means, backend=narwhals.get_native_namespace(frame)
+        ).to_native()
+        return series.set_axis(X.index).rename(None) if hasattr(X, "index") else series
+
+
+def _in_order(x: Mapping[Any, Any]) -> dict[Any, Any]:
+    """New features then take the same places, whatever the order of the dict."""
+    return {name: x[name] for name in sorted(x, key=str)}
+
+
+def _by_name(X: Any) -> Any:
+    """The same for a frame. pandas' numbered columns are names here, and not positions."""
+    if hasattr(X, "index"):
+        X = X.set_axis(list(map(str, X.columns)), axis=1)
+        return X[sorted(X.columns)]
+    return X.select(sorted(getattr(X, "column_names", X.columns)))
+
+
+def _gaussian(mean: float, std: float) -> Any:
+    from river.proba import Gaussian
+
+    return Gaussian._from_state(n=1, m=mean, var=std * std, ddof=0)

@@ -1,0 +1,56 @@
+"""bayeslin.river."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import close, linear_data
+
+import bayeslin as bl
+
+pytest.importorskip("river")  # it needs a newer Python than we do
+from river import checks, datasets, evaluate, linear_model, metrics, preprocessing
+
+
+@pytest.mark.parametrize("options", [{}, {"half_life": 50, "alpha": 1.0}], ids=str)
+def test_rivers_own_checks(options):
+    checks.check_estimator(bl.river.Regressor(**options))
+
+
+def test_it_works_in_a_pipeline_and_beats_rivers_default():
+    def error(model):
+        pipeline = preprocessing.StandardScaler() | model
+        return evaluate.progressive_val_score(
+            datasets.TrumpApproval(), pipeline, metrics.MAE()
+        ).get()
+
+    assert error(bl.river.Regressor(half_life="auto", alpha=0.1)) < 0.5 * error(
+        linear_model.LinearRegression()
+    )
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], ["a", "b", "c"]], ids=str)
+def test_it_equals_rivers_bayesian_regression(rng, names):
+    X, y = linear_data(rng, 40, 3)
+    ours = bl.river.Regressor(prior_precision=2.0, noise_variance=0.25, fit_intercept=False)
+    theirs = linear_model.BayesianLinearRegression(alpha=2.0, beta=4.0)
+    for i, (values, target) in enumerate(zip(X.tolist(), y, strict=True)):
+        x = dict(list(zip(names, values, strict=True))[: 1 + i // 10])
+        found, expected = ours.predict_one(x, with_dist=True), theirs.predict_dist_one(x)
+        close(
+            [found.mu, found.sigma, ours.predict_one(x)], [expected.mu, expected.sigma, expected.mu]
+        )
+        for model in (ours, theirs):
+            model.learn_one(x, target)
+    frame = pd.DataFrame(X, columns=names, index=np.arange(40) + 5)
+    pd.testing.assert_series_equal(ours.predict_many(frame), theirs.predict_many(frame))
+
+
+def test_polars_frames_and_clones(rng):
+    X, y = linear_data(rng, 40, 2)
+    frame, model = pl.DataFrame(X, schema=["a", "b"]), bl.river.Regressor(window=30).clone()
+    assert model.predict_one({}) == 0
+    model.learn_many(frame, pl.Series(y))
+    means = model.predict_many(frame)
+    assert isinstance(means, pl.Series)
+    close(means.to_numpy(), bl.LeastSquares().fit(X[10:], y[10:]).predict(X))
