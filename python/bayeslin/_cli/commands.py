@@ -1,4 +1,4 @@
-"""The commands: ``fit``, ``predict``, ``summary``, ``score`` and ``diagnose``."""
+"""The commands: ``fit``, ``predict``, ``summary``, ``score``, ``diagnose`` and ``stream``."""
 
 import argparse
 import io
@@ -76,11 +76,17 @@ def _report_dropped(n_dropped: int) -> None:
 def _summary_of(model: Any, level: float) -> Summary:
     if isinstance(model, bl.Posterior):
         return model._summary("Posterior", level, [{"n": part.weight} for part in model._parts])
+    if isinstance(model, bl.OnlinePerGroup):
+        return model.summary()
     return model.summary(level) if hasattr(model, "predict_interval") else model.summary()
 
 
-def _load(path: str) -> Any:
+def _load(path: str, *, as_it_is: bool = False) -> Any:
     model = bl.load(path)
+    if as_it_is and isinstance(model, bl.OnlineRegression | bl.OnlinePerGroup):
+        return model
+    if isinstance(model, bl.OnlinePerGroup):
+        raise ValueError(f"{path} holds a stream for each key. Use bayeslin stream to forecast")
     if isinstance(model, bl.OnlineRegression | bl.ActiveLearner):
         model = model.posterior_
     if not hasattr(model, "predict"):
@@ -105,6 +111,13 @@ def _predictor(args: argparse.Namespace, keep: Sequence[str]) -> "Predictor":
     return predictor.with_scales(args.noise_scale)
 
 
+def _standard_output(stack: ExitStack) -> Any:
+    sink = sys.stdout.buffer
+    if isinstance(sink, io.FileIO):  # under `python -u`. pyarrow overlooks a short write
+        return stack.enter_context(open(sink.fileno(), "wb", closefd=False))
+    return sink
+
+
 def _predict(args: argparse.Namespace) -> None:
     import_extra("pyarrow", "io")
     from bayeslin._cli.predictions import write_tables
@@ -115,9 +128,7 @@ def _predict(args: argparse.Namespace) -> None:
         raise ValueError(f"the output must be a .csv or .parquet file, not {args.output}")
     with ExitStack() as stack:
         if args.output in (None, "-"):
-            sink, progress = sys.stdout.buffer, False if sys.stdout.isatty() else None
-            if isinstance(sink, io.FileIO):  # under `python -u`. pyarrow overlooks a short write
-                sink = stack.enter_context(open(sink.fileno(), "wb", closefd=False))
+            sink, progress = _standard_output(stack), False if sys.stdout.isatty() else None
         else:
             _refuse_overwriting(args.output, [args.model, *args.data])
             path = stack.enter_context(atomic_path(args.output))
@@ -128,7 +139,7 @@ def _predict(args: argparse.Namespace) -> None:
 
 
 def _summary(args: argparse.Namespace) -> None:
-    summary = _summary_of(_load(args.model), args.level)
+    summary = _summary_of(_load(args.model, as_it_is=True), args.level)
     texts = {"text": summary.to_string, "markdown": summary.to_markdown, "csv": summary.to_csv}
     print(texts[args.format]().rstrip().replace("\r\n", "\n"))
 
@@ -159,7 +170,16 @@ def _diagnose(args: argparse.Namespace) -> None:
     _report_dropped(diagnoser.n_dropped)
 
 
+def _stream(args: argparse.Namespace) -> None:
+    import_extra("pyarrow", "io")
+    from bayeslin._cli.streaming import stream
+
+    with ExitStack() as stack:
+        stream(args, _standard_output(stack))
+
+
 _COMMANDS = {
+    "stream": _stream,
     "diagnose": _diagnose,
     "fit": _fit,
     "predict": _predict,

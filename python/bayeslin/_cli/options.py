@@ -108,6 +108,9 @@ def make_parser() -> argparse.ArgumentParser:
     add("--weight", metavar="COLUMN", help="a column of frequencies")
     add("--missing", choices=["raise", "drop"], help="for rows with gaps")
 
+    stream = command("stream", "Forecast each row as it comes, and then learn from it.")
+    _add_stream_options(stream, names)
+
     diagnose = command("diagnose", "Test what a saved model's intervals assume, on some rows.")
     add = diagnose.add_argument
     add("model", **saved)
@@ -118,10 +121,10 @@ def make_parser() -> argparse.ArgumentParser:
 
     for each in (predict, score, diagnose):
         each.add_argument("--noise-scale", metavar="COLUMN", help="for a model fitted with it")
-    for each in (fit, predict, summary, score, diagnose):
+    for each in (fit, predict, summary, score, diagnose, stream):
         add = each.add_argument
         add("--level", type=float, default=0.9, metavar="P", help="of intervals (default: 0.9)")
-    for each in (fit, predict, score, diagnose):
+    for each in (fit, predict, score, diagnose, stream):
         each.add_argument("--unseen", choices=["raise", "average"], help="for new levels")
         add = each.add_argument_group("text files (default: found from the file)").add_argument
         add("--delimiter", metavar="CHAR", help="such as ';' or tab")
@@ -131,6 +134,45 @@ def make_parser() -> argparse.ArgumentParser:
         add("--skip-rows", type=int, metavar="N", help="the number of lines above the header")
         add("--missing-values", help="the spellings of a missing value", **names)
     return parser
+
+
+def _add_stream_options(stream: Any, names: dict[str, Any]) -> None:
+    """What is not given is None, so that a checkpoint can supply it."""
+    add = stream.add_argument
+    add("data", metavar="DATA", nargs="+", help="files, folders or globs, or - for standard input")
+    add("--checkpoint", metavar="FILE", help="carry on from this file, and keep it up to date")
+    add(
+        "--every",
+        type=float,
+        default=1.0,
+        metavar="SECONDS",
+        help="between checkpoints (default: 1)",
+    )
+    add("--keep", help="columns to copy beside the forecasts", **names)
+    add = stream.add_argument_group("the columns").add_argument
+    add("--target", metavar="COLUMN", help="the column to forecast")
+    add("--features", help="the columns to use (default: all the others)", **names)
+    add("--categorical", help="columns of numbers to take as levels", **names)
+    add("--weight", metavar="COLUMN", help="a column of frequencies")
+    add("--noise-scale", metavar="COLUMN", help="a column of each row's relative noise")
+    add("--time", metavar="COLUMN", help="a column of dates or times")
+    add("--by", help="keep a stream for each key of these columns", **names)
+    add("--missing", choices=["raise", "skip"], help="for rows with gaps")
+    add("--grow", action="store_true", default=None, help="take new levels and columns")
+    add("--levels", action="append", metavar="COLUMN=A,B", help="all its levels")
+    for limit in ("levels", "features", "keys"):
+        add(f"--max-{limit}", type=int, metavar="N", help=f"refuse more {limit}")
+    add = stream.add_argument_group("the model").add_argument
+    add("--half-life", metavar="SPAN", help="rows, a duration such as 7d or 90min, or auto")
+    add("--window", metavar="SPAN", help="rows, or a duration")
+    add("--drift", metavar="Q", help="the variance of a step, or one for each parameter, or auto")
+    add("--delay", metavar="SPAN", help="the rows, or the time, before a label is known")
+    add("--no-intercept", action="store_true", help="fit through the origin")
+    add("--alpha", type=float, metavar="X", help="the prior as a ridge penalty")
+    add("--prior-precision", type=float, metavar="X", help="it needs --noise-variance")
+    add("--noise-variance", type=float, metavar="X", help="default: learned")
+    add("--intercept-prior", type=float, nargs=2, metavar=("MEAN", "VARIANCE"))
+    add("--method", choices=["cholesky", "sherman-morrison"], help="default: cholesky")
 
 
 def listed(values: list[str] | None) -> list[str] | None:
