@@ -110,16 +110,24 @@ def sparse_celer(values, indices, indptr, y, alphas, prune, tol):
     return celer(X, y, alphas, tol, bool(prune))
 
 
-def _polars_online(X, y, model, **options):
+def _polars_online(X, y, model, seconds=None, keys=None, **options):
+    """With `seconds`, those are the rows' times, and the spans among the options are in them."""
+    from datetime import timedelta
+
     import polars as pl
     import polars_online as po
 
     features = [f"x{j}" for j in range(X.shape[1])]
-    frame = (
-        pl.DataFrame(np.asfortranarray(X), schema=features, orient="row")
-        .with_columns(y=y)
-        .rechunk()
-    )
+    frame = pl.DataFrame(np.asfortranarray(X), schema=features, orient="row").with_columns(y=y)
+    if seconds is not None:
+        frame = frame.with_columns(time=(1000 * seconds).astype("datetime64[ms]"))
+        options |= {"gap_cap": 1e6}
+        for name in {"half_life", "window_size", "gap_cap"}.intersection(options):
+            options[name] = timedelta(seconds=options[name]) if options[name] < np.inf else "inf"
+        options["clock"] = "time"
+    if keys is not None:
+        frame, options["group"] = frame.with_columns(key=keys), "key"
+    frame = frame.rechunk()
     spec = getattr(po.spec, model)("fit", targets=["y"], features=features, **options)
     return (
         lambda: po.ModelBank([spec]).fit_predict(frame),
@@ -127,15 +135,32 @@ def _polars_online(X, y, model, **options):
     )
 
 
-def rls(X, y, half_life):
-    return _polars_online(X, y, "rls", half_life=float(half_life))
+def rls(X, y, half_life=np.inf, delta=None, **columns):
+    prior = {} if delta is None else {"delta": float(delta)}
+    return _polars_online(X, y, "rls", half_life=float(half_life), **prior, **columns)
 
 
-def ewridge(X, y, every_row, half_life=np.inf, window=None):
+def ewridge(X, y, every_row, half_life=np.inf, window=None, **columns):
     options = {"half_life": float(half_life), "ridge": 1e-12}
     options |= {"solve_every": 0} if every_row else {}
     options |= {"window_size": float(window)} if window else {}
-    return _polars_online(X, y, "ewridge", **options)
+    return _polars_online(X, y, "ewridge", **options, **columns)
+
+
+def kalman(X, y, drift):
+    options = {"q": drift.tolist(), "obs_var": 1.0, "standardize": False, "half_life": np.inf}
+    return _polars_online(X, y, "kalman", **options)
+
+
+def thompson(X, y, x):
+    """X and y have a block of rows for each arm. The answer is the arm that one pull chooses."""
+    from bayesianbandits import Arm, ContextualAgent, NormalRegressor, ThompsonSampling
+
+    arms = [Arm(j, learner=NormalRegressor(alpha=1.0, beta=1.0)) for j in range(len(X))]
+    agent = ContextualAgent(arms, ThompsonSampling(), random_seed=0)
+    for j in range(len(X)):
+        agent.select_for_update(j).update(X[j], y[j])
+    return lambda: agent.pull(x[np.newaxis]), lambda chosen: chosen[0]
 
 
 def mixedlm(X, y, groups, slopes):

@@ -23,6 +23,7 @@ OLDEST_PYTHON = {
     "skglm": 10,
     "mapie": 10,
     "mixedlm-rs": 10,
+    "bayesianbandits": 12,
 }
 R_PACKAGES = ["lme4", "fixest", "mgcv", "jsonlite"]
 RSCRIPT = FOLDER / "r" / "bin" / "Rscript"
