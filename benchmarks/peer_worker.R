@@ -20,6 +20,20 @@ lmer <- function(X, y, groups, slopes, reml) {
   )
 }
 
+# A cubic regression spline of 20 knots for each column of X. The answer is the fit at `new`.
+additive <- function(X, y, new, discrete) {
+  model <- reformulate(sprintf("s(X%d, bs = 'cr', k = 20)", seq_len(ncol(X))), "y")
+  table <- data.frame(X, y)
+  cores <- parallel::detectCores()
+  list(
+    run = function() {
+      if (discrete == 0) return(mgcv::gam(model, data = table, method = "REML"))
+      mgcv::bam(model, data = table, discrete = TRUE, nthreads = cores)
+    },
+    answer = function(fit) predict(fit, data.frame(new))
+  )
+}
+
 # As in turns.py.
 calls <- function(run, seconds) {
   times <- c()

@@ -207,6 +207,13 @@ def mapie_quantiles(X, y, new):
     return fit, lambda fitted: fitted.predict_interval(new)[1][:, :, 0].T
 
 
+def additive(X, y, new):
+    """A spline of 20 functions for each column. Its default grid gives them all one smoothness."""
+    from pygam import LinearGAM
+
+    return lambda: LinearGAM().gridsearch(X, y, progress=False), lambda fitted: fitted.predict(new)
+
+
 class Worker:
     def __init__(self, package, job, folder):
         self._package, self._job, self._folder = package, globals()[job], Path(folder)

@@ -22,6 +22,7 @@ OLDEST_PYTHON = {
     "adelie": 10,
     "skglm": 10,
     "mapie": 10,
+    "pygam": 10,
     "mixedlm-rs": 10,
     "bayesianbandits": 12,
 }

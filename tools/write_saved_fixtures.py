@@ -105,6 +105,11 @@ def objects() -> dict[str, Any]:
         "elastic-net-cv": bl.ElasticNetCV(l1_ratio=[0.5, 1.0], alphas=12, cv=3).fit(X, y),
         "hierarchical": bl.HierarchicalRegression(["size"]).fit(X, y, groups="day"),
         "hierarchical-crossed": bl.HierarchicalRegression().fit(X, y, groups=["town", "day"]),
+        "formula": bl.fit("y ~ poly(day, 2) + town * scale(size)", X.assign(y=y)).formula_,
+        "spline": bl.fit("y ~ s(size, k=5, by=town) + C(day > 4):town", X.assign(y=y)),
+        "hierarchical-spline": bl.fit(
+            "y ~ s(size, k=4) + (1 | day)", X.assign(y=y + X["size"] ** 2)
+        ),
         "per-group": each_town(),
         "bayesian-varying": bl.BayesianRegression(noise="varying").fit(*uneven()),
         "bayesian-student": bl.BayesianRegression(noise="student").fit(*uneven()),
@@ -135,6 +140,8 @@ def results(obj: Any) -> dict[str, Any]:
     if isinstance(obj, bl.ActiveLearner):
         own = {"pending": obj.pending_, "gain": obj.information_gain_, "variances": obj.variances_}
         return own | results(obj.posterior_)
+    if isinstance(obj, bl.Formula):
+        return {"design": obj.design_matrix(X)}
     if isinstance(obj, bl.GroupedMoments):
         return {"rows": [own.n_rows for own in obj.values()]} | results(obj.pooled())
     if isinstance(obj, bl.OnlinePerGroup):

@@ -30,6 +30,7 @@ void bind_all(py::module_& module) {
   });
 
   bind_data(module);
+  bind_splines(module);
   bind_moments(module);
   bind_posterior(module);
   bind_bayesian(module);

@@ -13,6 +13,7 @@ void bind_bayesian(py::module_& module) {
       .def(py::init<Prior, bool, std::optional<double>>())
       .def_readwrite("noise", &Assumptions::noise)
       .def_readwrite("intercept_prior", &Assumptions::intercept_prior)
+      .def_readwrite("curves", &Assumptions::curves)
       .def_static("behind", &Assumptions::behind);
   module.def("fit_bayesian", &fit_bayesian, Unlocked());
 }

@@ -34,6 +34,7 @@ auto without_gil(Work work) {
 }
 
 void bind_data(py::module_& module);
+void bind_splines(py::module_& module);
 void bind_moments(py::module_& module);
 void bind_posterior(py::module_& module);
 void bind_bayesian(py::module_& module);

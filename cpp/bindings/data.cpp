@@ -1,6 +1,7 @@
 #include "bindings/common.hpp"
 #include "bindings/records.hpp"
 #include "core/data/checks.hpp"
+#include "core/data/expansion.hpp"
 #include "core/data/scales.hpp"
 #include "core/posterior/predict.hpp"
 
@@ -23,14 +24,33 @@ Dtype dtype_of(const py::array& array) {
 template <class T>
 using Contiguous = py::array_t<T, py::array::c_style>;
 
+Segment expanded(const py::array& values, const Expansion& expansion, Index count) {
+  const bool has_codes = expansion.levels > 0;
+  if (values.ndim() != 1 + has_codes || values.shape(0) != count ||
+      (has_codes && values.shape(1) != 2) || dtype_of(values) != Dtype::f64) {
+    refuse("the array of an expansion has the wrong shape");
+  }
+  Segment segment{static_cast<const char*>(values.data()), Dtype::f64, values.strides(0),
+                  has_codes ? values.strides(1) : 0, expansion.columns()};
+  segment.expansion = &expansion;
+  return segment;
+}
+
 // Each part is an array of one or two dimensions with None, or int32 codes with their level count.
-// A vector in place of the count is what the columns hold for a typical level.
+// A vector in place of the count is what the columns hold for a typical level, and an Expansion
+// works out columns from the array.
 Borrowed<Rows> make_rows(std::string name, Index count, const py::list& parts,
                          std::vector<std::string> labels, Index first_row) {
   Rows rows(std::move(name), count);
   const py::tuple owner(parts);
   for (const py::handle part : owner) {
     const auto [array, of_codes] = part.cast<std::pair<py::handle, py::handle>>();
+    if (!py::isinstance<py::array>(array)) throw py::type_error("a part must be an array");
+    const auto values = py::reinterpret_borrow<py::array>(array);
+    if (!of_codes.is_none() && py::isinstance<Expansion>(of_codes)) {
+      rows.append(expanded(values, of_codes.cast<const Expansion&>(), count));
+      continue;
+    }
     const double* typical = nullptr;
     std::optional<Index> levels;
     if (py::isinstance<Contiguous<double>>(of_codes)) {
@@ -40,8 +60,6 @@ Borrowed<Rows> make_rows(std::string name, Index count, const py::list& parts,
     } else {
       levels = of_codes.cast<std::optional<Index>>();
     }
-    if (!py::isinstance<py::array>(array)) throw py::type_error("a part must be an array");
-    const auto values = py::reinterpret_borrow<py::array>(array);
     const bool is_matrix = values.ndim() == 2;
     if ((!is_matrix && values.ndim() != 1) || values.shape(0) != count ||
         (levels && (is_matrix || *levels < 0 || dtype_of(values) != Dtype::i32))) {

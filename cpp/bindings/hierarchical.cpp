@@ -1,6 +1,6 @@
 #include "bindings/codes.hpp"
 #include "bindings/state.hpp"
-#include "core/models/hierarchical/fit.hpp"
+#include "core/models/hierarchical/curves.hpp"
 #include "core/stream/stream_prior.hpp"
 
 namespace bayeslin::bindings {
@@ -26,7 +26,7 @@ hierarchical::Summary merged_summaries(const std::vector<SummaryPart>& parts, In
 hierarchical::Fit fit_hierarchical(
     const std::variant<const hierarchical::Summary*, const GroupedMoments*>& rows,
     const Indices& varying, const std::vector<std::tuple<Index, Indices, Codes>>& given,
-    const hierarchical::Options& options, Index most_steps) {
+    const hierarchical::Options& options, Index most_steps, const Curves& curves) {
   const Released release;
   std::vector<hierarchical::Factor> factors;
   for (const auto& [groups, own, codes] : given) {
@@ -35,6 +35,7 @@ hierarchical::Fit fit_hierarchical(
   }
   Reduced reduced = rows.index() == 0 ? hierarchical::reduce(*std::get<0>(rows))
                                       : hierarchical::reduce(*std::get<1>(rows), varying);
+  if (!curves.empty()) return fit_with_curves(reduced, factors, options, most_steps, curves);
   return hierarchical::Fit::of(std::move(reduced), std::move(factors), options, most_steps);
 }
 
@@ -83,6 +84,8 @@ void bind_hierarchical(py::module_& module) {
       .def_readonly("centre", &Fit::centre)
       .def_readonly("spread", &Fit::spread)
       .def_readonly("noise", &Fit::noise)
+      .def_readonly("penalties", &Fit::penalties)
+      .def("population", &Fit::population)
       .def_readonly("criterion", &Fit::criterion)
       .def_readonly("coef", &Fit::coef)
       .def_readonly("dofs", &Fit::dofs)

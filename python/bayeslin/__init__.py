@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from bayeslin._base.config import VERSION as __version__
 from bayeslin._base.config import set_num_threads, show_config
 from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, ConvergenceWarning
+from bayeslin._fit import fit
 from bayeslin._models.active import ActiveLearner
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.bias_variance import BiasVariance, bias_variance
@@ -26,6 +27,7 @@ from bayeslin._persist.pickles import keep_pickles_loading
 from bayeslin._persist.storage import load, save
 from bayeslin._results.contrasts import Contrast
 from bayeslin._results.forecast import Forecast
+from bayeslin._results.formula import Formula
 from bayeslin._results.grouped import GroupedMoments
 from bayeslin._results.left_out import LeftOut
 from bayeslin._results.moments import Moments
@@ -51,6 +53,7 @@ __all__ = [
     "ElasticNetCV",
     "Finding",
     "Forecast",
+    "Formula",
     "GroupedMoments",
     "HierarchicalRegression",
     "Lasso",
@@ -71,6 +74,7 @@ __all__ = [
     "__version__",
     "bias_variance",
     "diagnose",
+    "fit",
     "fit_drift",
     "lasso_path",
     "load",

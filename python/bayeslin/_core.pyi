@@ -1,7 +1,7 @@
 """The compiled module. Its contracts are in the headers under cpp/core."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,20 @@ def note_fork() -> None: ...
 def set_memory_limit(size: float, /) -> None: ...
 def require_memory(rows: float, columns: float, copies: float, advice: str = ..., /) -> None: ...
 
+most_knots: int
+
+class Expansion:
+    @overload
+    def __init__(self, levels: int, /) -> None: ...
+    @overload
+    def __init__(self, levels: int, knots: _Floats, period: float, values: _Floats, /) -> None: ...
+
+def spline_bends(knots: _Floats, period: float, /) -> _Floats: ...
+def histogram(values: _Floats, weights: _Floats, shift: int, /) -> tuple[int, _Floats, _Floats]: ...
+def histogram_knots(
+    shift: int, least: _Floats, weights: _Floats, largest: float, count: int, /
+) -> _Floats: ...
+
 class Rows:
     rows: int
     columns: int
@@ -30,7 +44,7 @@ class Rows:
         self,
         name: str,
         count: int,
-        parts: Sequence[tuple[NDArray[Any], int | _Floats | None]],
+        parts: Sequence[tuple[NDArray[Any], int | _Floats | Expansion | None]],
         labels: Sequence[str],
         first_row: int,
         /,
@@ -295,6 +309,7 @@ class Prior:
 class Assumptions:
     noise: float | None
     intercept_prior: _Floats
+    curves: Sequence[tuple[int, int]]
     def __init__(self, prior: Prior, learns_prior: bool, noise: float | None, /) -> None: ...
     @staticmethod
     def behind(posterior: Posterior, /) -> Assumptions: ...
@@ -606,6 +621,7 @@ class HierarchicalFit:
     blur: float
     evaluations: int
     undetermined: int
+    penalties: _Floats
     def __init__(
         self,
         rows: GroupSummary | GroupedMoments,
@@ -613,8 +629,10 @@ class HierarchicalFit:
         factors: Sequence[tuple[int, Sequence[int], NDArray[np.int32]]],
         options: HierarchicalOptions,
         most_steps: int,
+        curves: Sequence[tuple[int, int]],
         /,
     ) -> None: ...
+    def population(self, rows: _Floats, /) -> _Floats: ...
     def factors(self) -> list[tuple[int, list[int], _Floats]]: ...
     def intercept(self) -> float: ...
     def deviations(self) -> _Floats: ...

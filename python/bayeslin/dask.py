@@ -21,6 +21,7 @@ from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._io.spread import dask_tree, in_partition
 from bayeslin._persist.state import Stored
+from bayeslin._results.formula import Formula
 from bayeslin._results.moments import Moments
 from bayeslin._scan.partitions import (
     Partitions,
@@ -85,8 +86,9 @@ def moments(
 
 def scan(
     frame: Any,
-    target: str | Sequence[str],
+    target: str | Sequence[str] | None = None,
     *,
+    formula: str | Formula | None = None,
     by: str | Sequence[str] | None = None,
     features: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,

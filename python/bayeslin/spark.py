@@ -16,14 +16,16 @@ from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._io.spark_frames import by_position, is_spark_frame, partition_number
 from bayeslin._io.spread import in_partition
 from bayeslin._persist.state import Stored
+from bayeslin._results.formula import Formula
 
 __all__ = ["predict", "scan"]
 
 
 def scan(
     frame: Any,
-    target: str | Sequence[str],
+    target: str | Sequence[str] | None = None,
     *,
+    formula: str | Formula | None = None,
     by: str | Sequence[str] | None = None,
     features: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,

@@ -139,7 +139,7 @@ def test_a_failure_leaves_the_output_as_it_was(run, frame):
 @pytest.mark.parametrize(
     ("command", "status", "message"),
     [
-        ("fit data.csv", 2, "required: --target"),
+        ("fit data.csv", 2, "--target --formula is required"),
         ("fit none.csv --target y", 1, "No such file: none.csv"),
         ("fit data.csv --target towns", 1, "Did you mean 'town'?"),
         ("fit data.csv --target y --alpha 1", 1, "--alpha does not apply to --model bayesian"),

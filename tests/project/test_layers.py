@@ -21,6 +21,7 @@ PYTHON_LAYERS = [
     "_scan",
     "_estimators",
     "_models/*",
+    "_fit",
     "__init__",
     "_cli plot dask river spark",
     "__main__",

@@ -11,6 +11,8 @@ namespace bayeslin {
 
 enum class Dtype { f16, f32, f64, extended, i8, i16, i32, i64, u8, u16, u32, u64 };
 
+struct Expansion;
+
 // Strides are in bytes, and may be zero or negative.
 struct Segment {
   const char* data;
@@ -30,7 +32,10 @@ struct Segment {
   static constexpr Index kTypical = -2;
   const double* typical = nullptr;
 
-  bool is_dense() const { return !indicators && !sparse; }
+  // The array holds doubles from which this works out the columns.
+  const Expansion* expansion = nullptr;
+
+  bool is_dense() const { return !indicators && !sparse && !expansion; }
   Index code(Index row) const {
     std::int32_t value;
     std::memcpy(&value, data + row * row_stride, sizeof value);

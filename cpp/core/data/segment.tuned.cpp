@@ -1,5 +1,6 @@
 #include "core/data/segment.hpp"
 
+#include "core/data/expansion.hpp"
 #include "core/kernels/prefetch.hpp"
 #include "core/kernels/simd.hpp"
 
@@ -143,10 +144,65 @@ void for_non_zeros(const Segment& segment, Index first, Index rows, Index column
   }
 }
 
+double entry_of(const Segment& segment, Index row, Index column) {
+  double value;
+  std::memcpy(&value, segment.data + row * segment.row_stride + column * segment.column_stride, 8);
+  return value;
+}
+
+// Writes one row's set of columns, and returns the first of them, or -1 if it has none.
+Index expand_row(const Expansion& expansion, const Segment& segment, Index row, double* out) {
+  const double code = expansion.levels > 0 ? entry_of(segment, row, 1) : 0;
+  if (!(code >= 0 && code < double(std::max<Index>(expansion.levels, 1)))) return -1;
+  if (expansion.spline) {
+    expansion.spline->evaluate(entry_of(segment, row, 0), out);
+  } else {
+    *out = entry_of(segment, row, 0);
+  }
+  return Index(code) * expansion.width();
+}
+
+void pack_expanded(const Segment& segment, Index first, Index rows, Index column, Index count,
+                   const double* shift, double* out, Index stride) {
+  const Expansion& expansion = *segment.expansion;
+  constexpr Index kRows = 24;
+  alignas(kCacheLine) double values[kRows * Spline::kMostKnots];
+  if (expansion.levels == 0 && expansion.spline) {
+    const Index padded = expansion.spline->padded_width();
+    const Segment dense{reinterpret_cast<const char*>(values), Dtype::f64, 8 * padded, 8,
+                        expansion.width()};
+    for (Index done = 0; done < rows; done += kRows) {
+      const Index part = std::min(kRows, rows - done);
+      for (Index i = 0; i < part; ++i)
+        expansion.spline->evaluate(entry_of(segment, first + done + i, 0), values + i * padded);
+      dense.pack(0, part, column, count, shift, out + done, stride, {});
+    }
+    return;
+  }
+  for (Index j = 0; j < count; ++j) std::fill_n(out + j * stride, rows, -shift[j]);
+  for (Index i = 0; i < rows; ++i) {
+    const Index own = expand_row(expansion, segment, first + i, values), start = own - column;
+    if (own < 0) continue;
+    for (Index j = std::max<Index>(start, 0); j < std::min(start + expansion.width(), count); ++j)
+      out[j * stride + i] = values[j - start] - shift[j];
+  }
+}
+
+void copy_expanded(const Segment& segment, Index first, Index rows, double* out, Index stride) {
+  const Expansion& expansion = *segment.expansion;
+  double values[Spline::kMostKnots];
+  for (Index i = 0; i < rows; ++i) {
+    if (expansion.levels > 0) std::fill_n(out + i * stride, expansion.columns(), 0.0);
+    const Index start = expand_row(expansion, segment, first + i, values);
+    if (start >= 0) std::copy_n(values, expansion.width(), out + i * stride + start);
+  }
+}
+
 }  // namespace
 
 void Segment::pack(Index first, Index rows, Index column, Index width, const double* shift,
                    double* out, Index stride, Upcoming upcoming) const {
+  if (expansion) return pack_expanded(*this, first, rows, column, width, shift, out, stride);
   if (!is_dense()) {
     for (Index j = 0; j < width; ++j) std::fill_n(out + j * stride, rows, -shift[j]);
     return for_non_zeros(*this, first, rows, column, width, [&](Index i, Index j, double value) {
@@ -170,6 +226,7 @@ void Segment::pack(Index first, Index rows, Index column, Index width, const dou
 }
 
 void Segment::copy(Index first, Index rows, double* out, Index stride) const {
+  if (expansion) return copy_expanded(*this, first, rows, out, stride);
   if (!is_dense()) {
     for (Index i = 0; i < rows; ++i) std::fill_n(out + i * stride, columns, 0.0);
     return for_non_zeros(*this, first, rows, 0, columns,

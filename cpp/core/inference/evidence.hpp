@@ -30,6 +30,7 @@ class PriorSearch {
     bool fixes_noise;
   };
   Result run(Index target, std::optional<double> noise) const;
+  const Vector& scale() const { return scale_; }
 
  private:
   const System& system_;

@@ -12,8 +12,12 @@ Posterior fit_target(Solver& solver, const PriorSearch* search, const Assumption
   Prior prior = given.prior;
   std::optional<double> effective;
   bool has_noise = true;
-  if (given.learns_prior) {
-    PriorSearch::Result found = search->run(t, given.noise);
+  if (given.learns_prior || !given.curves.empty()) {
+    PriorSearch::Result found =
+        given.curves.empty()
+            ? search->run(t, given.noise)
+            : search_smoothness(solver, t, given.curves, prior,
+                                given.learns_prior ? search->scale() : Vector(), given.noise);
     prior = std::move(found.prior);
     prior.mean = given.prior.mean;
     effective = found.effective;

@@ -8,6 +8,7 @@
 // weight moves with it, and the two are brought to agree by iteration.
 #pragma once
 
+#include "core/inference/smoothness.hpp"
 #include "core/posterior/posterior.hpp"
 
 namespace bayeslin {
@@ -19,6 +20,7 @@ struct Assumptions {
   std::optional<double> noise;  // learned if absent
   Indices constant = {};        // as in Posterior
   Vector intercept_prior = {};  // as in Posterior
+  Curves curves = {};  // their smoothness is learned, whatever the prior of the other features
 
   // Those behind a posterior: its prior stays as it is, and learned noise goes on learning.
   static Assumptions behind(const Posterior& posterior);

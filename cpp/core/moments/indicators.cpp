@@ -9,12 +9,13 @@ namespace {
 
 struct Categorical {
   Segment codes;
-  Index first;  // its first column among all the columns
+  Index first;              // its first column among all the columns
+  bool is_complete = true;  // every row has a level. The cells of an interaction leave some out
 };
 
 // Returns, in column l, the weighted sum of the numbers less `origin` over the rows of level l.
 // Adds to `pairs` the weight of each pair of levels, on and above the diagonal.
-Block sum_by_level(const Data& numbers, const std::vector<Categorical>& categoricals,
+Block sum_by_level(const Data& numbers, std::vector<Categorical>& categoricals,
                    const Vector& origin, Matrix& pairs) {
   constexpr Index kRows = 96;
   const Rows joined = numbers.x.beside(numbers.y);
@@ -26,6 +27,7 @@ Block sum_by_level(const Data& numbers, const std::vector<Categorical>& categori
                      8 * by_columns.stride(), 8, kRows});
   const Vector zeros = Vector::Zero(kRows);
   Vector weights(kRows);
+  Matrix counted(kRows, kinds);
   Eigen::Matrix<Index, Eigen::Dynamic, Eigen::Dynamic> levels(kRows, kinds);
   for (Index first = 0; first < numbers.rows(); first += kRows) {
     const Index count = std::min(kRows, numbers.rows() - first);
@@ -36,12 +38,15 @@ Block sum_by_level(const Data& numbers, const std::vector<Categorical>& categori
     for (Index c = 0; c < kinds; ++c) {
       for (Index i = 0; i < count; ++i) {
         const Index code = categoricals[c].codes.code(first + i);
-        if (code < 0 || code >= categoricals[c].codes.columns) refuse("a code names no level");
-        levels(i, c) = categoricals[c].first + code;
+        if (code < -1 || code >= categoricals[c].codes.columns) refuse("a code names no level");
+        if (code < 0) categoricals[c].is_complete = false;
+        levels(i, c) = categoricals[c].first + std::max<Index>(code, 0);
+        counted(i, c) = code < 0 ? 0 : weights[i];
       }
-      add_by_level(by_rows, count, weights.data(), &levels(0, c), sums);
+      add_by_level(by_rows, count, &counted(0, c), &levels(0, c), sums);
       for (Index other = 0; other <= c; ++other) {
-        for (Index i = 0; i < count; ++i) pairs(levels(i, other), levels(i, c)) += weights[i];
+        for (Index i = 0; i < count; ++i)
+          pairs(levels(i, other), levels(i, c)) += std::min(counted(i, other), counted(i, c));
       }
     }
   }
@@ -99,7 +104,9 @@ Moments with_indicators(const Moments& of_numbers, const Data& data) {
           by_level.column(j)[i] - counts[j] * of_numbers.mean.offset[i];
     }
   }
-  for (const Categorical& categorical : categoricals) derive_commonest_level(categorical, moments);
+  for (const Categorical& categorical : categoricals) {
+    if (categorical.is_complete) derive_commonest_level(categorical, moments);
+  }
   return moments;
 }
 

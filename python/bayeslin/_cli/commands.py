@@ -45,7 +45,6 @@ def _refuse_overwriting(output: str, inputs: Sequence[str]) -> None:
 def _fit(args: argparse.Namespace) -> None:
     model, targets = estimator(args), listed(args.target) or []
     options: dict[str, Any] = text_options(args)._asdict() | {
-        "target": targets[0] if len(targets) == 1 else targets,
         "features": listed(args.features),
         "categorical": listed(args.categorical),
         "levels": declared_levels(args.levels),
@@ -61,7 +60,11 @@ def _fit(args: argparse.Namespace) -> None:
     if args.output:  # a path that cannot be written fails before the long pass
         _refuse_overwriting(args.output, args.data)
         require_writable(args.output)
-    summary = _summary_of(model.fit_source(args.data, **options), args.level).to_string()
+    if args.formula is None:
+        model.fit_source(args.data, targets[0] if len(targets) == 1 else targets, **options)
+    else:
+        model = bl.fit(args.formula, args.data, model, **options)
+    summary = _summary_of(model, args.level).to_string()
     if args.output:
         bl.save(model, args.output)
     print(summary)
@@ -123,6 +126,8 @@ def _predict(args: argparse.Namespace) -> None:
     from bayeslin._cli.predictions import write_tables
 
     predictor = _predictor(args, listed(args.keep) or [])
+    if args.original_scale:
+        predictor.undo_transform()
     suffix = os.path.splitext(args.output or "")[1].lower()
     if suffix not in ("", ".csv", ".txt", ".parquet", ".pq"):
         raise ValueError(f"the output must be a .csv or .parquet file, not {args.output}")

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import bayeslin as bl
 from bayeslin._base.texts import printable
+from bayeslin._columns.formula.grammar import parse
 from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._io.request import TextOptions
 
@@ -47,7 +48,9 @@ def make_parser() -> argparse.ArgumentParser:
     fit = command("fit", "Fit a model in flat memory, and print its summary.")
     add = fit.add_argument
     add("data", **data)
-    add("--target", required=True, help="the column or columns to predict", **names)
+    either = fit.add_mutually_exclusive_group(required=True).add_argument
+    either("--target", help="the column or columns to predict", **names)
+    either("--formula", help="the target and the terms, such as 'log(y) ~ s(x) + a * b'")
     add("--features", help="the columns to use (default: all the others)", **names)
     add("--categorical", help="columns of numbers to take as levels", **names)
     add("--weight", metavar="COLUMN", help="a column of frequencies")
@@ -92,6 +95,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = predict.add_argument
     add("model", **saved)
     add("data", **data)
+    add("--original-scale", action="store_true", help="undo a formula's log(y), or the like")
     add("--keep", help="columns to copy beside the predictions", **names)
     add("--missing", choices=["raise", "blank"], help="for rows with gaps")
     add("-o", "--output", metavar="OUT", help="a .csv or .parquet file (default: standard output)")
@@ -217,7 +221,8 @@ def text_options(args: argparse.Namespace) -> TextOptions:
 
 
 def estimator(args: argparse.Namespace) -> Any:
-    args.model = args.model or ("hierarchical" if args.groups else "bayesian")
+    has_groups = args.groups or (args.formula is not None and parse(args.formula).bars)
+    args.model = args.model or ("hierarchical" if has_groups else "bayesian")
     if args.groups and args.model != "hierarchical":
         raise ValueError(f"--groups does not apply to --model {args.model}")
     kind, takes = MODELS[args.model]

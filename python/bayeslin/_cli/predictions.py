@@ -1,6 +1,7 @@
 """Streaming a model's predictions for a table, as Arrow tables, and writing them out."""
 
 import inspect
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -20,6 +21,7 @@ from bayeslin._columns.schema import CATEGORY, NUMBER, Column, FeatureSet, Schem
 from bayeslin._io.missing import refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions
 from bayeslin._io.row_blocks import RowBlock
+from bayeslin._results.formula import Formula
 from bayeslin._scan.reading import numbers_in, require_scales
 
 
@@ -33,6 +35,7 @@ class Predictor:
         self._model, self.schema, self.level = model, schema, level
         self._keep, self.allows_gaps = list(dict.fromkeys(keep)), allows_gaps
         self.scales: list[str] = []
+        self._formula: Formula | None = None
         self._takes_new_levels = unseen == "average"
         # A model of groups finds them in the columns that had their keys in fitting.
         keys: Sequence[Keys] = getattr(model, "_forecast_keys", ())
@@ -62,11 +65,21 @@ class Predictor:
             self.scales = [column]
         return self
 
+    def undo_transform(self) -> None:
+        """From now on, give the median and the interval on the scale of the target's column."""
+        if not self.schema.features.design:
+            raise ValueError("--original-scale is for a model that was fitted with a formula")
+        self._formula = Formula._of(self.schema.features)
+        self._formula.original_scale(np.empty((0, self.schema.n_targets)))  # or it is refused
+        self._names = [re.sub("mean$", "median", name) for name in self._names]
+        if both := set(self._keep) & set(self._names):
+            raise ValueError(f"cannot keep the column {both.pop()!r}: a prediction has that name")
+
     def request(
         self, text: TextOptions, others: Sequence[str] = (), keys: Sequence[str] = ()
     ) -> Request:
         """Beside the features, it reads `others` as numbers, and `keys` as they come."""
-        columns, others = self.schema.features.columns, [*others, *self.scales]
+        columns, others = self.schema.features.inputs, [*others, *self.scales]
         return Request(
             list(dict.fromkeys([*self.schema.features.names, *self._key_columns, *others, *keys])),
             takes_rest=not columns and self.schema.features.width > 0,
@@ -144,6 +157,10 @@ class Predictor:
             raise
         if hasattr(self._model, "predict_interval"):
             parts += self._model.predict_interval(frame, self.level, **self._scales(block, gaps))
+            parts += self._model.predict_interval(frame, self.level)
+        if self._formula:
+            undo, ends = self._formula.original_scale, tuple(parts[1:])
+            parts = [undo(parts[0]), *(undo(ends) if ends else ())]
         return gaps, np.stack(parts, axis=-1).reshape(shape)
 
     def _scales(self, block: RowBlock, gaps: Mask) -> dict[str, Floats]:

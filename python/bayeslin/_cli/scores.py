@@ -4,7 +4,9 @@ import numpy as np
 
 from bayeslin._base.messages import Message, Option
 from bayeslin._cli.predictions import Predictor
-from bayeslin._io.missing import refuse_bad_value
+from bayeslin._columns.formula.evaluation import target_columns
+from bayeslin._columns.frames import frame_of
+from bayeslin._io.missing import refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._results.layout import Block, as_text
@@ -26,7 +28,12 @@ class Scorer:
             raise ValueError(f"--target must name the model's {schema.n_targets} target{plural}")
         if set(self._targets) == set(schema.target_names):
             self._targets = list(schema.target_names)
-        self._others = self._targets + ([weight] if weight else [])
+        self._design = design = schema.features.design
+        if design and targets:
+            raise ValueError("the model's formula names its target, so leave --target out")
+        self._others = (design.parsed.target_columns if design else self._targets) + (
+            [weight] if weight else []
+        )
         self._moments = [Moments() for _ in self._targets]
         self.n_dropped = 0
 
@@ -41,6 +48,10 @@ class Scorer:
         }
         advice = None if self._predictor.allows_gaps else _IF_MISSING
         refuse_bad_value(block, columns, weight=self._weight, if_missing=advice)
+        if self._design:
+            kept, where = without_rows(columns, block.where, gaps)
+            left = target_columns(self._design, frame_of(kept, len(results)), where)
+            values |= dict(zip(self._targets, left, strict=True))
         self.n_dropped += int(gaps.sum())
         for t, (name, moments) in enumerate(zip(self._targets, self._moments, strict=True)):
             (mean, *ends), y = results[:, t].T, values[name]

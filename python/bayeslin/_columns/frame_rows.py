@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.messages import Message, Option
+from bayeslin._columns.formula.evaluation import term_columns
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.levels import spelt_like
 from bayeslin._columns.rules import STRICT, Rules, Typical
@@ -103,7 +104,12 @@ def frame_rows(
     wanted = known.columns if known else ()
     is_numeric = all(column.kind == NUMBER for column in wanted) and not rules.declared
     takes_all = not wanted or (known and known.names == frame.names)
-    if is_numeric and takes_all and (matrix := frame.matrix()) is not None:
+    if (
+        is_numeric
+        and takes_all
+        and not (known and known.design)
+        and (matrix := frame.matrix()) is not None
+    ):
         feature_set = known if known and wanted else FeatureSet(map(Column, frame.names))
         rows = _core.Rows(where.name, frame.n_rows, [(matrix, None)], frame.names, 0)
         return Features(rows, feature_set)
@@ -130,15 +136,22 @@ def frame_parts(
     The last result has a forecast's rows whose level has no feature, by the place of the column.
     """
     wanted = known.columns if known else ()
+    design, ready = known.design if known else None, dict[str, Part]()
+    if design:
+        frame, ready = term_columns(design, frame, where)
     places = {name: j for j, name in enumerate(frame.names)}
     for column in wanted:
-        if column.name not in places:
+        if column.name not in places and not design:
             raise missing_column(column.name, frame.names, where.name)
     columns, parts, lacking = [], [], {}
     seen = {column.name: column for column in wanted}
     names = list(seen) or frame.data_names
-    seen = seen or rules.declared_among(names, where.name)
+    seen = seen if seen or design else rules.declared_among(names, where.name)
     for j, name in enumerate(names):
+        if name in ready:
+            columns.append(seen[name])
+            parts.append(ready[name])
+            continue
         values = frame.column(places[name])
         before = seen.get(name)
         values = _as_before(values, before)
@@ -152,7 +165,8 @@ def frame_parts(
             column, part = _plain_column(name, values, before, where), (values.array, None)
         columns.append(column)
         parts.append(part)
-    return parts, known if known and tuple(columns) == wanted else FeatureSet(columns), lacking
+    is_same = tuple(columns) == wanted
+    return parts, known if known and is_same else FeatureSet(columns, design), lacking
 
 
 def _as_before(values: Values, before: Column | None) -> Values:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from bayeslin._base.arrays import real_array
 from bayeslin._base.libraries import frame_kind
+from bayeslin._columns.schema import Schema
 from bayeslin._columns.series import from_arrow_field, from_pandas, from_polars
 from bayeslin._columns.values import Values, from_numpy
 
@@ -26,6 +27,7 @@ class Frame(NamedTuple):
     weights: NDArray[Any] | None = None  # a row of weight 0 is no row, so it makes no level
     is_forecast: bool = False  # a level with no feature has no indicator, and gains none
     original: object = None  # what the user passed, for the labels of its rows
+    schema: Schema | None = None  # of a formula, with which a fit is to read it
 
     @property
     def data_names(self) -> list[str]:

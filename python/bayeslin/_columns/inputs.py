@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.arrays import real_array, require_matrix
 from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
+from bayeslin._columns.formula.evaluation import target_columns
 from bayeslin._columns.frame_rows import Features, Where, frame_rows
 from bayeslin._columns.frames import Frame, frame_of
 from bayeslin._columns.gaps import Gappy, Mask, missing_rows, unmasked
@@ -158,6 +159,8 @@ def _features_of(X: Any, known: FeatureSet | None, reading: _Reading) -> Feature
         features = frame_rows(X, known, where, may_grow=may_grow, rules=rules, typical=stand_in)
         if known and not known.columns and features.feature_set.indicators:
             raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
+    elif known and known.design:
+        raise _needs_names(name)
     elif sparse and hasattr(X, "nnz") and hasattr(X, "tocsr"):
         features = Features(read_sparse(X, sparse), unnamed(X.shape[1]))
     else:
@@ -183,6 +186,21 @@ def _features_of(X: Any, known: FeatureSet | None, reading: _Reading) -> Feature
             "as input" + (", or a frame with its columns" if known.indicators else "")
         )
     return features._replace(feature_set=known)
+
+
+def _needs_names(name: str) -> TypeError:
+    return TypeError(
+        f"the model has a formula, so {name} must have named columns: pass a frame or a dict"
+    )
+
+
+def targets_in(X: object, known: FeatureSet) -> NDArray[np.float64]:
+    """The left side of a formula, for rows that have its columns too. A gap stays one."""
+    assert known.design
+    if not isinstance(table := by_labels(X, known.design.parsed.target_columns, "X"), Frame):
+        raise _needs_names("X")
+    columns = target_columns(known.design, table, Where(), allows_gaps=True)
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
 def _read_target_frame(frame: Frame, known: tuple[str, ...]) -> tuple[_core.Rows, tuple[str, ...]]:
@@ -278,7 +296,11 @@ def read_batch(
     `typical` and `asides` are as in `read_features`, and `features.kept` says which rows were not
     dropped. With `bare`, X may have no columns.
     """
+    if not known and isinstance(X, Frame) and X.schema:
+        known, may_grow = X.schema, True
     feature_set = known.features if known else None
+    if y is None and feature_set and feature_set.design:
+        y = targets_in(X, feature_set)
     table = X
     if noise_scale is not None:
         table, noise_scale, asides = set_scale_aside(X, noise_scale, asides)

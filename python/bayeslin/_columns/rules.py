@@ -23,7 +23,14 @@ class Rules(NamedTuple):
         if not self.declared:
             return features
         declared = self.declared_among(features.names, "the data")
-        return FeatureSet(
+        if design := features.design:
+            sources = {name: design.source_of(name) for name in design.open}
+            declared = {
+                name: declared[source]._replace(name=name)
+                for name, source in sources.items()
+                if source in declared
+            }
+        return features.with_columns(
             declared[column.name].joined(column) if column.name in declared else column
             for column in features.columns
         )

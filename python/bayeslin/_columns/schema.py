@@ -9,6 +9,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from bayeslin import _core
+from bayeslin._columns.formula.design import Design, Term
 from bayeslin._persist.state import Migration, State, added, require_intact
 
 MAX_LEVELS = 1000  # a column with more is likely an identifier, and its moments pass 8 MB
@@ -17,6 +18,7 @@ _NAMES_SHOWN = 12  # about a line of an error
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
 
 NUMBER, DATE, CATEGORY = "number", "date", "category"
+CELLS, EXPANDED = "cells", "expanded"  # a formula's terms: crossed levels, and other wide ones
 
 # The one level of a column whose rows so far all had weight 0. The first true level replaces it.
 NO_LEVEL = "\0"
@@ -69,6 +71,7 @@ class Column(NamedTuple):
     drops_first: bool = False
     weightless: tuple[str, ...] = ()  # levels seen only at weight 0: no feature, but no error
     is_fixed: bool = False  # its levels were declared: they keep their order, and gain none
+    parts: tuple[str, ...] = ()  # the features of a formula's wide term
 
     @property
     def seen(self) -> tuple[str, ...]:
@@ -76,13 +79,15 @@ class Column(NamedTuple):
 
     @property
     def width(self) -> int:
-        return len(self.levels) - self.drops_first if self.kind == CATEGORY else 1
+        return (
+            len(self.levels) - self.drops_first if self.kind == CATEGORY else len(self.parts) or 1
+        )
 
     @property
     def keys(self) -> list[tuple[str, str | None]]:
         """The column and the level of each feature that it makes."""
         if self.kind != CATEGORY:
-            return [(self.name, None)]
+            return [(name, None) for name in self.parts or [self.name]]
         return [(self.name, level) for level in self.levels[self.drops_first :]]
 
     def joined(self, other: "Column") -> "Column":
@@ -130,12 +135,34 @@ def _lookup(column: Column) -> dict[Any, int] | bool | None:
     return {**places, **{int(n): places[text] for text, n in whole.items() if str(int(n)) == text}}
 
 
-class FeatureSet:
-    """Named columns, or for arrays just their number. Immutable."""
+def _term_column(term: Term, design: Design) -> Column:
+    if not term.is_plain:
+        kind = EXPANDED if term.numbers else CELLS
+        return Column(term.name, kind, parts=tuple(term.feature_names))
+    if term.name in design.open:
+        return Column(term.name, CATEGORY, design.factor_levels.get(term.numbers[0], ()))
+    is_date = term.numbers[0].value == term.name and design.kinds[term.name] == DATE
+    return Column(term.name, DATE if is_date else NUMBER)
 
-    def __init__(self, columns: Iterable[Column] | int) -> None:
+
+class FeatureSet:
+    """Named columns, or for arrays just their number. Immutable.
+
+    With a `design`, the columns are a formula's terms, and `names` are those that they are made of.
+    """
+
+    def __init__(self, columns: Iterable[Column] | int, design: Design | None = None) -> None:
+        self.design = design
         self.columns = () if isinstance(columns, int) else tuple(columns)
         self.width = columns if isinstance(columns, int) else len(self._keys)
+
+    @classmethod
+    def of_design(cls, design: Design) -> "FeatureSet":
+        """A categorical on its own has no levels yet, unless an interaction has fixed them."""
+        return cls((_term_column(term, design) for term in design.terms.values()), design)
+
+    def with_columns(self, columns: Iterable[Column]) -> "FeatureSet":
+        return FeatureSet(columns, self.design)
 
     @cached_property
     def _keys(self) -> list[tuple[str, str | None]]:
@@ -143,11 +170,24 @@ class FeatureSet:
 
     @cached_property
     def names(self) -> list[str]:
+        return self.design.inputs if self.design else self.terms
+
+    @property
+    def terms(self) -> list[str]:
         return [column.name for column in self.columns]
 
     @property
+    def inputs(self) -> list[Column]:
+        """The columns that are read, with their kinds and any levels."""
+        if not (design := self.design):
+            return list(self.columns)
+        levels = {design.source_of(own.name): own.seen for own in self.columns if own.levels}
+        levels |= {design.source_of(node.name): own for node, own in design.factor_levels.items()}
+        return [Column(name, design.kinds[name], levels.get(name, ())) for name in self.names]
+
+    @property
     def n_columns(self) -> int:
-        return len(self.columns) or self.width
+        return len(self.names) or self.width
 
     @property
     def coef_names(self) -> list[str]:
@@ -162,7 +202,8 @@ class FeatureSet:
 
     @cached_property
     def indicators(self) -> list[int]:
-        return [j for j, (_, level) in enumerate(self._keys) if level is not None]
+        kinds = (column.kind for column in self.columns for _ in range(column.width))
+        return [j for j, kind in enumerate(kinds) if kind in (CATEGORY, CELLS)]
 
     @property
     def starts(self) -> list[int]:
@@ -176,12 +217,17 @@ class FeatureSet:
 
     @cached_property
     def encoder(self) -> _core.RecordEncoder | None:
-        """Reads a dict of ordinary values quickly. None if the columns have no names."""
+        """Reads a dict of ordinary values quickly. None for a formula, or if there are no names."""
         columns = [(column.name, column.width, _lookup(column)) for column in self.columns]
-        return _core.RecordEncoder(columns, days_of) if columns else None
+        return _core.RecordEncoder(columns, days_of) if columns and not self.design else None
 
     def __getstate__(self) -> dict[str, object]:
-        return {"columns": self.columns, "width": self.width}
+        formula = {"design": self.design.state()} if self.design else {}
+        return {"columns": self.columns, "width": self.width, **formula}
+
+    def __setstate__(self, state: State) -> None:
+        design = Design.from_state(state["design"]) if "design" in state else None
+        vars(self).update(state, design=design)
 
     @property
     def level_ranges(self) -> list[tuple[int, int]]:
@@ -195,9 +241,10 @@ class FeatureSet:
     def __eq__(self, other: object) -> bool:
         if self is other:
             return True
-        return isinstance(other, FeatureSet) and (self.width, self.columns) == (
+        return isinstance(other, FeatureSet) and (self.width, self.columns, self.design) == (
             other.width,
             other.columns,
+            other.design,
         )
 
     def __hash__(self) -> int:
@@ -205,14 +252,20 @@ class FeatureSet:
 
     def joined(self, other: "FeatureSet") -> "FeatureSet":
         """These columns, in this order, with the levels of both."""
+        if self.design != other.design:
+            raise ValueError(
+                "the two sides were not read with one formula, or it learned other knots, centres "
+                "or levels on each. Scan all the rows at once, or pass the first scan's .formula "
+                "to the second"
+            )
         if not other.columns or self == other:
             return self
         if not self.columns:
             return other if other.width == self.width else self
         theirs = {column.name: column for column in other.columns}
-        if differ := sorted(set(theirs) ^ set(self.names)):
+        if differ := sorted(set(theirs) ^ set(self.terms)):
             raise ValueError(f"the column names differ: only one side has {differ[0]!r}")
-        return FeatureSet(column.joined(theirs[column.name]) for column in self.columns)
+        return self.with_columns(column.joined(theirs[column.name]) for column in self.columns)
 
     def without_first_levels(self, *, has_intercept: bool) -> "FeatureSet":
         """For least squares. With no intercept, the first categorical stands in for one."""
@@ -221,7 +274,11 @@ class FeatureSet:
         categoricals = [column.name for column in self.columns if column.levels]
         dropping = set(categoricals if has_intercept else categoricals[1:])
         reduced = [column._replace(drops_first=column.name in dropping) for column in self.columns]
-        return FeatureSet(reduced) if dropping and any(column.keys for column in reduced) else self
+        return (
+            self.with_columns(reduced)
+            if dropping and any(column.keys for column in reduced)
+            else self
+        )
 
     def sources_in(self, other: "FeatureSet") -> list[int] | None:
         """For each feature, its place in `other` or -1. None if nothing moves."""
@@ -232,9 +289,11 @@ class FeatureSet:
 
     def state(self) -> State:
         columns = [column._asdict() | {"levels": list(column.levels)} for column in self.columns]
+        columns = [own for own in columns if not own.pop("parts")]  # the formula makes the others
         weightless = [[own["name"], level] for own in columns for level in own.pop("weightless")]
         fixed = [own["name"] for own in columns if own.pop("is_fixed")]
-        return {"width": self.width, "columns": columns, "weightless": weightless, "fixed": fixed}
+        state = {"width": self.width, "columns": columns, "weightless": weightless, "fixed": fixed}
+        return state | {"formula": self.design.state()} if self.design else state
 
     @classmethod
     def from_state(cls, state: State) -> "FeatureSet":
@@ -250,12 +309,19 @@ class FeatureSet:
             for item in state["columns"]
         ]
         require_intact(not unplaced, "the list of levels")
-        for name, kind, levels, drops_first, weightless, _ in columns:
+        for name, kind, levels, drops_first, weightless, _, parts in columns:
             texts = all(isinstance(text, str) for text in (name, *levels, *weightless))
             require_intact(texts and kind in _PLURALS and type(drops_first) is bool, "a column")
-            require_intact(levels or not drops_first, "a column")
+            require_intact((levels or not drops_first) and not parts, "a column")
         require_intact(type(state["width"]) is int and state["width"] >= 0, "the feature count")
         features = cls(columns or state["width"])
+        if "formula" in state:
+            features = cls.of_design(design := Design.from_state(state["formula"]))
+            plain = [own[:2] for own in features.columns if not own.parts]
+            is_intact = plain == [own[:2] for own in columns]
+            require_intact(is_intact and {*design.kinds.values()} <= {*_PLURALS}, "the formula")
+            saved = iter(columns)
+            features = cls((own if own.parts else next(saved) for own in features.columns), design)
         require_intact(features.width == state["width"], "the list of columns")
         return features
 

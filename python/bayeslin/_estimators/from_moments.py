@@ -86,6 +86,7 @@ class _MomentsEstimator(_Estimator[Result]):
         named = named_moments_of(moments)
         with self._changing():
             self._require_one_pass("fit_moments")
+            self._check_features(named.schema.features)
             named = named.with_features(self._rules.declare(named.schema.features))
             result = self._draft(named).finish(None)
             self._fitted = Fitted(named.schema, named, result, n_dropped=moments.n_dropped)

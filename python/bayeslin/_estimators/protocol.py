@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.errors import BayeslinWarning, not_fitted, warn
+from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._columns.inputs import (
     Batch,
     array_rows,
@@ -17,11 +18,13 @@ from bayeslin._columns.inputs import (
     read_batch,
     read_targets,
     read_weights,
+    targets_in,
 )
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.rules import Levels, Rules, table_rules
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema, added_weightless, unnamed
 from bayeslin._persist.state import Migration, State, Stored, added, in_turn, require_intact
+from bayeslin._results.formula import Formula
 from bayeslin._results.moments import (
     NamedMoments,
     column_names,
@@ -55,6 +58,7 @@ def _defaults_of(constructor: Callable[..., None]) -> dict[str, Any]:
 
 class _Estimator(Stored, Generic[Result]):
     _takes_sparse: ClassVar[bool] = False
+    _learns_smoothness: ClassVar[bool] = False
     _asides: ClassVar[tuple[str, ...]] = ()  # the arguments of `fit` that give one value a row
     _migrations: ClassVar[Mapping[int, Migration]] = {
         2: in_turn(
@@ -180,11 +184,18 @@ class _Estimator(Stored, Generic[Result]):
         return np.array(self._coef_features.coef_names, dtype=object)
 
     @property
+    def formula_(self) -> Formula:
+        """The formula, if the model was fitted with one."""
+        return Formula._of(self._coef_features)
+
+    @property
     def n_dropped_(self) -> int:
         """The rows that ``missing="drop"`` left out of the fit, or of the scan behind it."""
         return self._require_fitted().n_dropped
 
-    def fit_source(self: Self, source: object, target: str | Sequence[str], **options: Any) -> Self:
+    def fit_source(
+        self: Self, source: object, target: str | Sequence[str] | None = None, **options: Any
+    ) -> Self:
         """Fit on a table of any size, in flat memory, in as many passes as the fit needs.
 
         Parameters
@@ -200,7 +211,28 @@ class _Estimator(Stored, Generic[Result]):
     def _source_passes(self, source: object, target: object, **options: Any) -> SourcePasses:
         asides = {argument: options.pop(argument, None) for argument in self._asides}
         own = {name: getattr(self, name) for name in ("missing", "levels", "max_levels")}
-        return SourcePasses(source, target, asides=asides, **own | options)
+        rows = SourcePasses(source, target, asides=asides, **own | options)
+        if plan := rows.plan:
+            self._check_formula(plan.parsed, has_intercept=plan.has_intercept)
+        return rows
+
+    def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
+        """Refuse a formula that says what this estimator would not do."""
+        if has_intercept != getattr(self, "fit_intercept", has_intercept):
+            raise ValueError(
+                f"the formula has {'an' if has_intercept else 'no'} intercept, so it needs "
+                f"fit_intercept={has_intercept}"
+            )
+        if not self._learns_smoothness:
+            for name in (node.name for node in formula.atoms if node.kind == "s"):
+                raise ValueError(
+                    f"{type(self).__name__} has no evidence to learn the smoothness of {name} "
+                    "from. Use BayesianRegression, or a fixed curve such as poly(x, 3)"
+                )
+
+    def _check_features(self, features: FeatureSet) -> None:
+        if design := features.design:
+            self._check_formula(design.parsed, has_intercept=design.has_intercept)
 
     def _fit_passes(self: Self, rows: SourcePasses) -> Self:
         with self._changing():
@@ -214,12 +246,19 @@ class _Estimator(Stored, Generic[Result]):
     def predict(self, X: ArrayLike) -> Any:
         raise NotImplementedError
 
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return R² on these rows, averaged over the targets. One row has none: that is NaN."""
+    def score(
+        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return R² on these rows, averaged over the targets. One row has none: that is NaN.
+
+        A model with a formula needs no ``y``: it takes the left side from ``X``.
+        """
         return self._score(X, y, sample_weight)
 
     def _score(self, X: Any, y: Any, sample_weight: Any, **asides: Any) -> float:
         schema = self._schema
+        if y is None and schema.features.design:
+            y = targets_in(X, schema.features)
         predicted = self.predict(for_scoring(X, schema.features, sample_weight), **asides)
         if self.missing == "drop":
             known = schema.with_features(unnamed(schema.n_targets))

@@ -3,6 +3,7 @@
 import copy
 from typing import Any, ClassVar, TypeVar
 
+from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._estimators.protocol import Result, _Estimator
 from bayeslin._persist.state import State
 
@@ -29,6 +30,10 @@ class _Wrapper(_Estimator[Result]):
     @property
     def _inner(self) -> Any:
         return getattr(self, self._inner_name)
+
+    def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
+        if isinstance(self._inner, _Estimator):
+            self._inner._check_formula(formula, has_intercept=has_intercept)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the arguments by name, and if ``deep``, the inner ones as ``outer__inner``."""

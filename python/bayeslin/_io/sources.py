@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -67,6 +67,23 @@ def _progress_bar(source: Source, progress: bool | None) -> Iterator[Any]:
         leave=bool(progress),
     ) as bar:
         yield bar
+
+
+def can_repeat(source: Any) -> bool:
+    if isinstance(source, str | os.PathLike):
+        path = os.path.expanduser(os.fsdecode(source))
+        # On macOS, to open one of these again is to share its place in the file.
+        is_descriptor = path.startswith(("/dev/stdin", "/dev/fd/"))
+        is_pipe = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+        return not (is_descriptor or is_pipe)
+    if isinstance(source, list | tuple):
+        return all(map(can_repeat, source))
+    kind = type(source)
+    if isinstance(source, Iterator) or hasattr(kind, "read_next_batch"):
+        return False
+    # Frames and DuckDB's relations have a length, unlike its cursors and bare Arrow streams.
+    is_query = hasattr(kind, "collect_batches") or hasattr(kind, "scanner")
+    return is_query or is_spark_frame(source) or isinstance(source, Sized | Iterable)
 
 
 def _is_path(source: object) -> bool:

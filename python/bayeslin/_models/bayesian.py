@@ -24,6 +24,7 @@ from bayeslin._estimators.noise import Target, fit_student, fit_varying
 from bayeslin._estimators.parameters import for_both, for_targets
 from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
 from bayeslin._estimators.protocol import Fitted
+from bayeslin._results.curves import as_facts, effective_dofs, penalised
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.posterior import NOISE_KINDS, Posterior, warn_if_inaccurate
 from bayeslin._results.summary import Summary
@@ -74,6 +75,7 @@ class BayesianRegression(_PosteriorEstimator):
     Attributes
     ----------
     coef_, intercept_, noise_variance_, noise_dof_, prior_precision_, log_evidence_, posterior_
+    edf_, formula_
 
     Examples
     --------
@@ -87,6 +89,7 @@ class BayesianRegression(_PosteriorEstimator):
     array([2.8, 3.2])
     """
 
+    _learns_smoothness = True
     intercept_prior: tuple[float, float] | None = None
     noise: str = "constant"
 
@@ -141,6 +144,8 @@ class BayesianRegression(_PosteriorEstimator):
         ]
         for own in assumptions if self.intercept_prior is not None else ():
             own.intercept_prior = intercept_prior(self.intercept_prior, self.fit_intercept)
+        for own in assumptions if schema.features.design else ():
+            own.curves = penalised(schema.features)
         return assumptions
 
     def _stated_precision(self, schema: Schema) -> Any:
@@ -221,7 +226,7 @@ class BayesianRegression(_PosteriorEstimator):
     def prior_precision_(self) -> Any:
         """Λ₀ in the data's own units: as it was stated, or if learned, its diagonal."""
         posterior, stated = self._result
-        if stated is None:
+        if stated is None or penalised(posterior._schema.features):
             return posterior._each_given_noise(_core.Posterior.prior_precision)
         return posterior._each(lambda _: read_only(stated) if stated.ndim else float(stated))
 
@@ -229,6 +234,19 @@ class BayesianRegression(_PosteriorEstimator):
     def log_evidence_(self) -> Any:
         """ln p(y | X) at these hyperparameters. Minus infinity for a singular Λ₀."""
         return self._posterior._each_given_noise(lambda part: part.log_evidence)
+
+    def _edf(self, part: _core.Posterior) -> dict[str, float]:
+        if not (features := self._schema.features).design:
+            return {}
+        deviations = part.deviations()[part.has_intercept :]
+        return effective_dofs(features, part.prior_precision(), deviations)
+
+    @property
+    def edf_(self) -> dict[str, Any]:
+        """The effective degrees of freedom of each spline of a formula: 1 for a straight line."""
+        each = [self._edf(part) for part in self._posterior._parts]
+        stacked = {name: np.array([own[name] for own in each]) for name in each[0]}
+        return each[0] if self._schema.is_vector else stacked
 
     def summary(self, level: float = 0.9) -> Summary:
         """Return a table of the coefficients, with credible intervals at this level.
@@ -246,6 +264,7 @@ class BayesianRegression(_PosteriorEstimator):
                     "dof": part.dof,
                     "log evidence": part.log_evidence,
                 }
+                | as_facts(self._edf(part))
             )
             spent = part.weight - part.has_intercept - part.dof
             if stated is None and part.learns_noise and part.dof > 0 and spent < _NO_SIGNAL:

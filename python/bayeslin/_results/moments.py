@@ -11,6 +11,7 @@ from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import FeatureSet, Schema, added_weightless
 from bayeslin._persist.state import State, Stored, added, in_turn, require_intact
+from bayeslin._results.formula import Formula
 
 # Beyond both, keeping targets apart saves more than its slower factorisation costs.
 _FEW_TARGETS = 64
@@ -102,6 +103,8 @@ class Moments(Stored):
         Rows that a scan with ``missing="drop"`` left out.
     files : tuple of str
         The paths that a scan read, in order. A sum has those of both its parts, each once.
+    formula : Formula
+        Only if a scan had one.
     mean, scatter : ndarray
         The mean of ``[X, y]``, and the sum of the outer products of the rows about it.
 
@@ -223,6 +226,10 @@ class Moments(Stored):
     @property
     def files(self) -> tuple[str, ...]:
         return self._files
+
+    @property
+    def formula(self) -> Formula:
+        return Formula._of(self._named.schema.features if self._named else FeatureSet(0))
 
     @property
     def mean(self) -> Floats:

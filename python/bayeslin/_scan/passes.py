@@ -5,9 +5,8 @@ On a Dask or Spark frame both run where the partitions are, so what they are giv
 effects. `blocks` and `each` bring the rows to this process.
 """
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -17,7 +16,6 @@ from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.keys import Keys
 from bayeslin._columns.rules import Rules
 from bayeslin._columns.schema import FeatureSet
-from bayeslin._io.spark_frames import is_spark_frame
 from bayeslin._results.grouped import NamedGroups
 from bayeslin._results.moments import Moments, NamedMoments, has_many_targets, named_moments_of
 from bayeslin._scan.blocks import Block, RunningGroups, RunningSum, Summing
@@ -130,8 +128,8 @@ class SourcePasses(Passes):
                 raise TypeError("weight and sample_weight are one option: give one of them")
             options["weight"] = weight
         self._scan = Scan(source, target, **options)
-        self.asides = self._scan.asides
-        self.can_repeat = _can_repeat(source)
+        self.asides, self.plan = self._scan.asides, self._scan.plan
+        self.can_repeat = self._scan.can_repeat
         self.starts_precise = self._scan.precise
         self.n_targets = len(self._scan.targets)
         self.weight = 0.0  # of all the rows; known after a pass for moments
@@ -182,7 +180,9 @@ class SourcePasses(Passes):
         if self._first:
             self.require_repeat("this fit needs a second pass")
         digest = Digest()
-        yield (reading := SplitPass(self._scan, features, digest if self.can_repeat else None))
+        yield (
+            reading := SplitPass(self._scan, features, digest if self._scan.may_change else None)
+        )
         found = reading.n_seen, digest.value
         if self._first is None:
             self._first, self._features = found, reading.features
@@ -215,20 +215,3 @@ def _changed(how: str) -> ValueError:
         f"the source changed between two passes of the fit: {how}. Fit on a copy that stays as it "
         "is, or in one pass, with scan and fit_moments"
     )
-
-
-def _can_repeat(source: Any) -> bool:
-    if isinstance(source, str | os.PathLike):
-        path = os.path.expanduser(os.fsdecode(source))
-        # On macOS, to open one of these again is to share its place in the file.
-        is_descriptor = path.startswith(("/dev/stdin", "/dev/fd/"))
-        is_pipe = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-        return not (is_descriptor or is_pipe)
-    if isinstance(source, list | tuple):
-        return all(map(_can_repeat, source))
-    kind = type(source)
-    if isinstance(source, Iterator) or hasattr(kind, "read_next_batch"):
-        return False
-    # Frames and DuckDB's relations have a length, unlike its cursors and bare Arrow streams.
-    is_query = hasattr(kind, "collect_batches") or hasattr(kind, "scanner")
-    return is_query or is_spark_frame(source) or isinstance(source, Sized | Iterable)

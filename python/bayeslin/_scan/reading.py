@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from bayeslin import _core
 from bayeslin._base.arguments import flag
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._base.messages import Message, Option
+from bayeslin._columns.formula.evaluation import target_columns
 from bayeslin._columns.frame_rows import Part, Where, frame_parts
-from bayeslin._columns.frames import frame_of
+from bayeslin._columns.frames import Frame, frame_of, is_table
 from bayeslin._columns.gaps import missing_rows
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.rules import table_rules
@@ -22,16 +23,19 @@ from bayeslin._columns.values import WHOLE_FLOATS, Values, as_categories
 from bayeslin._io.missing import refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions, name_list
 from bayeslin._io.row_blocks import RowBlock
-from bayeslin._io.sources import read_blocks
+from bayeslin._io.sources import can_repeat, read_blocks
 from bayeslin._results.grouped import GroupedMoments
 from bayeslin._results.moments import Moments
 from bayeslin._scan.blocks import Block, RunningGroups
 from bayeslin._scan.pieces import Piece, RunningMoments, require_memory_for_folds
+from bayeslin._scan.plans import Plan, Survey
 
 # Multiplications that take about half a second. Only the main thread sees Ctrl-C.
 _LONG_WORK = 4e9
 
 _KEY_ARGUMENTS = {"by", "groups", "absorb", "cluster"}
+
+_ONE_PASS = "this source can be read only once"
 
 Job = Callable[[], None]
 
@@ -48,6 +52,7 @@ class Scan:
         source: object,
         target: object,
         *,
+        formula: object = None,
         asides: Mapping[str, object] | None = None,
         features: object = None,
         categorical: object = None,
@@ -63,6 +68,17 @@ class Scan:
             raise TypeError(f"there is no option {unknown[0]!r}. The options are those of scan")
         if not isinstance(weight, str | None):
             raise TypeError(f"weight must be the name of a column, not {type(weight).__name__}")
+        self.plan = plan = None if formula is None else Plan.of(formula)
+        if plan:
+            _check_formula(plan, target, features)
+            target = plan.parsed.target_columns
+            features = (
+                None
+                if plan.takes_rest
+                else [name for name in plan.inputs if name not in (*target, weight)]
+            )
+        elif target is None:
+            raise TypeError("give a target, or a formula")
         self.targets, self.is_vector = name_list(target, "target"), isinstance(target, str)
         self.features = None if features is None else name_list(features, "features")
         self.categorical = [] if categorical is None else name_list(categorical, "categorical")
@@ -82,7 +98,12 @@ class Scan:
         self._check_names()
         declared = {column.name: frozenset(column.levels) for column in self.rules.declared}
         self.categorical += [name for name in declared if name not in self.categorical]
-        self.source = source
+        if plan:
+            self.categorical += [name for name in plan.only_levels if name not in self.categorical]
+        self.source, self.can_repeat = source, can_repeat(source)
+        # A formula may take several passes, and a frame's text need be read for only one.
+        self._held: list[RowBlock] | None = [] if plan and is_table(source) else None
+        self.may_change = self.can_repeat and self._held is None
         self.progress = None if progress is None else flag(progress, "progress")
         # One for all passes, so that they agree on the columns, and a file's warnings come once.
         self.request = Request(
@@ -95,7 +116,7 @@ class Scan:
         )
 
     def _check_names(self) -> None:
-        if not self.targets or (self.features == [] and not self.has_keys):
+        if not self.targets or (self.features == [] and not self.plan and not self.has_keys):
             raise ValueError(f"{'features' if self.targets else 'target'} names no column")
         if len(self.scales) > 1:
             raise ValueError(f"noise_scale must be one column, not {len(self.scales)}")
@@ -119,8 +140,40 @@ class Scan:
             if both := [name for name in names if name in self.targets]:
                 raise ValueError(f"column {both[0]!r} is named in both target and {argument}")
 
+    @contextmanager
+    def blocks(self) -> Iterator[Iterable[RowBlock]]:
+        with read_blocks(self.source, self.request, self.progress) as blocks:
+            if self._held == []:
+                self._held = [block._replace(column=cache(block.column)) for block in blocks]
+            yield self._held or blocks
+
+    def columns_of(self, block: RowBlock) -> dict[str, Values]:
+        """Those in use. The first block tells a formula what they are."""
+        plan, names = self.plan, block.names
+        if plan and plan.is_resolved:
+            used = {*plan.inputs, *self.others, *self.beside}
+            names = [name for name in names if name in used]
+        columns = {name: block.column(name) for name in names}
+        for name in columns.keys() & self.categorical:
+            columns[name] = as_categories(columns[name])
+        if plan and not plan.is_resolved:
+            self.plan = plan.resolved(columns, self.others + self.beside, self.rules)
+            return self.columns_of(block)
+        return columns
+
     def is_feature(self, name: str) -> bool:
         return name in (self.features or ()) or name not in self.others + self.beside
+
+
+def _check_formula(plan: Plan, target: object, features: object) -> None:
+    if target is not None or features is not None:
+        raise TypeError("a formula names the target and the features: leave those out")
+    if plan.parsed.bars and not plan.takes_groups:
+        raise ValueError(
+            "only bayeslin.fit takes a formula with a group term. To scan by group, give by"
+        )
+    if not plan.given and not any(plan.terms) and not plan.parsed.bars and not plan.takes_rest:
+        raise ValueError("the formula has no term, and a fit needs at least one")
 
 
 def _column_names(names: object, argument: str) -> list[str]:
@@ -178,19 +231,50 @@ class Pass:
         """
         scan, before = self._scan, self.features
         self.n_dropped = np.zeros(len(folds), dtype=np.int64)
-        with read_blocks(scan.source, scan.request, scan.progress) as blocks:
+        self._teach()
+        with scan.blocks() as blocks:
             _overlapped(blocks, partial(self._add, folds, spells_out_levels))
         if self.features:
             warn_of_spellings(self.features, before)
+
+    def _teach(self) -> None:
+        """Before the first pass, make those that a formula needs."""
+        scan = self._scan
+        if scan.plan and scan.can_repeat:
+            scan.plan = scan.plan.taught(self.survey)
+        elif scan.plan:
+            scan.plan.require_taught(_ONE_PASS)
+
+    def survey(self, plan: Plan) -> Survey | None:
+        """Read the source for what a formula must learn next. None if it has no rows."""
+        scan, total = self._scan, None
+        scan.plan = plan
+        with scan.blocks() as blocks:
+            for block in blocks:
+                columns = kept = scan.columns_of(block)
+                if not scan.plan.unlearned:
+                    return Survey(scan.plan, {})
+                where = block.where
+                if scan.drops and (gaps := missing_rows(columns, block.n_rows)).any():
+                    if gaps.all():
+                        continue
+                    kept, where = without_rows(columns, where, gaps)
+                with self._placing_errors(block, columns):
+                    found = scan.plan.survey(self._frame(kept, where), where, scan.rules)
+                total = total.merged(found, scan.rules.max_levels) if total else found
+        return total
+
+    def _frame(self, columns: Mapping[str, Values], where: Where) -> Frame:
+        weight = self._scan.weight
+        weights = numbers_in(columns[weight], weight, where)[0] if weight else None
+        return frame_of(columns, len(next(iter(columns.values())).array), weights)
 
     def _add(
         self, folds: Sequence[Callable[[Piece], None]], spells_out_levels: bool, block: RowBlock
     ) -> Job | None:
         """Use a block, or if that is long work, return it as a job."""
         scan, k = self._scan, len(folds)
-        columns = {name: block.column(name) for name in block.names}
-        for name in scan.categorical:
-            columns[name] = as_categories(columns[name])
+        columns = scan.columns_of(block)
         if self._watch:
             self._watch(columns)
         first, self.n_seen = self.n_seen, self.n_seen + block.n_rows
@@ -239,6 +323,15 @@ class Pass:
         targets = [numbers_in(columns[name], name, where) for name in scan.targets]
         weights = [numbers_in(columns[scan.weight], scan.weight, where)] if scan.weight else []
         features = {name: values for name, values in columns.items() if scan.is_feature(name)}
+        names, is_vector = tuple(scan.targets), scan.is_vector
+        if plan := scan.plan:
+            if not self.features:
+                plan.require_taught(_ONE_PASS)
+                self.features = plan.features(scan.rules)
+            assert self.features.design
+            features, names = dict(columns), tuple(node.name for node in plan.parsed.targets)
+            left = target_columns(self.features.design, self._frame(columns, where), where)
+            targets, is_vector = [(own, None) for own in left], len(left) == 1
         if not features and not scan.has_keys:
             raise ValueError(f"{where.name} has no column to use as a feature")
         parts, self.features, _ = frame_parts(
@@ -248,7 +341,7 @@ class Pass:
             may_grow=True,
             rules=scan.rules,
         )
-        schema = Schema(self.features, len(targets), scan.is_vector, tuple(scan.targets))
+        schema = Schema(self.features, len(targets), is_vector, names)
         asides = {arg: {name: columns[name] for name in own} for arg, own in scan.asides.items()}
         for argument in asides.keys() & _KEY_ARGUMENTS:
             for name, values in asides[argument].items():

@@ -6,6 +6,7 @@ from typing import Any
 from bayeslin._base.arguments import integer
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS
+from bayeslin._results.formula import Formula
 from bayeslin._results.moments import Moments
 from bayeslin._scan.reading import Scan
 from bayeslin._scan.split import SplitPass
@@ -13,8 +14,9 @@ from bayeslin._scan.split import SplitPass
 
 def scan(
     source: object,
-    target: str | Sequence[str],
+    target: str | Sequence[str] | None = None,
     *,
+    formula: str | Formula | None = None,
     by: str | Sequence[str] | None = None,
     features: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
@@ -40,6 +42,9 @@ def scan(
         A path names a CSV, TSV, Parquet or Arrow file, a folder of them, or a glob. Text may be
         compressed. Files need the ``io`` extra. A Dask or Spark frame is read where it lies.
     target : str or list of str
+    formula : str or Formula, optional
+        In place of ``target`` and ``features``, as in `fit`. Knots, centres and the levels in an
+        interaction take a pass of their own.
     by : str or list of str, optional
         Return `GroupedMoments` instead, with these columns as the keys. Several make tuples.
     features : list of str, optional
@@ -90,9 +95,10 @@ def scan(
 
 def scan_folds(
     source: object,
-    target: str | Sequence[str],
+    target: str | Sequence[str] | None,
     k: int,
     *,
+    formula: str | Formula | None = None,
     features: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
     weight: str | None = None,

@@ -15,6 +15,7 @@ from bayeslin._persist.parcels import CannotTravel, packed, unpacked
 from bayeslin._results.grouped import GroupedMoments
 from bayeslin._results.moments import Moments
 from bayeslin._scan.digests import Digest
+from bayeslin._scan.plans import Plan, Survey
 from bayeslin._scan.reading import Pass, Scan
 
 Result = TypeVar("Result")
@@ -59,6 +60,18 @@ class SplitPass(Pass):
         `merge` takes the results for some rows and for those that follow, and the number of the
         former. It is not given None. Work that cannot travel is done here, on all the rows in turn.
         """
+        self._teach()
+        return self._spread(work, merge)
+
+    def survey(self, plan: Plan) -> Survey | None:
+        most = self._scan.rules.max_levels
+        return SplitPass(self._scan)._spread(
+            lambda own: Pass.survey(own, plan), lambda a, b, _: a.merged(b, most)
+        )
+
+    def _spread(
+        self, work: Callable[[Pass], Result], merge: Callable[[Any, Any, int], Result]
+    ) -> Result:
         scan = self._scan
         if not (frame := spread_frame(scan.source, scan.request)):
             return work(self)

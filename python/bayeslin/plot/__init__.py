@@ -5,6 +5,7 @@ They need matplotlib, from the ``plot`` extra, and show one target.
 
 from bayeslin.plot._checks import calibration, residuals
 from bayeslin.plot._coefficients import coefficients
+from bayeslin.plot._curves import curves
 from bayeslin.plot._groups import group_effects
 from bayeslin.plot._penalties import bias_variance, path
 from bayeslin.plot._posterior import predictive
@@ -14,6 +15,7 @@ __all__ = [
     "bias_variance",
     "calibration",
     "coefficients",
+    "curves",
     "group_effects",
     "path",
     "predictive",

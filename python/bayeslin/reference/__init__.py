@@ -21,6 +21,7 @@ from bayeslin.reference import (
     online,
     posterior,
     ridge,
+    splines,
     surface,
 )
 
@@ -40,5 +41,6 @@ __all__ = [
     "online",
     "posterior",
     "ridge",
+    "splines",
     "surface",
 ]

@@ -161,6 +161,25 @@ Vector Fit::deviations() const {
   return found;
 }
 
+Matrix Fit::fixed_covariance() const {
+  const Index p = fixed_map.cols();
+  return product(fixed_map,
+                 product(covariance.corner.bottomRightCorner(p, p), Matrix(fixed_map.transpose())));
+}
+
+Matrix Fit::population(const MatrixView& rows) const {
+  if (rows.cols() != features()) refuse("the rows do not match the features");
+  const Matrix fixed = fixed_covariance();
+  Matrix found(2, rows.rows());
+  Vector row = Vector::Ones(1 + features());
+  for (Index i = 0; i < rows.rows(); ++i) {
+    row.tail(features()) = rows.row(i).transpose() - centre;
+    found(0, i) = level + coef.dot(row.tail(features()));
+    found(1, i) = std::sqrt(noise * std::max(row.dot(product(fixed, row).col(0)), 0.0));
+  }
+  return found;
+}
+
 Matrix Fit::group_effects(Index f) const {
   const FittedFactor& factor = factors.at(f);
   return product(factor.root,
@@ -199,6 +218,9 @@ void Fit::validate() const {
                      effects.allFinite() && multipliers.allFinite() && noise > 0 &&
                      weight > double(p) && std::isfinite(weight + noise + criterion + level),
                  "a value in the fit");
+  require_intact((penalties.size() == 0 || penalties.size() == d) && penalties.allFinite() &&
+                     (penalties.array() >= 0).all(),
+                 "the penalties");
   Indices all = kept;
   all.insert(all.end(), dropped.begin(), dropped.end());
   std::sort(all.begin(), all.end());

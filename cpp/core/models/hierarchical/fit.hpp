@@ -48,6 +48,9 @@ struct Fit {
   // or whose feature is constant within its groups, rests on those groups and not on the rows.
   Vector dofs;
 
+  // Of each feature, if the fit has splines: its prior precision, times σ². Otherwise empty.
+  Vector penalties;
+
   // How far to trust it.
   Accuracy accuracy;
   double remaining = 0;
@@ -60,6 +63,11 @@ struct Fit {
   Index features() const { return coef.size(); }
   double intercept() const;
   Vector deviations() const;  // of [b, w]; infinite where the rows do not determine one
+
+  Matrix fixed_covariance() const;  // of [level, coef], over σ²
+
+  // The mean and the deviation of the population's line, as two rows, at each row of features.
+  Matrix population(const MatrixView& rows) const;
 
   // The mean and the deviation of each group's u, as columns.
   Matrix group_effects(Index factor) const;
@@ -91,6 +99,7 @@ struct Fit {
     field("covariance", covariance);
     field("multipliers", multipliers);
     field("dofs", dofs);
+    field("penalties", penalties, Vector());
     field("accuracy", accuracy);
     field("remaining", remaining);
     field("blur", blur);

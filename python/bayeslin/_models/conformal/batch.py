@@ -135,7 +135,7 @@ class Conformal(_Wrapper[Calibrated]):
         return self
 
     def fit_source(
-        self, source: object, target: str | Sequence[str], **options: Any
+        self, source: object, target: str | Sequence[str] | None = None, **options: Any
     ) -> "Conformal":
         """Fit on a table of any size, in flat memory, in two passes more than the model needs.
 
@@ -223,7 +223,7 @@ class Conformal(_Wrapper[Calibrated]):
     def score(
         self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         groups: Any = None,

@@ -5,6 +5,7 @@ tests add up to under 3% on data that has no fault.
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -13,6 +14,7 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
+from bayeslin._columns.formula.nodes import COLUMN, POWER, Node
 from bayeslin._columns.inputs import array_rows
 from bayeslin._columns.keys import read_keys
 from bayeslin._models.diagnosis.residuals import Residuals
@@ -117,9 +119,24 @@ class Examination:
                 bent.bend,
                 f"The residuals bend along {self._name(bent.column)}, by {bent.bend:.2f} of their "
                 "standard deviation.",
-                "Add a spline or a power of the feature, or model the logarithm of y. Conformal "
-                "mends the intervals, though not the predictions.",
+                f"{self._spline_for(bent.column)}, or model the logarithm of y. Conformal mends "
+                "the intervals, though not the predictions.",
             )
+
+    def _spline_for(self, feature: int) -> str:
+        features = self._residuals.batch.schema.features
+        if feature < 0:
+            return "Fit a formula with a spline s(x) for the main features"
+        node = Node(COLUMN, value=features.coef_names[feature])
+        if features.design:
+            place = bisect_right(features.starts, feature) - 1
+            term = features.design.terms[features.columns[place].name]
+            if term.spline:
+                return f"Give {term.name} more knots, with k"
+            node = term.numbers[-1]
+            if node.kind == POWER:
+                node = Node(COLUMN, value=node.columns[0])
+        return f"Fit a formula with the spline s({node.text()})"
 
     def unequal_noise(self, *, only_in_time: bool) -> Iterator[Finding]:
         from scipy.special import fdtrc

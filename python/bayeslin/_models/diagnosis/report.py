@@ -67,7 +67,7 @@ class Diagnosis:
 def diagnose(
     model: Any,
     X: ArrayLike,
-    y: ArrayLike,
+    y: ArrayLike | None = None,
     groups: Any = None,
     *,
     noise_scale: ArrayLike | None = None,
@@ -84,7 +84,8 @@ def diagnose(
     model : fitted estimator, stream or Posterior
         Of one target.
     X, y
-        At least 20 rows, in their own order: those of the fit, or others.
+        At least 20 rows, in their own order: those of the fit, or others. A model with a formula
+        needs no ``y``.
     groups : array of shape (n,), str, list of str, or dict of arrays, optional
         Factors within which the residuals may be alike. A model of groups predicts with them.
     noise_scale : array of shape (n,), float or column name, optional

@@ -98,7 +98,7 @@ def _places(columns: Sequence[str | int], features: FeatureSet, *, first_levels:
 
 def _position(column: str | int, features: FeatureSet) -> int:
     if isinstance(column, int):
-        if not 0 <= column < features.n_columns:
+        if not 0 <= column < (len(features.columns) or features.width):
             raise ValueError(
                 f"varying has the position {column}, but X has {features.n_columns} column(s), "
                 "not counting the groups"
@@ -106,6 +106,6 @@ def _position(column: str | int, features: FeatureSet) -> int:
         return column
     if not features.columns and features.width:
         raise ValueError(f"varying names {column!r}, but X has no column names. Give positions")
-    if column not in features.names:
-        raise ValueError(f"in varying: {missing_column(column, features.names, 'X')}")
-    return features.names.index(column)
+    if column not in features.terms:
+        raise ValueError(f"in varying: {missing_column(column, features.terms, 'X')}")
+    return features.terms.index(column)

@@ -13,6 +13,7 @@ from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._models.hierarchical.cells import weighty
 from bayeslin._models.hierarchical.factors import Layout, Varying, matched
 from bayeslin._persist.state import State, require_intact
+from bayeslin._results.curves import penalised
 from bayeslin._results.grouped import NamedGroups
 from bayeslin._results.posterior import warn_if_inaccurate
 
@@ -60,7 +61,9 @@ class GroupFit(NamedTuple):
         options = _core.HierarchicalOptions(
             restricted, diagonal, fit_intercept, features.coef_names
         )
-        core = _core.HierarchicalFit(rows, varying.of_all(features), given, options, max_iter)
+        core = _core.HierarchicalFit(
+            rows, varying.of_all(features), given, options, max_iter, penalised(features)
+        )
         return cls(core, features, {name: keys for name, (keys, _) in factors.items()}, restricted)
 
     @classmethod

@@ -20,6 +20,7 @@ from bayeslin._estimators.protocol import Fitted, _Estimator
 from bayeslin._models.hierarchical.cells import read_cells, require_one_target
 from bayeslin._models.hierarchical.factors import LONE, Layout, Varying, read_layout
 from bayeslin._models.hierarchical.fit import GroupFit, Settings
+from bayeslin._results.curves import as_facts, effective_dofs
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.grouped import GroupedMoments, named_groups_of, require_groups
 from bayeslin._results.intervals import interval
@@ -72,6 +73,7 @@ class HierarchicalRegression(_Estimator[GroupFit]):
     array([0.2, 3.5])
     """
 
+    _learns_smoothness = True
     _asides: ClassVar[tuple[str, ...]] = ("groups",)
 
     def __init__(
@@ -137,7 +139,7 @@ class HierarchicalRegression(_Estimator[GroupFit]):
         return self
 
     def fit_source(
-        self, source: object, target: str | Sequence[str], **options: Any
+        self, source: object, target: str | Sequence[str] | None = None, **options: Any
     ) -> "HierarchicalRegression":
         """Fit on a table of any size, in memory that grows with the groups and not with the rows.
 
@@ -169,6 +171,7 @@ class HierarchicalRegression(_Estimator[GroupFit]):
             named = named.with_features(self._rules.declare(named.schema.features))
             if named.keys.names == ("groups",):  # as GroupedMoments calls a lone array
                 named = named._replace(keys=named.keys.renamed([LONE]))
+            self._check_features(named.schema.features)
             settings = self._settings({":".join(named.keys.names): named.keys.names})
             fit = GroupFit.of_moments(named, settings)
             fit.warn_of_doubts(precise=moments.precise)
@@ -208,6 +211,13 @@ class HierarchicalRegression(_Estimator[GroupFit]):
     def log_likelihood_(self) -> float:
         """At its maximum, and restricted under REML. -2 times it is lme4's criterion."""
         return -0.5 * self._result.core.criterion
+
+    @property
+    def edf_(self) -> dict[str, float]:
+        """Each spline's effective degrees of freedom, as in `BayesianRegression`."""
+        core, features = (fit := self._result).core, fit.features
+        precision = core.penalties / core.noise if len(core.penalties) else np.zeros(features.width)
+        return effective_dofs(features, precision, core.deviations()[1:])
 
     @property
     def n_iter_(self) -> int:
@@ -319,7 +329,7 @@ class HierarchicalRegression(_Estimator[GroupFit]):
     def score(
         self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         groups: Any = None,
@@ -371,7 +381,10 @@ class HierarchicalRegression(_Estimator[GroupFit]):
             schema.with_features(fit.features),
             ["intercept", *fit.features.coef_names][first:],
             np.r_[core.intercept(), core.coef][first:],
-            [{"n": core.weight, "noise std": core.noise**0.5, criterion: -0.5 * core.criterion}],
+            [
+                {"n": core.weight, "noise std": core.noise**0.5, criterion: -0.5 * core.criterion}
+                | as_facts(self.edf_)
+            ],
             uncertainty=Uncertainty(core.deviations()[first:], core.dofs[first:], level),
             redundant=[fit.features.coef_names[j] for j in core.dropped],
             notes=[

@@ -100,6 +100,7 @@ class PerGroup(_Wrapper[GroupFits]):
         """Fit on the rows behind these `GroupedMoments` alone, and return this estimator."""
         named = named_groups_of(moments)
         with self._changing():
+            self._check_features(named.schema.features)
             named = named.with_features(self._rules.declare(named.schema.features))
             fitted = self._fit_groups(self._template(), named, None)
             self._fitted = fitted._replace(n_dropped=moments.n_dropped)
@@ -218,7 +219,7 @@ class PerGroup(_Wrapper[GroupFits]):
     def score(
         self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         groups: Any = None,

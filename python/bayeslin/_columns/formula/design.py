@@ -1,0 +1,264 @@
+"""A formula with all that it has learned from the rows. It fixes how any row becomes features."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats
+from bayeslin._base.errors import TooLargeError
+from bayeslin._columns.formula.grammar import Parsed, parse
+from bayeslin._columns.formula.nodes import COLUMN, LEARNERS, POWER, Node
+from bayeslin._columns.formula.terms import OPEN, Product
+from bayeslin._persist.state import State, require_intact
+
+# center and scale have the mean and the deviation. poly has the map from the powers of its
+# argument to its columns. s has its knots, and beside them the values of its functions that bend.
+Learned = Mapping[Node, Floats]
+
+_WORKING_COPIES = 6  # of the features' products, in a fit
+
+
+class Factor(NamedTuple):
+    """A categorical within an interaction or a spline, whose levels are fixed."""
+
+    node: Node
+    levels: tuple[str, ...]
+    skipped: int  # first levels that have no feature
+
+
+class Term(NamedTuple):
+    """The product of some numbers and of some factors' indicators, or a spline."""
+
+    name: str
+    members: tuple[Node | Factor, ...]
+    spline: Node | None = None
+    table: Floats | None = None  # the spline's knots, and then its functions' values there
+    has_line: bool = False  # its first function is a straight line, and has no roughness
+
+    @property
+    def numbers(self) -> list[Node]:
+        return [own for own in self.members if isinstance(own, Node)]
+
+    @property
+    def factors(self) -> list[Factor]:
+        return [own for own in self.members if isinstance(own, Factor)]
+
+    @property
+    def is_plain(self) -> bool:
+        """It is one column of numbers or of levels, like those of a frame."""
+        return not self.spline and not self.factors
+
+    @property
+    def cells(self) -> int:
+        return math.prod(len(own.levels) - own.skipped for own in self.factors)
+
+    @property
+    def functions(self) -> int:
+        return 1 if self.table is None else self.table.shape[1] - 1
+
+    @property
+    def curve_names(self) -> list[str]:
+        levels = [level for factor in self.factors for level in factor.levels]
+        return [f"{self.name}[{level}]" for level in levels] or [self.name]
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The first factor's level changes fastest."""
+        if self.spline:
+            numbers = range(1 - self.has_line, self.functions + 1 - self.has_line)
+            return [f"{name}[{j}]" for name in self.curve_names for j in numbers]
+        choices = [
+            [f"{own.node.name}={level}" for level in own.levels[own.skipped :]]
+            if isinstance(own, Factor)
+            else [own.name]
+            for own in reversed(self.members)
+        ]
+        return [":".join(reversed(choice)) for choice in product(*choices)]
+
+    def expansion(self, levels: int) -> _core.Expansion:
+        if not self.spline or self.table is None:
+            return _core.Expansion(levels)
+        return _core.Expansion(
+            levels, self.table[:, 0], self.spline.value.period, self.table[:, 1:]
+        )
+
+
+def learners_of(parsed: Parsed) -> list[Node]:
+    """In an order that depends on the text alone, so that a saved file can number them."""
+    roots = (*parsed.targets, *parsed.atoms)
+    return list(dict.fromkeys(own for root in roots for own in root.walk() if own.kind in LEARNERS))
+
+
+def column_behind(node: Node) -> str | None:
+    """The column whose levels a factor has, if it has any column's."""
+    node = node.args[0] if node.kind == "C" else node
+    return node.value if node.kind == COLUMN else None
+
+
+class Design:
+    """Immutable. `kinds` are those of the columns that it reads, and `rest` those of a dot."""
+
+    def __init__(
+        self,
+        parsed: Parsed,
+        rest: Sequence[str],
+        has_intercept: bool,
+        products: Sequence[Product],
+        kinds: Mapping[str, str],
+        levels: Mapping[int, Sequence[str]],
+        learned: Learned,
+    ) -> None:
+        self.parsed, self.has_intercept, self.kinds = parsed, has_intercept, dict(kinds)
+        self.learned = dict(learned)
+        self._rest, self._products = list(rest), list(products)
+        self._levels = {parsed.atoms[atom]: tuple(own) for atom, own in levels.items()}
+        terms = [self._term(own) for own in products]
+        self._require_memory(terms)
+        self.terms = {term.name: term for term in terms if term.cells}
+        if len(self.terms) < sum(term.cells > 0 for term in terms):
+            names = [term.name for term in terms]
+            raise ValueError(f"the formula has two terms named {max(names, key=names.count)!r}")
+        self.open = {parsed.atoms[own[0][0]].name for own in products if own[0][1] == OPEN}
+
+    def _term(self, own: Product) -> Term:
+        atoms = self.parsed.atoms
+        if (first := atoms[own[0][0]]).kind == "s":
+            table = self.learned[first]
+            # With two knots nothing bends, and the line is all that there is.
+            if has_line := bool(own[0][1]) or table.shape[1] == 1:
+                line = (table[:, 0] - table[0, 0]) / np.ptp(table[:, 0])
+                table = np.insert(table, 1, (line - line.mean()) / line.std(), axis=1)
+            by = [Factor(node, self._levels[node], 0) for node in first.args[1:]]
+            return Term(first.name, (first.args[0], *by), first, table, has_line)
+        members: list[Node | Factor] = []
+        for atom, code in own:
+            if (node := atoms[atom]) in self._levels and code != OPEN:
+                members.append(Factor(node, self._levels[node], code))
+            else:
+                members.append(Node(POWER, (node,), code) if node.kind == "poly" else node)
+        names = [(each.node if isinstance(each, Factor) else each).name for each in members]
+        return Term(":".join(names), tuple(members))
+
+    @staticmethod
+    def _require_memory(terms: Sequence[Term]) -> None:
+        widths = {term.name: term.cells * term.functions for term in terms}
+        width = float(min(sum(widths.values()), 10**100))
+        try:
+            _core.require_memory(width, width, _WORKING_COPIES)
+        except TooLargeError:
+            name = max(widths, key=widths.__getitem__)
+            raise TooLargeError(
+                f"the term {name} has {widths[name]:,} features, and a fit would need "
+                f"{8e-9 * _WORKING_COPIES * width**2:,.1f} GB of memory, which is more than this "
+                "process may use. Leave it out, join some levels, or make it a group term, as in "
+                "(1 | a:b)"
+            ) from None
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The columns that the features are made from."""
+        members = (own for term in self.terms.values() for own in term.members)
+        nodes = (own.node if isinstance(own, Factor) else own for own in members)
+        return list(dict.fromkeys(name for node in nodes for name in node.columns))
+
+    @cached_property
+    def expansions(self) -> dict[str, _core.Expansion]:
+        return {
+            name: term.expansion(term.cells if term.factors else 0)
+            for name, term in self.terms.items()
+            if term.numbers and not term.is_plain
+        }
+
+    def source_of(self, name: str) -> str | None:
+        """The column whose levels the categorical of this name has."""
+        return next((column_behind(own) for own in self.parsed.atoms if own.name == name), None)
+
+    @property
+    def factor_levels(self) -> Mapping[Node, tuple[str, ...]]:
+        return self._levels
+
+    @cached_property
+    def _identity(self) -> tuple[object, ...]:
+        learned = {node: own.tobytes() for node, own in self.learned.items()}
+        terms = [term.members for term in self.terms.values()]
+        return self.parsed.targets, self.has_intercept, list(self.terms), terms, learned
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Design) and self._identity == other._identity)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.terms))
+
+    def state(self) -> State:
+        atoms = self.parsed.atoms
+        return {
+            "text": self.parsed.text,
+            "rest": self._rest,
+            "has_intercept": self.has_intercept,
+            "products": [[list(pair) for pair in own] for own in self._products],
+            "kinds": [list(pair) for pair in self.kinds.items()],
+            "levels": [[atoms.index(node), list(own)] for node, own in self._levels.items()],
+            "learned": [self.learned.get(node) for node in learners_of(self.parsed)],
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> "Design":
+        rest, kinds, levels = state["rest"], dict(state["kinds"]), dict(state["levels"])
+        texts = [*rest, *kinds, *kinds.values(), *(text for own in levels.values() for text in own)]
+        require_intact(all(type(text) is str for text in texts), "the formula")
+        parsed = parse(state["text"], rest)
+        atoms, learners = parsed.atoms, learners_of(parsed)
+        require_intact(len(state["learned"]) == len(learners), "the formula")
+        pairs = zip(learners, state["learned"], strict=True)
+        learned = {node: own for node, own in pairs if own is not None}
+        products = [tuple((atom, code) for atom, code in own) for own in state["products"]]
+        used = [*levels, *(atom for own in products for atom, _ in own)]
+        require_intact(
+            all(type(atom) is int and 0 <= atom < len(atoms) for atom in used)
+            and all(0 < len(own) == len(set(own)) for own in levels.values())
+            and all(own and _is_product(own, atoms, levels) for own in products)
+            and type(state["has_intercept"]) is bool,
+            "the formula",
+        )
+        for node in (
+            own for root in (*parsed.targets, *(atoms[j] for j in used)) for own in root.walk()
+        ):
+            require_intact(node.kind != COLUMN or node.value in kinds, "the formula")
+            require_intact(node.kind not in LEARNERS or _suits(node, learned.get(node)), node.name)
+        design = cls(parsed, rest, state["has_intercept"], products, kinds, levels, learned)
+        design.expansions  # noqa: B018 (the core checks the knots)
+        return design
+
+
+def _is_product(own: Product, atoms: Sequence[Node], levels: Mapping[int, object]) -> bool:
+    for atom, code in own:
+        kind, args, value = atoms[atom]
+        if kind == "s":
+            has_levels = all(atoms.index(by) in levels for by in args[1:])
+            codes = range(2 * (len(own) == 1 and has_levels and atom not in levels))
+        elif kind == "poly":
+            codes = range(1, 1 + value * (atom not in levels))
+        else:
+            is_open = len(own) == 1 and kind in (COLUMN, "C")
+            codes = range(OPEN * is_open, 2 if atom in levels else int(kind != "C"))
+        if type(code) is not int or code not in codes:
+            return False
+    return True
+
+
+def _suits(node: Node, learned: object) -> bool:
+    if not isinstance(learned, np.ndarray) or learned.dtype != np.float64:
+        return False
+    if not np.isfinite(learned).all():
+        return False
+    if node.kind == "s":
+        is_table = learned.ndim == 2 and learned.shape[0] >= 2 and learned.shape[1] >= 1
+        return is_table and bool((np.diff(learned[:, 0]) > 0).all())
+    if node.kind == "poly":
+        return learned.shape == (node.value + 1, node.value)
+    return learned.shape == (2,) and (node.kind == "center" or learned[1] > 0)

@@ -1,0 +1,209 @@
+"""A formula's expressions on some rows, and the columns that its terms make of them."""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin._base.arguments import Floats
+from bayeslin._base.errors import WrongTypeError
+from bayeslin._columns.formula.design import Design, Factor, Learned, Term
+from bayeslin._columns.formula.nodes import (
+    COLUMN,
+    CONSTANT,
+    FUNCTIONS,
+    NEGATIVE,
+    OPERATORS,
+    POWER,
+    Node,
+)
+from bayeslin._columns.frames import Frame, frame_of
+from bayeslin._columns.levels import spelt_like
+from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, as_number, missing_column
+from bayeslin._columns.values import Values, as_categories
+
+
+class Place(Protocol):
+    """How errors name the rows."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def row(self) -> Callable[[int], str]: ...
+    def error(self, problem: str, row: int, column: str, advice: str = "") -> ValueError: ...
+
+
+class Evaluation:
+    """Works out each expression once. `kinds` are those that the columns had in fitting."""
+
+    def __init__(
+        self, frame: Frame, where: Place, learned: Learned, kinds: Mapping[str, str]
+    ) -> None:
+        self._frame, self._where, self._learned, self._kinds = frame, where, learned, kinds
+        self._places = {name: j for j, name in enumerate(frame.names)}
+        self._columns: dict[str, Values] = {}
+        self._numbers: dict[Node, Any] = {}
+        self._codes: dict[Node, NDArray[np.int32]] = {}
+
+    def column(self, name: str) -> Values:
+        if name not in self._places:
+            raise missing_column(name, self._frame.names, self._where.name)
+        if name not in self._columns:
+            self._columns[name] = self._frame.column(self._places[name])
+        return self._columns[name]
+
+    def values(self, node: Node) -> Values:
+        """Of a whole term. A plain column is left for the core to check."""
+        if node.kind == COLUMN:
+            return self.column(node.value)
+        if node.kind == "C":
+            return as_categories(self.values(node.args[0]))
+        return Values(NUMBER, self.numbers(node))
+
+    def numbers(
+        self, node: Node, within: Node | None = None, *, allows_gaps: bool = False
+    ) -> Floats:
+        """All finite. Errors name the term that it is `within`."""
+        with np.errstate(all="ignore"):
+            found = self._unchecked(node, within or node)
+            if np.isfinite(found.sum()):
+                return found
+        is_bad = ~np.isfinite(found)
+        for name in node.columns if allows_gaps else ():
+            is_bad &= ~np.isnan(self.column(name).array)
+        if is_bad.any():
+            raise self._fault(node, within or node, int(is_bad.argmax()))
+        return found
+
+    def _unchecked(self, node: Node, term: Node) -> Any:
+        if node not in self._numbers:
+            self._numbers[node] = self._compute(node, term)
+        return self._numbers[node]
+
+    def _compute(self, node: Node, term: Node) -> Any:
+        kind, value = node.kind, node.value
+        if kind == COLUMN:
+            return self._column_of_numbers(value, term)
+        if kind == CONSTANT:
+            return np.float64(value)
+        if kind == POWER:
+            poly = node.args[0]
+            x = self._unchecked(poly.args[0], term)
+            return np.polyval(self._learned[poly][::-1, value - 1], x)
+        args = [self._unchecked(arg, term) for arg in node.args]
+        if kind in ("center", "scale"):
+            mean, deviation = self._learned[node]
+            return args[0] - mean if kind == "center" else (args[0] - mean) / deviation
+        if kind in ("I", NEGATIVE):
+            return args[0] if kind == "I" else -args[0]
+        return (OPERATORS[kind][1] if kind in OPERATORS else FUNCTIONS[kind])(*args)
+
+    def _column_of_numbers(self, name: str, term: Node) -> Floats:
+        values, where = self.column(name), self._where
+        if not len(values.array):
+            return np.empty(0)
+        if values.kind == CATEGORY:
+            user = "the formula" if term.kind == COLUMN else term.name
+            is_word = np.array([as_number(level) is None for level in values.levels] + [False])
+            if (words := is_word[values.array]).any():
+                row = int(words.argmax())
+                problem = f"has {values.levels[values.array[row]]!r}"
+                raise where.error(problem, row, name, f", but {user} needs numbers")
+            raise WrongTypeError(
+                f"column {name!r} of {where.name} holds text or levels, but {user} needs numbers"
+            )
+        before = self._kinds.get(name, values.kind)
+        if (before == DATE) != (values.kind == DATE) and not np.isnan(values.array).all():
+            now, then = ("numbers", "dates") if before == DATE else ("dates", "numbers")
+            raise ValueError(
+                f"{where.name}: column {name!r} holds {now} here, but held {then} before"
+            )
+        return values.array.astype(np.float64, copy=False)
+
+    def _fault(self, part: Node, term: Node, row: int) -> ValueError:
+        """For the innermost piece of `part` that has no finite value in this row."""
+
+        def at(node: Node) -> float:
+            found = self._numbers.get(node, 0.0)
+            return float(found[row] if np.ndim(found) else found)
+
+        node = next(own for own in part.walk() if not np.isfinite(at(own)))
+        if node.kind == COLUMN:
+            problem = "has a missing value" if np.isnan(at(node)) else f"has {at(node)}"
+            return self._where.error(problem, row, node.value)
+        causes = [f"{arg.name} is {at(arg):g}" for arg in node.args if arg.columns]
+        within = "" if node == term else f", in {term.name},"
+        return ValueError(
+            f"{node.name}{within} is {'undefined' if np.isnan(at(node)) else 'infinite'} at "
+            f"{self._where.row(row)} of {self._where.name}"
+            + f", where {' and '.join(causes)}"
+            * bool(causes)
+        )
+
+    def codes(self, factor: Factor, term: Term) -> NDArray[np.int32]:
+        """Each row's place among all the levels. One of no weight may have none, which is -1."""
+        if factor.node in self._codes:
+            return self._codes[factor.node]
+        given, name = self.values(factor.node), factor.node.name
+        values = spelt_like(as_categories(given), factor.levels, were_numbers=given.kind == NUMBER)
+        places = {level: j for j, level in enumerate(factor.levels)}
+        recode = np.array([*(places.get(level, -1) for level in values.levels), -1], dtype=np.int32)
+        codes = self._codes[factor.node] = recode[values.array]
+        if not codes.size or codes.min() >= 0:
+            return codes
+        if values.array.min() < 0:
+            raise self._where.error("has a missing value", int(np.argmax(values.array < 0)), name)
+        weights = self._frame.weights
+        if (is_new := (codes < 0) & (True if weights is None else weights != 0)).any():
+            row = int(is_new.argmax())
+            advice = (
+                f", which was not seen in fitting, and {term.name} has no typical level. Declare "
+                "it in levels"
+            )
+            problem = f"has the level {values.levels[values.array[row]]!r}"
+            raise self._where.error(problem, row, name, advice)
+        return codes
+
+    def cells(self, term: Term) -> NDArray[np.int32]:
+        """Each row's combination of levels, or -1 if it has one that is left out."""
+        cells, size = np.zeros(self._frame.n_rows, dtype=np.int32), 1
+        for factor in term.factors:
+            count = len(factor.levels) - factor.skipped
+            # A level that is left out takes away more than the others can add.
+            steps = [-term.cells] * factor.skipped + list(range(0, size * count, size))
+            cells += np.array([*steps, -term.cells], dtype=np.int32)[self.codes(factor, term)]
+            size *= count
+        return np.maximum(cells, -1, out=cells)
+
+    def product(self, term: Term) -> Floats:
+        with np.errstate(over="ignore"):  # the core refuses it
+            return reduce(np.multiply, (self.numbers(node, term.spline) for node in term.numbers))
+
+
+def term_columns(
+    design: Design, frame: Frame, where: Place
+) -> tuple[Frame, dict[str, tuple[NDArray[Any], Any]]]:
+    """The plain terms as a frame, and the others as the core's Rows takes them."""
+    rows = Evaluation(frame, where, design.learned, design.kinds)
+    plain, parts = {}, dict[str, tuple[NDArray[Any], Any]]()
+    for name, term in design.terms.items():
+        if term.is_plain:
+            first, *others = term.numbers
+            plain[name] = Values(NUMBER, rows.product(term)) if others else rows.values(first)
+        elif not term.numbers:
+            parts[name] = rows.cells(term), term.cells
+        else:
+            x = rows.product(term)
+            array = np.stack([x, rows.cells(term)]).T if term.factors else x
+            parts[name] = array, design.expansions[name]
+    made = frame_of(plain, frame.n_rows, frame.weights)
+    return made._replace(is_forecast=frame.is_forecast), parts
+
+
+def target_columns(
+    design: Design, frame: Frame, where: Place, *, allows_gaps: bool = False
+) -> list[Floats]:
+    rows = Evaluation(frame, where, design.learned, design.kinds)
+    return [rows.numbers(node, allows_gaps=allows_gaps) for node in design.parsed.targets]

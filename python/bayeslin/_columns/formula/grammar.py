@@ -1,0 +1,413 @@
+"""All that a formula may say. Anything else is refused here, before any of it is evaluated.
+
+Formulaic evaluates Python, so it never sees the user's text: only a skeleton of operators, in which
+each column, call and group term is a placeholder.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from itertools import pairwise
+from typing import Any, NamedTuple, NoReturn
+
+from bayeslin import _core
+from bayeslin._columns.formula.nodes import (
+    COLUMN,
+    CONSTANT,
+    FUNCTIONS,
+    NAME,
+    NEGATIVE,
+    OPERATORS,
+    SIGN_PRECEDENCE,
+    Node,
+    Smooth,
+    column,
+)
+
+MOST_CHARACTERS = 100_000
+MOST_TERMS = 10_000  # that the operators may make, before repeats are removed
+MOST_DEPTH = 50
+MOST_DEGREE = 10
+
+_TOKEN = re.compile(
+    rf"\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{NAME})"
+    r"|`(?P<quoted>[^`]+)`|(?P<symbol>\*\*|\|\||%in%|[<>=!]=|[-+*/:^~|%<>=,.(){}\[\]])|(?P<bad>\S))"
+)
+_OF_A_TERM = ("C", "poly", "s")  # they make several columns, so nothing can be computed from them
+_CALLS = (*FUNCTIONS, "I", "center", "scale", *_OF_A_TERM)
+_TERM_OPERATORS = ({"*", "/", "%in%"}, {":"})  # from the loosest, after sums
+_SHOWN = 30  # characters of the formula, in an error
+
+
+class Bar(NamedTuple):
+    """A group term, such as ``(1 + x | shop)``."""
+
+    keys: tuple[str, ...]
+    slopes: tuple[Node, ...]
+    has_intercept: bool
+    is_diagonal: bool
+
+
+class Parsed(NamedTuple):
+    text: str
+    targets: tuple[Node, ...]
+    atoms: tuple[Node, ...]  # atom j is vj in the skeleton
+    skeleton: str
+    bars: tuple[Bar, ...]
+    has_dot: bool
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that name groups."""
+        return list(dict.fromkeys(name for bar in self.bars for name in bar.keys))
+
+    @property
+    def target_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for node in self.targets for name in node.columns))
+
+
+def parse(text: object, rest: Sequence[str] = ()) -> Parsed:
+    """`rest` are the columns that a dot stands for."""
+    if not isinstance(text, str):
+        raise TypeError(f"formula must be text such as 'y ~ a + b', not {type(text).__name__}")
+    if len(text) > MOST_CHARACTERS:
+        raise ValueError(f"the formula has more than {MOST_CHARACTERS:,} characters")
+    return _Parser(str(text), rest).formula()
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+
+class _Terms(NamedTuple):
+    skeleton: str
+    size: int  # at most
+    loner: str = ""  # one of them that can only be added
+
+
+class _Parser:
+    def __init__(self, text: str, rest: Sequence[str]) -> None:
+        self._text, self._rest = text, rest
+        self._tokens = [
+            _Token(
+                str(found.lastgroup),
+                found[str(found.lastgroup)],
+                found.end() - len(found[0].lstrip()),
+            )
+            for found in _TOKEN.finditer(text.rstrip())
+        ] + [_Token("end", "", len(text))]
+        self._at = self._depth = 0
+        self._atoms: dict[Node, int] = {}
+        self._bars: list[Bar] = []
+        self._has_dot = False
+        for self._at, token in enumerate(self._tokens):  # noqa: B020
+            if token.kind == "bad":
+                self._refuse(
+                    "a formula holds only column names, numbers, arithmetic and the listed "
+                    "functions. Put a name that has other characters between `backticks`"
+                )
+        self._at = 0
+
+    def _refuse(self, reason: str, at: int | None = None) -> NoReturn:
+        start = self._tokens[self._at if at is None else at].start
+        rest = self._text[start:]
+        place = f"at {rest[:_SHOWN] + '...' * (len(rest) > _SHOWN)!r}" if rest else "at its end"
+        raise ValueError(f"the formula cannot be read {place}: {reason}")
+
+    def _sees(self, *symbols: str, ahead: int = 0) -> bool:
+        token = self._tokens[min(self._at + ahead, len(self._tokens) - 1)]
+        return token.kind == "symbol" and token.text in symbols
+
+    def _take(self, *symbols: str) -> str:
+        return self._next().text if self._sees(*symbols) else ""
+
+    def _next(self) -> _Token:
+        self._at += 1
+        return self._tokens[self._at - 1]
+
+    def _expect(self, symbol: str) -> None:
+        if not self._take(symbol):
+            self._refuse(f"expected {symbol!r}")
+
+    @contextmanager
+    def _deeper(self) -> Iterator[None]:
+        before = self._depth
+        self._descend()
+        yield
+        self._depth = before
+
+    def _descend(self) -> None:
+        self._depth += 1
+        if self._depth > MOST_DEPTH:
+            self._refuse(f"it is nested more than {MOST_DEPTH} deep")
+
+    def formula(self) -> Parsed:
+        if not any(token[:2] == ("symbol", "~") for token in self._tokens) or self._sees("~"):
+            self._refuse("it needs a target and a tilde, as in 'y ~ a + b'")
+        targets = [self._target()]
+        while self._take("+"):
+            targets.append(self._target())
+        if not self._take("~"):
+            self._refuse("expected '~'. Arithmetic on the target goes in I(), as in I(a / b) ~ x")
+        if len({node.name for node in targets}) < len(targets):
+            self._refuse("it has the same target twice", 0)
+        skeleton = self._sum().skeleton
+        if self._sees("|", "||"):
+            self._refuse("a group term goes in brackets, as in (1 | shop)")
+        if self._tokens[self._at].kind != "end":
+            self._refuse("expected an operator. Put a name that has spaces between `backticks`")
+        atoms, bars = tuple(self._atoms), tuple(self._bars)
+        return Parsed(self._text, tuple(targets), atoms, skeleton, bars, self._has_dot)
+
+    def _target(self) -> Node:
+        start, node = self._at, self._atom()
+        if node.kind in _OF_A_TERM:
+            self._refuse(f"{node.kind}() cannot be a target", start)
+        return node
+
+    # The algebra of terms.
+
+    def _sum(self) -> _Terms:
+        pieces: list[str] = []
+        count, loner = 0, ""
+        sign = self._take("+", "-")
+        while not pieces or (sign := self._take("+", "-")):
+            start, terms = self._at, self._product(0)
+            if terms.loner and sign == "-":
+                self._refuse(f"{terms.loner} can only be added", start)
+            pieces.append(f"{sign} {terms.skeleton}")
+            count, loner = self._few(count + terms.size), loner or terms.loner
+        return _Terms(" ".join(pieces), count, loner)
+
+    def _few(self, count: int) -> int:
+        if count > MOST_TERMS:
+            self._refuse(f"it would expand to more than {MOST_TERMS:,} terms")
+        return count
+
+    def _product(self, level: int) -> _Terms:
+        if level == len(_TERM_OPERATORS):
+            return self._power()
+        left = self._product(level + 1)
+        while symbol := self._take(*_TERM_OPERATORS[level]):
+            start, right = self._at - 1, self._product(level + 1)
+            self._refuse_loner(left.loner or right.loner, start)
+            a, b = left.size, right.size
+            count = {":": a * b, "*": a * b + a + b}.get(symbol, a + b)
+            left = _Terms(f"{left.skeleton} {symbol} {right.skeleton}", self._few(count))
+        return left
+
+    def _refuse_loner(self, loner: str, at: int) -> None:
+        if loner:
+            advice = ". For a curve a level, write s(x, by=f)" * loner.startswith("s(")
+            self._refuse(f"{loner} cannot be part of an interaction{advice}", at)
+
+    def _power(self) -> _Terms:
+        terms = self._unit()
+        if not self._take("**", "^"):
+            return terms
+        self._refuse_loner(terms.loner, self._at - 1)
+        if terms.size == 1:
+            self._refuse("this crosses terms. For a power of x, write I(x ** 2)", self._at - 1)
+        power = self._whole("the power", 1, MOST_DEGREE)
+        return _Terms(f"{terms.skeleton} ** {power}", self._few(terms.size**power))
+
+    def _unit(self) -> _Terms:
+        if self._tokens[self._at].kind == "number":
+            if self._tokens[self._at].text not in ("0", "1"):
+                self._refuse(
+                    "the only numbers among terms are 0 and 1. Arithmetic goes in I(), and a name "
+                    "that starts with a digit between `backticks`"
+                )
+            return _Terms(self._next().text, 1)
+        if self._take("."):
+            self._has_dot = True
+            names = [self._placeholder(column(name)) for name in self._rest] or ["1"]
+            return _Terms(f"({' + '.join(names)})", max(len(names), 2))
+        if self._take("("):
+            with self._deeper():
+                terms = self._bar() if self._is_bar() else self._sum()
+            self._expect(")")
+            return terms._replace(skeleton=f"({terms.skeleton})")
+        node = self._atom()
+        if node.kind != "s":
+            return _Terms(self._placeholder(node), 1)
+        # Each level's curve needs a height of its own.
+        names = [self._placeholder(own) for own in (*node.args[1:], node)]
+        return _Terms(f"({' + '.join(names)})", len(names), node.name)
+
+    def _placeholder(self, node: Node) -> str:
+        return f"v{self._atoms.setdefault(node, len(self._atoms))}"
+
+    def _is_bar(self) -> bool:
+        ahead = depth = 0
+        while depth >= 0 and self._tokens[self._at + ahead].kind != "end":
+            if not depth and self._sees("|", "||", ahead=ahead):
+                return True
+            depth += self._sees("(", ahead=ahead) - self._sees(")", ahead=ahead)
+            ahead += 1
+        return False
+
+    def _bar(self) -> _Terms:
+        slopes, has_intercept, sign = [], True, self._take("+", "-") or "+"
+        while sign:
+            token = self._tokens[self._at]
+            if token.kind == "number" and token.text in ("0", "1"):
+                has_intercept = (self._next().text == "1") == (sign == "+")
+            elif sign == "-" or (node := self._atom()).kind in ("s", "poly"):
+                self._refuse("only a sum of plain terms can vary by group", self._at - 1)
+            else:
+                slopes.append(node)
+            sign = self._take("+", "-")
+        if not (symbol := self._take("|", "||")):
+            self._refuse("only a sum of plain terms can vary by group. For a:b, write I(a * b)")
+        keys = [self._key()]
+        while True:
+            if self._take(":"):
+                keys.append(self._key())
+                continue
+            self._bars.append(Bar(tuple(keys), tuple(slopes), has_intercept, symbol == "||"))
+            if not self._take("/"):
+                return _Terms("group", 1, "a group term")
+            keys.append(self._key())
+
+    def _key(self) -> str:
+        start, node = self._at, self._atom()
+        node = node.args[0] if node.kind == "C" else node
+        if node.kind != COLUMN:
+            self._refuse("groups must be named by columns", start)
+        return node.value
+
+    # Arithmetic.
+
+    def _atom(self, *, is_operand: bool = False) -> Node:
+        """A column, a call, or arithmetic in braces."""
+        start, token = self._at, self._tokens[self._at]
+        if self._take("{"):
+            node = Node("I", (self._expression(),))
+            self._expect("}")
+        elif token.kind not in ("name", "quoted"):
+            self._refuse("expected a column or a function")
+        elif token.kind == "name" and self._sees("(", ahead=1):
+            node = self._call()
+        else:
+            node = column(self._next().text)
+        if not is_operand and not node.columns:
+            self._refuse("a term must use a column", start)
+        return node
+
+    def _expression(self, least: int = 0) -> Node:
+        with self._deeper():
+            left = self._operand()
+            while self._sees("^", *OPERATORS):
+                symbol = self._tokens[self._at].text.replace("^", "**")
+                if (precedence := OPERATORS[symbol][0]) < least:
+                    break
+                if precedence == 1 and left.kind in OPERATORS and OPERATORS[left.kind][0] == 1:
+                    self._refuse("comparisons cannot be chained. Write (a < x) * (x < b)")
+                self._next()
+                self._descend()
+                right = self._expression(SIGN_PRECEDENCE if symbol == "**" else precedence + 1)
+                left = Node(symbol, (left, right))
+            return left
+
+    def _operand(self) -> Node:
+        token = self._tokens[self._at]
+        if sign := self._take("+", "-"):
+            node = self._expression(SIGN_PRECEDENCE)
+            return Node(NEGATIVE, (node,)) if sign == "-" else node
+        if token.kind == "number":
+            return Node(CONSTANT, value=self._number("a constant"))
+        if token[:2] == ("name", "np.pi"):
+            self._next()
+            return Node(CONSTANT, value=math.pi)
+        if self._take("("):
+            node = self._expression()
+            self._expect(")")
+            return node
+        start, node = self._at, self._atom(is_operand=True)
+        if node.kind in _OF_A_TERM:
+            self._refuse(f"nothing can be computed from {node.kind}()", start)
+        return node
+
+    def _call(self) -> Node:
+        written = self._tokens[self._at].text
+        name = written.removeprefix("np.") if written[3:] in FUNCTIONS else written
+        if name not in _CALLS:
+            near = get_close_matches(name, _CALLS, 1)
+            hint = f"Did you mean {near[0]}? " if near else ""
+            self._refuse(f"{name} is not a listed function. {hint}They are {', '.join(_CALLS)}")
+        self._at += 2
+        args = [self._expression()]
+        value: Any = None
+        if name == "s":
+            value = self._smooth(args)
+        elif name == "poly":
+            self._expect(",")
+            self._at += 2 * (self._tokens[self._at].text == "degree" and self._sees("=", ahead=1))
+            args, value = [Node("scale", tuple(args))], self._whole("the degree", 1, MOST_DEGREE)
+        elif name in FUNCTIONS and FUNCTIONS[name].nin == 2:
+            self._expect(",")
+            args.append(self._expression())
+        if self._sees(","):
+            advice = ". To choose the baseline, give levels" * (name == "C")
+            self._refuse(f"{name}() takes no more arguments{advice}")
+        self._expect(")")
+        if name in ("center", "scale", *_OF_A_TERM) and not args[0].columns:
+            self._refuse(f"{name}() must be given a column", self._at - 1)
+        return Node(name, tuple(args), value)
+
+    def _smooth(self, args: list[Node]) -> Smooth:
+        """The options of s. Its `by` joins `args`."""
+        options: dict[str, Any] = {}
+        while self._take(","):
+            name = self._tokens[self._at].text
+            if name not in ("by", *Smooth._fields) or name in options:
+                self._refuse("s() takes one column, and then by=, k=, period= or knots=, once each")
+            self._next()
+            self._expect("=")
+            if name == "by":
+                with self._deeper():
+                    options[name] = self._atom()
+                if options[name].kind not in (COLUMN, "C"):
+                    self._refuse("by must be a column, or C() of one", self._at - 1)
+            elif name == "k":
+                options[name] = self._whole("k", 3, _core.most_knots)
+            elif name == "period":
+                options[name] = self._number("period")
+                if not options[name] > 0:
+                    self._refuse("period must be above 0", self._at - 1)
+            else:
+                options[name] = self._knots()
+        args += [options.pop("by")] if "by" in options else []
+        k, period, knots = smooth = Smooth(**options)
+        if knots and (k or (period and knots[-1] - knots[0] >= period)):
+            self._refuse(
+                "give k or knots, not both" if k else "the knots must lie within one period"
+            )
+        return smooth
+
+    def _knots(self) -> tuple[float, ...]:
+        self._expect("[")
+        knots = [self._number("a knot")]
+        while self._take(","):
+            knots.append(self._number("a knot"))
+        if not 3 <= len(knots) <= _core.most_knots or any(a >= b for a, b in pairwise(knots)):
+            self._refuse(f"knots must list from 3 to {_core.most_knots} numbers, rising")
+        self._expect("]")
+        return tuple(knots)
+
+    def _number(self, what: str) -> float:
+        sign = -1 if self._take("-") else 1
+        token = self._tokens[self._at]
+        if token.kind != "number" or not math.isfinite(float(token.text)):
+            self._refuse(f"{what} must be a finite number")
+        return sign * float(self._next().text)
+
+    def _whole(self, what: str, least: int, most: int) -> int:
+        if not (value := self._number(what)).is_integer() or not least <= value <= most:
+            self._refuse(f"{what} must be a whole number from {least} to {most}", self._at - 1)
+        return int(value)

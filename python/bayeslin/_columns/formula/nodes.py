@@ -1,0 +1,124 @@
+"""The expressions of a formula, as trees. They are data, and are never run as Python."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+COLUMN, CONSTANT, NEGATIVE, POWER = "column", "constant", "negative", "power"
+LEARNERS = ("center", "scale", "poly", "s")
+NAME = r"[^\W\d][\w.]*"
+
+FUNCTIONS: Mapping[str, np.ufunc] = {
+    name: getattr(np, name)
+    for name in (
+        *("log", "log2", "log10", "log1p", "exp", "sqrt", "abs"),
+        *("sin", "cos", "tanh", "floor", "minimum", "maximum"),
+    )
+}
+
+
+def _comparison(compare: np.ufunc) -> Callable[[Any, Any], Any]:
+    return lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b))
+
+
+# Each operator's precedence, and what it does.
+OPERATORS: Mapping[str, tuple[int, Callable[[Any, Any], Any]]] = {
+    "<": (1, _comparison(np.less)),
+    "<=": (1, _comparison(np.less_equal)),
+    ">": (1, _comparison(np.greater)),
+    ">=": (1, _comparison(np.greater_equal)),
+    "==": (1, _comparison(np.equal)),
+    "!=": (1, _comparison(np.not_equal)),
+    "+": (2, np.add),
+    "-": (2, np.subtract),
+    "*": (3, np.multiply),
+    "/": (3, np.divide),
+    "%": (3, np.mod),
+    "**": (5, lambda a, b: a**b),
+}
+SIGN_PRECEDENCE, _TIGHTEST = 4, 6
+
+
+class Smooth(NamedTuple):
+    """The options of ``s``."""
+
+    k: int | None = None
+    period: float = 0.0
+    knots: tuple[float, ...] = ()
+
+
+class Node(NamedTuple):
+    """A column, a constant, an operator or a function.
+
+    ``poly`` takes its argument scaled, and POWER is one of its columns. The second argument of
+    ``s`` is its ``by``.
+    """
+
+    kind: str
+    args: tuple["Node", ...] = ()
+    value: Any = None  # a column's name, a constant, a degree, or a Smooth
+
+    def walk(self) -> Iterator["Node"]:
+        """Every node, each after its arguments."""
+        for arg in self.args:
+            yield from arg.walk()
+        yield self
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(node.value for node in self.walk() if node.kind == COLUMN))
+
+    @property
+    def learners(self) -> list["Node"]:
+        """The parts that must see the rows first."""
+        found = (node for node in self.walk() if node.kind in LEARNERS)
+        return [node for node in found if node.kind != "s" or not node.value.knots]
+
+    @property
+    def name(self) -> str:
+        """As it is written, but a column on its own has no quotes."""
+        return self.value if self.kind == COLUMN else self.text()
+
+    def text(self, around: int = 0) -> str:
+        """With brackets if it binds less tightly than the precedence `around` it."""
+        kind, args, value = self
+        if kind == COLUMN:
+            return value if re.fullmatch(NAME, value) else f"`{value}`"
+        if kind == CONSTANT:
+            return "np.pi" if value == np.pi else _number(value)
+        if kind == POWER:
+            return f"{args[0].text()}[{value}]"
+        if kind == NEGATIVE:
+            own, text = SIGN_PRECEDENCE, f"-{args[0].text(SIGN_PRECEDENCE)}"
+        elif kind in OPERATORS:
+            own = OPERATORS[kind][0]
+            left, right = (_TIGHTEST, own) if kind == "**" else (own, own + 1)
+            text = f"{args[0].text(left)} {kind} {args[1].text(right)}"
+        else:
+            return f"{kind}({', '.join(self._arguments())})"
+        return text if own >= around else f"({text})"
+
+    def _arguments(self) -> list[str]:
+        if self.kind == "poly":
+            return [self.args[0].args[0].text(), str(self.value)]
+        texts = [arg.text() for arg in self.args]
+        if self.kind != "s":
+            return texts
+        k, period, knots = self.value
+        options = {
+            "by": "".join(texts[1:]),
+            "k": k,
+            "period": period and _number(period),
+            "knots": knots and f"[{', '.join(map(_number, knots))}]",
+        }
+        return [texts[0], *(f"{name}={own}" for name, own in options.items() if own)]
+
+
+def _number(value: float) -> str:
+    return repr(value).removesuffix(".0")
+
+
+def column(name: str) -> Node:
+    return Node(COLUMN, value=name)

@@ -1,0 +1,95 @@
+"""What formulaic makes of a formula's skeleton: its terms, and the levels that each leaves out."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+from bayeslin._base.errors import import_extra
+from bayeslin._columns.formula.grammar import Parsed
+
+MOST_CROSSED = 8  # categoricals in one term: formulaic weighs every subset of them
+
+Terms = tuple[tuple[int, ...], ...]  # each has its atoms, and the intercept has none
+
+# Each factor's atom, and a code. For a categorical that is the number of first levels to leave out,
+# or OPEN. For poly it is the power, and for s whether it holds its own straight line.
+Product = tuple[tuple[int, int], ...]
+OPEN = -1  # a categorical on its own: it is read like any column, and so may gain levels
+
+
+def _atom(factor: Any) -> int:
+    return int(factor.expr[1:])
+
+
+@lru_cache
+def expand(skeleton: str) -> Terms:
+    formulaic = import_extra("formulaic", "formula")
+    try:
+        terms = formulaic.Formula(skeleton)
+    except (formulaic.errors.FormulaicError, TypeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"the formula's terms cannot be expanded: {reason}") from None
+    found = (
+        tuple(_atom(factor) for factor in term.factors if factor.expr != "1")
+        for term in terms
+        if str(term) != "group"
+    )
+    return tuple(dict.fromkeys(found))
+
+
+@lru_cache
+def _codings(terms: Terms, categorical: frozenset[int]) -> dict[tuple[int, ...], list[Product]]:
+    """The products that give each term full rank, from two rows that stand in for the data."""
+    formulaic, pandas = (import_extra(name, "formula") for name in ("formulaic", "pandas"))
+    rows = {
+        f"v{atom}": pandas.Categorical(["a", "b"]) if atom in categorical else [0.0, 1.0]
+        for term in terms
+        for atom in term
+    }
+    texts = [":".join(f"v{atom}" for atom in term) or "1" for term in terms]
+    matrix = formulaic.model_matrix(
+        " + ".join(["0", *texts]), pandas.DataFrame(rows), context={}, output="numpy"
+    )
+    return {
+        tuple(_atom(factor) for factor in own.term.factors if factor.expr != "1"): [
+            tuple((_atom(each.factor), int(each.reduced)) for each in scoped.factors)
+            for scoped in own.scoped_terms
+        ]
+        for own in matrix.model_spec.structure
+    }
+
+
+def products(parsed: Parsed, terms: Terms, categorical: Collection[int]) -> list[Product]:
+    """A product for each column of the design. `categorical` lists the atoms that have levels."""
+    atoms, levelled = parsed.atoms, frozenset(categorical)
+    for term in terms:
+        if len(levelled.intersection(term)) > MOST_CROSSED:
+            name = ":".join(atoms[atom].name for atom in term)
+            raise ValueError(f"{name} crosses more than {MOST_CROSSED} categoricals")
+    # Terms can overlap only if they have the same numbers.
+    shared = {frozenset(term) - levelled for term in terms if levelled.intersection(term)}
+    overlapping = tuple(term for term in terms if frozenset(term) - levelled in shared)
+    codings = _codings(overlapping, levelled) if shared else {}
+    has_constant = () in terms
+    alone = {atoms[term[0]] for term in terms if len(term) == 1}
+    found: list[Product] = []
+    for term in terms:
+        for own in filter(None, codings.get(term, [tuple((atom, 0) for atom in term)])):
+            atom, code = own[0]
+            if len(own) == 1 and atom in levelled and (has_constant or not code):
+                has_constant = True
+                found.append(((atom, OPEN),))
+            elif atoms[atom].kind == "s":
+                x, *by = atoms[atom].args
+                has_line = not atoms[atom].value.period and (bool(by) or x not in alone)
+                found.append(((atom, int(has_line)),))
+            else:
+                choices = [
+                    [(atom, power) for power in range(1, atoms[atom].value + 1)]
+                    if atoms[atom].kind == "poly"
+                    else [(atom, code)]
+                    for atom, code in reversed(own)
+                ]
+                found += [choice[::-1] for choice in product(*choices)]
+    return found

@@ -1,0 +1,122 @@
+"""A model in one line."""
+
+import copy
+from typing import Any
+
+from bayeslin._columns.formula.grammar import Bar
+from bayeslin._columns.frames import Frame, as_frame, is_table
+from bayeslin._columns.inputs import targets_in
+from bayeslin._estimators.protocol import _Estimator
+from bayeslin._estimators.wrappers import unfitted_copy
+from bayeslin._models.bayesian import BayesianRegression
+from bayeslin._models.conformal.batch import Conformal
+from bayeslin._models.hierarchical.model import HierarchicalRegression
+from bayeslin._results.formula import Formula
+from bayeslin._scan.plans import Plan
+
+
+def fit(formula: str | Formula, source: object, model: Any = None, **options: Any) -> Any:
+    """Fit a formula on a table of any size, and return the model. It needs the ``formula`` extra.
+
+    The formula travels with the model, also when that is saved, so predictions take plain rows.
+
+    Parameters
+    ----------
+    formula : str or Formula
+        Such as ``"log(price) ~ s(carat) + cut * depth + (1 + depth | shop)"``.
+    source : path, frame, Arrow stream, or an iterable of paths or frames
+        Whatever `scan` reads, which includes Dask and Spark frames.
+    model : estimator, optional
+        A copy of it is fitted. By default it is `BayesianRegression`, or `HierarchicalRegression`
+        if the formula has a group term.
+    **options
+        The model's parameters, such as ``noise``, and the options of its ``fit_source``, such as
+        ``weight`` and ``missing``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> x = np.linspace(0, 6, 200)
+    >>> rows = pd.DataFrame({"x": x, "y": np.sin(x) + 0.1 * np.cos(100 * x)})
+    >>> model = bl.fit("y ~ s(x)", rows)
+    >>> model.predict({"x": [1.57, 4.71]}).round(1)
+    array([ 1., -1.])
+    """
+    plan = Plan.of(formula)._replace(takes_groups=True)
+    if model is None:
+        model = HierarchicalRegression() if plan.parsed.bars else BayesianRegression()
+    if not isinstance(model, _Estimator):
+        kind = f"the class {model.__name__}" if isinstance(model, type) else type(model).__name__
+        raise TypeError(f"model must be an estimator of bayeslin, such as bl.Ridge(), not {kind}")
+    model = _blank_copy(model, plan, options)
+    if plan.parsed.bars:
+        inner = model.model if isinstance(model, Conformal) else model
+        options["groups"] = _set_groups(inner, plan, options)
+        if inner is not model and is_table(source) and (frame := as_frame(source, "the source")):
+            first = inner.fit_source(source, formula=plan, **options)
+            return _fit_by_folds(model, frame, first, options)
+    return model.fit_source(source, None, formula=plan, **options)
+
+
+def _fit_by_folds(model: Conformal, frame: Frame, first: Any, options: dict[str, Any]) -> Conformal:
+    """Conformal fits a model of groups again for each fold, with the design of a `first` fit."""
+    model.model = unfitted_copy(first)
+    name = options.get("weight") or options.get("sample_weight")
+    weights = frame.column(frame.names.index(name)).array if name else None
+    rows: Any = frame._replace(schema=first._schema)
+    y = targets_in(frame, first._schema.features)
+    return model.fit(rows, y, weights, groups=options["groups"])
+
+
+def _blank_copy(model: Any, plan: Plan, options: dict[str, Any]) -> Any:
+    """With the formula's intercept, and with the parameters that it takes out of `options`."""
+    params = model.get_params(deep=False)
+    given = {name: options.pop(name) for name in params if name in options}
+    for name, value in (params | given).items():
+        is_inner = isinstance(value, _Estimator)
+        params[name] = _blank_copy(value, plan, options) if is_inner else copy.deepcopy(value)
+    if not plan.has_intercept and "fit_intercept" in params.keys() - given.keys():
+        params["fit_intercept"] = False
+    return type(model)(**params)
+
+
+def _set_groups(model: Any, plan: Plan, options: dict[str, Any]) -> list[Any]:
+    """Give the model the slopes that vary, and return its ``groups``."""
+    if not isinstance(model, HierarchicalRegression):
+        raise TypeError(
+            f"a group term needs HierarchicalRegression, not {type(model).__name__}. Or write the "
+            "factor as a plain term"
+        )
+    if "groups" in options or model.varying is not None:
+        raise ValueError("the formula's group terms set groups and varying: leave those out")
+    factors: dict[tuple[str, ...], list[Bar]] = {}
+    for bar in plan.parsed.bars:
+        factors.setdefault(bar.keys, []).append(bar)
+    fixed = [plan.parsed.atoms[term[0]] for term in plan.terms if len(term) == 1]
+    varying, forms = {}, set()
+    for keys, bars in factors.items():
+        name, slopes = ":".join(keys), [node for bar in bars for node in bar.slopes]
+        if sum(bar.has_intercept for bar in bars) != 1:
+            raise ValueError(
+                f"the intercept always varies by a factor, so exactly one group term of {name} "
+                "must have it. For effects that are not correlated, write (1 + x || g)"
+            )
+        for node in slopes:
+            if node not in fixed and not plan.parsed.has_dot:
+                raise ValueError(
+                    f"the slope of {node.name} varies by {name} about the population's, so the "
+                    f"formula needs the term {node.text()} too"
+                )
+        varying[name] = [node.name for node in slopes]
+        is_joint = [not bar.is_diagonal and bar.has_intercept + len(bar.slopes) > 1 for bar in bars]
+        forms |= {"full"} if any(is_joint) else set()
+        forms |= {"diagonal"} if slopes and is_joint != [True] else set()
+    if len(forms) > 1:
+        raise ValueError(
+            "the effects of a group are either all correlated, or none, in every factor alike. "
+            "Write each factor's term once, all with | or all with ||"
+        )
+    model.varying = varying
+    if "diagonal" in forms:
+        model.covariance = "diagonal"
+    return [keys if len(keys) > 1 else keys[0] for keys in factors]

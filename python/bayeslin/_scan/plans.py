@@ -1,0 +1,328 @@
+"""A formula on its way to a design: what it must learn from the rows first, and the learning.
+
+All that is learned comes from tallies that merge, so neither the blocks nor their order matter.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats
+from bayeslin._base.errors import BayeslinWarning, warn
+from bayeslin._columns.formula.design import Design, column_behind
+from bayeslin._columns.formula.evaluation import Evaluation
+from bayeslin._columns.formula.grammar import Parsed, parse
+from bayeslin._columns.formula.nodes import COLUMN, LEARNERS, Node
+from bayeslin._columns.formula.terms import OPEN, Product, Terms, expand, products
+from bayeslin._columns.frame_rows import Where, frame_parts, require_few_levels
+from bayeslin._columns.frames import Frame, frame_of
+from bayeslin._columns.rules import Rules
+from bayeslin._columns.schema import CATEGORY, NO_LEVEL, Column, FeatureSet
+from bayeslin._columns.values import Values
+from bayeslin._results.formula import Formula
+from bayeslin._results.moments import Moments
+
+KNOTS = 20
+_INDEPENDENT = 1e-13  # the share of a power's squares that the lower powers must leave
+
+
+class Histogram(NamedTuple):
+    """As in the core's data/histogram.hpp."""
+
+    shift: int
+    least: Floats
+    weights: Floats
+    largest: float
+
+    @classmethod
+    def of(cls, x: Floats, weights: Floats | None) -> "Histogram":
+        bins = _core.histogram(x, np.empty(0) if weights is None else weights, 0)
+        return cls(*bins, np.max(x if weights is None else x[weights > 0], initial=-np.inf))
+
+    def merged(self, other: "Histogram") -> "Histogram":
+        least, weights = np.r_[self.least, other.least], np.r_[self.weights, other.weights]
+        bins = _core.histogram(least, weights, max(self.shift, other.shift))
+        return Histogram(*bins, max(self.largest, other.largest))
+
+    def knots(self, count: int, period: float) -> Floats:
+        knots = _core.histogram_knots(*self, count)
+        if len(knots) == 1:  # a constant, which any other knot will serve
+            return np.append(knots, knots + (period / 2 or max(abs(knots[0]), 1)))
+        if period and len(knots) > 2 and knots[0] + period - knots[-1] < np.diff(knots).min() / 2:
+            return _core.histogram_knots(*self, count + 1)[:-1]  # the ends all but meet
+        return knots
+
+
+class Survey(NamedTuple):
+    """What one pass over some of the rows found, for the plan as their first block resolved it."""
+
+    plan: "Plan"
+    tallies: Mapping[Node, Any]  # Moments, a Histogram, or a Column with its levels
+
+    def merged(self, other: "Survey", max_levels: int) -> "Survey":
+        for name, kind in self.plan.kinds.items():
+            Column(name, kind).joined(Column(name, other.plan.kinds[name]))
+        tallies = dict(self.tallies)
+        for node, theirs in other.tallies.items():
+            if isinstance(theirs, Column):
+                tallies[node] = tallies[node].joined(theirs)
+                require_few_levels(tallies[node], "the source", max_levels)
+            else:
+                own = tallies[node]
+                tallies[node] = own + theirs if isinstance(own, Moments) else own.merged(theirs)
+        return Survey(self.plan, tallies)
+
+
+class Plan(NamedTuple):
+    """Immutable. It is resolved once a block has said what the columns are."""
+
+    parsed: Parsed
+    terms: Terms = ()
+    rest: tuple[str, ...] = ()
+    kinds: Mapping[str, str] = {}
+    products: list[Product] | None = None
+    factors: tuple[int, ...] = ()  # the atoms whose levels must be fixed
+    levels: Mapping[int, tuple[str, ...]] = {}
+    learned: Mapping[Node, Floats] = {}
+    given: FeatureSet | None = None  # the features of an earlier scan, which leave nothing to learn
+    takes_groups: bool = False  # the caller has seen to the group terms
+
+    @classmethod
+    def of(cls, formula: object) -> "Plan":
+        if isinstance(formula, Plan):
+            return formula
+        if isinstance(formula, Formula):
+            return cls(formula._design.parsed, given=formula._features)
+        return cls._expanded(parse(formula))
+
+    @classmethod
+    def _expanded(cls, parsed: Parsed) -> "Plan":
+        plan = cls(parsed, expand(parsed.skeleton))
+        alone = [parsed.atoms[term[0]] for term in plan.terms if len(term) == 1]
+        if both := [node.name for node in parsed.targets if node in alone]:
+            raise ValueError(f"the formula has {both[0]} on both sides")
+        stated = (node for node in alone if node.kind == "s" and node.value.knots)
+        return plan._replace(
+            learned={node: _table(node, np.array(node.value.knots)) for node in stated}
+        )
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The atoms that are left in the terms."""
+        used = dict.fromkeys(atom for term in self.terms for atom in term)
+        return [self.parsed.atoms[atom] for atom in used]
+
+    @property
+    def has_intercept(self) -> bool:
+        return (
+            self.given.design.has_intercept
+            if self.given and self.given.design
+            else () in self.terms
+        )
+
+    @property
+    def inputs(self) -> list[str]:
+        if self.given:
+            return self.given.names
+        return list(dict.fromkeys(name for node in self.nodes for name in node.columns))
+
+    @property
+    def takes_rest(self) -> bool:
+        return self.parsed.has_dot and not self.is_resolved
+
+    @property
+    def is_resolved(self) -> bool:
+        return self.products is not None or self.given is not None
+
+    @property
+    def only_levels(self) -> list[str]:
+        """The columns that are only ever categorical, and so can keep a file's own spelling."""
+        if self.given and self.given.design:
+            return [name for name in self.inputs if self.given.design.kinds[name] == CATEGORY]
+        nodes = [
+            *self.parsed.targets,
+            *(own.args[0] if own.kind == "s" else own for own in self.nodes),
+        ]
+        wrapped = [node for node in nodes if node.kind == "C" and column_behind(node)]
+        others = {name for node in nodes if node not in wrapped for name in node.columns}
+        return [name for node in wrapped for name in node.columns if name not in others]
+
+    def resolved(
+        self, columns: Mapping[str, Values], taken: Collection[str], rules: Rules
+    ) -> "Plan":
+        """A dot stands for the columns that are not `taken`."""
+        plan = self
+        if self.parsed.has_dot:
+            if not (rest := tuple(name for name in columns if name not in taken)):
+                raise ValueError("the formula has a dot, but there is no other column to use")
+            plan = self._expanded(parse(self.parsed.text, rest))._replace(rest=rest)
+        atoms = plan.parsed.atoms
+        kinds = {
+            name: CATEGORY if columns[name].is_declared else columns[name].kind
+            for name in (*plan.inputs, *plan.parsed.target_columns)
+        }
+        categorical = [
+            atom
+            for atom, node in enumerate(atoms)
+            if node.kind == "C" or (node.kind == COLUMN and kinds.get(node.value) == CATEGORY)
+        ]
+        found = products(plan.parsed, plan.terms, categorical)
+        factors = [
+            atom for own in found for atom, code in own if atom in categorical and code != OPEN
+        ]
+        for node in plan.nodes:
+            for by in node.args[1:] if node.kind == "s" else ():
+                if atoms.index(by) not in categorical:
+                    raise ValueError(
+                        f"in {node.name}, by must be categorical. For a curve for each of its "
+                        f"values, write by=C({by.text()})"
+                    )
+                factors.append(atoms.index(by))
+        declared = {column.name: column.levels for column in rules.declared}
+        levels = {
+            atom: declared[name]
+            for atom in factors
+            if (name := column_behind(atoms[atom])) in declared
+        }
+        return plan._replace(
+            kinds=kinds, products=found, factors=tuple(dict.fromkeys(factors)), levels=levels
+        )
+
+    @property
+    def unlearned(self) -> list[Node]:
+        """The learners, and then the categoricals, that have yet to see the rows."""
+        roots = () if self.given else (*self.parsed.targets, *self.nodes)
+        learners = (node for root in roots for node in root.learners if node not in self.learned)
+        factors = (self.parsed.atoms[atom] for atom in self.factors if atom not in self.levels)
+        return list(dict.fromkeys([*learners, *factors]))
+
+    @property
+    def may_learn(self) -> bool:
+        """Whether an interaction has levels is not known until the plan is resolved."""
+        has_factors = any(len(term) > 1 for term in self.terms) or any(
+            node.kind == "s" and node.args[1:] for node in self.nodes
+        )
+        return bool(self.unlearned) or (not self.is_resolved and (has_factors or self.takes_rest))
+
+    def survey(self, frame: Frame, where: Where, rules: Rules) -> Survey:
+        """Tally one block, for all that needs nothing else to be learned first."""
+        rows = Evaluation(frame, where, self.learned, self.kinds)
+        weights = None if frame.weights is None else frame.weights.astype(np.float64)
+        unlearned, tallies = self.unlearned, dict[Node, Any]()
+        for node in unlearned:
+            if any(own in unlearned for arg in node.args[:1] for own in arg.learners):
+                continue
+            if node.kind not in LEARNERS:
+                alone = frame_of({node.name: rows.values(node)}, frame.n_rows, frame.weights)
+                own = rules._replace(declared=())
+                tallies[node] = frame_parts(alone, None, where, may_grow=True, rules=own)[
+                    1
+                ].columns[0]
+                continue
+            x = rows.numbers(node.args[0], within=node)
+            if node.kind == "s":
+                period = node.value.period
+                tallies[node] = Histogram.of(x % period if period else x, weights)
+            else:
+                powers = np.vander(x, (node.value or 1) + 1, increasing=True)[:, 1:]
+                tallies[node] = Moments(precise=node.kind == "poly").update(powers, x, weights)
+        return Survey(self, tallies)
+
+    def taught(self, survey: Callable[["Plan"], Survey | None]) -> "Plan":
+        """After as many passes as it takes. One gives None if there are no rows."""
+        plan = self
+        while plan.may_learn and (found := survey(plan)):
+            plan, levels, learned = found.plan, dict(found.plan.levels), dict(found.plan.learned)
+            for node, tally in found.tallies.items():
+                if _is_empty(tally):
+                    raise ValueError("there is nothing to fit: every weight is zero")
+                if isinstance(tally, Column):
+                    levels[plan.parsed.atoms.index(node)] = tally.levels
+                else:
+                    learned[node] = _lesson(node, tally)
+            plan = plan._replace(levels=levels, learned=learned)
+        return plan
+
+    def require_taught(self, reader: str) -> None:
+        """`reader` says why there is no pass to learn in."""
+        if not (nodes := self.unlearned):
+            return
+        whole = [node for node in nodes if node.kind == "poly"]
+        nodes = [node for node in nodes if not any(node is own.args[0] for own in whole)]
+        needs = [f"{node.name} {_NEEDS.get(node.kind, _NEEDS_LEVELS)}" for node in nodes]
+        raise ValueError(
+            f"{reader}, so no term can learn from the rows first. But {'; '.join(needs)}"
+        )
+
+    def features(self, rules: Rules) -> FeatureSet:
+        """Before any rows, so a categorical on its own may have no levels yet."""
+        if (given := self.given) and given.design:
+            blank = FeatureSet.of_design(given.design).columns
+            pairs = zip(given.columns, blank, strict=True)
+            kept = (own._replace(drops_first=False) if own.is_fixed else new for own, new in pairs)
+            return rules.declare(given.with_columns(kept))
+        design = Design(
+            self.parsed,
+            self.rest,
+            self.has_intercept,
+            self.products or [],
+            self.kinds,
+            self.levels,
+            self.learned,
+        )
+        return rules.declare(FeatureSet.of_design(design))
+
+
+_NEEDS_LEVELS = "needs its levels, for an interaction or a spline: declare them in levels"
+_NEEDS = {
+    "center": "needs a mean: subtract a number in I()",
+    "scale": "needs a mean and a deviation: write them as numbers in I()",
+    "poly": "needs moments: write the powers in I()",
+    "s": "needs knots: list them in knots=[...]",
+}
+
+
+def _is_empty(tally: Moments | Histogram | Column) -> bool:
+    if isinstance(tally, Column):
+        return tally.levels == (NO_LEVEL,)
+    return not (tally.n_samples if isinstance(tally, Moments) else len(tally.least))
+
+
+def _table(node: Node, knots: Floats) -> Floats:
+    try:
+        return np.column_stack([knots, _core.spline_bends(knots, node.value.period)])
+    except ValueError as error:
+        raise ValueError(f"in {node.name}, {error}") from None
+
+
+def _lesson(node: Node, tally: Moments | Histogram) -> Floats:
+    """As a design keeps it. scale and poly follow formulaic: over n - 1, and to a norm of 1."""
+    if isinstance(tally, Histogram):
+        count, period = node.value.k or KNOTS, node.value.period
+        knots = tally.knots(count, period)
+        if 2 * len(knots) < min(count, len(tally.least)) - 1 and not period:
+            warn(
+                f"most values of {node.args[0].name} are all but equal beside its range, from "
+                f"{knots[0]:g} to {knots[-1]:g}, so {node.name} has only {len(knots)} knots. "
+                "Remove the outliers, or take a logarithm",
+                BayeslinWarning,
+            )
+        return _table(node, knots)
+    mean, scatter, n = tally.mean[:-1], tally.scatter[:-1, :-1], tally.n_samples
+    if node.kind != "poly":
+        if node.kind == "scale" and not scatter[0, 0] > 0:
+            raise ValueError(f"{node.args[0].name} is constant, so it cannot be scaled")
+        return np.array([mean[0], np.sqrt(scatter[0, 0] / (n - 1 if n > 1 else n))])
+    try:
+        root = np.linalg.cholesky(scatter).T
+    except np.linalg.LinAlgError:
+        root = np.zeros_like(scatter)
+    if (root.diagonal() ** 2 <= _INDEPENDENT * scatter.diagonal()).any():
+        raise ValueError(
+            f"{node.name} has too few distinct values for its degree, or too long a tail. Lower "
+            "the degree, or use s()"
+        )
+    whitener = np.linalg.inv(root)
+    return np.vstack([-mean @ whitener, whitener])
