@@ -16,12 +16,12 @@ FEATURES = ["size", "town", "age"]
 # Each estimator, the arguments that name columns, and whether any rows come to the caller.
 FITS = {
     "bayesian": (bl.BayesianRegression, {"weight": "count"}, False),
-    "least squares": (bl.LeastSquares, {"weight": "count"}, True),
+    "least squares": (bl.LeastSquares, {"weight": "count"}, False),
     "ridge": (bl.Ridge, {}, False),
     "ridge cv": (lambda: bl.RidgeCV(np.logspace(-6, 4, 21)), {"weight": "count"}, False),
     "lasso": (lambda: bl.Lasso(0.05, tol=1e-12), {}, False),
     "lasso cv": (lambda: bl.LassoCV(cv=3, tol=1e-12), {}, False),
-    "hierarchical": (bl.HierarchicalRegression, {"groups": "agent"}, True),
+    "hierarchical": (bl.HierarchicalRegression, {"groups": "agent"}, False),
     "per group": (lambda: bl.PerGroup(bl.BayesianRegression()), {"groups": "agent"}, False),
     "error bars": (bl.BayesianRegression, {"noise_scale": "count"}, False),
     "student": (lambda: bl.BayesianRegression(noise="student"), {}, True),

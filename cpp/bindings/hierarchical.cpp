@@ -64,7 +64,7 @@ std::pair<Posterior, StreamPrior> line_of_groups(const hierarchical::Fit& fit,
 
 void bind_hierarchical(py::module_& module) {
   using hierarchical::Fit, hierarchical::FittedFactor, hierarchical::Options, hierarchical::Summary;
-  py::class_<Summary>(module, "GroupSummary", py::module_local())
+  with_state(py::class_<Summary>(module, "GroupSummary", py::module_local()))
       .def(py::init(
           [](const Borrowed<Data>& data, const Codes& codes, Index groups, const Indices& varying) {
             const Code* const own = codes_for(codes, data.view.rows());

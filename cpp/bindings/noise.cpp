@@ -56,7 +56,7 @@ void bind_noise(py::module_& module) {
         return BorrowedData{without_gil([&] { return noise.scaled(data.view); }), data.owner};
       });
 
-  py::class_<StudentSums>(module, "StudentSums", py::module_local())
+  with_state(py::class_<StudentSums>(module, "StudentSums", py::module_local()))
       .def_readonly("moments", &StudentSums::moments)
       .def(
           "__add__",
@@ -65,7 +65,7 @@ void bind_noise(py::module_& module) {
             return total;
           },
           Unlocked());
-  py::class_<StudentFit>(module, "StudentFit", py::module_local())
+  with_state(py::class_<StudentFit>(module, "StudentFit", py::module_local()))
       .def(py::init<const Posterior&>())
       .def_property_readonly("variance", &StudentFit::variance)
       .def_property_readonly("has_collapsed", &StudentFit::has_collapsed)

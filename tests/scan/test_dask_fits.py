@@ -54,7 +54,7 @@ def test_least_squares_keeps_every_digit():
     table = hard_table()
     with counting_fetches(DaskFrame) as tables:
         model = bl.LeastSquares().fit_source(dd.from_pandas(table, 9), "y")
-    assert tables.called
+    assert not tables.called
     close(parameters(model), exact_ridge(table.drop(columns="y"), table["y"]), 1e-14)
 
 
@@ -71,6 +71,32 @@ def test_worker_processes_give_the_bits_of_threads(tmp_path):
     on_threads = fits()
     with two_worker_cluster(tmp_path) as cluster, Client(cluster):
         assert fits() == on_threads
+
+
+def test_workers_with_another_instruction_set_leave_the_refinement_to_the_caller(monkeypatch):
+    def on_other_hardware(parcel):
+        with monkeypatch.context() as patch:
+            patch.setattr(_core, "isa", "another")
+            return pickle.loads(parcel)
+
+    monkeypatch.setattr("bayeslin._scan.split.unpacked", on_other_hardware)
+    table = hard_table()
+    with counting_fetches(DaskFrame) as tables, dask.config.set(scheduler="sync"):
+        model = bl.LeastSquares().fit_source(dd.from_pandas(table, 3), "y")
+    assert tables.called
+    close(parameters(model), exact_ridge(table.drop(columns="y"), table["y"]), 1e-14)
+
+
+@pytest.mark.parametrize("noise", ["student", "varying"])
+def test_a_noise_model_fetches_rows_only_for_its_sample(noise, monkeypatch):
+    monkeypatch.setattr("bayeslin._models.bayesian._SAMPLE_CELLS", 2000)
+    table = rents(6000).dropna()[["size", "age", "rent"]]
+    with counting_fetches(DaskFrame) as tables:
+        actual = bl.BayesianRegression(noise=noise).fit_source(dd.from_pandas(table, 3), "rent")
+    assert tables.call_count == 1
+    parts = [part.compute() for part in dd.from_pandas(table, 3).partitions]
+    expected = bl.BayesianRegression(noise=noise).fit_source(parts, "rent")
+    close(actual.predict_interval(table), expected.predict_interval(table), 1e-8)
 
 
 def test_work_that_cannot_travel_is_done_on_the_rows_in_turn():

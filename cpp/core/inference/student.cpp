@@ -102,6 +102,18 @@ StudentFit::StudentFit(const Posterior& gaussian)
   noise_.dof = kFirstDof;
 }
 
+void StudentSums::validate() const {
+  require_intact(counts.size() == kSquareCells && squares.size() == kSquareCells,
+                 "the shape of the sums");
+}
+
+void StudentFit::validate() const {
+  const Index d = fit_.coef.rows();
+  require_intact(fit_.mean.origin.size() == d && fit_.mean.offset.size() == d &&
+                     fit_.coef.cols() == 1 && fit_.level.size() == 1,
+                 "the shape of the fit");
+}
+
 StudentSums StudentFit::sums(const Data& data, bool precise) const {
   constexpr Index kRowsInCache = 2560;
   constexpr double kFarthest = 1e50;  // in scales. Its weight is still in range

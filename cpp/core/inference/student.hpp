@@ -18,6 +18,15 @@ struct StudentSums {
   double log_scales = 0;  // the known ones
 
   void operator+=(const StudentSums& other);
+
+  void validate() const;
+  template <class Archive>
+  void fields(Archive& field) {
+    field("moments", moments);
+    field("counts", counts);
+    field("squares", squares);
+    field("log_scales", log_scales);
+  }
 };
 
 class StudentFit {
@@ -40,11 +49,22 @@ class StudentFit {
   // As they were at the start of the last step.
   std::pair<Posterior, Noise> result() const { return result_; }
 
+  // The state is for a process that only takes `sums`, so the last result is no part of it.
+  StudentFit() = default;
+  void validate() const;
+  template <class Archive>
+  void fields(Archive& field) {
+    field("mean", fit_.mean);
+    field("coef", fit_.coef);
+    field("level", fit_.level);
+    field("noise", noise_);
+  }
+
  private:
   LinearFunction fit_;
   Noise noise_;
-  bool learns_scale_, has_collapsed_ = false;
-  double gaussian_scale_;
+  bool learns_scale_ = false, has_collapsed_ = false;
+  double gaussian_scale_ = 1;
   std::pair<Posterior, Noise> result_;
 };
 

@@ -52,6 +52,13 @@ def _from_state(kind: Any, state: object) -> object:
     return kind.from_state(state)
 
 
+def _from_recipe(kind: Any, recipe: tuple[object, ...], isa: str) -> object:
+    """For an object that is made again from its arguments, and must come out bit for bit."""
+    if isa != _core.isa:
+        raise CannotTravel(f"a {kind.__name__} was made with {isa}, and not {_core.isa}")
+    return kind(*recipe)
+
+
 @cache
 def _packer() -> Any:
     def reducer_override(self: Any, value: Any) -> Any:
@@ -60,6 +67,8 @@ def _packer() -> Any:
         if isinstance(value, MethodType) and _is_in_core(type(value.__self__)):
             return getattr, (value.__self__, value.__name__)
         if _is_in_core(kind := type(value)):
+            if hasattr(kind, "recipe"):
+                return _from_recipe, (kind, value.recipe(), _core.isa)
             if not hasattr(kind, "from_state"):
                 raise CannotTravel(f"a {kind.__name__} has no state to send")
             return _from_state, (kind, value.state())
