@@ -42,6 +42,9 @@ LONG_CALLS = {
     "eigenvectors": (lambda _: bl.RidgeCV([1e3, 1e4]), "fit", (1500, 1400)),
     "stream": (lambda _: bl.OnlineRegression(), "run", (3_000_000, 300)),
     "window": (lambda _: bl.OnlineRegression(window=500), "run", (3_000_000, 300)),
+    "half-lives": (lambda _: bl.OnlineRegression(half_life="auto"), "run", (3_000_000, 100)),
+    "drift": (lambda _: bl.OnlineRegression(drift=1.0, noise_variance=1.0), "run", (10**6, 300)),
+    "learned drift": (lambda _: bl.OnlineRegression(drift="auto"), "run", (1_000_000, 90)),
     "lasso": (lambda _: bl.Lasso(1e-5), "fit", (2500, 20_000)),
     "lms": (lambda _: bl.LMS(n_epochs=10**6), "fit", (100_000, 50)),
     "ask": (lambda X: bl.ActiveLearner(X, criterion="average-variance"), "ask", (100_000, 30)),
@@ -59,6 +62,17 @@ def test_ctrl_c_stops_a_long_call_and_changes_nothing(rng, name):
         getattr(target, method)(*((len(X),) if method == "ask" else (X, y)))
     assert time.thread_time() - start < 1.3
     assert snapshot(target) == before
+
+
+def test_ctrl_c_stops_a_bank_and_changes_no_key(rng):
+    X, y = endless_rows(rng, 1_000_000, 200)
+    bank, keys = bl.OnlinePerGroup(), np.arange(len(y)) % 5
+    bank.run(X[:9], y[:9], groups=keys[:9])
+    before, start = snapshot(bank), time.thread_time()
+    with interrupt_after(0.3), pytest.raises(KeyboardInterrupt):
+        bank.run(X, y, groups=keys)
+    assert time.thread_time() - start < 1.3
+    assert snapshot(bank) == before
 
 
 @pytest.mark.parametrize(("n", "d", "factors"), [(3_000_000, 600, "a"), (30_000, 1, "ab")])

@@ -196,17 +196,15 @@ def test_keys_start_from_what_the_hierarchy_knows_and_fade_to_the_population(rng
 
 
 def test_a_key_takes_under_1500_bytes():
+    """With 15 rows, at which it is largest: it keeps its first rows until it has 16."""
     set_up = """
         rng = np.random.default_rng(0)
-        X, y, keys = rng.normal(size=(20_000, 5)), rng.normal(size=20_000), np.arange(20_000)
-        bank = bl.OnlinePerGroup()
+        X, y, keys = rng.normal(size=(7500, 5)), rng.normal(size=7500), np.arange(7500) % 500
+        bank = bl.OnlinePerGroup(keys=range(-5000, 0))
         bank.run(X, y, groups=keys)
     """
-    work = """
-        for part in [*range(1, 6)] * 3:
-            bank.run(X := X[::-1] + 1, y, groups=keys + 20_000 * part)
-    """
-    assert added_megabytes(set_up, work) < 100_000 * 1500 / 2**20
+    work = "for part in range(1, 61): bank.run(X, y, groups=keys + 500 * part)"
+    assert added_megabytes(set_up, work) < 30_000 * 1500 / 2**20
 
 
 def test_a_hierarchical_start_has_clearly_less_regret():

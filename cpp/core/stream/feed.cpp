@@ -270,7 +270,7 @@ void Stream::run(const Feed& feed, const Trace& trace) {
   // A short call checks its rows first, and so need not copy a state that may be larger than they.
   const Index stored = with_engine([](const auto& engine) { return engine.stored_rows(); });
   const bool is_short =
-      (total <= rows_in_a_run(*this) || total <= stored) && !is_long_work(total, d);
+      total <= rows_in_a_run(*this) || (total <= stored && !is_long_work(total, d));
   bool is_in_place = is_short && d * (d + stored) > kSmallState && !is_long_replay_due(total);
   if (is_in_place) {
     for_each_run(feed, whole(feed), [&](Index, const CheckedRows& rows) {

@@ -80,7 +80,8 @@ struct Flat {
   }
 };
 
-// Whole numbers take seven bits to a byte, and a run of doubles leaves off the zeros at its end.
+// Whole numbers take seven bits to a byte. Doubles come in fours, after a byte with two bits for
+// each that say whether it is a 0 or a 1, which takes no more room.
 struct Unnamed {
   bool enter(const char*) { return true; }
   void leave() {}
@@ -98,10 +99,14 @@ class ByteWriter : public Unnamed {
     used_ = size_t(to - bytes_.data());
   }
   void numbers(const double* values, Index count) {
-    while (count > 0 && values[count - 1] == 0 && !std::signbit(values[count - 1])) --count;
-    whole(count);
-    if (count > 0) std::memcpy(room(size_t(8 * count)), values, size_t(8 * count));
-    used_ += size_t(8 * count);
+    unsigned char *to = room(size_t(9 * count)), *kinds = to;
+    for (Index i = 0; i < count; ++i) {
+      if (i % 4 == 0) *(kinds = to++) = 0;
+      const int kind = values[i] == 1 ? 1 : values[i] == 0 && !std::signbit(values[i]) ? 0 : 2;
+      *kinds = static_cast<unsigned char>(*kinds | kind << 2 * (i % 4));
+      if (kind == 2) std::memcpy(std::exchange(to, to + 8), values + i, 8);
+    }
+    used_ = size_t(to - bytes_.data());
   }
   // What has been written since the last call.
   std::unique_ptr<unsigned char[]> take() {
@@ -132,11 +137,11 @@ struct ByteReader : Unnamed {
     }
   }
   void numbers(double* values, Index count) {
-    Index kept;
-    whole(kept);
-    if (kept > 0) std::memcpy(values, next, size_t(8 * kept));
-    std::fill(values + kept, values + count, 0.0);
-    next += 8 * kept;
+    for (Index i = 0, kinds = 0; i < count; ++i, kinds >>= 2) {
+      if (i % 4 == 0) kinds = *next++;
+      values[i] = double(kinds & 1);
+      if (kinds & 2) std::memcpy(values + i, std::exchange(next, next + 8), 8);
+    }
   }
 };
 

@@ -34,8 +34,6 @@ from bayeslin._columns.values import Values
 from bayeslin._models.online.settings import Settings
 from bayeslin._results.trace import Trace
 
-NO_DELAY = 0, 0.0
-
 
 class Encoded(NamedTuple):
     rows: _core.Rows

@@ -13,7 +13,6 @@ from bayeslin._columns.rules import Levels, table_rules
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema, added_weightless
 from bayeslin._columns.times import read_time
 from bayeslin._models.online.reading import (
-    NO_DELAY,
     Fed,
     encoder_of,
     label,
@@ -34,6 +33,7 @@ from bayeslin._results.trace import Trace
 from bayeslin._results.weights import warn_of_weights, weights_problem
 
 Result = TypeVar("Result")
+_AT_ONCE = 0
 _NEW_OPTIONS = added(
     "options",
     clock_half_life=0.0,
@@ -262,7 +262,7 @@ class OnlineRegression(Stored):
         *,
         time: Any = None,
         noise_scale: float | None = None,
-        delay: int | Duration = 0,
+        delay: int | Duration = _AT_ONCE,
     ) -> tuple[float, float]:
         """Learn from one row, and return the (mean, std) that was forecast before seeing y.
 
@@ -281,13 +281,23 @@ class OnlineRegression(Stored):
         Where the rows so far cannot bound the forecast, its std is infinite and its mean finite.
         """
         stream = self._stream
-        if time is None and noise_scale is None and type(delay) is int and not delay:
-            if stream is not None and (found := stream.update(x, y, weight, self._encoder)):
-                return found
-            extras: Any = None, None, NO_DELAY
-        else:
-            scale = None if noise_scale is None else scalar(noise_scale, "noise_scale")
-            extras = scale, None if time is None else read_time(time), read_delay(delay)
+        is_plain = time is None and noise_scale is None and delay is _AT_ONCE
+        if (
+            is_plain
+            and stream is not None
+            and (found := stream.update(x, y, weight, self._encoder))
+        ):
+            return found
+        return self._update(x, y, weight, time, noise_scale, delay)
+
+    def _update(
+        self, x: Any, y: object, weight: object, time: Any, noise_scale: Any, delay: object
+    ) -> tuple[float, float]:
+        stream, scale = (
+            self._stream,
+            None if noise_scale is None else scalar(noise_scale, "noise_scale"),
+        )
+        extras: Any = scale, None if time is None else read_time(time), read_delay(delay)
         numbers = label(y, self._settings), scalar(weight, "weight")
         if stream is not None and (
             found := stream.update_with(x, *numbers, self._encoder, *extras)
