@@ -34,6 +34,27 @@ additive <- function(X, y, new, discrete) {
   )
 }
 
+# The coefficients and their errors. Each column of `groups` is absorbed, and the first `clusters`
+# of them are clustered by.
+feols <- function(X, y, groups, clusters) {
+  groups <- as.matrix(groups)
+  features <- paste0("x", seq_len(ncol(X)))
+  factors <- paste0("g", seq_len(ncol(groups)))
+  table <- setNames(data.frame(y, X, groups), c("y", features, factors))
+  table[factors] <- lapply(table[factors], as.integer)
+  sides <- sapply(list(features, factors), paste, collapse = " + ")
+  model <- as.formula(sprintf("y ~ %s | %s", sides[1], sides[2]))
+  vcov <- if (clusters > 0) reformulate(factors[seq_len(clusters)]) else "iid"
+  fixest::setFixest_nthreads(0)
+  ssc <- fixest::ssc(G.df = "conventional")  # each term of two-way errors has its own G
+  list(
+    run = function() {
+      fixest::feols(model, table, vcov = vcov, ssc = ssc, fixef.rm = "none", lean = TRUE)
+    },
+    answer = function(fit) c(coef(fit), fixest::se(fit))
+  )
+}
+
 # As in turns.py.
 calls <- function(run, seconds) {
   times <- c()

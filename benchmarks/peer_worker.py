@@ -175,6 +175,50 @@ def mixedlm(X, y, groups, slopes):
     )
 
 
+def _grouped_frame(X, y, groups):
+    import polars as pl
+
+    features = [f"x{j}" for j in range(X.shape[1])]
+    frame = pl.DataFrame(np.asfortranarray(X), schema=features, orient="row")
+    return frame.with_columns(y=y, g=groups).rechunk(), features
+
+
+def polars_ds(X, y, groups, solver):
+    """Each group's coefficients, and then its intercept."""
+    import polars_ds as pds
+
+    frame, features = _grouped_frame(X, y, groups)
+    fit = pds.lin_reg(*features, target="y", add_bias=True, solver=solver).alias("w")
+    return lambda: frame.group_by("g").agg(fit), lambda out: np.array(out.sort("g")["w"].to_list())
+
+
+def polars_ols(X, y, groups, solver):
+    import polars as pl
+    import polars_ols as pls
+
+    frame, features = _grouped_frame(X, y, groups)
+    options = {"add_intercept": True, "mode": "coefficients"}
+    options["ols_kwargs"] = pls.OLSKwargs(solve_method=solver)
+    fit = pls.compute_least_squares(pl.col("y"), *map(pl.col, features), **options).alias("w")
+    return (
+        lambda: frame.group_by("g").agg(fit),
+        lambda out: out.sort("g")["w"].struct.unnest().to_numpy(),
+    )
+
+
+def pyfixest(X, y, groups, backend):
+    """The coefficients and their errors, clustered by the first of the absorbed factors."""
+    import pandas as pd
+    import pyfixest as pf
+
+    features, factors = pd.DataFrame(X).add_prefix("x"), pd.DataFrame(groups).add_prefix("g")
+    frame = features.join(factors).assign(y=y)
+    formula = f"y ~ {' + '.join(features)} | {' + '.join(factors)}"
+    options = {"vcov": {"CRV1": "g0"}, "fixef_rm": "none", "demeaner_backend": backend}
+    options |= {"copy_data": False, "store_data": False, "lean": True}
+    return lambda: pf.feols(formula, frame, **options), lambda fit: np.r_[fit.coef(), fit.se()]
+
+
 def mapie_cross(X, y, new, method):
     """Times the fit alone. "plus" is its default, and "base" is much the quicker to predict."""
     from mapie.regression import CrossConformalRegressor

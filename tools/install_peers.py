@@ -25,6 +25,9 @@ OLDEST_PYTHON = {
     "pygam": 10,
     "mixedlm-rs": 10,
     "bayesianbandits": 12,
+    "polars-ds": 10,
+    "polars-ols": 10,
+    "pyfixest": 10,
 }
 R_PACKAGES = ["lme4", "fixest", "mgcv", "jsonlite"]
 RSCRIPT = FOLDER / "r" / "bin" / "Rscript"

@@ -97,6 +97,9 @@ def objects() -> dict[str, Any]:
         "posterior-stream": stream(alpha=1.0, half_life=20).posterior_,
         "bayesian": bl.BayesianRegression().fit(X, two),
         "least-squares": bl.LeastSquares().fit(X, y),
+        "least-squares-absorbed": bl.LeastSquares(unseen="average").fit(
+            X, y, absorb=["town", "day"], cluster="day"
+        ),
         "ridge-unsolved": bl.Ridge(np.float32(0.5)).partial_fit(X, y),
         "ridge-cv": bl.RidgeCV((1e-3, 0.1, 1e3)).fit(X, y),
         "lasso": bl.Lasso(0.05, tol=1e-13).fit(X, y),
@@ -174,6 +177,8 @@ def carried_on(obj: Any) -> Any:
         obj.update(X, y if len(obj.mean) == 6 else np.column_stack([y, -y]), noise_scale=scale)
     elif isinstance(obj, bl.Posterior):
         return obj.update(X, y)
+    elif getattr(obj, "absorbed_keys_", None):
+        obj.fit(X, y, absorb="town")
     elif hasattr(obj, "partial_fit") and getattr(obj, "noise", "constant") == "constant":
         obj.partial_fit(X, y if obj.coef_.ndim == 1 else np.column_stack([y, -y]))
     return obj

@@ -15,9 +15,10 @@ py::tuple numbered_keys(const py::array_t<std::int64_t, py::array::c_style>& val
 }
 
 GroupedMoments accumulated_groups(const Borrowed<Data>& data, const Codes& codes, Index groups,
-                                  bool precise) {
+                                  bool precise, bool diagonal) {
   const Code* const own = codes_for(codes, data.view.rows());
-  return without_gil([&] { return accumulate_groups(data.view, own, groups, precise); });
+  return without_gil(
+      [&] { return accumulate_groups(data.view, own, groups, precise && !diagonal, diagonal); });
 }
 
 // Each part comes with the place of each of its groups in the result.
@@ -30,7 +31,8 @@ GroupedMoments merged_groups(const std::vector<std::pair<const GroupedMoments*, 
     precise = precise && part->precise;
   }
   const Released release;
-  GroupedMoments total = GroupedMoments::empty(first.features, first.targets, groups, precise);
+  GroupedMoments total =
+      GroupedMoments::empty(first.features, first.targets, groups, precise, first.diagonal);
   for (const auto& [part, places] : parts) total.merge(*part, places.data());
   return total;
 }
@@ -38,9 +40,11 @@ GroupedMoments merged_groups(const std::vector<std::pair<const GroupedMoments*, 
 }  // namespace
 
 void bind_per_group(py::module_& module);
+void bind_absorbed(py::module_& module);
 
 void bind_groups(py::module_& module) {
   bind_per_group(module);
+  bind_absorbed(module);
   module.def("number_keys", &numbered_keys);
   with_state(py::class_<GroupedMoments>(module, "GroupedMoments", py::module_local()))
       .def_readonly("features", &GroupedMoments::features)
@@ -52,7 +56,8 @@ void bind_groups(py::module_& module) {
       .def("group", &GroupedMoments::group)
       .def("pooled", &GroupedMoments::pooled, Unlocked())
       .def("with_features", &GroupedMoments::with_features, Unlocked());
-  module.def("accumulate_groups", &accumulated_groups);
+  module.def("accumulate_groups", &accumulated_groups, py::arg("data"), py::arg("codes"),
+             py::arg("groups"), py::arg("precise"), py::arg("diagonal") = false);
   module.def("merge_groups", &merged_groups);
 }
 

@@ -94,6 +94,7 @@ void bind_least_squares(py::module_& module) {
   py::class_<Goodness>(module, "Goodness", py::module_local())
       .def_readonly("r_squared", &Goodness::r_squared)
       .def_readonly("adjusted_r_squared", &Goodness::adjusted_r_squared)
+      .def_readonly("within_r_squared", &Goodness::within_r_squared)
       .def_readonly("aic", &Goodness::aic)
       .def_readonly("bic", &Goodness::bic)
       .def_readonly("f_statistic", &Goodness::f_statistic)

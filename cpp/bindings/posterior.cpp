@@ -51,7 +51,7 @@ void bind_posterior(py::module_& module) {
       .def_readonly("coef", &Posterior::coef)
       .def_readonly("intercept", &Posterior::intercept)
       .def_readonly("learns_noise", &Posterior::learns_noise)
-      .def_readonly("dof", &Posterior::dof)
+      .def_property_readonly("dof", &Posterior::interval_dof)
       .def_readonly("log_evidence", &Posterior::log_evidence)
       .def_readonly("accuracy", &Posterior::accuracy)
       .def_property_readonly("noise_variance", &Posterior::noise_variance)

@@ -117,7 +117,7 @@ class GroupedMoments:
     def from_state(state: _State, /) -> GroupedMoments: ...
 
 def accumulate_groups(
-    data: Data, codes: _Codes, groups: int, precise: bool, /
+    data: Data, codes: _Codes, groups: int, precise: bool, diagonal: bool = False
 ) -> GroupedMoments: ...
 def merge_groups(
     parts: Sequence[tuple[GroupedMoments, _Codes]], groups: int, /
@@ -133,6 +133,50 @@ class Profile:
     def of_moments(moments: Moments, /) -> Profile: ...
     @staticmethod
     def of_rows(data: Data, /) -> Profile: ...
+
+class Absorbed:
+    features: int
+    targets: int
+    rank: int
+    has_converged: bool
+    is_rank_exact: bool
+    sizes: list[int]
+    def within_moments(self, data: Data, codes: Sequence[_Codes], precise: bool, /) -> Moments: ...
+    def fit(self, within: Moments, /) -> tuple[list[Posterior], bool, list[int]]: ...
+    def effects(self, fit: Posterior, target: int, /) -> list[_Floats]: ...
+    def intercept(self, fit: Posterior, target: int, /) -> float: ...
+    def goodness(self, within: Moments, fits: Sequence[Posterior], /) -> list[Goodness]: ...
+    def forecast(
+        self,
+        fits: Sequence[Posterior],
+        x: Rows,
+        codes: Sequence[_Codes],
+        with_stds: bool,
+        include_noise: bool,
+        as_leverage: bool,
+        /,
+    ) -> tuple[_Floats, _Floats, int]: ...
+    def state(self) -> _State: ...
+    @staticmethod
+    def from_state(state: _State, /) -> Absorbed: ...
+
+class CrossCounter:
+    def __init__(self, sizes: Sequence[int], /) -> None: ...
+    def add(self, data: Data, codes: Sequence[_Codes], /) -> None: ...
+    def absorb(self, levels: Sequence[GroupedMoments], /) -> Absorbed: ...
+
+class SandwichSums:
+    def __init__(
+        self,
+        fits: Sequence[Posterior],
+        absorbed: Absorbed | None,
+        kind: int,
+        lags: int,
+        clusters: Sequence[int],
+        /,
+    ) -> None: ...
+    def add(self, data: Data, levels: Sequence[_Codes], clusters: Sequence[_Codes], /) -> None: ...
+    def finish(self) -> tuple[list[Posterior], list[int], bool]: ...
 
 class GroupModel:
     @staticmethod
@@ -337,6 +381,7 @@ class LeastSquaresFit:
 class Goodness:
     r_squared: float
     adjusted_r_squared: float
+    within_r_squared: float
     aic: float
     bic: float
     f_statistic: float

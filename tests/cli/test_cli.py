@@ -237,3 +237,42 @@ def test_a_new_level_follows_the_model_or_the_option(run, frame):
     run("fit data.csv --target y --unseen average -o m.npz")
     close(table(run("predict m.npz new.csv"))["upper"], expected, 1e-9)
     assert "line 122" in run("score m.npz new.csv --unseen raise", 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "model", "arguments"),
+    [
+        ("--by town", bl.PerGroup(bl.BayesianRegression()), {"groups": "town"}),
+        ("--by shop --model ridge", bl.PerGroup(bl.Ridge()), {"groups": "shop"}),
+        ("--covariance HAC --lags 3", bl.LeastSquares(covariance="HAC", lags=3), {}),
+        (
+            "--absorb town,shop --cluster shop",
+            bl.LeastSquares(),
+            {"absorb": ["town", "shop"], "cluster": "shop"},
+        ),
+    ],
+)
+def test_groups_apart_absorbed_and_clustered(run, frame, options, model, arguments):
+    frame = frame.assign(shop=np.arange(150) % 7)
+    frame.to_csv("shops.csv", index=False)
+    model.fit(frame.drop(columns="y"), frame["y"], **arguments)
+    printed = run(f"fit shops.csv --target y {options} -o fit.npz")
+    assert printed.strip() == model.summary().to_string()
+    predicted = table(run("predict fit.npz shops.csv"))
+    close(predicted["mean"], model.predict(frame))
+    if "ridge" not in options:
+        close(predicted["upper"], model.predict_interval(frame)[1])
+    assert f"{model.score(frame, frame['y']):.6g}" in run("score fit.npz shops.csv")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--absorb town --model ridge", "--absorb does not apply to --model ridge"),
+        ("--by town --cluster town", "--cluster cannot be combined with --by"),
+        ("--by town --model lasso", "--by needs --alpha"),
+        ("--model least-squares --lags 2", "--lags needs --covariance"),
+    ],
+)
+def test_options_for_groups_that_do_not_go_together(run, options, message):
+    assert message in run(f"fit data.csv --target y {options}", 1)

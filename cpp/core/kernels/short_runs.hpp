@@ -14,4 +14,7 @@ void centre_run(const double* const* rows, Index count, Index width, const doubl
 // packed += Σ z zᵀ over such padded rows. Entry (i, j), for i ≤ j, is packed[j (j + 1) / 2 + i].
 void add_outer_products(const double* rows, Index count, Index width, double* packed);
 
+// The diagonal of the same, on its own.
+void add_squares(const double* rows, Index count, Index width, double* squares);
+
 }  // namespace bayeslin

@@ -55,4 +55,14 @@ void add_outer_products(const double* rows, Index count, Index width, double* pa
   }
 }
 
+void add_squares(const double* rows, Index count, Index width, double* squares) {
+  const Index stride = round_up(width, kPerCacheLine);
+  simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
+    simd::Pack sum = simd::zero();
+    for (const double* row = rows; row < rows + count * stride; row += stride)
+      sum = simd::fma(get(row), get(row), sum);
+    put(squares, simd::add(sum, get(squares)));
+  });
+}
+
 }  // namespace bayeslin

@@ -21,6 +21,27 @@ bool has_lost_digits(const System& system, const Solution& solution, const Poste
          solution.noise_error[t] > kErrorOfStandardErrors || terms > kTwoDigits * size;
 }
 
+// Of `count` parameters. R² is beside a fit that leaves the norm `total`, and F tests the `slopes`
+// coefficients without which `within` is left.
+Goodness goodness_of(const Posterior& fit, double total, double within, bool has_constant,
+                     Index count, Index slopes) {
+  const double undefined = std::numeric_limits<double>::quiet_NaN();
+  const auto share_of = [&](double norm) {
+    return norm > 0 ? std::min(square(std::sqrt(fit.rss) / norm), 1.0) : undefined;
+  };
+  const double n = fit.row_weight(), dof = fit.dof > 0 ? fit.dof : undefined;
+  const double left = share_of(within), deviance = -2 * log_likelihood(fit);
+  double f = slopes > 0 ? (1 - left) / double(slopes) / (left / dof) : undefined;
+  if (fit.sandwich) f = slopes == fit.precision->rank() ? fit.sandwich.wald : undefined;
+  return {1 - share_of(total),
+          1 - share_of(total) * (n - has_constant) / dof,
+          1 - left,
+          deviance + 2 * double(count),
+          deviance + std::log(n) * double(count),
+          f,
+          double(slopes)};
+}
+
 }  // namespace
 
 LeastSquaresFit::LeastSquaresFit(const Moments& moments, bool fit_intercept)
@@ -92,19 +113,32 @@ std::vector<Goodness> goodness_of_fit(const Moments& moments,
       posteriors[0]->has_intercept ||
       centred.solve(Prior::isotropic(moments.features, 0), 0, 1).precision->rank() < count;
   const Vector norms = has_constant ? centred.system().y_norms : System(moments, false).y_norms;
-  const double n = moments.count(), slopes = double(count - has_constant);
-  const double undefined = std::numeric_limits<double>::quiet_NaN();
   std::vector<Goodness> all;
   for (Index t = 0; t < moments.targets; ++t) {
-    const double dof = posteriors[t]->dof > 0 ? posteriors[t]->dof : undefined;
-    const double left =
-        norms[t] > 0 ? std::min(square(std::sqrt(posteriors[t]->rss) / norms[t]), 1.0) : undefined;
-    const double deviance = -2 * log_likelihood(*posteriors[t]);
-    all.push_back({1 - left, 1 - left * (n - has_constant) / dof, deviance + 2 * double(count),
-                   deviance + std::log(n) * double(count),
-                   slopes > 0 ? (1 - left) / slopes / (left / dof) : undefined, slopes});
+    all.push_back(
+        goodness_of(*posteriors[t], norms[t], norms[t], has_constant, count, count - has_constant));
   }
   return all;
+}
+
+std::vector<Goodness> goodness_within(const Absorbed& absorbed, const Moments& within,
+                                      const std::vector<const Posterior*>& posteriors) {
+  if (length(posteriors) != absorbed.targets || within.targets != absorbed.targets)
+    refuse("there must be one fit for each target");
+  const Index rank = posteriors[0]->precision->rank();
+  const Vector norms = System(within, true).y_norms;
+  std::vector<Goodness> all;
+  for (Index t = 0; t < within.targets; ++t) {
+    all.push_back(goodness_of(*posteriors[t], absorbed.norms[absorbed.features + t], norms[t], true,
+                              rank + absorbed.rank, rank));
+  }
+  return all;
+}
+
+bool wants_precise_errors(const std::vector<Posterior>& posteriors) {
+  return std::any_of(posteriors.begin(), posteriors.end(), [](const Posterior& posterior) {
+    return std::max(posterior.accuracy.coef, posterior.accuracy.noise) > kErrorOfStandardErrors;
+  });
 }
 
 }  // namespace bayeslin

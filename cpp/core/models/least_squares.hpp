@@ -1,6 +1,7 @@
 // Least squares: the posterior under a flat prior, refined against the rows when they can be read.
 #pragma once
 
+#include "core/inference/absorbed.hpp"
 #include "core/inference/refinement.hpp"
 
 namespace bayeslin {
@@ -37,9 +38,16 @@ double log_likelihood(const Posterior& posterior);
 // The fit beside the mean of y alone. If there is no intercept, and no features add up to one, it
 // is beside zero instead.
 struct Goodness {
-  double r_squared, adjusted_r_squared, aic, bic, f_statistic, f_dof;
+  double r_squared, adjusted_r_squared, within_r_squared, aic, bic, f_statistic, f_dof;
 };
 std::vector<Goodness> goodness_of_fit(const Moments& moments,
                                       const std::vector<const Posterior*>& posteriors);
+
+// The same with absorbed factors, whose effects count in R² and in the criteria, but not in F.
+std::vector<Goodness> goodness_within(const Absorbed& absorbed, const Moments& within,
+                                      const std::vector<const Posterior*>& posteriors);
+
+// Whether a fit that no pass refines has standard errors that want more digits.
+bool wants_precise_errors(const std::vector<Posterior>& posteriors);
 
 }  // namespace bayeslin

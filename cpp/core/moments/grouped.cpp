@@ -46,7 +46,9 @@ class GroupAdder {
         width_(kind.columns()),
         stride_(round_up(width_, kPerCacheLine)),
         longest_(std::clamp<Index>(kFirstLevelBytes / (8 * stride_), 96, 256)),
+        size_(kind.table.rows()),
         precise_(kind.precise),
+        diagonal_(kind.diagonal),
         offset_(width_),
         weights_(longest_) {}
 
@@ -66,7 +68,7 @@ class GroupAdder {
     group.rows() += other.rows();
     if (other.weight() == 0) return;
     if (group.weight() == 0 && is_precise == precise_) {
-      std::copy(&other.weight(), other.values + other.size(width_), &group.weight());
+      std::copy(&other.weight(), other.values + size_, &group.weight());
       return;
     }
     const Index count = is_precise ? width_ : 0;
@@ -74,7 +76,7 @@ class GroupAdder {
     for (Index i = 0; i < count; ++i) {
       for (Index j = 0; j < width_; ++j) row(i)[j] = j < i ? 0 : other.second_moment(i, j);
     }
-    for (Index k = 0; k < packed_at(0, width_) && !is_precise; ++k)
+    for (Index k = 0; k < size_ - (group.packed() - group.values) && !is_precise; ++k)
       group.packed()[k] += other.packed()[k];
     add_centred(group, count, other.weight(), other.origin(), other.offset());
     require_finite(group);
@@ -123,6 +125,7 @@ class GroupAdder {
       group.origin()[j] = mean.high;
       group.offset()[j] = mean.low;
     }
+    if (diagonal_) return add_squares(row(0), count + 1, width_, group.packed());
     precise_ ? reflect(group, count + 1) : multiply(group, count + 1);
   }
 
@@ -148,7 +151,7 @@ class GroupAdder {
   // The first column whose sum of squares is not below `bound`, or else the number of columns.
   Index first_beyond(GroupSpan group, double bound) const {
     for (Index j = 0; j < width_; ++j) {
-      double squares = precise_ ? 0 : group.second_moment(j, j);
+      double squares = precise_ ? 0 : group.packed()[diagonal_ ? j : packed_at(j, j)];
       for (Index i = 0; i <= j && precise_; ++i) squares += square(group.second_moment(i, j));
       if (!(squares + group.weight() * square(group.origin()[j]) < bound)) return j;
     }
@@ -162,20 +165,22 @@ class GroupAdder {
            j < features_ ? j : j - features_, ", would overflow. Rescale the data or the weights");
   }
 
-  Index features_, width_, stride_, longest_;
-  bool precise_;
+  Index features_, width_, stride_, longest_, size_;
+  bool precise_, diagonal_;
   Buffer centred_;
   Vector offset_, weights_;
 };
 
 }  // namespace
 
-GroupedMoments GroupedMoments::empty(Index features, Index targets, Index groups, bool precise) {
-  const Index size = GroupView::size(features + targets);
+GroupedMoments GroupedMoments::empty(Index features, Index targets, Index groups, bool precise,
+                                     bool diagonal) {
+  const Index columns = features + targets;
+  const Index size = GroupView::size(columns) - (diagonal ? packed_at(0, columns - 1) : 0);
   const std::string advice = "It holds the moments of " + as_text(groups) + " groups of " +
                              as_text(features) + " features. Use fewer of either";
   require_memory(double(groups), double(size), 2, advice.c_str());
-  GroupedMoments moments{features, targets, precise, Matrix(size, groups)};
+  GroupedMoments moments{features, targets, precise, Matrix(size, groups), diagonal};
   for_group_ranges(moments, [&](Index first, Index end) {
     moments.table.middleCols(first, end - first).setZero();
   });
@@ -183,7 +188,7 @@ GroupedMoments GroupedMoments::empty(Index features, Index targets, Index groups
 }
 
 Moments GroupedMoments::group(Index g) const {
-  if (g < 0 || g >= groups()) refuse("there is no group ", g);
+  if (g < 0 || g >= groups() || diagonal) refuse("there is no group ", g);
   const GroupView own = (*this)[g];
   Moments moments;
   moments.features = features;
@@ -199,6 +204,7 @@ Moments GroupedMoments::group(Index g) const {
 }
 
 Moments GroupedMoments::pooled() const {
+  if (diagonal) refuse("these moments have no cross-products");
   GroupedMoments parts =
       empty(features, targets, ceil_divide(groups(), groups_at_once(*this)), precise);
   for_group_ranges(*this, [&](Index first, Index end) {
@@ -213,7 +219,8 @@ Moments GroupedMoments::pooled() const {
 }
 
 void GroupedMoments::merge(const GroupedMoments& other, const Code* places) {
-  if (other.features != features || other.targets != targets || precise > other.precise)
+  if (other.features != features || other.targets != targets || precise > other.precise ||
+      diagonal != other.diagonal)
     refuse("cannot add grouped moments of another shape");
   for_group_ranges(other, [&](Index first, Index end) {
     GroupAdder adder(*this);
@@ -230,7 +237,7 @@ GroupedMoments GroupedMoments::with_features(const Indices& sources) const {
     if (source < -1 || source >= features) refuse("there is no feature ", source);
   }
   for (Index t = 0; t < targets; ++t) from.push_back(features + t);
-  GroupedMoments result = empty(length(sources), targets, groups(), precise);
+  GroupedMoments result = empty(length(sources), targets, groups(), precise, diagonal);
   for_group_ranges(result, [&](Index first, Index end) {
     for (Index g = first; g < end; ++g) {
       const GroupView old = (*this)[g];
@@ -246,7 +253,8 @@ GroupedMoments GroupedMoments::with_features(const Indices& sources) const {
         if (from[j] < 0) continue;
         own.origin()[j] = old.origin()[from[j]];
         own.offset()[j] = old.offset()[from[j]];
-        for (Index i = 0; i <= j && !precise; ++i) {
+        if (diagonal) own.packed()[j] = old.packed()[from[j]];
+        for (Index i = 0; i <= j && !precise && !diagonal; ++i) {
           if (from[i] >= 0) own.second_moment(i, j) = old.second_moment(from[i], from[j]);
         }
       }
@@ -269,9 +277,10 @@ void GroupedMoments::validate() const {
   require_intact(is_sound, "a value in the moments");
 }
 
-GroupedMoments accumulate_groups(const Data& data, const Code* codes, Index groups, bool precise) {
+GroupedMoments accumulate_groups(const Data& data, const Code* codes, Index groups, bool precise,
+                                 bool diagonal) {
   GroupedMoments moments =
-      GroupedMoments::empty(data.x.columns(), data.y.columns(), groups, precise);
+      GroupedMoments::empty(data.x.columns(), data.y.columns(), groups, precise, diagonal);
   Rows joined = data.x.beside(data.y);
   if (data.weight) joined = joined.beside(*data.weight);
   for_each_run(joined, codes, groups, square(double(moments.columns() + 4)), [&]() -> RunVisit {

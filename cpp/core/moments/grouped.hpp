@@ -39,8 +39,13 @@ struct GroupedMoments {
   bool precise = false;
   Matrix table;  // a column for each group
 
+  // In place of its triangle, each group has only the diagonal of S. For absorbing, which needs no
+  // more. These are never precise, and are not saved.
+  bool diagonal = false;
+
   // Refuses, with the size, if they would not fit in memory.
-  static GroupedMoments empty(Index features, Index targets, Index groups, bool precise);
+  static GroupedMoments empty(Index features, Index targets, Index groups, bool precise,
+                              bool diagonal = false);
 
   Index columns() const { return features + targets; }
   Index groups() const { return table.cols(); }
@@ -68,6 +73,7 @@ struct GroupedMoments {
 
 // One threaded pass that checks, centres and accumulates. Row i belongs to group codes[i], or to
 // none if that is negative. The bits do not depend on the thread count.
-GroupedMoments accumulate_groups(const Data& data, const Code* codes, Index groups, bool precise);
+GroupedMoments accumulate_groups(const Data& data, const Code* codes, Index groups, bool precise,
+                                 bool diagonal = false);
 
 }  // namespace bayeslin

@@ -83,6 +83,7 @@ void Posterior::predict(const Rows& rows, Output means, Output stds, bool includ
     h = deviation * (h.array() + (dof > 0 ? own : kInfinity)).sqrt();
   };
   bayeslin::predict(rows, mean_function(), means, &of_rows, finish, stds);
+  if (sandwich) sandwich.replace(rows, mean, deviation, own, stds);
 }
 
 void Posterior::leverage(const Rows& rows, Output out) const {
@@ -141,6 +142,11 @@ Vector Posterior::parameter_deviations() const {
   if (!(dof > 0)) return all;
   all.tail(features()) = precision->deviations();
   if (has_intercept) all[0] = std::sqrt(leverage_at(-mean.origin));
+  if (sandwich) {
+    Vector robust = column_norms(Matrix(sandwich.root.bottomRows(all.size()).transpose()));
+    if (has_intercept) robust[0] = sandwich.deviation(1, -mean.origin - mean.offset);
+    all = (all.array() < kInfinity).select(robust, all);
+  }
   return all * std::sqrt(prior.noise);
 }
 
@@ -167,7 +173,9 @@ Matrix Posterior::contrasts(const MatrixView& combinations) const {
   bayeslin::predict(rows, {zero, coef, Vector::Zero(1)}, {}, &of_rows, {}, {&result(0, 1)});
   for (Index i = 0; i < count; ++i) {
     const double h = result(i, 1) + (on_level[i] != 0 ? base_leverage() : 0);
-    result(i, 1) = h == 0 ? 0 : std::abs(sizes[i]) * std::sqrt(noise_variance()) * std::sqrt(h);
+    const double root =
+        sandwich && h < kInfinity ? sandwich.deviation(on_level[i], on_coef.row(i)) : std::sqrt(h);
+    result(i, 1) = h == 0 ? 0 : std::abs(sizes[i]) * std::sqrt(noise_variance()) * root;
   }
   return result;
 }
@@ -235,16 +243,19 @@ Matrix Posterior::sample(const Matrix& normals, const Vector& chi_squares) const
     refuse("the random numbers do not match the posterior");
   }
   Matrix draws(normals.rows(), count);
-  draws.bottomRows(d) = precision->correlate_normals(normals.bottomRows(d));
-  if (has_intercept) {
-    draws.row(0) =
-        normals.row(0) / std::sqrt(weight) - mean.origin.transpose() * draws.bottomRows(d);
+  if (sandwich) {
+    draws = product(sandwich.root.bottomRightCorner(normals.rows(), normals.rows()), normals);
+  } else {
+    draws.bottomRows(d) = precision->correlate_normals(normals.bottomRows(d));
+    if (has_intercept) draws.row(0) = normals.row(0) / std::sqrt(weight);
   }
+  if (has_intercept) draws.row(0) -= mean.origin.transpose() * draws.bottomRows(d);
   draws *= std::sqrt(prior.noise);
   constexpr double kLeastChiSquare =
       1e-200;  // with a fraction of a degree of freedom, it underflows
   if (learns_noise)
-    draws *= (dof / chi_squares.array().max(kLeastChiSquare)).sqrt().matrix().asDiagonal();
+    draws *=
+        (interval_dof() / chi_squares.array().max(kLeastChiSquare)).sqrt().matrix().asDiagonal();
   return require_finite(draws.colwise() + parameter_mean(), "draw");
 }
 
@@ -265,6 +276,10 @@ LinearFunction joint_mean_function(const std::vector<const Posterior*>& posterio
 void Posterior::validate() const {
   precision->validate();
   scaling.validate();
+  require_intact(!sandwich || (sandwich.root.rows() == features() + 1 &&
+                               sandwich.root.cols() == precision->rank() + 1 &&
+                               sandwich.root.allFinite() && sandwich.dof > 0 && dof > 0),
+                 "the robust covariance");
   prior.validate(features());
   for (const Index j : constant)
     require_intact(j >= 0 && j < features() && prior.is_diagonal(), "the constant features");

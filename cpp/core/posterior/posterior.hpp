@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/posterior/predict.hpp"
+#include "core/posterior/robust.hpp"
 #include "core/solve/solve.hpp"
 
 namespace bayeslin {
@@ -27,6 +28,8 @@ struct Posterior {
   // include.
   Vector intercept_prior;
   Scaling scaling;  // of the rows alone
+  // For least squares with robust errors. Stds, deviations, contrasts and draws then follow it.
+  Sandwich sandwich;
 
   // One column of a solution, for a system from which the prior mean's fit was subtracted.
   static Posterior from_solution(const System& system, Index target, const Solution& solution,
@@ -42,6 +45,7 @@ struct Posterior {
 
   Index features() const { return coef.size(); }
   double noise_variance() const { return dof > 0 ? prior.noise : kInfinity; }
+  double interval_dof() const { return sandwich ? sandwich.dof : dof; }
   double prior_weight() const {
     return intercept_prior.size() > 0 ? prior.noise / intercept_prior[1] : 0;
   }
@@ -94,6 +98,7 @@ struct Posterior {
     field("constant", constant, Indices());
     field("intercept_prior", intercept_prior, Vector());
     field("scaling", scaling, Scaling());
+    field("sandwich", sandwich, Sandwich());
   }
 
  private:

@@ -52,9 +52,13 @@ def _fit(args: argparse.Namespace) -> None:
     }
     if args.groups:
         options["groups"] = factors(args.groups)
+    if args.by:
+        model, options["groups"] = bl.PerGroup(model), listed(args.by)
+    options |= {name: listed(own) for name in ("absorb", "cluster") if (own := getattr(args, name))}
     if args.noise_scale:
         if "noise_scale" not in model._asides:
-            raise ValueError(f"--noise-scale does not apply to --model {args.model}")
+            to = "--by" if args.by else f"--model {args.model}"
+            raise ValueError(f"--noise-scale does not apply to {to}")
         options["noise_scale"] = args.noise_scale
     model = bl.Conformal(model) if args.conformal else model
     if args.output:  # a path that cannot be written fails before the long pass
@@ -109,7 +113,10 @@ def _predictor(args: argparse.Namespace, keep: Sequence[str]) -> "Predictor":
     if is_posterior:
         model = model._under(table_rules(**own))
     else:
-        (model.model if isinstance(model, bl.Conformal) else model).set_params(**own)
+        inner = model
+        while isinstance(inner, bl.Conformal | bl.PerGroup):
+            inner = inner._inner
+        inner.set_params(**own)
     predictor = Predictor(model, args.level, keep, unseen=own["unseen"], allows_gaps=allows_gaps)
     return predictor.with_scales(args.noise_scale)
 

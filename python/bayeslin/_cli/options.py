@@ -8,6 +8,7 @@ import bayeslin as bl
 from bayeslin._base.texts import printable
 from bayeslin._columns.formula.grammar import parse
 from bayeslin._columns.schema import MAX_LEVELS
+from bayeslin._estimators.sandwich import COVARIANCES
 from bayeslin._io.request import TextOptions
 
 # Each model's class, and the options that it takes.
@@ -16,13 +17,17 @@ MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
         bl.BayesianRegression,
         ("prior_precision", "noise_variance", "intercept_prior", "noise"),
     ),
-    "least-squares": (bl.LeastSquares, ()),
+    "least-squares": (bl.LeastSquares, ("covariance", "lags")),
     "ridge": (bl.Ridge, ("alpha",)),
     "lasso": (bl.Lasso, ("alpha", "standardize")),
     "elastic-net": (bl.ElasticNet, ("alpha", "l1_ratio", "standardize")),
     "hierarchical": (bl.HierarchicalRegression, ("varying", "method", "diagonal", "max_iter")),
 }
 CROSS_VALIDATED = {"lasso": bl.LassoCV, "elastic-net": bl.ElasticNetCV}
+# The model that each of these options asks for.
+_NEEDS = {"groups": "hierarchical"} | dict.fromkeys(
+    ("absorb", "cluster", "covariance"), "least-squares"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -63,7 +68,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--precise", action="store_true", help="keep twice the digits, more slowly")
     add("-o", "--output", metavar="MODEL", help="save the model in this file")
     add = fit.add_argument_group("the model").add_argument
-    add("--model", choices=list(MODELS), help="default: bayesian, or hierarchical with --groups")
+    add("--model", choices=list(MODELS), help="default: bayesian, or the one that an option needs")
     add("--no-intercept", action="store_true", help="fit through the origin")
     add("--prior-precision", type=float, metavar="X", help="bayesian (default: learned)")
     add("--conformal", action="store_true", help="intervals that assume no distribution")
@@ -84,6 +89,12 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add("--l1-ratio", type=float, metavar="X", help="elastic-net (default: 0.5)")
     add("--standardize", action="store_true", default=None, help="lasso and elastic-net")
+    add("--by", help="fit the model apart for each key of these columns", **names)
+    add = fit.add_argument_group("least squares").add_argument
+    add("--absorb", help="factors whose levels each get an effect", **names)
+    add("--cluster", help="one factor or two, within which errors may be correlated", **names)
+    add("--covariance", choices=COVARIANCES, help="default: classical")
+    add("--lags", type=int, metavar="N", help="for HAC (default: from the number of rows)")
     add = fit.add_argument_group("a hierarchical model").add_argument
     add("--groups", help="its factors. A:B is the one that two columns make together", **names)
     add("--varying", action="append", metavar="[FACTOR=]A,B", help="columns whose slopes vary")
@@ -221,10 +232,16 @@ def text_options(args: argparse.Namespace) -> TextOptions:
 
 
 def estimator(args: argparse.Namespace) -> Any:
-    has_groups = args.groups or (args.formula is not None and parse(args.formula).bars)
-    args.model = args.model or ("hierarchical" if has_groups else "bayesian")
-    if args.groups and args.model != "hierarchical":
-        raise ValueError(f"--groups does not apply to --model {args.model}")
+    needs = {name: model for name, model in _NEEDS.items() if getattr(args, name)}
+    has_bars = args.formula is not None and parse(args.formula).bars
+    args.model = args.model or next(iter(needs.values()), "hierarchical" if has_bars else "bayesian")
+    for name, model in needs.items():
+        if model != args.model:
+            raise ValueError(f"{as_flag(name)} does not apply to --model {args.model}")
+        if args.by:
+            raise ValueError(f"{as_flag(name)} cannot be combined with --by")
+    if args.by and args.alpha is None and args.model in CROSS_VALIDATED:
+        raise ValueError(f"--by needs --alpha for --model {args.model}")
     kind, takes = MODELS[args.model]
     settings = {name for _, names in MODELS.values() for name in names}
     given = {name: value for name in sorted(settings) if (value := getattr(args, name)) is not None}

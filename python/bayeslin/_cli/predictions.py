@@ -41,7 +41,8 @@ class Predictor:
         keys: Sequence[Keys] = getattr(model, "_forecast_keys", ())
         self._key_columns = list(dict.fromkeys(name for own in keys for name in own.names))
         self._key_kinds = {name: CATEGORY for own in keys for name in own.text_columns}
-        parts = ["mean", "lower", "upper"] if hasattr(model, "predict_interval") else ["mean"]
+        self._has_intervals = getattr(model, "_has_intervals", hasattr(model, "predict_interval"))
+        parts = ["mean", "lower", "upper"] if self._has_intervals else ["mean"]
         targets = schema.target_names or [f"y{t}" for t in range(schema.n_targets)]
         self._names = [
             part if len(targets) == 1 else f"{target}_{part}"
@@ -155,7 +156,7 @@ class Predictor:
             frame = frame._replace(is_forecast=True)
             frame_rows(frame, feature_set, where, may_grow=self._takes_new_levels)
             raise
-        if hasattr(self._model, "predict_interval"):
+        if self._has_intervals:
             parts += self._model.predict_interval(frame, self.level, **self._scales(block, gaps))
             parts += self._model.predict_interval(frame, self.level)
         if self._formula:

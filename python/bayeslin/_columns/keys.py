@@ -222,6 +222,12 @@ def read_factors(
     return {name: read_keys({name: own}, n_rows, first_row) for name, own in columns.items()}
 
 
+def places_among(kept: NDArray[np.bool_]) -> Codes:
+    """Each key's code among the `kept` ones, or UNSEEN."""
+    places: Codes = kept.cumsum(dtype=np.int32) * kept - 1
+    return places
+
+
 def recoded(codes: Codes, places: Codes) -> Codes:
     """`places[codes]`, which costs nothing if no code moves."""
     return codes if np.array_equal(places, np.arange(len(places))) else places.take(codes)

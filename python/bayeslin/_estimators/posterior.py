@@ -14,8 +14,8 @@ from bayeslin._results.forecast import Forecast
 from bayeslin._results.left_out import LeftOut, left_out
 from bayeslin._results.posterior import Posterior
 
-# The posterior, and the prior precision as it was stated; None if it was learned.
-Fit = tuple[Posterior, Floats | None]
+# The posterior, and what else the model keeps: by default, a prior precision that was stated.
+Fit = tuple[Posterior, Any]
 
 
 class _PosteriorEstimator(_ScaledEstimator[Fit]):

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import flag
 from bayeslin._columns.asides import set_aside
 from bayeslin._columns.inputs import read_batch
-from bayeslin._columns.keys import Codes, Keys, read_keys
+from bayeslin._columns.keys import Codes, Keys, places_among, read_keys
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._persist.state import State, Stored, require_intact
@@ -36,6 +37,11 @@ class NamedGroups(NamedTuple):
         sources = features.sources_in(self.schema.features)
         core = self.core if sources is None else self.core.with_features(sources)
         return NamedGroups(core, self.schema.with_features(features), self.keys)
+
+    def take(self, kept: NDArray[np.bool_]) -> "NamedGroups":
+        keys = self.keys.take(kept)
+        core = _core.merge_groups([(self.core, places_among(kept))], len(keys))
+        return NamedGroups(core, self.schema, keys)
 
     def merged(self, other: "NamedGroups") -> "NamedGroups":
         schema = self.schema.joined(other.schema)

@@ -276,17 +276,24 @@ class Posterior(Stored):
         features = self._read(X, owner, noise_scale)
         include_noise = flag(include_noise, "include_noise")
         if not flag(return_std, "return_std"):
-            return self._shaped(features.means(_core.predict_means(self._parts, features.rows)))
+            return self._shaped(features.means(self._core_means(features.rows)))
         mean, std = self._means_and_stds(features, include_noise)
         return self._shaped(mean), self._shaped(std)
+
+    def _core_means(self, rows: _core.Rows) -> Floats:
+        return _core.predict_means(self._parts, rows)
+
+    def _core_stds(self, rows: _core.Rows, include_noise: bool) -> tuple[Floats, Floats]:
+        return _core.predict_means_and_stds(self._parts, rows, include_noise)
+
+    def _core_leverages(self, rows: _core.Rows) -> Floats:
+        return self._parts[0].leverage(rows)
 
     def _means_and_stds(self, features: Features, include_noise: bool) -> tuple[Floats, Floats]:
         if include_noise:
             self._require_scales(features)
         is_even = not (features.scales or self._noises)
-        mean, std = _core.predict_means_and_stds(
-            self._parts, features.rows, include_noise and is_even
-        )
+        mean, std = self._core_stds(features.rows, include_noise and is_even)
         if include_noise and not is_even:
             np.hypot(std, self._noise_at(features), out=std)
         self._check_noise()

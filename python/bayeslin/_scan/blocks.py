@@ -5,7 +5,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from bayeslin import _core
 from bayeslin._columns.asides import Aside
-from bayeslin._columns.keys import Codes, Keys, read_keys, recoded
+from bayeslin._columns.keys import Codes, Keys, places_among, read_keys, recoded
 from bayeslin._columns.schema import Schema
 from bayeslin._results.grouped import NamedGroups
 from bayeslin._scan.pieces import Piece
@@ -120,6 +120,5 @@ class RunningGroups(Running[NamedGroups]):
         if self._only:
             if not (is_wanted := self._only.find(keys) >= 0).any():
                 return
-            places = is_wanted.cumsum(dtype=codes.dtype) * is_wanted - 1
-            keys, codes = keys.take(is_wanted), recoded(codes, places)
+            keys, codes = keys.take(is_wanted), recoded(codes, places_among(is_wanted))
         self.keep(NamedGroups.of(block.data, block.schema, keys, codes, precise=self._precise))

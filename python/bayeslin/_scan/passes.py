@@ -93,8 +93,10 @@ class BatchPasses(Passes):
         cls, X: object, y: object, weight: object, rules: Rules, bare: bool = False, **given: object
     ) -> "BatchPasses":
         """The rows of a fit, with the arguments `given` that have one value a row."""
+        scale = given.pop("noise_scale", None)  # it becomes part of the data
         X, asides = set_aside(X, **given)
-        batch = read_batch(X, y, weight, rules=rules, asides=all_columns(asides), bare=bare)
+        columns = all_columns(asides)
+        batch = read_batch(X, y, weight, rules=rules, asides=columns, bare=bare, noise_scale=scale)
         if batch.n_rows == 0:
             raise ValueError("X has no rows, and a fit needs at least one")
         return cls(batch, take_rows(asides, batch.features.kept))

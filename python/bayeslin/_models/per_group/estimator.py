@@ -13,7 +13,7 @@ from bayeslin._columns.asides import set_aside, take_rows, with_default
 from bayeslin._columns.frame_rows import Features
 from bayeslin._columns.frames import frame_of
 from bayeslin._columns.inputs import read_features
-from bayeslin._columns.keys import UNSEEN, Codes, read_keys, recoded
+from bayeslin._columns.keys import UNSEEN, Codes, Keys, read_keys, recoded
 from bayeslin._columns.rules import Typical
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._columns.tables import by_labels
@@ -162,11 +162,18 @@ class PerGroup(_Wrapper[GroupFits]):
         """``"ok"``, or what is wrong with the group, such as ``"constant-column"``."""
         return STATUSES[self._result.status]
 
+    @property
+    def _forecast_keys(self) -> list[Keys]:
+        return [self._result.keys]
+
+    @property
+    def _has_intervals(self) -> bool:
+        return isinstance(self._result.template, _PosteriorEstimator)
+
     def _with_posteriors(self, what: str, error: type[Exception] = TypeError) -> GroupFits:
-        if not isinstance(template := self._result.template, _PosteriorEstimator):
-            raise error(
-                f"{what} needs BayesianRegression or LeastSquares, not {type(template).__name__}"
-            )
+        if not self._has_intervals:
+            name = type(self._result.template).__name__
+            raise error(f"{what} needs BayesianRegression or LeastSquares, not {name}")
         return self._result
 
     @property
@@ -245,8 +252,9 @@ class PerGroup(_Wrapper[GroupFits]):
         rows = features.rows
         keys, codes = read_keys(take_rows(asides, features.kept)["groups"], rows.rows)
         if (places := fits.keys.find(keys)).min(initial=0) == UNSEEN:
+            unseen = keys[int(places.argmin())]
             raise ValueError(
-                f"groups has the key {keys[int(places.argmin())]!r}, which was not seen in fitting. "
+                f"groups has the key {unseen!r}, which was not seen in fitting. "
                 "Leave its rows out, or use HierarchicalRegression, which predicts new groups"
             )
         mean, std = fits.core.means(fits.parameters, rows, recoded(codes, places)), None

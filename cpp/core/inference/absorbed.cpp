@@ -1,0 +1,347 @@
+#include "core/inference/absorbed.hpp"
+
+#include <mutex>
+#include <numeric>
+#include <random>
+
+#include "core/base/parallel.hpp"
+#include "core/data/checks.hpp"
+#include "core/data/transposed.hpp"
+#include "core/kernels/householder.hpp"
+#include "core/linalg/products.hpp"
+#include "core/moments/accumulate.hpp"
+
+namespace bayeslin {
+namespace {
+
+// Of a column's norm: the residual at which the iteration stops, and the error that it may leave
+// where the levels are weakly linked.
+constexpr double kLevelTolerance = 1e-12, kLevelError = 1e-8;
+constexpr double kNullError = 1e-4;  // in the entries of the null vector, which start within ±32
+constexpr Index kLevelsForExactRank = 2000;
+
+Index within_rows(Index columns) {
+  return std::max<Index>((1 << 15) / (columns + 2), 16 * columns);
+}
+
+// Rows that are padded to whole cache lines.
+Rows padded_rows(const double* values, Index count, Index width, Index whole, const char* name) {
+  const Eigen::OuterStride<> stride(round_up(whole, kPerCacheLine));
+  return rows_of_columns(
+      Eigen::Map<const Matrix, 0, Eigen::OuterStride<>>(values, width, count, stride), name);
+}
+
+}  // namespace
+
+Absorbed Absorbed::of(CrossTable table, const std::vector<const GroupedMoments*>& levels) {
+  const GroupedMoments& largest = *levels.at(0);
+  const Index p = largest.columns(), count = largest.groups();
+  for (Index f = 0; f < table.factors(); ++f) {
+    const GroupedMoments& own = *levels.at(f);
+    if (!own.diagonal || own.columns() != p || own.groups() != table.sizes[f])
+      refuse("the levels do not match the table");
+  }
+  table.validate();
+  Absorbed fits;
+  fits.features = largest.features;
+  fits.targets = largest.targets;
+  fits.table = std::move(table);
+  fits.first_weights = largest.table.row(1);
+  fits.first.setZero(2 * p + 1, count + 1);
+  fits.first.topLeftCorner(2 * p, count) = largest.table.middleRows(2, 2 * p);
+  fits.total_weight = fits.first_weights.sum();
+  const Vector shares = fits.first_weights / fits.total_weight;
+  Vector centre = Vector::Zero(p), squares = Vector::Zero(p);
+  for (Index g = 0; g < count; ++g)
+    centre += shares[g] * (fits.first.col(g).head(p) - fits.first.col(0).head(p));
+  fits.first.col(count).head(p) = centre += fits.first.col(0).head(p);
+  for (Index g = 0; g < count; ++g) {
+    squares += Numbers(largest[g].packed(), p) +
+               fits.first_weights[g] * (fits.first.col(g).head(p) - centre).cwiseAbs2();
+  }
+  if (!(squares.array() < kLargestSquare).all())
+    refuse("a sum of squares would overflow. Rescale the data or the weights");
+  fits.norms = squares.cwiseSqrt();
+  fits.rank = count;
+  fits.others.resize(p + 1, 0);
+  if (fits.table.factors() > 1) fits.fit_others(levels);
+  auto typical = fits.first.col(count).tail(p + 1);
+  for (Index g = 0; g < count; ++g) {
+    typical += shares[g] * fits.first.col(g).tail(p + 1);
+    typical.head(p) += shares[g] * (fits.first.col(g).head(p) - centre);
+  }
+  return fits;
+}
+
+// The iteration is on columns of unit norm, padded so that each level fills whole cache lines.
+void Absorbed::fit_others(const std::vector<const GroupedMoments*>& levels) {
+  const Index p = columns(), count = table.sizes[0], width = round_up(p + 1, kPerCacheLine);
+  const double total = total_weight;
+  const Vector centre = first.col(count).head(p);
+  const Vector unit = (norms.array() > 0).select(norms / std::sqrt(total), 1);
+  const auto scaled_mean = [&](GroupView level) {
+    return ((Numbers(level.origin(), p) - centre) + Numbers(level.offset(), p)).cwiseQuotient(unit);
+  };
+  Matrix given = Matrix::Zero(width, count), right = Matrix::Zero(width, table.all_places());
+  Matrix found = right;
+  for (Index g = 0; g < count; ++g) given.col(g).head(p) = scaled_mean((*levels[0])[g]);
+  place_weights.setZero(table.all_places());
+  std::mt19937 random;  // its sequence is the same everywhere
+  for (Index f = 1; f < table.factors(); ++f) {
+    for (Index g = 0, place = table.first_place(f); g < table.sizes[f]; ++g, ++place) {
+      place_weights[place] = (*levels[f])[g].weight();
+      right.col(place).head(p) = place_weights[place] * scaled_mean((*levels[f])[g]);
+      found(p, place) = std::ldexp(double(random()), -26) - 32;
+    }
+  }
+  Vector tolerances = Vector::Constant(width, kLevelTolerance * std::sqrt(total));
+  tolerances[p] *= 32;
+  has_converged = solve_crossed(table, place_weights, right, given, tolerances, found);
+  found.topRows(p) = unit.asDiagonal() * found.topRows(p);
+  table.sweep(found, {}, nullptr, &given);
+  first.bottomLeftCorner(p + 1, count) -= given.topRows(p + 1);
+  others = found.topRows(p + 1);
+  for (Index f = 1; f < table.factors(); ++f) {
+    const Index start = table.first_place(f), size = table.sizes[f];
+    others.col(start + size) =
+        product(others.middleCols(start, size), Vector(place_weights.segment(start, size) / total));
+  }
+  Indices all(table.factors());
+  std::iota(all.begin(), all.end(), 0);
+  rank = rank_bound(all);
+  if (has_plain_null_space()) return;
+  is_rank_exact = table.all_places() - (table.factors() - 1) <= kLevelsForExactRank;
+  if (is_rank_exact) rank = count + level_leverage().rank();
+}
+
+// It is so if the random null vector is constant on each component.
+bool Absorbed::has_plain_null_space() const {
+  for (Index f = 1; f < table.factors() && table.factors() > 2; ++f) {
+    const Indices linked = table.components(0, f);
+    const auto null = others.row(columns()).segment(table.first_place(f), table.sizes[f]);
+    for (Index i = 0; i < table.sizes[f]; ++i) {
+      if (!(std::abs(null[i] - null[linked[i]]) < kNullError)) return false;
+    }
+  }
+  return true;
+}
+
+// Each component that a factor forms with an earlier one costs it a level.
+Index Absorbed::rank_bound(const Indices& factors) const {
+  Index bound = factors.empty();
+  for (Index i = 0; i < length(factors); ++i) {
+    Index most = 0;
+    for (Index k = 0; k < i; ++k) {
+      const Indices linked = table.components(factors[k], factors[i]);
+      Index components = 0;
+      for (Index level = 0; level < length(linked); ++level) components += linked[level] == level;
+      most = std::max(most, components);
+    }
+    bound += table.sizes[factors[i]] - most;
+  }
+  return bound;
+}
+
+const LevelLeverage& Absorbed::level_leverage() const {
+  // Two threads may both form it. The first to finish is kept, and never replaced.
+  static std::mutex mutex;
+  std::unique_lock lock(mutex);
+  if (leverage_) return *leverage_;
+  lock.unlock();
+  auto formed = std::make_shared<const LevelLeverage>(table, place_weights, has_plain_null_space());
+  lock.lock();
+  if (!leverage_) leverage_ = std::move(formed);
+  return *leverage_;
+}
+
+void Absorbed::subtract_fits(double* rows, Index count, Index width, const FactorCodes& codes,
+                             Index start) const {
+  subtract_levels(rows, count, width, codes[0] + start, table.sizes[0], first.data(), first.rows(),
+                  columns());
+  for (Index f = 1; f < table.factors(); ++f) {
+    subtract_levels(rows, count, width, codes[f] + start, table.sizes[f],
+                    &others(0, table.first_place(f)), others.rows(), 0);
+  }
+}
+
+Data Absorbed::within(const Data& part, const FactorCodes& codes, Index start,
+                      Buffer& storage) const {
+  if (part.x.columns() != features || part.y.columns() != targets)
+    refuse("the rows do not match the levels");
+  const Index p = columns(), count = part.rows(), stride = round_up(p, kPerCacheLine);
+  storage = Buffer(count * stride);
+  part.x.beside(part.y).copy(0, count, storage.data(), stride);
+  subtract_fits(storage.data(), count, p, codes, start);
+  Data left = part;
+  left.x = padded_rows(storage.data(), count, features, p, "X");
+  left.y = padded_rows(storage.data() + features, count, targets, p, "y");
+  return left;
+}
+
+Moments Absorbed::within_moments(const Data& data, const FactorCodes& codes, bool precise) const {
+  const Index step = within_rows(columns());
+  Moments total = Moments::empty(features, targets, precise);
+  const double flops = double(data.rows()) * square(double(columns() + 8));
+  parallel_in_order(ceil_divide(data.rows(), step), flops, [&](Index i) {
+    Buffer storage;
+    const Data part = data.slice(i * step, std::min(step, data.rows() - i * step));
+    return [&total, own = accumulate(within(part, codes, i * step, storage), precise)] {
+      total.merge(own);
+    };
+  });
+  // Only over all the rows is the mean of X̃ zero, so that of these goes back into their sums. The
+  // mean of X takes its place, and says what a typical row is.
+  const Matrix mean_row = std::sqrt(total.weight) * total.mean.origin.transpose();
+  Matrix& second = total.second_moments;
+  if (!precise) {
+    second += gram(mean_row);
+  } else {
+    Matrix root = Matrix::Zero(columns(), columns());
+    absorb_rows(root, mean_row);
+    if (second.rows() > 0) absorb_rows(root, second);
+    second = std::move(root);
+  }
+  const auto typical = first.col(table.sizes[0]);
+  total.mean = {typical.head(columns()), Vector::Zero(columns())};
+  return total;
+}
+
+// The norm of the error in each column of X̃.
+Vector Absorbed::rounding() const {
+  const Vector means = first.col(table.sizes[0]).head(features).cwiseAbs();
+  const double share = table.factors() > 1 ? kLevelError : 2 * kEpsilon;
+  return share * norms.head(features) + 2 * kEpsilon * std::sqrt(total_weight) * means;
+}
+
+std::vector<Posterior> Absorbed::fit(const Moments& within) const {
+  if (within.features != features || within.targets != targets)
+    refuse("the moments do not match the levels");
+  System posed(within, true);
+  posed.require_resolved_targets();
+  // The solver judges rank by the rounding of a column's mean, so it is given a mean with as much.
+  posed.x_mean = {rounding() / (kEpsilon * std::sqrt(posed.weight)), Vector::Zero(features)};
+  Solver solver(std::move(posed));
+  const Prior flat = Prior::isotropic(features, 0);
+  const Solution solution = solver.solve(flat, 0, targets);
+  std::vector<Posterior> posteriors;
+  for (Index t = 0; t < targets; ++t) {
+    Posterior& posterior =
+        posteriors.emplace_back(Posterior::from_solution(solver.system(), t, solution, t, flat));
+    posterior.estimate_noise(solver.system(), t, double(solution.precision->rank() + rank - 1));
+    posterior.accuracy.noise = posterior.dof > 0 ? solution.noise_error[t] : 0;
+    posterior.has_intercept = false;
+    posterior.mean = Centre::zero(features);
+    posterior.level = posterior.intercept = 0;
+  }
+  return posteriors;
+}
+
+Indices Absorbed::absorbed_features(const Moments& within) const {
+  const Vector excess = System(within, true).x_norms - rounding();
+  Indices found;
+  for (Index j = 0; j < features; ++j) {
+    if (excess[j] <= 0) found.push_back(j);
+  }
+  return found;
+}
+
+std::vector<Vector> Absorbed::effects(const Posterior& posterior, Index target) const {
+  const auto against_typical = [&](const MatrixView& levels) {
+    const Matrix apart = levels.leftCols(levels.cols() - 1).colwise() - levels.rightCols<1>();
+    return Vector(apart.row(features + target).transpose() -
+                  transposed_product(apart.topRows(features), posterior.coef));
+  };
+  std::vector<Vector> all{against_typical(first.topRows(columns())) +
+                          against_typical(first.bottomRows(columns() + 1))};
+  for (Index f = 1; f < table.factors(); ++f)
+    all.push_back(against_typical(others.middleCols(table.first_place(f), table.sizes[f] + 1)));
+  return all;
+}
+
+double Absorbed::intercept(const Posterior& posterior, Index target) const {
+  const auto typical = first.col(table.sizes[0]);
+  Centre mean{typical.head(columns()), typical.segment(columns(), columns())};
+  for (Index f = 1; f < table.factors(); ++f)
+    mean.move(others.col(table.first_place(f + 1) - 1).head(columns()));
+  const Index y = features + target;
+  return intercept_through(mean, {mean.origin[y], mean.offset[y]}, posterior.coef);
+}
+
+// The first factor's level, and then the others' places. Returns whether they are determined.
+bool Absorbed::find_places(const FactorCodes& codes, Index row, Index* places) const {
+  double null = 0;
+  for (Index f = 0, start = 0; f < table.factors(); ++f) {
+    places[f] = start + (codes[f][row] < 0 ? table.sizes[f] : codes[f][row]);
+    null += f > 0 ? others(columns(), places[f]) : first(2 * columns(), places[f]);
+    if (f > 0) start += table.sizes[f] + 1;
+  }
+  return std::abs(null) < kNullError || !has_converged;
+}
+
+Vector Absorbed::leverages(const FactorCodes& codes, Index start, Index count) const {
+  const LevelLeverage* const crossed = table.factors() > 1 ? &level_leverage() : nullptr;
+  Indices places(table.factors());
+  Vector found(count);
+  for (Index i = 0; i < count; ++i) {
+    const bool is_determined = find_places(codes, start + i, places.data());
+    found[i] = 1 / (places[0] < table.sizes[0] ? first_weights[places[0]] : total_weight);
+    if (crossed) found[i] += is_determined ? crossed->at(table, places[0], &places[1]) : kInfinity;
+  }
+  return found;
+}
+
+Index Absorbed::predict(const Rows& rows, const FactorCodes& codes,
+                        const std::vector<const Posterior*>& posteriors, double* means,
+                        double* stds, bool include_noise, bool as_leverage) const {
+  if (rows.columns() != features || length(posteriors) != targets)
+    refuse("X has ", rows.columns(), " features, but ", features, " are expected");
+  if (stds && table.factors() > 1) level_leverage();
+  const Index p = columns(), step = within_rows(p), stride = round_up(p, kPerCacheLine);
+  Indices undetermined(ceil_divide(rows.rows(), step), rows.rows());
+  parallel_for(length(undetermined), double(rows.rows()) * square(double(p + 8)), [&](Index task) {
+    const Index start = task * step, count = std::min(step, rows.rows() - start);
+    Buffer left(count * stride);  // the targets start at zero, and end as minus their fits
+    rows.copy(start, count, left.data(), stride);
+    if (!(left.head(count * stride).squaredNorm() <= square(kLargestValue)))
+      check_rows(rows, start, count);
+    subtract_fits(left.data(), count, p, codes, start);
+    const Rows x = padded_rows(left.data(), count, features, p, "X");
+    const Vector of_levels = stds ? leverages(codes, start, count) : Vector();
+    for (Index t = 0; t < targets; ++t) {
+      const Posterior& posterior = *posteriors[t];
+      const Index at = start * targets + t;
+      posterior.predict(x, {means + at, targets}, {stds ? stds + at : nullptr, targets},
+                        include_noise);
+      if (as_leverage) posterior.leverage(x, {stds + at, targets});
+      for (Index i = 0; i < count; ++i) {
+        means[at + i * targets] -= left[i * stride + features + t];
+        if (!stds) continue;
+        double& own = stds[at + i * targets];
+        own = as_leverage ? own + of_levels[i]
+                          : std::hypot(own, std::sqrt(posterior.prior.noise * of_levels[i]));
+      }
+    }
+    Indices places(table.factors());
+    for (Index i = start + count - 1; i >= start && table.factors() > 1; --i) {
+      if (!find_places(codes, i, places.data())) undetermined[task] = i;
+    }
+  });
+  const auto found = std::min_element(undetermined.begin(), undetermined.end());
+  return found != undetermined.end() && *found < rows.rows() ? *found : -1;
+}
+
+void Absorbed::validate() const {
+  table.validate();
+  const Index p = norms.size(), count = table.sizes[0];
+  require_intact(features > 0 && targets > 0 && features == p - targets &&
+                     first.rows() == 2 * p + 1 && first.cols() == count + 1 &&
+                     others.rows() == p + 1 && others.cols() == table.all_places() &&
+                     first_weights.size() == count && place_weights.size() == others.cols(),
+                 "the shape of the absorbed effects");
+  require_intact(first.allFinite() && others.allFinite() && norms.allFinite() && rank > 0 &&
+                     rank <= count + others.cols() && total_weight > 0 &&
+                     (first_weights.array() > 0).all() && (place_weights.array() >= 0).all(),
+                 "a value in the absorbed effects");
+}
+
+}  // namespace bayeslin

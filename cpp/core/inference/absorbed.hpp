@@ -1,0 +1,92 @@
+// Least squares with an effect for every level of some factors, and no indicators.
+//
+// The coefficients of X are those from regressing ỹ on X̃, where a tilde takes from a column its own
+// fit on the levels (Frisch and Waugh, 1933; Lovell, 1963). One pass finds the means of the levels,
+// from which solve/cross_table.hpp gives those fits. The next takes the moments of [X̃, ỹ], where
+// any error in the fits is of second order.
+#pragma once
+
+#include "core/moments/grouped.hpp"
+#include "core/posterior/posterior.hpp"
+#include "core/solve/level_leverage.hpp"
+
+namespace bayeslin {
+
+// The fit of each column of [X, y] on the levels. Immutable once made.
+struct Absorbed {
+  Index features = 0, targets = 0;
+  CrossTable table;
+  Vector first_weights, place_weights;  // of the first factor's levels, and of the others'
+  double total_weight = 0;
+
+  // Each has a column for each level, and for the typical ones. Those of the first factor hold
+  // origins and then offsets. Both end with a null vector of the indicators, drawn at random: a
+  // combination of levels is determined just when its entries of that add up to zero.
+  Matrix first, others;
+
+  Vector norms;    // of the columns, about their means
+  Index rank = 0;  // of the indicators
+  bool has_converged = true, is_rank_exact = true;
+
+  // `levels` has diagonal moments for each factor of the table, and none is weightless.
+  static Absorbed of(CrossTable table, const std::vector<const GroupedMoments*>& levels);
+
+  Index columns() const { return features + targets; }
+
+  // At least the rank of the indicators of some of the factors, and for two, exactly that.
+  Index rank_bound(const Indices& factors) const;
+
+  // These rows, which start at `start` of the codes, less their fits. They live in `storage`.
+  Data within(const Data& part, const FactorCodes& codes, Index start, Buffer& storage) const;
+  Moments within_moments(const Data& data, const FactorCodes& codes, bool precise) const;
+
+  // The posteriors of X's coefficients, as functions of X̃. A feature that is left with nothing but
+  // rounding is redundant.
+  std::vector<Posterior> fit(const Moments& within) const;
+  Indices absorbed_features(const Moments& within) const;
+
+  // For one target, the effects of each factor, whose weighted mean is zero; and what is left over.
+  std::vector<Vector> effects(const Posterior& posterior, Index target) const;
+  double intercept(const Posterior& posterior, Index target) const;
+
+  // Of the levels of each row, on their own. Infinite where they are not determined.
+  Vector leverages(const FactorCodes& codes, Index start, Index count) const;
+
+  // The results have a column for each target, and `stds` may be null. If `as_leverage`, they are
+  // leverages instead. Returns the first row whose levels are not determined, or -1.
+  Index predict(const Rows& rows, const FactorCodes& codes,
+                const std::vector<const Posterior*>& posteriors, double* means, double* stds,
+                bool include_noise, bool as_leverage) const;
+
+  void validate() const;
+  template <class Archive>
+  void fields(Archive& field) {
+    field("features", features);
+    field("targets", targets);
+    field("table", table);
+    field("first_weights", first_weights);
+    field("place_weights", place_weights);
+    field("total_weight", total_weight);
+    field("first", first);
+    field("others", others);
+    field("norms", norms);
+    field("rank", rank);
+    field("has_converged", has_converged);
+    field("is_rank_exact", is_rank_exact);
+  }
+
+  // Formed on first use. Call it before any threads need it.
+  const LevelLeverage& level_leverage() const;
+
+ private:
+  void fit_others(const std::vector<const GroupedMoments*>& levels);
+  bool has_plain_null_space() const;
+  Vector rounding() const;
+  void subtract_fits(double* rows, Index count, Index width, const FactorCodes& codes,
+                     Index start) const;
+  bool find_places(const FactorCodes& codes, Index row, Index* places) const;
+
+  mutable std::shared_ptr<const LevelLeverage> leverage_;
+};
+
+}  // namespace bayeslin

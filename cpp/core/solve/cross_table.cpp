@@ -1,0 +1,229 @@
+#include "core/solve/cross_table.hpp"
+
+#include <numeric>
+
+#include "core/base/errors.hpp"
+#include "core/base/memory.hpp"
+#include "core/base/parallel.hpp"
+
+namespace bayeslin {
+
+Index CrossTable::first_place(Index factor) const {
+  return std::accumulate(sizes.begin() + 1, sizes.begin() + factor, factor - 1);
+}
+
+void CrossTable::sweep(const Matrix& in, const Matrix& given, Matrix* out, Matrix* means) const {
+  // Each part adds to a matrix of its own, so there are few unless the places are few.
+  constexpr Index kMostParts = 16, kLeastCells = 1 << 15, kCellsPerPlace = 4;
+  const Index parts = std::clamp<Index>(
+      weights.size() / std::max(kLeastCells, kCellsPerPlace * in.cols()), 1, kMostParts);
+  const auto first_level = [&](Index part) {
+    return std::lower_bound(starts.begin(), starts.end(), weights.size() * part / parts) -
+           starts.begin();
+  };
+  if (out) out->setZero(in.rows(), in.cols());
+  parallel_in_order(parts, 8.0 * double(length(places) * in.rows()), [&](Index part) {
+    auto own = std::make_shared<Matrix>();
+    if (out && parts > 1) own->setZero(in.rows(), in.cols());
+    double* const sums = !out ? nullptr : parts > 1 ? own->data() : out->data();
+    sweep_cells(cells(), first_level(part), first_level(part + 1), in.rows(), in.data(),
+                given.size() > 0 ? given.data() : nullptr, sums, means ? means->data() : nullptr);
+    return [out, own] {
+      if (own->size() > 0) *out += *own;
+    };
+  });
+}
+
+void CrossTable::for_profiles(const Visit& visit) const {
+  const Index others = factors() - 1;
+  Vector by_place = Vector::Zero(all_places());
+  Indices used;
+  for (Index level = 0; level < sizes[0]; ++level) {
+    if (level % 256 == 0) poll_interrupt();
+    double total = 0;
+    for (Index cell = starts[level]; cell < starts[level + 1]; ++cell) {
+      total += weights[cell];
+      for (Index f = 0; f < others; ++f) {
+        const Index place = places[cell * others + f];
+        if (by_place[place] == 0) used.push_back(place);
+        by_place[place] += weights[cell];
+      }
+    }
+    visit(level, used, by_place, total);
+    for (const Index place : used) by_place[place] = 0;
+    used.clear();
+  }
+}
+
+Indices CrossTable::components(Index g, Index f) const {
+  const Index others = factors() - 1, from_g = g > 0 ? first_place(g) : 0, from_f = first_place(f);
+  Indices parent(sizes[f]), first_met(sizes[g], -1);
+  std::iota(parent.begin(), parent.end(), 0);
+  const auto root = [&](Index i) {
+    while (parent[i] != i) i = parent[i] = parent[parent[i]];
+    return i;
+  };
+  for (Index level = 0, count = sizes[f]; level < sizes[0] && count > 1; ++level) {
+    for (Index cell = starts[level]; cell < starts[level + 1]; ++cell) {
+      const Index* const own = &places[cell * others];
+      Index& met = first_met[g > 0 ? own[g - 1] - from_g : level];
+      if (met < 0) met = own[f - 1] - from_f;
+      const Index a = root(met), b = root(own[f - 1] - from_f);
+      parent[std::max(a, b)] = std::min(a, b);
+      count -= a != b;
+    }
+  }
+  for (Index i = 0; i < sizes[f]; ++i) parent[i] = root(i);
+  return parent;
+}
+
+void CrossTable::validate() const {
+  const auto is_count = [](Index size) {
+    return size > 0 && size <= std::numeric_limits<Code>::max();
+  };
+  require_intact(factors() > 0 && std::all_of(sizes.begin(), sizes.end(), is_count), "a factor");
+  if (factors() == 1) return;
+  const Index others = factors() - 1;
+  bool is_intact = length(starts) == sizes[0] + 1 && starts[0] == 0 &&
+                   starts.back() == weights.size() && length(places) == weights.size() * others &&
+                   weights.allFinite() && (weights.array() > 0).all();
+  for (Index level = 0; level < sizes[0] && is_intact; ++level)
+    is_intact = starts[level] < starts[level + 1];
+  for (Index f = 1; f <= others && is_intact; ++f) {
+    for (Index i = f - 1, first = first_place(f); i < length(places); i += others)
+      is_intact = is_intact && places[i] >= first && places[i] < first + sizes[f];
+  }
+  require_intact(is_intact, "the table of the factors");
+}
+
+void CrossCounter::add(const Data& data, const FactorCodes& codes) {
+  const Index factors = table_.factors(), before = length(weights_), rows = data.rows();
+  require_memory(double(before + rows + table_.weights.size()), double(factors), 3,
+                 "It counts the rows in each combination of levels. Absorb fewer factors");
+  weights_.resize(before + rows);
+  data.weights(0, rows, weights_.data() + before);
+  waiting_.resize((before + rows) * factors);
+  for (Index f = 0; f < factors; ++f) {
+    for (Index i = 0; i < rows; ++i) {
+      waiting_[(before + i) * factors + f] = codes.at(f)[i];
+      if (codes[f][i] < 0) weights_[before + i] = 0;
+    }
+  }
+  if (length(weights_) > table_.weights.size()) absorb_waiting();
+}
+
+// Sorts the old cells and the waiting rows by their first level, and adds up those that are alike.
+void CrossCounter::absorb_waiting() {
+  const Index factors = table_.factors(), others = factors - 1, levels = table_.sizes[0];
+  const CrossTable& old = table_;
+  Indices next(levels + 2), first_places(factors);
+  for (Index f = 1; f < factors; ++f) first_places[f] = old.first_place(f);
+  for (Index level = 0; level + 1 < length(old.starts); ++level)
+    next[level + 2] = old.starts[level + 1] - old.starts[level];
+  for (Index i = 0; i < length(weights_); ++i) {
+    if (weights_[i] > 0) ++next[waiting_[i * factors] + 2];
+  }
+  const Index longest = *std::max_element(next.begin(), next.end());
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  Indices places(next.back() * others);
+  Vector weights(next.back());
+  for (Index level = 0; level + 1 < length(old.starts); ++level) {
+    for (Index cell = old.starts[level]; cell < old.starts[level + 1]; ++cell) {
+      std::copy_n(&old.places[cell * others], others, &places[next[level + 1] * others]);
+      weights[next[level + 1]++] = old.weights[cell];
+    }
+  }
+  poll_interrupt();
+  for (Index i = 0; i < length(weights_); ++i) {
+    if (!(weights_[i] > 0)) continue;
+    const Code* const own = &waiting_[i * factors];
+    const Index cell = next[own[0] + 1]++;
+    for (Index f = 1; f < factors; ++f) places[cell * others + f - 1] = first_places[f] + own[f];
+    weights[cell] = weights_[i];
+  }
+  waiting_ = {};
+  weights_ = {};
+  poll_interrupt();
+
+  // Open addressing. A slot is empty if its cell belongs to an earlier level.
+  int bits = 12;
+  while ((Index(1) << bits) < 2 * longest) ++bits;
+  Indices slots(size_t(1) << bits, -1), starts(levels + 1);
+  Index kept = 0;
+  for (Index level = 0; level < levels; starts[++level] = kept) {
+    for (Index cell = next[level]; cell < next[level + 1]; ++cell) {
+      const Index* const own = &places[cell * others];
+      std::uint64_t hash = 0;
+      for (Index f = 0; f < others; ++f) hash = (hash + std::uint64_t(own[f])) * 0x9E3779B97F4A7C15;
+      size_t at = hash >> (64 - bits);
+      while (slots[at] >= starts[level] &&
+             !std::equal(own, own + others, &places[slots[at] * others]))
+        at = (at + 1) & (slots.size() - 1);
+      if (slots[at] >= starts[level]) {
+        weights[slots[at]] += weights[cell];
+        continue;
+      }
+      for (Index f = 0; f < others; ++f) places[kept * others + f] = own[f];
+      weights[slots[at] = kept++] = weights[cell];
+    }
+  }
+  places.resize(kept * others);
+  if (2 * places.size() < places.capacity()) places.shrink_to_fit();
+  weights.conservativeResize(kept);
+  table_ = {old.sizes, std::move(starts), std::move(places), std::move(weights)};
+}
+
+CrossTable CrossCounter::finish() {
+  if (!weights_.empty()) absorb_waiting();
+  CrossTable table = std::move(table_);
+  table_.sizes = table.sizes;
+  return table;
+}
+
+bool solve_crossed(const CrossTable& table, const Vector& place_weights, const Matrix& right,
+                   const Matrix& given, const Vector& tolerances, Matrix& effects) {
+  // Beside the weights, S is this small only along a direction that is null but for rounding.
+  constexpr double kNull = 1e-14;
+  const Index width = effects.rows(), count = effects.cols();
+  Vector diagonal = Vector::Zero(count);
+  table.for_profiles([&](Index, const Indices& used, const Vector& by_place, double total) {
+    for (const Index place : used)
+      diagonal[place] += by_place[place] * (1 - by_place[place] / total);
+  });
+  const auto is_free = diagonal.array() > kNull * place_weights.array();
+  const Vector preconditioner = is_free.select(diagonal.cwiseInverse(), 0);
+  const Vector inverse_weights = is_free.select(place_weights.cwiseInverse(), 0);
+  const auto squares = [](const Matrix& values, const Vector& by) {
+    Vector sums = Vector::Zero(values.rows());
+    for (Index i = 0; i < by.size(); ++i) sums += by[i] * values.col(i).cwiseAbs2();
+    return sums;
+  };
+
+  Matrix residual, direction = Matrix::Zero(width, count), image;
+  table.sweep(effects, given, &residual, nullptr);
+  residual = right - residual;
+  Vector before = Vector::Ones(width), keep(width), step(width);
+  std::vector<bool> is_done(width);
+  for (Index round = 0; round < 1000 + 20 * count; ++round) {
+    const Vector left = squares(residual, inverse_weights), now = squares(residual, preconditioner);
+    for (Index j = 0; j < width; ++j) {
+      is_done[j] = is_done[j] || !(left[j] > square(tolerances[j]));
+      keep[j] = is_done[j] ? 0 : now[j] / before[j];
+    }
+    if (std::find(is_done.begin(), is_done.end(), false) == is_done.end()) return true;
+    direction = keep.asDiagonal() * direction + residual * preconditioner.asDiagonal();
+    table.sweep(direction, {}, &image, nullptr);
+    const Vector curvature = direction.cwiseProduct(image).rowwise().sum();
+    const Vector size = squares(direction, place_weights);
+    for (Index j = 0; j < width; ++j) {
+      is_done[j] = is_done[j] || !(curvature[j] > kNull * size[j]);
+      step[j] = is_done[j] ? 0 : now[j] / curvature[j];
+    }
+    effects += step.asDiagonal() * direction;
+    residual -= step.asDiagonal() * image;
+    before = now;
+  }
+  return false;
+}
+
+}  // namespace bayeslin

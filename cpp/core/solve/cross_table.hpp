@@ -1,0 +1,77 @@
+// The weight of each combination of levels of several factors, and least squares on their
+// indicators from that alone.
+//
+// Let D₁ be the indicators of the first factor, D those of the others side by side, and Ω the
+// weights. Eliminating the first factor leaves S = DᵀΩD - DᵀΩD₁ (D₁ᵀΩD₁)⁻¹ D₁ᵀΩD, and a product
+// with S is one sweep over the cells. Conjugate gradients need about the square root of the steps
+// that alternating projections do, which matters where few rows link the levels (Abowd, Creecy and
+// Kramarz, "Computing person and firm effects using linked longitudinal employer-employee data",
+// 2002).
+#pragma once
+
+#include <functional>
+
+#include "core/data/keys.hpp"
+#include "core/data/rows.hpp"
+#include "core/kernels/level_sweep.hpp"
+
+namespace bayeslin {
+
+// For each factor, each row's level. A negative one is a typical level: the mean of the others.
+using FactorCodes = std::vector<const Code*>;
+
+// The other factors' levels are numbered in one run of places, where each factor's typical level
+// follows its own. No cell has a typical level.
+struct CrossTable {
+  Indices sizes;           // the levels of each factor
+  Indices starts, places;  // as in Cells; empty for one factor
+  Vector weights;
+
+  Index factors() const { return length(sizes); }
+  Index first_place(Index factor) const;  // from factor 1. That of factors() counts the places
+  Index all_places() const { return first_place(factors()); }
+  Cells cells() const { return {starts.data(), places.data(), weights.data(), factors() - 1}; }
+
+  // As sweep_cells, over all the levels. `given` may be empty, and the results null.
+  void sweep(const Matrix& in, const Matrix& given, Matrix* out, Matrix* means) const;
+
+  // Calls visit(level, places, their weights in the level, its weight) for each level of the first
+  // factor. No place comes twice in a call.
+  using Visit = std::function<void(Index, const Indices&, const Vector& by_place, double)>;
+  void for_profiles(const Visit& visit) const;
+
+  // For each level of factor f, the first that it is linked to by way of the levels of factor g.
+  Indices components(Index g, Index f) const;
+
+  void validate() const;
+  template <class Archive>
+  void fields(Archive& field) {
+    field("sizes", sizes);
+    field("starts", starts);
+    field("places", places);
+    field("weights", weights);
+  }
+};
+
+// Takes rows in blocks. Its memory grows with the distinct combinations, and not with the rows.
+class CrossCounter {
+ public:
+  explicit CrossCounter(Indices sizes) : table_{std::move(sizes), {}, {}, {}} {}
+  void add(const Data& data, const FactorCodes& codes);
+  CrossTable finish();
+
+ private:
+  void absorb_waiting();
+
+  CrossTable table_;
+  std::vector<Code> waiting_;  // row by row
+  std::vector<double> weights_;
+};
+
+// Moves `effects`, which has a column for each place, until S effects = right - DᵀΩD₁ given. Row j
+// is done when the mean residuals of the levels have a weighted norm below tolerances[j]. Returns
+// whether all are done.
+bool solve_crossed(const CrossTable& table, const Vector& place_weights, const Matrix& right,
+                   const Matrix& given, const Vector& tolerances, Matrix& effects);
+
+}  // namespace bayeslin
