@@ -120,13 +120,14 @@ def _require_frame(frame: object, instead: str) -> None:
 
 
 def _forecasts(model: Any, rows: Any, level: float, options: dict[str, Any]) -> dict[str, Floats]:
-    if hasattr(model, "forecast"):
+    has_intervals = getattr(model, "_has_intervals", hasattr(model, "predict_interval"))
+    if has_intervals and hasattr(model, "forecast"):
         forecast = model.forecast(rows, level, **options)
         parts = {part: getattr(forecast, part) for part in ("mean", "std", "lower", "upper")}
     else:
         groups = {name: value for name, value in options.items() if name == "groups"}
         parts = {"mean": model.predict(rows, **groups)}
-        if hasattr(model, "predict_interval"):
+        if has_intervals:
             parts["lower"], parts["upper"] = model.predict_interval(rows, level=level, **options)
         elif unused := sorted(options.keys() - groups.keys()):
             kind = type(model).__name__

@@ -234,7 +234,9 @@ def text_options(args: argparse.Namespace) -> TextOptions:
 def estimator(args: argparse.Namespace) -> Any:
     needs = {name: model for name, model in _NEEDS.items() if getattr(args, name)}
     has_bars = args.formula is not None and parse(args.formula).bars
-    args.model = args.model or next(iter(needs.values()), "hierarchical" if has_bars else "bayesian")
+    args.model = args.model or next(
+        iter(needs.values()), "hierarchical" if has_bars else "bayesian"
+    )
     for name, model in needs.items():
         if model != args.model:
             raise ValueError(f"{as_flag(name)} does not apply to --model {args.model}")
