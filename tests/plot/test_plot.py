@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import close, coverage, linear_data, run_python
+from scipy import stats
 
 import bayeslin as bl
 
@@ -157,7 +158,9 @@ def test_a_short_trace_is_drawn_whole(rng):
     X, y = linear_data(rng, d=12)
     trace = bl.OnlineRegression().run(X, y, coefs=True)
     ax = bl.plot.trace(trace)
-    assert legend(ax) == [f"x{j}" for j in sorted(np.argsort(np.abs(trace.coef[-1]))[2:])]
+    assert legend(ax) == [
+        f"x{j}" for j in sorted(np.argsort(np.abs(trace.coef[-1] * X.std(axis=0)))[2:])
+    ]
     close(drawn(bl.plot.trace(trace, coef_names=["x3"]), "x3").get_ydata(), trace.coef[:, 3])
     ax = bl.plot.trace(trace, pd.Series(y, name="delay"), level=0.5)
     assert ax.get_ylabel() == "delay"
@@ -182,9 +185,38 @@ def test_a_million_rows_are_thinned_and_keep_their_peaks(rng):
     assert (
         ax.get_ylim()[0] < trace.coef[30_000:].min() < trace.coef[30_000:].max() < ax.get_ylim()[1]
     )
-    rows, means = drawn(bl.plot.trace(trace, show="forecasts"), "forecast").get_data()
-    assert 290 < len(rows) <= 300
-    close(means, trace.mean[rows])
+    ax, spans = bl.plot.trace(trace, y), np.arange(len(y)) // 8334
+    assert ax.get_xlabel() == "row (each step spans 8,334 rows)"
+    close(drawn(ax, "forecast: mean").get_ydata()[:-1], pd.Series(trace.mean).groupby(spans).mean())
+    close(ax.lines[1].get_ydata()[:-1], pd.Series(y).groupby(spans).min())
+    close(ax.lines[2].get_ydata()[:-1], pd.Series(y).groupby(spans).max())
+
+
+def test_a_trace_takes_dates_a_range_and_standard_units(rng):
+    X, y = linear_data(rng, n=3000, d=2)
+    X[5, 0] = y[9] = np.nan
+    hours = pd.date_range("2024-01-01", periods=3000, freq="h")
+    trace = bl.OnlineRegression(window=200, missing="skip").run(X, y, coefs=True)
+    week, rows = ("2024-02-01", pd.Timestamp("2024-02-08")), slice(31 * 24, 38 * 24 + 1)
+    for ax in (
+        bl.plot.trace(trace, y, time=hours, between=week),
+        bl.plot.trace(trace, pd.Series(y, hours), between=week),
+    ):
+        times, means = drawn(ax, "forecast").get_data()
+        assert (times == hours[rows]).all()
+        close(means, trace.mean[rows])
+    ax = bl.plot.trace(trace, coef_names=["x1"], between=(2500, None), standardize=True)
+    scale = np.delete(X[:, 1], 5).std()
+    close(drawn(ax, "x1").get_ydata(), trace.coef[2500:, 1] * scale)
+    half_width = stats.t.ppf(0.95, 197) * trace.coef_std[2500:, 1]
+    close(edges(ax.collections[0])[2], (trace.coef[2500:, 1] + half_width) * scale)
+    for options, words in [
+        ({"time": hours[::-1]}, "in order"),
+        ({"time": hours, "between": (1, 5)}, "must hold dates"),
+        ({"between": (4000, None)}, "rows run from 0 to 2999"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=words):
+            bl.plot.trace(trace, **options)
 
 
 def test_a_path_names_the_first_to_enter_and_draws_the_rest(rng):

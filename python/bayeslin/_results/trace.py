@@ -43,6 +43,7 @@ class Trace:
     coef_std: Floats | None = None
     intercept_std: Floats | None = None
     _times: NDArray[np.datetime64] | None = None  # of the rows, if they had any
+    _deviation: Floats | None = None  # of each feature over these rows, beside `coef`
 
     @property
     def coef_names(self) -> NDArray[np.object_]:

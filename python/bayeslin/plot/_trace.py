@@ -1,31 +1,35 @@
 """A stream over time."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayeslin._base.arguments import Floats, choice
-from bayeslin._columns.schema import missing_column
+from bayeslin._base.arguments import Floats, choice, finite_array, flag
+from bayeslin._columns.schema import DATE, missing_column
+from bayeslin._columns.series import column_of
 from bayeslin._results.intervals import interval
 from bayeslin._results.trace import Trace
 from bayeslin.plot._drawing import (
     MOST_NAMED_LINES,
     axes,
     band,
+    effect_label,
     largest,
     legend_beside,
     literal,
     observations,
     percent,
+    units,
 )
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _BINS = 1000  # about one a pixel
-_MOST_FORECASTS = 300  # more would merge into a smear
+_MOST_FORECASTS = 1000  # more would merge into a smear
+_SPANS = 120
 _WILD_PART = 50  # the first fiftieth of the rows does not set the height
 _STEADY_DOF = 3  # with fewer, a t has no variance
 _ROUNDING = 1e-12  # a smaller relative range is a flat line, which matplotlib scales itself
@@ -38,12 +42,16 @@ def trace(
     show: str | None = None,
     coef_names: Sequence[str] | None = None,
     level: float = 0.9,
+    time: ArrayLike | None = None,
+    between: tuple[Any, Any] | None = None,
+    standardize: bool = False,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw a stream's coefficients, or its forecasts, row by row.
 
-    A long trace is thinned. Coefficients keep every peak, and forecasts are shown for 300 evenly
-    spaced rows. The vertical range ignores the first 2% of the rows, where estimates are wild.
+    No peak is lost from a long trace. Over 1,000 forecasts are drawn as their range and mean in
+    each of 120 spans. The vertical range ignores the first 2% of the rows, where estimates are
+    wild.
 
     Parameters
     ----------
@@ -54,9 +62,17 @@ def trace(
     show : "coefficients" or "forecasts", optional
         By default the coefficients, if the trace has them and y is not given.
     coef_names : list of str, optional
-        Which of ``trace.coef_names`` to draw. By default, the ten that end largest.
+        Which of ``trace.coef_names`` to draw. By default, the ten that end with the largest
+        standardised effect.
     level : float
-        Of the forecasts' intervals.
+        Of the intervals.
+    time : array of shape (n,), optional
+        Each row's date or number, in order. By default the stream's times, or the dates that index
+        y, or else the row's own number.
+    between : (start, end), optional
+        Draw only the rows from the one time to the other. None leaves an end open.
+    standardize : bool
+        Draw each coefficient times its feature's standard deviation.
     ax : Axes, optional
 
     Examples
@@ -74,19 +90,83 @@ def trace(
     if show is None:
         wants_coefs = coef_names is not None or (y is None and trace.coef is not None)
         show = "coefficients" if wants_coefs else "forecasts"
+    view = _view(trace, y, time, between)
     if choice(show, "show", ("coefficients", "forecasts")) == "forecasts":
-        return _forecasts(trace, y, level, ax)
+        return _forecasts(trace, y, level, view, ax)
+    return _coefficients(trace, coef_names, level, flag(standardize, "standardize"), view, ax)
+
+
+class _View(NamedTuple):
+    rows: slice  # those to draw
+    times: NDArray[Any]  # of each of them
+    is_settled: NDArray[np.bool_]
+    label: str
+
+
+def _as_times(values: Any, name: str) -> NDArray[Any]:
+    column = column_of(values, name)
+    times = finite_array(column.array, name)
+    if column.levels:
+        raise TypeError(f"{name} must hold dates or numbers, not text")
+    return np.round(times * 86_400e3).astype("M8[ms]") if column.kind == DATE else times
+
+
+def _view(trace: Trace, y: Any, time: Any, between: Any) -> _View:
+    n_rows = len(trace.mean)
+    own = [trace._times, getattr(y, "index", None), trace._row_labels]
+    dates = [each for each in own if getattr(getattr(each, "dtype", None), "kind", "") == "M"]
+    if time is None and dates and getattr(dates[0], "is_monotonic_increasing", True):
+        time = dates[0]
+    times = np.arange(n_rows) if time is None else _as_times(time, "time")
+    if len(times) != n_rows or (times[1:] < times[:-1]).any():
+        raise ValueError(f"time must have a value for each of the {n_rows:,} rows, in order")
+    if between is not None and not (isinstance(between, tuple | list) and len(between) == 2):
+        raise TypeError("between must be a pair, (start, end)")
+    start, end = between or (None, None)
+    rows = slice(
+        0 if start is None else times.searchsorted(_bound(start, times), "left"),
+        n_rows if end is None else times.searchsorted(_bound(end, times), "right"),
+    )
+    if rows.start >= rows.stop:
+        raise ValueError(f"there is nothing to draw: the rows run from {times[0]} to {times[-1]}")
+    is_settled = np.arange(rows.start, rows.stop) >= rows.stop // _WILD_PART
+    name = getattr(time, "name", None)
+    label = "row" if time is None else literal(name) if isinstance(name, str) and name else "time"
+    return _View(rows, times[rows], is_settled, label)
+
+
+def _bound(value: Any, times: NDArray[Any]) -> Any:
+    bound = _as_times([np.datetime64(value) if isinstance(value, str) else value], "between")
+    if (bound.dtype.kind == "M") != (are_dates := times.dtype.kind == "M"):
+        raise TypeError(f"between must hold {'dates' if are_dates else 'numbers'}, as the times do")
+    return bound[0]
+
+
+def _axes(ax: Any, view: _View, note: str, ylabel: str) -> Any:
+    ax = axes(ax, view.label + note, ylabel)
+    if view.times.dtype.kind == "M":
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+        ax.xaxis.set_major_locator(locator := AutoDateLocator())
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    return ax
+
+
+def _coefficients(
+    trace: Trace, names: Sequence[str] | None, level: float, standardize: bool, view: _View, ax: Any
+) -> "Axes":
     if trace.coef is None:
         raise ValueError("this trace has no coefficients: call run with coefs=True")
-    return _coefficients(trace.coef, trace.coef_names.tolist(), coef_names, ax)
-
-
-def _coefficients(coef: Floats, known: list[str], names: Sequence[str] | None, ax: Any) -> "Axes":
-    title = None
+    coef, known, title = trace.coef[view.rows], trace.coef_names.tolist(), None
+    deviation = trace._deviation
+    scale = units(deviation, len(known), standardize=standardize)
     if names is None:
-        shown = largest(np.abs(coef[-1]), MOST_NAMED_LINES).tolist()
+        effects = np.abs(coef[-1]) * (1 if deviation is None else deviation)
+        shown = largest(effects, MOST_NAMED_LINES).tolist()
         if len(shown) < len(known):
-            title = f"{len(shown)} largest of {len(known):,}"
+            title = (
+                f"{len(shown)} {'largest' if deviation is None else 'strongest'} of {len(known):,}"
+            )
     else:
         names = [names] if isinstance(names, str) else list(names)
         if not names:
@@ -94,16 +174,38 @@ def _coefficients(coef: Floats, known: list[str], names: Sequence[str] | None, a
         if unknown := [name for name in names if name not in known]:
             raise missing_column(unknown[0], known, "the trace")
         shown = [known.index(name) for name in names]
+    starts, bands = _starts(len(coef), _BINS), []
+    # A row's estimate has the degrees of freedom of the next row's forecast.
+    dof = np.append(trace.dof[1:], trace.dof[-1])[view.rows]
+    for j in shown if trace.coef_std is not None else ():
+        assert trace.coef_std is not None
+        lower, upper = interval(coef[:, j], trace.coef_std[view.rows, j], dof, level)
+        with np.errstate(invalid="ignore"):
+            bands.append(scale[j] * _envelope(lower, upper, starts))
 
-    ax = axes(ax, "row", "coefficient")
-    lines, settled = [], []
+    label = effect_label(standardize) + f", with its {percent(level)} interval" * bool(bands)
+    ax, lines, heights = _axes(ax, view, "", label), [], []
     for j in shown:
-        rows = _extremes(coef[:, j])
-        lines += ax.plot(rows, coef[rows, j], linewidth=1, label=literal(known[j]))
-        settled.append(coef[rows[rows >= len(coef) // _WILD_PART], j])
-    _fit_height(ax, np.concatenate(settled))
+        rows = _extremes(values := coef[:, j] * scale[j])
+        lines += ax.plot(view.times[rows], values[rows], linewidth=1, label=literal(known[j]))
+        heights.append(values[rows[view.is_settled[rows]]])
+    # A band that dwarfs the lines is cut off, so that they stay in sight.
+    heights += [np.median(ends[:, view.is_settled[starts]], axis=1) for ends in bands]
+    _fit_height(ax, np.concatenate(heights))
+    for line, ends in zip(lines, bands, strict=False):
+        style = {"color": line.get_color(), "alpha": 0.15, "linewidth": 0}
+        ax.fill_between(view.times[starts], *ends, where=np.isfinite(ends).all(axis=0), **style)
     legend_beside(ax, lines, title)
     return ax
+
+
+def _starts(n_rows: int, most: int) -> NDArray[np.intp]:
+    return np.arange(0, n_rows, -(-n_rows // most))
+
+
+def _envelope(lower: Floats, upper: Floats, starts: NDArray[np.intp]) -> Floats:
+    """The lowest and the highest value from each start to the next. Gaps do not count."""
+    return np.array([np.fmin.reduceat(lower, starts), np.fmax.reduceat(upper, starts)])
 
 
 def _extremes(values: Floats) -> NDArray[np.intp]:
@@ -115,32 +217,49 @@ def _extremes(values: Floats) -> NDArray[np.intp]:
     return np.unique(np.concatenate(rows))
 
 
-def _forecasts(trace: Trace, y: ArrayLike | None, level: float, ax: Any) -> "Axes":
-    n_rows = len(trace.mean)
-    step = -(-n_rows // _MOST_FORECASTS)
-    rows = np.arange(step - 1, n_rows, step)
-    mean = trace.mean[rows]
-    lower, upper = interval(mean, trace.std[rows], trace.dof[rows], level)
-    seen = None if y is None else observations(y, n_rows)[rows]
+def _forecasts(trace: Trace, y: Any, level: float, view: _View, ax: Any) -> "Axes":
+    mean, dof, times = trace.mean[view.rows], trace.dof[view.rows], view.times
+    lower, upper = interval(mean, trace.std[view.rows], dof, level)
+    seen = None if y is None else observations(y, len(trace.mean), allows_gaps=True)[view.rows]
     trace._check_rows(y)
-
-    name = getattr(y, "name", None)
-    xlabel = "row" if step == 1 else f"row (1 in {step:,} is shown)"
-    ax = axes(ax, xlabel, literal(name) if isinstance(name, str) and name else "y")
-    line_color = ax.plot(rows, mean, linewidth=1, label="forecast")[0].get_color()
-    if seen is not None:
-        ax.scatter(rows, seen, 5, "0.15", label="observed", zorder=3)
     # With few degrees of freedom an interval is vast, however short the trace.
-    is_settled = rows >= n_rows // _WILD_PART
-    is_steady = is_settled & (trace.dof[rows] >= _STEADY_DOF)
-    heights = [mean[is_settled], lower[is_steady], upper[is_steady]]
+    is_steady = view.is_settled & (dof >= _STEADY_DOF)
+    heights = [mean[view.is_settled], lower[is_steady], upper[is_steady]]
+
+    name, label = getattr(y, "name", None), f"{percent(level)} interval"
+    ylabel = literal(name) if isinstance(name, str) and name else "y"
+    if len(mean) <= _MOST_FORECASTS:
+        ax, style = _axes(ax, view, "", ylabel), {}
+        line = ax.plot(times, mean, linewidth=1, label="forecast")[0]
+        if seen is not None:
+            ax.scatter(times, seen, 5, "0.15", label="observed", zorder=3)
+    else:
+        starts = _starts(len(mean), _SPANS)
+        ax = _axes(ax, view, f" (each step spans {starts[1]:,} rows)", ylabel)
+        spans = [*range(len(starts)), -1]  # the last step has an end too
+        times, style = times[[*starts, -1]], {"step": "post"}
+        with np.errstate(invalid="ignore"):
+            means = np.add.reduceat(np.nan_to_num(mean), starts) / np.add.reduceat(
+                ~np.isnan(mean), starts
+            )
+        line = ax.step(times, means[spans], where="post", linewidth=1, label="forecast: mean")[0]
+        shading = {"color": line.get_color(), "alpha": 0.45, "linewidth": 0, **style}
+        ax.fill_between(
+            times, *_envelope(mean, mean, starts)[:, spans], label="forecast: range", **shading
+        )
+        if seen is not None:
+            ends = _envelope(seen, seen, starts)[:, spans].T
+            ax.step(times, ends, "0.15", where="post", linewidth=0.7)[0].set_label(
+                "observed: range"
+            )
+        (lower, upper), label = _envelope(lower, upper, starts)[:, spans], f"{label}s: range"
     _fit_height(ax, np.concatenate(heights if seen is None else [*heights, seen]))
-    band(ax, rows, lower, upper, color=line_color, label=f"{percent(level)} interval")
+    band(ax, times, lower, upper, color=line.get_color(), label=label, **style)
     legend_beside(ax, ax.get_legend_handles_labels()[0], None)
     return ax
 
 
 def _fit_height(ax: Any, values: Floats) -> None:
     values = values[np.isfinite(values)]
-    if (margin := 0.08 * np.ptp(values)) > _ROUNDING * np.abs(values).max():
+    if values.size and (margin := 0.08 * np.ptp(values)) > _ROUNDING * np.abs(values).max():
         ax.set_ylim(values.min() - margin, values.max() + margin)

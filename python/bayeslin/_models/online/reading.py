@@ -80,9 +80,18 @@ class Fed(NamedTuple):
         coef, intercept = (values[:, 1:], values[:, 0]) if with_coefs else (None, None)
         coef_std, intercept_std = (stds[:, 1:], stds[:, 0]) if with_coefs else (None, None)
         labels, times = axis_labels(y, 0), self.times.datetimes() if self.times else None
+        private = times, self._deviation(np.isnan(mean)) if with_coefs else None
         return Trace(
-            mean, std, dof, coef, intercept, features, labels, coef_std, intercept_std, times
+            mean, std, dof, coef, intercept, features, labels, coef_std, intercept_std, *private
         )
+
+    def _deviation(self, gaps: Mask) -> Floats:
+        rows = self.x.rows
+        if gaps.any():
+            rows = array_rows(rows.to_array()[~gaps], "X")
+        if not rows.columns:
+            return np.empty(0)
+        return np.array(_core.Profile.of_rows(_core.Data(rows, rows, None)).deviation)
 
 
 def read_delay(delay: object) -> tuple[int, float]:
