@@ -112,7 +112,7 @@ def test_scores_beside_mapie(race, quick, name):
     X, y = (X[:2000], y[:2000]) if quick else (X, y)
     dense = pd.get_dummies(pd.concat([X, new]), drop_first=True).to_numpy(dtype=float)
     arrays = {"X": dense[: len(X)], "y": y, "new": dense[len(X) :]}
-    means = bl.BayesianRegression().fit(X, y).predict(new)
+    means = bl.BayesianRegression(unseen="average").fit(X, y).predict(new)
 
     def figures(bounds):
         each = tenths(means, bounds, truth)

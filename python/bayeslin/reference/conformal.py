@@ -41,6 +41,14 @@ def interval(X: Array, y: Array, new: Array, level: float = 0.9) -> tuple[Array,
     parts = ranges(rows @ mean, level)
     centres = [(rows @ mean)[part].mean() for part in parts]
     found = np.array([ends(scores[part], level, 0.5 * (len(parts) > 1)) for part in parts])
+    # They shrink towards the ends of all the rows, as far as those are missed evenly.
+    pooled, tail = ends(scores, level), (1 - level) / 2
+    if len(parts) > 1:
+        sizes = np.array([[part.sum()] for part in parts])
+        is_missed = np.column_stack([scores <= pooled[0], scores >= pooled[1]])
+        missed = np.array([is_missed[part].sum(0) for part in parts])
+        chi_square = np.sum((missed - tail * sizes) ** 2 / (tail * (1 - tail) * sizes), axis=0)
+        found = pooled + np.maximum(1 - (len(parts) - 1) / chi_square, 0) * (found - pooled)
     # The errors share their fits, and are worth only as many rows as the residuals are.
     found *= np.divide(*stats.t.ppf((1 - level) / 2, [len(y) - len(mean), len(y)]))
     spread = unit * np.sqrt(1 + np.einsum("ij,ij->i", new_rows @ inverse, new_rows))

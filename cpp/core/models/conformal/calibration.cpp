@@ -176,6 +176,23 @@ Matrix Calibration::ends(double level) const {
         ties.emplace_back(k, side, sign * score);
     }
   }
+  // The ranges' ends are drawn towards that of all the rows, as far as chance explains how unevenly
+  // that one is missed (James and Stein's factor, on Pearson's χ²).
+  for (Index side = 1; side <= 2 && found.rows() > 1; ++side) {
+    const double sign = side == 1 ? -1 : 1;
+    const double pooled = score_of_rank(cells, sign, std::floor((counts.sum() + 1) * tail)).first;
+    double chi_square = 0;
+    for (Index k = 0; k < found.rows(); ++k) {
+      double weight = 0, missed = 0;
+      for (Index i = starts[bounds[k]]; i < starts[bounds[k + 1]]; ++i) {
+        weight += cells(i, 2);
+        missed += sign * cells(i, side - 1) >= sign * pooled ? cells(i, 2) : 0;
+      }
+      chi_square += square(missed - tail * weight) / (tail * (1 - tail) * weight);
+    }
+    const double kept = std::max(1 - double(found.rows() - 1) / chi_square, 0.0);
+    found.col(side) = pooled + kept * (found.col(side).array() - pooled);
+  }
   // Where many rows share the score of an end, a new one may fall a hair beyond it, and then all of
   // its like do. So that end steps clear of them, and the lines to its neighbours do not cut back.
   for (const auto& [k, side, outward] : ties) {

@@ -74,9 +74,9 @@ class Conformal(_Wrapper[Calibrated]):
     >>> x = rng.uniform(1, 10, size=(20_000, 1))
     >>> y = x[:, 0] * rng.exponential(size=20_000)
     >>> safe = bl.Conformal(bl.LeastSquares()).fit(x, y)
-    >>> np.round(safe.predict_interval([[2.0], [8.0]])).T
+    >>> np.round(safe.predict_interval([[2.0], [4.0]])).T
     array([[ 0.,  6.],
-           [ 0., 24.]])
+           [ 0., 12.]])
     """
 
     _inner_name = "model"
