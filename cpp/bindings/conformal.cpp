@@ -16,14 +16,12 @@ LinearFunction line_beside(const Posterior& smoother, const Vector& coef, double
 
 // Returns the tracker after the rows, and their lower and upper ends.
 py::tuple run_tracker(Tracker tracker, const DoubleRun& means, const DoubleRun& deviations,
-                      const DoubleRun& y, const std::optional<CountRun>& known) {
+                      const DoubleRun& y) {
   const Index n = y.size();
-  if (means.size() != n || deviations.size() != n || (known && known->size() != n))
-    refuse("each y needs a forecast");
+  if (means.size() != n || deviations.size() != n) refuse("each y needs a forecast");
   Array lower(n), upper(n);
   without_gil([&, low = lower.mutable_data(), high = upper.mutable_data()] {
-    tracker.run(n, means.data(), deviations.data(), y.data(), known ? known->data() : nullptr, low,
-                high);
+    tracker.run(n, means.data(), deviations.data(), y.data(), low, high);
   });
   return py::make_tuple(tracker, lower, upper);
 }
@@ -74,7 +72,12 @@ void bind_conformal(py::module_& module) {
              tracker.learn(mean, deviation, lower, upper, y);
              return std::tuple(mean, lower, upper);
            })
-      .def("run", &run_tracker);
+      .def("run", &run_tracker)
+      .def("run_late", [](Tracker tracker, Matrix table, const CountRun& known) {
+        const Indices counts(known.data(), known.data() + known.size());
+        const Index learned = without_gil([&] { return tracker.run_late(table, counts); });
+        return std::tuple(tracker, std::move(table), learned);
+      });
 }
 
 }  // namespace bayeslin::bindings

@@ -128,6 +128,11 @@ def test_a_posterior_carries_on_and_leaves_out(rows):
     first = bl.BayesianRegression(0.0).fit(X[1:], y[1:], noise_scale=scales[1:])
     model = bl.BayesianRegression(0.0).fit(X, y, noise_scale=scales)
     same_posterior(first.posterior_.update(X[:1], y[:1], noise_scale=scales[0]), model.posterior_)
+    stream = bl.OnlineRegression.from_posterior(first.posterior_)
+    snapshot_of_stream = stream.posterior_.update(X[:1], y[:1], noise_scale=scales[0])
+    same_posterior(snapshot_of_stream, model.posterior_, 1e-8)
+    with pytest.raises(ValueError, match="noise_scale"):
+        stream.posterior_.predict_interval(X)
     left, fresh = (
         model.leave_one_out(X, y, noise_scale=scales),
         first.forecast(X[:1], noise_scale=scales[0]),

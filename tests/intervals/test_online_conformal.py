@@ -80,6 +80,36 @@ def test_rows_of_no_weight_move_nothing(rng):
     close(live.predict_interval(X), fewer.predict_interval(X))
 
 
+@pytest.mark.parametrize("delay", [7, np.timedelta64(8, "h")])
+def test_late_labels_wait_across_calls_and_files(rng, delay, tmp_path):
+    X, y = linear_data(rng, 200)
+    times = np.arange(200).astype("M8[h]")
+    whole = bl.OnlineConformal(bl.OnlineRegression()).run(X, y, time=times, delay=delay)
+    bounds = np.array([whole.lower, whole.upper])
+    close(bounds, ref.conformal.track(whole.mean, whole.trace.std, y, delay=7))
+    live = bl.OnlineConformal(bl.OnlineRegression())
+    live.run(X[:100], y[:100], time=times[:100], delay=delay)
+    bl.save(live, tmp_path / "live.npz")
+    live = bl.load(tmp_path / "live.npz")
+    rows = [live.update(X[i], y[i], time=times[i], delay=delay)[1:] for i in range(100, 200)]
+    close(np.transpose(rows), bounds[:, 100:])
+
+
+def test_gaps_scales_and_keys_pass_through(rng):
+    X, y = linear_data(rng, 6000, 2, noise=0)
+    scales, shops = np.exp(rng.normal(size=6000)), np.arange(6000) % 3
+    y += 5 * shops + scales * rng.exponential(size=6000)
+    y[::10] = np.nan
+    live = bl.OnlineConformal(bl.OnlinePerGroup(bl.OnlineRegression(missing="skip")))
+    result, known = live.run(X, y, groups=shops, noise_scale=scales), ~np.isnan(y)
+    assert abs(coverage((result.lower[known], result.upper[known]), y[known]) - 0.9) < 0.005
+    expected = np.ravel(live.predict_interval(X[:1], groups=[1], noise_scale=2.0))
+    for _ in range(2):
+        close(live.update(X[0], None, group=1, noise_scale=2.0)[1:], expected)
+    with pytest.raises(ValueError, match="delay as a duration"):
+        live.run(X, y, groups=shops, noise_scale=scales, delay=3)
+
+
 def test_misuse(rng):
     X, y = linear_data(rng)
     with pytest.raises(TypeError, match="use Conformal"):

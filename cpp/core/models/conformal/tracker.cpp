@@ -1,6 +1,7 @@
 #include "core/models/conformal/tracker.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "core/base/limits.hpp"
 
@@ -60,27 +61,31 @@ void Tracker::learn(double mean, double deviation, double lower, double upper, d
 }
 
 void Tracker::run(Index count, const double* means, const double* deviations, const double* y,
-                  const std::int64_t* known, double* lower, double* upper) {
-  // Steps that answer to old intervals overshoot, so they shorten with the labels awaited.
-  constexpr double kLagThatHalves = 20;
+                  double* lower, double* upper) {
   Tracker now = *this;  // which the outputs cannot alias
-  Index learned = 0;
-  const auto learn_up_to = [&](Index end, Index made) {
-    for (Index j = learned; j < end; ++j) {
-      const double step = kStep / (1 + double(made - 1 - j) / kLagThatHalves);
-      track(now, means[j], deviations[j], lower[j], upper[j], y[j], step);
-    }
-    learned = std::max(learned, end);
-  };
   for (Index i = 0; i < count; ++i) {
-    if (known) learn_up_to(std::min<Index>(known[i], i), i);
     const auto [low, high] = tracked_interval(now, means[i], deviations[i]);
     lower[i] = low;
     upper[i] = high;
-    if (!known) track(now, means[i], deviations[i], low, high, y[i], kStep);
+    track(now, means[i], deviations[i], low, high, y[i], kStep);
   }
-  if (known) learn_up_to(count, count);
   *this = now;
+}
+
+Index Tracker::run_late(Matrix& table, const Indices& known) {
+  // Steps that answer to old intervals overshoot, so they shorten with the labels awaited.
+  constexpr double kLagThatHalves = 20;
+  const Index first = table.rows() - length(known);
+  if (first < 0 || table.cols() != 5) refuse("each y needs a forecast");
+  Index j = 0;
+  for (Index i = first; i < table.rows(); ++i) {
+    for (; j < std::min(known[i - first], i); ++j) {
+      const double step = kStep / (1 + double(i - 1 - j) / kLagThatHalves);
+      track(*this, table(j, 0), table(j, 1), table(j, 3), table(j, 4), table(j, 2), step);
+    }
+    std::tie(table(i, 3), table(i, 4)) = interval(table(i, 0), table(i, 1));
+  }
+  return j;
 }
 
 void Tracker::validate() const {

@@ -7,8 +7,6 @@
 // the steps shows that over any T rows an end misses at most Tα/2 + 2 (kFarthest + 1) / η times.
 #pragma once
 
-#include <cstdint>
-
 #include "core/base/errors.hpp"
 #include "core/base/types.hpp"
 
@@ -30,10 +28,14 @@ struct Tracker {
   // From a row's forecast, the interval that it was given, and its label.
   void learn(double mean, double deviation, double lower, double upper, double y);
 
-  // Forecasts each row and learns from it. `known` is null, or the number of labels that are known
-  // when each row is forecast: the rest are learned at the end.
+  // Gives each row its interval, and learns from it.
   void run(Index count, const double* means, const double* deviations, const double* y,
-           const std::int64_t* known, double* lower, double* upper);
+           double* lower, double* upper);
+
+  // For labels that come late. A row of `table` is a mean, a std, a label, and two ends. The last
+  // rows get their ends here, each once its entry of `known` rows have been learned from. Returns
+  // how many have been.
+  Index run_late(Matrix& table, const Indices& known);
 
   void validate() const;
   template <class Archive>

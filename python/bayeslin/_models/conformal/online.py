@@ -1,5 +1,6 @@
 """Conformal intervals for a stream."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from bayeslin._base.arrays import real_array
 from bayeslin._columns.gaps import unmasked
 from bayeslin._columns.inputs import read_targets, read_weights
 from bayeslin._columns.schema import unnamed
+from bayeslin._columns.times import is_duration, nanoseconds, one_time
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.trace import Trace
 
@@ -80,6 +82,8 @@ class OnlineConformal(Stored):
     _stream: Any
     _level: float
     _tracker: _core.Tracker
+    _waiting: Floats  # rows whose labels are not yet known, as the tracker takes them
+    _waiting_times: NDArray[np.int64]  # in microseconds, or zeros for rows without times
 
     def __init__(self, stream: Any, level: float = 0.9) -> None:
         from statistics import NormalDist
@@ -93,6 +97,7 @@ class OnlineConformal(Stored):
             )
         self._stream, self._level = stream, number(level, "level", above=0, below=1)
         self._tracker = _core.Tracker(self._level, -NormalDist().inv_cdf((1 - self._level) / 2))
+        self._waiting, self._waiting_times = np.empty((0, 5)), np.empty(0, dtype=np.int64)
 
     @property
     def stream(self) -> Any:
@@ -109,18 +114,43 @@ class OnlineConformal(Stored):
         return 1 - tracker.misses / tracker.rows if tracker.rows else np.nan
 
     def update(
-        self, x: ArrayLike | Mapping[str, Any], y: float, weight: float = 1.0, **options: Any
+        self, x: ArrayLike | Mapping[str, Any], y: float | None, weight: float = 1.0, **options: Any
     ) -> tuple[float, float, float]:
         """Learn from one row, and return the (mean, lower, upper) that was forecast before y.
 
         The arguments are those of the stream's ``update``. A row moves the ends once, whatever its
         weight, unless that is 0 or its y is missing.
         """
+        if options:
+            _require_one_clock(options)
         with self._lock:
             mean, std = self._stream.update(x, y, weight=weight, **options)
             if type(y) is not float:
                 y = np.nan if y is None else real_array(unmasked(y), "y").item()
-            return self._tracker.update(mean, std, y if weight else np.nan)
+            row = mean, std, y if weight else np.nan
+            if not options.get("delay") and not len(self._waiting):
+                return self._tracker.update(*row)
+            times = None if options.get("time") is None else one_time(options["time"])
+            lower, upper = self._run_late(np.array([row]), times, options.get("delay", 0))
+        return mean, lower.item(), upper.item()
+
+    def _run_late(self, rows: Floats, times: Any, delay: Any) -> Floats:
+        """The ends of rows of a mean, a std and a label. Labels not yet known then wait."""
+        first, count = len(self._waiting), len(rows)
+        ticks = (
+            np.zeros(count, np.int64) if times is None else times.astype("M8[us]").view(np.int64)
+        )
+        all_ticks = np.concatenate([self._waiting_times, ticks])
+        if is_duration(delay):
+            lag = min(math.ceil(nanoseconds(delay, "delay", or_zero=True) / 1000), 2**62)
+            # A bank's times need be in order only within a key. Labels still come in turn.
+            known = np.searchsorted(np.maximum.accumulate(all_ticks), ticks - lag, side="right")
+        else:
+            known = np.arange(first, first + count) - min(int(delay), first + count)
+        table = np.concatenate([self._waiting, np.pad(rows, [(0, 0), (0, 2)])])
+        self._tracker, table, learned = self._tracker.run_late(table, known)
+        self._waiting, self._waiting_times = table[learned:].copy(), all_ticks[learned:].copy()
+        return table[first:, 3:].T
 
     def run(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **options: Any
@@ -130,6 +160,7 @@ class OnlineConformal(Stored):
         The arguments are those of the stream's ``run``. With ``delay``, the ends too learn only
         from the labels that are known, and in shorter steps.
         """
+        _require_one_clock(options)
         with self._changing():
             trace = self._stream.run(X, y, sample_weight=sample_weight, **options)
             if type(y) is not np.ndarray:
@@ -137,8 +168,11 @@ class OnlineConformal(Stored):
             labels = real_array(y, "y").reshape(-1)
             if weights := read_weights(unmasked(sample_weight), len(labels)):
                 labels = np.where(weights.to_array()[:, 0] > 0, labels, np.nan)
-            known = _labels_known(trace, options.get("delay"))
-            self._tracker, lower, upper = self._tracker.run(trace.mean, trace.std, labels, known)
+            if options.get("delay") or len(self._waiting):
+                rows = np.column_stack([trace.mean, trace.std, labels])
+                lower, upper = self._run_late(rows, trace._times, options.get("delay", 0))
+            else:
+                self._tracker, lower, upper = self._tracker.run(trace.mean, trace.std, labels)
         return ConformalTrace(trace.mean, lower, upper, self._level, trace)
 
     def predict(self, X: ArrayLike, **options: Any) -> Floats:
@@ -151,25 +185,38 @@ class OnlineConformal(Stored):
             raise ValueError(f"this OnlineConformal tracks only the level {self._level:g}")
         with self._lock:
             mean, std = self._stream.predict(X, return_std=True, **options)
-            return self._tracker.run(mean, std, np.full(len(mean), np.nan), None)[1:]
+            return self._tracker.run(mean, std, np.full(len(mean), np.nan))[1:]
 
     def __repr__(self) -> str:
         return f"<OnlineConformal level={self._level:g} of {self._stream!r}>"
 
     def _state(self) -> State:
-        return {"stream": self._stream, "level": self._level, "tracker": self._tracker.state()}
+        return {
+            "stream": self._stream,
+            "level": self._level,
+            "tracker": self._tracker.state(),
+            "waiting": self._waiting,
+            "waiting_times": self._waiting_times,
+        }
 
     def _restore(self, state: State) -> None:
         require_intact(isinstance(state["stream"], Stored), "the stream")
         OnlineConformal.__init__(self, state["stream"], state["level"])
         self._tracker = _core.Tracker.from_state(state["tracker"])
+        rows, times = state["waiting"], state["waiting_times"]
+        require_intact(
+            all(type(own) is np.ndarray for own in (rows, times))
+            and (rows.dtype, times.dtype, times.ndim) == (np.float64, np.int64, 1)
+            and rows.shape == (len(times), 5),
+            "the list of late labels",
+        )
+        self._waiting, self._waiting_times = rows, times
 
 
-def _labels_known(trace: Any, delay: Any) -> NDArray[Any] | None:
-    """How many of a run's labels are known when each row is forecast, if they come late."""
-    if not delay:
-        return None
-    if isinstance(delay, int | np.integer) and not isinstance(delay, np.timedelta64):
-        return np.arange(len(trace.mean)) - min(int(delay), len(trace.mean))
-    lag = delay.to_timedelta64() if hasattr(delay, "to_timedelta64") else np.timedelta64(delay)
-    return np.searchsorted(trace._times, trace._times - lag, side="right")
+def _require_one_clock(options: Mapping[str, Any]) -> None:
+    delay = options.get("delay")
+    if delay and not is_duration(delay) and options.keys() & {"group", "groups"}:
+        raise ValueError(
+            "a delay in rows counts each key's own, but the ends of OnlineConformal learn from all "
+            "the keys in turn. Give time, and the delay as a duration"
+        )
