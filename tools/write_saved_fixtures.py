@@ -96,6 +96,7 @@ def objects() -> dict[str, Any]:
         "posterior-wide": bl.BayesianRegression(1.0, 0.25).fit(X[:3], y[:3]).posterior_,
         "posterior-stream": stream(alpha=1.0, half_life=20).posterior_,
         "bayesian": bl.BayesianRegression().fit(X, two),
+        "average": bl.ModelAverage().fit(X, y),
         "least-squares": bl.LeastSquares().fit(X, y),
         "least-squares-absorbed": bl.LeastSquares(unseen="average").fit(
             X, y, absorb=["town", "day"], cluster="day"

@@ -36,6 +36,7 @@ void bind_all(py::module_& module) {
   bind_bayesian(module);
   bind_least_squares(module);
   bind_ridge(module);
+  bind_average(module);
   bind_lms(module);
   bind_lasso(module);
   bind_stream(module);

@@ -14,6 +14,7 @@ void bind_bayesian(py::module_& module) {
       .def_readwrite("noise", &Assumptions::noise)
       .def_readwrite("intercept_prior", &Assumptions::intercept_prior)
       .def_readwrite("curves", &Assumptions::curves)
+      .def_readwrite("by_feature", &Assumptions::by_feature)
       .def_static("behind", &Assumptions::behind);
   module.def("fit_bayesian", &fit_bayesian, Unlocked());
 }

@@ -40,6 +40,7 @@ void bind_posterior(py::module_& module);
 void bind_bayesian(py::module_& module);
 void bind_least_squares(py::module_& module);
 void bind_ridge(py::module_& module);
+void bind_average(py::module_& module);
 void bind_lms(py::module_& module);
 void bind_lasso(py::module_& module);
 void bind_stream(py::module_& module);

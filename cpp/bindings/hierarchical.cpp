@@ -83,6 +83,8 @@ void bind_hierarchical(py::module_& module) {
       .def_readonly("weight", &Fit::weight)
       .def_readonly("centre", &Fit::centre)
       .def_readonly("spread", &Fit::spread)
+      .def_readonly("y_centre", &Fit::y_centre)
+      .def_readonly("y_spread", &Fit::y_spread)
       .def_readonly("noise", &Fit::noise)
       .def_readonly("penalties", &Fit::penalties)
       .def("population", &Fit::population)

@@ -54,6 +54,10 @@ void bind_posterior(py::module_& module) {
       .def_property_readonly("dof", &Posterior::interval_dof)
       .def_readonly("log_evidence", &Posterior::log_evidence)
       .def_readonly("accuracy", &Posterior::accuracy)
+      .def_property_readonly(
+          "has_flat_intercept",
+          [](const Posterior& p) { return p.has_intercept && p.intercept_prior.size() == 0; })
+      .def_readonly("relevant", &Posterior::relevant)
       .def_property_readonly("noise_variance", &Posterior::noise_variance)
       .def_property_readonly("dropped", [](const Posterior& p) { return p.precision->dropped(); })
       .def(

@@ -1,6 +1,7 @@
 #include "core/models/ridge/ridge.hpp"
 
 #include "bindings/common.hpp"
+#include "core/models/ridge/iterative.hpp"
 #include "core/models/ridge/leave_one_out.hpp"
 
 namespace bayeslin::bindings {
@@ -17,6 +18,15 @@ void bind_ridge(py::module_& module) {
       "fit_ridge",
       [](const Moments& moments, bool fit_intercept, const Vector& alphas) {
         return unpacked(fit_ridge(moments, fit_intercept, alphas));
+      },
+      Unlocked());
+  module.def(
+      "iterate_ridge",
+      [](const Borrowed<Data>& data, bool fit_intercept, const Vector& alphas,
+         bool affords_moments) {
+        auto found = iterate_ridge(data.view, fit_intercept, alphas, affords_moments);
+        if (!found) return std::optional<std::tuple<Matrix, Vector, Profile>>();
+        return std::optional(std::tuple(found->first.coef, found->first.intercept, found->second));
       },
       Unlocked());
   py::class_<LeaveOneOut>(module, "LeaveOneOut", py::module_local())

@@ -7,8 +7,10 @@ from bayeslin._base.config import set_num_threads, show_config
 from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, ConvergenceWarning
 from bayeslin._fit import fit
 from bayeslin._models.active import ActiveLearner
+from bayeslin._models.average import ModelAverage
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.bias_variance import BiasVariance, bias_variance
+from bayeslin._models.compare import Comparison, compare
 from bayeslin._models.conformal.batch import Conformal
 from bayeslin._models.conformal.online import ConformalTrace, OnlineConformal
 from bayeslin._models.diagnosis.findings import Finding
@@ -42,6 +44,7 @@ __all__ = [
     "BayesianRegression",
     "BayeslinWarning",
     "BiasVariance",
+    "Comparison",
     "ConditioningWarning",
     "Conformal",
     "ConformalTrace",
@@ -61,6 +64,7 @@ __all__ = [
     "LassoPath",
     "LeastSquares",
     "LeftOut",
+    "ModelAverage",
     "Moments",
     "OnlineConformal",
     "OnlinePerGroup",
@@ -73,6 +77,7 @@ __all__ = [
     "Trace",
     "__version__",
     "bias_variance",
+    "compare",
     "diagnose",
     "fit",
     "fit_drift",

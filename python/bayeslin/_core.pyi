@@ -308,6 +308,8 @@ class Accuracy:
     trusts_noise: bool
 
 class Posterior:
+    relevant: list[int]
+    has_flat_intercept: bool
     has_intercept: bool
     is_scaled: bool
     weight: float
@@ -351,8 +353,29 @@ class Prior:
     def from_matrix(precision: _Floats, mean: _Floats, /) -> Prior: ...
     def at_noise(self, noise: float, /) -> Prior: ...
 
+class ModelAverage:
+    posterior: Posterior
+    inclusion: _Floats
+    best: _Floats
+    best_probability: _Floats
+    sampling_error: float
+    is_exact: bool
+
+def average_models(
+    moments: Moments,
+    fit_intercept: bool,
+    widths: Sequence[int],
+    g: float | None,
+    prior_inclusion: float,
+    enumerates: bool | None,
+    sweeps: int,
+    seed: int,
+    /,
+) -> list[ModelAverage]: ...
+
 class Assumptions:
     noise: float | None
+    by_feature: bool
     intercept_prior: _Floats
     curves: Sequence[tuple[int, int]]
     def __init__(self, prior: Prior, learns_prior: bool, noise: float | None, /) -> None: ...
@@ -393,6 +416,9 @@ def log_likelihood(posterior: Posterior, /) -> float: ...
 def fit_ridge(
     moments: Moments, fit_intercept: bool, alphas: _Floats, /
 ) -> tuple[_Floats, _Floats, Accuracy]: ...
+def iterate_ridge(
+    data: Data, fit_intercept: bool, alphas: _Floats, affords_moments: bool, /
+) -> tuple[_Floats, _Floats, Profile] | None: ...
 
 class LeaveOneOut:
     alphas: _Floats
@@ -653,6 +679,8 @@ class HierarchicalOptions:
     ) -> None: ...
 
 class HierarchicalFit:
+    y_centre: float
+    y_spread: float
     has_intercept: bool
     weight: float
     noise: float

@@ -26,6 +26,7 @@ ESTIMATORS = [
     bl.LassoCV,
     bl.ElasticNetCV,
     bl.LMS,
+    bl.ModelAverage,
 ]
 
 

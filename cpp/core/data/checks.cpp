@@ -1,6 +1,9 @@
 #include "core/data/checks.hpp"
 
+#include <atomic>
+
 #include "core/base/parallel.hpp"
+#include "core/kernels/vectors.hpp"
 
 namespace bayeslin {
 namespace {
@@ -35,6 +38,25 @@ void report(const Fault& fault) {
   refuse_value(fault.rows->name(), fault.rows->place(fault.row, fault.column), fault.value);
 }
 
+// A quick look, on threads, that does not say what is wrong.
+bool is_sound(const Sparse& x, Index stored, Index extent) {
+  constexpr Index kEntriesAtOnce = 1 << 18;
+  if (x.starts[0] != 0 || x.non_zeros() > stored ||
+      !std::is_sorted(x.starts, x.starts + x.lines() + 1))
+    return false;
+  std::atomic<bool> sound = true;
+  parallel_for(ceil_divide(x.non_zeros(), kEntriesAtOnce), 10 * double(stored), [&](Index part) {
+    const Index first = part * kEntriesAtOnce,
+                count = std::min(kEntriesAtOnce, x.non_zeros() - first);
+    const Eigen::Map<const Eigen::Array<std::int32_t, Eigen::Dynamic, 1>> places(x.places + first,
+                                                                                 count);
+    const bool is_fine = places.minCoeff() >= 0 && places.maxCoeff() < extent &&
+                         squared_norm(x.values + first, count) <= square(kLargestValue);
+    if (!is_fine) sound = false;
+  });
+  return sound;
+}
+
 }  // namespace
 
 void refuse_value(const std::string& name, const std::string& place, double value) {
@@ -50,6 +72,7 @@ void refuse_value(const std::string& name, const std::string& place, double valu
 
 void check_sparse(const Sparse& x, Index stored) {
   const Index extent = x.by_rows ? x.columns : x.rows;
+  if (is_sound(x, stored, extent)) return;
   Index bad_row = x.rows, bad_column = 0;
   double bad_value = 0;
   if (x.starts[0] != 0) refuse("X is a damaged sparse matrix: its first line does not start at 0");

@@ -47,9 +47,34 @@ Vector Refinement::kept_coef() const {
   return coef;
 }
 
+ResidualSums Refinement::sums_of_sparse(const Sparse& x, Index first, const Data& data) const {
+  const Matrix y = data.y.to_matrix();
+  Vector weights(data.rows());
+  data.weights(0, data.rows(), weights.data());
+  ResidualSums result{std::vector<TwoDoubles>(w_.size())};
+  for (Index i = 0; i < data.rows(); ++i) {
+    TwoDoubles r = exact_sum(y(i, target_), -w_.back().high);
+    r.low -= w_.back().low;
+    x.for_each(first + i, [&](Index j, double value) {
+      add_product(r.high, r.low, -value, w_[j].high, w_[j].low);
+    });
+    r = exact_sum(r.high, r.low);
+    const TwoDoubles weighted = r * TwoDoubles{weights[i], 0};
+    result.rss += weighted.high * r.high;
+    result.gradient.back() = result.gradient.back() + weighted;
+    x.for_each(first + i, [&](Index j, double value) {
+      TwoDoubles& sum = result.gradient[j];
+      add_product(sum.high, sum.low, value, weighted.high, weighted.low);
+    });
+  }
+  return result;
+}
+
 ResidualSums Refinement::sums_of_chunk(const Data& data) const {
   constexpr Index kRows = 192;
   const Index d = data.x.columns();
+  if (const Segment& x = data.x.segments().front(); x.sparse && x.sparse->by_rows && x.columns == d)
+    return sums_of_sparse(*x.sparse, x.skipped, data);
   const Vector zeros = Vector::Zero(std::max(d, data.y.columns()));
   Block block(kRows, d + 1), y(kRows, 1);
   Vector high(kRows), low(kRows), weights(kRows);

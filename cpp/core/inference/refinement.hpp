@@ -34,6 +34,7 @@ class Refinement {
 
  private:
   ResidualSums sums_of_chunk(const Data& data) const;
+  ResidualSums sums_of_sparse(const Sparse& x, Index first, const Data& data) const;
   Index column(Index i) const;  // the i-th that is kept
   TwoDoubles mean(Index j) const { return {posterior_.mean.origin[j], posterior_.mean.offset[j]}; }
   void move(const Vector& step);

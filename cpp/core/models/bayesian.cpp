@@ -1,6 +1,7 @@
 #include "core/models/bayesian.hpp"
 
 #include "core/inference/evidence.hpp"
+#include "core/inference/relevance.hpp"
 
 namespace bayeslin {
 
@@ -12,7 +13,16 @@ Posterior fit_target(Solver& solver, const PriorSearch* search, const Assumption
   Prior prior = given.prior;
   std::optional<double> effective;
   bool has_noise = true;
-  if (given.learns_prior || !given.curves.empty()) {
+  std::optional<Relevance> relevance;
+  if (given.learns_prior && given.by_feature) {
+    if (!given.curves.empty())
+      refuse("prior_precision=\"ard\" takes no splines, which learn a prior of their own");
+    relevance = learn_relevance(system, t, given.noise);
+    prior = relevance->prior;
+    prior.mean = given.prior.mean;
+    effective = relevance->effective;
+    has_noise = given.noise.has_value();
+  } else if (given.learns_prior || !given.curves.empty()) {
     PriorSearch::Result found =
         given.curves.empty()
             ? search->run(t, given.noise)
@@ -28,8 +38,10 @@ Posterior fit_target(Solver& solver, const PriorSearch* search, const Assumption
     has_noise = false;
   }
 
-  const Solution solution = solver.solve(prior, t, 1);
+  Solution solution = solver.solve(prior, t, 1);
+  if (relevance) relevance->apply_to(solution);
   Posterior posterior = Posterior::from_solution(system, t, solution, 0, std::move(prior));
+  if (relevance) posterior.relevant = relevance->mask;
   if (!given.noise) {
     if (!effective) effective = solution.precision->effective_coefficients(posterior.prior);
     has_noise ? posterior.learn_noise_with(system.free_weight() - *effective)
@@ -56,7 +68,7 @@ Posterior fit_with_prior_row(const Moments& moments, const Vector& scale, const 
   system.subtract_fit(t, given.prior.mean);
   Solver solver(std::move(system));
   std::optional<PriorSearch> search;
-  if (given.learns_prior) search.emplace(solver, scale);
+  if (given.learns_prior && !given.by_feature) search.emplace(solver, scale);
   Posterior posterior = fit_target(solver, search ? &*search : nullptr, given, t);
   posterior.log_evidence += 0.5 * std::log(row.weight);  // a precision, and not a frequency
   posterior.intercept_prior = given.intercept_prior;
@@ -122,7 +134,8 @@ std::vector<Posterior> fit_bayesian(const Moments& moments, bool fit_intercept,
   std::vector<Posterior> posteriors;
   for (Index t = 0; t < moments.targets; ++t) {
     const Assumptions& given = assumed[t];
-    if (given.learns_prior && !search) {
+    const bool is_isotropic = given.learns_prior && !given.by_feature;
+    if (is_isotropic && !search) {
       scale = system.standard_norms(unscaled);
       search.emplace(solver, scale);
     }
@@ -130,7 +143,7 @@ std::vector<Posterior> fit_bayesian(const Moments& moments, bool fit_intercept,
     if (given.intercept_prior.size() == 2 && fit_intercept)
       posterior = fit_with_intercept_prior(moments, scale, given, t, posterior.prior.noise);
     for (const Index j : constant) {
-      if (given.learns_prior || std::binary_search(given.constant.begin(), given.constant.end(), j))
+      if (is_isotropic || std::binary_search(given.constant.begin(), given.constant.end(), j))
         posterior.constant.push_back(j);
     }
     posteriors.push_back(std::move(posterior));

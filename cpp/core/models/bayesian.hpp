@@ -20,7 +20,8 @@ struct Assumptions {
   std::optional<double> noise;  // learned if absent
   Indices constant = {};        // as in Posterior
   Vector intercept_prior = {};  // as in Posterior
-  Curves curves = {};  // their smoothness is learned, whatever the prior of the other features
+  Curves curves = {};       // their smoothness is learned, whatever the prior of the other features
+  bool by_feature = false;  // a learned prior has a precision for each feature
 
   // Those behind a posterior: its prior stays as it is, and learned noise goes on learning.
   static Assumptions behind(const Posterior& posterior);

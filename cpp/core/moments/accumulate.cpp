@@ -12,6 +12,7 @@
 #include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
 #include "core/moments/indicators.hpp"
+#include "core/moments/thin_columns.hpp"
 
 namespace bayeslin {
 namespace {
@@ -274,7 +275,7 @@ Index chunk_rows(Index rows, Index columns, bool precise) {
   return ceil_divide(rows, chunks);
 }
 
-Moments accumulate_numbers(const Data& data, bool precise, bool targets_apart) {
+Moments accumulate_blocks(const Data& data, bool precise, bool targets_apart) {
   const Rows joined = data.x.beside(data.y);
   const Index rows = data.rows(), columns = joined.columns();
   const Moments kind{data.x.columns(), data.y.columns(), 0, 0, {}, precise, {}, targets_apart};
@@ -305,6 +306,13 @@ Moments accumulate_numbers(const Data& data, bool precise, bool targets_apart) {
   if (total.weight == 0) total = empty();
   total.rows = rows;
   return total;
+}
+
+Moments accumulate_numbers(const Data& data, bool precise, bool targets_apart) {
+  if (precise || !data.x.sparse() || !data.x.sparse()->by_rows)
+    return accumulate_blocks(data, precise, targets_apart);
+  const ThinColumns thin(data);
+  return thin.joined_to(accumulate_blocks(thin.others(), false, false));
 }
 
 }  // namespace

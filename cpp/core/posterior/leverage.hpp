@@ -13,6 +13,8 @@ class Leverage {
   Leverage(const Leverage&) = delete;  // its maps point to its rows
 
   const SplitRows& rows() const { return rows_; }
+  const Precision& precision() const { return precision_; }
+  double base() const { return base_; }
   double flops_per_row() const;
 
   // `block` is as a RowMap takes it. `out` has room for its padded rows.

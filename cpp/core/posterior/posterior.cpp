@@ -111,7 +111,14 @@ Indices Posterior::moved_constants(const Rows& rows) const {
   Indices moved;
   if (!(dof > 0)) return moved;  // every interval is infinite, in any units
   Block block(constant.empty() ? 0 : std::min(kRows, rows.rows()), 1);
+  // Sparse rows leave many columns empty, and to pack each of those would be most of the work.
+  const Sparse* const sparse = constant.empty() ? nullptr : rows.sparse();
+  std::vector<bool> is_filled(size_t(features()), !sparse);
+  for (Index line = 0; sparse && line < sparse->lines(); ++line)
+    sparse->for_each(line,
+                     [&](Index at, double) { is_filled[sparse->by_rows ? at : line] = true; });
   for (const Index j : constant) {
+    if (!is_filled[j] && mean.origin[j] == 0) continue;
     for (Index first = 0; first < rows.rows(); first += kRows) {
       rows.pack(first, std::min(kRows, rows.rows() - first), j, 1, mean.origin.data(), block);
       if (!(block.view().array().abs() > kRounding * std::abs(mean.origin[j])).any()) continue;
@@ -281,6 +288,7 @@ void Posterior::validate() const {
                                sandwich.root.allFinite() && sandwich.dof > 0 && dof > 0),
                  "the robust covariance");
   prior.validate(features());
+  require_intact(relevant.empty() || length(relevant) == features(), "the relevant features");
   for (const Index j : constant)
     require_intact(j >= 0 && j < features() && prior.is_diagonal(), "the constant features");
   require_intact(features() > 0 && precision->size() == features() && mean.is_intact(features()),

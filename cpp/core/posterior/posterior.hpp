@@ -23,6 +23,8 @@ struct Posterior {
   Accuracy accuracy;
   // Features that were constant when the prior was learned. Their prior rests on their units alone.
   Indices constant;
+  // If each feature's prior was learned on its own: 1 for the relevant ones, and 0 for the rest.
+  Indices relevant;
   // The mean and the variance of b's prior, or empty for a flat one. It acts as one more row, at
   // x = 0 and of weight noise / variance, which `weight`, `mean`, `level` and the precision
   // include.
@@ -95,6 +97,7 @@ struct Posterior {
     field("rss", rss);
     field("log_evidence", log_evidence);
     field("accuracy", accuracy);
+    field("relevant", relevant, Indices());
     field("constant", constant, Indices());
     field("intercept_prior", intercept_prior, Vector());
     field("scaling", scaling, Scaling());

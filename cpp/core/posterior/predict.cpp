@@ -2,6 +2,7 @@
 
 #include "core/data/checks.hpp"
 #include "core/data/pass.hpp"
+#include "core/posterior/sparse_rows.hpp"
 
 namespace bayeslin {
 namespace {
@@ -18,23 +19,6 @@ void write_column(const double* values, Index first, Index count, Index column, 
   }
 }
 
-// Centring would fill in the zeros, so this is for a function whose mean is zero.
-void predict_sparse(const Sparse& x, const LinearFunction& function, Output means) {
-  const Matrix& coef = function.coef;
-  Block::View result(means.data, coef.cols(), x.rows, Eigen::OuterStride<>(means.stride));
-  result.colwise() = function.level;
-  for (Index t = 0; t < coef.cols(); ++t) {
-    for (Index line = 0; line < x.lines(); ++line) {
-      if (x.by_rows) {
-        result(t, line) += x.dot(line, coef.col(t).data());
-      } else if (const double w = coef(line, t); w != 0) {
-        x.for_each(line, [&](Index i, double value) { result(t, i) += w * value; });
-      }
-    }
-  }
-  if (!result.allFinite()) refuse("a prediction overflows. Rescale the data");
-}
-
 }  // namespace
 
 void predict(const Rows& rows, const LinearFunction& function, Output means,
@@ -42,8 +26,14 @@ void predict(const Rows& rows, const LinearFunction& function, Output means,
   const Index targets = function.coef.cols();
   if (rows.columns() != function.coef.rows())
     refuse("X has ", rows.columns(), " features, but ", function.coef.rows(), " are expected");
-  if (rows.sparse() && !leverage && function.mean.origin.isZero(0))
-    return predict_sparse(*rows.sparse(), function, means);
+  const Sparse* const sparse = rows.sparse();
+  if (sparse && !leverage && (sparse->by_rows || function.mean.origin.isZero(0)))
+    return predict_sparse(*sparse, function, means);
+  if (sparse && leverage && sparse->by_rows && !leverage->precision().subspace()) {
+    if (means.data) predict_sparse(*sparse, function, means);
+    return sparse_leverages(*sparse, leverage->precision(), function.mean, leverage->base(), finish,
+                            leverages);
+  }
   const SplitRows split = leverage ? leverage->rows() : SplitRows(rows);
   const RowMap fit(split, function.mean, function.coef, function.level, RowMap::Use::values);
   const double flops = fit.flops_per_row() + (leverage ? leverage->flops_per_row() : 0);

@@ -21,7 +21,7 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
     if hasattr(type(value), "toarray") and hasattr(value, "nnz"):
         raise TypeError(
             f"{name} is sparse, which this call does not take. Pass {name}.toarray(), or use "
-            "fit on Lasso, ElasticNet or LMS, which do"
+            "a model that does, such as BayesianRegression, Ridge or Lasso"
         )
     if type(value) not in (np.ndarray, list):
         value = _with_gaps_in_sight(value)

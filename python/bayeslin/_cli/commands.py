@@ -1,4 +1,4 @@
-"""The commands: ``fit``, ``predict``, ``summary``, ``score``, ``diagnose`` and ``stream``."""
+"""The commands, from ``fit`` to ``stream``."""
 
 import argparse
 import io
@@ -151,9 +151,16 @@ def _predict(args: argparse.Namespace) -> None:
 
 
 def _summary(args: argparse.Namespace) -> None:
-    summary = _summary_of(_load(args.model, as_it_is=True), args.level)
-    texts = {"text": summary.to_string, "markdown": summary.to_markdown, "csv": summary.to_csv}
-    print(texts[args.format]().rstrip().replace("\r\n", "\n"))
+    _print_table(_summary_of(_load(args.model, as_it_is=True), args.level), args.format)
+
+
+def _compare(args: argparse.Namespace) -> None:
+    _print_table(bl.compare({path: bl.load(path) for path in args.models}), args.format)
+
+
+def _print_table(table: Summary | bl.Comparison, form: str) -> None:
+    texts = {"text": table.to_string, "markdown": table.to_markdown, "csv": table.to_csv}
+    print(texts[form]().rstrip().replace("\r\n", "\n"))
 
 
 def _score(args: argparse.Namespace) -> None:
@@ -196,6 +203,7 @@ _COMMANDS = {
     "fit": _fit,
     "predict": _predict,
     "summary": _summary,
+    "compare": _compare,
     "score": _score,
 }
 
@@ -224,7 +232,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(), naming_errors(_STANDARD_OUTPUT):
             warnings.simplefilter("default", bl.BayeslinWarning)
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)
-            number(args.level, "--level", above=0, below=1)
+            if "level" in args:
+                number(args.level, "--level", above=0, below=1)
             _COMMANDS[args.command](args)
             sys.stdout.flush()
     except BrokenPipeError:

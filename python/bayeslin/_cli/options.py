@@ -21,6 +21,7 @@ MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
     "ridge": (bl.Ridge, ("alpha",)),
     "lasso": (bl.Lasso, ("alpha", "standardize")),
     "elastic-net": (bl.ElasticNet, ("alpha", "l1_ratio", "standardize")),
+    "average": (bl.ModelAverage, ("g", "prior_inclusion", "method", "n_sweeps", "random_state")),
     "hierarchical": (bl.HierarchicalRegression, ("varying", "method", "diagonal", "max_iter")),
 }
 CROSS_VALIDATED = {"lasso": bl.LassoCV, "elastic-net": bl.ElasticNetCV}
@@ -33,6 +34,11 @@ _NEEDS = {"groups": "hierarchical"} | dict.fromkeys(
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"bayeslin: error: {printable(message)} (see {self.prog} --help)\n")
+
+
+def precision(text: str) -> float | str:
+    """Named for argparse, which says "invalid precision value"."""
+    return text if text == "ard" else float(text)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -70,7 +76,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = fit.add_argument_group("the model").add_argument
     add("--model", choices=list(MODELS), help="default: bayesian, or the one that an option needs")
     add("--no-intercept", action="store_true", help="fit through the origin")
-    add("--prior-precision", type=float, metavar="X", help="bayesian (default: learned)")
+    add("--prior-precision", type=precision, metavar="X|ard", help="bayesian (default: learned)")
     add("--conformal", action="store_true", help="intervals that assume no distribution")
     add("--noise", choices=["constant", "varying", "student"], help="bayesian (default: constant)")
     add("--noise-variance", type=float, metavar="X", help="bayesian (default: learned)")
@@ -89,16 +95,25 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add("--l1-ratio", type=float, metavar="X", help="elastic-net (default: 0.5)")
     add("--standardize", action="store_true", default=None, help="lasso and elastic-net")
+    add(
+        "--method",
+        choices=["reml", "ml", "exact", "sample"],
+        help="hierarchical (default: reml), or average (default: exact up to 25 columns)",
+    )
     add("--by", help="fit the model apart for each key of these columns", **names)
     add = fit.add_argument_group("least squares").add_argument
     add("--absorb", help="factors whose levels each get an effect", **names)
     add("--cluster", help="one factor or two, within which errors may be correlated", **names)
     add("--covariance", choices=COVARIANCES, help="default: classical")
     add("--lags", type=int, metavar="N", help="for HAC (default: from the number of rows)")
+    add = fit.add_argument_group("an average over subsets").add_argument
+    add("--g", type=float, metavar="X", help="of Zellner's prior (default: the number of rows)")
+    add("--prior-inclusion", type=float, metavar="P", help="of each column (default: 0.5)")
+    add("--n-sweeps", type=int, metavar="N", help="of each chain (default: as needed)")
+    add("--random-state", type=int, metavar="N", help="the chains' seed (default: 0)")
     add = fit.add_argument_group("a hierarchical model").add_argument
     add("--groups", help="its factors. A:B is the one that two columns make together", **names)
     add("--varying", action="append", metavar="[FACTOR=]A,B", help="columns whose slopes vary")
-    add("--method", choices=["reml", "ml"], help="default: reml")
     add("--diagonal", action="store_true", default=None, help="a group's effects are uncorrelated")
     add("--max-iter", type=int, metavar="N", help="the most steps of the search")
 
@@ -113,7 +128,10 @@ def make_parser() -> argparse.ArgumentParser:
 
     summary = command("summary", "Print a saved model's whole table of coefficients.")
     summary.add_argument("model", **saved)
-    summary.add_argument("--format", choices=["text", "markdown", "csv"], default="text")
+    compare = command("compare", "Rank saved models of the same rows by their evidence.")
+    compare.add_argument("models", nargs="+", **saved)
+    for each in (summary, compare):
+        each.add_argument("--format", choices=["text", "markdown", "csv"], default="text")
 
     score = command("score", "Print a saved model's errors and coverage on some rows.")
     add = score.add_argument

@@ -24,11 +24,14 @@ from bayeslin._scan.passes import BatchPasses, Passes, SourcePasses
 
 Self = TypeVar("Self", bound="_MomentsEstimator[Any]")
 Scaled = TypeVar("Scaled", bound="_ScaledEstimator[Any]")
-_MOST_PLAIN_FEATURES = 4096  # the cross-products of more take over 128 MB
+MOST_PLAIN_FEATURES = 4096  # the cross-products of more take over 128 MB
 
 
 class _MomentsEstimator(_Estimator[Result]):
     """An estimator whose fit is a function of the moments."""
+
+    _takes_sparse = True
+    _sparse_form: ClassVar[str] = "csr"
 
     def _check_params(self, schema: Schema) -> object:
         """Refuse bad parameters."""
@@ -45,14 +48,14 @@ class _MomentsEstimator(_Estimator[Result]):
 
         Parameters
         ----------
-        X : array or frame of shape (n, d)
+        X : array, frame or sparse matrix of shape (n, d)
         y : array or frame of shape (n,) or (n, k)
         sample_weight : array of shape (n,), optional
             Frequencies: weight 3 is the row three times, and weight 0 is no row.
             They are not precisions.
         """
         with self._changing():
-            batch = self._read(X, y, sample_weight, "csc" if self._takes_sparse else None)
+            batch = self._read(X, y, sample_weight, self._sparse_form)
             fitted, n_dropped = self._fit_batch(batch), batch.n_dropped
             self._fitted = fitted._replace(n_dropped=n_dropped) if n_dropped else fitted
         return self
@@ -119,6 +122,7 @@ class _MomentsEstimator(_Estimator[Result]):
                 sample_weight,
                 known,
                 may_grow=True,
+                sparse="csr",
                 owner=owner,
                 rules=self._rules,
                 noise_scale=noise_scale,
@@ -128,7 +132,7 @@ class _MomentsEstimator(_Estimator[Result]):
             precise = (
                 moments.core.precise
                 if moments
-                else batch.is_wide and batch.schema.features.width > _MOST_PLAIN_FEATURES
+                else batch.is_wide and batch.schema.features.width > MOST_PLAIN_FEATURES
             )
             apart = has_many_targets(batch.schema)
             if moments := with_batch(moments, batch, precise=precise, targets_apart=apart):
@@ -181,7 +185,7 @@ class _ScaledEstimator(_MomentsEstimator[Result]):
 
         Parameters
         ----------
-        X : array or frame of shape (n, d)
+        X : array, frame or sparse matrix of shape (n, d)
         y : array or frame of shape (n,) or (n, k)
         sample_weight : array of shape (n,), optional
             Frequencies: weight 3 is the row three times, and weight 0 is no row.
@@ -193,7 +197,7 @@ class _ScaledEstimator(_MomentsEstimator[Result]):
         if noise_scale is None:
             return super().fit(X, y, sample_weight)
         with self._changing():
-            sparse = "csc" if self._takes_sparse else None
+            sparse = self._sparse_form
             batch = read_batch(
                 X, y, sample_weight, sparse=sparse, rules=self._rules, noise_scale=noise_scale
             )

@@ -24,6 +24,7 @@ from bayeslin._columns.labels import check_rows
 from bayeslin._columns.rules import Levels, Rules, table_rules
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema, added_weightless, unnamed
 from bayeslin._persist.state import Migration, State, Stored, added, in_turn, require_intact
+from bayeslin._results.evidence import Evidence
 from bayeslin._results.formula import Formula
 from bayeslin._results.moments import (
     NamedMoments,
@@ -278,6 +279,10 @@ class _Estimator(Stored, Generic[Result]):
             )
             return np.nan
         return score
+
+    def _evidence(self) -> Evidence | str:
+        """What `compare` needs of the fit, or why there is nothing to compare."""
+        return f"{type(self).__name__} has no evidence. Use BayesianRegression"
 
     def _own_attributes(self) -> set[str]:
         """A parameter that a subclass sets, and does not take, is not in the state."""

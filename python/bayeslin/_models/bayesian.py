@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import (
@@ -16,15 +16,18 @@ from bayeslin._base.arguments import (
     read_only,
     require_positive,
 )
+from bayeslin._base.errors import BayeslinWarning, warn
+from bayeslin._base.messages import Message, Option
 from bayeslin._columns.labels import in_order
 from bayeslin._columns.rules import Levels
-from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema, listed
 from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.noise import Target, fit_student, fit_varying
 from bayeslin._estimators.parameters import for_both, for_targets
 from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
 from bayeslin._estimators.protocol import Fitted
 from bayeslin._results.curves import as_facts, effective_dofs, penalised
+from bayeslin._results.evidence import INTERCEPT, Evidence, Observed
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.posterior import NOISE_KINDS, Posterior, warn_if_inaccurate
 from bayeslin._results.summary import Summary
@@ -41,14 +44,31 @@ def _flat_prior(size: int) -> _core.Prior:
     return _core.Prior.from_diagonal(np.zeros(size), np.zeros(size))
 
 
+def _warn_of_fitted_noise(parts: list[_core.Posterior]) -> None:
+    for part in parts:
+        kept = sum(mask := part.relevant)
+        if part.learns_noise and len(mask) + 1 >= part.weight and kept > part.weight / 2:
+            warn(
+                Message(
+                    f"ARD has kept {kept} features for {part.weight:g} rows. With so many to "
+                    "choose from it fits the noise, and its intervals are too narrow. State ",
+                    Option("noise_variance"),
+                    ", or use ModelAverage or LassoCV",
+                ),
+                BayeslinWarning,
+            )
+            return
+
+
 class BayesianRegression(_PosteriorEstimator):
     """Exact Bayesian linear regression: y = b + Xw + ε, ε ~ N(0, σ²), w ~ N(m₀, Λ₀⁻¹).
 
     Parameters
     ----------
-    prior_precision : float, array of shape (d,) or (d, d), or None
+    prior_precision : float, array of shape (d,) or (d, d), None, or "ard"
         Λ₀, in the data's own units; 0 is a flat prior. None learns an isotropic prior on the
         standardised features by maximising the evidence, so that no unit matters.
+        "ard" learns one for each feature, and so finds some irrelevant.
     noise_variance : float, array of shape (k,), or None
         σ². None learns it, and intervals, draws and densities are then Student-t. With a flat
         prior those are the classical intervals; otherwise they are empirical Bayes.
@@ -75,7 +95,7 @@ class BayesianRegression(_PosteriorEstimator):
     Attributes
     ----------
     coef_, intercept_, noise_variance_, noise_dof_, prior_precision_, log_evidence_, posterior_
-    edf_, formula_
+    edf_, formula_, relevant_
 
     Examples
     --------
@@ -131,7 +151,7 @@ class BayesianRegression(_PosteriorEstimator):
             given = for_targets(self.noise_variance, "noise_variance", schema)
             noises = require_positive(given, "noise_variance").tolist()
         means = [] if self.prior_mean is None else for_both(self.prior_mean, "prior_mean", schema)
-        if self.prior_precision is not None:
+        if not self._learns_prior():
             precision = self._stated_precision(schema)
             priors = [prior(precision, mean) for mean in means or [np.zeros(size)]]
         elif means:
@@ -139,14 +159,22 @@ class BayesianRegression(_PosteriorEstimator):
         else:
             priors = [_flat_prior(size)]
         assumptions = [
-            _core.Assumptions(priors[t % len(priors)], self.prior_precision is None, noise)
+            _core.Assumptions(priors[t % len(priors)], self._learns_prior(), noise)
             for t, noise in enumerate(noises)
         ]
         for own in assumptions if self.intercept_prior is not None else ():
             own.intercept_prior = intercept_prior(self.intercept_prior, self.fit_intercept)
         for own in assumptions if schema.features.design else ():
             own.curves = penalised(schema.features)
+        for own in assumptions if isinstance(self.prior_precision, str) else ():
+            own.by_feature = True
         return assumptions
+
+    def _learns_prior(self) -> bool:
+        if isinstance(given := self.prior_precision, str) and given != "ard":
+            problem = f" must be 'ard', a number or an array, not {given!r}"
+            raise ValueError(Message(Option("prior_precision"), problem))
+        return given is None or isinstance(given, str)
 
     def _stated_precision(self, schema: Schema) -> Any:
         return in_order(self.prior_precision, schema.features.labels, "prior_precision")
@@ -159,11 +187,12 @@ class BayesianRegression(_PosteriorEstimator):
 
         def finish(rows: "Passes | None") -> Fit:
             warn_if_inaccurate(accuracies, precise=core.precise)
-            stated = None if self.prior_precision is None else self._stated_precision(schema)
+            stated = None if self._learns_prior() else self._stated_precision(schema)
             learns = stated is None or self.noise_variance is None
             if learns and (not rows or rows.may_have_weights):
                 weights = rows.weights if rows else None
                 warn_of_weights(weights_problem(core.count, core.rows, core.features, weights))
+            _warn_of_fitted_noise(parts)
             posterior = Posterior._of(parts, schema, core)
             return posterior, None if stated is None else np.array(stated, float)
 
@@ -248,6 +277,42 @@ class BayesianRegression(_PosteriorEstimator):
         stacked = {name: np.array([own[name] for own in each]) for name in each[0]}
         return each[0] if self._schema.is_vector else stacked
 
+    @property
+    def relevant_(self) -> NDArray[np.bool_]:
+        """Shaped like ``coef_``: the features that ``prior_precision="ard"`` has kept."""
+        if not self._posterior._parts[0].relevant:
+            raise AttributeError('only a fit with prior_precision="ard" has relevant_')
+        return self._posterior._each(lambda part: np.array(part.relevant, dtype=bool))
+
+    def _evidence(self) -> Evidence | str:
+        posterior = self._posterior
+        parts, moments = posterior._parts, posterior._past
+        assert isinstance(moments, _core.Moments)
+        if parts[0].relevant:
+            return (
+                "ARD has maximised its evidence over a precision for each feature, which flatters "
+                "it. Use ModelAverage to weigh features, or score the models on held-out rows"
+            )
+        if posterior._noise_kind == "varying":
+            return (
+                'under noise="varying" its evidence takes the shape of the noise as known, though '
+                "that was fitted, which flatters it. Score the models on held-out rows"
+            )
+        if (value := sum(part.log_evidence for part in parts)) == -np.inf:
+            return (
+                "its prior is improper, since prior_precision is flat in some direction, and that "
+                "leaves an arbitrary constant in the evidence. State a proper one, or none"
+            )
+        if not all(part.accuracy.trusts_noise for part in parts):
+            return (
+                "its residuals are too small for plain moments to measure. Use "
+                "Moments(precise=True), or fit on the rows themselves"
+            )
+        if any(part.dof <= 0 for part in parts):
+            return "it has too few rows to learn the noise. Add rows, or state noise_variance"
+        flat = INTERCEPT if parts[0].has_flat_intercept else {}
+        return Evidence(value, Observed.of(moments, posterior._schema), flat)
+
     def summary(self, level: float = 0.9) -> Summary:
         """Return a table of the coefficients, with credible intervals at this level.
 
@@ -274,4 +339,7 @@ class BayesianRegression(_PosteriorEstimator):
                 ]
         if posterior._noise_kind == "varying":
             notes.append("The noise varies: its std is that of a mean row. See predict_noise.")
+        if posterior._parts[0].relevant:
+            unused = self.coef_names_[~np.atleast_2d(self.relevant_).any(axis=0)].tolist()
+            notes += [f"Irrelevant features: {listed(unused)}"] * bool(unused)
         return posterior._summary("Bayesian regression", level, facts, notes=notes)

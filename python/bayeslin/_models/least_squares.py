@@ -375,6 +375,12 @@ class LeastSquares(_PosteriorEstimator):
         leverages = posterior._core_leverages(features.rows)[:, 0]
         return features.with_gaps(features.unbounded(leverages))
 
+    def _evidence(self) -> str:
+        return (
+            "least squares has a flat prior, which is improper, and leaves an arbitrary constant "
+            "in the evidence. Use BayesianRegression, or compare aic_ or bic_"
+        )
+
     def summary(self, level: float = 0.9) -> Summary:
         """Return a table of the coefficients, with t intervals at this level and p-values."""
         posterior = self._posterior

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, penalty_grid, require_positive
 from bayeslin._base.errors import ConditioningWarning, warn
+from bayeslin._columns.inputs import Batch
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft, solve
-from bayeslin._estimators.from_moments import _ScaledEstimator
+from bayeslin._estimators.from_moments import MOST_PLAIN_FEATURES, _ScaledEstimator
 from bayeslin._estimators.parameters import for_targets
 from bayeslin._estimators.point import PointEstimate, _LinearEstimator, warn_of_edge
 from bayeslin._estimators.protocol import Fitted
@@ -22,6 +23,7 @@ from bayeslin._results.posterior import warn_if_inaccurate
 from bayeslin._scan.passes import BatchPasses, Passes
 
 Self = TypeVar("Self", bound="RidgeCV")
+_FEW_SPARSE_FEATURES = 1000  # the moments of more outgrow the caches, and iteration is quicker
 
 
 class Ridge(_ScaledEstimator[PointEstimate], _LinearEstimator):
@@ -69,6 +71,19 @@ class Ridge(_ScaledEstimator[PointEstimate], _LinearEstimator):
     def _ridge_penalties(self) -> Floats:
         return self._check_params(self._schema)
 
+    def _fit_batch(self, batch: Batch) -> Fitted:
+        width = batch.schema.features.width
+        if batch.features.rows.is_sparse and (batch.is_wide or width > _FEW_SPARSE_FEATURES):
+            alphas = self._check_params(batch.schema)
+            affords_moments = not batch.is_wide and width <= MOST_PLAIN_FEATURES
+            if found := _core.iterate_ridge(
+                batch.data, self.fit_intercept, alphas, affords_moments
+            ):
+                coef, intercept, profile = found
+                estimate = PointEstimate(coef.T, intercept, {"alpha": alphas})
+                return Fitted(batch.schema, None, estimate, profile=profile)
+        return super()._fit_batch(batch)
+
     def _draft(self, moments: NamedMoments) -> Draft[PointEstimate]:
         alphas = self._check_params(moments.schema)
         coef, intercept, accuracy = _core.fit_ridge(moments.core, self.fit_intercept, alphas)
@@ -112,6 +127,7 @@ class RidgeCV(_LinearEstimator):
     """
 
     _title = "Ridge"
+    _takes_sparse = True
     _detail_names = ("alpha", "alphas", "mse_path")
 
     def __init__(
@@ -131,7 +147,7 @@ class RidgeCV(_LinearEstimator):
     def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Choose the penalty and fit, in two passes over the rows, and return this estimator."""
         with self._changing():
-            batch = self._read(X, y, sample_weight)
+            batch = self._read(X, y, sample_weight, "csr")
             self._fitted = self._fit_source(BatchPasses(batch))._replace(n_dropped=batch.n_dropped)
         return self
 

@@ -157,7 +157,7 @@ class Moments(Stored):
 
         Parameters
         ----------
-        X : array or frame of shape (n, d)
+        X : array, frame or sparse matrix of shape (n, d)
             A categorical column may bring levels that earlier rows did not have.
         y : array or frame of shape (n,) or (n, k)
         sample_weight : array of shape (n,), optional
@@ -170,7 +170,14 @@ class Moments(Stored):
         with self._changing():
             known = self._named.schema if self._named else None
             batch = read_batch(
-                X, y, sample_weight, known, may_grow=True, owner="Moments", noise_scale=noise_scale
+                X,
+                y,
+                sample_weight,
+                known,
+                may_grow=True,
+                sparse="csr",
+                owner="Moments",
+                noise_scale=noise_scale,
             )
             self._named = with_batch(self._named, batch, precise=self.precise)
         return self

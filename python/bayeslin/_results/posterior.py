@@ -135,7 +135,13 @@ class Posterior(Stored):
     def _read(self, X: object, owner: str, noise_scale: object = None) -> Features:
         known = self._schema.features
         return read_features(
-            X, known, owner=owner, rules=self._rules, typical=self._typical, noise_scale=noise_scale
+            X,
+            known,
+            sparse="csr",
+            owner=owner,
+            rules=self._rules,
+            typical=self._typical,
+            noise_scale=noise_scale,
         )
 
     def _read_batch(
@@ -147,6 +153,7 @@ class Posterior(Stored):
             sample_weight,
             self._schema,
             forecasts=True,
+            sparse="csr",
             owner=owner,
             rules=self._rules,
             typical=self._typical,
@@ -248,7 +255,7 @@ class Posterior(Stored):
 
         Parameters
         ----------
-        X : array or frame of shape (n, d), dict, or list of dicts
+        X : array, frame or sparse matrix of shape (n, d), dict, or list of dicts
             A dict is one row, or if it holds vectors, a column for each.
         return_std : bool
             Also return the predictive standard deviation (the Student-t scale, for learned noise).
@@ -413,6 +420,7 @@ class Posterior(Stored):
             sample_weight,
             self._schema,
             forecasts=True,
+            sparse="csr",
             owner="the posterior",
             rules=self._rules,
             noise_scale=noise_scale,

@@ -1,21 +1,17 @@
 """A table of a fit's coefficients."""
 
-import io
-import os
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin._base.arguments import Floats
-from bayeslin._base.texts import for_spreadsheet
 from bayeslin._columns.schema import Schema
-from bayeslin._persist.atomic import atomic_path
 from bayeslin._results.contrasts import Rebased
 from bayeslin._results.intervals import interval, two_sided_p
-from bayeslin._results.layout import Block, as_html, as_markdown, as_text
+from bayeslin._results.layout import Block
+from bayeslin._results.table import _Table
 
 # As much as anyone reads in print. The other forms have it all.
 _MOST_ROWS = 200
@@ -31,7 +27,7 @@ class Uncertainty(NamedTuple):
     with_p_values: bool = False
 
 
-class Summary:
+class Summary(_Table):
     """A fit's coefficients and their uncertainty. It prints as a table, and renders in notebooks.
 
     The intercept comes first. With k targets, each array has a leading axis of length k.
@@ -69,12 +65,13 @@ class Summary:
         shown: Rebased | None = None,
         redundant: Sequence[str] = (),
         notes: Sequence[str] = (),
+        more: Mapping[str, Floats] | None = None,
     ) -> None:
         # Models make summaries, and users only read them. `facts` has an entry for each target.
         self.names = np.array(names, dtype=object)
         self.coef = coef
         self.redundant = list(redundant)
-        columns = _columns(coef, uncertainty)
+        columns = _columns(coef, uncertainty) | dict(more or {})
         self.stderr: Any = columns.get("stderr")
         self.lower: Any = columns.get("lower")
         self.upper: Any = columns.get("upper")
@@ -155,52 +152,6 @@ class Summary:
                 more = f" and {len(names) - len(listed)} more{see_all}" * (names != listed)
                 notes.append(f"{label}: {', '.join(listed)}{more}")
         return blocks, notes + self._notes
-
-    def __repr__(self) -> str:
-        return as_text(*self._page(is_whole=False))
-
-    def _repr_html_(self) -> str:
-        return as_html(*self._page(is_whole=False))
-
-    def to_string(self) -> str:
-        """Return the table as it prints, but with every row."""
-        return as_text(*self._page(is_whole=True))
-
-    def to_markdown(self) -> str:
-        """Return the whole table as Markdown."""
-        return as_markdown(*self._page(is_whole=True))
-
-    def to_frame(self) -> Any:
-        """Return the whole table as a pandas frame, indexed by name, or by target and name."""
-        import pandas
-
-        frames = [
-            pandas.DataFrame(block.columns, index=pandas.Index(block.names, name="name"))
-            for block in self._blocks
-        ]
-        if self._is_vector:
-            return frames[0]
-        return pandas.concat(frames, keys=self._targets, names=["target"])
-
-    def to_csv(self, path: "str | os.PathLike[str] | None" = None) -> str:
-        """Return the whole table as CSV, with every digit, and write it to ``path`` if given.
-
-        Text that a spreadsheet would run as a formula gets an apostrophe in front.
-        """
-        import csv
-
-        writer = csv.writer(text := io.StringIO())
-        writer.writerow(["target"] * (not self._is_vector) + ["name", *self._blocks[0].columns])
-        for target, block in zip(self._targets, self._blocks, strict=True):
-            for row in zip(block.names, *block.columns.values(), strict=True):
-                writer.writerow(
-                    for_spreadsheet(cell) if isinstance(cell, str) else float(cell)
-                    for cell in (row if self._is_vector else (target, *row))
-                )
-        if path is not None:
-            with atomic_path(path) as temporary:
-                Path(temporary).write_bytes(text.getvalue().encode())
-        return text.getvalue()
 
 
 def _columns(coef: Floats, uncertainty: Uncertainty | None) -> dict[str, Floats]:

@@ -7,6 +7,7 @@ are outside the public API, and may change in any release.
 
 from bayeslin.reference import (
     active,
+    average,
     bayesian,
     bias_variance,
     conformal,
@@ -20,6 +21,7 @@ from bayeslin.reference import (
     noise,
     online,
     posterior,
+    relevance,
     ridge,
     splines,
     surface,
@@ -27,6 +29,7 @@ from bayeslin.reference import (
 
 __all__ = [
     "active",
+    "average",
     "bayesian",
     "bias_variance",
     "conformal",
@@ -40,6 +43,7 @@ __all__ = [
     "noise",
     "online",
     "posterior",
+    "relevance",
     "ridge",
     "splines",
     "surface",

@@ -96,6 +96,8 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
                   (design.restricted ? 2 * design.log_det : 0);
   fit.centre = design.centre.head(d);
   fit.spread = design.spread.head(d);
+  fit.y_centre = design.centre[d];
+  fit.y_spread = design.spread[d];
   fit.fixed_map = design.map.topLeftCorner(d + 1, p);
   // The residual, as multiples of [1, X, y].
   const Vector residual = design.map.col(p) - design.map.leftCols(p) * found.mean.tail(p);

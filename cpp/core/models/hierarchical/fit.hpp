@@ -33,8 +33,9 @@ struct Fit {
   bool has_intercept = true;
   double weight = 0, noise = 1, criterion = 0;
   Vector centre, spread;  // of the features
-  double level = 0;       // of the fixed part, at the centre
-  Vector coef;            // zero for a redundant feature
+  double y_centre = 0, y_spread = 0;
+  double level = 0;  // of the fixed part, at the centre
+  Vector coef;       // zero for a redundant feature
   Redundancy redundancy;
   std::vector<FittedFactor> factors;
   Vector effects;  // the mean of v
@@ -91,6 +92,8 @@ struct Fit {
     field("criterion", criterion);
     field("centre", centre);
     field("spread", spread);
+    field("y_centre", y_centre, 0.0);
+    field("y_spread", y_spread, 0.0);
     field("level", level);
     field("coef", coef);
     field("redundancy", redundancy);

@@ -14,6 +14,7 @@ from bayeslin._models.hierarchical.cells import weighty
 from bayeslin._models.hierarchical.factors import Layout, Varying, matched
 from bayeslin._persist.state import State, require_intact
 from bayeslin._results.curves import penalised
+from bayeslin._results.evidence import INTERCEPT, ML, REML, Evidence, Observed
 from bayeslin._results.grouped import NamedGroups
 from bayeslin._results.posterior import warn_if_inaccurate
 
@@ -41,6 +42,7 @@ class GroupFit(NamedTuple):
     features: FeatureSet
     factors: dict[str, Keys]
     restricted: bool
+    diagonal: bool
 
     @classmethod
     def of(
@@ -64,7 +66,8 @@ class GroupFit(NamedTuple):
         core = _core.HierarchicalFit(
             rows, varying.of_all(features), given, options, max_iter, penalised(features)
         )
-        return cls(core, features, {name: keys for name, (keys, _) in factors.items()}, restricted)
+        keys_of = {name: keys for name, (keys, _) in factors.items()}
+        return cls(core, features, keys_of, restricted, diagonal)
 
     @classmethod
     def of_moments(cls, named: NamedGroups, settings: Settings) -> "GroupFit":
@@ -91,6 +94,23 @@ class GroupFit(NamedTuple):
             keys.codes_of({name: columns[name] for name in keys.names}, n_rows)
             for keys in self.factors.values()
         ]
+
+    def evidence(self, target_names: tuple[str, ...]) -> Evidence | str:
+        core = self.core
+        if not core.accuracy.trusts_noise:
+            return "its residuals are too small to measure, so its likelihood means nothing"
+        profiles = zip(self.features.coef_names, core.centre, core.spread, strict=True)
+        flat = {name: (m, s) for j, (name, m, s) in enumerate(profiles) if j not in core.dropped}
+        flat |= INTERCEPT if core.has_intercept else {}
+        mean, deviation = np.array([[core.y_centre], [core.y_spread]])
+        observed = Observed(target_names, core.weight, mean, deviation, core.weight)
+        if self.restricted:
+            return Evidence(-core.criterion / 2, observed, flat, REML)
+        if penalised(self.features):
+            return 'BIC cannot count the parameters of its splines. Fit it with method="reml"'
+        sizes = [len(root) for _, _, root in core.factors()]
+        n_variances = sum(size if self.diagonal else size * (size + 1) // 2 for size in sizes)
+        return Evidence(-core.criterion / 2, observed, flat, ML, len(flat) + n_variances + 1)
 
     def warn_of_doubts(self, *, precise: bool) -> None:
         core, is_unfinished = self.core, self.core.remaining > _CONVERGED
@@ -150,7 +170,7 @@ class GroupFit(NamedTuple):
             and (schema.n_targets, schema.is_vector, type(state["restricted"])) == (1, True, bool),
             "the fit",
         )
-        return cls(core, features, factors, state["restricted"])
+        return cls(core, features, factors, state["restricted"], state.get("diagonal") is True)
 
 
 def _check_factors(factors: dict[str, tuple[Keys, Codes]], weight: float) -> None:

@@ -21,6 +21,7 @@ from bayeslin._models.hierarchical.cells import read_cells, require_one_target
 from bayeslin._models.hierarchical.factors import LONE, Layout, Varying, read_layout
 from bayeslin._models.hierarchical.fit import GroupFit, Settings
 from bayeslin._results.curves import as_facts, effective_dofs
+from bayeslin._results.evidence import Evidence
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.grouped import GroupedMoments, named_groups_of, require_groups
 from bayeslin._results.intervals import interval
@@ -393,6 +394,9 @@ class HierarchicalRegression(_Estimator[GroupFit]):
                 for note in _spread(name, len(keys), names[name], covariances[name])
             ],
         )
+
+    def _evidence(self) -> Evidence | str:
+        return self._result.evidence(self._schema.target_names)
 
     def _result_state(self, result: GroupFit) -> object:
         return result.state()

@@ -217,7 +217,9 @@ def encode(
         return Encoded(rows, known)
     if known and known.width and not known.columns:
         plain = unmasked(X) if settings.skips else X
-        return Encoded(read_features(plain, known, name=name, owner="the stream").rows, known)
+        return Encoded(
+            read_features(plain, known, sparse="csr", name=name, owner="the stream").rows, known
+        )
     if settings.grows and known and known.columns and isinstance(X, Mapping) and not X:
         X = Frame([], 1, [].__getitem__)
     table = by_labels(X, known.names if known else None, name)
@@ -234,9 +236,11 @@ def encode(
         encoded = _Columns(table, known, settings, name).encoded(_records_in(X))
         warn_of_spellings(encoded.features, known)
         return encoded
-    if not isinstance(table, Frame):
+    if not isinstance(table, Frame) and not hasattr(table, "tocsr"):
         table = real_array(unmasked(table) if settings.skips else table, name)
-    found = read_features(table, known, name=name, owner="the stream", rules=settings.rules)
+    found = read_features(
+        table, known, sparse="csr", name=name, owner="the stream", rules=settings.rules
+    )
     return Encoded(found.rows, found.feature_set, unfitted=found.unfitted)
 
 

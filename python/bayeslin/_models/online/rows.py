@@ -17,6 +17,11 @@ from bayeslin._models.online.reading import Encoded, Fed, encode, feed_of
 from bayeslin._models.online.settings import Settings
 
 
+def _require_one_row(shape: tuple[int, ...], *, may_be_empty: bool = False) -> None:
+    if shape[:-1] != (1,) or not (shape[-1] or may_be_empty):
+        raise ValueError(f"x must be one row, but has shape {shape}. For many rows, use run")
+
+
 class LoneRow:
     """A vector with or without labels, a mapping, or a frame of one row."""
 
@@ -25,6 +30,9 @@ class LoneRow:
 
     def __init__(self, x: Any, known: FeatureSet | None, settings: Settings, weight: float) -> None:
         x = () if x is None and settings.drifts else x
+        if hasattr(x, "tocsr"):
+            _require_one_row(x.shape if x.ndim > 1 else (1, *x.shape))
+            x = x.toarray()
         table = row_by_labels(x, known.names if known else None, "x")
         if isinstance(table, Frame) and known and not known.columns:
             table = frame_rows(table, known, Where("x")).rows.to_array()
@@ -40,10 +48,7 @@ class LoneRow:
             self._x = None
             if not known:
                 settings.rules.declared_among([], "x")
-        if array.shape[:-1] != (1,) or not (array.size or settings.drifts):
-            raise ValueError(
-                f"x must be one row, but has shape {array.shape}. For many rows, use run"
-            )
+        _require_one_row(array.shape, may_be_empty=settings.drifts)
         if not self._x or self._x.is_plain:
             self.values = array[0].astype(np.float64)
 

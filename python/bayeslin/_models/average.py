@@ -1,0 +1,316 @@
+"""An average over every subset of the features."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats, choice, flag, integer, number
+from bayeslin._base.errors import BayeslinWarning, ConvergenceWarning, warn
+from bayeslin._base.messages import Message, Option
+from bayeslin._columns.rules import Levels
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
+from bayeslin._estimators.drafts import Draft
+from bayeslin._estimators.from_moments import _MomentsEstimator
+from bayeslin._persist.state import require_intact
+from bayeslin._results.forecast import Forecast
+from bayeslin._results.moments import NamedMoments
+from bayeslin._results.posterior import Posterior, warn_if_inaccurate
+from bayeslin._results.summary import Summary
+from bayeslin._results.weights import warn_of_weights, weights_problem
+from bayeslin._scan.passes import Passes
+
+_METHODS = {"auto": None, "exact": True, "sample": False}
+_MOST_LISTED = 1000  # subsets, as the core keeps them
+_DOUBTFUL_ERROR = 0.01  # the standard error of an inclusion
+
+
+class Subsets(NamedTuple):
+    """What is known of one target's subsets."""
+
+    inclusion: Floats
+    best: NDArray[np.bool_]  # a row for each of the likeliest
+    probability: Floats
+    sampling_error: float | None  # None if every subset was visited
+
+
+class Averaged(NamedTuple):
+    posterior: Posterior  # the Student-t with the mixture's mean and variance
+    subsets: list[Subsets]
+
+
+def _widths(features: FeatureSet) -> list[int]:
+    return [column.width for column in features.columns] or [1] * features.width
+
+
+class ModelAverage(_MomentsEstimator[Averaged]):
+    """Weighs every subset of the columns by its evidence, under Zellner's g-prior.
+
+    A categorical is in a subset with all of its levels or with none, and its first level is the
+    baseline. Means and variances are those of the whole mixture, so they hold the doubt about
+    which columns matter. An interval is that of the Student-t with the same two moments.
+
+    Parameters
+    ----------
+    g : float, optional
+        A subset's prior is w ~ N(0, g σ² (XᵀX)⁻¹). By default g is the number of rows.
+    prior_inclusion : float
+        The probability that a column is in, before the data.
+    method : {"auto", "exact", "sample"}
+        "auto" visits every subset of up to 25 columns, and samples beyond. It also samples if many
+        large categoricals would make that slow.
+    n_sweeps : int, optional
+        For sampling: how often each of eight chains redraws every column. By default, until each
+        inclusion has a standard error below 0.003, or some seconds' work is spent.
+    random_state : int
+        The seed for sampling.
+    fit_intercept : bool
+        The intercept is in every subset.
+    unseen, missing, levels, max_levels
+        As in `BayesianRegression`.
+
+    Attributes
+    ----------
+    inclusion_, coef_, intercept_, stderr_, noise_variance_, sampling_error_
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(400, 3))
+    >>> average = bl.ModelAverage().fit(X, X[:, 1] + rng.normal(size=400))
+    >>> average.inclusion_.round(1)
+    array([0.1, 1. , 0.1])
+    >>> average.top_models(1)[0][0]
+    ('x1',)
+    """
+
+    def __init__(
+        self,
+        g: float | None = None,
+        prior_inclusion: float = 0.5,
+        *,
+        method: str = "auto",
+        n_sweeps: int | None = None,
+        random_state: int = 0,
+        fit_intercept: bool = True,
+        unseen: str = "raise",
+        missing: str = "raise",
+        levels: Levels | None = None,
+        max_levels: int = MAX_LEVELS,
+    ) -> None:
+        self.g, self.prior_inclusion = g, prior_inclusion
+        self.method, self.n_sweeps, self.random_state = method, n_sweeps, random_state
+        self.fit_intercept = fit_intercept
+        self._set_rules(unseen, missing, levels, max_levels)
+
+    def _check_params(self, schema: Schema) -> tuple[float | None, float, bool | None, int, int]:
+        flag(self.fit_intercept, "fit_intercept")
+        return (
+            None if self.g is None else number(self.g, "g", least=1e-12, most=1e24),
+            number(self.prior_inclusion, "prior_inclusion", above=0, below=1),
+            _METHODS[choice(self.method, "method", list(_METHODS))],
+            0 if self.n_sweeps is None else integer(self.n_sweeps, "n_sweeps", least=1),
+            integer(self.random_state, "random_state", least=0),
+        )
+
+    def _draft(self, moments: NamedMoments) -> Draft[Averaged]:
+        options = self._check_params(moments.schema)
+        features = moments.schema.features.without_first_levels(has_intercept=self.fit_intercept)
+        core, schema = moments.with_features(features)
+        widths = _widths(features)
+        found = _core.average_models(core, self.fit_intercept, widths, *options)
+        parts = [own.posterior for own in found]
+
+        def finish(rows: "Passes | None") -> Averaged:
+            warn_if_inaccurate([part.accuracy for part in parts], precise=core.precise)
+            if not rows or rows.may_have_weights:
+                weights = rows.weights if rows else None
+                warn_of_weights(weights_problem(core.count, core.rows, core.features, weights))
+            size = max(float(own.inclusion @ widths) for own in found)
+            _warn_of_doubts(size, features.width, parts[0].dof, [o.sampling_error for o in found])
+            subsets = [
+                Subsets(
+                    np.array(own.inclusion),
+                    own.best > 0,
+                    np.array(own.best_probability),
+                    None if own.is_exact else own.sampling_error,
+                )
+                for own in found
+            ]
+            return Averaged(Posterior._of(parts, schema, core), subsets)
+
+        return Draft(any(part.accuracy.wants_more_digits for part in parts), finish)
+
+    @property
+    def _posterior(self) -> Posterior:
+        return self._result.posterior._under(self._forecast_rules)
+
+    @property
+    def _coef_features(self) -> FeatureSet:
+        return self._result.posterior._schema.features
+
+    def _of_targets(self, values: list[Any]) -> Any:
+        each = iter(values)
+        return self._posterior._each(lambda _: next(each))
+
+    @property
+    def inclusion_(self) -> Floats:
+        """The probability that each column of X is in the model. A categorical has one."""
+        return self._of_targets([own.inclusion for own in self._result.subsets])
+
+    @property
+    def sampling_error_(self) -> Any:
+        """The largest standard error of an inclusion. Zero if every subset was visited."""
+        return self._of_targets([own.sampling_error or 0.0 for own in self._result.subsets])
+
+    @property
+    def coef_(self) -> Floats:
+        """The mean over the subsets, in which a feature that is out counts as zero."""
+        return self._posterior.coef
+
+    @property
+    def intercept_(self) -> Any:
+        """Zero without an intercept."""
+        return self._posterior.intercept
+
+    @property
+    def stderr_(self) -> Floats:
+        """Shaped like ``coef_``: the posterior's spread, within and between the subsets."""
+        return self._posterior._each_given_noise(lambda p: p.deviations()[p.has_intercept :])
+
+    @property
+    def noise_variance_(self) -> Any:
+        """σ². The g-prior adds about Var(y) / g to it."""
+        return self._posterior.noise_variance
+
+    def predict(self, X: ArrayLike, return_std: bool = False, include_noise: bool = True) -> Any:
+        """Return the mean of each row, or (mean, std). See `Posterior.predict`."""
+        return self._posterior._predict(X, return_std, include_noise, type(self).__name__)
+
+    def forecast(self, X: ArrayLike, level: float = 0.9, include_noise: bool = True) -> Forecast:
+        """Return each row's mean, std and interval. See `Posterior.forecast`."""
+        return self._posterior._forecast(X, level, include_noise, type(self).__name__)
+
+    def predict_interval(
+        self, X: ArrayLike, level: float = 0.9, include_noise: bool = True
+    ) -> tuple[Floats, Floats]:
+        """Return (lower, upper) for each row, as ``forecast`` does."""
+        forecast = self.forecast(X, level, include_noise)
+        return forecast.lower, forecast.upper
+
+    def top_models(self, k: int = 5) -> list[Any]:
+        """Return the k likeliest subsets, each as its columns' names and its probability.
+
+        ``k`` may be up to 1,000. There are fewer if there are no more subsets, or the chains met no
+        more. With several targets, there is a list for each.
+        """
+        if integer(k, "k", least=1) > _MOST_LISTED:
+            raise ValueError(
+                f"k must be at most {_MOST_LISTED}, the subsets that are kept, not {k}"
+            )
+        posterior, subsets = self._result
+        features = posterior._schema.features
+        names = np.array(features.terms or features.coef_names, dtype=object)
+        lists = [
+            [
+                (tuple(names[row]), float(p))
+                for row, p in zip(own.best[:k], own.probability, strict=False)
+            ]
+            for own in subsets
+        ]
+        return lists[0] if posterior._schema.is_vector else lists
+
+    def summary(self, level: float = 0.9) -> Summary:
+        """Return a table of each coefficient's mean and spread, and its column's inclusion.
+
+        It has no intervals, since a coefficient is exactly zero in every subset that leaves it out.
+        So ``level`` changes nothing, and is there for code that takes any model.
+        """
+        number(level, "level", above=0, below=1)
+        posterior, subsets = self._result
+        schema, first = posterior._schema, posterior._parts[0]
+        widths, names = _widths(schema.features), schema.features.coef_names
+        inclusion = np.array(
+            [
+                np.r_[[1.0] * first.has_intercept, np.repeat(own.inclusion, widths)]
+                for own in subsets
+            ]
+        )
+        facts = [
+            {
+                "n": part.weight,
+                "noise std": part.noise_variance**0.5,
+                "mean size": own.inclusion.sum(),
+                "best subset's probability": own.probability[0],
+            }
+            | ({} if own.sampling_error is None else {"sampling error": own.sampling_error})
+            for part, own in zip(posterior._parts, subsets, strict=True)
+        ]
+        return Summary(
+            "Model average",
+            schema,
+            ["intercept"] * first.has_intercept + names,
+            posterior.mean,
+            facts,
+            more={
+                "stderr": posterior._each_given_noise(lambda part: part.deviations()),
+                "inclusion": inclusion[0] if schema.is_vector else inclusion,
+            },
+            redundant=[names[j] for j in sorted(first.dropped)],
+        )
+
+    def _evidence(self) -> str:
+        return (
+            "a ModelAverage has an improper prior on the noise. It has compared the subsets of its "
+            "own columns already: see top_models"
+        )
+
+    def _result_state(self, result: Averaged) -> object:
+        return {"posterior": result.posterior, "subsets": [own._asdict() for own in result.subsets]}
+
+    def _restore_result(self, state: Any, schema: Schema) -> Averaged:
+        posterior, subsets = state["posterior"], [Subsets(**own) for own in state["subsets"]]
+        require_intact(isinstance(posterior, Posterior), "the fit")
+        own, size = posterior._schema, len(_widths(posterior._schema.features))
+        require_intact(
+            (own.n_targets, own.is_vector, own.features.names, own.features.n_columns)
+            == (len(subsets), schema.is_vector, schema.features.names, schema.features.n_columns)
+            and len(subsets) == schema.n_targets,
+            "the fit",
+        )
+        for inclusion, best, probability, error in subsets:
+            arrays = inclusion, best, probability
+            require_intact(
+                all(isinstance(array, np.ndarray) and array.size for array in arrays)
+                and (inclusion.dtype, best.dtype, probability.dtype) == (float, bool, float)
+                and (inclusion.shape, best.shape) == ((size,), (*probability.shape, size))
+                and probability.ndim == 1
+                and all(((array >= 0) & (array <= 1)).all() for array in arrays)
+                and (error is None or (isinstance(error, float) and 0 <= error <= 1)),
+                "the list of subsets",
+            )
+        return Averaged(posterior, subsets)
+
+
+def _warn_of_doubts(size: float, n_features: int, dof: float, errors: list[float]) -> None:
+    if n_features >= dof and size > dof / 2:
+        warn(
+            Message(
+                f"a typical subset has {size:.0f} features, which is enough to fit most of the "
+                "noise: there are so many such subsets that the prior favours them. Lower ",
+                Option("prior_inclusion"),
+                " to the share of the columns that you expect to matter",
+            ),
+            BayeslinWarning,
+        )
+    elif max(errors) > _DOUBTFUL_ERROR:
+        warn(
+            Message(
+                f"the chains disagree: an inclusion has a standard error of {max(errors):.2g}. "
+                "State a larger ",
+                Option("n_sweeps"),
+                ", or remove columns that are near copies",
+            ),
+            ConvergenceWarning,
+        )

@@ -1,0 +1,186 @@
+"""Which of several fitted models the rows favour."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from math import isclose
+from typing import Any
+
+import numpy as np
+
+from bayeslin._base.arguments import Floats, read_only
+from bayeslin._columns.schema import listed
+from bayeslin._estimators.protocol import _Estimator
+from bayeslin._results.evidence import ML, REML, Evidence, Observed
+from bayeslin._results.layout import Block
+from bayeslin._results.table import _Table
+
+# Relative. Other routes to the same sums differ by rounding, and other rows by far more.
+_SAME = 1e-9
+_ROUNDING = 1e-14
+
+
+class Comparison(_Table):
+    """Models in order of their evidence, the best first. It prints and exports as `Summary` does.
+
+    Attributes
+    ----------
+    names : ndarray of str
+    log_evidence : ndarray
+    log_bayes_factor : ndarray
+        Against the best model, so never above 0.
+    probability : ndarray
+        That each model is the right one, if one is, and all were equally likely beforehand.
+    best : str
+
+    Examples
+    --------
+    >>> x = np.arange(8.0)[:, np.newaxis]
+    >>> y = [0.1, 1.2, 1.9, 3.1, 4.0, 4.8, 6.1, 7.0]
+    >>> fits = {str(power): bl.BayesianRegression().fit(x**power, y) for power in (3, 2, 1)}
+    >>> bl.compare(fits).names.tolist()
+    ['1', '2', '3']
+    """
+
+    def __init__(self, values: Mapping[str, float], count: float, notes: list[str]) -> None:
+        # `compare` makes comparisons, and users only read them.
+        names = sorted(values, key=lambda name: -values[name])
+        self.names = read_only(np.array(names, dtype=object))
+        self.best = names[0]
+        self.log_evidence: Floats = read_only(np.array([values[name] for name in names]))
+        self.log_bayes_factor: Floats = read_only(self.log_evidence - self.log_evidence[0])
+        odds = np.exp(self.log_bayes_factor)
+        self.probability: Floats = read_only(odds / odds.sum())
+        columns = {
+            key: vars(self)[key] for key in ("log_evidence", "log_bayes_factor", "probability")
+        }
+        self._blocks = [Block("Model comparison", {"n": count}, names, columns)]
+        self._targets, self._is_vector, self._notes = [""], True, notes
+
+    def _page(self, *, is_whole: bool) -> tuple[list[Block], list[str]]:
+        block = self._blocks[0]
+        headers = ("log evidence", "log Bayes factor", "probability")
+        columns = dict(zip(headers, block.columns.values(), strict=True))
+        return [block._replace(columns=columns)], self._notes
+
+
+def compare(models: Mapping[str, object]) -> Comparison:
+    """Return a table of each model's evidence and posterior probability.
+
+    Evidences that cannot be compared are refused, with the reason: those of other rows or another
+    target, of an improper prior other than a flat intercept that all share, of REML fits with
+    different fixed effects, of ARD, and of ``noise="varying"``. Hierarchical fits by ``"ml"`` are
+    compared with each other by BIC.
+
+    Parameters
+    ----------
+    models : dict
+        Maps a name to a fitted `BayesianRegression` or `HierarchicalRegression`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 2))
+    >>> y = X[:, 0] + rng.normal(size=200)
+    >>> fits = {name: bl.BayesianRegression().fit(X[:, [j]], y) for j, name in enumerate("ab")}
+    >>> table = bl.compare(fits)
+    >>> table.best, table.probability.round(3)
+    ('a', array([1., 0.]))
+    """
+    if not isinstance(models, Mapping):
+        raise TypeError(f"models must be a dict from name to model, not {type(models).__name__}")
+    if len(models) < 2:
+        raise ValueError(f"compare needs two models or more, but models has {len(models)}")
+    evidences = {name: _evidence_of(name, model) for name, model in models.items()}
+    for (a, first), (b, second) in combinations(evidences.items(), 2):
+        problem = _other_rows(first.observed, second.observed) or _other_priors(first, second)
+        if problem:
+            raise ValueError(f"{a!r} and {b!r} cannot be compared: {problem}")
+    one = next(iter(evidences.values()))
+    count, notes = one.observed.count, []
+    if one.kind == ML:
+        notes.append("These fits maximise the likelihood, so each log evidence is -BIC / 2.")
+    if not all(_are_weighed_alike(one.observed, own.observed) for own in evidences.values()):
+        notes.append("The noise scales differ, so only the number of rows was checked to agree.")
+    values = {
+        name: own.value - own.n_learned * np.log(count) / 2 for name, own in evidences.items()
+    }
+    return Comparison(values, count, notes)
+
+
+def _evidence_of(name: object, model: object) -> Evidence:
+    if not isinstance(name, str):
+        raise TypeError(f"the names of the models must be text, but one is {name!r}")
+    if not isinstance(model, _Estimator):
+        raise TypeError(
+            f"{name!r} must be a fitted BayesianRegression or HierarchicalRegression, not "
+            f"{type(model).__name__}"
+        )
+    with model._lock:
+        if model._fitted is None:
+            raise ValueError(f"{name!r} cannot be compared: it is not fitted yet")
+        found = model._evidence()
+    if isinstance(found, str):
+        raise ValueError(f"{name!r} cannot be compared: {found}")
+    return found
+
+
+def _differ(first: tuple[Any, Any], second: tuple[Any, Any]) -> bool:
+    """Of two pairs of means and deviations."""
+    slack = _SAME * first[1] + _ROUNDING * abs(first[0])
+    return bool((abs(np.subtract(first, second)) > slack).any())
+
+
+def _are_weighed_alike(first: Observed, second: Observed) -> bool:
+    return isclose(first.weight, second.weight, rel_tol=_SAME)
+
+
+def _other_rows(first: Observed, second: Observed) -> str | None:
+    if len(first.mean) != len(second.mean):
+        return f"they have {len(first.mean)} and {len(second.mean)} targets"
+    order: slice | list[int] = slice(None)
+    if first.names and second.names:
+        if set(first.names) != set(second.names):
+            return (
+                f"they have other targets, {listed(first.names)} and {listed(second.names)}. An "
+                "evidence is the probability of one target, in its own units"
+            )
+        order = [second.names.index(name) for name in first.names]
+    if not isclose(first.count, second.count, rel_tol=_SAME):
+        return (
+            f"they were fitted on other rows, {first.count:,.12g} and {second.count:,.12g} of "
+            "them. Fit both on the same rows: drop those with a gap in either's columns first"
+        )
+    mine, theirs = (first.mean, first.deviation), (second.mean[order], second.deviation[order])
+    if _are_weighed_alike(first, second) and _differ(mine, theirs):
+        return (
+            "the mean or the spread of y differs, so they were fitted on other rows, another "
+            "target, or one in other units. Fit both on the same y"
+        )
+    return None
+
+
+def _other_priors(first: Evidence, second: Evidence) -> str | None:
+    if ML in (first.kind, second.kind):
+        return (
+            None
+            if first.kind == second.kind
+            else 'one has a likelihood that method="ml" maximised over the coefficients, which '
+            "flatters it, and the other an evidence. Fit both in the same way"
+        )
+    if first.flat.keys() == second.flat.keys():
+        differ = [name for name, own in first.flat.items() if _differ(own, second.flat[name])]
+        how = "are in other units, or have other values"
+    else:
+        differ, how = sorted(first.flat.keys() ^ second.flat.keys()), "are in only one of them"
+    if not differ:
+        return None
+    if REML in (first.kind, second.kind) and differ != ["intercept"]:
+        return (
+            "REML gives the fixed effects a flat prior, so they must be the same in both, but "
+            f'these {how}: {listed(differ)}. Fit hierarchical models with method="ml" to compare '
+            "their features"
+        )
+    return (
+        "only one has an intercept with a flat prior, which is improper, and leaves an arbitrary "
+        "constant in its evidence. Give both a flat intercept, or state intercept_prior"
+    )
