@@ -155,6 +155,18 @@ def test_fit_source_gives_the_fit_in_memory(name, frame):
     check_fit(name, frame, TABLE, SparkFrame)
 
 
+def test_a_formula_learns_from_all_the_partitions(frame):
+    formula = "rent ~ s(size) + scale(age) * town"
+    with counting_fetches(SparkFrame) as tables:
+        actual = bl.fit(formula, frame, missing="drop")
+    assert not tables.called
+    expected = bl.fit(formula, TABLE, missing="drop")
+    assert actual.coef_names_.tolist() == expected.coef_names_.tolist()
+    # The search for the smoothness stops short of the last digits.
+    close(actual.coef_, expected.coef_, 1e-6)
+    check_columns(bl.spark.predict(actual, frame).toArrow(), {"mean": actual.predict(TABLE)})
+
+
 def test_least_squares_keeps_every_digit_from_parquet(spark, tmp_path):
     table = hard_table()
     for j in range(2):
