@@ -304,6 +304,15 @@ def test_crossed_groups_that_dwarf_the_noise(rng):
         generate(rng, groups, {"a": [], "b": []}, roots=roots).fit()
 
 
+def test_a_line_with_no_slopes(table, tmp_path):
+    model = bl.HierarchicalRegression().fit(table[["shop"]], table["y"], groups="shop")
+    bl.save(model.posterior_for("shop 01"), tmp_path / "line.npz")
+    line, none = bl.load(tmp_path / "line.npz"), np.empty((1, 0))
+    close(line.predict(none, True), model.predict({"shop": "shop 01"}, True))
+    with pytest.raises(ValueError, match="no features"):
+        line.update(none, [1.0])
+
+
 def test_plain_moments_say_when_they_lost_the_noise(rng):
     X = rng.normal(size=(N, 1))
     y = 1e8 * X[:, 0] + CODES + rng.normal(size=N)

@@ -118,6 +118,7 @@ std::vector<Posterior> fit_bayesian(const Moments& moments, bool fit_intercept,
                                     const std::vector<Assumptions>& assumed,
                                     const Indices& unscaled) {
   if (length(assumed) != moments.targets) refuse("there must be one prior for each target");
+  if (moments.features == 0) refuse("these moments have no features, and this fit needs one");
   System shifted(moments, fit_intercept);
   shifted.require_resolved_targets();
   for (Index t = 0; t < moments.targets; ++t) {

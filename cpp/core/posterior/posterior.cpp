@@ -291,7 +291,7 @@ void Posterior::validate() const {
   require_intact(relevant.empty() || length(relevant) == features(), "the relevant features");
   for (const Index j : constant)
     require_intact(j >= 0 && j < features() && prior.is_diagonal(), "the constant features");
-  require_intact(features() > 0 && precision->size() == features() && mean.is_intact(features()),
+  require_intact(precision->size() == features() && mean.is_intact(features()),
                  "the shape of the posterior");
   require_intact(
       intercept_prior.size() == 0 || (has_intercept && intercept_prior.size() == 2 &&

@@ -32,6 +32,9 @@ Stream::Stream(const Posterior& posterior, const StreamPrior* prior, const Strea
   if (options.fit_intercept != posterior.has_intercept ||
       (prior && prior->size() != posterior.features()))
     refuse("this stream cannot start from a posterior");
+  if (posterior.features() == 0)
+    refuse(
+        "this posterior has no features, so it cannot go on learning. Fit again on all the rows");
   std::visit([&](auto& engine) { engine.start_from(posterior, prior, drift); }, engine_);
   has_scales_ = bool(posterior.scaling);
   prepare();
