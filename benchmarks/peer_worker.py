@@ -188,7 +188,7 @@ def polars_ds(X, y, groups, solver):
     import polars_ds as pds
 
     frame, features = _grouped_frame(X, y, groups)
-    fit = pds.lin_reg(*features, target="y", add_bias=True, solver=solver).alias("w")
+    fit = pds.lin_reg(*features, target="y", add_bias=True, solver=str(solver)).alias("w")
     return lambda: frame.group_by("g").agg(fit), lambda out: np.array(out.sort("g")["w"].to_list())
 
 
@@ -198,7 +198,7 @@ def polars_ols(X, y, groups, solver):
 
     frame, features = _grouped_frame(X, y, groups)
     options = {"add_intercept": True, "mode": "coefficients"}
-    options["ols_kwargs"] = pls.OLSKwargs(solve_method=solver)
+    options["ols_kwargs"] = pls.OLSKwargs(solve_method=str(solver))
     fit = pls.compute_least_squares(pl.col("y"), *map(pl.col, features), **options).alias("w")
     return (
         lambda: frame.group_by("g").agg(fit),
@@ -206,7 +206,7 @@ def polars_ols(X, y, groups, solver):
     )
 
 
-def pyfixest(X, y, groups, backend):
+def pyfixest(X, y, groups, demeaner):
     """The coefficients and their errors, clustered by the first of the absorbed factors."""
     import pandas as pd
     import pyfixest as pf
@@ -214,7 +214,7 @@ def pyfixest(X, y, groups, backend):
     features, factors = pd.DataFrame(X).add_prefix("x"), pd.DataFrame(groups).add_prefix("g")
     frame = features.join(factors).assign(y=y)
     formula = f"y ~ {' + '.join(features)} | {' + '.join(factors)}"
-    options = {"vcov": {"CRV1": "g0"}, "fixef_rm": "none", "demeaner_backend": backend}
+    options = {"vcov": {"CRV1": "g0"}, "fixef_rm": "none", "demeaner": getattr(pf, str(demeaner))()}
     options |= {"copy_data": False, "store_data": False, "lean": True}
     return lambda: pf.feols(formula, frame, **options), lambda fit: np.r_[fit.coef(), fit.se()]
 

@@ -44,7 +44,7 @@ def test_least_squares_in_large_groups(race, quick):
     peers = {
         f"{package}, {solver}": Peer(package, job, X=X, y=y, groups=groups, solver=solver)
         for package, job, solvers in [
-            ("polars-ds", "polars_ds", ["qr", "choleskey"]),  # so it spells it
+            ("polars-ds", "polars_ds", ["qr", "cholesky"]),
             ("polars-ols", "polars_ols", ["qr", "chol"]),
         ]
         for solver in solvers
@@ -96,8 +96,8 @@ def test_absorbed_and_clustered(race, quick, factors):
 
     data = {"X": X, "y": y, "groups": np.column_stack(groups)}
     peers = {"fixest": RPeer("fixest", "feols", **data, clusters=1)} | {
-        f"pyfixest, {backend}": Peer("pyfixest", "pyfixest", **data, backend=backend)
-        for backend in ("rust", "rust-cg")
+        f"pyfixest, {demeaner}": Peer("pyfixest", "pyfixest", **data, demeaner=demeaner)
+        for demeaner in ("MapDemeaner", "LsmrDemeaner")
     }
     levels = " and ".join(f"{count:,}" for count in counts[:factors])
     race(
