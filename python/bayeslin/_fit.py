@@ -4,15 +4,18 @@ import copy
 from typing import Any
 
 from bayeslin._columns.formula.grammar import Bar
-from bayeslin._columns.frames import Frame, as_frame, is_table
+from bayeslin._columns.frames import Frame, as_frame, frame_of, is_table
 from bayeslin._columns.inputs import targets_in
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._estimators.wrappers import unfitted_copy
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.conformal.batch import Conformal
 from bayeslin._models.hierarchical.model import HierarchicalRegression
+from bayeslin._models.online.formulas import stream_plan
+from bayeslin._models.online.regression import OnlineRegression
 from bayeslin._results.formula import Formula
 from bayeslin._scan.plans import Plan
+from bayeslin._scan.reading import Pass, Scan
 
 
 def fit(formula: str | Formula, source: object, model: Any = None, **options: Any) -> Any:
@@ -28,7 +31,7 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
         Whatever `scan` reads, which includes Dask and Spark frames.
     model : estimator, optional
         A copy of it is fitted. By default it is `BayesianRegression`, or `HierarchicalRegression`
-        if the formula has a group term.
+        if the formula has a group term. A new `OnlineRegression` is run over the rows in order.
     **options
         The model's parameters, such as ``noise``, and the options of its ``fit_source``, such as
         ``weight`` and ``missing``.
@@ -43,6 +46,8 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
     array([ 1., -1.])
     """
     plan = Plan.of(formula)._replace(takes_groups=True)
+    if isinstance(model, OnlineRegression):
+        return _run_stream(plan, source, model, options)
     if model is None:
         model = HierarchicalRegression() if plan.parsed.bars else BayesianRegression()
     if not isinstance(model, _Estimator):
@@ -56,6 +61,34 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
             first = inner.fit_source(source, formula=plan, **options)
             return _fit_by_folds(model, frame, first, options)
     return model.fit_source(source, None, formula=plan, **options)
+
+
+def _run_stream(
+    plan: Plan, source: object, model: OnlineRegression, options: dict[str, Any]
+) -> Any:
+    if model.n_samples_:
+        raise ValueError(
+            "model must be a stream that has had no rows. To carry one on, use its run"
+        )
+    arguments = model._settings.arguments()
+    arguments |= {name: options.pop(name) for name in arguments.keys() & options.keys()}
+    stream_plan(plan)
+    columns = {name: options.pop(name, None) for name in ("time", "noise_scale")}
+    delay, weight = options.pop("delay", 0), options.get("weight")
+    rules = {name: arguments[name] for name in ("levels", "max_levels")}
+    missing = "drop" if arguments["missing"] == "skip" else "raise"
+    scan = Scan(source, None, formula=plan, asides=columns, missing=missing, **rules, **options)
+    if scan.can_repeat:  # so that the levels are not those of the first block alone
+        (first := Pass(scan)).run([lambda piece: None], spells_out_levels=False)
+        plan = plan._replace(given=first.features)
+    arguments["formula"] = plan
+    stream = OnlineRegression(**arguments)
+    with scan.blocks() as blocks:
+        for block in blocks:
+            own = scan.columns_of(block)
+            frame = frame_of(own, block.n_rows)._replace(labels=[weight] if weight else [])
+            stream.run(frame, None, own[weight].array if weight else None, delay=delay, **columns)
+    return stream
 
 
 def _fit_by_folds(model: Conformal, frame: Frame, first: Any, options: dict[str, Any]) -> Conformal:

@@ -81,6 +81,7 @@ def test_a_slope_can_vary_about_a_spline():
     lower, upper = model.predict_interval(new)
     assert 0.86 < np.mean((lower < new.y) & (new.y < upper)) < 0.94
     assert model.edf_["s(z)"] < 2.5 < 5 < model.edf_["s(x)"]
+    assert list(model.summary().to_frame().index) == ["intercept", "z"]
 
 
 def test_a_level_of_one_row_leaves_the_other_curves_alone():
@@ -185,6 +186,9 @@ def test_the_commands_take_a_formula(terms, shops, tmp_path, monkeypatch, capsys
     assert_allclose(pd.read_csv("out.csv")[["median", "lower", "upper"]].T, expected, 1e-6)
     assert main(["score", "m.npz", "a.csv"]) == 0
     assert f"{model.score(shops):.6g}" in capsys.readouterr().out
+
+    assert main(["diagnose", "m.npz", "a.csv"]) == 0
+    assert "on 600 rows" in capsys.readouterr().out
 
     shops.assign(y=-shops.y).to_csv("a.csv", index=False)
     for command in ["score", "m.npz", "a.csv"], ["fit", "a.csv", "--formula", formula]:

@@ -174,6 +174,8 @@ def test_what_cannot_work_together_says_why(shops):
         bl.fit("y ~ s(x)", shops, bl.Ridge())
     with pytest.raises(ValueError, match="LeastSquares has no evidence"):
         bl.LeastSquares().fit_moments(bl.scan(shops, formula="y ~ s(x)"))
+    with pytest.raises(ValueError, match="LassoCV has no evidence"):
+        bl.LassoCV().fit_moments(bl.scan_folds(shops, None, 3, formula="y ~ s(x)"))
     with pytest.raises(ValueError, match="needs fit_intercept=False"):
         bl.Ridge().fit_moments(bl.scan(shops, formula="y ~ x - 1"))
     with pytest.raises(TypeError, match="group term needs HierarchicalRegression"):

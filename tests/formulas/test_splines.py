@@ -223,6 +223,7 @@ def test_a_summary_gives_each_curves_degrees_of_freedom():
     summary = (model := bl.fit("y ~ s(x) + z", wavy(300))).summary()
     assert f"edf of s(x) {model.edf_['s(x)']:.1f}"[:-2] in str(summary)
     assert len(summary.coef) == 21
+    assert list(summary.to_frame().index) == ["intercept", "z"]
 
 
 def additive(n, seed):

@@ -21,20 +21,24 @@ class Diagnoser:
         names = targets or predictor.schema.target_names
         if len(names) != 1 or predictor.schema.n_targets > 1:
             raise ValueError("diagnose takes a model of one target, and --target must name it")
-        self._predictor, self._target, self._groups = predictor, names[0], groups
+        if (design := predictor.schema.features.design) and targets:
+            raise ValueError("the model's formula names its target, so leave --target out")
+        self._targets = design.parsed.target_columns if design else list(names)
+        self._predictor, self._groups = predictor, groups
         self._parts: list[dict[str, Values]] = []
         self._n_rows = self.n_dropped = 0
 
     def request(self, text: TextOptions) -> Request:
-        return self._predictor.request(text, [self._target], self._groups)
+        return self._predictor.request(text, self._targets, self._groups)
 
     def add(self, block: RowBlock) -> bool:
         """Whether there was room for the block."""
         if self._n_rows >= _MOST_ROWS:
             return False
-        gaps = self._predictor.results(block, [self._target, *self._groups], _IF_MISSING)[0]
+        gaps = self._predictor.results(block, [*self._targets, *self._groups], _IF_MISSING)[0]
         columns = {name: block.column(name) for name in block.names}
-        numbers_in(columns[self._target], self._target, block.where)
+        for name in self._targets:
+            numbers_in(columns[name], name, block.where)
         advice = None if self._predictor.allows_gaps else _IF_MISSING
         refuse_bad_value(block, columns, weight=None, if_missing=advice)
         self._parts.append(without_rows(columns, block.where, gaps)[0])
@@ -47,7 +51,7 @@ class Diagnoser:
             raise ValueError("there are no rows to diagnose")
         names, predictor = self._parts[0], self._predictor
         columns = {name: concatenated([part[name] for part in self._parts]) for name in names}
-        y = columns.pop(self._target).array
+        y = None if predictor.schema.features.design else columns.pop(self._targets[0]).array
         return diagnose(
             predictor.model,
             frame_of(columns, self._n_rows),  # type: ignore[arg-type]

@@ -184,6 +184,7 @@ def _add_stream_options(stream: Any, names: dict[str, Any]) -> None:
     add("--keep", help="columns to copy beside the forecasts", **names)
     add = stream.add_argument_group("the columns").add_argument
     add("--target", metavar="COLUMN", help="the column to forecast")
+    add("--formula", help="in place of --target and --features")
     add("--features", help="the columns to use (default: all the others)", **names)
     add("--categorical", help="columns of numbers to take as levels", **names)
     add("--weight", metavar="COLUMN", help="a column of frequencies")

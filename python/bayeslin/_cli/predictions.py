@@ -158,7 +158,6 @@ class Predictor:
             raise
         if self._has_intervals:
             parts += self._model.predict_interval(frame, self.level, **self._scales(block, gaps))
-            parts += self._model.predict_interval(frame, self.level)
         if self._formula:
             undo, ends = self._formula.original_scale, tuple(parts[1:])
             parts = [undo(parts[0]), *(undo(ends) if ends else ())]

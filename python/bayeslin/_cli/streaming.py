@@ -28,11 +28,12 @@ from bayeslin._io.row_blocks import RowBlock
 from bayeslin._models.online.settings import Settings
 from bayeslin._persist.atomic import require_writable
 from bayeslin._persist.state import State, require_intact
+from bayeslin._scan.plans import Plan
 
 _ROLES = ("target", "time", "weight", "noise_scale", "by", "features", "categorical")
 _OPTIONS = (
     "half_life window drift alpha prior_precision noise_variance intercept_prior method missing "
-    "grow unseen max_levels max_features"
+    "grow unseen max_levels max_features formula"
 )
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _RESULTS = ["row", "mean", "lower", "upper"]
@@ -118,8 +119,14 @@ class _Streamer:
         self._roles, self._level = self.checkpoint.roles, args.level
         self._delay = _span(self._roles.get("delay") or "0", "delay")
         self._keep = list(dict.fromkeys(listed(args.keep) or []))
-        if not self._roles["target"]:
-            raise ValueError("--target is needed, unless the checkpoint has one")
+        template = _template(self._model)
+        design = (known := template._known_features()) and known.design
+        text = design.parsed.text if design else template._settings.formula
+        self._plan = Plan.of(text) if text else None
+        if self._plan and (self._roles["target"] or self._roles["features"]):
+            raise ValueError("a formula names the target and the features: leave those out")
+        if not self._roles["target"] and not self._plan:
+            raise ValueError("--target is needed, unless --formula or the checkpoint names it")
         for name in set(self._keep).intersection(_RESULTS):
             raise ValueError(f"cannot keep the column {name!r}: a result has that name")
         self._beside = [self._roles[role] for role in _ROLES[:4] if self._roles[role]]
@@ -134,7 +141,7 @@ class _Streamer:
         known = template._known_features()
         if known and known.width and not known.columns:
             raise ValueError("the checkpoint has learned from arrays, so its columns have no names")
-        columns = [*template._settings.rules.declared, *(known.columns if known else ())]
+        columns = [*template._settings.rules.declared, *(known.inputs if known else ())]
         kinds = dict.fromkeys(roles["categorical"] or (), CATEGORY)
         kinds |= {column.name: column.kind for column in columns}
         kinds |= dict.fromkeys(roles["by"] or (), CATEGORY)
@@ -143,6 +150,9 @@ class _Streamer:
         }
         is_open = not known or template._settings.grows
         features = roles["features"] or ([] if is_open or not known else known.names)
+        if plan := self._plan:
+            features = [*(known.names if known else plan.inputs), *plan.parsed.target_columns]
+            is_open = not known and plan.takes_rest
         kept = [column.name for column in columns if column.name in self._keep]
         return Request(
             [*self._beside, *features, *kept, *(roles["categorical"] or ())],
@@ -192,22 +202,22 @@ class _Streamer:
     def _run(self, block: RowBlock) -> bl.Trace:
         roles, skips = self._roles, _template(self._model)._settings.skips
         columns = {name: block.column(name) for name in block.names}
-        y = columns.pop(roles["target"])
+        y = None if self._plan else columns.pop(roles["target"]).array
         weight = columns.pop(roles["weight"]).array if roles["weight"] else None
         asides = {"time": roles["time"], "noise_scale": roles["noise_scale"], "delay": self._delay}
         asides |= {"groups": roles["by"]} if roles["by"] else {}
         try:
-            return self._model.run(frame_of(columns, block.n_rows), y.array, weight, **asides)
+            return self._model.run(frame_of(columns, block.n_rows), y, weight, **asides)
         except (ValueError, TypeError) as error:
             # The model speaks of rows of X, so find the fault again in the terms of the file.
             advice = Message(
                 "To learn nothing from such a row, set ", Option("missing"), ' to "skip"'
             )
-            beside = {name: block.column(name) for name in self._beside[1:]}
+            beside = {name: block.column(name) for name in self._beside if name != roles["target"]}
             refuse_bad_value(
                 block, beside, weight=roles["weight"], if_missing="Every row needs one"
             )
-            columns[roles["target"]] = y
+            columns |= {name: block.column(name) for name in [roles["target"]] if name}
             refuse_bad_value(block, columns, weight=None, if_missing=None if skips else advice)
             raise ValueError(_in_terms_of(block, error)) from None
 

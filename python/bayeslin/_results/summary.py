@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.schema import Schema
 from bayeslin._results.contrasts import Rebased
+from bayeslin._results.curves import curves_of
 from bayeslin._results.intervals import interval, two_sided_p
 from bayeslin._results.layout import Block
 from bayeslin._results.table import _Table
@@ -34,6 +35,7 @@ class Summary(_Table):
 
     A Bayesian fit has a coefficient for every level of a categorical, and so do these arrays. The
     table, in all its forms, shows each level's difference from the first, as least squares does.
+    It leaves out a spline's coefficients, and gives its effective degrees of freedom above.
 
     Attributes
     ----------
@@ -82,6 +84,11 @@ class Summary(_Table):
         if shown and uncertainty:
             names = [names[j] for j in shown.places]
             columns = _columns(shown.coef, uncertainty._replace(stderr=shown.stderr))
+        if curves := curves_of(features):
+            hidden = set(np.array(features.coef_names)[[j for curve in curves for j in curve.own]])
+            kept = [j for j, name in enumerate(names) if name not in hidden]
+            names = [names[j] for j in kept]
+            columns = {key: column[..., kept] for key, column in columns.items()}
         against = {
             f"{name}={level}": column.levels[0]
             for column in features.columns

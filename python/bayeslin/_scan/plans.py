@@ -19,7 +19,7 @@ from bayeslin._columns.formula.terms import OPEN, Product, Terms, expand, produc
 from bayeslin._columns.frame_rows import Where, frame_parts, require_few_levels
 from bayeslin._columns.frames import Frame, frame_of
 from bayeslin._columns.rules import Rules
-from bayeslin._columns.schema import CATEGORY, NO_LEVEL, Column, FeatureSet
+from bayeslin._columns.schema import CATEGORY, NO_LEVEL, NUMBER, Column, FeatureSet
 from bayeslin._columns.values import Values
 from bayeslin._results.formula import Formula
 from bayeslin._results.moments import Moments
@@ -162,7 +162,9 @@ class Plan(NamedTuple):
         kinds = {
             name: CATEGORY if columns[name].is_declared else columns[name].kind
             for name in (*plan.inputs, *plan.parsed.target_columns)
+            if name in columns
         }
+        kinds |= {name: NUMBER for name in plan.parsed.target_columns if name not in kinds}
         categorical = [
             atom
             for atom, node in enumerate(atoms)

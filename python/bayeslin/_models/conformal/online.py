@@ -163,6 +163,8 @@ class OnlineConformal(Stored):
         _require_one_clock(options)
         with self._changing():
             trace = self._stream.run(X, y, sample_weight=sample_weight, **options)
+            if y is None:
+                y = self._stream.formula_.target(X)
             if type(y) is not np.ndarray:
                 y = read_targets(unmasked(y), unnamed(1), None)[0].to_array()
             labels = real_array(y, "y").reshape(-1)

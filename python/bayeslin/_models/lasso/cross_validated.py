@@ -65,6 +65,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         if len(folds) < 2:
             raise ValueError(f"moments must have at least 2 folds, not {len(folds)}")
         schema = reduce(Schema.joined, (fold.schema for fold in folds))
+        self._check_features(schema.features)
         schema = schema.with_features(self._rules.declare(schema.features))
         parts = [fold.with_features(schema.features).core for fold in folds]
         has_intercept = flag(self.fit_intercept, "fit_intercept")

@@ -216,6 +216,7 @@ class OnlinePerGroup(Stored):
         if (
             bank is not None
             and slot is not None
+            and not template._has_formula
             and (found := bank.update(slot, x, *numbers, template._encoder, *extras))
         ):
             return found
@@ -239,7 +240,7 @@ class OnlinePerGroup(Stored):
     def run(
         self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         groups: Any,

@@ -22,6 +22,7 @@ from bayeslin._columns.inputs import (
     read_features,
     read_targets,
     read_weights,
+    targets_in,
     without_unfitted,
 )
 from bayeslin._columns.labels import check_rows
@@ -31,6 +32,7 @@ from bayeslin._columns.series import column_of
 from bayeslin._columns.tables import by_labels
 from bayeslin._columns.times import Times, is_duration, nanoseconds, read_times
 from bayeslin._columns.values import Values
+from bayeslin._models.online.formulas import term_rows
 from bayeslin._models.online.settings import Settings
 from bayeslin._results.trace import Trace
 
@@ -157,6 +159,8 @@ def read_feed(
     x = encode(table, known, settings, sample_weight if known else None, name)
     if not learns:
         targets = np.broadcast_to(0.0, x.rows.rows)
+    elif y is None and (x.features.design or settings.formula):
+        targets = targets_in(X, x.features) if x.features.design else np.zeros(x.rows.rows)
     else:
         targets = _with_gaps(y) if settings.skips else y
     fed = feed_of(x, targets, sample_weight if learns else 0.0, time, noise_scale, delay)
@@ -212,6 +216,12 @@ def encoder_of(features: FeatureSet | None, settings: Settings) -> _core.RecordE
 def encode(
     X: Any, known: FeatureSet | None, settings: Settings, weights: object, name: str
 ) -> Encoded:
+    if settings.formula or (known and known.design):
+        terms, features, blank, lacking = term_rows(X, known, settings, weights, name)
+        unseen, unfitted = (
+            (lacking, None) if settings.rules.unseen == "average" else (None, lacking)
+        )
+        return Encoded(terms, features, blank, unseen, unfitted, is_undecided=not features.design)
     encoder = encoder_of(known, settings) if type(X) in (dict, list) else None
     if known and encoder and (rows := encoder.rows(X)):
         return Encoded(rows, known)

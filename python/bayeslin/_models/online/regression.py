@@ -12,6 +12,7 @@ from bayeslin._base.errors import not_fitted
 from bayeslin._columns.rules import Levels, table_rules
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema, added_weightless
 from bayeslin._columns.times import read_time
+from bayeslin._models.online.formulas import stream_plan
 from bayeslin._models.online.reading import (
     Fed,
     encoder_of,
@@ -25,6 +26,7 @@ from bayeslin._models.online.settings import AUTO, MAX_FEATURES, Duration, Setti
 from bayeslin._persist.state import State, Stored, added, in_turn, require_intact
 from bayeslin._results.contrasts import Contrast, Weights
 from bayeslin._results.forecast import Forecast
+from bayeslin._results.formula import Formula
 from bayeslin._results.intervals import interval
 from bayeslin._results.moments import column_names
 from bayeslin._results.posterior import Posterior, as_posterior
@@ -83,6 +85,8 @@ class OnlineRegression(Stored):
         A new name or level becomes a feature that was zero until now. A name left out is zero.
     unseen : "raise" or "average"
         "average" forecasts a new level as a typical one, and learns nothing from its row.
+    formula : str or Formula, optional
+        Makes the features from named columns. No term may need to learn from the rows first.
     levels : dict, optional
         Maps a column to all of its levels, in order, so that they need not be in the first rows.
     max_levels, max_features : int
@@ -103,6 +107,8 @@ class OnlineRegression(Stored):
 
     _settings: Settings
     _stream: _core.Stream | None  # made once the number of features is known
+    _has_formula: bool
+    _direct: _core.Stream | None  # the same, if it can be given a row as that comes
     _feature_set: FeatureSet | None  # None until the first rows say what their columns are
     _encoder: _core.RecordEncoder | None  # of those
     _progress: State | None = None  # how far `bayeslin stream` has read, if this is its checkpoint
@@ -112,6 +118,7 @@ class OnlineRegression(Stored):
         self,
         n_features: int | None = None,
         *,
+        formula: str | Formula | None = None,
         prior_precision: ArrayLike | None = None,
         noise_variance: float | None = None,
         prior_mean: ArrayLike | None = None,
@@ -129,12 +136,18 @@ class OnlineRegression(Stored):
         max_levels: int = MAX_LEVELS,
         max_features: int = MAX_FEATURES,
     ) -> None:
+        plan = None if formula is None else stream_plan(formula)
+        if plan and n_features is not None:
+            raise ValueError("a formula makes the features, so n_features does not apply")
+        if plan and plan.has_intercept and not fit_intercept:
+            raise ValueError("the formula has an intercept, so it needs fit_intercept=True")
         settings = Settings(
+            formula=plan and plan.parsed.text,
             prior_precision=prior_precision,
             noise_variance=noise_variance,
             prior_mean=prior_mean,
             alpha=alpha,
-            fit_intercept=fit_intercept,
+            fit_intercept=plan.has_intercept if plan else fit_intercept,
             intercept_prior=intercept_prior,
             half_life=half_life,
             window=window,
@@ -147,6 +160,13 @@ class OnlineRegression(Stored):
             max_levels=max_levels,
             max_features=max_features,
         )
+        if plan and plan.given:
+            features = plan.given.with_columns(
+                own._replace(drops_first=False) for own in plan.given.columns
+            )
+            settings = settings.ordered_by(features)
+            self._become(settings, settings.new_stream(features.width, keeps_rows=True), features)
+            return
         if n_features is None:
             n_features = next(iter(settings.sizes()), None)
         elif settings.grows:
@@ -160,6 +180,8 @@ class OnlineRegression(Stored):
         self, settings: Settings, stream: _core.Stream | None, features: FeatureSet | None
     ) -> None:
         encoder = encoder_of(features, settings)
+        self._has_formula = bool(settings.formula or (features and features.design))
+        self._direct = None if self._has_formula else stream
         vars(self).update(
             _settings=settings, _stream=stream, _feature_set=features, _encoder=encoder
         )
@@ -190,6 +212,8 @@ class OnlineRegression(Stored):
         noise goes on learning, unless ``drift`` is stated. ``unseen`` is by default the model's.
         """
         part, features = as_posterior(p, "p")._only_part("OnlineRegression"), p._schema.features
+        if grow and features.design:
+            raise ValueError("p has a formula, which fixes the features, so grow does not apply")
         is_known = not part.learns_noise or not isinstance(drift, str | None)
         if is_known and part.dof <= 0:
             raise ValueError("drift needs the noise variance, which p has too few rows to know")
@@ -280,7 +304,7 @@ class OnlineRegression(Stored):
         -----
         Where the rows so far cannot bound the forecast, its std is infinite and its mean finite.
         """
-        stream = self._stream
+        stream = self._direct
         is_plain = time is None and noise_scale is None and delay is _AT_ONCE
         if (
             is_plain
@@ -294,7 +318,7 @@ class OnlineRegression(Stored):
         self, x: Any, y: object, weight: object, time: Any, noise_scale: Any, delay: object
     ) -> tuple[float, float]:
         stream, scale = (
-            self._stream,
+            self._direct,
             None if noise_scale is None else scalar(noise_scale, "noise_scale"),
         )
         extras: Any = scale, None if time is None else read_time(time), read_delay(delay)
@@ -320,7 +344,7 @@ class OnlineRegression(Stored):
     def run(
         self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         coefs: bool = False,
@@ -335,6 +359,7 @@ class OnlineRegression(Stored):
         ----------
         X : array or frame of shape (n, d), or list of dicts
         y, sample_weight : array of shape (n,)
+            With a formula, ``y`` is its left side, and by default is worked out from X.
         coefs : bool
             Also record the estimates after each row, and their standard deviations.
         time : array of n datetimes, or the name of a column of X
@@ -534,6 +559,11 @@ class OnlineRegression(Stored):
         if not self._settings.drifts:
             raise AttributeError("drift_ needs drift")
         return self._started.drift()
+
+    @property
+    def formula_(self) -> Formula:
+        """The formula, if there is one, from the first rows on."""
+        return Formula._of(self._feature_set or FeatureSet(0))
 
     @property
     def n_features_in_(self) -> int:

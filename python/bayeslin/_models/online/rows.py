@@ -36,7 +36,7 @@ class LoneRow:
         table = row_by_labels(x, known.names if known else None, "x")
         if isinstance(table, Frame) and known and not known.columns:
             table = frame_rows(table, known, Where("x")).rows.to_array()
-        if isinstance(table, Frame):
+        if isinstance(table, Frame) or settings.formula or (known and known.design):
             self._x = encode(table, known, settings, 0.0 if known and weight == 0 else None, "x")
             self.features = self._x.features
             if not settings.skips:

@@ -18,6 +18,7 @@ from bayeslin._base.arguments import (
 )
 from bayeslin._base.labelled import LabelledArray
 from bayeslin._base.messages import Message, Option
+from bayeslin._columns.formula.grammar import parse
 from bayeslin._columns.labels import in_order
 from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import FeatureSet
@@ -59,6 +60,8 @@ class Settings:
             "max_levels": self.rules.max_levels,
             "max_features": integer(given["max_features"], "max_features", least=1),
         }
+        if (formula := given.get("formula")) is not None:
+            self.values["formula"] = parse(formula).text
         for name in _EACH_FEATURE:
             if name == "drift" and isinstance(drift, str):
                 self.values[name] = choice(drift, name, [AUTO])
@@ -95,6 +98,8 @@ class Settings:
             what = "a half_life that is a duration" if ways == ["half_life"] else ways[0]
             reason = "the covariance alone cannot bear it"
             raise ValueError(f'{what} needs method="cholesky", not {values["method"]!r}: {reason}')
+        if self.grows and self.formula:
+            raise _refusal("formula", " fixes the features, so ", "grow", " does not apply")
         if self.grows and self.rules.unseen != "raise":
             raise _refusal(
                 "grow", " gives a new level its own coefficient, so ", "unseen", " does not apply"
@@ -108,6 +113,10 @@ class Settings:
     @property
     def has_intercept(self) -> bool:
         return self.values["fit_intercept"]
+
+    @property
+    def formula(self) -> str | None:
+        return self.values.get("formula")
 
     @property
     def grows(self) -> bool:
@@ -245,7 +254,7 @@ def _forgetting(half_life: Any, window: Any) -> dict[str, Any]:
 
 
 def _arguments(values: State) -> dict[str, Any]:
-    arguments = dict.fromkeys([*_EACH_FEATURE, "intercept_prior"]) | values
+    arguments = dict.fromkeys([*_EACH_FEATURE, "intercept_prior", "formula"]) | values
     arguments["levels"] = dict(values["levels"]) or None
     for name in ("noise_variance", "half_life", "window"):
         arguments[name] = values[name] or None
