@@ -9,8 +9,8 @@ namespace bayeslin {
 namespace {
 
 // Evenly spaced rows.
-struct Sample {
-  Sample(const Lms& state, const Data& data, Index most) {
+struct LmsSample {
+  LmsSample(const Lms& state, const Data& data, Index most) {
     const Index step = ceil_divide(data.rows(), most), count = ceil_divide(data.rows(), step);
     const Sparse* const sparse =
         data.x.sparse() && data.x.sparse()->by_rows ? data.x.sparse() : nullptr;
@@ -62,7 +62,7 @@ struct Sample {
 };
 
 // Places among the sample's columns. The one after the last is the intercept's.
-Indices slow_columns(const Sample& sample, double training, const LmsOptions& options) {
+Indices slow_columns(const LmsSample& sample, double training, const LmsOptions& options) {
   constexpr double kEnoughDecay =
       2;  // an error that has shrunk by e² leaves under 2% of its square
   constexpr double kBadlyScaled =
@@ -95,11 +95,11 @@ std::optional<Index> find_shortfall(const Lms& state, const Data& data, Index al
   if (data.rows() == 0) return std::nullopt;
   const double training = options.learning_rate.value_or(state.default_rate()) * double(all_rows) *
                           double(options.epochs);
-  Sample sample(state, data, kGlance);
+  LmsSample sample(state, data, kGlance);
   Indices slow = slow_columns(sample, training, options);
   const Index most = std::min({kMostCells / (length(sample.columns) + 1), kLmsSample, data.rows()});
   if (!slow.empty() && most > kGlance)
-    slow = slow_columns(sample = Sample(state, data, most), training, options);
+    slow = slow_columns(sample = LmsSample(state, data, most), training, options);
   if (slow.empty()) return std::nullopt;
 
   const Vector roots = sample.shares.cwiseSqrt();
