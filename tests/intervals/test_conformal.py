@@ -223,4 +223,6 @@ def test_misuse(rng):
         safe.fit(X * np.nan, y)
     with pytest.raises(ValueError, match="only once"):
         safe.fit_source(iter([pd.DataFrame({"x": X[:, 0], "y": y})]), "y")
+    with pytest.raises(TypeError, match="no absorbed factors"):
+        safe.fit_source(pd.DataFrame({"x": X[:, 0], "y": y}), "y", absorb="x")
     assert snapshot(safe) == before

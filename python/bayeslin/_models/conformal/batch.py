@@ -144,7 +144,12 @@ class Conformal(_Wrapper[Calibrated]):
         """
         with self._changing():
             model = self._new_model()
-            if not is_linear(model, _given(absorb=options.get("absorb"))):
+            if options.get("absorb") is not None:
+                raise TypeError(
+                    "Conformal takes no absorbed factors. Make them categorical features, or wrap "
+                    "a HierarchicalRegression"
+                )
+            if not is_linear(model, {}):
                 raise TypeError(
                     "Conformal fits a model of groups once for each of ten folds, and needs the "
                     "rows in memory for that. Use fit"

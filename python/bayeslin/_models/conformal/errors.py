@@ -22,7 +22,7 @@ from bayeslin._scan.thinning import thinned
 _SAMPLE_CELLS = 2**20  # of the basis that a location and a scale are learned on
 _FOLDS = 10
 _ROWS_A_FEATURE = 50  # with so many, a fit's own residuals are within 1% of its errors
-_PER_ROW = {"noise_scale", "cluster"}  # arguments of a fit that leave its forecasts a line in X
+_PER_ROW = {"noise_scale"}  # arguments of a fit that leave its forecasts a line in X
 
 
 class Calibrated(NamedTuple):
