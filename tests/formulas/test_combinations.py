@@ -194,3 +194,40 @@ def test_the_commands_take_a_formula(terms, shops, tmp_path, monkeypatch, capsys
     for command in ["score", "m.npz", "a.csv"], ["fit", "a.csv", "--formula", formula]:
         assert main(command) == 1
         assert "log(y) is undefined at " in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (bl.HierarchicalRegression(), {"groups": "a"}),
+        (bl.PerGroup(bl.LeastSquares()), {"groups": "a"}),
+        (bl.LeastSquares(), {"absorb": "a", "cluster": "m"}),
+        (bl.LeastSquares(covariance="HC1"), {}),
+        (bl.BayesianRegression("ard"), {}),
+        (bl.ModelAverage(), {}),
+    ],
+    ids=repr,
+)
+def test_crossed_levels_are_their_columns_in_every_kind_of_pass(model, options, shops):
+    fitted = bl.fit("log(y) ~ b:c + c:z", [shops[:250], shops[250:]], model, **options)
+    X = pd.DataFrame(fitted.formula_.design_matrix(shops)).add_prefix("f")
+    X = X.join(shops[list(options.values())])
+    if isinstance(model, bl.BayesianRegression | bl.ModelAverage):
+        assert fitted.score(shops) == pytest.approx(
+            model.fit(X, np.log(shops.y)).score(X, np.log(shops.y)), abs=0.01
+        )
+        return
+    plain = model.fit(X, np.log(shops.y), **options)
+    assert_allclose(fitted.predict(shops), plain.predict(X), atol=1e-7)
+    assert_allclose(fitted.stderr_, plain.stderr_, 1e-5)
+    assert fitted.score(shops) > 0
+
+
+def test_compare_weighs_a_curve_against_a_line(shops):
+    models = {terms: bl.fit(f"log(y) ~ {terms}", shops) for terms in ("x", "s(x)")}
+    assert models["s(x)"].log_evidence_ > models["x"].log_evidence_ + 20
+    assert "s(x)" in str(bl.compare(models))
+    with pytest.raises(ValueError, match="target"):
+        bl.compare(models | {"raw": bl.fit("y ~ s(x)", shops)})
+    with pytest.raises(ValueError, match="takes no splines"):
+        bl.fit("y ~ s(x)", shops, prior_precision="ard")
