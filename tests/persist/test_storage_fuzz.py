@@ -86,7 +86,7 @@ def mutate_array(rng, arrays):
         "deeper": array[None],
         "transposed": array.T,
         "zero": np.zeros_like(array),
-        "negated": -array,
+        "negated": ~array if array.dtype == bool else -array,
         "boolean": array > 0,
         "scalar": np.array(1.0),
         "a vector": np.ones(rng.randrange(8), array.dtype),

@@ -80,7 +80,7 @@ class ModelAverage(_MomentsEstimator[Averaged]):
     >>> X = rng.normal(size=(400, 3))
     >>> average = bl.ModelAverage().fit(X, X[:, 1] + rng.normal(size=400))
     >>> average.inclusion_.round(1)
-    array([0.1, 1. , 0.1])
+    array([0.2, 1. , 0.1])
     >>> average.top_models(1)[0][0]
     ('x1',)
     """
@@ -283,7 +283,7 @@ class ModelAverage(_MomentsEstimator[Averaged]):
             arrays = inclusion, best, probability
             require_intact(
                 all(isinstance(array, np.ndarray) and array.size for array in arrays)
-                and (inclusion.dtype, best.dtype, probability.dtype) == (float, bool, float)
+                and [array.dtype.name for array in arrays] == ["float64", "bool", "float64"]
                 and (inclusion.shape, best.shape) == ((size,), (*probability.shape, size))
                 and probability.ndim == 1
                 and all(((array >= 0) & (array <= 1)).all() for array in arrays)

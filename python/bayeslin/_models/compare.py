@@ -96,7 +96,7 @@ def compare(models: Mapping[str, object]) -> Comparison:
         if problem:
             raise ValueError(f"{a!r} and {b!r} cannot be compared: {problem}")
     one = next(iter(evidences.values()))
-    count, notes = one.observed.count, []
+    count, notes = one.observed.n_samples, []
     if one.kind == ML:
         notes.append("These fits maximise the likelihood, so each log evidence is -BIC / 2.")
     if not all(_are_weighed_alike(one.observed, own.observed) for own in evidences.values()):
@@ -145,9 +145,9 @@ def _other_rows(first: Observed, second: Observed) -> str | None:
                 "evidence is the probability of one target, in its own units"
             )
         order = [second.names.index(name) for name in first.names]
-    if not isclose(first.count, second.count, rel_tol=_SAME):
+    if not isclose(first.n_samples, second.n_samples, rel_tol=_SAME):
         return (
-            f"they were fitted on other rows, {first.count:,.12g} and {second.count:,.12g} of "
+            f"they were fitted on other rows, {first.n_samples:,.12g} and {second.n_samples:,.12g} of "
             "them. Fit both on the same rows: drop those with a gap in either's columns first"
         )
     mine, theirs = (first.mean, first.deviation), (second.mean[order], second.deviation[order])

@@ -207,7 +207,7 @@ class LeastSquares(_PosteriorEstimator):
             return _WithinPosterior.beside(posterior, design.absorbed, absorb)
         if absorb is not None:
             raise ValueError("this model was fitted without absorb, so its predictions take none")
-        return cast(Posterior, posterior)
+        return posterior
 
     @property
     def _posterior(self) -> Posterior:
@@ -281,7 +281,7 @@ class LeastSquares(_PosteriorEstimator):
     def score(
         self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         absorb: Any = None,

@@ -16,7 +16,7 @@ class Observed(NamedTuple):
     """Enough of the targets to tell them from others, in any order of the rows."""
 
     names: tuple[str, ...]
-    count: float
+    n_samples: float
     mean: Floats
     deviation: Floats
     weight: float  # that the mean and the deviation rest on: the count, but for noise scales

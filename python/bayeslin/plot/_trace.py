@@ -81,7 +81,7 @@ def trace(
     >>> X, y = X[:, :2], X.sum(axis=1)
     >>> trace = bl.OnlineRegression(half_life=200).run(X, y, coefs=True)
     >>> bl.plot.trace(trace).get_ylabel(), bl.plot.trace(trace, y).get_ylabel()
-    ('coefficient', 'y')
+    ('coefficient, with its 90% interval', 'y')
     """
     if not isinstance(trace, Trace):
         raise TypeError(f"trace must come from OnlineRegression.run, not be {type(trace).__name__}")
@@ -147,8 +147,8 @@ def _axes(ax: Any, view: _View, note: str, ylabel: str) -> Any:
     if view.times.dtype.kind == "M":
         from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-        ax.xaxis.set_major_locator(locator := AutoDateLocator())
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        ax.xaxis.set_major_locator(locator := AutoDateLocator())  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     return ax
 
 

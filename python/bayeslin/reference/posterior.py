@@ -36,7 +36,7 @@ def log_density(p: Posterior, X: Array, y: Array) -> Array:
 
 def contrast(p: Posterior, c: Array) -> tuple[float, float]:
     """cᵀμ, and its deviation √(cᵀΣc)."""
-    return c @ p.mean, np.sqrt(c @ p.covariance @ c)
+    return float(c @ p.mean), float(np.sqrt(c @ p.covariance @ c))
 
 
 def leave_one_out(fit: Callable[[Array, Array], Posterior], X: Array, y: Array) -> Array:

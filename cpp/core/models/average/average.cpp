@@ -104,7 +104,7 @@ Vector triangle_of_full_fit(const Solution& full, Index t, const UnitColumns& co
 // R with (RᵀR)⁻¹ = covariance / noise, on unit columns. Rounding can leave the covariance a little
 // short of positive definite. Its diagonal is raised to mend that, and `error` is set to the most
 // that this adds to a typical row's variance, as a share of it.
-Matrix precision_root_of(const Mixture& mixture, double& error) {
+Matrix precision_root_of(const SubsetMixture& mixture, double& error) {
   constexpr double kLeastVariance = 1e-30;  // for a feature that is never in
   const Index d = mixture.mean.size();
   Matrix reversed(d, d);
@@ -126,7 +126,7 @@ Matrix precision_root_of(const Mixture& mixture, double& error) {
   return d > 0 ? invert_upper(whitener) : whitener;
 }
 
-Posterior matching_posterior(const Mixture& mixture, const UnitColumns& columns,
+Posterior matching_posterior(const SubsetMixture& mixture, const UnitColumns& columns,
                              const TermLayout& layout, Index t, double y_norm) {
   const System& system = columns.system;
   const Index d = system.features();
@@ -141,7 +141,7 @@ Posterior matching_posterior(const Mixture& mixture, const UnitColumns& columns,
 
   // A precision of full rank has its features in their own order.
   const bool is_full = layout.columns.dropped.empty();
-  Mixture ordered = mixture;
+  SubsetMixture ordered = mixture;
   for (Index j = 0; j < d && is_full; ++j) {
     for (Index i = 0; i <= j; ++i) {
       const auto [low, high] = std::minmax(columns.features[i], columns.features[j]);

@@ -67,7 +67,7 @@ class Subtree {
   };
 
   // Sets `out` to the mixture over the first `terms` terms.
-  void visit(Index terms, const double* triangle, Path path, Mixture& out) {
+  void visit(Index terms, const double* triangle, Path path, SubsetMixture& out) {
     if (terms == 0) {
       const double rss = square(triangle[0]);
       out.log_weight = space_.log_weight(path.terms_in, path.rank, rss);
@@ -86,7 +86,7 @@ class Subtree {
     out.absorb(spare_[term], space_.to_scale());
   }
 
-  Mixture mixture;
+  SubsetMixture mixture;
   BestSubsets best;
 
  private:
@@ -95,12 +95,12 @@ class Subtree {
     return triangles_[term].data();
   }
 
-  static void zero_column(Index j, Mixture& out) {
+  static void zero_column(Index j, SubsetMixture& out) {
     out.mean[j] = 0;
     std::fill_n(&out.covariance[packed(j)], j + 1, 0.0);
   }
 
-  void leave(Index term, const double* triangle, Path path, Mixture& out) {
+  void leave(Index term, const double* triangle, Path path, SubsetMixture& out) {
     const Index first = space_.starts[term], end = space_.starts[term + 1];
     double* const own = copy_of(triangle, term);
     for (Index j = first; j < end; ++j) rotate_into_packed(own, first + 1, own + packed(j + 1));
@@ -109,7 +109,7 @@ class Subtree {
     for (Index j = first; j < end; ++j) zero_column(j, out);
   }
 
-  void take(Index term, const double* triangle, Path path, Mixture& out) {
+  void take(Index term, const double* triangle, Path path, SubsetMixture& out) {
     const Index first = space_.starts[term], end = space_.starts[term + 1];
     double* own = nullptr;
     for (Index j = end - 1; j >= first; --j) {
@@ -128,7 +128,7 @@ class Subtree {
 
   // Within any subset, pivot wⱼ = c row[0] - Σ row[i + 1] wᵢ + an independent error of variance
   // cσ².
-  void substitute(Index j, const double* row, Mixture& out) const {
+  void substitute(Index j, const double* row, SubsetMixture& out) const {
     zero_column(j, out);
     if (!(std::abs(row[j + 1]) > tolerance_)) return;
     const double* const shares = row + 1;
@@ -158,7 +158,7 @@ class Subtree {
   Index first_fixed_;
   std::uint64_t fixed_;
   std::vector<Vector> triangles_;  // scratch for each term
-  std::vector<Mixture> spare_;
+  std::vector<SubsetMixture> spare_;
 };
 
 double flops_of_node(const SubsetSpace& space, Index term) {
@@ -170,7 +170,7 @@ double flops_of_node(const SubsetSpace& space, Index term) {
 }  // namespace
 
 // The two are weighed as in a merge of moments, so that no squares of means are ever subtracted.
-void Mixture::absorb(Mixture& other, double to_scale) {
+void SubsetMixture::absorb(SubsetMixture& other, double to_scale) {
   if (other.log_weight == -kInfinity) return;
   const bool is_lighter = log_weight < other.log_weight;
   const double ratio = std::exp(-std::abs(log_weight - other.log_weight));
@@ -209,7 +209,7 @@ SubsetAverage enumerate_subsets(const SubsetSpace& space, const Vector& triangle
     way_down += flops_of_node(space, space.terms() - 1 - fixed);
     if (way_down * double(8 << fixed) > flops) break;
   }
-  SubsetAverage result{Mixture(space.terms(), space.starts.back()), {}};
+  SubsetAverage result{SubsetMixture(space.terms(), space.starts.back()), {}};
   BestSubsets best;
   parallel_in_order(Index{1} << fixed, flops, [&](Index task) {
     auto tree = std::make_shared<Subtree>(space, tolerance, space.terms() - fixed, task);

@@ -71,9 +71,9 @@ class SubsetChain {
   Vector inclusion() const { return sums_.inclusion / double(recorded_); }
 
   // Ends the chain.
-  Mixture mixture() {
+  SubsetMixture mixture() {
     const double count = double(recorded_);
-    Mixture result = std::move(sums_);
+    SubsetMixture result = std::move(sums_);
     result.log_weight = 0;
     result.noise /= count;
     result.inclusion /= count;
@@ -235,7 +235,7 @@ class SubsetChain {
   std::vector<double> small_;
   Index terms_in_ = 0, recorded_ = 0, changes_ = 0;
   double current_ = 0;  // the subset's log weight
-  Mixture sums_;
+  SubsetMixture sums_;
   Vector origin_;
 };
 
@@ -287,7 +287,7 @@ SubsetAverage sample_subsets(const SubsetSpace& space, const UnitColumns& column
   for (Index i = 0; i < kChains; ++i)
     chains.emplace_back(space, columns, target, alike, seeds(), i % 2 && space.allows(2 * d));
 
-  SubsetAverage result{Mixture(space.terms(), d), {}};
+  SubsetAverage result{SubsetMixture(space.terms(), d), {}};
   for (Index done = 0, more = sweeps > 0 ? sweeps : kFirstSweeps;; more = ceil_divide(done, 2)) {
     parallel_for(kChains, 1e4 * double(more) * double(d), [&](Index i) {
       if (done == 0) chains[i].run(std::max(kWarmUpSweeps, sweeps / 10), false);
@@ -306,7 +306,7 @@ SubsetAverage sample_subsets(const SubsetSpace& space, const UnitColumns& column
   }
   result.best = best_visited(chains);
   for (SubsetChain& chain : chains) {
-    Mixture own = chain.mixture();
+    SubsetMixture own = chain.mixture();
     result.mixture.absorb(own, space.to_scale());
   }
   return result;

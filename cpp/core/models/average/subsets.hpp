@@ -45,17 +45,17 @@ constexpr Index packed(Index row) { return row * (row + 1) / 2; }
 
 // The moments of a mixture of subsets' posteriors. `noise` and `covariance` are those of the
 // Student-t on N degrees of freedom that has the mixture's variance.
-struct Mixture {
+struct SubsetMixture {
   double log_weight = -kInfinity, noise = 0;
   Vector inclusion, mean, covariance;
 
-  Mixture(Index terms, Index columns)
+  SubsetMixture(Index terms, Index columns)
       : inclusion(Vector::Zero(terms)),
         mean(Vector::Zero(columns)),
         covariance(Vector::Zero(packed(columns))) {}
 
   // Takes in `other`, which is used up, as far as its own terms and columns go.
-  void absorb(Mixture& other, double to_scale);
+  void absorb(SubsetMixture& other, double to_scale);
 };
 
 using Subset = std::string;  // a 0 or a 1 for each term
@@ -63,7 +63,7 @@ using Subset = std::string;  // a 0 or a 1 for each term
 struct SubsetAverage {
   static constexpr Index kMostListed = 1000;
 
-  Mixture mixture;
+  SubsetMixture mixture;
   std::vector<std::pair<double, Subset>> best;  // ln of the probability, the largest first
   double sampling_error = 0;                    // the largest standard error of an inclusion
 };

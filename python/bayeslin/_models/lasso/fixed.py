@@ -35,6 +35,7 @@ _TALL = 4  # rows a feature, from which one pass for the Gram matrix beats many 
 
 
 class _CertifiedEstimator(_LinearEstimator):
+    _takes_sparse = True
     _sparse_form = "csc"
     _detail_names: ClassVar[tuple[str, ...]] = ("dual_gap", "n_iter")
 
