@@ -189,3 +189,23 @@ def test_long_keys_in_a_text_file_stay_apart(tmp_path):
     with pytest.raises(ValueError, match="key too long for a float at line 2"):
         bl.scan(path, "y", by="id")
     assert list(bl.scan(path, "y", by="id", categorical=["id"])) == [2**60, 2**60 + 1]
+
+
+@pytest.mark.parametrize("precise", [False, True])
+def test_many_rows_in_few_groups_are_taken_in_chunks(rng, threads, precise):
+    n = 300_000
+    (X, y), groups, weights = linear_data(rng, n, 3), rng.integers(0, 7, n), rng.integers(0, 3, n)
+    groups[-1], weights[-1] = 7, 1  # which only the last chunk has
+    found = []
+    for count in 1, 3:
+        threads(count)
+        found.append(bl.GroupedMoments(precise).update(X + 1e6, y, groups, weights))
+    assert snapshot(found[0]) == snapshot(found[1])
+    for key, moments in found[0].items():
+        own = groups == key
+        alone = bl.Moments().update(X[own] + 1e6, y[own], weights[own])
+        assert (moments.n_rows, moments.n_samples) == (alone.n_rows, alone.n_samples)
+        close(moments.scatter, alone.scatter, 1e-11)
+    X[290_000, 2] = np.inf
+    with pytest.raises(ValueError, match=r"row 290000, column 2"):
+        bl.GroupedMoments(precise).update(X, y, groups)

@@ -210,3 +210,19 @@ def test_a_key_takes_under_1500_bytes():
 def test_a_hierarchical_start_has_clearly_less_regret():
     lost = thompson.regrets(0)
     assert lost["hierarchical start"] < 0.7 * lost["separate priors"]
+
+
+@pytest.mark.parametrize("d", [16, 19])
+def test_long_rows_give_the_same_bits_gathered_or_sorted(rng, d):
+    (X, y), keys = linear_data(rng, 6000, d + 1), np.minimum(rng.integers(0, 30, 6000), 3)
+    X = X[:, :d]  # these rows are read in place, and Fortran's are copied
+    banks = [bl.OnlinePerGroup(bl.OnlineRegression(half_life=500)) for _ in range(2)]
+    forms = X, np.asfortranarray(X)
+    first, second = (bank.run(x, y, groups=keys) for bank, x in zip(banks, forms, strict=True))
+    assert np.array_equal([first.mean, first.std], [second.mean, second.std])
+    assert np.array_equal(banks[0].predict(X, groups=keys), banks[1].predict(forms[1], groups=keys))
+    alone = bl.OnlineRegression(half_life=500).run(X[keys == 3], y[keys == 3])
+    assert np.array_equal(first.mean[keys == 3], alone.mean)
+    X[5000, 4] = np.nan
+    with pytest.raises(ValueError, match="row 5000, column 4"):
+        banks[0].run(X, y, groups=keys)

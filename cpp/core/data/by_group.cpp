@@ -4,6 +4,7 @@
 
 #include "core/base/errors.hpp"
 #include "core/base/parallel.hpp"
+#include "core/kernels/short_runs.hpp"
 
 namespace bayeslin {
 namespace {
@@ -13,15 +14,18 @@ class HeldRows {
  public:
   HeldRows(const Rows& rows, const Code* codes, Index groups)
       : rows_(rows), codes_(codes), groups_(groups), width_(rows.columns()) {
-    constexpr Index kMostRanges = 128, kSlabValues = 1 << 15, kLongestSlab = 1 << 12;
+    constexpr Index kMostRanges = 128, kRangeValues = 1 << 16;
+    constexpr Index kSlabValues = 1 << 15, kLongestSlab = 1 << 12;
     // A group's state is worth fetching for a few rows, unless that takes too much memory.
     constexpr Index kRowsPerGroup = 4, kLeastValues = 1 << 20, kMostValues = 1 << 23;
-    while ((groups - 1) >> shift_ >= kMostRanges) ++shift_;
-    ranges = ((groups - 1) >> shift_) + 1;
     slab_ = std::clamp<Index>(kSlabValues / (width_ + 1), 64, kLongestSlab);
     const Index values =
         std::clamp(kRowsPerGroup * groups * (width_ + 1), kLeastValues, kMostValues);
     capacity = std::min(rows.rows(), round_up(values / (width_ + 1) + 1, slab_));
+    // As few ranges as fit in cache and keep the threads busy. No bit depends on them.
+    const Index wanted = std::max<Index>(capacity * width_ / kRangeValues, 4 * thread_count());
+    while ((groups - 1) >> shift_ >= std::min(wanted, kMostRanges)) ++shift_;
+    ranges = ((groups - 1) >> shift_) + 1;
     values_.resize(capacity * width_);
     entries_.reset(new Entry[capacity]);
     starts_.resize(ceil_divide(capacity, slab_) * (ranges + 1));
@@ -37,27 +41,19 @@ class HeldRows {
   void visit_range(Index range, const std::function<RunVisit()>& make_visit) const {
     const Index lowest = range << shift_, size = std::min(Index(1) << shift_, groups_ - lowest);
     Indices next(size + 1);
-    for_entries(range, [&](Entry entry) { ++next[entry.code - lowest + 1]; });
+    for_entries(range, false, [&](Entry entry, Index) { ++next[entry.code - lowest + 1]; });
     std::partial_sum(next.begin(), next.end(), next.begin());
     if (next.back() == 0) return;
     Indices places(next.back());
     std::vector<const double*> rows(next.back());
-    for_entries(range, [&](Entry entry) {
+    for_entries(range, true, [&](Entry entry, Index place) {
       const Index at = next[entry.code - lowest]++;
       places[at] = first_ + entry.row;
-      rows[at] = values_.data() + entry.row * width_;
+      rows[at] = values_.data() + place * width_;
     });
     const RunVisit visit = make_visit();
-    constexpr Index kRowsAhead = 24;
-    for (Index g = 0, start = 0, fetched = 0; g < size; start = next[g++]) {
-      if (next[g] == start) continue;
-      // A long run overlaps its own loads. Short ones need those of the runs after them.
-      fetched = std::max(fetched, next[g]);
-      for (; fetched < std::min(next[g] + kRowsAhead, length(rows)); ++fetched) {
-        Prefetcher(rows[fetched], 0, 0).advance();
-        Prefetcher(rows[fetched] + std::max<Index>(width_ - 1, 0), 0, 0).advance();
-      }
-      visit({lowest + g, next[g] - start, &rows[start], &places[start]});
+    for (Index g = 0, start = 0; g < size; start = next[g++]) {
+      if (next[g] > start) visit({lowest + g, next[g] - start, &rows[start], &places[start]});
     }
   }
 
@@ -81,25 +77,34 @@ class HeldRows {
     }
     std::partial_sum(next.begin(), next.end(), next.begin());
     std::copy(next.begin(), next.end(), &starts_[slab * (ranges + 1)]);
-    const auto copy = [&](Index i, Index rows) {
-      rows_.copy(first_ + start + i, rows, values_.data() + (start + i) * width_, width_);
-    };
     constexpr Index kSparse = 8;  // a row on its own costs as much as this many in a run
     const bool takes_few = kSparse * (next.back() - start) < count;
-    if (!takes_few) copy(0, count);
-    for (Index i = 0; i < count; ++i) {
-      const Code code = codes[i];
-      if (code < 0) continue;
-      entries_[next[code >> shift]++] = {code, std::int32_t(start + i)};
-      if (takes_few) copy(i, 1);
+    const Index step = std::min(count, 1 + kFirstLevelBytes / 2 / (8 * width_ + 16));
+    Vector piece(step * width_);
+    Indices places(step);
+    for (Index done = 0; done < count; done += step) {
+      const Index size = std::min(step, count - done), row = start + done;
+      if (!takes_few) rows_.copy(first_ + row, size, piece.data(), width_);
+      if (!takes_few) prefetch(rows_.upcoming(first_ + row + size, step));
+      for (Index i = 0; i < size; ++i) {
+        const Code code = codes[done + i];
+        places[i] = code < 0 ? -1 : next[code >> shift]++;
+        if (code < 0) continue;
+        entries_[places[i]] = {code, std::int32_t(row + i)};
+        if (takes_few) rows_.copy(first_ + row + i, 1, piece.data() + i * width_, width_);
+      }
+      scatter_rows(piece.data(), size, width_, places.data(), values_.data());
     }
   }
 
+  // Calls visit(entry, its place among the rows held). It can start to fetch their values.
   template <class Visit>
-  void for_entries(Index range, Visit visit) const {
+  void for_entries(Index range, bool wants_values, Visit visit) const {
     for (Index slab = 0; slab * slab_ < count_; ++slab) {
       const Index* const bounds = &starts_[slab * (ranges + 1) + range];
-      std::for_each(&entries_[0] + bounds[0], &entries_[0] + bounds[1], visit);
+      const Index count = bounds[1] - bounds[0];
+      if (wants_values) prefetch({values_.data() + bounds[0] * width_, 8 * count * width_});
+      for (Index at = bounds[0]; at < bounds[1]; ++at) visit(entries_[at], at);
     }
   }
 

@@ -20,8 +20,8 @@ struct GroupRun {
 // to its group's state with no lock, and the bits do not depend on the thread count. make_visit is
 // called once for each range of groups, so that what it returns can own scratch memory.
 //
-// The rows are copied a few megabytes at a time, and only their numbers are sorted: first by ranges
-// of codes, and then within a range, so that each sort stays in cache.
+// The rows are copied a few megabytes at a time, and sorted by ranges of codes on the way. Within a
+// range, which stays in cache, only their numbers are sorted.
 using RunVisit = std::function<void(const GroupRun&)>;
 void for_each_run(const Rows& rows, const Code* codes, Index groups, double flops_per_row,
                   const std::function<RunVisit()>& make_visit);

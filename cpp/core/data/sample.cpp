@@ -23,7 +23,7 @@ void select_ranks(double* values, Index from, Index to, const Index* ranks, Inde
 
 void Sample::add(const Data& data) {
   constexpr std::uint64_t kGolden = 0x9E3779B97F4A7C15;  // 2⁶⁴ / φ
-  constexpr Index kPollEvery = 256;
+  constexpr Index kRowsInTask = 256;
   std::vector<std::pair<Index, bool>> layout;
   std::vector<Segment> categoricals;
   for (const Segment& segment : data.x.segments()) {
@@ -50,24 +50,41 @@ void Sample::add(const Data& data) {
   const std::uint64_t largest_key =
       is_whole() ? UINT64_MAX : UINT64_MAX / std::uint64_t(seen_) * std::uint64_t(most_);
   if (!is_whole()) thin_out(largest_key);
-  if (keys_.empty()) {
-    const Index room = std::min(seen_, most_) + kPollEvery;
-    require_memory(double(room), double(width()), 1);
-    values_.reserve(size_t(room * width()));
-  }
-  for (Index i = 0; i < data.rows(); ++i) {
+  Indices chosen;
+  for (Index i = 0, n = data.rows(); i < n; ++i) {
     if (frequency && !(frequencies[i] > 0)) continue;
     const std::uint64_t key = number++ * kGolden;
     if (key > largest_key) continue;
     keys_.push_back(key);
-    if (length(keys_) % kPollEvery == 0) poll_interrupt();
-    values_.resize(values_.size() + size_t(width()), 1.0);
-    double* const row = values_.data() + length(values_) - width();
-    numbers.copy(i, 1, row, width());
-    if (frequency) row[width() - 2] = frequencies[i];
-    if (data.scaled) data.scaled->scale.copy(i, 1, row + width() - 1, 1);
-    for (const Segment& segment : categoricals) codes_.push_back(std::int32_t(segment.code(i)));
+    chosen.push_back(i);
   }
+  const Index count = length(chosen), before = length(keys_) - count;
+  make_room(before, length(keys_));
+  parallel_for(ceil_divide(count, kRowsInTask), 200.0 * double(count * width()), [&](Index task) {
+    constexpr Index kRowsAhead = 8;
+    for (Index k = task * kRowsInTask; k < std::min(count, (task + 1) * kRowsInTask); ++k) {
+      const Index i = chosen[k];
+      if (k + kRowsAhead < count) {
+        prefetch(numbers.upcoming(chosen[k + kRowsAhead], 1));
+        prefetch(data.y.upcoming(chosen[k + kRowsAhead], 1));
+      }
+      double* const row = values_.data() + (before + k) * width();
+      numbers.copy(i, 1, row, width());
+      row[width() - 2] = frequency ? frequencies[i] : 1;
+      row[width() - 1] = 1;
+      if (data.scaled) data.scaled->scale.copy(i, 1, row + width() - 1, 1);
+      for (Index c = 0; c < categoricals_; ++c)
+        codes_[size_t((before + k) * categoricals_ + c)] = std::int32_t(categoricals[c].code(i));
+    }
+  });
+}
+
+void Sample::make_room(Index held, Index rows) {
+  codes_.resize(size_t(rows * categoricals_));
+  if (rows * width() <= values_.size()) return;
+  const Index room = std::max(rows, std::min(2 * held, most_ + most_ / 64));
+  require_memory(double(room), double(width()), 1);
+  values_.conservativeResize(room * width());
 }
 
 void Sample::thin_out(std::uint64_t largest_key) {
@@ -83,8 +100,6 @@ void Sample::thin_out(std::uint64_t largest_key) {
     ++kept;
   }
   keys_.resize(size_t(kept));
-  values_.resize(size_t(kept * width()));
-  codes_.resize(size_t(kept * categoricals_));
 }
 
 Data Sample::data() const {

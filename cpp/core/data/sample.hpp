@@ -22,13 +22,14 @@ class Sample {
 
  private:
   Index width() const { return numbers_ + targets_ + 2; }
+  void make_room(Index held, Index rows);
   void thin_out(std::uint64_t largest_key);
 
   Index most_, seen_ = 0, numbers_ = 0, targets_ = 0, categoricals_ = 0;
   bool has_frequencies_ = false, has_scales_ = false;
   std::vector<std::pair<Index, bool>> layout_;  // each segment's columns, and if they are levels
   std::vector<std::uint64_t> keys_;
-  std::vector<double> values_;  // a row has its numbers, its targets, its frequency and its scale
+  Vector values_;  // a row has its numbers, its targets, its frequency and its scale
   std::vector<std::int32_t> codes_;
 };
 

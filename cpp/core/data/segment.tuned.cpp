@@ -198,6 +198,16 @@ void copy_expanded(const Segment& segment, Index first, Index rows, double* out,
   }
 }
 
+// A loop over so few doubles would cost more than they do.
+template <int Most = kPerCacheLine>
+void copy_short_rows(const char* from, Index apart, Index rows, Index columns, double* out,
+                     Index stride) {
+  if constexpr (Most > 0) {
+    if (columns < Most) return copy_short_rows<Most - 1>(from, apart, rows, columns, out, stride);
+    for (Index i = 0; i < rows; ++i) std::memcpy(out + i * stride, from + i * apart, 8 * Most);
+  }
+}
+
 }  // namespace
 
 void Segment::pack(Index first, Index rows, Index column, Index width, const double* shift,
@@ -233,6 +243,9 @@ void Segment::copy(Index first, Index rows, double* out, Index stride) const {
                          [&](Index i, Index j, double value) { out[i * stride + j] = value; });
   }
   const char* from = data + first * row_stride;
+  if (dtype == Dtype::f64 && (columns == 1 || column_stride == 8) && columns <= kPerCacheLine &&
+      stride > columns)
+    return copy_short_rows(from, row_stride, rows, columns, out, stride);
   const bool is_one_run =
       stride == columns && (columns == 1 || row_stride == columns * column_stride);
   const Index runs = is_one_run ? 1 : rows, count = is_one_run ? rows * columns : columns;

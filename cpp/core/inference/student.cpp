@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/data/pass.hpp"
+#include "core/kernels/row_products.hpp"
 #include "core/linalg/products.hpp"
 #include "core/moments/accumulate.hpp"
 
@@ -83,6 +84,19 @@ double squares_of_change(const Moments& moments, double shift, const Vector& tur
          (moments.precise ? moved.squaredNorm() : std::max(moved.head(d).dot(turn), 0.0));
 }
 
+// Rows that lie ready need no packing for one product each. `predict` names any bad value.
+Vector fitted_values(const Rows& rows, const LinearFunction& fit) {
+  Vector values(rows.rows());
+  if (rows.plain_rows() && rows.columns() == fit.coef.rows()) {
+    row_dots(rows.plain_rows(), rows.plain_stride(), rows.rows(), fit.mean.origin, fit.coef.data(),
+             values.data());
+    values.array() += fit.level[0] - fit.mean.offset.dot(fit.coef.col(0));
+    if (std::isfinite(values.sum())) return values;
+  }
+  predict(rows, fit, {values.data()});
+  return values;
+}
+
 }  // namespace
 
 void StudentSums::operator+=(const StudentSums& other) {
@@ -124,8 +138,8 @@ StudentSums StudentFit::sums(const Data& data, bool precise) const {
   const Index chunk = std::max(kRowsInCache, d * d / 8);
   return add_up(data, chunk, square(double(d + 8)), none, [&](const Data& part, Index) {
     const Index n = part.rows();
-    Vector z(n), y(n);
-    predict(part.x, fit_, {z.data()});
+    Vector z, y(n);
+    z = fitted_values(part.x, fit_);
     part.y.copy(0, n, y.data(), 1);
     z = (y - z) / noise_.scale;
     if (part.scaled) z.array() /= part.scales().array();

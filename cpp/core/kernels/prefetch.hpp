@@ -38,4 +38,11 @@ struct Prefetcher {
   }
 };
 
+inline void prefetch(Upcoming memory) {
+  Prefetcher lines(memory.start, memory.bytes, 0);
+  lines.step = kCacheLine;
+  for (Index done = 0; memory.start && done < memory.bytes + kCacheLine - 1; done += kCacheLine)
+    lines.advance();
+}
+
 }  // namespace bayeslin

@@ -9,4 +9,8 @@ namespace bayeslin {
 void add_row_products(const double* x, Index stride, const Matrix& r, const double* origin,
                       MatrixSpan out);
 
+// out[i] = Σ (x[i stride + j] - origin[j]) coef[j], for `rows` rows.
+void row_dots(const double* x, Index stride, Index rows, const Vector& origin, const double* coef,
+              double* out);
+
 }  // namespace bayeslin

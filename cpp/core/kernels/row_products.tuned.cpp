@@ -49,4 +49,22 @@ void add_row_products(const double* x, Index stride, const Matrix& r, const doub
   }
 }
 
+void row_dots(const double* x, Index stride, Index rows, const Vector& origin, const double* coef,
+              double* out) {
+  constexpr Index kAhead = 4096;  // bytes
+  const double* const shift = origin.data();
+  const Index width = origin.size();
+  for (Index i = 0; i < rows; ++i, x += stride) {
+    Prefetcher ahead(x, 0, 0);
+    ahead.address += kAhead;
+    ahead.step = kWidth * sizeof(double);
+    Pack total = zero();
+    for_packs(0, width, [&](auto get, auto) BAYESLIN_INLINE_LAMBDA {
+      ahead.advance();
+      total = fma(subtract(get(x), get(shift)), get(coef), total);
+    });
+    out[i] = sum(total);
+  }
+}
+
 }  // namespace bayeslin

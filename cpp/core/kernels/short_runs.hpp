@@ -17,4 +17,8 @@ void add_outer_products(const double* rows, Index count, Index width, double* pa
 // The diagonal of the same, on its own.
 void add_squares(const double* rows, Index count, Index width, double* squares);
 
+// Copies row i of `count`, which lie end to end, to row places[i] of `out`, unless that is
+// negative.
+void scatter_rows(const double* rows, Index count, Index width, const Index* places, double* out);
+
 }  // namespace bayeslin

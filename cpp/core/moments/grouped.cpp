@@ -1,5 +1,7 @@
 #include "core/moments/grouped.hpp"
 
+#include <numeric>
+
 #include "core/base/memory.hpp"
 #include "core/base/parallel.hpp"
 #include "core/data/by_group.hpp"
@@ -171,6 +173,17 @@ class GroupAdder {
   Vector offset_, weights_;
 };
 
+void add_by_group(const Data& data, const Code* codes, GroupedMoments& moments) {
+  Rows joined = data.x.beside(data.y);
+  if (data.weight) joined = joined.beside(*data.weight);
+  const double flops = square(double(moments.columns() + 4));
+  for_each_run(joined, codes, moments.groups(), flops, [&]() -> RunVisit {
+    return [&, adder = GroupAdder(moments)](const GroupRun& run) mutable {
+      adder.add_rows(span_of(moments, run.group), run, data);
+    };
+  });
+}
+
 }  // namespace
 
 GroupedMoments GroupedMoments::empty(Index features, Index targets, Index groups, bool precise,
@@ -279,16 +292,28 @@ void GroupedMoments::validate() const {
 
 GroupedMoments accumulate_groups(const Data& data, const Code* codes, Index groups, bool precise,
                                  bool diagonal) {
-  GroupedMoments moments =
-      GroupedMoments::empty(data.x.columns(), data.y.columns(), groups, precise, diagonal);
-  Rows joined = data.x.beside(data.y);
-  if (data.weight) joined = joined.beside(*data.weight);
-  for_each_run(joined, codes, groups, square(double(moments.columns() + 4)), [&]() -> RunVisit {
-    return [&, adder = GroupAdder(moments)](const GroupRun& run) mutable {
-      adder.add_rows(span_of(moments, run.group), run, data);
-    };
+  const auto none = [&] {
+    return GroupedMoments::empty(data.x.columns(), data.y.columns(), groups, precise, diagonal);
+  };
+  GroupedMoments total = none();
+  // Threads that share out the groups must pass rows to each other's caches. So if the groups are
+  // few, each thread takes a chunk of the rows instead, into moments of its own.
+  constexpr Index kRowsAGroup = 64, kFewestRows = 1 << 15, kFewestChunks = 8, kSmallTable = 1 << 17;
+  const Index chunk = std::max(kRowsAGroup * groups, kFewestRows);
+  if (data.rows() < kFewestChunks * chunk || total.table.size() > kSmallTable) {
+    add_by_group(data, codes, total);
+    return total;
+  }
+  std::vector<Code> places(groups);
+  std::iota(places.begin(), places.end(), 0);
+  const double flops = double(data.rows()) * square(double(total.columns() + 8));
+  parallel_in_order(ceil_divide(data.rows(), chunk), flops, [&](Index i) {
+    const Index first = i * chunk;
+    auto part = std::make_shared<GroupedMoments>(none());
+    add_by_group(data.slice(first, std::min(chunk, data.rows() - first)), codes + first, *part);
+    return [&, part] { total.merge(*part, places.data()); };
   });
-  return moments;
+  return total;
 }
 
 }  // namespace bayeslin

@@ -147,7 +147,8 @@ def _other_rows(first: Observed, second: Observed) -> str | None:
         order = [second.names.index(name) for name in first.names]
     if not isclose(first.n_samples, second.n_samples, rel_tol=_SAME):
         return (
-            f"they were fitted on other rows, {first.n_samples:,.12g} and {second.n_samples:,.12g} of "
+            f"they were fitted on other rows, {first.n_samples:,.12g} and "
+            f"{second.n_samples:,.12g} of "
             "them. Fit both on the same rows: drop those with a gap in either's columns first"
         )
     mine, theirs = (first.mean, first.deviation), (second.mean[order], second.deviation[order])

@@ -91,7 +91,7 @@ Calibrator::Calibrator(const Data& sample, const Vector& errors, const Vector& c
 
 void Calibrator::add(const Data& data, const Posterior& smoother, const LinearFunction& fit) {
   // A part stays in cache from its errors to its shapes, and repays the making of their maps.
-  constexpr Index kRowsInCache = 2048;
+  constexpr Index kRowsInCache = 1024;
   const Index n = data.rows(), d = data.x.columns(), step = std::max(kRowsInCache, d * d / 2);
   parallel_in_order(ceil_divide(n, step), double(n) * square(double(d + 16)), [&](Index task) {
     const Data part = data.slice(task * step, std::min(step, n - task * step));
@@ -118,6 +118,9 @@ std::function<void()> Calibrator::counting(const Matrix& shapes, const Vector& e
           places = std::move(places), centres = std::move(centres)] {
     made_.centres += centres;
     for (Index i = 0; i < scores.size(); ++i) {
+      constexpr Index kAhead = 16;
+      if (i + kAhead < scores.size())
+        Prefetcher(&cells_[size_t(places[i + kAhead])], 0, 0).advance();
       if (!(weights[i] > 0)) continue;
       Cell& cell = cells_[size_t(places[i])];
       cell = {std::min(cell.least, scores[i]), std::max(cell.largest, scores[i]),

@@ -24,14 +24,21 @@ class SortedRows {
  public:
   SortedRows(const Feed& feed, const Stage& stage, const Routes& routes, const RowRules& rules,
              const Trace& trace)
-      : feed_(feed), stage_(stage), routes_(routes), rules_(rules), trace_(trace) {
+      : feed_(feed),
+        stage_(stage),
+        routes_(routes),
+        rules_(rules),
+        trace_(trace),
+        in_place_(long_rows_in_place(feed, stage, rules)) {
     // Enough rows for each stream to repay fetching it, within a bound on the memory.
     constexpr Index kRowsAStream = 64, kFewest = 1 << 15, kMostNumbers = 1 << 24;
-    const Index width = rules.stride() + 8 + (trace.estimates ? 2 * rules.features : 0);
+    const Index copied = in_place_ ? 1 : rules.stride();
+    const Index width = copied + 8 + (trace.estimates ? 2 * rules.features : 0);
     most_ = std::min({stage.count, std::max(kRowsAStream * length(routes.slots), kFewest),
                       kMostNumbers / width + 1});
     if (most_ > 0) most_ = ceil_divide(stage.count, ceil_divide(stage.count, most_));
-    x_.resize(most_ * rules.stride());
+    x_.resize(in_place_ ? 0 : most_ * rules.stride());
+    sources_.resize(size_t(in_place_ ? most_ : 0));
     values_.resize(most_, 6);
     estimates_.resize(trace.estimates ? most_ * (rules.features + 1) : 0, 2);
     times_.resize(size_t(feed.times.ticks ? most_ : 0));
@@ -39,7 +46,7 @@ class SortedRows {
     places_.resize(size_t(most_));
   }
 
-  // Calls visit(code, rows, trace, bench) for each code's rows, in order within a code, and puts
+  // Calls visit(code, rows, trace, bench) for runs of each code's rows, in their order, and puts
   // the results in their places. Threads take different codes.
   template <class Bench, class Visit>
   void for_each(Visit visit) {
@@ -55,10 +62,13 @@ class SortedRows {
       const Index size = rules_.features + 16;
       parallel_for(length(cuts) - 1, 8 * volume(count_, size, size), [&](Index task) {
         Bench bench;
+        Vector gathered;
         for (Index code = cuts[task]; code < cuts[task + 1]; ++code) {
-          const Index start = starts_[code], count = starts_[code + 1] - start;
-          if (count > 0)
-            visit(code, all().slice(start, count), results().from(start, rules_.features), bench);
+          const Index end = starts_[code + 1], step = in_place_ ? kRowsInATask : count_;
+          for (Index start = starts_[code]; start < end; start += step) {
+            visit(code, rows_from(start, std::min(step, end - start), gathered),
+                  results().from(start, rules_.features), bench);
+          }
         }
       });
       unsort();
@@ -74,10 +84,38 @@ class SortedRows {
   }
 
  private:
+  // Long rows that need no converting are not sorted, but gathered when their turn comes.
+  static const double* long_rows_in_place(const Feed& feed, const Stage& stage,
+                                          const RowRules& rules) {
+    constexpr Index kLong = 16;
+    const Rows& x = feed.data.x;
+    const bool suits = stage.columns.empty() && !rules.skips_missing && rules.features >= kLong &&
+                       x.columns() == rules.features && x.plain_rows();
+    return suits ? x.plain_rows() : nullptr;
+  }
+
+  CheckedRows rows_from(Index start, Index count, Vector& gathered) const {
+    constexpr Index kRowsAhead = 8;
+    CheckedRows rows = all().slice(start, count);
+    const Index stride = rules_.stride(), width = rules_.features;
+    if (in_place_ && gathered.size() < count * stride) gathered.setZero(2 * count * stride);
+    rows.stride = stride;
+    rows.x = in_place_ ? gathered.data() : x_.data() + start * stride;
+    const auto source = [&](Index i) {
+      return in_place_ + (first_ + sources_[size_t(start + i)]) * feed_.data.x.plain_stride();
+    };
+    for (Index i = 0; in_place_ && i < count; ++i) {
+      if (start + i + kRowsAhead < count_) prefetch({source(i + kRowsAhead), 8 * width});
+      std::copy_n(source(i), width, gathered.data() + i * stride);
+    }
+    return rows;
+  }
+
+  // All but the features.
   CheckedRows all() const {
     return {count_,
-            rules_.stride(),
-            x_.data(),
+            0,
+            nullptr,
             &values_(0, 0),
             &values_(0, 1),
             feed_.scales ? &values_(0, 2) : nullptr,
@@ -117,7 +155,11 @@ class SortedRows {
         const CheckedRows rows = reader.read(first_ + at, std::min(step, begin + count - at));
         for (Index i = 0; i < rows.count; ++i) {
           const Index to = places_[size_t(at + i)];
-          std::copy_n(rows.x + i * stride, stride, x_.data() + to * stride);
+          if (in_place_) {
+            sources_[size_t(to)] = std::int32_t(at + i);
+          } else {
+            std::copy_n(rows.x + i * stride, stride, x_.data() + to * stride);
+          }
           values_(to, 0) = rows.y[i];
           if (feed_.data.weight || rules_.skips_missing) values_(to, 1) = rows.weights[i];
           if (rows.spreads) values_(to, 2) = rows.spreads[i];
@@ -150,13 +192,14 @@ class SortedRows {
   const Routes& routes_;
   const RowRules& rules_;
   const Trace& trace_;
+  const double* in_place_;
   Index most_, first_ = 0, count_ = 0;
   Vector x_;
   Matrix values_, estimates_;  // y, weights, spreads, and the three parts of the forecasts
   std::vector<Instant> times_;
   std::vector<char> blanks_;
-  std::vector<std::int32_t> places_;  // of each row, once sorted
-  Indices starts_;                    // of each code's rows
+  std::vector<std::int32_t> places_, sources_;  // of each row once sorted, and the inverse
+  Indices starts_;                              // of each code's rows
 };
 
 }  // namespace bayeslin
