@@ -9,7 +9,7 @@ SOURCES = CMakeLists.txt pyproject.toml $(CPP_FILES) $(shell find python -name '
 # The build folder is kept, so that an edit rebuilds little. BUILD_FLAGS takes more settings.
 BUILD = $(PIP) --no-build-isolation -Cbuild-dir=build/$(notdir $(VENV)) $(BUILD_FLAGS)
 
-.PHONY: demo test lint format bench bench-quick sanitize test-clang test-oldest test-avx512 \
+.PHONY: demo docs test lint format bench bench-quick sanitize test-clang test-oldest test-avx512 \
 	test-eight-lanes test-spark java check-install test-arm clean
 
 demo: $(VENV)/installed
@@ -38,6 +38,11 @@ format: $(VENV)/linters
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CPP_FILES)
+
+# The API pages are read from the source, so nothing is compiled.
+docs: $(VENV)/site-builder
+	$(BIN)/zensical build --clean --strict
+	@echo "The manual is at build/site/index.html"
 
 # BENCH takes pytest's options: make bench BENCH="-m target"
 bench: $(VENV)/installed $(VENV)/extra-bench
@@ -100,6 +105,10 @@ $(VENV)/installed: $(VENV)/tools $(SOURCES)
 
 $(VENV)/extra-%: pyproject.toml | $(VENV)/installed
 	@PATH="$(abspath $(BIN)):$$PATH" $(BUILD) ".[$*]" $(PINS)
+	@touch $@
+
+$(VENV)/site-builder: $(VENV)/tools
+	@$(PIP) --group docs
 	@touch $@
 
 $(VENV)/linters: $(VENV)/tools

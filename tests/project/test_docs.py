@@ -8,17 +8,16 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
-import write_api_docs
+from public_api import public_objects
 
 import bayeslin as bl
 
 PROJECT = Path(__file__).resolve().parents[2]
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+DOCS = PROJECT / "docs"
+PAGES = [*sorted(PROJECT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
 # Spark's page and docstrings need Java, so tests/spark runs them.
 RUNNABLE = [page for page in PAGES if page.name != "spark.md"]
-OBJECTS = {
-    name: item for name, item in write_api_docs.public_objects() if not name.startswith("spark.")
-}
+OBJECTS = {name: item for name, item in public_objects() if not name.startswith("spark.")}
 matplotlib.use("Agg")
 
 
@@ -49,9 +48,14 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+def test_the_nav_lists_every_page():
+    listed = re.findall(r"[\w/-]+\.md$", (PROJECT / "mkdocs.yml").read_text("utf-8"), re.M)
+    assert sorted(DOCS / name for name in listed) == sorted(DOCS.rglob("*.md"))
+
+
+def test_the_manual_shows_every_example():
+    shown = re.findall(r'--8<-- "(.*)"', (DOCS / "examples.md").read_text("utf-8"))
+    assert sorted(PROJECT / name for name in shown) == sorted(PROJECT.glob("examples/*.py"))
 
 
 @pytest.mark.parametrize("name", [name for name, item in OBJECTS.items() if ">>>" in item.__doc__])
@@ -62,10 +66,10 @@ def test_a_docstrings_example_gives_what_it_shows(name):
     assert doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test).failed == 0
 
 
-def test_the_api_page_is_up_to_date():
-    assert write_api_docs.PAGE.read_text("utf-8") == write_api_docs.page(), (
-        "run tools/write_api_docs.py"
-    )
+def test_the_api_pages_show_every_public_name():
+    text = "".join(page.read_text("utf-8") for page in DOCS.glob("api/*.md"))
+    shown = {"river.Regressor", *(name for name, _ in public_objects())}
+    assert sorted(re.findall(r"^::: bayeslin\.(.*)", text, re.M)) == sorted(shown)
 
 
 @pytest.mark.parametrize(

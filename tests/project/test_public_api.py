@@ -3,24 +3,24 @@
 import os
 from pathlib import Path
 
-import write_api_docs
 from helpers import run_python
+from public_api import MODULES, members, public_objects, signature
 
 import bayeslin as bl
 
 
 def surface():
-    for name, item in write_api_docs.public_objects():
-        yield name + write_api_docs.signature(item)
-        for member, value in write_api_docs.members(item) if isinstance(item, type) else ():
-            yield f"{name}.{member}{write_api_docs.signature(value)}"
+    for name, item in public_objects():
+        yield name + signature(item)
+        for member, value in members(item) if isinstance(item, type) else ():
+            yield f"{name}.{member}{signature(value)}"
 
 
 def test_names_and_signatures_are_pinned():
-    assert (
-        list(surface())
-        == Path(__file__).with_name("public_api.txt").read_text("utf-8").splitlines()
-    )
+    pinned = Path(__file__).with_name("public_api.txt").read_text("utf-8").splitlines()
+    assert list(surface()) == [
+        line for line in pinned if "river" in MODULES or not line.startswith("river.")
+    ]
 
 
 def test_results_have_these_attributes():
