@@ -27,7 +27,7 @@ plugins:
             docstring_style: numpy
             docstring_options: {warn_unknown_params: false}
             docstring_section_style: list
-            extensions: [tools/link_docstrings.py]
+            extensions: [tools/manual_docstrings.py]
             filters: ["!^_"]
             inherited_members: true
             members_order: alphabetical

@@ -46,7 +46,9 @@ def moments(
     Parameters
     ----------
     X : Dask array or frame of shape (n, d)
+        The features.
     y : array, series or frame of shape (n,) or (n, k)
+        The target, or k of them.
     sample_weight, noise_scale : array or series of shape (n,), optional
         As in `Moments.update`, so ``noise_scale`` may also name a column of ``X``.
         They and ``y`` may be in Dask or in memory, and be chunked in any way. Rows are matched by
@@ -107,8 +109,11 @@ def scan(
     Parameters
     ----------
     frame : Dask frame
-    target : str, or list of str
-        This and the other parameters are those of `bayeslin.scan`.
+        The table, with both the features and the target.
+    target, formula, by, features, categorical, weight, noise_scale, missing, precise, levels
+        As in `bayeslin.scan`.
+    max_levels
+        As in `bayeslin.scan`.
 
     Examples
     --------
@@ -143,7 +148,9 @@ def predict(
     Parameters
     ----------
     model : fitted estimator, Posterior or OnlineRegression
+        What to predict with.
     X : Dask array or frame of shape (n, d)
+        The rows to predict.
     return_std, include_noise : bool
         As in `Posterior.predict`.
     noise_scale : str or float, optional

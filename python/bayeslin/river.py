@@ -45,7 +45,17 @@ class Regressor(_MiniBatchRegressor):
     def learn_one(
         self, x: Mapping[Any, Any], y: float, w: float = 1.0, *, time: Any = None
     ) -> None:
-        """Learn from one row, of weight ``w``."""
+        """Learn from one row, of weight ``w``.
+
+        Parameters
+        ----------
+        x : dict
+            Maps each feature's name to its value.
+        y, time
+            As in `OnlineRegression.update`.
+        w : float
+            The row's weight, as a frequency.
+        """
         online = self.stream
         core = online._stream
         if time is None and core is not None and core.update(x, y, w, online._encoder):
@@ -56,7 +66,17 @@ class Regressor(_MiniBatchRegressor):
     def predict_one(
         self, x: Mapping[Any, Any], with_dist: bool = False, *, time: Any = None
     ) -> Any:
-        """Return the mean, or with ``with_dist`` what `Regressor.predict_dist_one` returns."""
+        """Return the mean, or with ``with_dist`` what `Regressor.predict_dist_one` returns.
+
+        Parameters
+        ----------
+        x
+            As in `river.Regressor.learn_one`.
+        with_dist : bool
+            Return a distribution in place of the mean.
+        time : datetime, optional
+            When the row is to be forecast. By default, at the time of the last row learned.
+        """
         online = self.stream
         core = online._stream
         if time is not None or core is None or not (found := core.forecast(x, online._encoder)):
@@ -68,6 +88,11 @@ class Regressor(_MiniBatchRegressor):
 
         The std is infinite where the rows so far cannot bound the forecast. With learned noise it
         is the scale of a Student-t, which is wider than the Gaussian while the rows are few.
+
+        Parameters
+        ----------
+        x, time
+            As in `river.Regressor.predict_one`.
         """
         return self.predict_one(x, True, time=time)
 
@@ -79,11 +104,27 @@ class Regressor(_MiniBatchRegressor):
         return float(found[0][0]), float(found[1][0])
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
-        """Learn from each row of a frame in turn."""
+        """Learn from each row of a frame in turn.
+
+        Parameters
+        ----------
+        X : frame
+            The rows, in the order in which they came.
+        y : series
+            The target.
+        w : series, optional
+            Each row's weight, as a frequency.
+        """
         self.stream.run(_by_name(X), y, w)
 
     def predict_many(self, X: Any) -> Any:
-        """Return the means, as a series of the frame's own library."""
+        """Return the means, as a series of the frame's own library.
+
+        Parameters
+        ----------
+        X : frame
+            The rows to predict.
+        """
         import narwhals
 
         frame = narwhals.from_native(X, eager_only=True)

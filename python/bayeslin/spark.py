@@ -45,8 +45,11 @@ def scan(
     Parameters
     ----------
     frame : pyspark.sql.DataFrame
-    target : str, or list of str
-        This and the other parameters are those of `bayeslin.scan`.
+        The table, with both the features and the target.
+    target, formula, by, features, categorical, weight, noise_scale, missing, precise, levels
+        As in `bayeslin.scan`.
+    max_levels, missing_values
+        As in `bayeslin.scan`.
 
     Examples
     --------
@@ -70,9 +73,11 @@ def predict(model: Any, frame: Any, level: float = 0.9, *, prefix: str = "", **o
     Parameters
     ----------
     model : fitted estimator, Posterior or OnlineRegression
+        What to predict with.
     frame : pyspark.sql.DataFrame
+        The rows to predict. Columns are matched by name.
     level : float
-        Of the intervals.
+        The probability of each interval.
     prefix : str
         Put before the name of each new column.
     **options

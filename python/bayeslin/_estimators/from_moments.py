@@ -48,8 +48,8 @@ class _MomentsEstimator(_Estimator[Result]):
 
         Parameters
         ----------
-        X : array, frame or sparse matrix of shape (n, d)
-        y : array or frame of shape (n,) or (n, k)
+        X, y
+            As in `BayesianRegression.fit`.
         sample_weight : array of shape (n,), optional
             Frequencies: weight 3 is the row three times, and weight 0 is no row.
             They are not precisions.
@@ -85,7 +85,13 @@ class _MomentsEstimator(_Estimator[Result]):
         return Fitted(moments.schema, moments, result)
 
     def fit_moments(self: Self, moments: Moments) -> Self:
-        """Fit on the rows behind these moments alone, and return this estimator."""
+        """Fit on the rows behind these moments alone, and return this estimator.
+
+        Parameters
+        ----------
+        moments : Moments
+            From `scan`, or from `Moments.update`.
+        """
         named = named_moments_of(moments)
         with self._changing():
             self._require_one_pass("fit_moments")
@@ -101,6 +107,11 @@ class _MomentsEstimator(_Estimator[Result]):
         """Add rows to those seen so far, and return this estimator.
 
         The result is exactly that of one ``fit`` on all the rows. It is solved when first read.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `BayesianRegression.fit`.
         """
         return self._add_rows(X, y, sample_weight, None)
 
@@ -186,10 +197,12 @@ class _ScaledEstimator(_MomentsEstimator[Result]):
         Parameters
         ----------
         X : array, frame or sparse matrix of shape (n, d)
+            The features. Text and categorical columns of a frame become indicators.
         y : array or frame of shape (n,) or (n, k)
+            The target, or k of them. Rows are paired with those of X by position.
         sample_weight : array of shape (n,), optional
             Frequencies: weight 3 is the row three times, and weight 0 is no row.
-            They are not precisions: 1 / σ² here gives wrong errors. Use ``noise_scale`` for that.
+            They are not precisions: 1 / σ² here gives wrong errors. Error bars are a noise scale.
         noise_scale : array of shape (n,), float or column name, optional
             Each row's noise is this many times σ. For known error bars, also state
             ``noise_variance=1``. For precision weights w, it is 1 / √w.
@@ -215,5 +228,10 @@ class _ScaledEstimator(_MomentsEstimator[Result]):
         """Add rows to those seen so far, and return this estimator.
 
         The result is exactly that of one ``fit`` on all the rows. It is solved when first read.
+
+        Parameters
+        ----------
+        X, y, sample_weight, noise_scale
+            As in `BayesianRegression.fit`.
         """
         return self._add_rows(X, y, sample_weight, noise_scale)

@@ -73,7 +73,13 @@ class _LinearEstimator(_Estimator[PointEstimate]):
         return self._shaped(self._result.intercept)
 
     def predict(self, X: ArrayLike) -> Floats:
-        """Predict each row of an array, a frame, a sparse matrix, a dict or a list of dicts."""
+        """Predict each row of an array, a frame, a sparse matrix, a dict or a list of dicts.
+
+        Parameters
+        ----------
+        X
+            As in `Posterior.predict`.
+        """
         with self._lock:
             estimate, fitted = self._result, self._require_fitted()
         features = read_features(

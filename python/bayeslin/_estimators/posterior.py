@@ -50,7 +50,13 @@ class _PosteriorEstimator(_ScaledEstimator[Fit]):
         *,
         noise_scale: ArrayLike | None = None,
     ) -> Any:
-        """Return the mean of each row, or (mean, std). See `Posterior.predict`."""
+        """Return the mean of each row, or (mean, std).
+
+        Parameters
+        ----------
+        X, return_std, include_noise, noise_scale
+            As in `Posterior.predict`.
+        """
         return self._posterior._predict(
             X, return_std, include_noise, type(self).__name__, noise_scale
         )
@@ -63,7 +69,13 @@ class _PosteriorEstimator(_ScaledEstimator[Fit]):
         *,
         noise_scale: ArrayLike | None = None,
     ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row. See `Posterior.predict_interval`."""
+        """Return (lower, upper) for each row.
+
+        Parameters
+        ----------
+        X, level, include_noise, noise_scale
+            As in `Posterior.predict_interval`.
+        """
         return self._posterior.predict_interval(X, level, include_noise, noise_scale=noise_scale)
 
     def forecast(
@@ -74,15 +86,33 @@ class _PosteriorEstimator(_ScaledEstimator[Fit]):
         *,
         noise_scale: ArrayLike | None = None,
     ) -> Forecast:
-        """Return each row's mean, std and interval. See `Posterior.forecast`."""
+        """Return each row's mean, std and interval.
+
+        Parameters
+        ----------
+        X, level, include_noise, noise_scale
+            As in `Posterior.predict_interval`.
+        """
         return self._posterior._forecast(X, level, include_noise, type(self).__name__, noise_scale)
 
     def predict_noise(self, X: ArrayLike, *, noise_scale: ArrayLike | None = None) -> Floats:
-        """Return the noise's standard deviation at each row. See `Posterior.predict_noise`."""
+        """Return the noise's standard deviation at each row.
+
+        Parameters
+        ----------
+        X, noise_scale
+            As in `Posterior.predict`.
+        """
         return self._posterior.predict_noise(X, noise_scale=noise_scale)
 
     def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
-        """Return a weighted sum of the parameters, with its interval. See `Posterior.contrast`."""
+        """Return a weighted sum of the parameters, with its interval.
+
+        Parameters
+        ----------
+        weights, level
+            As in `Posterior.contrast`.
+        """
         return self._posterior.contrast(weights, level)
 
     def leave_one_out(
@@ -104,7 +134,7 @@ class _PosteriorEstimator(_ScaledEstimator[Fit]):
         X, y, sample_weight, noise_scale
             The rows that the model was fitted on. Others are refused.
         level : float
-            Of the intervals.
+            The probability of each interval.
 
         Examples
         --------

@@ -93,11 +93,23 @@ class _Estimator(Stored, Generic[Result]):
         return _defaults_of(cls.__init__)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the constructor's arguments by name."""
+        """Return the constructor's arguments by name.
+
+        Parameters
+        ----------
+        deep : bool
+            Also return those of an inner estimator, if there is one.
+        """
         return {name: getattr(self, name) for name in self._defaults()}
 
     def set_params(self: Self, **params: Any) -> Self:
-        """Change constructor arguments, for the next fit, and return this estimator."""
+        """Change constructor arguments, for the next fit, and return this estimator.
+
+        Parameters
+        ----------
+        **params
+            New values, by name.
+        """
         if unknown := sorted(params.keys() - self._defaults().keys()):
             raise ValueError(
                 f"Invalid parameter {unknown[0]!r} for {type(self).__name__}. Valid parameters "
@@ -199,13 +211,18 @@ class _Estimator(Stored, Generic[Result]):
     ) -> Self:
         """Fit on a table of any size, in flat memory, in as many passes as the fit needs.
 
+        The source must not change between passes. One that can be read only once, such as an
+        iterator or a pipe, gives what ``fit_moments`` gives, or is refused by a model that cannot
+        do with one pass.
+
         Parameters
         ----------
-        source, target, **options
-            As in `scan`, but ``missing``, ``levels`` and ``max_levels`` default to the estimator's.
-            ``weight`` names a column of frequencies. The source must not change
-            between passes. One that can be read only once, such as an iterator or a pipe, gives
-            what ``fit_moments`` gives, or is refused by a model that cannot do with one pass.
+        source, target
+            As in `scan`.
+        **options
+            The other arguments of `scan`, such as ``features`` and ``weight``. ``missing``,
+            ``levels`` and ``max_levels`` default to the estimator's. What ``fit`` takes for each
+            row, such as ``groups`` or ``noise_scale``, is here the name of a column.
         """
         return self._fit_passes(self._source_passes(source, target, **options))
 
@@ -253,6 +270,15 @@ class _Estimator(Stored, Generic[Result]):
         """Return R² on these rows, averaged over the targets. One row has none: that is NaN.
 
         A model with a formula needs no ``y``: it takes the left side from ``X``.
+
+        Parameters
+        ----------
+        X
+            As in `Posterior.predict`.
+        y : array or frame of shape (n,) or (n, k)
+            The true values.
+        sample_weight
+            As in `BayesianRegression.fit`.
         """
         return self._score(X, y, sample_weight)
 

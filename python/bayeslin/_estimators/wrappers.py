@@ -16,7 +16,10 @@ def unfitted_copy(estimator: Inner) -> Inner:
 
 
 def _from_inner(name: str) -> Any:
-    return property(lambda self: getattr(self._inner, name, getattr(_Estimator, name)))
+    return property(
+        lambda self: getattr(self._inner, name, getattr(_Estimator, name)),
+        doc="That of the inner estimator.",
+    )
 
 
 class _Wrapper(_Estimator[Result]):
@@ -36,12 +39,24 @@ class _Wrapper(_Estimator[Result]):
             self._inner._check_formula(formula, has_intercept=has_intercept)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the arguments by name, and if ``deep``, the inner ones as ``outer__inner``."""
+        """Return the arguments by name, and if ``deep``, the inner ones as ``outer__inner``.
+
+        Parameters
+        ----------
+        deep : bool
+            Also return those of an inner estimator, if there is one.
+        """
         inner = self._inner.get_params() if deep and isinstance(self._inner, _Estimator) else {}
         return super().get_params() | {f"{self._inner_name}__{key}": inner[key] for key in inner}
 
     def set_params(self: Self, **params: Any) -> Self:
-        """Change arguments, or those of the inner estimator, and return this estimator."""
+        """Change arguments, or those of the inner estimator, and return this estimator.
+
+        Parameters
+        ----------
+        **params
+            New values, by name. Those of the inner estimator are written ``outer__inner``.
+        """
         start = f"{self._inner_name}__"
         inner = {key[len(start) :]: params.pop(key) for key in [*params] if key.startswith(start)}
         super().set_params(**params)

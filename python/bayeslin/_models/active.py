@@ -45,7 +45,9 @@ class ActiveLearner(Stored):
         By default each coefficient of the pool's standardised features has the variance of the
         noise, so that the picks depend on no units.
     noise_variance : float
+        σ², which is stated and not learned. Under the default prior it changes no pick.
     fit_intercept : bool
+        Whether the model has an intercept. It is never penalised.
     criterion : "variance" or "average-variance"
         The row of largest predictive variance, which also lowers the entropy most; or the row that
         most lowers the mean predictive variance over the pool, which chases outliers less.
@@ -98,7 +100,15 @@ class ActiveLearner(Stored):
     def from_posterior(
         cls, p: Posterior, pool: ArrayLike, criterion: str = "variance"
     ) -> "ActiveLearner":
-        """Start from what is already known. The noise variance is fixed at the posterior's."""
+        """Start from what is already known. The noise variance is fixed at the posterior's.
+
+        Parameters
+        ----------
+        p : Posterior
+            A fitted model's ``posterior_``.
+        pool, criterion
+            As in `ActiveLearner`.
+        """
         part = as_posterior(p, "p")._only_part("ActiveLearner")
         p._require_constant_noise("ActiveLearner")
         learner = cls.__new__(cls)
@@ -121,11 +131,24 @@ class ActiveLearner(Stored):
         """Return the next k rows to label.
 
         Each pick allows for those before it, and for pending ones. Ties go to the lowest index.
+
+        Parameters
+        ----------
+        k : int
+            How many rows to pick.
         """
         return np.array(self._learner.ask(integer(k, "k", least=0)), dtype=np.intp)
 
     def tell(self, indices: ArrayLike, y: ArrayLike) -> None:
-        """Give the labels of these rows: late, in any order, and whether asked for or not."""
+        """Give the labels of these rows: late, in any order, and whether asked for or not.
+
+        Parameters
+        ----------
+        indices : array of int
+            Positions in the pool.
+        y : array
+            The label of each of those rows.
+        """
         labels = np.atleast_1d(real_array(y, "y")).astype(np.float64)
         if labels.ndim != 1:
             raise ValueError(f"y must have one dimension, but has shape {labels.shape}")
@@ -139,7 +162,13 @@ class ActiveLearner(Stored):
         self._learner.tell(rows, labels)
 
     def release(self, indices: ArrayLike) -> None:
-        """Say that the labels of these pending rows will not come. They may be picked again."""
+        """Say that the labels of these pending rows will not come. They may be picked again.
+
+        Parameters
+        ----------
+        indices : array of int
+            Positions in the pool, as `ask` returned them.
+        """
         self._learner.release(_indices(indices))
 
     @property

@@ -185,25 +185,48 @@ class ModelAverage(_MomentsEstimator[Averaged]):
         return self._posterior.noise_variance
 
     def predict(self, X: ArrayLike, return_std: bool = False, include_noise: bool = True) -> Any:
-        """Return the mean of each row, or (mean, std). See `Posterior.predict`."""
+        """Return the mean of each row, or (mean, std).
+
+        Parameters
+        ----------
+        X, return_std, include_noise
+            As in `Posterior.predict`.
+        """
         return self._posterior._predict(X, return_std, include_noise, type(self).__name__)
 
     def forecast(self, X: ArrayLike, level: float = 0.9, include_noise: bool = True) -> Forecast:
-        """Return each row's mean, std and interval. See `Posterior.forecast`."""
+        """Return each row's mean, std and interval.
+
+        Parameters
+        ----------
+        X, level, include_noise
+            As in `Posterior.predict_interval`.
+        """
         return self._posterior._forecast(X, level, include_noise, type(self).__name__)
 
     def predict_interval(
         self, X: ArrayLike, level: float = 0.9, include_noise: bool = True
     ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row, as ``forecast`` does."""
+        """Return (lower, upper) for each row, as ``forecast`` does.
+
+        Parameters
+        ----------
+        X, level, include_noise
+            As in `Posterior.predict_interval`.
+        """
         forecast = self.forecast(X, level, include_noise)
         return forecast.lower, forecast.upper
 
     def top_models(self, k: int = 5) -> list[Any]:
         """Return the k likeliest subsets, each as its columns' names and its probability.
 
-        ``k`` may be up to 1,000. There are fewer if there are no more subsets, or the chains met no
-        more. With several targets, there is a list for each.
+        There are fewer if there are no more subsets, or the chains met no more.
+        With several targets, there is a list for each.
+
+        Parameters
+        ----------
+        k : int
+            How many to return, up to 1,000.
         """
         if integer(k, "k", least=1) > _MOST_LISTED:
             raise ValueError(
@@ -225,7 +248,11 @@ class ModelAverage(_MomentsEstimator[Averaged]):
         """Return a table of each coefficient's mean and spread, and its column's inclusion.
 
         It has no intervals, since a coefficient is exactly zero in every subset that leaves it out.
-        So ``level`` changes nothing, and is there for code that takes any model.
+
+        Parameters
+        ----------
+        level : float
+            It changes nothing, and is there for code that takes any model.
         """
         number(level, "level", above=0, below=1)
         posterior, subsets = self._result

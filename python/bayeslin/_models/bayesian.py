@@ -75,7 +75,7 @@ class BayesianRegression(_PosteriorEstimator):
     prior_mean : float, or array of shape (d,) or (k, d), optional
         m₀; zero by default.
     fit_intercept : bool
-        The intercept's uncertainty is part of every variance.
+        Whether the model has an intercept. Its uncertainty is part of every variance.
     intercept_prior : (mean, variance), optional
         A Gaussian prior for the intercept, which is otherwise flat.
     noise : "constant", "varying" or "student"
@@ -249,6 +249,7 @@ class BayesianRegression(_PosteriorEstimator):
 
     @property
     def posterior_(self) -> Posterior:
+        """What is known about the parameters: to sample, to update, or to start a stream."""
         return self._posterior
 
     @property
@@ -317,6 +318,11 @@ class BayesianRegression(_PosteriorEstimator):
         """Return a table of the coefficients, with credible intervals at this level.
 
         It shows each level of a categorical as its difference from the first.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval.
         """
         posterior, stated = self._result
         facts, notes = [], []

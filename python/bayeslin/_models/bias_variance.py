@@ -50,12 +50,16 @@ def bias_variance(
     draw_dataset : callable
         ``draw_dataset(rng)`` returns a new ``(X, y)``.
     X_test : array or frame
+        The rows at which each copy is tested.
     truth : array
         E[y | X_test].
     noise_variance : float
+        The variance of y about ``truth``.
     n_datasets : int
-        These are moments of the sample, so about ``variance / n_datasets`` shows as bias².
+        How many data sets to draw. With few, some variance is counted as bias²: about ``variance /
+        n_datasets``.
     rng : Generator or seed, optional
+        The source of random numbers. Give one for the same result each time.
 
     Examples
     --------

@@ -45,6 +45,7 @@ class LeastSquares(_PosteriorEstimator):
     Parameters
     ----------
     fit_intercept : bool
+        Whether the model has an intercept.
     covariance : "classical", "HC0", "HC1", "HC2", "HC3" or "HAC"
         The HC errors allow the noise to differ between rows. "HAC" is Newey and West's, and also
         allows neighbouring rows to be correlated. ``stderr_``, ``summary()``, contrasts and the
@@ -245,9 +246,15 @@ class LeastSquares(_PosteriorEstimator):
         noise_scale: ArrayLike | None = None,
         absorb: Any = None,
     ) -> Any:
-        """Return the mean of each row, or (mean, std). See `Posterior.predict`.
+        """Return the mean of each row, or (mean, std).
 
-        ``absorb`` is as in ``fit``, and by default is the columns that it named.
+        Parameters
+        ----------
+        X, return_std, include_noise, noise_scale
+            As in `Posterior.predict`.
+        absorb : optional
+            Each row's levels of the absorbed factors, as `fit` takes them. By default, the columns
+            of X that the fit named.
         """
         owner = type(self).__name__
         return self._beside(absorb)._predict(X, return_std, include_noise, owner, noise_scale)
@@ -261,7 +268,15 @@ class LeastSquares(_PosteriorEstimator):
         noise_scale: ArrayLike | None = None,
         absorb: Any = None,
     ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row. See `Posterior.predict_interval`."""
+        """Return (lower, upper) for each row.
+
+        Parameters
+        ----------
+        X, level, include_noise, noise_scale
+            As in `Posterior.predict_interval`.
+        absorb
+            As in `LeastSquares.predict`.
+        """
         posterior = self._beside(absorb)
         return posterior.predict_interval(X, level, include_noise, noise_scale=noise_scale)
 
@@ -274,7 +289,15 @@ class LeastSquares(_PosteriorEstimator):
         noise_scale: ArrayLike | None = None,
         absorb: Any = None,
     ) -> Forecast:
-        """Return each row's mean, std and interval. See `Posterior.forecast`."""
+        """Return each row's mean, std and interval.
+
+        Parameters
+        ----------
+        X, level, include_noise, noise_scale
+            As in `Posterior.predict_interval`.
+        absorb
+            As in `LeastSquares.predict`.
+        """
         owner = type(self).__name__
         return self._beside(absorb)._forecast(X, level, include_noise, owner, noise_scale)
 
@@ -286,7 +309,19 @@ class LeastSquares(_PosteriorEstimator):
         *,
         absorb: Any = None,
     ) -> float:
-        """Return R² on these rows, averaged over the targets. One row has none: that is NaN."""
+        """Return R² on these rows, averaged over the targets. One row has none: that is NaN.
+
+        Parameters
+        ----------
+        X
+            As in `Posterior.predict`.
+        y : array or frame of shape (n,) or (n, k)
+            The true values.
+        sample_weight
+            As in `BayesianRegression.fit`.
+        absorb
+            As in `LeastSquares.predict`.
+        """
         return self._score(X, y, sample_weight, **{} if absorb is None else {"absorb": absorb})
 
     @property
@@ -369,6 +404,13 @@ class LeastSquares(_PosteriorEstimator):
         """Return xᵀ(XᵀX)⁻¹x for each row: on the training rows, the hat matrix's diagonal.
 
         With weights, it is the leverage of one unit of a row's weight.
+
+        Parameters
+        ----------
+        X
+            As in `Posterior.predict`.
+        absorb
+            As in `LeastSquares.predict`.
         """
         posterior = self._beside(absorb)
         features = posterior._read(X, type(self).__name__)
@@ -382,7 +424,13 @@ class LeastSquares(_PosteriorEstimator):
         )
 
     def summary(self, level: float = 0.9) -> Summary:
-        """Return a table of the coefficients, with t intervals at this level and p-values."""
+        """Return a table of the coefficients, with t intervals at this level and p-values.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval.
+        """
         posterior = self._posterior
         facts = [
             {

@@ -82,7 +82,12 @@ class LMS(_LinearEstimator):
     def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Start from zero, make ``n_epochs`` passes, and return this estimator.
 
-        A weight multiplies its row's term.
+        Parameters
+        ----------
+        X, y
+            As in `BayesianRegression.fit`.
+        sample_weight : array of shape (n,), optional
+            Multiplies each row's term.
         """
         with self._changing():
             batch = self._read(X, y, sample_weight, "csr")
@@ -96,7 +101,13 @@ class LMS(_LinearEstimator):
     def partial_fit(
         self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Make one pass over these rows, from the present coefficients."""
+        """Make one pass over these rows, from the present coefficients.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `LMS.fit`.
+        """
         with self._changing():
             known = self._fitted.schema if self._fitted else None
             owner, rules = type(self).__name__, self._rules

@@ -32,7 +32,9 @@ class Ridge(_ScaledEstimator[PointEstimate], _LinearEstimator):
     Parameters
     ----------
     alpha : float, or array of shape (k,)
+        The strength of the penalty, or one for each target.
     fit_intercept : bool
+        Whether the model has an intercept. It is never penalised.
     unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
@@ -110,6 +112,7 @@ class RidgeCV(_LinearEstimator):
     alphas : array, optional
         The penalties to try. By default, a grid that spans the spectrum of XᵀX.
     fit_intercept : bool
+        Whether the model has an intercept. It is never penalised.
     unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
@@ -145,7 +148,13 @@ class RidgeCV(_LinearEstimator):
         self._set_rules(unseen, missing, levels, max_levels)
 
     def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Choose the penalty and fit, in two passes over the rows, and return this estimator."""
+        """Choose the penalty and fit, in two passes over the rows, and return this estimator.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `BayesianRegression.fit`.
+        """
         with self._changing():
             batch = self._read(X, y, sample_weight, "csr")
             self._fitted = self._fit_source(BatchPasses(batch))._replace(n_dropped=batch.n_dropped)

@@ -144,6 +144,7 @@ def load(path: "str | os.PathLike[str]") -> Any:
     Parameters
     ----------
     path : str or path
+        The file to open.
 
     Returns
     -------

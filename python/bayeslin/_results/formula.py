@@ -65,11 +65,23 @@ class Formula(Stored):
         return f"<Formula {str(self)!r}>"
 
     def design_matrix(self, X: object) -> Floats:
-        """Return the features of these rows: a column for each coefficient but the intercept."""
+        """Return the features of these rows: a column for each coefficient but the intercept.
+
+        Parameters
+        ----------
+        X : frame, dict, or list of dicts
+            Rows with the columns that the right side names.
+        """
         return read_features(X, self._features).rows.to_array()
 
     def target(self, X: object) -> Floats:
-        """Return the left side for these rows, which is the y that a model's methods take."""
+        """Return the left side for these rows, which is the y that a model's methods take.
+
+        Parameters
+        ----------
+        X : frame, dict, or list of dicts
+            Rows with the columns that the left side names.
+        """
         return targets_in(X, self._features)
 
     def original_scale(self, values: ArrayLike | tuple[ArrayLike, ArrayLike]) -> Any:

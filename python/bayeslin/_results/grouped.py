@@ -129,11 +129,11 @@ class GroupedMoments(Stored, Mapping[Any, Moments]):
         ----------
         X : array or frame of shape (n, d)
             It may have no columns. A categorical column has the same levels in every group.
-        y : array or frame of shape (n,) or (n, k)
+        y, sample_weight
+            As in `Moments.update`.
         groups : array of shape (n,), str, list of str, or dict of arrays
             Integers, text or dates; or the name of a column of X, which is then no feature.
             Several columns make a tuple of each key.
-        sample_weight : array of shape (n,), optional
         """
         with self._changing():
             before = self._named
@@ -185,6 +185,7 @@ class GroupedMoments(Stored, Mapping[Any, Moments]):
 
     @property
     def precise(self) -> bool:
+        """Whether each group keeps a QR factor."""
         return self._named.core.precise if self._named else self._precise
 
     @property

@@ -96,7 +96,10 @@ class Moments(Stored):
     ----------
     n_features : int or None
         The number of encoded columns, or None before the first ``update``.
+    precise : bool
+        Whether a QR factor is kept.
     n_rows : int
+        The number of rows added.
     n_samples : float
         The sum of ``sample_weight``, whatever the noise scales.
     n_dropped : int
@@ -160,6 +163,7 @@ class Moments(Stored):
         X : array, frame or sparse matrix of shape (n, d)
             A categorical column may bring levels that earlier rows did not have.
         y : array or frame of shape (n,) or (n, k)
+            The target, or k of them. Rows are paired with those of X by position.
         sample_weight : array of shape (n,), optional
             Frequencies: weight 3 is the row three times, and weight 0 is no row.
             They are not precisions: 1 / σ² here gives wrong errors. Use ``noise_scale`` for that.

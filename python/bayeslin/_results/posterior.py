@@ -71,10 +71,13 @@ class Posterior(Stored):
     Attributes
     ----------
     mean : ndarray of shape (p,)
+        Of all p parameters.
     covariance, precision : ndarray of shape (p, p)
         Given the noise variance. An improper posterior has no covariance, and says why.
     coef : ndarray of shape (d,)
+        The mean of w.
     intercept : float
+        The mean of b, or zero without an intercept.
     noise_variance : float
         Infinite while there are too few rows to learn it.
     dof : float
@@ -325,7 +328,12 @@ class Posterior(Stored):
     def predict_noise(self, X: ArrayLike, *, noise_scale: ArrayLike | None = None) -> Floats:
         """Return the standard deviation of the noise at each row.
 
-        Under ``noise="student"`` it is the t's scale. ``noise_scale`` is as in `Posterior.predict`.
+        Under ``noise="student"`` it is the t's scale.
+
+        Parameters
+        ----------
+        X, noise_scale
+            As in `Posterior.predict`.
         """
         self._require_scales(features := self._read(X, "the model", noise_scale))
         features.rows.check()
@@ -340,7 +348,15 @@ class Posterior(Stored):
         *,
         noise_scale: ArrayLike | None = None,
     ) -> tuple[Floats, Floats]:
-        """Return (lower, upper): each row's central interval of probability ``level``."""
+        """Return (lower, upper): each row's central interval of probability ``level``.
+
+        Parameters
+        ----------
+        X, include_noise, noise_scale
+            As in `Posterior.predict`.
+        level : float
+            The probability of each interval.
+        """
         forecast = self.forecast(X, level, include_noise, noise_scale=noise_scale)
         return forecast.lower, forecast.upper
 
@@ -354,7 +370,10 @@ class Posterior(Stored):
     ) -> Forecast:
         """Return each row's mean, std and central interval, from one reading of ``X``.
 
-        ``level`` is the interval's probability. The rest is as in `Posterior.predict`.
+        Parameters
+        ----------
+        X, level, include_noise, noise_scale
+            As in `Posterior.predict_interval`.
         """
         return self._forecast(X, level, include_noise, "the posterior", noise_scale)
 
@@ -379,6 +398,7 @@ class Posterior(Stored):
         weights : dict, or array of shape (d,) or (p,)
             A dict's keys are names of coefficients, such as ``"town=York"``, or ``"intercept"``.
         level : float
+            The probability of each interval.
         """
         has_intercept = self._parts[0].has_intercept
         row = combination(weights, self._schema.features, has_intercept=has_intercept)
@@ -392,7 +412,15 @@ class Posterior(Stored):
     def log_density(
         self, X: ArrayLike, y: ArrayLike, *, noise_scale: ArrayLike | None = None
     ) -> Floats:
-        """Return ln p(y | x) for each row on its own."""
+        """Return ln p(y | x) for each row on its own.
+
+        Parameters
+        ----------
+        X, noise_scale
+            As in `Posterior.predict`.
+        y : array or frame of shape (n,) or (n, k)
+            The true values.
+        """
         batch = self._read_batch(X, y, None, "the posterior", noise_scale)
         batch.y.check()
         mean, std = self._means_and_stds(batch.features._replace(kept=None), True)
@@ -412,6 +440,11 @@ class Posterior(Stored):
         """Return a new posterior: this one, as the prior of more rows.
 
         A learned prior stays as it is, and learned noise goes on learning.
+
+        Parameters
+        ----------
+        X, y, sample_weight, noise_scale
+            As in `BayesianRegression.fit`.
         """
         self._require_constant_noise("update")
         batch = read_batch(
@@ -455,7 +488,9 @@ class Posterior(Stored):
         Parameters
         ----------
         n : int
+            How many to draw.
         rng : Generator or seed, optional
+            The source of random numbers. Give one for the same result each time.
         """
         count, generator = integer(n, "n", least=0), np.random.default_rng(rng)
         size = self._schema.features.width + self._parts[0].has_intercept
@@ -476,7 +511,13 @@ class Posterior(Stored):
         return self._each_given_noise(_core.Posterior.entropy)
 
     def kl_divergence(self, other: "Posterior") -> Any:
-        """Return KL(self ‖ other) in nats, between the Gaussians given their noise variances."""
+        """Return KL(self ‖ other) in nats, between the Gaussians given their noise variances.
+
+        Parameters
+        ----------
+        other : Posterior
+            One over the same parameters.
+        """
         theirs = as_posterior(other, "other")._schema
         if theirs.n_targets != self._schema.n_targets:
             raise ValueError("other has a different number of targets")

@@ -52,6 +52,11 @@ class _Table:
         """Return the whole table as CSV, with every digit, and write it to ``path`` if given.
 
         Text that a spreadsheet would run as a formula gets an apostrophe in front.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to write it to.
         """
         import csv
 

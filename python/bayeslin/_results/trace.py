@@ -47,10 +47,17 @@ class Trace:
 
     @property
     def coef_names(self) -> NDArray[np.object_]:
+        """The name of each coefficient: a column's, or ``column=level`` for an indicator."""
         return np.array(self._feature_set.coef_names, dtype=object)
 
     def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each forecast."""
+        """Return (lower, upper) for each forecast.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval.
+        """
         return interval(self.mean, self.std, self.dof, level)
 
     def _check_rows(self, y: object) -> None:

@@ -42,6 +42,7 @@ def scan(
         A path names a CSV, TSV, Parquet or Arrow file, a folder of them, or a glob. Text may be
         compressed. Files need the ``io`` extra. A Dask or Spark frame is read where it lies.
     target : str or list of str
+        The column to predict, or several.
     formula : str or Formula, optional
         In place of ``target`` and ``features``, as in `fit`. Knots, centres and the levels in an
         interaction take a pass of their own.
@@ -117,7 +118,16 @@ def scan_folds(
     """Read a table once, and return the `Moments` of ``k`` folds, for cross-validation.
 
     Row i goes to fold i mod k, counting the rows that are dropped too. Every fold has the levels
-    of all of them. The other parameters are those of `scan`, apart from ``by`` and ``noise_scale``.
+    of all of them.
+
+    Parameters
+    ----------
+    source, target, formula, features, categorical, weight, missing, precise, progress, levels
+        As in `scan`.
+    max_levels, delimiter, decimal, date_format, encoding, skip_rows, missing_values
+        As in `scan`.
+    k : int
+        The number of folds.
 
     Examples
     --------

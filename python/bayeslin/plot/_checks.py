@@ -48,16 +48,20 @@ def calibration(
     Parameters
     ----------
     model : an estimator that has intervals, Posterior, OnlineRegression, ActiveLearner or a trace
+        Whose intervals to test.
     X : array or frame of shape (n, d)
         Rows that the model was not fitted on. A trace has its own: ``calibration(trace, y=y)``.
     y : array of shape (n,)
+        The true values.
     by : "level" or "tenth"
         Intervals that are right on average can be wrong in every tenth.
     level : float
-        Of the intervals by tenth. A `ConformalTrace` has only its own, and only tenths.
+        The probability of the intervals, with ``by="tenth"``. A `ConformalTrace` has only its own
+        level, and only tenths.
     groups, noise_scale : optional
         For a model whose intervals need them.
     ax : Axes, optional
+        Where to draw. By default, on a new figure.
 
     Examples
     --------
@@ -167,6 +171,7 @@ def residuals(
     along : str, optional
         A coefficient's name, or ``"row"`` for the order of the rows. By default, the prediction.
     ax : Axes, optional
+        Where to draw. By default, on a new figure.
 
     Examples
     --------

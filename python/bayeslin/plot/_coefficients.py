@@ -41,12 +41,14 @@ def coefficients(
     model : fitted estimator, Posterior, OnlineRegression or ActiveLearner
         A point estimate, such as the lasso's, has no intervals. One with no ends is dotted.
     level : float
+        The probability of each interval.
     max_coefs : int
         Of more than this, show those of largest standardised effect.
     standardize : bool
         Draw that effect: the coefficient times its feature's standard deviation. Features in any
         units can then be compared.
     ax : Axes, optional
+        Where to draw. By default, on a new figure.
 
     Examples
     --------

@@ -30,11 +30,14 @@ def curves(model: Any, term: str | None = None, *, level: float = 0.9, ax: Any =
 
     Parameters
     ----------
-    model : estimator, Posterior or OnlineRegression, from a formula with ``s``
+    model : estimator, Posterior or OnlineRegression
+        One whose formula has an ``s``.
     term : str, optional
         One spline, such as ``"s(age)"``. By default, all of them.
     level : float
+        The probability of each band.
     ax : Axes, or one for each spline, optional
+        Where to draw. By default, on a new figure.
 
     Returns
     -------

@@ -34,16 +34,18 @@ def group_effects(
     Parameters
     ----------
     model : HierarchicalRegression
+        A fitted one.
     effect : str
         ``"intercept"``, or the name of a slope that varies.
     factor : str, optional
         By default, the first that has this effect.
     level : float
-        Of each group's interval, or with many groups, of the population's band.
+        The probability of each group's interval, or with many groups, of the population's band.
     max_groups : int
         Up to this many get a named row each. More are drawn against the standard errors of their
         own estimates, and at most 4,000 of them, evenly spaced in the order of their keys.
     ax : Axes, optional
+        Where to draw. By default, on a new figure.
 
     Examples
     --------

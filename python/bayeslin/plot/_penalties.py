@@ -43,6 +43,7 @@ def path(
     standardize : bool
         On a path, draw each coefficient times its feature's standard deviation.
     ax : Axes, optional
+        Where to draw. By default, on a new figure.
 
     Examples
     --------
@@ -128,7 +129,9 @@ def bias_variance(
     results : list of m BiasVariance
         From `bayeslin.bias_variance`, one for each setting.
     xlabel : str
+        The name of the setting.
     ax : Axes, optional
+        Where to draw. By default, on a new figure.
 
     Examples
     --------

@@ -70,6 +70,7 @@ def predictive(
     Parameters
     ----------
     model : Posterior, BayesianRegression, LeastSquares, OnlineRegression or ActiveLearner
+        Whose predictions to draw.
     x : array of shape (n,)
         Where to draw: numbers or dates, in any order.
     basis : callable, optional
@@ -79,9 +80,11 @@ def predictive(
     level, include_noise
         As in `Posterior.predict_interval`.
     n_draws : int
-        An improper posterior has no draws, and needs 0.
+        How many functions to draw. An improper posterior has none, and needs 0.
     rng : Generator or seed, optional
+        The source of random numbers. Give one for the same result each time.
     ax : Axes, optional
+        Where to draw. By default, on a new figure.
 
     Examples
     --------

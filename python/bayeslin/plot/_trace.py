@@ -65,7 +65,7 @@ def trace(
         Which of ``trace.coef_names`` to draw. By default, the ten that end with the largest
         standardised effect.
     level : float
-        Of the intervals.
+        The probability of each interval.
     time : array of shape (n,), optional
         Each row's date or number, in order. By default the stream's times, or the dates that index
         y, or else the row's own number.
@@ -74,6 +74,7 @@ def trace(
     standardize : bool
         Draw each coefficient times its feature's standard deviation.
     ax : Axes, optional
+        Where to draw. By default, on a new figure.
 
     Examples
     --------

@@ -113,8 +113,10 @@ class Conformal(_Wrapper[Calibrated]):
 
         Parameters
         ----------
-        X, y, sample_weight, noise_scale, groups
-            As the model's own ``fit`` takes them.
+        X, y, sample_weight, noise_scale
+            As in `BayesianRegression.fit`.
+        groups : optional
+            For a model of groups, as its own ``fit`` takes them.
 
         Notes
         -----
@@ -139,8 +141,15 @@ class Conformal(_Wrapper[Calibrated]):
     ) -> "Conformal":
         """Fit on a table of any size, in flat memory, in two passes more than the model needs.
 
-        The arguments are those of the model's ``fit_source``. A fit that has no exact leave-one-out
-        errors borrows the leverages of least squares, however few the rows are.
+        A fit that has no exact leave-one-out errors borrows the leverages of least squares,
+        however few the rows are.
+
+        Parameters
+        ----------
+        source, target
+            As in `scan`.
+        **options
+            Those of the model's ``fit_source``.
         """
         with self._changing():
             model = self._new_model()
@@ -184,7 +193,15 @@ class Conformal(_Wrapper[Calibrated]):
         return twin.set_params(**rules)
 
     def predict(self, X: ArrayLike, *, groups: Any = None) -> Floats:
-        """Return the model's own prediction for each row."""
+        """Return the model's own prediction for each row.
+
+        Parameters
+        ----------
+        X
+            As in `Posterior.predict`.
+        groups : optional
+            For a model of groups, as its own ``predict`` takes them.
+        """
         return self._forecaster(self.model_).predict(X, **_given(groups=groups))
 
     def predict_interval(
@@ -199,6 +216,13 @@ class Conformal(_Wrapper[Calibrated]):
 
         With fewer than 2 / (1 - ``level``) - 1 rows in the fit, the ends are infinite. Where the
         model is far off, an interval need not hold its prediction.
+
+        Parameters
+        ----------
+        X, level, noise_scale
+            As in `Posterior.predict_interval`.
+        groups
+            As in `Conformal.predict`.
         """
         level = number(level, "level", above=0, below=1)
         model, smoother, calibrations, is_scaled = self._result
@@ -233,11 +257,29 @@ class Conformal(_Wrapper[Calibrated]):
         *,
         groups: Any = None,
     ) -> float:
-        """Return the model's R² on these rows."""
+        """Return the model's R² on these rows.
+
+        Parameters
+        ----------
+        X
+            As in `Posterior.predict`.
+        y : array or frame of shape (n,) or (n, k)
+            The true values.
+        sample_weight
+            As in `BayesianRegression.fit`.
+        groups
+            As in `Conformal.predict`.
+        """
         return self._forecaster(self.model_).score(X, y, sample_weight, **_given(groups=groups))
 
     def summary(self, level: float = 0.9) -> Summary:
-        """Return the model's summary. The intervals of its coefficients are not conformal."""
+        """Return the model's summary. The intervals of its coefficients are not conformal.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval.
+        """
         model, smoother, calibrations, _ = self._result
         summary = model.summary(level) if hasattr(model, "predict_interval") else model.summary()
         how = "leave-one-out" if smoother else "cross-validated"

@@ -58,6 +58,7 @@ class OnlineConformal(Stored):
     stream : OnlineRegression or OnlinePerGroup
         It is fed through this object, and is not copied.
     level : float
+        The share of the intervals that are to hold y.
 
     Attributes
     ----------
@@ -101,10 +102,12 @@ class OnlineConformal(Stored):
 
     @property
     def stream(self) -> Any:
+        """The stream that this object feeds."""
         return self._stream
 
     @property
     def level(self) -> float:
+        """The share of the intervals that are to hold y."""
         return self._level
 
     @property
@@ -118,8 +121,14 @@ class OnlineConformal(Stored):
     ) -> tuple[float, float, float]:
         """Learn from one row, and return the (mean, lower, upper) that was forecast before y.
 
-        The arguments are those of the stream's ``update``. A row moves the ends once, whatever its
-        weight, unless that is 0 or its y is missing.
+        A row moves the ends once, whatever its weight, unless that is 0 or its y is missing.
+
+        Parameters
+        ----------
+        x, y, weight
+            As in `OnlineRegression.update`.
+        **options
+            Those of the stream's ``update``, such as ``time``, ``delay`` and ``group``.
         """
         if options:
             _require_one_clock(options)
@@ -157,8 +166,14 @@ class OnlineConformal(Stored):
     ) -> ConformalTrace:
         """Do what `update` does for each row in turn, in compiled loops.
 
-        The arguments are those of the stream's ``run``. With ``delay``, the ends too learn only
-        from the labels that are known, and in shorter steps.
+        With ``delay``, the ends too learn only from the labels that are known, in shorter steps.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `OnlineRegression.run`.
+        **options
+            Those of the stream's ``run``, such as ``time``, ``delay`` and ``groups``.
         """
         _require_one_clock(options)
         with self._changing():
@@ -178,11 +193,25 @@ class OnlineConformal(Stored):
         return ConformalTrace(trace.mean, lower, upper, self._level, trace)
 
     def predict(self, X: ArrayLike, **options: Any) -> Floats:
-        """Return the stream's mean for each row, without learning."""
+        """Return the stream's mean for each row, without learning.
+
+        Parameters
+        ----------
+        X
+            As in `Posterior.predict`.
+        **options
+            Those of the stream's ``predict``, such as ``time`` and ``groups``.
+        """
         return self._stream.predict(X, **options)
 
     def predict_interval(self, X: ArrayLike, **options: Any) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row at this object's level, without learning."""
+        """Return (lower, upper) for each row at this object's level, without learning.
+
+        Parameters
+        ----------
+        X, **options
+            As in `OnlineConformal.predict`.
+        """
         if options.pop("level", self._level) != self._level:
             raise ValueError(f"this OnlineConformal tracks only the level {self._level:g}")
         with self._lock:

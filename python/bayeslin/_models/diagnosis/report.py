@@ -82,7 +82,7 @@ def diagnose(
     Parameters
     ----------
     model : fitted estimator, stream or Posterior
-        Of one target.
+        The model to test. It must have one target.
     X, y
         At least 20 rows, in their own order: those of the fit, or others. A model with a formula
         needs no ``y``.
@@ -91,7 +91,7 @@ def diagnose(
     noise_scale : array of shape (n,), float or column name, optional
         For a model that was fitted with them.
     level : float
-        Of the intervals whose coverage is reported.
+        The probability of the intervals whose coverage is reported.
 
     Examples
     --------

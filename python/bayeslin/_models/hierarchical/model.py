@@ -124,6 +124,7 @@ class HierarchicalRegression(_Estimator[GroupFit]):
         X : array or frame of shape (n, d)
             It may have no columns.
         y : array of shape (n,)
+            The target.
         sample_weight : array of shape (n,), optional
             Frequencies: weight 3 is the row three times, and weight 0 is no row.
         groups : array of shape (n,), str, list of str, or dict of arrays
@@ -145,12 +146,14 @@ class HierarchicalRegression(_Estimator[GroupFit]):
         """Fit on a table of any size, in memory that grows with the groups and not with the rows.
 
         With several factors, it grows with the combinations of their groups that occur.
+        One pass is enough, unless the noise is so small that precise moments are wanted.
 
         Parameters
         ----------
-        source, target, **options
-            As in `scan`, and ``groups`` names columns as in ``fit``. One pass is enough, unless the
-            noise is so small that precise moments are wanted.
+        source, target
+            As in `scan`.
+        **options
+            The other arguments of `scan`, and ``groups``, which names columns as in `fit`.
         """
         groups = require_groups(options.pop("groups", None))
         columns, layout = read_layout(groups)
@@ -165,7 +168,13 @@ class HierarchicalRegression(_Estimator[GroupFit]):
         return _fit_rows(rows, self._settings(layout))
 
     def fit_moments(self, moments: GroupedMoments) -> "HierarchicalRegression":
-        """Fit one factor on the rows behind these moments alone, and return this estimator."""
+        """Fit one factor on the rows behind these moments alone, and return this estimator.
+
+        Parameters
+        ----------
+        moments : GroupedMoments
+            From ``scan(..., by=...)``, or from `GroupedMoments.update`.
+        """
         named = named_groups_of(moments)
         with self._changing():
             require_one_target(named.schema)
@@ -297,14 +306,16 @@ class HierarchicalRegression(_Estimator[GroupFit]):
 
         Parameters
         ----------
-        X : array or frame of shape (n, d), dict, or list of dicts
+        X
+            As in `Posterior.predict`.
         return_std : bool
             Also return the standard deviation. It holds the joint uncertainty of b, w and the
             group's effects, or for a group never seen, Ψ in place of the last.
         include_noise : bool
             True for a new observation, and False for the group's line.
         groups : optional
-            As in ``fit``. By default, the columns of X that have the names of the fit's groups.
+            Each row's groups, as `fit` takes them. By default, the columns of X that have the names
+            of the fit's groups.
         """
         mean, std, _ = self._predict(X, groups, flag(return_std, "return_std"), include_noise)
         return (mean, std) if return_std else mean
@@ -315,7 +326,14 @@ class HierarchicalRegression(_Estimator[GroupFit]):
         """Return each row's mean, std and central interval of probability ``level``.
 
         Intervals are Student-t. For a new group they rest on Ψ, and so are wider if it was learned
-        from few groups. The rest is as in ``predict``.
+        from few groups.
+
+        Parameters
+        ----------
+        X, level
+            As in `Posterior.predict_interval`.
+        include_noise, groups
+            As in `HierarchicalRegression.predict`.
         """
         mean, std, dof = self._predict(X, groups, True, include_noise)
         return Forecast(mean, std, *_row_intervals(mean, std, dof, level), level)
@@ -323,7 +341,15 @@ class HierarchicalRegression(_Estimator[GroupFit]):
     def predict_interval(
         self, X: ArrayLike, level: float = 0.9, include_noise: bool = True, *, groups: Any = None
     ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row, as ``forecast`` does."""
+        """Return (lower, upper) for each row, as ``forecast`` does.
+
+        Parameters
+        ----------
+        X, level
+            As in `Posterior.predict_interval`.
+        include_noise, groups
+            As in `HierarchicalRegression.predict`.
+        """
         forecast = self.forecast(X, level, include_noise, groups=groups)
         return forecast.lower, forecast.upper
 
@@ -335,7 +361,19 @@ class HierarchicalRegression(_Estimator[GroupFit]):
         *,
         groups: Any = None,
     ) -> float:
-        """Return R² on these rows. One row has none: that is NaN."""
+        """Return R² on these rows. One row has none: that is NaN.
+
+        Parameters
+        ----------
+        X
+            As in `Posterior.predict`.
+        y : array or frame of shape (n,) or (n, k)
+            The true values.
+        sample_weight
+            As in `BayesianRegression.fit`.
+        groups
+            As in `HierarchicalRegression.predict`.
+        """
         return self._score(X, y, sample_weight, groups=groups)
 
     def posterior_for(self, key: object) -> Posterior:
@@ -371,6 +409,11 @@ class HierarchicalRegression(_Estimator[GroupFit]):
 
         A coefficient that varies by group, or whose feature is constant within groups, takes the
         degrees of freedom of its t interval from the number of groups.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval.
         """
         with self._lock:
             fit, schema = self._result, self._schema

@@ -34,6 +34,11 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         """Choose the penalty, fit on all the rows with it, and return this estimator.
 
         For tall, dense X and an integer ``cv``, one pass serves every fold and every penalty.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `BayesianRegression.fit`.
         """
         with self._changing():
             batch = self._read(X, y, sample_weight, "csc")
@@ -43,7 +48,13 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         return self
 
     def fit_moments(self: Self, moments: Sequence[Moments]) -> Self:
-        """Fit from one `Moments` for each fold, such as `scan_folds` gives. ``cv`` is not used."""
+        """Fit from one `Moments` for each fold, such as `scan_folds` gives. ``cv`` is not used.
+
+        Parameters
+        ----------
+        moments : list of Moments
+            One for each fold.
+        """
         if not isinstance(moments, Iterable):
             raise TypeError("moments must be a list with one Moments for each fold")
         with self._changing():
@@ -144,13 +155,15 @@ class LassoCV(_CrossValidatedEstimator):
 
     Parameters
     ----------
-    alphas : int or array
-        The penalties, or how many to try, as in `lasso_path`.
+    alphas, eps
+        As in `lasso_path`.
     cv : int, splitter, or (train, test) index pairs
         An integer means that many contiguous folds. ``fit_source`` takes only an integer, and
         since it cannot know the length of its source, puts row i in fold i mod ``cv``.
-    eps : float
-        As in `lasso_path`. The other parameters are those of `Lasso`.
+    fit_intercept, standardize, positive, penalty_factor, tol, max_iter
+        As in `Lasso`.
+    unseen, missing, levels, max_levels
+        As in `BayesianRegression`.
 
     Attributes
     ----------
@@ -202,8 +215,14 @@ class ElasticNetCV(_CrossValidatedEstimator):
     Parameters
     ----------
     l1_ratio : float, or list of floats
-        With a list, the best is chosen too, and ``alphas_`` and ``mse_path_`` gain an axis for it.
-        The other parameters are those of `LassoCV`.
+        As in `ElasticNet`. With a list, the best is chosen too, and ``alphas_`` and ``mse_path_``
+        gain an axis for it.
+    alphas, cv, eps
+        As in `LassoCV`.
+    fit_intercept, standardize, positive, penalty_factor, tol, max_iter
+        As in `Lasso`.
+    unseen, missing, levels, max_levels
+        As in `BayesianRegression`.
 
     Attributes
     ----------

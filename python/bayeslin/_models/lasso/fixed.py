@@ -100,8 +100,9 @@ class Lasso(_PenalisedEstimator):
     Parameters
     ----------
     alpha : float
-        For the textbook RSS + λ‖w‖₁, alpha is λ / 2n.
+        The strength of the penalty. For the textbook RSS + λ‖w‖₁, alpha is λ / 2n.
     fit_intercept : bool
+        Whether the model has an intercept. It is never penalised.
     standardize : bool
         Penalise the coefficients of the standardised features. ``coef_`` stays in the data's units.
     positive : bool
@@ -111,6 +112,7 @@ class Lasso(_PenalisedEstimator):
     tol : float
         The largest acceptable ``dual_gap_``.
     max_iter : int
+        The most rounds of the solver. Stopping there gives a `ConvergenceWarning`.
     warm_start : bool
         Start from the last fit's coefficients.
     unseen, missing, levels, max_levels
@@ -160,8 +162,14 @@ class ElasticNet(_PenalisedEstimator):
 
     Parameters
     ----------
+    alpha : float
+        The strength of the whole penalty.
     l1_ratio : float
-        In (0, 1]. The other parameters, and the attributes, are those of `Lasso`.
+        The share of the penalty that is on ‖w‖₁, in (0, 1]. At 1 this is `Lasso`.
+    fit_intercept, standardize, positive, penalty_factor, tol, max_iter, warm_start
+        As in `Lasso`.
+    unseen, missing, levels, max_levels
+        As in `BayesianRegression`.
 
     Examples
     --------
@@ -221,6 +229,7 @@ class LassoPath:
 
     @property
     def coef_names(self) -> NDArray[np.object_]:
+        """The name of each coefficient: a column's, or ``column=level`` for an indicator."""
         return np.array(self._schema.features.coef_names, dtype=object)
 
     def __repr__(self) -> str:
@@ -249,13 +258,21 @@ def lasso_path(
 
     Parameters
     ----------
-    X : array, frame or sparse matrix of shape (n, d)
-    y : array of shape (n,) or (n, k)
+    X, y, sample_weight
+        As in `BayesianRegression.fit`.
     alphas : int or array
         The penalties, which are sorted from the largest down; or how many to space evenly in log,
         from the smallest that uses no feature down to ``eps`` times that.
     eps : float
-        The other parameters are those of `ElasticNet`; ``max_iter`` is for each penalty.
+        The smallest penalty over the largest, where ``alphas`` is a count.
+    l1_ratio
+        As in `ElasticNet`.
+    fit_intercept, tol, standardize, positive, penalty_factor
+        As in `Lasso`.
+    max_iter : int
+        The most rounds of the solver, for each penalty.
+    missing, levels, max_levels
+        As in `scan`.
 
     Examples
     --------

@@ -104,9 +104,19 @@ class OnlinePerGroup(Stored):
         """Go live from a fitted `HierarchicalRegression` of one factor.
 
         Each of its groups starts from its own posterior, and a new key from the population's: what
-        the others taught. With ``half_life``, every key fades back towards the population. The
-        noise variance stays as it was fitted, and from here on the keys learn apart. ``keys`` are
-        more that exist from the start.
+        the others taught. The noise variance stays as it was fitted, and from here on the keys
+        learn apart.
+
+        Parameters
+        ----------
+        model : HierarchicalRegression
+            A fitted one.
+        half_life : float or timedelta, optional
+            How fast every key fades back towards the population. By default, nothing fades.
+        keys, max_keys
+            As in `OnlinePerGroup`.
+        missing
+            As in `OnlineRegression`.
         """
         if not hasattr(model, "_population_prior"):
             raise TypeError(f"model must be a HierarchicalRegression, not {type(model).__name__}")
@@ -207,7 +217,15 @@ class OnlinePerGroup(Stored):
         noise_scale: float | None = None,
         delay: int | Duration = 0,
     ) -> tuple[float, float]:
-        """Learn from one row of the key ``group``. See `OnlineRegression.update`."""
+        """Learn from one row of the key ``group``.
+
+        Parameters
+        ----------
+        x, y, weight, time, noise_scale, delay
+            As in `OnlineRegression.update`.
+        group : int, str, date or tuple
+            The row's key. A new one starts from the template.
+        """
         template, bank = self._template, self._bank
         numbers = label(y, template._settings), scalar(weight, "weight")
         scale = None if noise_scale is None else scalar(noise_scale, "noise_scale")
@@ -251,8 +269,12 @@ class OnlinePerGroup(Stored):
     ) -> Trace:
         """Do what `update` does for each row in turn. Threads share the keys.
 
-        ``groups`` is an array of n keys, or the name of a column of X, or a list of names, which
-        makes tuple keys. The rest is as in `OnlineRegression.run`.
+        Parameters
+        ----------
+        X, y, sample_weight, coefs, time, noise_scale, delay
+            As in `OnlineRegression.run`.
+        groups : array of shape (n,), str, or list of str
+            Each row's key, or the name of a column of X. A list of names makes tuple keys.
         """
         with_coefs = flag(coefs, "coefs")
         with self._changing():
@@ -321,7 +343,15 @@ class OnlinePerGroup(Stored):
         time: Any = None,
         noise_scale: ArrayLike | str | None = None,
     ) -> Any:
-        """Return each row's mean, or (mean, std), without learning. A new key is the template."""
+        """Return each row's mean, or (mean, std), without learning. A new key is the template.
+
+        Parameters
+        ----------
+        X, return_std, include_noise, time, noise_scale
+            As in `OnlineRegression.predict`.
+        groups
+            As in `OnlinePerGroup.run`.
+        """
         with_noise = flag(include_noise, "include_noise") & flag(return_std, "return_std")
         mean, std, _ = self._forecast(X, with_noise, groups, time, noise_scale)
         return (mean, std) if return_std else mean
@@ -336,7 +366,15 @@ class OnlinePerGroup(Stored):
         time: Any = None,
         noise_scale: ArrayLike | str | None = None,
     ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row, without learning."""
+        """Return (lower, upper) for each row, without learning.
+
+        Parameters
+        ----------
+        X, level, include_noise, time, noise_scale
+            As in `OnlineRegression.forecast`.
+        groups
+            As in `OnlinePerGroup.run`.
+        """
         with_noise = flag(include_noise, "include_noise")
         return interval(*self._forecast(X, with_noise, groups, time, noise_scale), level)
 
@@ -350,7 +388,15 @@ class OnlinePerGroup(Stored):
         time: Any = None,
         noise_scale: ArrayLike | str | None = None,
     ) -> Forecast:
-        """Return each row's mean, std and interval, without learning."""
+        """Return each row's mean, std and interval, without learning.
+
+        Parameters
+        ----------
+        X, level, include_noise, time, noise_scale
+            As in `OnlineRegression.forecast`.
+        groups
+            As in `OnlinePerGroup.run`.
+        """
         with_noise = flag(include_noise, "include_noise")
         mean, std, dof = self._forecast(X, with_noise, groups, time, noise_scale)
         return Forecast(mean, std, *interval(mean, std, dof, level), level)
@@ -366,6 +412,15 @@ class OnlinePerGroup(Stored):
 
         A key whose rows and prior cannot yet bound that mean draws infinity, so that the largest
         draw tries it first.
+
+        Parameters
+        ----------
+        x
+            As in `OnlineRegression.update`.
+        rng : Generator or seed, optional
+            The source of random numbers. Give one for the same result each time.
+        time : datetime, optional
+            When the row is to be forecast.
 
         Examples
         --------
@@ -422,6 +477,7 @@ class OnlinePerGroup(Stored):
 
     @property
     def keys_(self) -> NDArray[Any]:
+        """The keys, in sorted order."""
         with self._lock:
             return self._book.sorted()[0].array()
 
@@ -432,18 +488,22 @@ class OnlinePerGroup(Stored):
 
     @property
     def noise_variance_(self) -> Floats:
+        """Each key's σ²."""
         return self._estimates()[:, 1]
 
     @property
     def intercept_(self) -> Floats:
+        """Each key's intercept."""
         return self._estimates()[:, 2]
 
     @property
     def coef_(self) -> Floats:
+        """Of shape (keys, d)."""
         return self._estimates()[:, 3:]
 
     @property
     def coef_names_(self) -> NDArray[np.object_]:
+        """The name of each coefficient: a column's, or ``column=level`` for an indicator."""
         return self._template.coef_names_
 
     def summary(self) -> Summary:

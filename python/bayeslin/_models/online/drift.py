@@ -54,6 +54,7 @@ def fit_drift(
     X : array or frame of shape (n, d), or None
         With no columns, only the level drifts. There may be 100 parameters at most.
     y : array of shape (n,)
+        The target, in the order of time.
     time, sample_weight, noise_scale
         As in `OnlineRegression.run`.
     fit_intercept, missing

@@ -57,15 +57,19 @@ class OnlineRegression(Stored):
     Parameters
     ----------
     n_features : int, optional
-        By default, taken from the first row.
+        The number of features. By default, taken from the first row.
+    formula : str or Formula, optional
+        Makes the features from named columns. No term may need to learn from the rows first.
     prior_precision : float, or array of shape (d,) or (d, d), optional
-        Λ₀. It needs ``noise_variance``.
+        Λ₀, the inverse of the prior covariance of the coefficients. It needs ``noise_variance``.
     noise_variance : float, optional
         σ². By default it is learned, and intervals are Student-t.
     prior_mean : float, or array of shape (d,), optional
+        m₀, the prior mean of the coefficients; zero by default.
     alpha : float, or array of shape (d,), optional
         The prior as a ridge penalty, Λ₀σ², in place of ``prior_precision``.
     fit_intercept : bool
+        Whether the model has an intercept. It is never penalised.
     intercept_prior : (mean, variance), optional
         A Gaussian prior for the intercept, which is otherwise flat. It needs ``noise_variance``.
     half_life : float, timedelta or "auto", optional
@@ -85,8 +89,6 @@ class OnlineRegression(Stored):
         A new name or level becomes a feature that was zero until now. A name left out is zero.
     unseen : "raise" or "average"
         "average" forecasts a new level as a typical one, and learns nothing from its row.
-    formula : str or Formula, optional
-        Makes the features from named columns. No term may need to learn from the rows first.
     levels : dict, optional
         Maps a column to all of its levels, in order, so that they need not be in the first rows.
     max_levels, max_features : int
@@ -210,6 +212,13 @@ class OnlineRegression(Stored):
 
         The rows behind it fade like any others. Its prior stays, as a ridge penalty, and learned
         noise goes on learning, unless ``drift`` is stated. ``unseen`` is by default the model's.
+
+        Parameters
+        ----------
+        p : Posterior
+            A fitted model's ``posterior_``.
+        half_life, method, drift, missing, grow, unseen
+            As in `OnlineRegression`.
         """
         part, features = as_posterior(p, "p")._only_part("OnlineRegression"), p._schema.features
         if grow and features.design:
@@ -294,11 +303,16 @@ class OnlineRegression(Stored):
         ----------
         x : array of shape (d,), or a mapping from column names to values
             A float64 array is the fastest, and a plain dict is close.
-        y, weight : float
+        y : float
+            The row's target.
+        weight : float
+            A frequency: weight 3 is the row three times.
         time : datetime, optional
+            When the row came. A half-life or a window that is a duration needs it.
         noise_scale : float, optional
-        delay : int or timedelta
-            See `OnlineRegression.run`.
+            The row's noise is this many times σ.
+        delay
+            As in `OnlineRegression.run`.
 
         Notes
         -----
@@ -358,8 +372,11 @@ class OnlineRegression(Stored):
         Parameters
         ----------
         X : array or frame of shape (n, d), or list of dicts
-        y, sample_weight : array of shape (n,)
-            With a formula, ``y`` is its left side, and by default is worked out from X.
+            The rows, in the order in which they came.
+        y : array of shape (n,)
+            The target. With a formula it is the left side, and by default is worked out from X.
+        sample_weight
+            As in `BayesianRegression.fit`.
         coefs : bool
             Also record the estimates after each row, and their standard deviations.
         time : array of n datetimes, or the name of a column of X
@@ -450,9 +467,16 @@ class OnlineRegression(Stored):
         time: Any = None,
         noise_scale: ArrayLike | str | None = None,
     ) -> Any:
-        """Return each row's mean, or (mean, std), without learning. See `Posterior.predict`.
+        """Return each row's mean, or (mean, std), without learning.
 
         Each row is forecast as if it came next: at its ``time``, or else at that of the last row.
+
+        Parameters
+        ----------
+        X, return_std, include_noise, noise_scale
+            As in `Posterior.predict`.
+        time : array of n datetimes, or the name of a column of X, optional
+            When each row is to be forecast. By default, at the time of the last row learned.
         """
         mean, std, _ = self._forecast(
             X, flag(return_std, "return_std"), include_noise, time, noise_scale
@@ -468,7 +492,15 @@ class OnlineRegression(Stored):
         time: Any = None,
         noise_scale: ArrayLike | str | None = None,
     ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row, without learning."""
+        """Return (lower, upper) for each row, without learning.
+
+        Parameters
+        ----------
+        X, level, include_noise, noise_scale
+            As in `Posterior.predict_interval`.
+        time
+            As in `OnlineRegression.predict`.
+        """
         return interval(*self._forecast(X, True, include_noise, time, noise_scale), level)
 
     def forecast(
@@ -480,16 +512,36 @@ class OnlineRegression(Stored):
         time: Any = None,
         noise_scale: ArrayLike | str | None = None,
     ) -> Forecast:
-        """Return each row's mean, std and interval, without learning."""
+        """Return each row's mean, std and interval, without learning.
+
+        Parameters
+        ----------
+        X, level, include_noise, noise_scale
+            As in `Posterior.predict_interval`.
+        time
+            As in `OnlineRegression.predict`.
+        """
         mean, std, dof = self._forecast(X, True, include_noise, time, noise_scale)
         return Forecast(mean, std, *interval(mean, std, dof, level), level)
 
     def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
-        """Return a weighted sum of the parameters, with its interval. See `Posterior.contrast`."""
+        """Return a weighted sum of the parameters, with its interval.
+
+        Parameters
+        ----------
+        weights, level
+            As in `Posterior.contrast`.
+        """
         return self.posterior_.contrast(weights, level)
 
     def summary(self, level: float = 0.9) -> Summary:
-        """Return a table of the coefficients as they are now, with intervals at ``level``."""
+        """Return a table of the coefficients as they are now, with intervals at ``level``.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval.
+        """
         with self._lock:
             stream, title = self._started, "Online regression"
             facts = {"n": stream.weight(), "noise std": stream.noise_variance() ** 0.5}
@@ -522,10 +574,12 @@ class OnlineRegression(Stored):
 
     @property
     def coef_(self) -> Floats:
+        """The coefficients as they are now, of shape (d,)."""
         return self._started.coef()
 
     @property
     def intercept_(self) -> float:
+        """Zero without an intercept."""
         return self._started.intercept()
 
     @property
@@ -567,14 +621,17 @@ class OnlineRegression(Stored):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns of X, before any encoding."""
         return self._columns.n_columns
 
     @property
     def feature_names_in_(self) -> NDArray[np.object_]:
+        """The columns of X, if they had names."""
         return column_names(self._columns)
 
     @property
     def coef_names_(self) -> NDArray[np.object_]:
+        """The name of each coefficient: a column's, or ``column=level`` for an indicator."""
         return np.array(self._columns.coef_names, dtype=object)
 
     def __repr__(self) -> str:

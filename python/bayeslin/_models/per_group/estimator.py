@@ -81,12 +81,12 @@ class PerGroup(_Wrapper[GroupFits]):
         *,
         groups: Any = None,
     ) -> Self:
-        """Fit each group, and return this estimator.
+        """Fit each group, and return this estimator. The rows may come in any order.
 
         Parameters
         ----------
         X, y, sample_weight
-            As for the estimator. The rows may come in any order.
+            As in `BayesianRegression.fit`.
         groups : array of shape (n,), str, list of str, or dict of arrays
             Integers, text or dates; or the name of a column of X, which is then no feature.
             Several columns make a tuple of each key.
@@ -97,7 +97,13 @@ class PerGroup(_Wrapper[GroupFits]):
         return self
 
     def fit_moments(self: Self, moments: GroupedMoments) -> Self:
-        """Fit on the rows behind these `GroupedMoments` alone, and return this estimator."""
+        """Fit on the rows behind these `GroupedMoments` alone, and return this estimator.
+
+        Parameters
+        ----------
+        moments : GroupedMoments
+            From ``scan(..., by=...)``, or from `GroupedMoments.update`.
+        """
         named = named_groups_of(moments)
         with self._changing():
             self._check_features(named.schema.features)
@@ -203,7 +209,8 @@ class PerGroup(_Wrapper[GroupFits]):
         X, return_std, include_noise
             As in `Posterior.predict`.
         groups : optional
-            As in ``fit``, and by default the columns that it named. A new key is an error.
+            Each row's key, as `fit` takes it. By default, the columns of X that the fit named. A
+            new key is an error.
         """
         mean, std, _ = self._forecast(X, groups, flag(return_std, "return_std"), include_noise)
         return (mean, std) if return_std else mean
@@ -211,14 +218,30 @@ class PerGroup(_Wrapper[GroupFits]):
     def predict_interval(
         self, X: ArrayLike, level: float = 0.9, include_noise: bool = True, *, groups: Any = None
     ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row, from its own group's fit."""
+        """Return (lower, upper) for each row, from its own group's fit.
+
+        Parameters
+        ----------
+        X, level, include_noise
+            As in `Posterior.predict_interval`.
+        groups
+            As in `PerGroup.predict`.
+        """
         forecast = self.forecast(X, level, include_noise, groups=groups)
         return forecast.lower, forecast.upper
 
     def forecast(
         self, X: ArrayLike, level: float = 0.9, include_noise: bool = True, *, groups: Any = None
     ) -> Forecast:
-        """Return each row's mean, std and interval, from its own group's fit."""
+        """Return each row's mean, std and interval, from its own group's fit.
+
+        Parameters
+        ----------
+        X, level, include_noise
+            As in `Posterior.predict_interval`.
+        groups
+            As in `PerGroup.predict`.
+        """
         mean, std, half_widths = self._forecast(X, groups, True, include_noise)
         half_width = half_widths(level) * std
         return Forecast(mean, std, mean - half_width, mean + half_width, level)
@@ -231,7 +254,19 @@ class PerGroup(_Wrapper[GroupFits]):
         *,
         groups: Any = None,
     ) -> float:
-        """Return R² over all these rows together."""
+        """Return R² over all these rows together.
+
+        Parameters
+        ----------
+        X
+            As in `Posterior.predict`.
+        y : array or frame of shape (n,) or (n, k)
+            The true values.
+        sample_weight
+            As in `BayesianRegression.fit`.
+        groups
+            As in `PerGroup.predict`.
+        """
         return self._score(X, y, sample_weight, groups=groups)
 
     def _forecast(
@@ -302,6 +337,11 @@ class PerGroup(_Wrapper[GroupFits]):
         """Return a table of every group's coefficients, with intervals if the estimator has them.
 
         Its rows are named ``key: coefficient``.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval.
         """
         fits, schema = self._result, self._schema
         template, width = fits.template, fits.features.width
