@@ -19,6 +19,24 @@ PEAKS = {
 }
 
 
+# The chart and the short table: a label, the start of the work's name, and that of the peer's.
+HEADLINES = [
+    ("Bayesian fit", "Bayesian fit, 1,000,000 x 32", "intelex"),
+    ("Bayesian fit", "Bayesian fit, 1,000,000 x 32", "BayesianRidge"),
+    ("Lasso path", "Lasso path, 500 x 10,000", "lars_path"),
+    ("A stream, in a compiled loop", "Stream with half_life=100, d = 8", "polars-online rls"),
+    ("A stream, a dict at a time", "predict_one and learn_one", "river"),
+    ("Kalman filter", "Kalman filter, d = 8", "statsmodels"),
+    ("A fit for each group", "Least squares in each group, 2,000,000 x 5, 1,000 ", "polars-ds"),
+    ("Mixed model", "Varying intercept and slope, 1,000,000 x 5, 1,000 ", "lme4"),
+    ("Absorbed effects", "Absorbing 100,000 levels", "fixest"),
+    ("Splines", "Four splines of 20 knots, smoothness learned, 1,000,000", "mgcv"),
+    ("Formula", "Formula with an interaction and two categoricals of type cat", "statsmodels"),
+    ("Conformal intervals", "Conformal fit", "MAPIE"),
+    ("Spark", "Spark", "Spark ML"),
+]
+
+
 def duration(seconds: float) -> str:
     size, unit = next(
         (pair for pair in [(1, "s"), (1e-3, "ms"), (1e-6, "µs")] if seconds >= pair[0]),
@@ -46,25 +64,46 @@ def speed_ups(race: Record, names: list[str]) -> list[float]:
     return [min(each(entries[who], s) for who in names) / each(entries[US], s) for s in STATISTICS]
 
 
-def targets(results: Record) -> Iterator[tuple[str, str, float, list[float]]]:
-    """Each target's work, peers, figure and measured ratios. An absent peer leaves no ratios."""
-    for race in results["races"]:
-        for names, target in race["targets"]:
-            beside = names[0] if len(names) == 1 else "the faster of " + " and ".join(names)
-            is_measured = set(names) <= set(race["entries"])
-            yield race["work"], beside, target, speed_ups(race, names) if is_measured else []
+def fastest(race: Record, names: list[str]) -> str:
+    return min(names, key=lambda who: each(race["entries"][who], "median"))
+
+
+def median_time(race: Record, who: str) -> str:
+    entry = race["entries"][who]
+    return duration(each(entry, "median")) + (" each" if entry["per"] > 1 else "")
+
+
+def headlines(results: Record) -> Iterator[tuple[str, Record, str, float]]:
+    """The label, the race, the peer at its best setting, and the ratio of the medians."""
+    for label, work, peer in HEADLINES:
+        for race in results["races"]:
+            names = [who for who in race["entries"] if who.startswith(peer)]
+            if race["work"].startswith(work) and names:
+                yield label, race, fastest(race, names), speed_ups(race, names)[1]
+
+
+def headline_table(results: Record) -> str:
+    rows = [
+        [race["work"], median_time(race, US), who, f"{number(ratio)}×"]
+        for _, race, who, ratio in headlines(results)
+    ]
+    return table(["Work", "bayeslin", "Beside", "Times as fast"], rows) if rows else ""
 
 
 def target_table(results: Record) -> str:
     rows = []
-    for work, beside, target, ratios in targets(results):
-        met = [s for s, ratio in zip(STATISTICS, ratios, strict=False) if ratio >= target]
-        verdict = "yes" if len(met) == 2 else f"by the {met[0]} only" if met else "**no**"
-        cells = (
-            [*(f"{number(r)}×" for r in ratios), verdict] if ratios else ["", "", "not measured"]
-        )
-        rows.append([work, beside, f"{number(target)}×", *cells])
-    return table(["Work", "Beside", "Target", "Best", "Median", "Met"], rows) if rows else ""
+    for race in results["races"]:
+        for names, target in race["targets"]:
+            cells = ["", " or ".join(names), f"{number(target)}×", "", "", "not measured"]
+            if set(names) <= set(race["entries"]):
+                ratios = speed_ups(race, names)
+                met = [s for s, ratio in zip(STATISTICS, ratios, strict=True) if ratio >= target]
+                verdict = "yes" if len(met) == 2 else f"by the {met[0]} only" if met else "**no**"
+                cells[:2] = median_time(race, US), fastest(race, names)
+                cells[3:] = *(f"{number(ratio)}×" for ratio in ratios), verdict
+            rows.append([race["work"], *cells])
+    heads = ["Work", "bayeslin", "Beside", "Target", "Best", "Median", "Met"]
+    return table(heads, rows) if rows else ""
 
 
 def peaks(results: Record) -> dict[str, tuple[float, str]]:
@@ -134,7 +173,11 @@ def report(results: Record) -> str:
     for race in results["races"]:
         notes += [f"Skipped {who} in {race['work']}: {why}" for who, why in race["absent"].items()]
     notes += [f"**Failed:** {test}" for test in results["failed"]]
-    tables = {"Times": time_table(results), "Targets": target_table(results)}
+    tables = {
+        "Times": time_table(results),
+        "Targets": target_table(results),
+        "Headlines": headline_table(results),
+    }
     sections = [
         f"{name}, on {setting(results)}:\n\n{text}" for name, text in tables.items() if text
     ]
@@ -169,23 +212,18 @@ def comparison(before: Record, after: Record) -> str:
 def chart(results: Record, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    bars = [
-        (f"{work}: {beside}", target, *ratios)
-        for work, beside, target, ratios in targets(results)
-        if ratios and not beside.startswith(US)
-    ]
+    bars = [(f"{label}, beside {who}", ratio) for label, _, who, ratio in headlines(results)]
     if not bars:
         return
-    figure = Figure(figsize=(10, 1.3 + 0.2 * len(bars)), layout="constrained")
+    figure = Figure(figsize=(9, 1.2 + 0.3 * len(bars)), layout="constrained")
     ax = figure.subplots()
-    labels, wanted, bests, medians = zip(*bars, strict=True)
-    drawn = ax.barh(labels, [ratio - 1 for ratio in medians], left=1, label="by the medians")
-    ax.bar_label(drawn, [number(ratio) for ratio in medians], padding=3, fontsize=7)
-    ax.plot(bests, range(len(bars)), "C1.", label="by the bests")
-    ax.plot(wanted, range(len(bars)), "k|", label="target")
-    ax.set(xscale="log", xlabel="Times as fast as the peer", ylim=(len(bars), -1))
-    ax.tick_params(axis="y", labelsize=7)
-    ax.legend()
+    labels, ratios = zip(*bars, strict=True)
+    drawn = ax.barh(labels, [ratio - 1 for ratio in ratios], left=1)
+    ax.bar_label(drawn, [f"{number(ratio)}×" for ratio in ratios], padding=3)
+    ax.set(xscale="log", xlabel="Times as fast as the peer", xlim=(None, 3 * max(ratios)))
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.invert_yaxis()
+    ax.spines[["top", "right"]].set_visible(False)
     figure.suptitle(setting(results), fontsize=9)
     figure.savefig(path, dpi=90)
 

@@ -22,6 +22,7 @@ jobs:
           - {python: "3.11", command: make check-install}
           - {python: "3.11", command: make test-spark}
           - {python: "3.11", command: make docs}
+          - {python: "3.11", command: make docs}
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -115,6 +115,7 @@ def test_the_other_instruction_sets(isa):
     env = os.environ | {"BAYESLIN_ISA": isa}
     assert run_python('print(bl.show_config()["isa"])', env) == isa
     topics = ["kernels", "least_squares", "online", "online_hard", "active", "ridge", "lms"]
+    topics += ["grouped_moments", "noise_models", "conformal", "splines", "drift", "auto"]
     files = [next(Path(__file__).parents[1].rglob(f"test_{topic}.py")) for topic in topics]
     command = [
         sys.executable,
