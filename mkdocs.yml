@@ -79,6 +79,7 @@ nav:
           - api/data.md
           - api/plots.md
           - api/settings.md
+      - combinations.md
       - limits.md
       - saved-format.md
       - migrating.md

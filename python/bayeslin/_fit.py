@@ -54,12 +54,13 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
         kind = f"the class {model.__name__}" if isinstance(model, type) else type(model).__name__
         raise TypeError(f"model must be an estimator of bayeslin, such as bl.Ridge(), not {kind}")
     model = _blank_copy(model, plan, options)
+    inner = model.model if isinstance(model, Conformal) else model
     if plan.parsed.bars:
-        inner = model.model if isinstance(model, Conformal) else model
         options["groups"] = _set_groups(inner, plan, options)
-        if inner is not model and is_table(source) and (frame := as_frame(source, "the source")):
-            first = inner.fit_source(source, formula=plan, **options)
-            return _fit_by_folds(model, frame, first, options)
+    has_folds = inner is not model and options.get("groups") is not None
+    if has_folds and is_table(source) and (frame := as_frame(source, "the source")):
+        first = inner.fit_source(source, formula=plan, **options)
+        return _fit_by_folds(model, frame, first, options)
     return model.fit_source(source, None, formula=plan, **options)
 
 

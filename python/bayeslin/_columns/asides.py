@@ -1,8 +1,9 @@
 """Arguments that give one value a row, such as groups: each an array, or a column of the frame."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from bayeslin._base.libraries import frame_kind
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.schema import missing_column
@@ -49,11 +50,23 @@ def set_aside(X: Any, **arguments: object) -> tuple[Any, dict[str, Aside]]:
     return X, asides
 
 
+def has_columns(X: Any, names: Iterable[str]) -> bool:
+    return isinstance(frame := by_labels(X, None, "X"), Frame) and {*names} <= {*frame.names}
+
+
+def times_in(X: Any, time: Any) -> Any:
+    """The argument `time`, or the column that it names: as X has it, so that no digit is lost."""
+    if not isinstance(time, str):
+        return time
+    values = set_aside(X, time=time)[1]["time"][time]
+    return X[time] if frame_kind(X) else values
+
+
 def with_default(value: object, argument: str, X: Any, names: Sequence[str]) -> object:
     """An argument of a forecast. By default it is the columns that it named in the fit."""
     if value is not None:
         return value
-    if not isinstance(frame := by_labels(X, None, "X"), Frame) or {*names} - {*frame.names}:
+    if not has_columns(X, names):
         hint = f", or X must have the columns {list(names)}" * (argument not in names)
         raise ValueError(f"{argument} must be given, as it was in fitting{hint}")
     return list(names)

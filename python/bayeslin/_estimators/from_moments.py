@@ -27,6 +27,13 @@ Scaled = TypeVar("Scaled", bound="_ScaledEstimator[Any]")
 MOST_PLAIN_FEATURES = 4096  # the cross-products of more take over 128 MB
 
 
+def in_place_of(call: str) -> str:
+    """What to do when `call` has only moments, and the fit needs the rows."""
+    if call == "PerGroup":
+        return "Fit the groups one at a time"
+    return "Use fit, or fit_source for rows that are not in memory"
+
+
 class _MomentsEstimator(_Estimator[Result]):
     """An estimator whose fit is a function of the moments."""
 

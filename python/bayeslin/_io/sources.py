@@ -145,10 +145,11 @@ def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
     if hasattr(source, "__arrow_c_stream__") and not hasattr(source, "dtype"):
         return import_extra("pyarrow", "io").RecordBatchReader.from_stream(source), False
     is_array = isinstance(source, np.ndarray | Mapping | bytes) or hasattr(source, "read")
-    if is_array or not isinstance(source, Iterable):
+    if is_array or hasattr(source, "nnz") or not isinstance(source, Iterable):
         raise TypeError(
             "source must be a path, a frame, an Arrow stream or an iterable of frames, not "
-            f"{type(source).__name__}. For arrays, use Moments.update"
+            f"{type(source).__name__}. For an array or a sparse matrix, use an estimator's fit, or "
+            "Moments.update"
         )
     return source, not isinstance(source, list | tuple)
 

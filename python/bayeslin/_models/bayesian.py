@@ -18,10 +18,12 @@ from bayeslin._base.arguments import (
 )
 from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._base.messages import Message, Option
+from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._columns.labels import in_order
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema, listed
 from bayeslin._estimators.drafts import Draft
+from bayeslin._estimators.from_moments import in_place_of
 from bayeslin._estimators.noise import Target, fit_student, fit_varying
 from bayeslin._estimators.parameters import for_both, for_targets
 from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
@@ -170,6 +172,15 @@ class BayesianRegression(_PosteriorEstimator):
             own.by_feature = True
         return assumptions
 
+    def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
+        super()._check_formula(formula, has_intercept=has_intercept)
+        is_ard = self._learns_prior() and self.prior_precision is not None
+        if is_ard and any(node.kind == "s" for node in formula.atoms):
+            raise ValueError(
+                'prior_precision="ard" takes no splines, which learn a prior of their own. Leave '
+                "it out, or use a fixed curve such as poly(x, 3)"
+            )
+
     def _learns_prior(self) -> bool:
         if isinstance(given := self.prior_precision, str) and given != "ard":
             problem = f" must be 'ard', a number or an array, not {given!r}"
@@ -208,7 +219,7 @@ class BayesianRegression(_PosteriorEstimator):
         if choice(self.noise, "noise", NOISE_KINDS) != "constant":
             raise ValueError(
                 f'{call} cannot fit noise="{self.noise}": a row\'s weight depends on its residual, '
-                "which moments do not hold. Call its fit, or fit_source for rows not in memory"
+                f"which moments do not hold. {in_place_of(call)}"
             )
 
     def _fit_rows(self, rows: Passes) -> Fitted:

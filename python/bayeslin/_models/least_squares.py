@@ -11,6 +11,7 @@ from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.absorbing import fit_absorbed
 from bayeslin._estimators.drafts import Draft
+from bayeslin._estimators.from_moments import in_place_of
 from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
 from bayeslin._estimators.protocol import Fitted
 from bayeslin._estimators.sandwich import RobustErrors, check_covariance
@@ -156,7 +157,7 @@ class LeastSquares(_PosteriorEstimator):
             check_covariance(self.covariance, self.lags)
             raise ValueError(
                 f'{call} cannot give covariance="{self.covariance}": it needs the residuals, '
-                "which moments do not hold. Use fit, or fit_source for rows that are not in memory"
+                f"which moments do not hold. {in_place_of(call)}"
             )
         result = self._fitted.result if self._fitted else None
         if call == "partial_fit" and result and result[1] != _PLAIN:
@@ -300,6 +301,20 @@ class LeastSquares(_PosteriorEstimator):
         """
         owner = type(self).__name__
         return self._beside(absorb)._forecast(X, level, include_noise, owner, noise_scale)
+
+    def predict_noise(
+        self, X: ArrayLike, *, noise_scale: ArrayLike | None = None, absorb: Any = None
+    ) -> Floats:
+        """Return the noise's standard deviation at each row.
+
+        Parameters
+        ----------
+        X, noise_scale
+            As in `Posterior.predict_noise`.
+        absorb : optional
+            As in ``predict``.
+        """
+        return self._beside(absorb).predict_noise(X, noise_scale=noise_scale)
 
     def score(
         self,

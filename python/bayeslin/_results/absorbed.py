@@ -125,7 +125,8 @@ class _WithinPosterior(Posterior):
 
     def _read_batch(self, *arguments: Any, **options: Any) -> Batch:
         raise ValueError(
-            "this needs a fit without absorb. Pass the factors as categorical features instead"
+            "leave_one_out needs a fit without absorb, since a row moves its levels' effects too. "
+            "Pass the factors as categorical features instead"
         )
 
     def _core_means(self, rows: _core.Rows) -> Floats:

@@ -7,12 +7,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, number
+from bayeslin._columns.inputs import targets_in
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.schema import missing_column
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._models.conformal.online import ConformalTrace
-from bayeslin._models.diagnosis.residuals import has_intervals, residuals_of
+from bayeslin._models.diagnosis.residuals import absorbed_levels, has_intervals, residuals_of
 from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._results.coverage import by_tenth
 from bayeslin._results.intervals import two_sided_p
@@ -52,14 +53,14 @@ def calibration(
     X : array or frame of shape (n, d)
         Rows that the model was not fitted on. A trace has its own: ``calibration(trace, y=y)``.
     y : array of shape (n,)
-        The true values.
+        The true values. A model with a formula finds them in X.
     by : "level" or "tenth"
         Intervals that are right on average can be wrong in every tenth.
     level : float
         The probability of the intervals, with ``by="tenth"``. A `ConformalTrace` has only its own
         level, and only tenths.
     groups, noise_scale : optional
-        For a model whose intervals need them.
+        For a model whose intervals need them. Absorbed factors that X lacks are given as groups.
     ax : Axes, optional
         Where to draw. By default, on a new figure.
 
@@ -79,7 +80,7 @@ def calibration(
     else:
         if not isinstance(model, _Estimator) or not has_intervals(model):
             _posterior_of(model)  # which refuses what has none
-        if X is None or y is None:
+        if X is None or (y is None and not _has_formula(model)):
             raise TypeError("a model needs both X and y: call calibration(model, X, y)")
     rows = X, y, groups, noise_scale
     if choice(by, "by", ("level", "tenth")) == "tenth" or isinstance(model, ConformalTrace):
@@ -109,6 +110,12 @@ def calibration(
     return ax
 
 
+def _has_formula(model: Any) -> bool:
+    return bool(
+        (model if isinstance(model, _Estimator) else _posterior_of(model))._schema.features.design
+    )
+
+
 def _hits(
     model: Any, rows: tuple[Any, Any, Any, Any], level: float, *, needs_bounds: bool = True
 ) -> tuple[Floats, NDArray[np.bool_]]:
@@ -132,15 +139,18 @@ def _needed_levels(model: Any, X: Any, y: Any, groups: Any, noise_scale: Any) ->
     """In order, the level of the narrowest interval that holds each y."""
     if isinstance(model, Trace):
         mean, std, dof = model.mean, model.std, model.dof
-    elif isinstance(model, HierarchicalRegression):
-        mean, std, dof = model._predict(X, groups, with_std=True, include_noise=True)
-        check_rows(X=X, y=y)
-        y = observations(y, len(mean))
     else:
-        posterior = _posterior_of(model)
-        mean, std = map(np.ravel, posterior.predict(X, return_std=True, noise_scale=noise_scale))
+        if isinstance(model, HierarchicalRegression):
+            mean, std, dof = model._predict(X, groups, with_std=True, include_noise=True)
+            rules = model._forecast_rules
+        else:
+            absorb = absorbed_levels(model, X, groups)
+            model = _posterior_of(model if absorb is None else model._beside(absorb))
+            mean, std = map(np.ravel, model.predict(X, return_std=True, noise_scale=noise_scale))
+            dof, rules = np.broadcast_to(model._forecast_dof(), mean.shape), model._rules
+        y = targets_in(X, model._schema.features) if y is None else y
         check_rows(X=X, y=y)
-        y, dof = observations(y, len(mean)), np.broadcast_to(posterior._forecast_dof(), mean.shape)
+        y = observations(y, len(mean), allows_gaps=rules.missing == "drop")
     if not (kept := np.isfinite(std + y) & (dof > 0)).any():
         raise ValueError(_NOTHING)
     tails = two_sided_p((y - mean)[kept], std[kept], np.minimum(dof[kept], _GAUSSIAN_DOF))
@@ -150,7 +160,7 @@ def _needed_levels(model: Any, X: Any, y: Any, groups: Any, noise_scale: Any) ->
 def residuals(
     model: Any,
     X: ArrayLike,
-    y: ArrayLike,
+    y: ArrayLike | None = None,
     *,
     along: str | None = None,
     level: float = 0.9,

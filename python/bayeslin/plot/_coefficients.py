@@ -1,12 +1,13 @@
 """A fit's coefficients, side by side."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, integer
 from bayeslin._estimators.point import _LinearEstimator
+from bayeslin._models.average import ModelAverage
 from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._results.contrasts import rebased
 from bayeslin._results.intervals import interval
@@ -20,7 +21,7 @@ from bayeslin.plot._drawing import (
     require_one_target,
     units,
 )
-from bayeslin.plot._posterior import _posterior_of
+from bayeslin.plot._posterior import _one_line, _posterior_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,7 +40,8 @@ def coefficients(
     Parameters
     ----------
     model : fitted estimator, Posterior, OnlineRegression or ActiveLearner
-        A point estimate, such as the lasso's, has no intervals. One with no ends is dotted.
+        A point estimate, such as the lasso's or a model average's, has no intervals.
+        One with no ends is dotted.
     level : float
         The probability of each interval.
     max_coefs : int
@@ -58,10 +60,12 @@ def coefficients(
     ['x0', 'x1']
     """
     count, standardize = integer(max_coefs, "max_coefs", least=1), flag(standardize, "standardize")
-    if isinstance(model, _LinearEstimator):
+    if isinstance(model := _one_line(model), _LinearEstimator | ModelAverage):
         require_one_target(model._schema)
         coef, names = model.coef_.ravel(), list(model.coef_names_)
         profile = model._require_fitted().find_profile()
+        if isinstance(model, ModelAverage):  # whose coefficients leave out the first levels
+            profile = _core.Profile.of_moments(cast("_core.Moments", model._posterior._past))
         deviation, ends = profile.deviation if profile else None, None
     elif isinstance(model, HierarchicalRegression):
         summary, fit = model.summary(level), model._result.core

@@ -15,7 +15,7 @@ from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._results.curves import Curve, curves_of
 from bayeslin._results.intervals import interval
 from bayeslin.plot._drawing import MOST_NAMED_LINES, axes, band, literal, percent, target_name
-from bayeslin.plot._posterior import _posterior_of
+from bayeslin.plot._posterior import _one_line, _posterior_of
 
 _POINTS = 300
 _PANELS_ACROSS = 3
@@ -51,7 +51,7 @@ def curves(model: Any, term: str | None = None, *, level: float = 0.9, ax: Any =
     >>> bl.plot.curves(bl.fit("y ~ s(x)", rows)).get_xlabel()
     'x'
     """
-    features, centre, estimate, dof, ylabel = _view_of(model)
+    features, centre, estimate, dof, ylabel = _view_of(_one_line(model))
     number(level, "level", above=0, below=1)
     by_term: dict[str, list[Curve]] = {}
     for curve in curves_of(features):

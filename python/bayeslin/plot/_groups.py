@@ -8,6 +8,7 @@ from bayeslin._base.arguments import Floats, choice, integer
 from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._results.intervals import interval
 from bayeslin.plot._drawing import axes, literal, percent
+from bayeslin.plot._posterior import _one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,7 +20,7 @@ _SHRUNK = {"color": "C0", "label": "shrunk towards the population"}
 
 
 def group_effects(
-    model: HierarchicalRegression,
+    model: Any,
     effect: str = "intercept",
     *,
     factor: str | None = None,
@@ -34,7 +35,7 @@ def group_effects(
     Parameters
     ----------
     model : HierarchicalRegression
-        A fitted one.
+        A fitted one, which may be within `Conformal`.
     effect : str
         ``"intercept"``, or the name of a slope that varies.
     factor : str, optional
@@ -55,7 +56,7 @@ def group_effects(
     >>> model = bl.HierarchicalRegression().fit(X, y, groups=shop)
     >>> bl.plot.group_effects(model).figure.savefig("shops.png")
     """
-    if not isinstance(model, HierarchicalRegression):
+    if not isinstance(model := _one_line(model), HierarchicalRegression):
         raise TypeError(f"model must be a HierarchicalRegression, not {type(model).__name__}")
     most, names = integer(max_groups, "max_groups", least=0), model.group_effect_names_
     if factor is None:

@@ -12,6 +12,11 @@ from bayeslin._columns.inputs import read_features
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.values import from_numpy
 from bayeslin._estimators.posterior import _PosteriorEstimator
+from bayeslin._models.conformal.batch import Conformal
+from bayeslin._models.conformal.online import OnlineConformal
+from bayeslin._models.online.bank import OnlinePerGroup
+from bayeslin._models.per_group.estimator import PerGroup
+from bayeslin._results.absorbed import _WithinPosterior
 from bayeslin._results.intervals import interval
 from bayeslin._results.posterior import Posterior
 from bayeslin.plot._drawing import (
@@ -29,6 +34,18 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _CROWD = 200  # points that would hide the band
+
+
+def _one_line(model: Any) -> Any:
+    """The fit behind a model, for a plot of its coefficients, which Conformal does not change."""
+    if isinstance(model, Conformal | OnlineConformal):
+        model = model.model_ if isinstance(model, Conformal) else model.stream
+    if isinstance(model, PerGroup | OnlinePerGroup):
+        raise TypeError(
+            f"{type(model).__name__} has a fit for each group, and this plot shows one. Pass "
+            "model[key]"
+        )
+    return model
 
 
 def _posterior_of(model: Any) -> Posterior:
@@ -74,7 +91,8 @@ def predictive(
     x : array of shape (n,)
         Where to draw: numbers or dates, in any order.
     basis : callable, optional
-        ``basis(x)`` gives the model's X, as an array or a frame. By default x is the only feature.
+        ``basis(x)`` gives the model's X, as an array or a frame. By default x is the only feature,
+        or the only column of a formula.
     observed : (x, y), optional
         Points to show. Of more than 5,000, an evenly spaced sample is shown.
     level, include_noise
@@ -97,11 +115,20 @@ def predictive(
     """
     posterior, grid = _posterior_of(model), np.sort(_one_input(x, "x"))
     features = posterior._schema.features
-    if basis is None and features.width > 1:
+    is_formula_of_x = features.design and len(features.names) == 1
+    if basis is None and features.width > 1 and not is_formula_of_x:
         raise ValueError(
             f"the model has {features.width} features: give basis, a function from x to all of them"
         )
-    X = from_numpy(grid, "x").array[:, None] if basis is None else basis(grid)
+    X: Any = from_numpy(grid, "x").array[:, None] if basis is None else basis(grid)
+    X = {features.names[0]: grid} if basis is None and is_formula_of_x else X
+    if n_draws and isinstance(posterior, _WithinPosterior):
+        raise ValueError("absorbed effects have no draws, so this model needs n_draws=0")
+    if include_noise and posterior._is_scaled:
+        raise ValueError(
+            "the model was fitted with noise_scale, so the noise along x is unknown. Pass "
+            "include_noise=False"
+        )
     mean, std = map(np.ravel, posterior.predict(X, True, include_noise))
     if len(mean) != len(grid):
         raise ValueError(f"basis gave {len(mean)} rows for {len(grid)} values of x")

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayeslin._base.arguments import Floats, choice, finite_array, flag
 from bayeslin._columns.schema import DATE, missing_column
 from bayeslin._columns.series import column_of
+from bayeslin._models.conformal.online import ConformalTrace
 from bayeslin._results.intervals import interval
 from bayeslin._results.trace import Trace
 from bayeslin.plot._drawing import (
@@ -36,7 +37,7 @@ _ROUNDING = 1e-12  # a smaller relative range is a flat line, which matplotlib s
 
 
 def trace(
-    trace: Trace,
+    trace: Trace | ConformalTrace,
     y: ArrayLike | None = None,
     *,
     show: str | None = None,
@@ -55,8 +56,8 @@ def trace(
 
     Parameters
     ----------
-    trace : Trace
-        From `OnlineRegression.run`.
+    trace : Trace or ConformalTrace
+        From a stream's ``run``. The forecasts of `OnlineConformal` have its own ends and level.
     y : array of shape (n,), optional
         What was observed, to show with the forecasts.
     show : "coefficients" or "forecasts", optional
@@ -84,6 +85,9 @@ def trace(
     >>> bl.plot.trace(trace).get_ylabel(), bl.plot.trace(trace, y).get_ylabel()
     ('coefficient, with its 90% interval', 'y')
     """
+    conformal = None
+    if isinstance(trace, ConformalTrace):
+        conformal, trace = trace, trace.trace
     if not isinstance(trace, Trace):
         raise TypeError(f"trace must come from OnlineRegression.run, not be {type(trace).__name__}")
     if len(trace.mean) == 0:
@@ -93,7 +97,7 @@ def trace(
         show = "coefficients" if wants_coefs else "forecasts"
     view = _view(trace, y, time, between)
     if choice(show, "show", ("coefficients", "forecasts")) == "forecasts":
-        return _forecasts(trace, y, level, view, ax)
+        return _forecasts(trace, y, level, conformal, view, ax)
     return _coefficients(trace, coef_names, level, flag(standardize, "standardize"), view, ax)
 
 
@@ -218,9 +222,18 @@ def _extremes(values: Floats) -> NDArray[np.intp]:
     return np.unique(np.concatenate(rows))
 
 
-def _forecasts(trace: Trace, y: Any, level: float, view: _View, ax: Any) -> "Axes":
+def _forecasts(
+    trace: Trace, y: Any, level: float, conformal: ConformalTrace | None, view: _View, ax: Any
+) -> "Axes":
     mean, dof, times = trace.mean[view.rows], trace.dof[view.rows], view.times
-    lower, upper = interval(mean, trace.std[view.rows], dof, level)
+    if conformal:
+        lower, upper, level = (
+            conformal.lower[view.rows],
+            conformal.upper[view.rows],
+            conformal.level,
+        )
+    else:
+        lower, upper = interval(mean, trace.std[view.rows], dof, level)
     seen = None if y is None else observations(y, len(trace.mean), allows_gaps=True)[view.rows]
     trace._check_rows(y)
     # With few degrees of freedom an interval is vast, however short the trace.

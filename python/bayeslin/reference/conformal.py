@@ -67,7 +67,7 @@ def track(mean: Array, std: Array, y: Array, level: float = 0.9, delay: int = 0)
         bounds[i] = mean[i] + sides * np.where(
             (q > 19) | np.isinf(std[i]), np.inf, q * size * std[i]
         )
-        if (j := i - delay) < 0 or np.isinf(std[j]):
+        if (j := i - delay) < 0 or not np.isfinite(std[j] + y[j]):
             continue
         q += 0.15 / (1 + delay / 20) * ((sides * y[j] > sides * bounds[j]) - tail)
         q = np.maximum(q + max(0.1 - q.sum(), 0) / 2, -19)

@@ -158,10 +158,15 @@ class Conformal(_Wrapper[Calibrated]):
                     "Conformal takes no absorbed factors. Make them categorical features, or wrap "
                     "a HierarchicalRegression"
                 )
+            if options.get("cluster") is not None:
+                raise TypeError(
+                    "Conformal takes no cluster: it leaves out one row at a time, as if the rows "
+                    "were independent. Wrap a HierarchicalRegression"
+                )
             if not is_linear(model, {}):
                 raise TypeError(
                     "Conformal fits a model of groups once for each of ten folds, and needs the "
-                    "rows in memory for that. Use fit"
+                    "rows in memory for that. Use its fit, or give bayeslin.fit one frame"
                 )
             rows = model._source_passes(source, target, **options)
             rows.require_repeat("Conformal needs further passes, to measure each row's error")

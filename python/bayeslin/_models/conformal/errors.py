@@ -11,6 +11,7 @@ from bayeslin._columns.gaps import unmasked
 from bayeslin._columns.inputs import array_rows, read_features, read_targets, read_weights
 from bayeslin._columns.rules import Rules
 from bayeslin._columns.scales import set_scale_aside
+from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.point import _LinearEstimator
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._estimators.wrappers import unfitted_copy
@@ -35,7 +36,7 @@ class Calibrated(NamedTuple):
 
 
 def is_linear(model: Any, per_row: Mapping[str, object]) -> bool:
-    is_plain = isinstance(model, _PosteriorEstimator | _LinearEstimator)
+    is_plain = isinstance(model, _MomentsEstimator | _LinearEstimator)
     return is_plain and per_row.keys() <= _PER_ROW
 
 
@@ -43,6 +44,8 @@ def leaves_out_exactly(model: Any) -> bool:
     """Whether the fit is a ridge fit, once its few hyperparameters are known."""
     if isinstance(model, _LinearEstimator):
         return model._ridge_penalties is not None
+    if not isinstance(model, _PosteriorEstimator):
+        return False
     learns_many = isinstance(getattr(model, "prior_precision", None), str)
     return not (model._posterior._noises or learns_many)
 

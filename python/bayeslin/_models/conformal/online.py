@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, number
 from bayeslin._base.arrays import real_array
+from bayeslin._columns.asides import times_in
 from bayeslin._columns.gaps import unmasked
 from bayeslin._columns.inputs import read_targets, read_weights
 from bayeslin._columns.schema import unnamed
-from bayeslin._columns.times import is_duration, nanoseconds, one_time
+from bayeslin._columns.times import is_duration, nanoseconds, one_time, read_times
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.trace import Trace
 
@@ -130,9 +131,10 @@ class OnlineConformal(Stored):
         **options
             Those of the stream's ``update``, such as ``time``, ``delay`` and ``group``.
         """
-        if options:
-            _require_one_clock(options)
         with self._lock:
+            if options.get("delay") and "group" in options:
+                time = options.get("time")
+                self._require_one_clock(options["delay"], None if time is None else one_time(time))
             mean, std = self._stream.update(x, y, weight=weight, **options)
             if type(y) is not float:
                 y = np.nan if y is None else real_array(unmasked(y), "y").item()
@@ -143,16 +145,30 @@ class OnlineConformal(Stored):
             lower, upper = self._run_late(np.array([row]), times, options.get("delay", 0))
         return mean, lower.item(), upper.item()
 
+    def _require_one_clock(self, delay: Any, time: Any) -> None:
+        """A bank's keys each keep their own time, but they share the ends."""
+        if not is_duration(delay):
+            raise ValueError(
+                "a delay in rows counts each key's own, but the ends of OnlineConformal learn from "
+                "all the keys in turn. Give time, and the delay as a duration"
+            )
+        if time is None or np.isnat(times := read_times(time).datetimes()).any():
+            return  # which the bank refuses
+        ticks = np.concatenate([self._waiting_times[-1:], _ticks(times)[1]])
+        if (is_back := ticks[1:] < ticks[:-1]).any():
+            raise ValueError(
+                f"time runs backwards at row {is_back.argmax() + len(times) - len(is_back)}. With "
+                "a delay, OnlineConformal needs the rows of all the keys in order of time, or its "
+                "ends would learn from labels that are not yet known"
+            )
+
     def _run_late(self, rows: Floats, times: Any, delay: Any) -> Floats:
         """The ends of rows of a mean, a std and a label. Labels not yet known then wait."""
         first, count = len(self._waiting), len(rows)
-        ticks = (
-            np.zeros(count, np.int64) if times is None else times.astype("M8[us]").view(np.int64)
-        )
-        all_ticks = np.concatenate([self._waiting_times, ticks])
+        ticks, no_earlier = np.zeros((2, count), np.int64) if times is None else _ticks(times)
+        all_ticks = np.concatenate([self._waiting_times, no_earlier])
         if is_duration(delay):
             lag = min(math.ceil(nanoseconds(delay, "delay", or_zero=True) / 1000), 2**62)
-            # A bank's times need be in order only within a key. Labels still come in turn.
             known = np.searchsorted(np.maximum.accumulate(all_ticks), ticks - lag, side="right")
         else:
             known = np.arange(first, first + count) - min(int(delay), first + count)
@@ -162,7 +178,11 @@ class OnlineConformal(Stored):
         return table[first:, 3:].T
 
     def run(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **options: Any
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **options: Any,
     ) -> ConformalTrace:
         """Do what `update` does for each row in turn, in compiled loops.
 
@@ -175,8 +195,9 @@ class OnlineConformal(Stored):
         **options
             Those of the stream's ``run``, such as ``time``, ``delay`` and ``groups``.
         """
-        _require_one_clock(options)
         with self._changing():
+            if options.get("delay") and "groups" in options:
+                self._require_one_clock(options["delay"], times_in(X, options.get("time")))
             trace = self._stream.run(X, y, sample_weight=sample_weight, **options)
             if y is None:
                 y = self._stream.formula_.target(X)
@@ -244,10 +265,7 @@ class OnlineConformal(Stored):
         self._waiting, self._waiting_times = rows, times
 
 
-def _require_one_clock(options: Mapping[str, Any]) -> None:
-    delay = options.get("delay")
-    if delay and not is_duration(delay) and options.keys() & {"group", "groups"}:
-        raise ValueError(
-            "a delay in rows counts each key's own, but the ends of OnlineConformal learn from all "
-            "the keys in turn. Give time, and the delay as a duration"
-        )
+def _ticks(times: NDArray[np.datetime64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """In microseconds, rounded down and up. A label takes the later, so that it is never early."""
+    ticks = (whole := times.astype("M8[us]")).view(np.int64)
+    return ticks, ticks + (whole < times)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin._base.arguments import Floats
-from bayeslin._columns.asides import Aside, all_columns, set_aside, take_rows
+from bayeslin._columns.asides import Aside, all_columns, has_columns, set_aside, take_rows
 from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._results.posterior import Posterior
@@ -69,6 +69,7 @@ def residuals_of(
         None,
         schema,
         may_grow=True,
+        sparse="csr",
         rules=model._rules if isinstance(model, Posterior) else model._forecast_rules,
         asides=all_columns(asides),
         bare=True,
@@ -79,6 +80,7 @@ def residuals_of(
     own = {"noise_scale": noise_scale, "level": level}
     if "groups" in inspect.signature(getattr(model, "model_", model).predict).parameters:
         own["groups"] = groups
+    own["absorb"] = absorbed_levels(model, X, groups)
     means = np.ravel(_call(model.predict, X, **own))[kept]
     scales = (
         batch.features.scales.to_array()[:, 0] if batch.features.scales else np.ones(len(means))
@@ -98,3 +100,14 @@ def residuals_of(
 def has_intervals(model: Any) -> bool:
     """A model for each group has the method whatever it wraps."""
     return hasattr(getattr(model, "estimator", model), "predict_interval")
+
+
+def absorbed_levels(model: Any, X: Any, groups: object) -> object:
+    """A model's `absorb` for these rows: the groups, unless it finds its own columns in X."""
+    factors = getattr(model, "_absorbed_keys", None)
+    if not factors or has_columns(X, factors):
+        return None
+    if groups is None:
+        hint = f", or X must have the columns {list(factors)}" * ("absorb" not in factors)
+        raise ValueError(f"the model has absorbed factors, so groups must give their levels{hint}")
+    return groups

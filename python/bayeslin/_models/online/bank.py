@@ -26,6 +26,7 @@ from bayeslin._models.online.rows import LoneRow
 from bayeslin._models.online.settings import Duration, Settings
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.forecast import Forecast
+from bayeslin._results.formula import Formula
 from bayeslin._results.intervals import interval
 from bayeslin._results.summary import Summary
 from bayeslin._results.trace import Trace
@@ -505,6 +506,11 @@ class OnlinePerGroup(Stored):
     def coef_names_(self) -> NDArray[np.object_]:
         """The name of each coefficient: a column's, or ``column=level`` for an indicator."""
         return self._template.coef_names_
+
+    @property
+    def formula_(self) -> Formula:
+        """The template's formula, if it has one, from the first rows on."""
+        return self._template.formula_
 
     def summary(self) -> Summary:
         """Return a table of the median coefficients. ``bank[key].summary()`` has intervals."""

@@ -10,9 +10,8 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats, integer
 from bayeslin._base.arrays import real_array
 from bayeslin._base.labelled import axis_labels
-from bayeslin._base.libraries import frame_kind
 from bayeslin._base.messages import Message, Option
-from bayeslin._columns.asides import Aside, set_aside
+from bayeslin._columns.asides import Aside, set_aside, times_in
 from bayeslin._columns.frame_rows import _TYPICAL, Part, Where, frame_parts
 from bayeslin._columns.frames import Frame, frame_of
 from bayeslin._columns.gaps import Mask, missing_rows, unmasked
@@ -150,8 +149,7 @@ def read_feed(
         if isinstance(own, str)
     }
     table, asides = set_aside(X, **named, groups=groups)
-    if "time" in named:
-        time = X[time] if frame_kind(X) else asides["time"][time]
+    time = times_in(X, time)
     if "noise_scale" in named:
         if (scales := asides["noise_scale"][noise_scale]).levels:
             raise TypeError(f"noise_scale must hold numbers, but column {noise_scale!r} holds text")
