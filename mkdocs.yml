@@ -39,6 +39,16 @@ plugins:
 
 nav:
   - Home: index.md
+  - Tutorial: tutorial.md
+  - Recipes:
+      - recipes/index.md
+      - recipes/forecaster.md
+      - recipes/stores.md
+      - recipes/rolling-betas.md
+      - recipes/bandit.md
+      - recipes/variables.md
+      - recipes/serving.md
+      - recipes/table.md
   - Explanations:
       - models.md
       - maths.md
@@ -49,6 +59,7 @@ nav:
       - architecture.md
   - Reference:
       - Models:
+          - estimators.md
           - bayesian.md
           - formulas.md
           - least-squares.md

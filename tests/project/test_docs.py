@@ -3,11 +3,16 @@
 import doctest
 import re
 import runpy
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
+from flights import flights_file
 from public_api import public_objects
 
 import bayeslin as bl
@@ -28,21 +33,52 @@ def scratch_folder(tmp_path, monkeypatch):
     pytest.importorskip("matplotlib.pyplot").close("all")
 
 
-def python_blocks(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
+def blocks(page):
+    """The language and code of each block that runs, and any output that is shown right below.
+
+    Of a shell block that calls bayeslin, only the lines that build or install are left out.
+    """
+    pattern = r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+    for language, code, shown in re.findall(pattern, page.read_text("utf-8"), re.S | re.M):
+        if language == "python":
+            yield language, code, shown
+        elif re.search(r"(^|\| )bayeslin ", code, re.M):
+            yield language, re.sub(r"^(make|pip) .*", "", code, flags=re.M), shown
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in RUNNABLE if python_blocks(page)], ids=lambda page: page.name
-)
-def test_the_code_on_a_page_runs(page):
+def run_shell(code):
+    if sys.platform == "win32":
+        pytest.skip("the manual's commands are for a POSIX shell")
+    command = f'bayeslin() {{ {shlex.quote(sys.executable)} -m bayeslin "$@"; }}\n{code}'
+    done = subprocess.run(
+        ["bash", "-e", "-o", "pipefail", "-c", command], capture_output=True, encoding="utf-8"
+    )
+    assert done.returncode == 0, done.stderr
+    print(done.stdout)
+
+
+def name_of(page):
+    return page.relative_to(PROJECT).as_posix()
+
+
+@pytest.mark.parametrize("page", [page for page in RUNNABLE if any(blocks(page))], ids=name_of)
+def test_the_code_on_a_page_runs_and_prints_what_is_shown(page, capsys):
     namespace = {"__name__": "__main__"}
-    for block in python_blocks(page):
-        exec(compile(block, page.name, "exec"), namespace)
-    assert namespace["bl"] is bl
+    if "flights.csv.zip" in page.read_text("utf-8"):
+        pd.read_csv(flights_file(), nrows=5000).to_csv("flights.csv.zip", index=False)
+    for language, code, shown in blocks(page):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+        else:
+            run_shell(code)
+        printed = capsys.readouterr().out
+        matches = doctest.OutputChecker().check_output(
+            shown, printed, doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        )
+        assert matches or not shown, f"it prints:\n{printed}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -172,12 +172,13 @@ def residuals(
 
     In ranges of equal count, solid lines show their median and the quantiles of ``level``, and a
     band shows the model's interval. A bent median is a mean that is no line. Quantiles that leave
-    the band are intervals that fail there.
+    the band are intervals that fail there. Of more than 5,000 rows, an evenly spaced sample is
+    shown as points.
 
     Parameters
     ----------
     model, X, y, level, groups, noise_scale
-        As in `diagnose`. Of more than 5,000 rows, an evenly spaced sample is shown as points.
+        As in `diagnose`.
     along : str, optional
         A coefficient's name, or ``"row"`` for the order of the rows. By default, the prediction.
     ax : Axes, optional

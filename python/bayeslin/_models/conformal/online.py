@@ -52,7 +52,7 @@ class ConformalTrace:
 class OnlineConformal(Stored):
     """Intervals for a stream that hold their level in the long run, however the rows drift.
 
-    Each end moves out after a miss, and creeps in after every other row.
+    Each end moves out when y falls beyond it, and creeps in when y does not.
 
     Parameters
     ----------
