@@ -84,6 +84,11 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_no_table_escapes_a_pipe():
+    """The site would show the backslash. <code>a &#124; b</code> works there and on GitHub."""
+    assert [page.name for page in DOCS.rglob("*.md") if "\\|" in page.read_text("utf-8")] == []
+
+
 def test_the_nav_lists_every_page():
     listed = re.findall(r"[\w/-]+\.md$", (PROJECT / "mkdocs.yml").read_text("utf-8"), re.M)
     assert sorted(DOCS / name for name in listed) == sorted(DOCS.rglob("*.md"))
