@@ -45,6 +45,11 @@ def signature(function: Any) -> str:
         bl.Contrast,
         bl.LassoPath,
         bl.BiasVariance,
+        bl.Comparison,
+        bl.ConformalTrace,
+        bl.Diagnosis,
+        bl.Finding,
+        bl.Formula,
     ):
         return ""
     if inspect.isclass(function) and issubclass(function, Warning):

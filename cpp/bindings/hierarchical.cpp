@@ -87,6 +87,7 @@ void bind_hierarchical(py::module_& module) {
       .def_readonly("y_spread", &Fit::y_spread)
       .def_readonly("noise", &Fit::noise)
       .def_readonly("penalties", &Fit::penalties)
+      .def("contrast", &Fit::contrast)
       .def("population", &Fit::population)
       .def_readonly("criterion", &Fit::criterion)
       .def_readonly("coef", &Fit::coef)

@@ -13,9 +13,20 @@ from bayeslin._models.conformal.batch import Conformal
 from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._models.online.formulas import stream_plan
 from bayeslin._models.online.regression import OnlineRegression
+from bayeslin._persist.state import Stored
 from bayeslin._results.formula import Formula
 from bayeslin._scan.plans import Plan
 from bayeslin._scan.reading import Pass, Scan
+
+_OF_OTHER_MODELS = {
+    **dict.fromkeys(
+        ("absorb", "cluster", "covariance", "lags"), "Pass bl.LeastSquares() as the model"
+    ),
+    **dict.fromkeys(
+        ("groups", "by"),
+        "Add a group term such as (1 | g), or pass a bl.PerGroup as the model, with groups",
+    ),
+}
 
 
 def fit(formula: str | Formula, source: object, model: Any = None, **options: Any) -> Any:
@@ -52,9 +63,16 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
         model = HierarchicalRegression() if plan.parsed.bars else BayesianRegression()
     if not isinstance(model, _Estimator):
         kind = f"the class {model.__name__}" if isinstance(model, type) else type(model).__name__
-        raise TypeError(f"model must be an estimator of bayeslin, such as bl.Ridge(), not {kind}")
+        advice = (". Give the formula to its OnlineRegression, and use run") * (
+            isinstance(model, Stored) and hasattr(model, "run")
+        )
+        raise TypeError(
+            f"model must be an estimator of bayeslin, such as bl.Ridge(), not {kind}{advice}"
+        )
     model = _blank_copy(model, plan, options)
     inner = model.model if isinstance(model, Conformal) else model
+    for name in sorted(options.keys() & _OF_OTHER_MODELS.keys() - {*getattr(inner, "_asides", ())}):
+        raise TypeError(f"{type(inner).__name__} takes no {name}. {_OF_OTHER_MODELS[name]}")
     if plan.parsed.bars:
         options["groups"] = _set_groups(inner, plan, options)
     has_folds = inner is not model and options.get("groups") is not None

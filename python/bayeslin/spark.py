@@ -13,8 +13,11 @@ from bayeslin._base.errors import import_extra
 from bayeslin._columns.frames import library_of
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS
+from bayeslin._estimators.protocol import has_intervals
 from bayeslin._io.spark_frames import by_position, is_spark_frame, partition_number
 from bayeslin._io.spread import in_partition
+from bayeslin._models.conformal.batch import Conformal
+from bayeslin._models.conformal.online import OnlineConformal
 from bayeslin._persist.state import Stored
 from bayeslin._results.formula import Formula
 
@@ -125,16 +128,15 @@ def _require_frame(frame: object, instead: str) -> None:
 
 
 def _forecasts(model: Any, rows: Any, level: float, options: dict[str, Any]) -> dict[str, Floats]:
-    has_intervals = getattr(model, "_has_intervals", hasattr(model, "predict_interval"))
-    if has_intervals and hasattr(model, "forecast"):
+    if has_intervals(model):
         forecast = model.forecast(rows, level, **options)
         parts = {part: getattr(forecast, part) for part in ("mean", "std", "lower", "upper")}
+        if isinstance(model, Conformal | OnlineConformal):
+            del parts["std"]
     else:
         groups = {name: value for name, value in options.items() if name == "groups"}
         parts = {"mean": model.predict(rows, **groups)}
-        if has_intervals:
-            parts["lower"], parts["upper"] = model.predict_interval(rows, level=level, **options)
-        elif unused := sorted(options.keys() - groups.keys()):
+        if unused := sorted(options.keys() - groups.keys()):
             kind = type(model).__name__
             raise TypeError(f"{unused[0]} needs a model with intervals, unlike {kind}")
     if parts["mean"].ndim == 1 or (count := parts["mean"].shape[1]) == 1:

@@ -206,3 +206,11 @@ def test_other_misuse_is_named(rows, frame):
         bl.Lasso().fit_source(frame, "y", noise_scale="bar")
     with pytest.raises(ValueError, match="grouped moments take no noise_scale"):
         bl.scan(frame, "y", by="town", noise_scale="bar")
+
+
+def test_folds_take_scales(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=90), "bar": rng.uniform(1, 9, 90)})
+    frame["y"] = frame.x + frame.bar * rng.normal(size=90)
+    for k, fold in enumerate(bl.scan_folds(frame, "y", 3, noise_scale="bar")):
+        own = bl.LeastSquares().fit(frame[k::3][["x", "bar"]], frame.y[k::3], noise_scale="bar")
+        close(bl.LeastSquares().fit_moments(fold).summary().upper, own.summary().upper)

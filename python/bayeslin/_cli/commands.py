@@ -83,8 +83,6 @@ def _report_dropped(n_dropped: int) -> None:
 def _summary_of(model: Any, level: float) -> Summary:
     if isinstance(model, bl.Posterior):
         return model._summary("Posterior", level, [{"n": part.weight} for part in model._parts])
-    if isinstance(model, bl.OnlinePerGroup):
-        return model.summary()
     return model.summary(level) if hasattr(model, "predict_interval") else model.summary()
 
 

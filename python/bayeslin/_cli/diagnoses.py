@@ -1,17 +1,15 @@
 """Diagnosing a model on the first rows of a table."""
 
-from bayeslin._base.messages import Message, Option
 from bayeslin._cli.predictions import Predictor
 from bayeslin._columns.frames import frame_of
 from bayeslin._columns.values import Values, concatenated
-from bayeslin._io.missing import refuse_bad_value, without_rows
+from bayeslin._io.missing import TO_DROP, refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._models.diagnosis.report import Diagnosis, diagnose
 from bayeslin._scan.reading import numbers_in
 
 _MOST_ROWS = 1_000_000  # they are held in memory, and more would change no finding
-_IF_MISSING = Message("To leave such rows out, set ", Option("missing"), ' to "drop"')
 
 
 class Diagnoser:
@@ -35,11 +33,11 @@ class Diagnoser:
         """Whether there was room for the block."""
         if self._n_rows >= _MOST_ROWS:
             return False
-        gaps = self._predictor.results(block, [*self._targets, *self._groups], _IF_MISSING)[0]
+        gaps = self._predictor.results(block, [*self._targets, *self._groups], TO_DROP)[0]
         columns = {name: block.column(name) for name in block.names}
         for name in self._targets:
             numbers_in(columns[name], name, block.where)
-        advice = None if self._predictor.allows_gaps else _IF_MISSING
+        advice = None if self._predictor.allows_gaps else TO_DROP
         refuse_bad_value(block, columns, weight=None, if_missing=advice)
         self._parts.append(without_rows(columns, block.where, gaps)[0])
         self.n_dropped += int(gaps.sum())

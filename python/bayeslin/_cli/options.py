@@ -182,6 +182,7 @@ def _add_stream_options(stream: Any, names: dict[str, Any]) -> None:
         help="between checkpoints (default: 1)",
     )
     add("--keep", help="columns to copy beside the forecasts", **names)
+    add("--original-scale", action="store_true", help="undo a formula's log(y), or the like")
     add = stream.add_argument_group("the columns").add_argument
     add("--target", metavar="COLUMN", help="the column to forecast")
     add("--formula", help="in place of --target and --features")

@@ -18,6 +18,7 @@ from bayeslin._columns.frames import frame_of
 from bayeslin._columns.gaps import Mask, missing_rows
 from bayeslin._columns.keys import Keys
 from bayeslin._columns.schema import CATEGORY, NUMBER, Column, FeatureSet, Schema
+from bayeslin._estimators.protocol import has_intervals
 from bayeslin._io.missing import refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions
 from bayeslin._io.row_blocks import RowBlock
@@ -41,7 +42,7 @@ class Predictor:
         keys: Sequence[Keys] = getattr(model, "_forecast_keys", ())
         self._key_columns = list(dict.fromkeys(name for own in keys for name in own.names))
         self._key_kinds = {name: CATEGORY for own in keys for name in own.text_columns}
-        self._has_intervals = getattr(model, "_has_intervals", hasattr(model, "predict_interval"))
+        self._has_intervals = has_intervals(model)
         parts = ["mean", "lower", "upper"] if self._has_intervals else ["mean"]
         targets = schema.target_names or [f"y{t}" for t in range(schema.n_targets)]
         self._names = [

@@ -2,18 +2,15 @@
 
 import numpy as np
 
-from bayeslin._base.messages import Message, Option
 from bayeslin._cli.predictions import Predictor
 from bayeslin._columns.formula.evaluation import target_columns
 from bayeslin._columns.frames import frame_of
-from bayeslin._io.missing import refuse_bad_value, without_rows
+from bayeslin._io.missing import TO_DROP, refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._results.layout import Block, as_text
 from bayeslin._results.moments import Moments
 from bayeslin._scan.reading import numbers_in
-
-_IF_MISSING = Message("To leave such rows out, set ", Option("missing"), ' to "drop"')
 
 
 class Scorer:
@@ -41,12 +38,12 @@ class Scorer:
         return self._predictor.request(text, self._others)
 
     def add(self, block: RowBlock) -> None:
-        gaps, results = self._predictor.results(block, self._others, _IF_MISSING)
+        gaps, results = self._predictor.results(block, self._others, TO_DROP)
         columns = {name: block.column(name) for name in self._others}
         values = {
             name: numbers_in(own, name, block.where)[0][~gaps] for name, own in columns.items()
         }
-        advice = None if self._predictor.allows_gaps else _IF_MISSING
+        advice = None if self._predictor.allows_gaps else TO_DROP
         refuse_bad_value(block, columns, weight=self._weight, if_missing=advice)
         if self._design:
             kept, where = without_rows(columns, block.where, gaps)

@@ -36,7 +36,6 @@ _OPTIONS = (
     "grow unseen max_levels max_features formula"
 )
 _STOPS = (signal.SIGINT, signal.SIGTERM)
-_RESULTS = ["row", "mean", "lower", "upper"]
 _NANOSECONDS = {"ms": 1e6, "s": 1e9, "min": 60e9, "h": 3600e9, "d": 86400e9, "w": 604800e9}
 
 
@@ -127,7 +126,11 @@ class _Streamer:
             raise ValueError("a formula names the target and the features: leave those out")
         if not self._roles["target"] and not self._plan:
             raise ValueError("--target is needed, unless --formula or the checkpoint names it")
-        for name in set(self._keep).intersection(_RESULTS):
+        self._undoes = args.original_scale
+        if self._undoes and not self._plan:
+            raise ValueError("--original-scale is for a stream that has a formula")
+        self._results = ["row", "median" if self._undoes else "mean", "lower", "upper"]
+        for name in set(self._keep).intersection(self._results):
             raise ValueError(f"cannot keep the column {name!r}: a result has that name")
         self._beside = [self._roles[role] for role in _ROLES[:4] if self._roles[role]]
         self._beside += self._roles["by"] or []
@@ -187,13 +190,14 @@ class _Streamer:
             except (ValueError, TypeError):
                 self.checkpoint.finish(0)  # a refusal changes nothing
                 raise
-            results = [
-                pa.array(own, from_pandas=True)
-                for own in (trace.mean, *trace.interval(self._level))
-            ]
+            mean, ends = trace.mean, trace.interval(self._level)
+            if self._undoes and hasattr(self._model, "formula_"):  # or no row has a forecast yet
+                undo = self._model.formula_.original_scale
+                mean, ends = undo(mean), undo(ends)
+            results = [pa.array(own, from_pandas=True) for own in (mean, *ends)]
             numbers = pa.array(self.checkpoint.rows + 1 + np.arange(block.n_rows))
             kept = [_plain(block.verbatim[name]) for name in self._keep]
-            table = pa.table([*kept, numbers, *results], names=self._keep + _RESULTS)
+            table = pa.table([*kept, numbers, *results], names=self._keep + self._results)
             schema = schema or table.schema
             yield table.cast(schema)
             sink.flush()

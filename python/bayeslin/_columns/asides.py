@@ -39,10 +39,11 @@ def set_aside(X: Any, **arguments: object) -> tuple[Any, dict[str, Aside]]:
             )
         for name in names:
             if name not in frame.names:
-                advice = ". A list of text names columns: pass values as an array" * (
-                    len(names) > 2
+                error = str(missing_column(name, frame.names, "X"))
+                raise ValueError(
+                    f"{error}{'' if error.endswith('?') else '.'} In {argument}, text or a list of "
+                    "text names columns: pass values as an array"
                 )
-                raise ValueError(f"{missing_column(name, frame.names, 'X')}{advice}")
         named |= {name: frame.column(frame.names.index(name)) for name in {*names} - {*named}}
         asides[argument] = {name: named[name] for name in names}
     if isinstance(frame, Frame):

@@ -10,6 +10,7 @@ from bayeslin import _core
 from bayeslin._base.arrays import real_array, require_matrix
 from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
 from bayeslin._columns.formula.evaluation import target_columns
+from bayeslin._columns.formula.nodes import COLUMN
 from bayeslin._columns.frame_rows import Features, Where, frame_rows
 from bayeslin._columns.frames import Frame, frame_of
 from bayeslin._columns.gaps import Gappy, Mask, missing_rows, unmasked
@@ -17,7 +18,7 @@ from bayeslin._columns.labels import check_rows
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.rules import STRICT, Rules, Typical
 from bayeslin._columns.scales import set_scale_aside, with_scales
-from bayeslin._columns.schema import FeatureSet, Schema, missing_column, unnamed
+from bayeslin._columns.schema import FeatureSet, Schema, listed, missing_column, unnamed
 from bayeslin._columns.sparse import read_sparse
 from bayeslin._columns.tables import by_labels
 from bayeslin._columns.values import Values
@@ -203,6 +204,34 @@ def targets_in(X: object, known: FeatureSet) -> NDArray[np.float64]:
     return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
+def targets_for(X: object, y: Any, known: FeatureSet | None) -> Any:
+    """Under a formula y is its left side: worked out if it is None, and never the bare column."""
+    if not known or not known.design:
+        return y
+    if y is None:
+        return targets_in(X, known)
+    parsed = known.design.parsed
+    names = parsed.target_columns
+    if all(node.kind == COLUMN for node in parsed.targets) or len(names) != len(parsed.targets):
+        return y
+    if not isinstance(table := by_labels(X, known.names, "X"), Frame) or {*names} - {*table.names}:
+        return y
+    given, columns = np.asarray(y), [table.column(table.names.index(name)).array for name in names]
+    if given.dtype.kind not in "fiu":
+        return y
+
+    def is_given(values: NDArray[Any]) -> bool:
+        return np.array_equal(given.ravel(), values.astype(np.float64).ravel(), equal_nan=True)
+
+    if is_given(np.column_stack(columns)) and not is_given(targets_in(table, known)):
+        left = " + ".join(node.name for node in parsed.targets)
+        raise ValueError(
+            f"y holds the column {listed(names)}, but the model is of {left}. Pass that instead: "
+            "formula_.target gives it"
+        )
+    return y
+
+
 def _read_target_frame(frame: Frame, known: tuple[str, ...]) -> tuple[_core.Rows, tuple[str, ...]]:
     names = known if len(known) > 1 else tuple(frame.data_names)
     parts, places = [], {name: j for j, name in enumerate(frame.names)}
@@ -299,8 +328,7 @@ def read_batch(
     if not known and isinstance(X, Frame) and X.schema:
         known, may_grow = X.schema, True
     feature_set = known.features if known else None
-    if y is None and feature_set and feature_set.design:
-        y = targets_in(X, feature_set)
+    y = targets_for(X, y, feature_set)
     table = X
     if noise_scale is not None:
         table, noise_scale, asides = set_scale_aside(X, noise_scale, asides)

@@ -46,7 +46,7 @@ class KeyBook:
     def __init__(self) -> None:
         self.slots: dict[Any, int] = {}  # by an int, a str or a datetime, or a tuple of them
         self._spellings: dict[Any, int] = {}  # the same, by other forms that have been seen
-        self._names: tuple[str, ...] = ()
+        self.names: tuple[str, ...] = ()
         self._kinds: list[str] = []
         self._sorted: tuple[Keys, Slots] | None = None
 
@@ -57,7 +57,7 @@ class KeyBook:
         """Changes nothing."""
         names, kinds = keys.names, [_kind(levels) for levels in keys.levels]
         if self.slots:
-            names, kinds = self._names, self._kinds
+            names, kinds = self.names, self._kinds
             keys = Keys(names, [], keys.places)._aligned(keys)
         columns = [
             _as_kind(levels, kind, name)[places].tolist()
@@ -74,10 +74,10 @@ class KeyBook:
     def find_one(self, key: Any) -> Arrivals:
         """The same, for one key as a user spells it."""
         if (slot := self.slots.get(key, self._spellings.get(key))) is not None:
-            return Arrivals(np.array([slot]), [], self._names, self._kinds)
+            return Arrivals(np.array([slot]), [], self.names, self._kinds)
         is_plain = type(key) is int or (type(key) is str and key.isascii())
         if is_plain and [_PLAIN.get(kind) for kind in self._kinds] == [type(key)]:
-            return Arrivals(np.array([len(self)]), [key], self._names, self._kinds)
+            return Arrivals(np.array([len(self)]), [key], self.names, self._kinds)
         found = self.find(keys_of([key]))
         if not found.new:
             self._spellings[key] = int(found.slots[0])
@@ -85,7 +85,7 @@ class KeyBook:
 
     def add(self, arrivals: Arrivals) -> None:
         if arrivals.new:
-            self._names, self._kinds, self._sorted = arrivals.names, arrivals.kinds, None
+            self.names, self._kinds, self._sorted = arrivals.names, arrivals.kinds, None
             places = range(len(self), len(self) + len(arrivals.new))
             self.slots.update(zip(arrivals.new, places, strict=True))
 
@@ -102,7 +102,7 @@ class KeyBook:
                 _distinct(_as_array(column, kind))
                 for column, kind in zip(columns, self._kinds, strict=True)
             ]
-            keys, codes = _combined(self._names, numbered)
+            keys, codes = _combined(self.names, numbered)
             self._sorted = keys, np.argsort(codes)
         return self._sorted
 

@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from bayeslin._columns.doubts import doubt
-from bayeslin._columns.schema import FeatureSet, as_number, listed
+from bayeslin._columns.keys import Keys
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, as_number, listed
 from bayeslin._columns.values import Values
 
 _GROUPS_SHOWN = 5  # enough to show the pattern
@@ -65,20 +66,39 @@ def warn_of_spellings(features: FeatureSet, *earlier: FeatureSet | None) -> None
         before = [set(own.levels) for own in seen if own.name == column.name]
         if any(levels.issuperset(column.levels) for levels in before):
             continue
-        groups: dict[str, list[str]] = {}
-        for level in column.levels:
-            groups.setdefault(_bare(level), []).append(level)
         found += [
             f"{listed(group)} in column {column.name!r}"
-            for group in groups.values()
-            if len(group) > 1 and not any(levels.issuperset(group) for levels in before)
+            for group in _alike(column.levels)
+            if not any(levels.issuperset(group) for levels in before)
         ]
+    _warn_of("levels", "has its own coefficient", found)
+
+
+def warn_of_key_spellings(keys: Keys) -> None:
+    """The same for groups. More keys than a column may have levels are likely to be codes."""
+    found = [
+        f"{listed(group)} in {name!r}"
+        for name, levels in zip(keys.names, keys.levels, strict=True)
+        if name in keys.text_columns and len(levels) <= MAX_LEVELS
+        for group in _alike(levels.tolist())
+    ]
+    _warn_of("keys", "is a group of its own", found)
+
+
+def _alike(levels: Sequence[str]) -> list[list[str]]:
+    groups: dict[str, list[str]] = {}
+    for level in levels:
+        groups.setdefault(_bare(level), []).append(level)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _warn_of(kind: str, effect: str, found: list[str]) -> None:
     if found:
         more = f"; and {len(found) - _GROUPS_SHOWN} more" * (len(found) > _GROUPS_SHOWN)
         doubt(
-            "these levels differ only in case, accents, spaces or punctuation, and each has its "
-            f"own coefficient: {'; '.join(found[:_GROUPS_SHOWN])}{more}. If they are the same, "
-            "give them one spelling"
+            f"these {kind} differ only in case, accents, spaces or punctuation, and each {effect}: "
+            f"{'; '.join(found[:_GROUPS_SHOWN])}{more}. If they are the same, give them one "
+            "spelling"
         )
 
 

@@ -64,10 +64,12 @@ def read_times(value: Any) -> Times:
         values = value if isinstance(value, Values) else column_of(value, "time")
         gaps = np.isnan(values.array) if values.array.dtype.kind == "f" else values.array < 0
         if values.kind != DATE and not (values.array.dtype.kind == "f" and gaps.all()):
-            raise WrongTypeError(
-                f"time must hold dates or times, not {'text' if values.levels else 'numbers'}. "
-                'Convert it: for seconds since 1970, with .astype("datetime64[s]")'
+            advice = (
+                "text. Convert it, as pandas.to_datetime does"
+                if values.levels
+                else 'numbers. Convert it: for seconds since 1970, with .astype("datetime64[s]")'
             )
+            raise WrongTypeError(f"time must hold dates or times, not {advice}")
         array = _times(np.where(gaps, 0.0, values.array))
         array[gaps] = np.datetime64("NaT", "us")
     unit, count = np.datetime_data(array.dtype)

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, ConvergenceWarning, warn
+from bayeslin._columns.levels import warn_of_key_spellings
 from bayeslin._columns.schema import FeatureSet, Schema, listed
 from bayeslin._results.absorbed import AbsorbedFactors, level_codes
 from bayeslin._results.grouped import NamedGroups
@@ -69,6 +70,7 @@ def _level_moments(rows: Passes, also: Callable[[Block], None]) -> list[NamedGro
         if not (has_weight := total.core.weights() > 0).any():
             raise ValueError("there is nothing to fit: sample_weight is zero for all rows")
         found.append(total if has_weight.all() else total.take(has_weight))
+        warn_of_key_spellings(found[-1].keys)
         if np.count_nonzero(has_weight) == 1:
             warn(
                 f"{name} has only one key, so absorbing it only fits an intercept", BayeslinWarning

@@ -118,7 +118,7 @@ class _PosteriorEstimator(_ScaledEstimator[Fit]):
     def leave_one_out(
         self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         level: float = 0.9,
@@ -132,7 +132,8 @@ class _PosteriorEstimator(_ScaledEstimator[Fit]):
         Parameters
         ----------
         X, y, sample_weight, noise_scale
-            The rows that the model was fitted on. Others are refused.
+            The rows that the model was fitted on. Others are refused. With a formula, ``y`` is by
+            default worked out from X.
         level : float
             The probability of each interval.
 

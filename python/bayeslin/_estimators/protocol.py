@@ -18,7 +18,7 @@ from bayeslin._columns.inputs import (
     read_batch,
     read_targets,
     read_weights,
-    targets_in,
+    targets_for,
 )
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.rules import Levels, Rules, table_rules
@@ -34,6 +34,7 @@ from bayeslin._scan.passes import SourcePasses
 
 Result = TypeVar("Result")
 Self = TypeVar("Self", bound="_Estimator[Any]")
+_DEFAULT_RULES = {"unseen": "raise", "missing": "raise", "levels": None, "max_levels": MAX_LEVELS}
 
 
 class Fitted(NamedTuple):
@@ -57,6 +58,11 @@ def _defaults_of(constructor: Callable[..., None]) -> dict[str, Any]:
     return {name: parameters[name].default for name in list(parameters)[1:]}
 
 
+def has_intervals(model: Any) -> bool:
+    """A model for each group has the methods whatever it wraps, and so says for itself."""
+    return getattr(model, "_has_intervals", hasattr(model, "predict_interval"))
+
+
 class _Estimator(Stored, Generic[Result]):
     _takes_sparse: ClassVar[bool] = False
     _learns_smoothness: ClassVar[bool] = False
@@ -69,24 +75,23 @@ class _Estimator(Stored, Generic[Result]):
         )
     }
     _fitted: Fitted | None = None
-    # For a subclass whose constructor does not set them.
-    unseen: str = "raise"
-    missing: str = "raise"
-    levels: Levels | None = None
-    max_levels: int = MAX_LEVELS
 
     def _set_rules(self, unseen: str, missing: str, levels: Levels | None, max_levels: int) -> None:
         self.unseen, self.missing = unseen, missing
         self.levels, self.max_levels = levels, max_levels
 
+    def _rule(self, name: str) -> Any:
+        """A subclass's constructor need not set it."""
+        return getattr(self, name, _DEFAULT_RULES[name])
+
     @property
     def _rules(self) -> Rules:
-        return table_rules(self.unseen, self.missing, self.levels, self.max_levels)
+        return table_rules(*map(self._rule, _DEFAULT_RULES))
 
     @property
     def _forecast_rules(self) -> Rules:
         """They follow ``set_params`` at once, since they change nothing that was learned."""
-        return table_rules(self.unseen, self.missing)
+        return table_rules(self._rule("unseen"), self._rule("missing"))
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
@@ -135,7 +140,9 @@ class _Estimator(Stored, Generic[Result]):
             estimator_type="regressor",
             target_tags=TargetTags(required=True, multi_output=True),
             regressor_tags=RegressorTags(),
-            input_tags=InputTags(sparse=self._takes_sparse, allow_nan=self.missing == "drop"),
+            input_tags=InputTags(
+                sparse=self._takes_sparse, allow_nan=self._rule("missing") == "drop"
+            ),
         )
 
     def get_metadata_routing(self) -> Any:
@@ -228,7 +235,7 @@ class _Estimator(Stored, Generic[Result]):
 
     def _source_passes(self, source: object, target: object, **options: Any) -> SourcePasses:
         asides = {argument: options.pop(argument, None) for argument in self._asides}
-        own = {name: getattr(self, name) for name in ("missing", "levels", "max_levels")}
+        own = {name: self._rule(name) for name in ("missing", "levels", "max_levels")}
         rows = SourcePasses(source, target, asides=asides, **own | options)
         if plan := rows.plan:
             self._check_formula(plan.parsed, has_intercept=plan.has_intercept)
@@ -254,7 +261,7 @@ class _Estimator(Stored, Generic[Result]):
 
     def _fit_passes(self: Self, rows: SourcePasses) -> Self:
         with self._changing():
-            table_rules(self.unseen)
+            table_rules(self._rule("unseen"))
             self._fitted = self._fit_source(rows)._replace(n_dropped=rows.n_dropped)
         return self
 
@@ -284,10 +291,9 @@ class _Estimator(Stored, Generic[Result]):
 
     def _score(self, X: Any, y: Any, sample_weight: Any, **asides: Any) -> float:
         schema = self._schema
-        if y is None and schema.features.design:
-            y = targets_in(X, schema.features)
+        y = targets_for(X, y, schema.features)
         predicted = self.predict(for_scoring(X, schema.features, sample_weight), **asides)
-        if self.missing == "drop":
+        if self._rule("missing") == "drop":
             known = schema.with_features(unnamed(schema.n_targets))
             columns = predicted.reshape(len(predicted), schema.n_targets)
             batch = read_batch(columns, y, sample_weight, known, rules=self._forecast_rules)

@@ -15,24 +15,18 @@ def unfitted_copy(estimator: Inner) -> Inner:
     return type(estimator)(**copy.deepcopy(estimator.get_params(deep=False)))
 
 
-def _from_inner(name: str) -> Any:
-    return property(
-        lambda self: getattr(self._inner, name, getattr(_Estimator, name)),
-        doc="That of the inner estimator.",
-    )
-
-
 class _Wrapper(_Estimator[Result]):
     """The inner estimator's parameters are reached as scikit-learn does, and its rules hold."""
 
     _inner_name: ClassVar[str] = "estimator"
-    unseen, missing, levels, max_levels = map(
-        _from_inner, ("unseen", "missing", "levels", "max_levels")
-    )
 
     @property
     def _inner(self) -> Any:
         return getattr(self, self._inner_name)
+
+    def _rule(self, name: str) -> Any:
+        inner = self._inner
+        return inner._rule(name) if isinstance(inner, _Estimator) else super()._rule(name)
 
     def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
         if isinstance(self._inner, _Estimator):

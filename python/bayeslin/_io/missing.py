@@ -13,6 +13,8 @@ from bayeslin._columns.schema import CATEGORY
 from bayeslin._columns.values import Values
 from bayeslin._io.row_blocks import RowBlock
 
+TO_DROP = Message("To leave such rows out, set ", Option("missing"), ' to "drop"')
+
 
 def without_rows(
     columns: Mapping[str, Values], where: Where, unwanted: NDArray[np.bool_]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from bayeslin._base.arguments import Floats
 
 
@@ -12,7 +14,8 @@ class Forecast:
     Attributes
     ----------
     mean, std, lower, upper : ndarray of shape (n,)
-        With learned noise, ``std`` is the scale of a Student-t.
+        With learned noise, ``std`` is the scale of a Student-t. It is NaN beside conformal
+        intervals, and on a formula's original scale.
     level : float
 
     Examples
@@ -28,3 +31,8 @@ class Forecast:
     lower: Floats
     upper: Floats
     level: float
+
+
+def without_std(mean: Floats, ends: tuple[Floats, Floats], level: float) -> Forecast:
+    """For intervals that rest on no standard deviation."""
+    return Forecast(mean, np.full_like(mean, np.nan), *ends, level)

@@ -16,6 +16,7 @@ from bayeslin._columns.frames import frame_of
 from bayeslin._columns.inputs import read_features, targets_in
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._results.forecast import Forecast, without_std
 
 _INVERSES: Mapping[str, Callable[[Floats], Floats]] = {
     "log": np.exp,
@@ -84,14 +85,18 @@ class Formula(Stored):
         """
         return targets_in(X, self._features)
 
-    def original_scale(self, values: ArrayLike | tuple[ArrayLike, ArrayLike]) -> Any:
+    def original_scale(self, values: ArrayLike | tuple[ArrayLike, ArrayLike] | Forecast) -> Any:
         """Undo the left side's transform, as for forecasts of ``log(y)``.
 
         Parameters
         ----------
-        values : array, or (lower, upper)
-            An interval keeps its probability. A mean becomes the median of y, not its mean.
+        values : array, (lower, upper) or Forecast
+            An interval keeps its probability. A mean becomes the median of y, not its mean. A
+            std has no counterpart, and becomes NaN.
         """
+        if isinstance(values, Forecast):
+            ends = self.original_scale((values.lower, values.upper))
+            return without_std(self.original_scale(values.mean), ends, values.level)
         if isinstance(values, tuple) and len(values) == 2:
             lower, upper = (self.original_scale(np.asarray(end)) for end in values)
             return np.minimum(lower, upper), np.maximum(lower, upper)

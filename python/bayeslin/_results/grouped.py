@@ -66,7 +66,9 @@ class NamedGroups(NamedTuple):
 
 def require_groups(groups: object) -> object:
     if groups is None:
-        raise ValueError("groups must be given: an array with a key for each row, or column names")
+        raise ValueError(
+            "groups must be given, as groups=...: an array with a key for each row, or column names"
+        )
     return groups
 
 

@@ -83,7 +83,11 @@ class Summary(_Table):
         self._baselines = features.baselines
         if shown and uncertainty:
             names = [names[j] for j in shown.places]
-            columns = _columns(shown.coef, uncertainty._replace(stderr=shown.stderr))
+            dof = np.atleast_2d(columns["dof"])[:, shown.places] if "dof" in columns else None
+            own = uncertainty._replace(
+                stderr=shown.stderr, dof=uncertainty.dof if dof is None else dof
+            )
+            columns = _columns(shown.coef, own)
         if curves := curves_of(features):
             hidden = set(np.array(features.coef_names)[[j for curve in curves for j in curve.own]])
             kept = [j for j, name in enumerate(names) if name not in hidden]

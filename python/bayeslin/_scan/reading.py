@@ -20,7 +20,7 @@ from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER, FeatureSet, Schema, as_number
 from bayeslin._columns.values import WHOLE_FLOATS, Values, as_categories
-from bayeslin._io.missing import refuse_bad_value, without_rows
+from bayeslin._io.missing import TO_DROP, refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions, name_list
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._io.sources import can_repeat, read_blocks
@@ -313,8 +313,7 @@ class Pass:
         try:
             yield
         except ValueError:
-            advice = Message("To leave such rows out, set ", Option("missing"), ' to "drop"')
-            if_missing = None if self._scan.drops else advice
+            if_missing = None if self._scan.drops else TO_DROP
             refuse_bad_value(block, columns, weight=self._scan.weight, if_missing=if_missing)
             raise
 

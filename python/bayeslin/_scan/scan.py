@@ -103,6 +103,7 @@ def scan_folds(
     features: Sequence[str] | None = None,
     categorical: Sequence[str] | None = None,
     weight: str | None = None,
+    noise_scale: str | None = None,
     missing: str = "raise",
     precise: bool = False,
     progress: bool | None = None,
@@ -124,7 +125,7 @@ def scan_folds(
     ----------
     source, target, formula, features, categorical, weight, missing, precise, progress, levels
         As in `scan`.
-    max_levels, delimiter, decimal, date_format, encoding, skip_rows, missing_values
+    noise_scale, max_levels, delimiter, decimal, date_format, encoding, skip_rows, missing_values
         As in `scan`.
     k : int
         The number of folds.
@@ -142,5 +143,6 @@ def scan_folds(
     2
     """
     options = dict(locals())
-    k, job = integer(options.pop("k"), "k", least=2), Scan(**options)
+    k = integer(options.pop("k"), "k", least=2)
+    job = Scan(asides={"noise_scale": options.pop("noise_scale")}, **options)
     return SplitPass(job).moments(k, precise=job.precise)

@@ -7,13 +7,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, number
-from bayeslin._columns.inputs import targets_in
+from bayeslin._columns.inputs import targets_for
 from bayeslin._columns.labels import check_rows
-from bayeslin._columns.schema import missing_column
+from bayeslin._columns.schema import NUMBER, missing_column
+from bayeslin._columns.tables import by_labels
 from bayeslin._estimators.posterior import _PosteriorEstimator
-from bayeslin._estimators.protocol import _Estimator
+from bayeslin._estimators.protocol import _Estimator, has_intervals
 from bayeslin._models.conformal.online import ConformalTrace
-from bayeslin._models.diagnosis.residuals import absorbed_levels, has_intervals, residuals_of
+from bayeslin._models.diagnosis.residuals import absorbed_levels, keys_for, residuals_of
 from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._results.coverage import by_tenth
 from bayeslin._results.intervals import two_sided_p
@@ -141,14 +142,15 @@ def _needed_levels(model: Any, X: Any, y: Any, groups: Any, noise_scale: Any) ->
         mean, std, dof = model.mean, model.std, model.dof
     else:
         if isinstance(model, HierarchicalRegression):
-            mean, std, dof = model._predict(X, groups, with_std=True, include_noise=True)
+            keys = keys_for(model, X, groups)
+            mean, std, dof = model._predict(X, keys, with_std=True, include_noise=True)
             rules = model._forecast_rules
         else:
             absorb = absorbed_levels(model, X, groups)
             model = _posterior_of(model if absorb is None else model._beside(absorb))
             mean, std = map(np.ravel, model.predict(X, return_std=True, noise_scale=noise_scale))
             dof, rules = np.broadcast_to(model._forecast_dof(), mean.shape), model._rules
-        y = targets_in(X, model._schema.features) if y is None else y
+        y = targets_for(X, y, model._schema.features)
         check_rows(X=X, y=y)
         y = observations(y, len(mean), allows_gaps=rules.missing == "drop")
     if not (kept := np.isfinite(std + y) & (dof > 0)).any():
@@ -180,7 +182,8 @@ def residuals(
     model, X, y, level, groups, noise_scale
         As in `diagnose`.
     along : str, optional
-        A coefficient's name, or ``"row"`` for the order of the rows. By default, the prediction.
+        A coefficient's name, a column of numbers that a formula uses, or ``"row"`` for the order of
+        the rows. By default, the prediction.
     ax : Axes, optional
         Where to draw. By default, on a new figure.
 
@@ -196,15 +199,19 @@ def residuals(
     if not (n_rows := len(own.values)):
         raise ValueError("there is nothing to draw: there are no rows")
     names, target = own.batch.schema.features.coef_names, target_name(own.batch.schema)
+    inputs = [column.name for column in own.batch.schema.features.inputs if column.kind == NUMBER]
     if along is None:
         x = own.means
     elif along in names:
         picks = np.equal(np.arange(len(names)), names.index(along)).astype(np.float64)
         x = _core.predict_linear(own.batch.features.rows, picks[:, np.newaxis], np.zeros(1))[:, 0]
+    elif along in inputs:
+        frame = by_labels(own.batch.source, inputs, "X")
+        x = frame.column(frame.names.index(along)).array.astype(np.float64)
     elif along == "row":
         x = own.row_numbers.astype(np.float64)
     else:
-        raise missing_column(along, names, "the model")
+        raise missing_column(along, [*dict.fromkeys(inputs + names)], "the model")
     count = min(max(n_rows // _ROWS_IN_RANGE, 1), _MOST_RANGES)
     edges = np.unique(np.quantile(x, np.arange(1, count) / count, method="lower"))
     places = np.searchsorted(edges, x)

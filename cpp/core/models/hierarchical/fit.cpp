@@ -182,6 +182,24 @@ Matrix Fit::population(const MatrixView& rows) const {
   return found;
 }
 
+std::pair<double, double> Fit::contrast(const Vector& weights) const {
+  const Index d = features(), p = fixed_map.cols();
+  if (weights.size() != 1 + d) refuse("a contrast must weigh every parameter");
+  const double estimate = weights[0] * intercept() + coef.dot(weights.tail(d));
+  // Whether the rows determine the sum is judged as for a row of X, so it takes the size of one.
+  double size = weights[0];
+  for (Index j = 0; j < d && weights[0] == 0; ++j)
+    size = std::max(size, std::abs(weights[1 + j]) / (spread[j] > 0 ? spread[j] : 1));
+  if (size == 0) return {estimate, 0};
+  Vector row = weights / size;
+  row.tail(d) -= row[0] * centre;
+  if (!is_in_span(row.data() + 1, 1)) return {estimate, kInfinity};
+  const Matrix mapped = product(Matrix(fixed_map.transpose()), row);
+  const Matrix weighed = product(covariance.corner.bottomRightCorner(p, p), mapped);
+  const double variance = noise * std::max(mapped.col(0).dot(weighed.col(0)), 0.0);
+  return {estimate, std::abs(size) * std::sqrt(variance)};
+}
+
 Matrix Fit::group_effects(Index f) const {
   const FittedFactor& factor = factors.at(f);
   return product(factor.root,

@@ -70,6 +70,9 @@ struct Fit {
   // The mean and the deviation of the population's line, as two rows, at each row of features.
   Matrix population(const MatrixView& rows) const;
 
+  // The estimate and the deviation of a weighted sum of [b, w].
+  std::pair<double, double> contrast(const Vector& weights) const;
+
   // The mean and the deviation of each group's u, as columns.
   Matrix group_effects(Index factor) const;
   Matrix group_deviations(Index factor) const;

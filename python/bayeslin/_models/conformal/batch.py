@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, number
 from bayeslin._columns.inputs import array_rows, read_batch
+from bayeslin._columns.keys import Keys
 from bayeslin._columns.scales import NEEDS_SCALES
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._estimators.protocol import Fitted, _Estimator
@@ -25,6 +26,7 @@ from bayeslin._models.conformal.errors import (
     read_scales,
 )
 from bayeslin._persist.state import require_intact
+from bayeslin._results.forecast import Forecast, without_std
 from bayeslin._results.posterior import Posterior
 from bayeslin._results.summary import Summary
 from bayeslin._scan.passes import BatchPasses
@@ -185,10 +187,14 @@ class Conformal(_Wrapper[Calibrated]):
     def _coef_features(self) -> FeatureSet:
         return self.model_._coef_features
 
+    @property
+    def _forecast_keys(self) -> Sequence[Keys]:
+        return getattr(self.model_, "_forecast_keys", ())
+
     def _forecaster(self, model: Any) -> Any:
         """The fitted model, under the rules for new levels and gaps that are set now."""
-        rules = {"unseen": self.unseen, "missing": self.missing}
-        if all(getattr(model, name) == rule for name, rule in rules.items()):
+        rules = {name: self._rule(name) for name in ("unseen", "missing")}
+        if all(model._rule(name) == rule for name, rule in rules.items()):
             return model
         twin = _Estimator.__new__(type(model))
         vars(twin).update(vars(model))
@@ -253,6 +259,24 @@ class Conformal(_Wrapper[Calibrated]):
             ends[:, kept, t] = own.interval(rows, mean, spreads[:, t], scores).T
         lower, upper = ends[..., 0] if model._schema.is_vector else ends
         return lower, upper
+
+    def forecast(
+        self,
+        X: ArrayLike,
+        level: float = 0.9,
+        *,
+        noise_scale: ArrayLike | None = None,
+        groups: Any = None,
+    ) -> Forecast:
+        """Return each row's prediction and interval. No std lies behind those, so that is NaN.
+
+        Parameters
+        ----------
+        X, level, noise_scale, groups
+            As in `Conformal.predict_interval`.
+        """
+        ends = self.predict_interval(X, level, noise_scale=noise_scale, groups=groups)
+        return without_std(self.predict(X, groups=groups), ends, level)
 
     def score(
         self,

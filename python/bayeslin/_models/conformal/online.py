@@ -17,6 +17,9 @@ from bayeslin._columns.inputs import read_targets, read_weights
 from bayeslin._columns.schema import unnamed
 from bayeslin._columns.times import is_duration, nanoseconds, one_time, read_times
 from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._results.forecast import Forecast, without_std
+from bayeslin._results.formula import Formula
+from bayeslin._results.summary import Summary
 from bayeslin._results.trace import Trace
 
 
@@ -117,6 +120,16 @@ class OnlineConformal(Stored):
         tracker = self._tracker
         return 1 - tracker.misses / tracker.rows if tracker.rows else np.nan
 
+    @property
+    def formula_(self) -> Formula:
+        """The stream's formula, if it has one, from the first rows on."""
+        formula: Formula = self._stream.formula_
+        return formula
+
+    @property
+    def _has_keys(self) -> bool:
+        return hasattr(type(self._stream), "keys_")
+
     def update(
         self, x: ArrayLike | Mapping[str, Any], y: float | None, weight: float = 1.0, **options: Any
     ) -> tuple[float, float, float]:
@@ -132,7 +145,7 @@ class OnlineConformal(Stored):
             Those of the stream's ``update``, such as ``time``, ``delay`` and ``group``.
         """
         with self._lock:
-            if options.get("delay") and "group" in options:
+            if options.get("delay") and self._has_keys:
                 time = options.get("time")
                 self._require_one_clock(options["delay"], None if time is None else one_time(time))
             mean, std = self._stream.update(x, y, weight=weight, **options)
@@ -196,11 +209,11 @@ class OnlineConformal(Stored):
             Those of the stream's ``run``, such as ``time``, ``delay`` and ``groups``.
         """
         with self._changing():
-            if options.get("delay") and "groups" in options:
+            if options.get("delay") and self._has_keys:
                 self._require_one_clock(options["delay"], times_in(X, options.get("time")))
             trace = self._stream.run(X, y, sample_weight=sample_weight, **options)
             if y is None:
-                y = self._stream.formula_.target(X)
+                y = self.formula_.target(X)
             if type(y) is not np.ndarray:
                 y = read_targets(unmasked(y), unnamed(1), None)[0].to_array()
             labels = real_array(y, "y").reshape(-1)
@@ -225,19 +238,54 @@ class OnlineConformal(Stored):
         """
         return self._stream.predict(X, **options)
 
-    def predict_interval(self, X: ArrayLike, **options: Any) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row at this object's level, without learning.
+    def predict_interval(
+        self, X: ArrayLike, level: float | None = None, **options: Any
+    ) -> tuple[Floats, Floats]:
+        """Return (lower, upper) for each row, without learning.
+
+        Parameters
+        ----------
+        X, level, **options
+            As in `OnlineConformal.forecast`.
+        """
+        forecast = self.forecast(X, level, **options)
+        return forecast.lower, forecast.upper
+
+    def forecast(self, X: ArrayLike, level: float | None = None, **options: Any) -> Forecast:
+        """Return each row's mean and interval, without learning. Its std is NaN.
 
         Parameters
         ----------
         X, **options
             As in `OnlineConformal.predict`.
+        level : float, optional
+            Only this object's own.
         """
-        if options.pop("level", self._level) != self._level:
+        if level not in (None, self._level):
             raise ValueError(f"this OnlineConformal tracks only the level {self._level:g}")
+        if not options.get("include_noise", True):
+            raise ValueError(
+                "conformal intervals are for new observations. For include_noise=False, use those "
+                "of the stream"
+            )
         with self._lock:
             mean, std = self._stream.predict(X, return_std=True, **options)
-            return self._tracker.run(mean, std, np.full(len(mean), np.nan))[1:]
+            ends = self._tracker.run(mean, std, np.full(len(mean), np.nan))[1:]
+        return without_std(mean, ends, self._level)
+
+    def summary(self, level: float = 0.9) -> Summary:
+        """Return the stream's summary. The intervals of its coefficients are not conformal.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each coefficient's interval.
+        """
+        with self._lock:
+            summary: Summary = self._stream.summary(level)
+            held = f", which have held {self.coverage_:.1%} of the rows" * bool(self._tracker.rows)
+        summary._notes.append(f"Forecasts have conformal {100 * self._level:g}% intervals{held}.")
+        return summary
 
     def __repr__(self) -> str:
         return f"<OnlineConformal level={self._level:g} of {self._stream!r}>"

@@ -14,6 +14,7 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
+from bayeslin._columns.formula.design import Term
 from bayeslin._columns.formula.nodes import COLUMN, POWER, Node
 from bayeslin._columns.inputs import array_rows
 from bayeslin._columns.keys import read_keys
@@ -87,7 +88,22 @@ class Examination:
     def _name(self, column: int) -> str:
         if column < 0:
             return "the fitted value" if column == _FITTED else "the order of the rows"
-        return repr(self._residuals.batch.schema.features.coef_names[column])
+        term = self._term(column)
+        names = self._residuals.batch.schema.features.coef_names
+        return repr(term.name if term and term.spline else names[column])
+
+    def _term(self, feature: int) -> Term | None:
+        features = self._residuals.batch.schema.features
+        if not features.design:
+            return None
+        place = bisect_right(features.starts, feature) - 1
+        return features.design.terms[features.columns[place].name]
+
+    @property
+    def _or_logarithm(self) -> str:
+        design = self._residuals.batch.schema.features.design
+        is_plain = not design or design.parsed.targets[0].kind == COLUMN
+        return ", or model the logarithm of y" * is_plain
 
     def _surest(
         self, along: Sequence[_core.Along], chances: Floats, size: str, least: float
@@ -110,7 +126,7 @@ class Examination:
                 "nonlinearity",
                 size,
                 f"The residuals follow the product of {names}, with a correlation of {size:.2f}.",
-                "Add that product as a feature, or model the logarithm of y.",
+                f"Add that product as a feature{self._or_logarithm}.",
             )
         elif bent:
             self._shaped.append(bent)
@@ -119,8 +135,8 @@ class Examination:
                 bent.bend,
                 f"The residuals bend along {self._name(bent.column)}, by {bent.bend:.2f} of their "
                 "standard deviation.",
-                f"{self._spline_for(bent.column)}, or model the logarithm of y. Conformal mends "
-                "the intervals, though not the predictions.",
+                f"{self._spline_for(bent.column)}{self._or_logarithm}. Conformal mends the "
+                "intervals, though not the predictions.",
             )
 
     def _spline_for(self, feature: int) -> str:
@@ -128,9 +144,7 @@ class Examination:
         if feature < 0:
             return "Fit a formula with a spline s(x) for the main features"
         node = Node(COLUMN, value=features.coef_names[feature])
-        if features.design:
-            place = bisect_right(features.starts, feature) - 1
-            term = features.design.terms[features.columns[place].name]
+        if term := self._term(feature):
             if term.spline:
                 return f"Give {term.name} more knots, with k"
             node = term.numbers[-1]

@@ -87,8 +87,8 @@ def diagnose(
         At least 20 rows, in their own order: those of the fit, or others. A model with a formula
         needs no ``y``.
     groups : array of shape (n,), str, list of str, or dict of arrays, optional
-        Factors within which the residuals may be alike. A model of groups predicts with them,
-        and so does one whose absorbed factors are not columns of X.
+        Factors within which the residuals may be alike. A model of groups, or of absorbed factors,
+        also predicts with them, unless X has the columns that it was fitted with.
     noise_scale : array of shape (n,), float or column name, optional
         For a model that was fitted with them.
     level : float

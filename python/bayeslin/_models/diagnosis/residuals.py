@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.asides import Aside, all_columns, has_columns, set_aside, take_rows
 from bayeslin._columns.inputs import Batch, read_batch
-from bayeslin._estimators.protocol import _Estimator
+from bayeslin._estimators.protocol import _Estimator, has_intervals
 from bayeslin._results.posterior import Posterior
 
 
@@ -79,7 +79,7 @@ def residuals_of(
     kept = slice(None) if batch.features.kept is None else batch.features.kept
     own = {"noise_scale": noise_scale, "level": level}
     if "groups" in inspect.signature(getattr(model, "model_", model).predict).parameters:
-        own["groups"] = groups
+        own["groups"] = keys_for(model, X, groups)
     own["absorb"] = absorbed_levels(model, X, groups)
     means = np.ravel(_call(model.predict, X, **own))[kept]
     scales = (
@@ -97,9 +97,11 @@ def residuals_of(
     return Residuals(model, batch, of_groups, means, values, scales, lower, upper)
 
 
-def has_intervals(model: Any) -> bool:
-    """A model for each group has the method whatever it wraps."""
-    return hasattr(getattr(model, "estimator", model), "predict_interval")
+def keys_for(model: Any, X: Any, groups: object) -> object:
+    """A model's `groups` for these rows. If it finds its own columns in X, these may be others."""
+    names = [name for keys in getattr(model, "_forecast_keys", ()) for name in keys.names]
+    is_own = has_columns(X, names) and {*names}.isdisjoint(model._schema.features.names)
+    return None if is_own else groups
 
 
 def absorbed_levels(model: Any, X: Any, groups: object) -> object:

@@ -9,6 +9,7 @@ from bayeslin import _core
 from bayeslin._base.errors import ConditioningWarning, ConvergenceWarning, warn
 from bayeslin._columns.asides import Aside
 from bayeslin._columns.keys import Codes, Keys
+from bayeslin._columns.levels import warn_of_key_spellings
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._models.hierarchical.cells import weighty
 from bayeslin._models.hierarchical.factors import Layout, Varying, matched
@@ -114,6 +115,8 @@ class GroupFit(NamedTuple):
 
     def warn_of_doubts(self, *, precise: bool) -> None:
         core, is_unfinished = self.core, self.core.remaining > _CONVERGED
+        for keys in self.factors.values():
+            warn_of_key_spellings(keys)
         if not core.accuracy.trusts_noise:
             advice = (
                 "Check whether a feature, or the groups, give y away"

@@ -20,6 +20,7 @@ from bayeslin._estimators.protocol import Fitted, _Estimator
 from bayeslin._models.hierarchical.cells import read_cells, require_one_target
 from bayeslin._models.hierarchical.factors import LONE, Layout, Varying, read_layout
 from bayeslin._models.hierarchical.fit import GroupFit, Settings
+from bayeslin._results.contrasts import Contrast, Weights, combination
 from bayeslin._results.curves import as_facts, effective_dofs
 from bayeslin._results.evidence import Evidence
 from bayeslin._results.forecast import Forecast
@@ -375,6 +376,24 @@ class HierarchicalRegression(_Estimator[GroupFit]):
             As in `HierarchicalRegression.predict`.
         """
         return self._score(X, y, sample_weight, groups=groups)
+
+    def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
+        """Return a weighted sum of the population's b and w, with its std and interval.
+
+        The interval has the fewest degrees of freedom that ``summary`` gives any of its terms.
+
+        Parameters
+        ----------
+        weights, level
+            As in `Posterior.contrast`.
+        """
+        core, features = (fit := self._result).core, fit.features
+        row = combination(weights, features, has_intercept=core.has_intercept)
+        row = row if core.has_intercept else np.r_[0.0, row]
+        estimate, std = core.contrast(row)
+        dof = core.dofs[row != 0].min(initial=np.inf)
+        lower, upper = interval(np.array(estimate), np.array(std), dof, level)
+        return Contrast(estimate, std, float(lower), float(upper), level)
 
     def posterior_for(self, key: object) -> Posterior:
         """Return the `Posterior` of one group's own line, given the learned variances.

@@ -10,9 +10,12 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, integer
 from bayeslin._base.errors import not_fitted
 from bayeslin._base.messages import Message, Option
+from bayeslin._columns.asides import with_default
+from bayeslin._columns.frames import Frame
 from bayeslin._columns.key_book import Arrivals, KeyBook, keys_of
 from bayeslin._columns.keys import Codes, read_keys
-from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._columns.schema import NUMBER, FeatureSet, Schema
+from bayeslin._columns.tables import row_by_labels
 from bayeslin._columns.times import read_time
 from bayeslin._models.online.reading import (
     Fed,
@@ -25,10 +28,12 @@ from bayeslin._models.online.regression import OnlineRegression
 from bayeslin._models.online.rows import LoneRow
 from bayeslin._models.online.settings import Duration, Settings
 from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._results.by_key import names_by_key, rebased_by_key
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.formula import Formula
+from bayeslin._results.grouped import require_groups
 from bayeslin._results.intervals import interval
-from bayeslin._results.summary import Summary
+from bayeslin._results.summary import Summary, Uncertainty
 from bayeslin._results.trace import Trace
 
 Result = TypeVar("Result")
@@ -241,7 +246,9 @@ class OnlinePerGroup(Stored):
             return found
         with self._changing():
             arrivals = self._book.find_one(group)
-            row = LoneRow(x, template._feature_set, template._settings, numbers[1])
+            if arrivals.new:
+                _require_key(group, x, template._feature_set)
+            row = LoneRow(x, template._feature_set, template._settings, *numbers)
             if row.values is None:
                 fed = row.feed(*numbers, time, noise_scale, delay)
                 trace = self._run(fed, None, np.zeros(1, np.int32), arrivals, with_coefs=False)
@@ -262,7 +269,7 @@ class OnlinePerGroup(Stored):
         y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
-        groups: Any,
+        groups: Any = None,
         coefs: bool = False,
         time: Any = None,
         noise_scale: ArrayLike | str | None = None,
@@ -276,6 +283,7 @@ class OnlinePerGroup(Stored):
             As in `OnlineRegression.run`.
         groups : array of shape (n,), str, or list of str
             Each row's key, or the name of a column of X. A list of names makes tuple keys.
+            By default, the columns that the bank's first keys came from.
         """
         with_coefs = flag(coefs, "coefs")
         with self._changing():
@@ -288,14 +296,18 @@ class OnlinePerGroup(Stored):
                 settings,
                 time=time,
                 noise_scale=noise_scale,
-                groups=groups,
+                groups=self._groups_in(X, groups),
                 delay=delay,
             )
             return self._run(fed, y, *self._routes(fed), with_coefs=with_coefs)
 
+    def _groups_in(self, X: Any, groups: object) -> object:
+        if not self._book.names:
+            return require_groups(groups)
+        return with_default(groups, "groups", X, self._book.names)
+
     def _routes(self, fed: Fed) -> tuple[Codes, Arrivals]:
-        if fed.groups is None:
-            raise TypeError("groups must give each row's key, and not be None")
+        assert fed.groups is not None
         keys, codes = read_keys(fed.groups, fed.x.rows.rows)
         return codes, self._book.find(keys)
 
@@ -324,7 +336,7 @@ class OnlinePerGroup(Stored):
                 learns=False,
                 time=time,
                 noise_scale=noise_scale,
-                groups=groups,
+                groups=self._groups_in(X, groups),
             )
             codes, arrivals = self._routes(fed)
             if fed.x.is_undecided:
@@ -340,7 +352,7 @@ class OnlinePerGroup(Stored):
         return_std: bool = False,
         include_noise: bool = True,
         *,
-        groups: Any,
+        groups: Any = None,
         time: Any = None,
         noise_scale: ArrayLike | str | None = None,
     ) -> Any:
@@ -363,7 +375,7 @@ class OnlinePerGroup(Stored):
         level: float = 0.9,
         include_noise: bool = True,
         *,
-        groups: Any,
+        groups: Any = None,
         time: Any = None,
         noise_scale: ArrayLike | str | None = None,
     ) -> tuple[Floats, Floats]:
@@ -385,7 +397,7 @@ class OnlinePerGroup(Stored):
         level: float = 0.9,
         include_noise: bool = True,
         *,
-        groups: Any,
+        groups: Any = None,
         time: Any = None,
         noise_scale: ArrayLike | str | None = None,
     ) -> Forecast:
@@ -432,7 +444,7 @@ class OnlinePerGroup(Stored):
         """
         generator = np.random.default_rng(rng)
         with self._lock:
-            row = LoneRow(x, self._template._feature_set, self._template._settings, 1.0)
+            row = LoneRow(x, self._template._feature_set, self._template._settings, np.nan, 1.0)
             fed = row.feed(0.0, 0.0, time, None, 0)
             _, bank, growth = self._ready_for(row.features, fed.x.firsts)
             slots = self._book.sorted()[1]
@@ -503,30 +515,58 @@ class OnlinePerGroup(Stored):
         return self._estimates()[:, 3:]
 
     @property
-    def coef_names_(self) -> NDArray[np.object_]:
-        """The name of each coefficient: a column's, or ``column=level`` for an indicator."""
-        return self._template.coef_names_
-
-    @property
     def formula_(self) -> Formula:
         """The template's formula, if it has one, from the first rows on."""
         return self._template.formula_
 
-    def summary(self) -> Summary:
-        """Return a table of the median coefficients. ``bank[key].summary()`` has intervals."""
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns of X, without the keys and before any encoding."""
+        return self._template.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> NDArray[np.object_]:
+        """Those columns, if the rows had names."""
+        return self._template.feature_names_in_
+
+    @property
+    def coef_names_(self) -> NDArray[np.object_]:
+        """The name of each coefficient: a column's, or ``column=level`` for an indicator."""
+        return self._template.coef_names_
+
+    def summary(self, level: float = 0.9) -> Summary:
+        """Return a table of every key's coefficients, in rows named ``key: coefficient``.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval.
+        """
         with self._lock:
-            table, features = self._estimates(), self._template._columns
-        first = int(not self._template._settings.has_intercept)
-        used = table[table[:, 0] > 0, 2 + first :]
-        if not len(used):
-            raise not_fitted("no key of this bank has any rows")
+            weights, (keys, slots) = self.n_samples_, self._book.sorted()
+            if not weights.any():
+                raise not_fitted("no key of this bank has any rows")
+            schema, settings = Schema(self._template._columns), self._template._settings
+            bank, has_intercept = self._ready_for(schema.features)[1], settings.has_intercept
+            table = np.empty((len(slots), has_intercept + schema.features.width, 3))
+            for own, slot in zip(table, slots.tolist(), strict=True):
+                stream = bank.stream(slot)
+                own[:, :2], own[:, 2] = stream.estimates()[-len(own) :], stream.dof()
+            shown = rebased_by_key(
+                lambda code: self[keys[code]].posterior_,
+                len(slots),
+                schema,
+                has_intercept=has_intercept,
+            )
+        coef, std, dof = table.reshape(-1, 3).T
         return Summary(
             "Online regression for each key",
-            Schema(features),
-            ["intercept", *features.coef_names][first:],
-            np.median(used, axis=0),
-            [{"keys": len(table), "keys with rows": len(used), "n": table[:, 0].sum()}],
-            notes=["Each coefficient is the median over the keys that have rows"],
+            schema,
+            names_by_key(keys.labels(), schema.features, has_intercept=has_intercept),
+            coef,
+            [{"n": weights.sum(), "keys": len(slots), "keys with rows": (weights > 0).sum()}],
+            uncertainty=Uncertainty(std, dof, level),
+            shown=shown,
         )
 
     def __repr__(self) -> str:
@@ -558,3 +598,17 @@ class OnlinePerGroup(Stored):
         self._template._become(template._settings, template._stream, template._columns)
         self._bank = _core.Bank(template._stream)
         self._bank.load(streams, len(self._book))
+
+
+def _require_key(group: object, x: Any, known: FeatureSet | None) -> None:
+    """`run` takes the name of a column of keys. Here that name would become a key of its own."""
+    if not isinstance(group, str) or (known and group in known.names):
+        return
+    row = row_by_labels(x, None, "x")
+    if isinstance(row, Frame) and group in row.names:
+        values = row.column(row.names.index(group))
+        if values.kind != NUMBER or not (values.array % 1).any():
+            raise ValueError(
+                f"group is the row's key itself, but {group!r} names a column of x. Take that "
+                "column out of x, and pass its value. If it is a key, list it in keys"
+            )

@@ -21,7 +21,7 @@ from bayeslin._columns.inputs import (
     read_features,
     read_targets,
     read_weights,
-    targets_in,
+    targets_for,
     without_unfitted,
 )
 from bayeslin._columns.labels import check_rows
@@ -157,10 +157,10 @@ def read_feed(
     x = encode(table, known, settings, sample_weight if known else None, name)
     if not learns:
         targets = np.broadcast_to(0.0, x.rows.rows)
-    elif y is None and (x.features.design or settings.formula):
-        targets = targets_in(X, x.features) if x.features.design else np.zeros(x.rows.rows)
+    elif y is None and settings.formula and not x.features.design:
+        targets = np.zeros(x.rows.rows)
     else:
-        targets = _with_gaps(y) if settings.skips else y
+        targets = targets_for(X, _with_gaps(y) if settings.skips else y, x.features)
     fed = feed_of(x, targets, sample_weight if learns else 0.0, time, noise_scale, delay)
     others = {
         key: own for key, own in (("time", time), ("noise_scale", noise_scale)) if key not in named

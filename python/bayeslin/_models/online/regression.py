@@ -342,7 +342,7 @@ class OnlineRegression(Stored):
         ):
             return found
         with self._changing():
-            row = LoneRow(x, self._known_features(), self._settings, numbers[1])
+            row = LoneRow(x, self._known_features(), self._settings, *numbers)
             if row.values is None:
                 fed = row.feed(*numbers, time, noise_scale, delay)
                 trace = self._run(fed, None, with_coefs=False, smooths=False)
@@ -598,7 +598,8 @@ class OnlineRegression(Stored):
         with self._lock:
             part, stream_prior = self._started.posterior()
             posterior = Posterior._of([part], Schema(self._columns), stream_prior)
-        return posterior._under(table_rules(self._settings.rules.unseen))
+        missing = "drop" if self._settings.skips else "raise"
+        return posterior._under(table_rules(self._settings.rules.unseen, missing))
 
     @property
     def half_life_(self) -> float:

@@ -9,7 +9,7 @@ from bayeslin._base.arrays import real_array
 from bayeslin._columns.frame_rows import Where, frame_rows
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.gaps import unmasked
-from bayeslin._columns.inputs import array_rows
+from bayeslin._columns.inputs import array_rows, targets_for
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._columns.tables import row_by_labels
 from bayeslin._columns.times import one_time
@@ -28,7 +28,9 @@ class LoneRow:
     values: Floats | None = None  # unless it needs what only a feed can do
     _x: Encoded | None
 
-    def __init__(self, x: Any, known: FeatureSet | None, settings: Settings, weight: float) -> None:
+    def __init__(
+        self, x: Any, known: FeatureSet | None, settings: Settings, y: float, weight: float
+    ) -> None:
         x = () if x is None and settings.drifts else x
         if hasattr(x, "tocsr"):
             _require_one_row(x.shape if x.ndim > 1 else (1, *x.shape))
@@ -39,6 +41,8 @@ class LoneRow:
         if isinstance(table, Frame) or settings.formula or (known and known.design):
             self._x = encode(table, known, settings, 0.0 if known and weight == 0 else None, "x")
             self.features = self._x.features
+            if not np.isnan(y):
+                targets_for(table, y, self.features)  # which refuses the bare column
             if not settings.skips:
                 self._x.rows.check()
             array = self._x.rows.to_array()

@@ -14,6 +14,7 @@ from bayeslin._columns.frame_rows import Features
 from bayeslin._columns.frames import frame_of
 from bayeslin._columns.inputs import read_features
 from bayeslin._columns.keys import UNSEEN, Codes, Keys, read_keys, recoded
+from bayeslin._columns.levels import warn_of_key_spellings
 from bayeslin._columns.rules import Typical
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._columns.tables import by_labels
@@ -23,6 +24,7 @@ from bayeslin._estimators.protocol import Fitted
 from bayeslin._estimators.wrappers import _Wrapper, unfitted_copy
 from bayeslin._models.per_group.fits import STATUSES, GroupFits
 from bayeslin._persist.state import require_intact
+from bayeslin._results.by_key import names_by_key, rebased_by_key
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.grouped import GroupedMoments, NamedGroups, named_groups_of, require_groups
 from bayeslin._results.intervals import interval
@@ -123,6 +125,7 @@ class PerGroup(_Wrapper[GroupFits]):
     ) -> Fitted:
         if not moments.core.features:
             raise ValueError("there are no features, and a fit needs at least one")
+        warn_of_key_spellings(moments.keys)
         return Fitted(moments.schema, None, GroupFits.fit(template, moments, rows))
 
     def __getitem__(self, key: object) -> Any:
@@ -133,7 +136,8 @@ class PerGroup(_Wrapper[GroupFits]):
         return iter(self.keys_.tolist())
 
     def _group(self, fits: GroupFits, code: int) -> Any:
-        own = unfitted_copy(fits.template).set_params(unseen=self.unseen, missing=self.missing)
+        rules = {name: self._rule(name) for name in ("unseen", "missing")}
+        own = unfitted_copy(fits.template).set_params(**rules)
         return own.fit_moments(Moments._of(fits.group(code), precise=False))
 
     def _shaped(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -346,32 +350,37 @@ class PerGroup(_Wrapper[GroupFits]):
         fits, schema = self._result, self._schema
         template, width = fits.template, fits.features.width
         has_intercept = template.get_params()["fit_intercept"]
-        own = ["intercept"] * has_intercept + fits.features.coef_names
-        names = [f"{label}: {name}" for label in fits.keys.labels() for name in own]
+        schema = schema.with_features(fits.features)
 
         def by_target(values: Floats) -> Floats:
             ordered = values[..., [width] * has_intercept + [*range(width)]]
             flat = ordered.transpose(1, 0, 2).reshape(schema.n_targets, -1)
             return flat[0] if schema.is_vector else flat
 
-        uncertainty = None
+        uncertainty = shown = None
         if isinstance(template, _PosteriorEstimator):
             deviations, _, dof = fits.uncertainty()
             each_dof = by_target(np.broadcast_to(dof[..., np.newaxis], deviations.shape))
             uncertainty = Uncertainty(
                 by_target(deviations), each_dof, level, template._has_p_values
             )
+            is_fitted = ~np.isnan(fits.parameters[:, 0, 0])
+            shown = rebased_by_key(
+                lambda code: self._group(fits, code)._posterior if is_fitted[code] else None,
+                len(fits.keys),
+                schema,
+                has_intercept=has_intercept,
+            )
         facts = {"n": self.n_samples_.sum(), "groups": len(fits.keys)}
         notes = [f"Groups with {status}: {which}" for status, which in fits.faults().items()]
-        if baselines := [f"{name}={level}" for name, level in fits.features.baselines.items()]:
-            notes.append(f"Baseline levels: {', '.join(baselines)}")
         return Summary(
             f"{type(template).__name__} by {', '.join(fits.keys.names)}",
-            schema.with_features(FeatureSet(width)),
-            names,
+            schema,
+            names_by_key(fits.keys.labels(), fits.features, has_intercept=has_intercept),
             by_target(fits.parameters),
             [facts | {"ok": int((fits.status == 0).sum())}] * schema.n_targets,
             uncertainty=uncertainty,
+            shown=shown,
             notes=notes,
         )
 
