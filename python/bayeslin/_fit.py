@@ -159,7 +159,7 @@ def _set_groups(model: Any, plan: Plan, options: dict[str, Any]) -> list[Any]:
                     f"the slope of {node.name} varies by {name} about the population's, so the "
                     f"formula needs the term {node.text()} too"
                 )
-        varying[name] = [node.name for node in slopes]
+        varying[name] = [node.name for node in dict.fromkeys(slopes)]
         is_joint = [not bar.is_diagonal and bar.has_intercept + len(bar.slopes) > 1 for bar in bars]
         forms |= {"full"} if any(is_joint) else set()
         forms |= {"diagonal"} if slopes and is_joint != [True] else set()

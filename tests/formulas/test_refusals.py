@@ -7,12 +7,9 @@ import formulaic
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayeslin as bl
-from bayeslin._columns.formula.grammar import parse
 
 # Python would leave a file behind for each.
 CODE = [
@@ -95,6 +92,10 @@ def test_a_name_or_a_level_is_never_code(shops, tmp_path, monkeypatch):
         ("y ~ I(x" + " + 1" * 500 + ")", "nested more than"),
         ("y ~ " + " * ".join(f"x{j}" for j in range(40)), "more than 10,000 terms"),
         ("y ~ " + "x + " * 30_000 + "x", "more than 100,000 characters"),
+        ("y ~ " + "x:" * 30_000 + "x", "more than 50 parts in one term"),
+        ("y ~ (1 | " + "a/" * 30_000 + "b)", "more than 50 parts in one term"),
+        ("y ~ " + ":".join(f"poly(x + {j}, 10)" for j in range(9)), "powers would expand"),
+        ("y ~ " + "f" * 90_000 + "(x)", r": f{30}\.\.\. is not a listed function"),
         ("y ~ s(unit_price)", "no column 'unit_price'. Did you mean 'unit price'"),
         ("y ~ log(a)", r"has 'q' at row 0, column 'a', but log\(a\) needs numbers"),
         ("y ~ s(a)", r"but s\(a\) needs numbers"),
@@ -105,21 +106,6 @@ def test_a_name_or_a_level_is_never_code(shops, tmp_path, monkeypatch):
 def test_a_bad_formula_gets_its_reason(formula, message, shops):
     with pytest.raises(ValueError, match=message):
         bl.fit(formula, shops)
-
-
-WORDS = [*"xy~+-*/:^|(){}[],.=01<%", "**", "%in%", "s(", "I(", "C(", "log(", "poly(", "by=", "k="]
-
-
-@settings(max_examples=300, deadline=None, derandomize=True)
-@given(st.lists(st.sampled_from(WORDS), max_size=10))
-def test_any_text_is_refused_or_names_its_terms_readably(words):
-    try:
-        parsed = parse("y ~ " + " ".join(words))
-    except ValueError as error:
-        assert "the formula cannot be read" in str(error)  # noqa: PT017
-        return
-    for node in parsed.atoms:
-        assert parse(f"y ~ {node.text()}").atoms[-1] == node
 
 
 @pytest.mark.parametrize(

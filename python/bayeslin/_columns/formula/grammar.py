@@ -29,6 +29,7 @@ from bayeslin._columns.formula.nodes import (
 MOST_CHARACTERS = 100_000
 MOST_TERMS = 10_000  # that the operators may make, before repeats are removed
 MOST_DEPTH = 50
+MOST_JOINED = 50  # in one interaction, or in one key
 MOST_DEGREE = 10
 
 _TOKEN = re.compile(
@@ -89,6 +90,23 @@ class _Terms(NamedTuple):
     loner: str = ""  # one of them that can only be added
 
 
+def _shortened(text: str) -> str:
+    return text[:_SHOWN] + "..." * (len(text) > _SHOWN)
+
+
+def _group_terms(tokens: Sequence[_Token]) -> set[int]:
+    """Where each group term starts: just inside a bracket that has a bar of its own."""
+    starts, opened = set(), []
+    for at, token in enumerate(tokens):
+        if token[:2] == ("symbol", "("):
+            opened.append(at + 1)
+        elif token[:2] == ("symbol", ")"):
+            del opened[-1:]
+        elif token.kind == "symbol" and token.text in ("|", "||"):
+            starts.update(opened[-1:])
+    return starts
+
+
 class _Parser:
     def __init__(self, text: str, rest: Sequence[str]) -> None:
         self._text, self._rest = text, rest
@@ -101,6 +119,7 @@ class _Parser:
             for found in _TOKEN.finditer(text.rstrip())
         ] + [_Token("end", "", len(text))]
         self._at = self._depth = 0
+        self._bar_starts = _group_terms(self._tokens)
         self._atoms: dict[Node, int] = {}
         self._bars: list[Bar] = []
         self._has_dot = False
@@ -115,7 +134,7 @@ class _Parser:
     def _refuse(self, reason: str, at: int | None = None) -> NoReturn:
         start = self._tokens[self._at if at is None else at].start
         rest = self._text[start:]
-        place = f"at {rest[:_SHOWN] + '...' * (len(rest) > _SHOWN)!r}" if rest else "at its end"
+        place = f"at {_shortened(rest)!r}" if rest else "at its end"
         raise ValueError(f"the formula cannot be read {place}: {reason}")
 
     def _sees(self, *symbols: str, ahead: int = 0) -> bool:
@@ -188,11 +207,16 @@ class _Parser:
             self._refuse(f"it would expand to more than {MOST_TERMS:,} terms")
         return count
 
+    def _require_short(self, joined: int) -> None:
+        if joined > MOST_JOINED:
+            self._refuse(f"it joins more than {MOST_JOINED} parts in one term")
+
     def _product(self, level: int) -> _Terms:
         if level == len(_TERM_OPERATORS):
             return self._power()
-        left = self._product(level + 1)
+        left, joined = self._product(level + 1), 1
         while symbol := self._take(*_TERM_OPERATORS[level]):
+            self._require_short(joined := joined + 1)
             start, right = self._at - 1, self._product(level + 1)
             self._refuse_loner(left.loner or right.loner, start)
             a, b = left.size, right.size
@@ -229,7 +253,7 @@ class _Parser:
             return _Terms(f"({' + '.join(names)})", max(len(names), 2))
         if self._take("("):
             with self._deeper():
-                terms = self._bar() if self._is_bar() else self._sum()
+                terms = self._bar() if self._at in self._bar_starts else self._sum()
             self._expect(")")
             return terms._replace(skeleton=f"({terms.skeleton})")
         node = self._atom()
@@ -241,15 +265,6 @@ class _Parser:
 
     def _placeholder(self, node: Node) -> str:
         return f"v{self._atoms.setdefault(node, len(self._atoms))}"
-
-    def _is_bar(self) -> bool:
-        ahead = depth = 0
-        while depth >= 0 and self._tokens[self._at + ahead].kind != "end":
-            if not depth and self._sees("|", "||", ahead=ahead):
-                return True
-            depth += self._sees("(", ahead=ahead) - self._sees(")", ahead=ahead)
-            ahead += 1
-        return False
 
     def _bar(self) -> _Terms:
         slopes, has_intercept, sign = [], True, self._take("+", "-") or "+"
@@ -266,6 +281,7 @@ class _Parser:
             self._refuse("only a sum of plain terms can vary by group. For a:b, write I(a * b)")
         keys = [self._key()]
         while True:
+            self._require_short(len(keys))
             if self._take(":"):
                 keys.append(self._key())
                 continue
@@ -339,7 +355,8 @@ class _Parser:
         if name not in _CALLS:
             near = get_close_matches(name, _CALLS, 1)
             hint = f"Did you mean {near[0]}? " if near else ""
-            self._refuse(f"{name} is not a listed function. {hint}They are {', '.join(_CALLS)}")
+            listed = f"{hint}They are {', '.join(_CALLS)}"
+            self._refuse(f"{_shortened(name)} is not a listed function. {listed}")
         self._at += 2
         args = [self._expression()]
         value: Any = None

@@ -1,12 +1,13 @@
 """What formulaic makes of a formula's skeleton: its terms, and the levels that each leaves out."""
 
+import math
 from collections.abc import Collection
 from functools import lru_cache
 from itertools import product
 from typing import Any
 
 from bayeslin._base.errors import import_extra
-from bayeslin._columns.formula.grammar import Parsed
+from bayeslin._columns.formula.grammar import MOST_TERMS, Parsed
 
 MOST_CROSSED = 8  # categoricals in one term: formulaic weighs every subset of them
 
@@ -67,6 +68,12 @@ def products(parsed: Parsed, terms: Terms, categorical: Collection[int]) -> list
         if len(levelled.intersection(term)) > MOST_CROSSED:
             name = ":".join(atoms[atom].name for atom in term)
             raise ValueError(f"{name} crosses more than {MOST_CROSSED} categoricals")
+    degrees = ([atoms[j].value for j in term if atoms[j].kind == "poly"] for term in terms)
+    if sum(map(math.prod, degrees)) > MOST_TERMS:
+        raise ValueError(
+            f"the formula's powers would expand to more than {MOST_TERMS:,} terms. Cross fewer "
+            "of poly(), or lower their degrees"
+        )
     # Terms can overlap only if they have the same numbers.
     shared = {frozenset(term) - levelled for term in terms if levelled.intersection(term)}
     overlapping = tuple(term for term in terms if frozenset(term) - levelled in shared)
