@@ -9,7 +9,7 @@ import numpy as np
 WRITER = Path(__file__).resolve().parents[1] / "tools" / "write_saved_fixtures.py"
 _writer = runpy.run_path(str(WRITER))
 SAVED, rows, objects = _writer["SAVED"], _writer["rows"], _writer["objects"]
-results, carried_on = _writer["results"], _writer["carried_on"]
+results, carried_on, MAKERS = _writer["results"], _writer["carried_on"], _writer["makers"]()
 
 
 def taken_apart(path):

@@ -9,6 +9,7 @@ import json
 import pickle
 import shutil
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ import bayeslin as bl
 from bayeslin._persist.state import FORMAT_VERSION
 
 SAVED = Path(__file__).resolve().parents[1] / "tests" / "saved"
+TOWNS = ["Bern", "Genève", "Zürich"]
 DAY = np.timedelta64(1, "D")
 
 
@@ -30,7 +32,7 @@ def rows(seed: int, n: int = 30) -> tuple[pd.DataFrame, Any]:
         {
             "size": size,
             "day": pd.to_datetime(days, unit="D"),
-            "town": pd.Categorical.from_codes(kind, ["Bern", "Genève", "Zürich"]),
+            "town": pd.Categorical.from_codes(kind, TOWNS),
         }
     )
     return frame, 1 + 2 * size - 0.3 * days + kind + 0.5 * rng.normal(size=n)
@@ -83,59 +85,89 @@ def each_town() -> bl.PerGroup:
     return bl.PerGroup(bl.LeastSquares()).fit(X, exact, groups="town")
 
 
-def objects() -> dict[str, Any]:
-    """One object of each class, and of each layout of its state."""
+def makers() -> dict[str, Callable[[], Any]]:
+    """What makes one object of each class, and of each layout of its state."""
     X, y = rows(0)
     two = pd.DataFrame({"y": y, "other": y[::-1] + X["size"]})
     return {
-        "moments": bl.Moments().update(X, y),
-        "moments-precise": bl.Moments(precise=True).update(X, two),
-        "grouped-moments": bl.GroupedMoments().update(X, y, ["town", "day"]),
-        "posterior": bl.BayesianRegression(np.eye(5) + 0.1, 0.25).fit(X, y).posterior_,
-        "posterior-deficient": bl.BayesianRegression(0.0).fit(X, y).posterior_,
-        "posterior-wide": bl.BayesianRegression(1.0, 0.25).fit(X[:3], y[:3]).posterior_,
-        "posterior-stream": stream(alpha=1.0, half_life=20).posterior_,
-        "bayesian": bl.BayesianRegression().fit(X, two),
-        "average": bl.ModelAverage().fit(X, y),
-        "least-squares": bl.LeastSquares().fit(X, y),
-        "least-squares-absorbed": bl.LeastSquares(unseen="average").fit(
+        "moments": lambda: bl.Moments().update(X, y),
+        "moments-precise": lambda: bl.Moments(precise=True).update(X, two),
+        "grouped-moments": lambda: bl.GroupedMoments().update(X, y, ["town", "day"]),
+        "posterior": lambda: bl.BayesianRegression(np.eye(5) + 0.1, 0.25).fit(X, y).posterior_,
+        "posterior-deficient": lambda: bl.BayesianRegression(0.0).fit(X, y).posterior_,
+        "posterior-wide": lambda: bl.BayesianRegression(1.0, 0.25).fit(X[:3], y[:3]).posterior_,
+        "posterior-stream": lambda: stream(alpha=1.0, half_life=20).posterior_,
+        "bayesian": lambda: bl.BayesianRegression().fit(X, two),
+        "average": lambda: bl.ModelAverage().fit(X, y),
+        "least-squares": lambda: bl.LeastSquares().fit(X, y),
+        "least-squares-absorbed": lambda: bl.LeastSquares(unseen="average").fit(
             X, y, absorb=["town", "day"], cluster="day"
         ),
-        "ridge-unsolved": bl.Ridge(np.float32(0.5)).partial_fit(X, y),
-        "ridge-cv": bl.RidgeCV((1e-3, 0.1, 1e3)).fit(X, y),
-        "lasso": bl.Lasso(0.05, tol=1e-13).fit(X, y),
-        "elastic-net": bl.ElasticNet(0.05, penalty_factor=range(1, 6), tol=1e-13).fit(X, y),
-        "lasso-cv": bl.LassoCV(alphas=12, cv=3).fit(X, y),
-        "elastic-net-cv": bl.ElasticNetCV(l1_ratio=[0.5, 1.0], alphas=12, cv=3).fit(X, y),
-        "hierarchical": bl.HierarchicalRegression(["size"]).fit(X, y, groups="day"),
-        "hierarchical-crossed": bl.HierarchicalRegression().fit(X, y, groups=["town", "day"]),
-        "formula": bl.fit("y ~ poly(day, 2) + town * scale(size)", X.assign(y=y)).formula_,
-        "spline": bl.fit("y ~ s(size, k=5, by=town) + C(day > 4):town", X.assign(y=y)),
-        "hierarchical-spline": bl.fit(
+        "ridge-unsolved": lambda: bl.Ridge(np.float32(0.5)).partial_fit(X, y),
+        "ridge-cv": lambda: bl.RidgeCV((1e-3, 0.1, 1e3)).fit(X, y),
+        "lasso": lambda: bl.Lasso(0.05, tol=1e-13).fit(X, y),
+        "elastic-net": lambda: bl.ElasticNet(0.05, penalty_factor=range(1, 6), tol=1e-13).fit(X, y),
+        "lasso-cv": lambda: bl.LassoCV(alphas=12, cv=3).fit(X, y),
+        "elastic-net-cv": lambda: bl.ElasticNetCV(l1_ratio=[0.5, 1.0], alphas=12, cv=3).fit(X, y),
+        "hierarchical": lambda: bl.HierarchicalRegression(["size"]).fit(X, y, groups="day"),
+        "hierarchical-crossed": lambda: bl.HierarchicalRegression().fit(
+            X, y, groups=["town", "day"]
+        ),
+        "formula": lambda: bl.fit("y ~ poly(day, 2) + town * scale(size)", X.assign(y=y)).formula_,
+        "spline": lambda: bl.fit("y ~ s(size, k=5, by=town) + C(day > 4):town", X.assign(y=y)),
+        "hierarchical-spline": lambda: bl.fit(
             "y ~ s(size, k=4) + (1 | day)", X.assign(y=y + X["size"] ** 2)
         ),
-        "per-group": each_town(),
-        "bayesian-varying": bl.BayesianRegression(noise="varying").fit(*uneven()),
-        "bayesian-student": bl.BayesianRegression(noise="student").fit(*uneven()),
-        "moments-scaled": bl.Moments().update(X, y, noise_scale=1 + X["size"] ** 2),
-        "conformal": bl.Conformal(bl.Ridge()).fit(*uneven()),
-        "conformal-folds": bl.Conformal(bl.Lasso(0.05, tol=1e-13)).fit(X, y),
-        "online-conformal": tracked(),
-        "lms": unconverged_lms(),
-        "stream": stream(alpha=0.1),
-        "stream-window": stream(alpha=0.1, window=12),
-        "stream-sherman-morrison": stream(
+        "per-group": lambda: each_town(),
+        "bayesian-varying": lambda: bl.BayesianRegression(noise="varying").fit(*uneven()),
+        "bayesian-student": lambda: bl.BayesianRegression(noise="student").fit(*uneven()),
+        "moments-scaled": lambda: bl.Moments().update(X, y, noise_scale=1 + X["size"] ** 2),
+        "conformal": lambda: bl.Conformal(bl.Ridge()).fit(*uneven()),
+        "conformal-folds": lambda: bl.Conformal(bl.Lasso(0.05, tol=1e-13)).fit(X, y),
+        "online-conformal": lambda: tracked(),
+        "bayesian-ard": lambda: bl.BayesianRegression("ard", intercept_prior=(0, 9)).fit(X, y),
+        "average-sampled": lambda: bl.ModelAverage(method="sample", n_sweeps=2000).fit(X, two),
+        "least-squares-hac": lambda: bl.LeastSquares(covariance="HAC").fit(X, y),
+        "per-group-bayesian": lambda: bl.PerGroup(bl.BayesianRegression()).fit(X, y, groups="town"),
+        "conformal-groups": lambda: bl.fit(
+            "y ~ size + (1 | town)", X.assign(y=y), bl.Conformal(bl.HierarchicalRegression())
+        ),
+        "online-conformal-late": lambda: timed(
+            bl.OnlineConformal(bl.OnlineRegression(alpha=0.1), level=0.5)
+        ),
+        "lms": lambda: unconverged_lms(),
+        "stream": lambda: stream(alpha=0.1),
+        "stream-window": lambda: stream(alpha=0.1, window=12),
+        "stream-sherman-morrison": lambda: stream(
             prior_precision=1.0, noise_variance=0.25, half_life=20, method="sherman-morrison"
         ),
-        "stream-clock": timed(bl.OnlineRegression(alpha=0.1, half_life=DAY, missing="skip")),
-        "stream-clock-window": timed(bl.OnlineRegression(alpha=0.1, window=DAY, grow=True)),
-        "stream-auto": stream(alpha=0.1, half_life="auto"),
-        "stream-drift": stream(alpha=0.1, drift=0.01, noise_variance=0.25, intercept_prior=(0, 9)),
-        "stream-drift-auto": timed(bl.OnlineRegression(alpha=0.1, drift="auto")),
-        "bank": timed(bl.OnlinePerGroup(bl.OnlineRegression(alpha=0.1, half_life=DAY))),
-        "learner": learner(),
-        "learner-average": learner(criterion="average-variance"),
+        "stream-clock": lambda: timed(
+            bl.OnlineRegression(alpha=0.1, half_life=DAY, missing="skip")
+        ),
+        "stream-clock-window": lambda: timed(bl.OnlineRegression(alpha=0.1, window=DAY, grow=True)),
+        "stream-auto": lambda: stream(alpha=0.1, half_life="auto"),
+        "stream-drift": lambda: stream(
+            alpha=0.1, drift=0.01, noise_variance=0.25, intercept_prior=(0, 9)
+        ),
+        "stream-drift-auto": lambda: timed(bl.OnlineRegression(alpha=0.1, drift="auto")),
+        "bank": lambda: timed(bl.OnlinePerGroup(bl.OnlineRegression(alpha=0.1, half_life=DAY))),
+        "bank-window": lambda: timed(bl.OnlinePerGroup(bl.OnlineRegression(alpha=0.1, window=9))),
+        "bank-drift": lambda: timed(
+            bl.OnlinePerGroup(bl.OnlineRegression(alpha=0.1, drift="auto"))
+        ),
+        "bank-hierarchical": lambda: bl.OnlinePerGroup.from_hierarchical(
+            bl.HierarchicalRegression(["size"]).fit(X, y, groups=np.arange(30) % 5), 20
+        ),
+        "stream-formula": lambda: stream(
+            alpha=0.1, formula="y ~ size * town + log1p(day)", levels={"town": TOWNS}
+        ),
+        "learner": lambda: learner(),
+        "learner-average": lambda: learner(criterion="average-variance"),
     }
+
+
+def objects() -> dict[str, Any]:
+    return {kind: make() for kind, make in makers().items()}
 
 
 def results(obj: Any) -> dict[str, Any]:
@@ -159,14 +191,20 @@ def results(obj: Any) -> dict[str, Any]:
     return found | {name: getattr(obj, name) for name in names if hasattr(type(obj), name)}
 
 
+def takes_moments(model: Any) -> bool:
+    params = model.get_params()
+    return params.get("noise", "constant") == "constant" and params.get("covariance") != "HAC"
+
+
 def carried_on(obj: Any) -> Any:
     """The object after more rows, if it takes any."""
     X, y = rows(2, 15)
+    inner = obj.stream if isinstance(obj, bl.OnlineConformal) else obj
     if isinstance(obj, bl.ActiveLearner):
         obj.tell(obj.pending_, y[: len(obj.pending_)])
         obj.ask(3)
     elif isinstance(obj, bl.OnlinePerGroup) or (
-        isinstance(obj, bl.OnlineRegression) and obj._state()["stream"]["has_times"]
+        isinstance(inner, bl.OnlineRegression) and inner._state()["stream"]["has_times"]
     ):
         timed(obj, 2, 15)
     elif isinstance(obj, bl.OnlineRegression | bl.OnlineConformal):
@@ -180,7 +218,7 @@ def carried_on(obj: Any) -> Any:
         return obj.update(X, y)
     elif getattr(obj, "absorbed_keys_", None):
         obj.fit(X, y, absorb="town")
-    elif hasattr(obj, "partial_fit") and getattr(obj, "noise", "constant") == "constant":
+    elif hasattr(obj, "partial_fit") and takes_moments(obj):
         obj.partial_fit(X, y if obj.coef_.ndim == 1 else np.column_stack([y, -y]))
     return obj
 

@@ -5,12 +5,15 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import close, snapshot
+from scipy import sparse
 
 import bayeslin as bl
 
@@ -47,6 +50,11 @@ LONG_CALLS = {
     "learned drift": (lambda _: bl.OnlineRegression(drift="auto"), "run", (1_000_000, 90)),
     "lasso": (lambda _: bl.Lasso(1e-5), "fit", (2500, 20_000)),
     "lms": (lambda _: bl.LMS(n_epochs=10**6), "fit", (100_000, 50)),
+    "ard": (lambda _: bl.BayesianRegression("ard"), "fit", (2500, 2000)),
+    "every subset": (lambda _: bl.ModelAverage(method="exact"), "fit", (100, 30)),
+    "sampled subsets": (lambda _: bl.ModelAverage(n_sweeps=10**7), "fit", (1000, 100)),
+    "conformal": (lambda _: bl.Conformal(bl.Ridge()), "fit", (3_000_000, 600)),
+    "online conformal": (lambda _: bl.OnlineConformal(bl.OnlineRegression()), "run", (10**6, 300)),
     "ask": (lambda X: bl.ActiveLearner(X, criterion="average-variance"), "ask", (100_000, 30)),
 }
 
@@ -62,6 +70,121 @@ def test_ctrl_c_stops_a_long_call_and_changes_nothing(rng, name):
         getattr(target, method)(*((len(X),) if method == "ask" else (X, y)))
     assert time.thread_time() - start < 1.3
     assert snapshot(target) == before
+
+
+def keys_of(y, count):
+    return np.arange(len(y)) % count
+
+
+def chained(y):
+    """Two factors whose levels are linked only end to end, so that their effects settle slowly."""
+    return {"a": np.arange(len(y)) // 4, "b": (np.arange(len(y)) + 2) // 4}
+
+
+def later_times(y):
+    return np.arange(len(y), 2 * len(y)).astype("M8[s]")
+
+
+SECOND = np.timedelta64(1, "s")
+# What has already learned from a few rows, the long call on it, and that call's shape.
+LATER_CALLS = {
+    "grouped moments": (
+        lambda: bl.GroupedMoments(True),
+        lambda g, X, y: g.update(X, y, keys_of(y, 5)),
+        (1_000_000, 300),
+    ),
+    "each group's solve": (
+        lambda: bl.PerGroup(bl.Lasso(1e-9, tol=1e-14)),
+        lambda each, X, y: each.fit(X, y, groups=np.arange(len(y)) // 250),
+        (40_000, 240),
+    ),
+    "absorbing": (
+        bl.LeastSquares,
+        lambda model, X, y: model.fit(X, y, absorb=chained(y)),
+        (200_000, 3),
+    ),
+    "robust errors": (
+        lambda: bl.LeastSquares(covariance="HC3"),
+        lambda model, X, y: model.fit(X, y),
+        (600_000, 300),
+    ),
+    "varying noise": (
+        lambda: bl.BayesianRegression(noise="varying"),
+        lambda model, X, y: model.fit(X, y),
+        (1_000_000, 300),
+    ),
+    "student noise": (
+        lambda: bl.BayesianRegression(noise="student"),
+        lambda model, X, y: model.fit(X, y**3),
+        (300_000, 300),
+    ),
+    "clock and delay": (
+        lambda: bl.OnlineRegression(window=500 * SECOND),
+        lambda online, X, y: online.run(X, y, time=later_times(y), delay=5),
+        (1_000_000, 300),
+    ),
+    "smoothing": (
+        lambda: bl.OnlineRegression(drift=1.0, noise_variance=1.0),
+        lambda online, X, y: online.run(X, y, smooth=len(y) > 400),
+        (4000, 200),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LATER_CALLS)
+def test_ctrl_c_leaves_what_was_learned_before(rng, name):
+    make, call, shape = LATER_CALLS[name]
+    X, y = endless_rows(rng, *shape)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", bl.BayeslinWarning)
+        call(target := make(), X[:400], y[:400])
+    before, start = snapshot(target), time.thread_time()
+    with interrupt_after(0.3), pytest.raises(KeyboardInterrupt):
+        call(target, X, y)
+    assert time.thread_time() - start < 1.3
+    assert snapshot(target) == before
+
+
+def predict_by_group(model, X, y):
+    model.fit(X[:900], y[:900], groups=keys_of(y[:900], 2))
+    return lambda: model.predict(X, True, groups=keys_of(y, 2))
+
+
+def fit_splines(X, y):
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    bl.fit("y ~ x0", frame[:9])  # which imports formulaic
+    terms = " + ".join(f"s({name}, k=200)" for name in frame.columns[:-1])
+    return partial(bl.fit, f"y ~ {terms}", frame)
+
+
+def sum_sparse_rows(X, y):
+    """Each row has every tenth of 2,000 columns."""
+    places = (np.arange(0, 2000, 10) + keys_of(y, 10)[:, np.newaxis]).astype(np.int32).ravel()
+    matrix = sparse.csr_array((np.ones(len(places)), places, 200 * np.arange(len(y) + 1)))
+    return partial(bl.Moments(True).update, matrix, y)
+
+
+# What prepares a long call that changes no object, and its shape.
+OTHER_CALLS = {
+    "fit_drift": (lambda X, y: partial(bl.fit_drift, X, y), (100_000, 30)),
+    "diagnose": (
+        lambda X, y: partial(bl.diagnose, bl.Ridge().fit(X[:900], y[:900]), X, y),
+        (1_000_000, 300),
+    ),
+    "splines": (fit_splines, (20_000, 10)),
+    "sparse rows": (sum_sparse_rows, (20_000, 1)),
+    "each group's stds": (partial(predict_by_group, bl.PerGroup(bl.LeastSquares())), (10**6, 300)),
+    "hierarchical stds": (partial(predict_by_group, bl.HierarchicalRegression()), (10**6, 300)),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_CALLS)
+def test_ctrl_c_stops_a_call_that_only_reads(rng, name):
+    prepare, shape = OTHER_CALLS[name]
+    call, start = prepare(*endless_rows(rng, *shape)), time.thread_time()
+    with interrupt_after(0.3), pytest.raises(KeyboardInterrupt):
+        call()
+    assert time.thread_time() - start < 1.3
 
 
 def test_ctrl_c_stops_a_bank_and_changes_no_key(rng):
@@ -135,6 +258,10 @@ BUSY = {
     "moments": (lambda X: bl.Moments(), "update", "update"),
     "estimator": (lambda X: bl.Ridge(), "partial_fit", "partial_fit"),
     "stream": (lambda X: bl.OnlineRegression(X.shape[1]), "run", "update"),
+    "conformal": (lambda X: bl.Conformal(bl.Ridge()), "fit", "fit"),
+    "online conformal": (lambda X: bl.OnlineConformal(bl.OnlineRegression(300)), "run", "update"),
+    "grouped moments": (lambda X: bl.GroupedMoments(), "update", "update"),
+    "bank": (lambda X: bl.OnlinePerGroup(), "run", "run"),
     "learner": (lambda X: bl.ActiveLearner(X[:9000], criterion="average-variance"), "ask", "ask"),
 }
 
@@ -145,17 +272,23 @@ def test_a_handler_may_save_a_busy_object_but_not_change_it(rng, name):
     X, y = endless_rows(rng, 3_000_000, 300)
     target, saved = make(X), []
     before = snapshot(target)
-    one_row = {"learner": (1,), "stream": (X[0].copy(), 1.0)}.get(name, (X[:1], y[:1]))
+    few = (X[0].copy(), 1.0) if "online" in name or name == "stream" else (X[:2], y[:2])
+
+    def call(method, *rows):
+        keys = {"groups": keys_of(rows[1], 2)} if name in ("grouped moments", "bank") else {}
+        getattr(target, method)(*rows, **keys)
+
+    one_row = (1,) if name == "learner" else few
 
     def handler(*_):
         saved.append(pickle.loads(pickle.dumps(target)))
-        getattr(target, inner)(*one_row)
+        call(inner, *one_row)
 
     with pytest.raises(RuntimeError, match="middle of a call"), interrupt_after(0.1, handler):
-        getattr(target, outer)(*((9000,) if name == "learner" else (X, y)))
+        call(outer, *((9000,) if name == "learner" else (X, y)))
     assert type(saved[0]) is type(target)
     assert snapshot(target) == before
-    getattr(target, inner)(*one_row)
+    call(inner, *one_row)
 
 
 def test_a_handler_can_save_a_stream_that_another_thread_waits_for(rng):

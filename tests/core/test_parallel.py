@@ -1,12 +1,15 @@
 """Threads, forks and memory limits."""
 
 import os
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import close, correlated_data, linear_data, run_python
+from saved_objects import MAKERS, carried_on, results
 
 import bayeslin as bl
 
@@ -101,6 +104,74 @@ def test_a_child_can_use_what_another_thread_was_using_at_the_fork():
     assert run_python(code, timeout=120) == "7"
 
 
+@needs_posix
+def test_a_forked_child_has_every_kind_of_object_and_its_own_workers():
+    code = f"""
+        import os, pickle, signal, sys
+        sys.path.insert(0, {str(Path(__file__).resolve().parents[1])!r})
+        from saved_objects import carried_on, objects, results
+        bl.set_num_threads(2)
+        rng, kept = np.random.default_rng(0), objects()
+        X, y, keys = rng.normal(size=(60_000, 14)), rng.normal(size=60_000), np.arange(60_000) % 99
+
+        def work():
+            fits = [
+                bl.PerGroup(bl.Ridge()).fit(X, y, groups=keys),
+                bl.HierarchicalRegression([0]).fit(X, y, groups=keys),
+                bl.LeastSquares().fit(X, y, absorb=keys, cluster=keys),
+                bl.BayesianRegression(noise="student").fit(X, y),
+                bl.ModelAverage().fit(X, y),
+            ]
+            return [
+                [fit.coef_ for fit in fits],
+                bl.Conformal(bl.Ridge()).fit(X, y).predict_interval(X[:9]),
+                bl.OnlinePerGroup().run(X, y, groups=keys).mean,
+                bl.OnlineRegression(half_life="auto").run(X[:9000], y[:9000]).mean,
+            ]
+
+        copies = pickle.loads(pickle.dumps(kept))
+        expected = work(), [results(carried_on(own)) for own in copies.values()]
+        if os.fork() == 0:
+            signal.alarm(100)
+            found = work(), [results(carried_on(own)) for own in kept.values()]
+            for own in (*found[1], *expected[1]):
+                own.pop("variances", None)  # a learner's cache, which a pickle lacks
+            np.testing.assert_equal(found, expected)
+            os._exit(7)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run_python(code, timeout=300) == "7"
+
+
+@needs_posix
+def test_a_child_is_not_blocked_by_a_thread_that_was_feeding_groups_at_the_fork():
+    code = """
+        import os, signal, threading, time
+        values = np.random.default_rng(0).random(3_000_000)
+        X = np.lib.stride_tricks.sliding_window_view(values, 300)
+        y, keys = values[: len(X)][::-1], np.arange(len(X)) % 2
+        grouped, each = bl.GroupedMoments(True), bl.PerGroup(bl.Ridge())
+        bank, live = bl.OnlinePerGroup(), bl.OnlineConformal(bl.OnlinePerGroup())
+        calls = [grouped.update, each.fit, bank.run, live.run]
+        for call in calls:
+            call(X[:8], y[:8], groups=keys[:8])
+        for call in calls:
+            threading.Thread(target=call, args=(X, y), kwargs={"groups": keys}, daemon=True).start()
+        time.sleep(0.5)
+        if os.fork() == 0:
+            signal.alarm(60)
+            for call in calls:
+                try:
+                    print(call(X[:8], y[:8], groups=keys[:8]) is not None, flush=True)
+                except RuntimeError as error:
+                    print("forked" in str(error), flush=True)
+            os._exit(7 * (grouped.n_rows == 16))
+        print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+        os._exit(0)
+    """
+    assert run_python(code, timeout=120).split() == ["True"] * 4 + ["7"]
+
+
 @pytest.mark.parametrize("rows", [20_000, 20_000_000], ids=["ending calls", "one long call"])
 def test_python_exits_cleanly_while_a_daemon_thread_fits(rows):
     code = f"""
@@ -149,6 +220,55 @@ def test_threads_that_share_an_object_lose_no_update(rng):
     assert moments.n_rows == online.n_samples_ == 64_000
     assert len(set(picks)) == len(learner.information_gain_) == 192
     close([online.coef_, model.coef_], [bl.Ridge().fit(X, y).coef_] * 2)
+
+
+def test_threads_that_share_groups_or_conformal_ends_lose_no_update(rng):
+    X, y = linear_data(rng, 16_000)
+    keys, stream = np.arange(16_000) // 3 % 40, bl.OnlineRegression(alpha=1.0)
+    grouped, average, bank = bl.GroupedMoments(), bl.ModelAverage(), bl.OnlinePerGroup(stream)
+    live = bl.OnlineConformal(bl.OnlinePerGroup(stream))
+
+    def work(rows):
+        for online in bank, live:
+            for i in rows[:30]:
+                online.update(X[i], y[i], group=keys[i])
+            online.run(X[rows[30:]], y[rows[30:]], groups=keys[rows[30:]])
+        grouped.update(X[rows], y[rows], keys[rows])
+        assert np.isfinite(average.partial_fit(X[rows], y[rows]).coef_).all()
+        assert np.isfinite(bank.coef_).all()
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, np.split(np.arange(16_000), 64)))
+    each = bl.PerGroup(bl.Ridge())
+    found = [bank.coef_, live.stream.coef_, each.fit_moments(grouped).coef_]
+    close(found, [each.fit(X, y, groups=keys).coef_] * 3)
+    close(average.coef_, bl.ModelAverage().fit(X, y).coef_)
+    assert abs(live.coverage_ - 0.9) < 0.01
+
+
+@pytest.fixture
+def restless():
+    """Threads take turns as often as Python can make them."""
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    yield
+    sys.setswitchinterval(before)
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_a_thread_reads_and_saves_only_whole_states_of_what_another_changes(kind, restless):
+    obj = MAKERS[kind]()
+    twin = pickle.loads(pickle.dumps(obj))
+    states = [results(twin), results(carried_on(twin))]
+    name = next(name for name in ("predict", "design", "scatter", "coef") if name in states[0])
+
+    def read(_):
+        return results(obj)[name], results(pickle.loads(pickle.dumps(obj)))[name]
+
+    with ThreadPoolExecutor(3) as pool:
+        reads, change = pool.map(read, range(2)), pool.submit(carried_on, obj)
+        found = [own for pair in reads for own in pair] + [results(change.result())[name]]
+    assert all(any(np.array_equal(own, state[name]) for state in states) for own in found)
 
 
 @pytest.mark.parametrize(

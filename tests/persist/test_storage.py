@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 from helpers import close, linear_data
 from saved_objects import (
+    MAKERS,
     SAVED,
     WRITER,
     carried_on,
@@ -30,7 +31,7 @@ import bayeslin as bl
 from bayeslin._persist.atomic import atomic_path
 from bayeslin._persist.state import FORMAT_VERSION, Stored
 
-KINDS = list(objects())
+KINDS = list(MAKERS)
 FROM_MOMENTS = [bl.BayesianRegression, bl.LeastSquares, bl.Ridge, bl.Lasso, bl.ElasticNet]
 ESTIMATORS = [*FROM_MOMENTS, bl.RidgeCV, bl.LassoCV, bl.ElasticNetCV, bl.LMS]
 posix = pytest.mark.skipif(os.name != "posix", reason="POSIX links and permissions")
@@ -56,7 +57,7 @@ def again(path):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_comes_back_and_carries_on_bit_for_bit(again, kind):
-    obj = objects()[kind]
+    obj = MAKERS[kind]()
     loaded = again(obj)
     for _ in range(2):
         mine, theirs = results(loaded), results(obj)
@@ -67,7 +68,10 @@ def test_each_kind_comes_back_and_carries_on_bit_for_bit(again, kind):
 
 
 def test_the_kinds_cover_every_class():
-    assert {type(obj) for obj in objects().values()} == set(Stored._classes.values())
+    """A kind brings its saved fixtures, the fuzzing, and the tests of threads and forks."""
+    public = {own for own in map(vars(bl).get, bl.__all__) if isinstance(own, type)}
+    saveable = {cls for cls in public if issubclass(cls, Stored)}
+    assert {type(obj) for obj in objects().values()} == saveable == set(Stored._classes.values())
 
 
 @pytest.mark.parametrize("precise", [False, True])
@@ -165,7 +169,7 @@ def test_a_series_and_foreign_byte_order_come_back_as_plain_arrays(path):
 
 
 def test_the_file_is_an_npz_with_strict_json(path):
-    bl.save(objects()["posterior-deficient"], path)
+    bl.save(MAKERS["posterior-deficient"](), path)
     assert os.listdir(path.parent) == ["saved"]
     with np.load(path, allow_pickle=False) as file:
         assert {file[name].dtype.kind for name in file} == set("fiu")
@@ -346,7 +350,7 @@ def test_a_streams_options_cannot_declare_a_large_stream(path):
     ],
 )
 def test_a_fits_details_are_checked(path, kind, name, value):
-    bl.save(objects()[kind], path)
+    bl.save(MAKERS[kind](), path)
     manifest, arrays = taken_apart(path)
     put_together(path, manifest, arrays | {f"fitted.result.details.{name}": value})
     with pytest.raises(ValueError, match=f"{name} is inconsistent"):
@@ -354,7 +358,7 @@ def test_a_fits_details_are_checked(path, kind, name, value):
 
 
 def test_the_parameters_of_an_unsolved_fit_are_checked(path):
-    bl.save(objects()["ridge-unsolved"], path)
+    bl.save(MAKERS["ridge-unsolved"](), path)
     manifest, arrays = taken_apart(path)
     manifest["object"]["state"]["fitted"]["unsolved_params"]["fit_intercept"] = ""
     put_together(path, manifest, arrays)

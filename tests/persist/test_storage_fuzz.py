@@ -18,7 +18,9 @@ VALUES = [None, True, False, 0, 1, -1, 2, 7, 2**31, 2**62, 10**30, 0.0, -1.0, 0.
 VALUES += ["", "size", "number", [], [0], ["size"], {}, {"$float": "nan"}, {"$float": "inf"}]
 
 
-@pytest.mark.parametrize("kind", ["moments", "bayesian", "stream-window", "learner"])
+@pytest.mark.parametrize(
+    "kind", ["moments", "bayesian", "stream-window", "learner", "conformal-groups"]
+)
 def test_damaged_bytes_are_refused_or_change_nothing(tmp_path, kind):
     rng, path = random.Random(kind), tmp_path / "saved"
     bl.save(OBJECTS[kind], path)
@@ -97,13 +99,35 @@ def mutate_array(rng, arrays):
     return f"{name}: {change}"
 
 
+def read_all(obj):
+    """Every learned attribute that it has."""
+    for name in dir(type(obj)):
+        if name.endswith("_") and not name.startswith("_"):
+            getattr(obj, name, None)
+
+
+def calls_of_groups(obj, X):
+    if isinstance(obj, bl.GroupedMoments):
+        fits = [bl.PerGroup(bl.Ridge()).fit_moments, bl.HierarchicalRegression().fit_moments]
+        return [lambda g: g + g, *fits]
+    if isinstance(obj, bl.PerGroup | bl.OnlinePerGroup):
+        draws = [lambda bank: bank.sample(X[:1], 0)] * isinstance(obj, bl.OnlinePerGroup)
+        return [lambda each: [results(each[key]) for key in each], *draws]
+    if isinstance(obj, bl.HierarchicalRegression):
+        return [
+            lambda model: model.posterior_for({n: k[0] for n, k in model.group_keys_.items()}).mean,
+            lambda model: model.posterior_for({}).covariance,
+        ]
+    return []
+
+
 def use(obj):
     """Each call works or raises a ValueError. The numbers of a forged state mean nothing.
 
     Returns whether each call worked.
     """
     X, y = rows(3, 6)
-    calls = [repr, results, copy.deepcopy]
+    calls = [repr, results, copy.deepcopy, read_all, *calls_of_groups(obj, X)]
     if isinstance(obj, bl.Moments):
         calls += [lambda m: m + m, bl.LeastSquares().fit_moments, bl.Lasso().fit_moments]
         calls += [bl.BayesianRegression().fit_moments, bl.Ridge().fit_moments]
@@ -112,8 +136,15 @@ def use(obj):
         calls += [lambda p: p.log_density(X, y), lambda p: p.kl_divergence(p)]
         calls += [bl.OnlineRegression.from_posterior]
         calls += [lambda p: bl.ActiveLearner.from_posterior(p, X).ask(2)]
+    elif isinstance(obj, bl.ModelAverage):
+        calls += [lambda average: average.top_models(1000)]
+    elif isinstance(obj, bl.Formula):
+        calls += [lambda f: f.original_scale(f.target(X.assign(y=y)))]
+        calls += [lambda f: bl.scan(X.assign(y=y), formula=f)]
     elif hasattr(type(obj), "posterior_"):
         calls += [lambda model: use(model.posterior_)]
+    if getattr(obj, "_absorbed_keys", None):
+        calls += [lambda model: model.leverage(X)]
     if hasattr(obj, "summary"):
         calls += [lambda model: repr(model.summary())]
     calls += [lambda obj: results(carried_on(obj))]
