@@ -142,6 +142,8 @@ def test_a_dot_is_the_other_columns(shops):
     model = bl.fit("log(y) ~ . - z", iter(chunks(frame)), weight="m")
     assert list(model.feature_names_in_) == ["x", "b"]
     assert_allclose(model.coef_, bl.fit("log(y) ~ x + b", frame, weight="m").coef_)
+    with pytest.raises(ValueError, match=r"no column 'mm'. Did you mean 'm'"):
+        bl.fit("log(y) ~ . - z - mm", frame)
 
 
 def test_declared_levels_choose_the_baseline(shops):

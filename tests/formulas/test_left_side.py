@@ -107,3 +107,20 @@ def test_residuals_can_be_drawn_along_a_splines_column(sales):
     model = bl.fit("log(price) ~ s(area)", sales, missing="drop")
     ax = bl.plot.residuals(model, sales, along="area", ax=Figure().subplots())
     assert_array_equal(ax.collections[0].get_offsets()[:, 0], sales.area.dropna())
+
+
+def test_no_copy_is_fitted_without_its_formula(sales):
+    from sklearn.base import clone
+    from sklearn.model_selection import cross_val_score
+
+    model, X = bl.fit("price ~ s(area)", sales), sales[["area"]]
+    for call in [
+        lambda: cross_val_score(model, X, sales.price),
+        lambda: bl.Conformal(model).fit(X, sales.price),
+        lambda: bl.PerGroup(model).fit(X, sales.price, groups=sales.shop),
+    ]:
+        with pytest.raises(TypeError, match="fitted with a formula, which a copy would lack"):
+            call()
+    safe = bl.fit("price ~ s(area)", sales, bl.Conformal(model))
+    assert_allclose(safe.predict(X), model.predict(X))
+    assert clone(model.fit(X, sales.price)).get_params() == model.get_params()

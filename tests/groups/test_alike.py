@@ -60,12 +60,13 @@ def test_the_name_of_the_keys_column_does_not_become_a_key(rows):
 def test_a_table_of_many_keys_has_each_keys_own(rows, features, fit_intercept):
     X, y = rows[0][[*features, "shop"]], rows[1]
     each = bl.PerGroup(bl.BayesianRegression(fit_intercept=fit_intercept)).fit(X, y, groups="shop")
-    for model in each, bank_of(X, y, fit_intercept=fit_intercept):
+    banks = [bank_of(X, y, fit_intercept=fit_intercept, half_life=own) for own in (None, "auto")]
+    for model in each, *banks:
         table = model.summary(0.8).to_frame()[["coef", "stderr", "lower", "upper"]]
         tables = {key: model[key].summary(0.8).to_frame()[table.columns] for key in model}
         assert list(table.index) == [f"{key}: {row}" for key in tables for row in tables[key].index]
         assert_allclose(table, pd.concat(tables), rtol=1e-6)
-        if "kind" in features and fit_intercept:
+        if "kind" in features and fit_intercept and model is not banks[1]:
             assert table.lower["York: kind=b"] > 0.3
             assert model.summary().baselines == {"kind": "a"}
 

@@ -133,6 +133,22 @@ class _Estimator(Stored, Generic[Result]):
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
+    def _require_no_formula(self) -> None:
+        """For what is about to fit a copy, which has the parameters alone."""
+        if self._fitted and self._schema.features.design:
+            raise TypeError(
+                f"this {type(self).__name__} was fitted with a formula, which a copy would lack. "
+                "Pass the formula and the model to bayeslin.fit. To cross-validate, do so for "
+                "each fold, or use leave_one_out"
+            )
+
+    @property
+    def __sklearn_clone__(self) -> Callable[[], None]:
+        """It exists only where it must refuse, so that scikit-learn otherwise makes the copy."""
+        if self._fitted and self._schema.features.design:
+            return self._require_no_formula
+        raise AttributeError("__sklearn_clone__")
+
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
 

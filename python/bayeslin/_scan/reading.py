@@ -18,7 +18,15 @@ from bayeslin._columns.frames import Frame, frame_of, is_table
 from bayeslin._columns.gaps import missing_rows
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.rules import table_rules
-from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER, FeatureSet, Schema, as_number
+from bayeslin._columns.schema import (
+    CATEGORY,
+    MAX_LEVELS,
+    NUMBER,
+    FeatureSet,
+    Schema,
+    as_number,
+    missing_column,
+)
 from bayeslin._columns.values import WHOLE_FLOATS, Values, as_categories
 from bayeslin._io.missing import TO_DROP, refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions, name_list
@@ -157,6 +165,10 @@ class Scan:
         for name in columns.keys() & self.categorical:
             columns[name] = as_categories(columns[name])
         if plan and not plan.is_resolved:
+            # Under a dot, a misspelt name after a minus would leave its column in the model.
+            for name in (name for node in plan.parsed.atoms for name in node.columns):
+                if plan.takes_rest and name not in columns:
+                    raise missing_column(name, list(columns), block.where.name)
             self.plan = plan.resolved(columns, self.others + self.beside, self.rules)
             return self.columns_of(block)
         return columns

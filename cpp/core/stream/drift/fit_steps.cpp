@@ -167,10 +167,12 @@ StepsFit fit_steps(const Filter& start, const Observations& rows, std::optional<
     try_at(Vector::Constant(at.size(), 2 * std::log(double(rows.count() + 1)) * i / kGuesses));
 
   bool is_done = best.deviance == kInfinity;
+  double promised = kInfinity;
   for (int round = 0; round < most_rounds && !is_done; ++round) {
     auto [slope, curvature] = search.derivatives(at, best);
     const Vector from = at, step = scoring_step(at, search.top(), slope, std::move(curvature));
-    const double before = best.deviance, promised = -slope.dot(step);
+    const double before = best.deviance;
+    promised = -slope.dot(step);
     if (!(promised > tolerance)) {
       is_done = true;
       break;
@@ -183,7 +185,10 @@ StepsFit fit_steps(const Filter& start, const Observations& rows, std::optional<
     while (best.deviance == before && (share /= 4) > kHopeless) try_at(from + share * step);
     is_done = before - best.deviance < tolerance / 10;
   }
-  return {search.steps(at), best.noise, best.dof, is_done};
+  // Where the noise is best taken as zero, the search creeps towards that without end, and gains
+  // nothing that matters: a standard error is worth 1.
+  constexpr double kNegligible = 0.05;
+  return {search.steps(at), best.noise, best.dof, is_done || promised < kNegligible};
 }
 
 }  // namespace bayeslin

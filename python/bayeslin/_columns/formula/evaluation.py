@@ -106,13 +106,14 @@ class Evaluation:
             return np.empty(0)
         if values.kind == CATEGORY:
             user = "the formula" if term.kind == COLUMN else term.name
+            wanted = "dates" if self._kinds.get(name) == DATE else "numbers"
             is_word = np.array([as_number(level) is None for level in values.levels] + [False])
             if (words := is_word[values.array]).any():
                 row = int(words.argmax())
                 problem = f"has {values.levels[values.array[row]]!r}"
-                raise where.error(problem, row, name, f", but {user} needs numbers")
+                raise where.error(problem, row, name, f", but {user} needs {wanted}")
             raise WrongTypeError(
-                f"column {name!r} of {where.name} holds text or levels, but {user} needs numbers"
+                f"column {name!r} of {where.name} holds text or levels, but {user} needs {wanted}"
             )
         before = self._kinds.get(name, values.kind)
         if (before == DATE) != (values.kind == DATE) and not np.isnan(values.array).all():

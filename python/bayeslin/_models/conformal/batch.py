@@ -100,6 +100,7 @@ class Conformal(_Wrapper[Calibrated]):
                 f"model must be one of bayeslin's estimators, such as BayesianRegression(), not "
                 f"{given}{advice}"
             )
+        self.model._require_no_formula()
         return unfitted_copy(self.model)
 
     def fit(

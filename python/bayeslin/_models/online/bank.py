@@ -548,17 +548,16 @@ class OnlinePerGroup(Stored):
                 raise not_fitted("no key of this bank has any rows")
             schema, settings = Schema(self._template._columns), self._template._settings
             bank, has_intercept = self._ready_for(schema.features)[1], settings.has_intercept
-            table = np.empty((len(slots), has_intercept + schema.features.width, 3))
-            for own, slot in zip(table, slots.tolist(), strict=True):
-                stream = bank.stream(slot)
-                own[:, :2], own[:, 2] = stream.estimates()[-len(own) :], stream.dof()
+            table = np.empty((3, len(slots), has_intercept + schema.features.width))
+            for code, slot in enumerate(slots.tolist()):
+                table[:2, code], table[2, code] = _parameters(bank.stream(slot))
             shown = rebased_by_key(
                 lambda code: self[keys[code]].posterior_,
                 len(slots),
                 schema,
                 has_intercept=has_intercept,
             )
-        coef, std, dof = table.reshape(-1, 3).T
+        coef, std, dof = table.reshape(3, -1)
         return Summary(
             "Online regression for each key",
             schema,
@@ -598,6 +597,14 @@ class OnlinePerGroup(Stored):
         self._template._become(template._settings, template._stream, template._columns)
         self._bank = _core.Bank(template._stream)
         self._bank.load(streams, len(self._book))
+
+
+def _parameters(stream: _core.Stream) -> tuple[Any, float]:
+    """The means and the deviations, and their degrees of freedom, as its own summary has them."""
+    if not stream.features():
+        return stream.estimates().T, stream.dof()
+    part = stream.posterior()[0]
+    return (part.mean(), part.deviations()), part.dof
 
 
 def _require_key(group: object, x: Any, known: FeatureSet | None) -> None:

@@ -71,6 +71,7 @@ class PerGroup(_Wrapper[GroupFits]):
     def _template(self) -> _MomentsEstimator[Any]:
         if not isinstance(self.estimator, _MomentsEstimator):
             _MomentsEstimator._group_model(self.estimator, Schema(FeatureSet(1)))  # it refuses
+        self.estimator._require_no_formula()
         template: _MomentsEstimator[Any] = unfitted_copy(self.estimator)
         template._check_early(template._group_model)
         return template
