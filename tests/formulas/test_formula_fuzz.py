@@ -157,17 +157,24 @@ def test_any_text_is_refused_or_is_within_the_grammar(python):
     require_no_code(python)
 
 
-def test_any_text_is_fitted_and_saved_or_is_refused(python, table, tmp_path):
+def run_stream(text, table):
+    online = bl.OnlineRegression(formula=text, alpha=1.0)
+    online.run(table)
+    return online
+
+
+@pytest.mark.parametrize("fit", [bl.fit, run_stream])
+def test_any_text_is_fitted_and_saved_or_is_refused(python, table, tmp_path, fit):
     outcomes = []
     for text in texts("fit", ROUNDS):
         with refused_or_done(outcomes):
-            model = bl.fit(text, table)
+            model = fit(text, table)
         if outcomes[-1]:
             bl.save(model, tmp_path / "model.npz")
             expected = model.predict(table)
             assert np.isfinite(expected).all()
             np.testing.assert_array_equal(bl.load(tmp_path / "model.npz").predict(table), expected)
-    assert 0.15 < np.mean(outcomes) < 0.85
+    assert 0.1 < np.mean(outcomes) < 0.85
     require_no_code(python)
 
 

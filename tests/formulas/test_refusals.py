@@ -97,6 +97,7 @@ def test_a_name_or_a_level_is_never_code(shops, tmp_path, monkeypatch):
         ("y ~ " + ":".join(f"poly(x + {j}, 10)" for j in range(9)), "powers would expand"),
         ("y ~ " + "f" * 90_000 + "(x)", r": f{30}\.\.\. is not a listed function"),
         ("y ~ s(unit_price)", "no column 'unit_price'. Did you mean 'unit price'"),
+        ("y ~ . + log(unit_price)", "no column 'unit_price'. Did you mean 'unit price'"),
         ("y ~ log(a)", r"has 'q' at row 0, column 'a', but log\(a\) needs numbers"),
         ("y ~ s(a)", r"but s\(a\) needs numbers"),
         ("y ~ log(z + 9) + x + `log(z + 9)`", "no column"),

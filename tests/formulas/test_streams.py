@@ -98,3 +98,16 @@ def test_the_command_carries_a_formula_in_its_checkpoint(shops, tmp_path, monkey
     assert main(["stream", "b.csv", "--checkpoint", "s.npz"]) == 0
     means = pd.read_csv(io.StringIO(capfd.readouterr().out))["mean"]
     assert_allclose(means, new_stream().run(shops).mean[300:], atol=1e-9)
+
+
+def test_a_formula_with_no_features_needs_drift(shops):
+    for text in ("y ~ 1", "y ~ 0", "y ~ x - x"):
+        with pytest.raises(ValueError, match="a stream needs at least one"):
+            bl.OnlineRegression(formula=text)
+    online = bl.OnlineRegression(formula="y ~ . - x")
+    with pytest.raises(ValueError, match="a stream needs at least one"):
+        online.run(shops[["x", "y"]])
+    with pytest.raises(ValueError, match="a stream needs at least one"):
+        bl.OnlinePerGroup(online).predict(shops[["x", "y"]], groups=shops.m)
+    level = bl.OnlineRegression(formula="y ~ 1", drift="auto").run(shops).mean
+    assert (level == bl.OnlineRegression(drift="auto").run(None, shops.y).mean).all()

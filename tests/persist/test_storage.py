@@ -357,6 +357,15 @@ def test_a_fits_details_are_checked(path, kind, name, value):
         bl.load(path)
 
 
+def test_only_a_categorical_has_levels(path):
+    bl.save(MAKERS["stream"](), path)
+    manifest, arrays = taken_apart(path)
+    manifest["object"]["state"]["encoding"]["columns"][0]["levels"] = ["a", "b"]
+    put_together(path, manifest, arrays)
+    with pytest.raises(ValueError, match="a column is inconsistent"):
+        bl.load(path)
+
+
 def test_the_parameters_of_an_unsolved_fit_are_checked(path):
     bl.save(MAKERS["ridge-unsolved"](), path)
     manifest, arrays = taken_apart(path)

@@ -313,6 +313,7 @@ class FeatureSet:
             texts = all(isinstance(text, str) for text in (name, *levels, *weightless))
             require_intact(texts and kind in _PLURALS and type(drops_first) is bool, "a column")
             require_intact((levels or not drops_first) and not parts, "a column")
+            require_intact(kind == CATEGORY or not (levels or weightless), "a column")
         require_intact(type(state["width"]) is int and state["width"] >= 0, "the feature count")
         features = cls(columns or state["width"])
         if "formula" in state:

@@ -19,7 +19,7 @@ from bayeslin._columns.formula.terms import OPEN, Product, Terms, expand, produc
 from bayeslin._columns.frame_rows import Where, frame_parts, require_few_levels
 from bayeslin._columns.frames import Frame, frame_of
 from bayeslin._columns.rules import Rules
-from bayeslin._columns.schema import CATEGORY, NO_LEVEL, NUMBER, Column, FeatureSet
+from bayeslin._columns.schema import CATEGORY, NO_LEVEL, NUMBER, Column, FeatureSet, missing_column
 from bayeslin._columns.values import Values
 from bayeslin._results.formula import Formula
 from bayeslin._results.moments import Moments
@@ -158,6 +158,9 @@ class Plan(NamedTuple):
             if not (rest := tuple(name for name in columns if name not in taken)):
                 raise ValueError("the formula has a dot, but there is no other column to use")
             plan = self._expanded(parse(self.parsed.text, rest))._replace(rest=rest)
+            # Every column was asked for, so none of these has been asked for by name.
+            if absent := [name for name in plan.inputs if name not in columns]:
+                raise missing_column(absent[0], list(columns), "the table")
         atoms = plan.parsed.atoms
         kinds = {
             name: CATEGORY if columns[name].is_declared else columns[name].kind

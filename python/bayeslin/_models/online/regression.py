@@ -175,6 +175,7 @@ class OnlineRegression(Stored):
             raise ValueError("grow takes the features from the rows, so n_features does not apply")
         least = 0 if settings.drifts else 1
         size = 1 if n_features is None else integer(n_features, "n_features", least=least)
+        size = 0 if plan and not plan.inputs and not plan.takes_rest else size
         stream = settings.new_stream(size, keeps_rows=True)  # which checks the rest
         self._become(settings, None if n_features is None else stream, None)
 

@@ -199,6 +199,11 @@ class Settings:
         return _core.Beliefs(penalty, np.zeros(size), level, noise / variance, self.drift(size))
 
     def new_stream(self, size: int, *, keeps_rows: bool) -> _core.Stream:
+        if not size and not self.drifts:
+            raise ValueError(
+                "there are no features, and a stream needs at least one. To follow a level alone, "
+                "use drift"
+            )
         _core.require_memory(size, size, _STATE_COPIES)
         if keeps_rows:
             advice = "Use a shorter window, or half_life"
