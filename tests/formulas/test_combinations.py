@@ -42,6 +42,7 @@ def test_sleepstudy_has_lme4s_criteria():
         ("z + (1 | g) + (1 + z | h)", ["g", "h"], {"h": ["z"]}),
         ("z + (1 | g / h)", ["g", ("g", "h")], None),
         ("(1 | g:h)", [("g", "h")], None),
+        ("z + (z + z | g:h:g)", [("g", "h")], ["z"]),
     ],
 )
 def test_group_terms_are_the_hierarchical_model(terms, groups, varying):

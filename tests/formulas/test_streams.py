@@ -111,3 +111,13 @@ def test_a_formula_with_no_features_needs_drift(shops):
         bl.OnlinePerGroup(online).predict(shops[["x", "y"]], groups=shops.m)
     level = bl.OnlineRegression(formula="y ~ 1", drift="auto").run(shops).mean
     assert (level == bl.OnlineRegression(drift="auto").run(None, shops.y).mean).all()
+
+
+def test_a_name_beside_a_dot_must_be_a_column(shops):
+    rows = shops[["x", "z", "a", "y"]]
+    for text in ("y ~ . - zz", "y ~ . + log(zz)"):
+        with pytest.raises(ValueError, match="no column 'zz'"):
+            bl.OnlineRegression(formula=text).run(rows)
+    bank = bl.OnlinePerGroup(bl.OnlineRegression(formula="y ~ . - a - z"))
+    bank.run(rows, groups="a")
+    assert list(bank.coef_names_) == ["x"]

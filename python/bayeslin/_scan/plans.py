@@ -150,7 +150,7 @@ class Plan(NamedTuple):
         return [name for node in wrapped for name in node.columns if name not in others]
 
     def resolved(
-        self, columns: Mapping[str, Values], taken: Collection[str], rules: Rules
+        self, columns: Mapping[str, Values], taken: Collection[str], rules: Rules, where: str
     ) -> "Plan":
         """A dot stands for the columns that are not `taken`."""
         plan = self
@@ -158,9 +158,11 @@ class Plan(NamedTuple):
             if not (rest := tuple(name for name in columns if name not in taken)):
                 raise ValueError("the formula has a dot, but there is no other column to use")
             plan = self._expanded(parse(self.parsed.text, rest))._replace(rest=rest)
-            # Every column was asked for, so none of these has been asked for by name.
-            if absent := [name for name in plan.inputs if name not in columns]:
-                raise missing_column(absent[0], list(columns), "the table")
+            # No column was asked for by name, and one misspelt after a minus would stay in.
+            named = (name for node in self.parsed.atoms for name in node.columns)
+            for wanted in (*plan.inputs, *(name for name in named if name not in taken)):
+                if wanted not in columns:
+                    raise missing_column(wanted, list(columns), where)
         atoms = plan.parsed.atoms
         kinds = {
             name: CATEGORY if columns[name].is_declared else columns[name].kind

@@ -25,7 +25,6 @@ from bayeslin._columns.schema import (
     FeatureSet,
     Schema,
     as_number,
-    missing_column,
 )
 from bayeslin._columns.values import WHOLE_FLOATS, Values, as_categories
 from bayeslin._io.missing import TO_DROP, refuse_bad_value, without_rows
@@ -165,11 +164,8 @@ class Scan:
         for name in columns.keys() & self.categorical:
             columns[name] = as_categories(columns[name])
         if plan and not plan.is_resolved:
-            # Under a dot, a misspelt name after a minus would leave its column in the model.
-            for name in (name for node in plan.parsed.atoms for name in node.columns):
-                if plan.takes_rest and name not in columns:
-                    raise missing_column(name, list(columns), block.where.name)
-            self.plan = plan.resolved(columns, self.others + self.beside, self.rules)
+            taken = self.others + self.beside
+            self.plan = plan.resolved(columns, taken, self.rules, block.where.name)
             return self.columns_of(block)
         return columns
 

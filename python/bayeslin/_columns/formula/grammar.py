@@ -285,7 +285,8 @@ class _Parser:
             if self._take(":"):
                 keys.append(self._key())
                 continue
-            self._bars.append(Bar(tuple(keys), tuple(slopes), has_intercept, symbol == "||"))
+            distinct = tuple(dict.fromkeys(keys))
+            self._bars.append(Bar(distinct, tuple(slopes), has_intercept, symbol == "||"))
             if not self._take("/"):
                 return _Terms("group", 1, "a group term")
             keys.append(self._key())

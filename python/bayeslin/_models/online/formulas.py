@@ -73,7 +73,7 @@ def term_rows(
     averages = rules.unseen == "average"
     parts, features, lacking = frame_parts(
         frame._replace(is_forecast=not plan),
-        _first_features(plan, frame, rules) if plan else known,
+        _first_features(plan, frame, {*table.names} - {*names}, rules, name) if plan else known,
         where,
         may_grow=averages or bool(plan),
         rules=rules,
@@ -95,7 +95,10 @@ def term_rows(
     )
 
 
-def _first_features(plan: Plan, frame: Frame, rules: Rules) -> FeatureSet:
-    plan = plan.resolved({own: frame.column(j) for j, own in enumerate(frame.names)}, (), rules)
+def _first_features(
+    plan: Plan, frame: Frame, taken: set[str], rules: Rules, name: str
+) -> FeatureSet:
+    columns = {own: frame.column(j) for j, own in enumerate(frame.names)}
+    plan = plan.resolved(columns, taken | {*plan.parsed.target_columns}, rules, name)
     plan.require_taught(ONE_PASS)
     return plan.features(rules)
