@@ -19,6 +19,13 @@ functions = pytest.importorskip("pyspark.sql.functions")
 
 FEATURES = [f"x{j}" for j in range(32)]
 N_FILES = 20
+# The last three speed up the way to Python, which Spark ML does not take. docs/spark.md has them.
+SETTINGS = {
+    "spark.driver.memory": "4g",
+    "spark.buffer.size": 2**20,
+    "spark.python.unix.domain.socket.enabled": True,
+    "spark.driver.extraJavaOptions": "-Darrow.enable_unsafe_memory_access=true",
+}
 
 
 def write(folder, n_rows):
@@ -69,7 +76,7 @@ def test_spark(race, quick, tmp_path):
     (folder := tmp_path / "rows").mkdir()
     expected = write(folder, n_rows)
     cores = bl.show_config()["threads"]
-    with local_spark(tmp_path, cores, **{"spark.driver.memory": "4g"}) as spark:
+    with local_spark(tmp_path, cores, **SETTINGS) as spark:
         whole = spark.read.parquet(str(folder))
         field = {"bayeslin": ours, **PEERS}
         # A slow contestant takes only one turn, so Java's compiler is first warmed up for each.

@@ -60,8 +60,16 @@ struct CheckedRows {
   }
   CheckedRows slice(Index first, Index size) const {
     const auto from = [&](auto* all) { return all ? all + first : nullptr; };
-    return {size,          stride,      x + first * stride, y + first, weights + first,
-            from(spreads), from(times), from(blanks),       indicators};
+    return {size,
+            stride,
+            x + first * stride,
+            y + first,
+            weights + first,
+            from(spreads),
+            from(times),
+            from(blanks),
+            indicators,
+            first + size == count ? upcoming : Upcoming()};
   }
 };
 

@@ -29,9 +29,14 @@ class Updater {
   }
 
   // A new row, padded as a Buffer is. The forecast is that of the state before it.
-  BAYESLIN_INLINE Forecast step(Row row) {
-    if (row.precision() < RunningMean::kLightest) row.weight = 0;
-    Row aged = row;
+  BAYESLIN_INLINE Forecast step(const Row& given) {
+    // GCC copies a whole Row through memory, and the load then waits for the stores to finish.
+    const auto weighing = [&](double weight) BAYESLIN_INLINE_LAMBDA {
+      return Row{
+          given.x, given.y, weight, given.spread, {given.time.seconds, given.time.nanoseconds}};
+    };
+    Row row = weighing(given.precision() < RunningMean::kLightest ? 0 : given.weight);
+    Row aged = weighing(row.weight);
     forgetting_.arrive(*this, aged);
     if (aged.precision() < RunningMean::kLightest) aged.weight = row.weight = 0;
     const Forecast forecast = learn(aged);

@@ -40,7 +40,10 @@ class NoForgetting {
   // Once for each new row, after all the above.
   template <class Updater>
   BAYESLIN_INLINE void keep(Updater& updater, const Row& row) {
-    if (recent_.capacity() > 0 && (row.weight > 0 || Updater::kAgesByRows)) warm_up(updater, row);
+    // A row that was passed on whole would go through memory in every turn of the loop.
+    if (recent_.capacity() == 0 || !(row.weight > 0 || Updater::kAgesByRows)) return;
+    recent_.push(row);
+    warm_up(updater);
   }
 
   void widen(const Sources& sources) { recent_.widen(sources); }
@@ -64,8 +67,7 @@ class NoForgetting {
 
  private:
   template <class Updater>
-  EIGEN_DONT_INLINE void warm_up(Updater& updater, Row row) {
-    recent_.push(row);
+  EIGEN_DONT_INLINE void warm_up(Updater& updater) {
     updater.any_size().replay(recent_);
     is_warm_ = recent_.is_full();
     if (is_warm_) recent_ = RecentRows(0, recent_.features());
