@@ -84,8 +84,9 @@ check-install: $(VENV)/tools
 	$(BIN)/python tools/check_install.py
 
 # The numerical tests under qemu. On Debian and Ubuntu it installs that, and a cross-compiler.
-ARM_TESTS ?= tests/core/test_kernels.py tests/models tests/groups tests/intervals tests/streams \
-	tests/select tests/formulas tests/persist/test_migrations.py
+ARM_TOPICS = kernels least_squares ridge lasso lms online online_hard posterior grouped_moments per_group \
+	hierarchical absorbing noise_models conformal splines relevance average clock drift auto migrations
+ARM_TESTS ?= $(foreach topic,$(ARM_TOPICS),$(wildcard tests/*/test_$(topic).py))
 test-arm: $(VENV)/tools
 	PATH="$(abspath $(BIN)):$$PATH" BAYESLIN_EXAMPLES=10 tools/test_on_arm.sh -n auto $(ARM_TESTS)
 

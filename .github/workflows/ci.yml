@@ -21,7 +21,7 @@ jobs:
           - {python: "3.11", command: make sanitize}
           - {python: "3.11", command: make check-install}
           - {python: "3.11", command: make test-spark}
-          - {python: "3.11", command: make docs}
+          - {python: "3.11", command: make test-arm}
           - {python: "3.11", command: make docs}
     steps:
       - uses: actions/checkout@v4
