@@ -47,7 +47,12 @@ def test_the_basis_is_the_twins_with_a_roughness_of_one(gaps, is_cyclic):
     assert_allclose(rows.to_array(), expected, atol=1e-9 * np.abs(expected).max())
     packed = _core.predict_linear(rows, np.eye(values.shape[1]), np.zeros(values.shape[1]))
     assert_allclose(packed, rows.to_array())
-    roughness = values.T @ spline_roughness(knots, period) @ values
+    # Simpson's rule on the basis itself. Through the matrix of the knots, it would cancel digits.
+    ends = np.append(knots, knots[0] + period) if period else knots
+    roughness = 0
+    for share, weight in (0, 1), (0.5, 4), (1, 1):
+        second = spline_basis(ends[:-1] + share * np.diff(ends), knots, period, 2) @ values
+        roughness = roughness + weight * second.T @ (np.diff(ends)[:, None] * second)
     assert_allclose(roughness / roughness[0, 0], np.eye(len(knots) - 2 + is_cyclic), atol=1e-6)
 
 

@@ -234,7 +234,7 @@ def test_bad_values_are_placed_in_the_source(frame, column, value, message):
         ({"max_levels": 2}, "column 'town' of the source has more than 2 levels"),
         ({"delimiter": "::"}, "delimiter must be one"),
         ({"encoding": "hex"}, "not a text encoding"),
-        ({"source": np.ones((2, 2))}, "For arrays, use Moments.update"),
+        ({"source": np.ones((2, 2))}, "use an estimator's fit, or Moments.update"),
         ({"source": [1]}, "must yield frames"),
         ({"source": pd.DataFrame({"y": [1]})}, "no column to use as a feature"),
         ({"source": "nothing-*.csv"}, "No such file"),

@@ -162,7 +162,7 @@ def test_more_columns_than_rows(rng, model):
 @pytest.mark.parametrize("shape", [(3000, 1100), (150, 1500)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_ridge_iterates_on_many_columns(rng, shape, fit_intercept):
-    X = sparse.random_array(shape, density=0.02, rng=rng).toarray()
+    X = sparse.random_array(shape, density=0.02, random_state=rng).toarray()
     X[:, 0], X[:, 1], X[:, 2] = 1, 0, 3 + rng.normal(size=len(X))
     Y, weights = 5 + rng.normal(size=(len(X), 2)), rng.integers(0, 3, len(X))
     model, dense = (
@@ -178,7 +178,10 @@ def test_ridge_iterates_on_many_columns(rng, shape, fit_intercept):
 
 @pytest.mark.parametrize("trouble", ["timestamp", "copies", "no penalty"])
 def test_ridge_does_not_iterate_where_that_would_lose_digits(rng, trouble):
-    X, y = sparse.random_array((2500, 1010), density=0.02, rng=rng).toarray(), rng.normal(size=2500)
+    X, y = (
+        sparse.random_array((2500, 1010), density=0.02, random_state=rng).toarray(),
+        rng.normal(size=2500),
+    )
     X[:, 0] = 1e12 * (trouble == "timestamp") + rng.normal(size=2500)
     X[:, 1] += (trouble == "copies") * 1e6 * X[:, 0]
     model = bl.Ridge(0 if trouble == "no penalty" else 1e-3)
@@ -188,7 +191,10 @@ def test_ridge_does_not_iterate_where_that_would_lose_digits(rng, trouble):
 
 
 def test_the_bits_do_not_depend_on_the_threads(rng, threads):
-    X, y = sparse.random_array((60_000, 300), density=0.02, rng=rng), rng.normal(size=60_000)
+    X, y = (
+        sparse.random_array((60_000, 300), density=0.02, random_state=rng),
+        rng.normal(size=60_000),
+    )
     found = set()
     for count in (1, 2, 5):
         threads(count)
@@ -201,7 +207,7 @@ def test_it_is_never_dense():
     set_up = """
         from scipy import sparse, special
         rng = np.random.default_rng(0)
-        X = sparse.random_array((200_000, 500), density=0.004, format="csr", rng=rng)
+        X = sparse.random_array((200_000, 500), density=0.004, format="csr", random_state=rng)
         y = X @ rng.normal(size=500) + rng.normal(size=200_000)
     """
     work = """

@@ -10,7 +10,7 @@ import bayeslin as bl
 
 @pytest.fixture
 def rows(rng):
-    X = sparse.random_array((300, 12), density=0.2, format="csr", rng=rng)
+    X = sparse.random_array((300, 12), density=0.2, format="csr", random_state=rng)
     return X, X @ rng.normal(size=12) + rng.normal(size=300)
 
 

@@ -64,7 +64,7 @@ class LeastSquares(_PosteriorEstimator):
 
     Examples
     --------
-    >>> x = np.arange(1.0, 21.0)
+    >>> x = np.arange(1, 21)
     >>> X = np.column_stack([x**power for power in range(1, 6)])
     >>> model = bl.LeastSquares().fit(X, 1 + X.sum(axis=1))
     >>> model.coef_, model.intercept_
