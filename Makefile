@@ -83,7 +83,7 @@ test-eight-lanes:
 check-install: $(VENV)/tools
 	$(BIN)/python tools/check_install.py
 
-# The numerical tests under qemu. On Debian and Ubuntu it installs that, and a cross-compiler.
+# The numerical tests under qemu. It needs Debian, where root's run installs qemu and a cross-compiler.
 ARM_TOPICS = kernels least_squares ridge lasso lms online online_hard posterior grouped_moments per_group \
 	hierarchical absorbing noise_models conformal splines relevance average clock drift auto migrations
 ARM_TESTS ?= $(foreach topic,$(ARM_TOPICS),$(wildcard tests/*/test_$(topic).py))

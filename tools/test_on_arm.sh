@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Cross-compiles for 64-bit Arm, and runs pytest on that build under qemu: `make test-arm`.
-# It needs Debian or Ubuntu, with the build's tools on PATH. Its arguments go to pytest.
+# It needs Debian, with the build's tools on PATH. Its arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 arm=$PWD/build/arm

@@ -21,7 +21,6 @@ jobs:
           - {python: "3.11", command: make sanitize}
           - {python: "3.11", command: make check-install}
           - {python: "3.11", command: make test-spark}
-          - {python: "3.11", command: make test-arm}
           - {python: "3.11", command: make docs}
     steps:
       - uses: actions/checkout@v4
@@ -29,6 +28,13 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: ${{ matrix.command }}
+
+  arm:
+    runs-on: ubuntu-latest
+    container: python:3.11-bookworm
+    steps:
+      - uses: actions/checkout@v4
+      - run: make test-arm
 
   wheels:
     runs-on: ${{ matrix.os }}
