@@ -14,9 +14,8 @@ def run(*command: str | Path, cwd: Path) -> None:
 
 
 def check(name: str, url: str, folder: Path) -> None:
-    example = re.findall(r"```python\n(.*?)```", (PROJECT / "README.md").read_text("utf-8"), re.S)[
-        0
-    ]
+    readme = (PROJECT / "README.md").read_text("utf-8")
+    example = re.findall(r"```python\n(.*?)```", readme, re.S)[0]
     environment = folder / name
     run(sys.executable, "-m", "venv", environment, cwd=folder)
     pip = environment / "bin" / "python", "-m", "pip", "install", "-q"
@@ -33,7 +32,8 @@ def main() -> None:
         run(sys.executable, "-m", "build", "--outdir", folder, PROJECT, cwd=folder)
         check("wheel", next(folder.glob("*.whl")).as_uri(), folder)
         check("sdist", next(folder.glob("*.tar.gz")).as_uri(), folder)
-        check("git", f"git+{PROJECT.as_uri()}", folder)
+        # The pip that comes with Python 3.11 refuses a named requirement whose URL has no host.
+        check("git", PROJECT.as_uri().replace("file://", "git+file://localhost", 1), folder)
 
 
 if __name__ == "__main__":

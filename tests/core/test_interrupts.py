@@ -273,9 +273,10 @@ def test_a_handler_may_save_a_busy_object_but_not_change_it(rng, name):
     target, saved = make(X), []
     before = snapshot(target)
     few = (X[0].copy(), 1.0) if "online" in name or name == "stream" else (X[:2], y[:2])
+    groups = keys_of(y, 2)  # made before the timer starts, so that the signal comes in the call
 
     def call(method, *rows):
-        keys = {"groups": keys_of(rows[1], 2)} if name in ("grouped moments", "bank") else {}
+        keys = {"groups": groups[: len(rows[1])]} if name in ("grouped moments", "bank") else {}
         getattr(target, method)(*rows, **keys)
 
     one_row = (1,) if name == "learner" else few

@@ -62,11 +62,11 @@ def test_a_container_that_sees_its_own_group_as_the_root(found):
     assert found({"membership": V1} | v1_files(".", SMALL, 200_000)) == (SMALL, 2)
 
 
-@pytest.mark.parametrize("kind", ["RLIMIT_AS", "RLIMIT_DATA"])
-def test_a_job_beyond_ulimit_is_refused_with_its_size(kind):
+@pytest.mark.parametrize(("kind", "taken"), [("RLIMIT_AS", "vms"), ("RLIMIT_DATA", "data")])
+def test_a_job_beyond_ulimit_is_refused_with_its_size(kind, taken):
     code = f"""if True:
         import resource, numpy as np, psutil
-        room = psutil.Process().memory_info().vms + 10**9
+        room = psutil.Process().memory_info().{taken} + 10**9
         resource.setrlimit(resource.{kind}, (room, room))
         import bayeslin as bl
         bl.OnlineRegression(1000).update(np.ones(1000), 1.0)

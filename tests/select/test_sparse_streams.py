@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+import scipy
 from helpers import close, snapshot
 from scipy import sparse
 
 import bayeslin as bl
+
+HAS_SPARSE_VECTORS = np.lib.NumpyVersion(scipy.__version__) >= "1.15.0"
 
 
 @pytest.fixture
@@ -24,7 +27,7 @@ def test_a_stream_equals_the_dense_one(rows, options):
         stream = bl.OnlineRegression(**options)
         first = stream.run(X[:200], y[:200])
         stream.update(X[200:201], y[200])
-        stream.update(X[201], y[201])
+        stream.update(X[201 if HAS_SPARSE_VECTORS else [201]], y[201])
         return first.mean, stream.run(X[202:], y[202:]).std, *stream.predict_interval(X)
 
     X, y = rows
