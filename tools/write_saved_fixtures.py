@@ -48,7 +48,7 @@ def timed(online: Any, seed: int = 0, n: int = 30) -> Any:
     """A stream or a bank after rows that have times, and whose labels are late."""
     X, y = rows(seed, n)
     hours = np.full(n, 40) if seed else np.arange(n)  # the later rows can be given again and again
-    given = {"time": np.datetime64("2030-01-01T00") + hours, "delay": 2}
+    given = {"time": np.datetime64("2030-01-01T00") + hours.astype("m8[h]"), "delay": 2}
     keys = {"groups": np.arange(n) % 2} if isinstance(online, bl.OnlinePerGroup) else {}
     online.run(X, y, **given, **keys)
     return online

@@ -344,7 +344,7 @@ def test_a_gap_in_a_lone_column_is_refused(y):
 
 
 def test_numpy_dates_among_numbers_warn_that_they_lose_their_unit():
-    rows = [[1.0, np.datetime64("1970-01-03")], [2.0, np.datetime64("NaT")]]
+    rows = [[1.0, np.datetime64("1970-01-03")], [2.0, np.datetime64("NaT", "D")]]
     with pytest.warns(bl.BayeslinWarning, match="a count of its own unit"):
         close(bl.Moments().update(rows[:1], [0]).mean, [1, 2, 0])
     with pytest.warns(bl.BayeslinWarning), pytest.raises(ValueError, match="row 1, column 1"):

@@ -54,7 +54,7 @@ def made_rows(has):
         size=np.exp(x),
         sales=np.exp(rows.y),
         count=rng.integers(1, 4, N) if "weights" in has else 1,
-        time=np.datetime64("2030-01-01T00") + np.cumsum(steps),
+        time=np.datetime64("2030-01-01T00") + np.cumsum(steps).astype("m8[h]"),
     )
 
 

@@ -138,7 +138,7 @@ def test_conformal_ends_use_no_label_before_it_is_known(tmp_path_factory, seed, 
     (unit, lag, is_bank), rng, numbers = kind, np.random.default_rng(seed), np.arange(40)
     ticks = np.cumsum(rng.integers(0, max(lag // 2, 2), 40))
     rows = {"x": rng.normal(size=40), "key": rng.integers(0, 3, 40)}
-    rows["time"] = (np.datetime64("2030-01-01", unit) + ticks).astype("M8[ns]")
+    rows["time"] = np.datetime64("2030-01-01", "ns") + ticks.astype(f"m8[{unit}]")
     y, path = rng.normal(size=40), tmp_path_factory.getbasetemp() / "live.npz"
     y[rng.integers(0, 40, 3)] = rows["x"][rng.integers(1, 40, 2)] = np.nan
     delay = np.timedelta64(lag, unit) if lag else 3

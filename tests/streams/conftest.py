@@ -10,6 +10,6 @@ def uneven_times(rng):
         gaps = (
             rng.exponential(60, n) * (rng.random(n) > 0.2) * np.where(rng.random(n) < 0.01, 20, 1)
         )
-        return np.datetime64("2031-03-01T00:00:00") + np.cumsum(gaps.astype(int))
+        return np.datetime64("2031-03-01T00:00:00") + np.cumsum(gaps.astype(int)).astype("m8[s]")
 
     return make

@@ -95,11 +95,11 @@ def test_a_run_that_fails_on_its_last_row_leaves_every_key_as_it_was(rng, is_pac
     (X, y), keys = linear_data(rng, 70_000, 2), rng.integers(0, 9, 70_000)
     X, times = (
         pd.DataFrame(X, columns=["a", "b"]),
-        np.datetime64("2031-01-01T00:00:00") + np.arange(70_000),
+        np.datetime64("2031-01-01T00:00:00") + np.arange(70_000).astype("m8[s]"),
     )
     template = bl.OnlineRegression(half_life=HOUR, grow=True)
     bank = bl.OnlinePerGroup(template, keys=IDLE if is_packed else None, max_keys=4300)
-    bank.run(X[:50], y[:50], groups=keys[:50] % 5, time=times[:50] - 99)
+    bank.run(X[:50], y[:50], groups=keys[:50] % 5, time=times[:50] - np.timedelta64(99, "s"))
     before = snapshot(bank)
     for changes, words in [
         ({"y": np.r_[y[:-1], np.nan]}, "NaN at row 69999"),

@@ -14,7 +14,7 @@ import bayeslin as bl
 from bayeslin import reference as ref
 
 HOUR = datetime.timedelta(hours=1)
-START = np.datetime64("2031-03-01T00:00:00")
+START, SECOND = np.datetime64("2031-03-01T00:00:00"), np.timedelta64(1, "s")
 both = pytest.mark.parametrize("option", ["half_life", "window"])
 
 
@@ -41,14 +41,14 @@ def test_each_row_equals_the_weighted_batch_fit(rng, uneven_times, option, d, fi
 
 def test_even_times_are_rows(rng):
     X, y = linear_data(rng, 300, 3)
-    times = START + 3600 * np.arange(300)
+    times = START + 3600 * SECOND * np.arange(300)
     by_rows, by_clock = bl.OnlineRegression(half_life=20), bl.OnlineRegression(half_life=20 * HOUR)
     close(by_clock.run(X, y, time=times).mean[9:], by_rows.run(X, y).mean[9:], 1e-9)
     close(by_clock.noise_variance_, by_rows.noise_variance_, 1e-9)
 
 
 def test_a_window_leaves_out_its_far_edge_to_the_nanosecond():
-    times = np.datetime64("2200-01-01", "ns") + np.array([0, 1, 10**9, 10**9 + 1])
+    times = np.datetime64("2200-01-01", "ns") + np.array([0, 1, 10**9, 10**9 + 1], "m8[ns]")
     online = bl.OnlineRegression(window=pd.Timedelta(seconds=1), alpha=1.0)
     counts = []
     for time in times:
@@ -104,7 +104,7 @@ def test_every_librarys_times_and_durations_agree(rng, option):
 )
 def test_a_gap_of_any_length_leaves_a_fresh_stream(rng, option, half_lives, prior):
     X, y = linear_data(rng, 200, 3)
-    times = START + np.r_[np.arange(100), 3600 * half_lives + np.arange(100)]
+    times = START + np.r_[np.arange(100), 3600 * half_lives + np.arange(100)] * SECOND
     trace = bl.OnlineRegression(**{option: HOUR}, **prior).run(X, y, time=times, coefs=True)
     fresh = bl.OnlineRegression(**{option: HOUR}, **prior).run(X[100:], y[100:], time=times[100:])
     assert np.isfinite(trace.mean).all()
@@ -120,7 +120,7 @@ def test_a_forecast_ahead_is_the_one_that_update_will_make(rng, uneven_times, op
     (X, y), times = linear_data(rng, 200, 3), uneven_times(200)
     online = bl.OnlineRegression(**{option: HOUR})
     online.run(X, y, time=times)
-    before, later = snapshot(online), times[-1] + 1500
+    before, later = snapshot(online), times[-1] + 1500 * SECOND
     mean, std = online.predict(X[:1], True, time=[later])
     assert snapshot(online) == before
     assert std > online.predict(X[:1], True)[1]
@@ -133,7 +133,7 @@ def test_a_history_fades_by_the_clock(rng):
     live = bl.OnlineRegression.from_posterior(
         bl.BayesianRegression(0.0).fit(X[:200], y[:200]).posterior_, HOUR
     )
-    live.run(X[200:], y[200:], time=START + np.r_[0, np.full(99, 7200)])
+    live.run(X[200:], y[200:], time=START + np.r_[0, np.full(99, 7200)] * SECOND)
     close(
         parameters(live),
         parameters(history.fit(X, y, np.r_[np.full(201, 0.25), np.ones(99)])),
@@ -145,10 +145,10 @@ def test_a_history_fades_by_the_clock(rng):
     "options", [{"half_life": HOUR}, {"window": HOUR}, {"drift": "auto"}, {}], ids=str
 )
 def test_bad_times_are_refused_by_row_and_change_nothing(rng, options):
-    (X, y), times = linear_data(rng, 3000, 3), START + np.arange(3000)
+    (X, y), times = linear_data(rng, 3000, 3), START + np.arange(3000) * SECOND
     online = bl.OnlineRegression(**options)
     online.run(X[:50], y[:50], time=times[:50])
-    before, later = snapshot(online), times + 100
+    before, later = snapshot(online), times + 100 * SECOND
     backwards, gappy = later.copy(), later.copy()
     backwards[2999], gappy[2998] = later[0], np.datetime64("NaT", "s")
     for given, words in [

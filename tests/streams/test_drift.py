@@ -155,7 +155,7 @@ def test_no_drift_is_least_squares_and_a_history_carries_on(rng):
 @pytest.mark.parametrize("days", [1e3, 1e8])
 def test_a_long_gap_leaves_a_fresh_filter(rng, days):
     X, y = linear_data(rng, 100, 3)
-    times = np.datetime64(0, "s") + np.r_[np.arange(50), int(86400 * days) + np.arange(50)]
+    times = np.r_[np.arange(50), int(86400 * days) + np.arange(50)].astype("M8[s]")
     trace, fresh = (
         bl.OnlineRegression(drift=1e4, noise_variance=1.0).run(X[rows], y[rows], time=times[rows])
         for rows in (slice(None), slice(50, None))

@@ -81,7 +81,7 @@ def test_labelled_drift_follows_the_columns(rng):
 
 
 def test_conformal_ends_wait_for_late_labels_too(rng):
-    (X, y), times = linear_data(rng, 300, 2), START + np.arange(300)
+    (X, y), times = linear_data(rng, 300, 2), START + np.arange(300) * MINUTE
     changed = np.r_[y[:290], np.full(10, 1e3)]
     ends = [
         bl.OnlineConformal(bl.OnlineRegression()).run(X, own, time=times, delay=10 * MINUTE).upper

@@ -38,7 +38,7 @@ def test_under_a_clock(rng, stream, tol, option):
     n, late = len(y), np.arange(len(y)) >= len(y) // 4
     # Two half-lives pass at once, which quarters the earlier rows and restores the prior.
     online = bl.OnlineRegression(alpha=alpha, **{option: 5 * SECOND})
-    online.run(X, y, time=START + 10 * late)
+    online.run(X, y, time=START + 10 * SECOND * late)
     counts = np.where(late, 4, option == "half_life")
     rows = np.repeat(np.arange(n), counts)
     np.testing.assert_allclose(
@@ -94,7 +94,7 @@ def test_an_idle_feature(rng, stuck_at, options):
     X = rng.normal(size=(n, 4))
     X[1000:-1000, 3] = stuck_at
     y = X @ np.arange(1.0, 5) + 0.1 * rng.normal(size=n)
-    trace = bl.OnlineRegression(**options).run(X, y, time=START + np.arange(n))
+    trace = bl.OnlineRegression(**options).run(X, y, time=START + np.arange(n) * SECOND)
     errors = np.abs(trace.mean - y)
     assert np.isfinite(trace.mean).all()
     assert not np.isnan(trace.std).any()
@@ -110,7 +110,7 @@ def test_a_clock_window_recovers_as_soon_as_an_outlier_leaves(rng, where, at):
     weights = np.ones(700)
     {"x": X[:, 2], "y": y, "row": X, "weight": weights}[where][at] = 1e9
     trace = bl.OnlineRegression(window=100 * SECOND).run(
-        X, y, weights, coefs=True, time=START + np.arange(700)
+        X, y, weights, coefs=True, time=START + np.arange(700) * SECOND
     )
     for end in (at + 101, at + 102, 700):
         expected = exact_ridge(X[end - 100 : end], y[end - 100 : end])

@@ -57,7 +57,7 @@ def made_rows(rng):
 
 
 def made_times(rng):
-    return np.datetime64("2031-01-01T00:00") + np.cumsum(rng.integers(0, 4, N))
+    return np.datetime64("2031-01-01T00:00") + np.cumsum(rng.integers(0, 4, N)).astype("m8[m]")
 
 
 def run(model, rows, y, scales, times, keys, delay, part=slice(None)):
@@ -91,7 +91,7 @@ def test_no_forecast_depends_on_a_later_row_or_an_unknown_label(job):
     # Another key's label is never known. A missing one stays missing.
     labels = np.where((is_later | waits | ~is_own) & ~np.isnan(y), 9 * rng.normal(size=N), y)
     rows = rows[: last + 1] + other[0][last + 1 :]
-    scales, times = np.where(is_later, other[2], scales), times + 7 * is_later
+    scales, times = np.where(is_later, other[2], scales), times + (7 * is_later).astype("m8[m]")
     found = run(made_model(options, is_bank), rows, labels, scales, times, keys, delay)
     np.testing.assert_array_equal(found[:, last], expected[:, last])
 

@@ -49,7 +49,7 @@ def test_a_traces_stds_are_those_of_the_posterior(rng, options):
     (X, y), online, times = (
         linear_data(rng, 300, 6),
         bl.OnlineRegression(**options),
-        START + np.arange(300),
+        START + np.arange(300) * MINUTE,
     )
     for rows in np.split(np.arange(300), [20, 150, 151]):
         trace = online.run(X[rows], y[rows], coefs=True, time=times[rows])
