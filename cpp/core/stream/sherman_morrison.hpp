@@ -43,7 +43,8 @@ class ShermanMorrison {
   BAYESLIN_INLINE bool is_within(double limit, const double* x, double precision,
                                  const double* diagonal, double elapsed) const;
   Vector present_diagonal() const;
-  void write_covariance(double* rows, Index apart) const;
+  // The lower triangle of P by rows, and then the coefficients, each number `apart` from the last.
+  void write_packed(double* out, Index apart) const;
 
   template <class Shape>
   BAYESLIN_INLINE Step absorb(const double* x, double y, double variance, Index first = 0);

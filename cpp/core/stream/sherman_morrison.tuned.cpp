@@ -43,27 +43,32 @@ void ShermanMorrison::divide(double* v, double* out) const {
   for (Index j = 0; j < size; ++j) out[j] *= inflation_;
 }
 
-void ShermanMorrison::write_covariance(double* rows, Index apart) const {
-  const Index size = upper_.size(), width = upper_.width();
-  const double* u = upper_.data();
-  for (Index b = 0; b < size; b += width) {
-    for (Index c = b; c < size; c += width, u += width * width) {
-      for (Index i = b; i < std::min(b + width, size); ++i) {
-        for (Index j = std::max(c, i + 1); j < std::min(c + width, size); ++j)
-          rows[i * apart + j] = rows[j * apart + i] = u[(i - b) * width + j - c];
+void ShermanMorrison::write_packed(double* out, Index apart) const {
+  const Index size = upper_.size(), between = stride(), waiting = waiting_;
+  const double *const ks = ks_.data(), *const gains = gains_.data(), *u = upper_.data();
+  with_width(size, [&](auto shape) {
+    constexpr int kWidth = decltype(shape)::kWidth;
+    for (Index b = 0; b < size; b += kWidth) {
+      for (Index c = b; c < size; c += kWidth) {
+        PackOf<kWidth> rows[kWidth];
+        BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) rows[i] = load<kWidth>(u);
+        for (Index w = 0; w < waiting * between; w += between) {
+          BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i)
+            rows[i] = fms(splat<kWidth>(gains[w + b + i]), load<kWidth>(ks + w + c), rows[i]);
+        }
+        double square[kWidth][kWidth];
+        BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) store(square[i], rows[i]);
+        for (Index j = 0; j < std::min<Index>(kWidth, size - c); ++j) {
+          double* const to = out + ((c + j) * (c + j + 1) / 2 + b) * apart;
+          BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) {
+            if (c > b || i < j) to[i * apart] = square[i][j];
+          }
+          if (c == b) to[j * apart] = square[j][j] + diagonal_[c + j];
+        }
       }
     }
-  }
-  for (Index i = 0; i < size; ++i) rows[i * apart + i] = diagonal_[i];
-  for (Index w = 0; w < waiting_; ++w) {
-    const double *const k = one_of(ks_, w).data(), *const gain = one_of(gains_, w).data();
-    for (Index i = 0; i < size; ++i) {
-      double* const row = rows + i * apart;
-      const simd::Pack own = simd::splat(gain[i]);
-      simd::for_packs(0, size,
-                      [&](auto get, auto put) { put(row, simd::fms(own, get(k), get(row))); });
-    }
-  }
+  });
+  for (Index j = 0; j < size; ++j) out[(size * (size + 1) / 2 + j) * apart] = coef_[j];
 }
 
 }  // namespace bayeslin

@@ -3,6 +3,7 @@
 #include "core/base/memory.hpp"
 #include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
+#include "core/stream/drift/smoother.hpp"
 #include "core/stream/recursion.hpp"
 
 namespace bayeslin {

@@ -1,8 +1,6 @@
 #include "core/stream/drift/filter.hpp"
 
 #include "core/base/errors.hpp"
-#include "core/base/memory.hpp"
-#include "core/base/parallel.hpp"
 #include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
 
@@ -130,56 +128,9 @@ void Filter::write_estimates(double* coef, double* variances) const {
   if (is_plain_) unbound_undetermined(variances);
 }
 
-bool Filter::is_dropped_as(const Filter& other) const {
-  return dropped_ == other.dropped_ &&
+bool Filter::is_plain_like(const Filter& other) const {
+  return is_plain_ && other.is_plain_ && dropped_ == other.dropped_ &&
          ((dependence_ - other.dependence_).array().abs() <= allowance_.array()).all();
-}
-
-void smooth(const Filter& start, const Observations& rows, double* coef, double* variances,
-            Index stride) {
-  // Each filter is kept only at the edge of each block, and run again within it.
-  constexpr Index kBlock = 128;
-  const Index n = rows.count(), p = start.size(), blocks = ceil_divide(n, kBlock);
-  require_memory(2.0 * double(blocks + kBlock * thread_count()), square(double(p + 8)), 2,
-                 "Smooth fewer rows at a time");
-  const auto go_back = [&](Filter& filter, Index i, auto between) {
-    filter.take(rows.x(i), 0, 0, i + 1 < n ? rows[i + 1].elapsed : 0);
-    between();
-    filter.take(rows.x(i), rows[i].y, rows[i].precision, 0);
-  };
-  std::vector<Filter> forwards(static_cast<size_t>(blocks)), backwards = forwards;
-  const double work = 8 * volume(n, p + 8, p + 8);
-  parallel_for(2, work, [&](Index is_backward) {
-    Filter filter = is_backward ? Filter(InformationRoot(p), start.steps()) : start;
-    for (Index turn = 0; turn < blocks; ++turn) {
-      poll_interrupt();
-      const Index b = is_backward ? blocks - 1 - turn : turn, first = b * kBlock;
-      const Index count = std::min(kBlock, n - first);
-      (is_backward ? backwards : forwards)[size_t(b)] = filter;
-      if (!is_backward) filter.run(rows, first, count, nullptr);
-      for (Index i = first + count - 1; is_backward && i >= first; --i) go_back(filter, i, [] {});
-    }
-  });
-  constexpr Index kBlocksInATask = 16;
-  parallel_for(ceil_divide(blocks, kBlocksInATask), work * double(p), [&](Index task) {
-    std::vector<Filter> filtered(static_cast<size_t>(std::min(kBlock, n)));
-    Buffer room;
-    for (Index b = task * kBlocksInATask; b < std::min(blocks, (task + 1) * kBlocksInATask); ++b) {
-      poll_interrupt();
-      const Index first = b * kBlock, count = std::min(kBlock, n - first);
-      Filter &ahead = forwards[size_t(b)], &behind = backwards[size_t(b)];
-      for (Index i = 0; i < count; ++i) {
-        ahead.run(rows, first + i, 1, nullptr);
-        filtered[size_t(i)] = ahead;
-      }
-      for (Index i = first + count - 1; i >= first; --i) {
-        go_back(behind, i, [&] {
-          filtered[size_t(i - first)].write_joint_estimates(behind, coef + i * stride,
-                                                            variances + i * stride, room);
-        });
-      }
-    }
-  });
 }
 
 }  // namespace bayeslin

@@ -66,14 +66,16 @@ class Filter {
   void run(const Observations& rows, Index first, Index count, Step* out);
   // The two halves of a row. Either may be left out, by no time or by no precision.
   Step take(const double* x, double y, double precision, double elapsed);
+  void pass(const double* x, double elapsed);  // the first half, with no forecast
   // After `elapsed` more. `room` is a Buffer of size() + 1, and may be x.
   Step forecast(const double* x, double elapsed, double* room) const;
 
   InformationRoot root() const;
   void write_estimates(double* coef, double* variances) const;
-  // The same, given also what `other` knows from other rows. `room` is kept from call to call.
-  void write_joint_estimates(const Filter& other, double* coef, double* variances,
-                             Buffer& room) const;
+  void unbound_undetermined(double* variances) const;
+  // Whether both hold P, and over the same coefficients.
+  bool is_plain_like(const Filter& other) const;
+  const ShermanMorrison& plain() const { return plain_; }
 
   bool is_finite() const { return is_plain_ ? plain_.is_intact(size()) : root_.is_intact(size()); }
   void restore(Index expected);  // after loading the fields: checks them
@@ -98,8 +100,6 @@ class Filter {
   void find_dependence(const InformationRoot::Reduced& kept);
   void share_steps();
   bool is_spanned(const double* x) const;
-  bool is_dropped_as(const Filter& other) const;
-  void unbound_undetermined(double* variances) const;
 
   InformationRoot root_;  // while P is held, as it was when P was taken up
   Buffer steps_;
@@ -114,11 +114,5 @@ class Filter {
   Triangle shared_steps_;  // the rest of it; empty if it is zero
   Buffer room_;
 };
-
-// The estimates at each row given all of them, and their variances: size() numbers for each row,
-// `stride` apart. A random walk looks the same backwards, so each joins what `start` knows after
-// that row with what a second filter, run from the end, knows before it (Fraser and Potter, 1969).
-void smooth(const Filter& start, const Observations& rows, double* coef, double* variances,
-            Index stride);
 
 }  // namespace bayeslin

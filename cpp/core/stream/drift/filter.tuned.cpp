@@ -21,6 +21,17 @@ Step Filter::take(const double* x, double y, double precision, double elapsed) {
       size(), [&](auto shape) { return take_in_shape<decltype(shape)>(x, y, precision, elapsed); });
 }
 
+void Filter::pass(const double* x, double elapsed) {
+  with_shape(size(), [&](auto shape) {
+    using Shape = decltype(shape);
+    if (!is_plain_ || !plain_.is_within<Shape>(kRiskToStay, x, 0, own_steps_.data(), elapsed)) {
+      take_in_root(x, 0, 0, elapsed);
+    } else if (elapsed > 0) {
+      plain_.diffuse<Shape>(own_steps_.data(), shared_steps_, steps_.data(), elapsed);
+    }
+  });
+}
+
 void Filter::run(const Observations& rows, Index first, Index count, Step* out) {
   with_shape(size(), [&](auto shape) {
     for (Index i = 0; i < count; ++i) {
@@ -30,51 +41,6 @@ void Filter::run(const Observations& rows, Index first, Index count, Step* out) 
       if (out) out[i] = step;
     }
   });
-}
-
-// With covariances P and B and S = P + B, the joint covariance is P S⁻¹B, and the mean moves by
-// P S⁻¹δ towards the other's. Eliminating S = L D Lᵀ from the rows [S, P, B, δ] gives both.
-void Filter::write_joint_estimates(const Filter& other, double* coef, double* variances,
-                                   Buffer& room) const {
-  using namespace simd;
-  const Index p = size();
-  if (!is_plain_ || !other.is_plain_ || !is_dropped_as(other)) {
-    InformationRoot both = root();
-    both.absorb(other.root());
-    std::copy_n(both.coef().data(), p, coef);
-    std::copy_n(both.variances().data(), p, variances);
-    return;
-  }
-  const Index width = round_up(3 * p + 1, kWidth);
-  if (room.size() != (p + 1) * width) room = Buffer((p + 1) * width);
-  double *const rows = room.data(), *const theirs = rows + p * width;
-  plain_.write_covariance(rows + p, width);
-  other.plain_.write_covariance(rows + 2 * p, width);
-  plain_.solve(coef, variances);
-  other.plain_.solve(theirs, variances);
-  for (Index i = 0; i < p; ++i) {
-    double* const row = rows + i * width;
-    for (Index j = 0; j < p; ++j) row[j] = row[p + j] + row[2 * p + j];
-    row[3 * p] = theirs[i] - coef[i];
-    variances[i] = 0;
-  }
-  for (Index i = 0; i < p; ++i) {
-    const double* const row = rows + i * width;
-    if (!(row[i] > 0)) continue;
-    const double inverse = 1 / row[i];
-    for (Index k = i + 1; k < p; ++k) {
-      double* const later = rows + k * width;
-      const Pack factor = splat(row[k] * inverse);
-      for (Index j = k / kWidth * kWidth; j < width; j += kWidth)
-        store(later + j, fms(factor, load(row + j), load(later + j)));
-    }
-    for (Index j = 0; j < p; ++j) {
-      const double share = row[p + j] * inverse;
-      coef[j] += share * row[3 * p];
-      variances[j] += share * row[2 * p + j];
-    }
-  }
-  unbound_undetermined(variances);
 }
 
 }  // namespace bayeslin
