@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from install_peers import RSCRIPT
 
 import bayeslin as bl
 
@@ -49,3 +50,11 @@ def prostate(reference_data):
     X, y, train = table[:, 1:9].astype(float), table[:, 9].astype(float), table[:, 10] == "T"
     X = (X - X.mean(axis=0)) / X.std(axis=0, ddof=1)
     return X[train], y[train], X[~train], y[~train]
+
+
+@pytest.fixture
+def with_r(monkeypatch):
+    """R has a C++ library of its own, so it cannot take the one that `make sanitize` preloads."""
+    if not RSCRIPT.exists():
+        pytest.skip("R is not here: tools/install_peers.py gets it")
+    monkeypatch.delenv("LD_PRELOAD", raising=False)

@@ -9,7 +9,6 @@ from contestants import RPeer
 from helpers import close, linear_data, snapshot
 from hypothesis import given
 from hypothesis import strategies as st
-from install_peers import RSCRIPT
 from sklearn.base import clone
 
 import bayeslin as bl
@@ -177,7 +176,7 @@ def test_sources_weights_targets_and_saving(rng, tmp_path, covariance):
     assert "Absorbed: f0 (29 levels), f1 (6 levels), f2 (3 levels)" in repr(model.summary())
 
 
-@pytest.mark.skipif(not RSCRIPT.exists(), reason="R is not here: tools/install_peers.py gets it")
+@pytest.mark.usefixtures("with_r")
 @pytest.mark.parametrize(("sizes", "clusters"), [([250, 12, 5], 1), ([60, 40, 5], 2)])
 def test_fixest_agrees(rng, sizes, clusters):
     X, y, factors = panel(rng, sizes, 900)

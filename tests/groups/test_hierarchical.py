@@ -7,7 +7,6 @@ import statsmodels.api as sm
 from helpers import close, coverage, parameters
 from hypothesis import given
 from hypothesis import strategies as st
-from install_peers import RSCRIPT
 from mixed_designs import HARD, generate, hard_case, layouts, lme4_criteria
 from scipy import stats
 
@@ -190,7 +189,7 @@ def test_a_new_groups_line_learns_from_its_rows_as_a_seen_one_did(rng):
     close(model.posterior_for(3).mean, parameters(model) + np.r_[effects[[0, 2]], 0, effects[1]])
 
 
-@pytest.mark.skipif(not RSCRIPT.exists(), reason="R is not here: tools/install_peers.py gets it")
+@pytest.mark.usefixtures("with_r")
 def test_the_likelihood_is_never_worse_than_lme4s(rng, tmp_path):
     cases = [hard_case(rng, kind) for kind in HARD for _ in range(4)]
     gaps = np.array([criterion(case.fit()) for case in cases]) - lme4_criteria(cases, tmp_path)
