@@ -55,6 +55,8 @@ inline constexpr double kLogTwoPi = 1.8378770664093454835606594728112;
 constexpr double square(double x) { return x * x; }
 constexpr Index ceil_divide(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index round_up(Index a, Index b) { return ceil_divide(a, b) * b; }
+// Where entry (i, j) of a packed triangle is kept, for i ≤ j.
+constexpr Index packed_at(Index i, Index j) { return j * (j + 1) / 2 + i; }
 
 template <class Container>
 Index length(const Container& items) {

@@ -43,7 +43,7 @@ void add_outer_products(const double* rows, Index count, Index width, double* pa
       const auto for_columns = [&](auto visit) BAYESLIN_INLINE_LAMBDA {
         BAYESLIN_UNROLLED_FOR (int k = 0; k < kColumns; ++k) {
           const Index j = left + k, entries = std::min<Index>(j + 1 - top, simd::kWidth);
-          if (j < width && entries > 0) visit(sums[k], packed + j * (j + 1) / 2 + top, entries);
+          if (j < width && entries > 0) visit(sums[k], packed + packed_at(top, j), entries);
         }
       };
       for_columns([](simd::Pack& sum, double* at, Index entries) BAYESLIN_INLINE_LAMBDA {

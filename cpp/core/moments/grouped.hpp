@@ -10,9 +10,6 @@
 
 namespace bayeslin {
 
-// Where entry (i, j) of a triangle is kept, for i ≤ j.
-constexpr Index packed_at(Index i, Index j) { return j * (j + 1) / 2 + i; }
-
 // One group's part of the array. Its columns are those of [X, y].
 template <class Number>
 struct GroupEntries {

@@ -59,7 +59,7 @@ void ShermanMorrison::write_packed(double* out, Index apart) const {
         double square[kWidth][kWidth];
         BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) store(square[i], rows[i]);
         for (Index j = 0; j < std::min<Index>(kWidth, size - c); ++j) {
-          double* const to = out + ((c + j) * (c + j + 1) / 2 + b) * apart;
+          double* const to = out + packed_at(b, c + j) * apart;
           BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) {
             if (c > b || i < j) to[i * apart] = square[i][j];
           }
@@ -68,7 +68,7 @@ void ShermanMorrison::write_packed(double* out, Index apart) const {
       }
     }
   });
-  for (Index j = 0; j < size; ++j) out[(size * (size + 1) / 2 + j) * apart] = coef_[j];
+  for (Index j = 0; j < size; ++j) out[packed_at(j, size) * apart] = coef_[j];
 }
 
 }  // namespace bayeslin

@@ -41,7 +41,7 @@ struct SubsetSpace {
 };
 
 // Lower triangles are packed row by row, so that a smaller one is the start of a larger.
-constexpr Index packed(Index row) { return row * (row + 1) / 2; }
+constexpr Index packed(Index row) { return packed_at(0, row); }
 
 // The moments of a mixture of subsets' posteriors. `noise` and `covariance` are those of the
 // Student-t on N degrees of freedom that has the mixture's variance.

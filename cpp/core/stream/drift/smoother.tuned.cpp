@@ -47,7 +47,7 @@ class FilterJoins {
 
  private:
   // Of entry (i, j) of a lower triangle. Row size_ holds the mean.
-  static Index place(Index i, Index j) { return (i * (i + 1) / 2 + j) * simd::kWidth; }
+  static Index place(Index i, Index j) { return packed_at(j, i) * simd::kWidth; }
 
   // Finds L and 1 / D, and D⁻¹L⁻¹δ as one more row of L.
   void factorise() {
