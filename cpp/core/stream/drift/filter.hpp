@@ -65,8 +65,7 @@ class Filter {
   // Takes `count` rows from `first`, and writes each one's forecast, if `out` is not null.
   void run(const Observations& rows, Index first, Index count, Step* out);
   // The two halves of a row. Either may be left out, by no time or by no precision.
-  Step take(const double* x, double y, double precision, double elapsed);
-  void pass(const double* x, double elapsed);  // the first half, with no forecast
+  void take(const double* x, double y, double precision, double elapsed);
   // After `elapsed` more. `room` is a Buffer of size() + 1, and may be x.
   Step forecast(const double* x, double elapsed, double* room) const;
 
@@ -94,7 +93,7 @@ class Filter {
   static constexpr double kRiskToEnter = 1e5, kRiskToStay = 2e6;
 
   template <class Shape>
-  Step take_in_shape(const double* x, double y, double precision, double elapsed);
+  Step take_in_shape(const double* x, double y, double precision, double elapsed, bool forecasts);
   Step take_in_root(const double* x, double y, double precision, double elapsed);
   void try_covariance();
   void find_dependence(const InformationRoot::Reduced& kept);

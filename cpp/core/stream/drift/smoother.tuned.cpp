@@ -143,7 +143,7 @@ void smooth(const Filter& start, const Observations& rows, double* coef, double*
         filtered[size_t(i)] = ahead;
       }
       for (Index i = first + count - 1; i >= first; --i) {
-        behind.pass(rows.x(i), gap_after(i));
+        behind.take(rows.x(i), 0, 0, gap_after(i));
         joins.add(filtered[size_t(i - first)], behind, coef + i * stride, variances + i * stride);
         behind.take(rows.x(i), rows[i].y, rows[i].precision, 0);
       }
