@@ -8,6 +8,7 @@ from bayeslin._columns.frames import Frame, as_frame, frame_of, is_table
 from bayeslin._columns.inputs import targets_in
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._estimators.wrappers import unfitted_copy
+from bayeslin._io.sources import can_repeat, read_blocks
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.conformal.batch import Conformal
 from bayeslin._models.hierarchical.model import HierarchicalRegression
@@ -15,8 +16,10 @@ from bayeslin._models.online.formulas import stream_plan
 from bayeslin._models.online.regression import OnlineRegression
 from bayeslin._persist.state import Stored
 from bayeslin._results.formula import Formula
+from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Plan
-from bayeslin._scan.reading import Pass, Scan
+from bayeslin._scan.source import open_source
+from bayeslin._scan.tables import Table
 
 _OF_OTHER_MODELS = {
     **dict.fromkeys(
@@ -56,7 +59,7 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
     >>> model.predict({"x": [1.57, 4.71]}).round(1)
     array([ 1., -1.])
     """
-    plan = Plan.of(formula)._replace(takes_groups=True)
+    plan = Plan.of(formula)
     if isinstance(model, OnlineRegression):
         return _run_stream(plan, source, model, options)
     if model is None:
@@ -96,15 +99,17 @@ def _run_stream(
     delay, weight = options.pop("delay", 0), options.get("weight")
     rules = {name: arguments[name] for name in ("levels", "max_levels")}
     missing = "drop" if arguments["missing"] == "skip" else "raise"
-    scan = Scan(source, None, formula=plan, asides=columns, missing=missing, **rules, **options)
-    if scan.can_repeat:  # so that the levels are not those of the first block alone
-        (first := Pass(scan)).run([lambda piece: None], spells_out_levels=False)
-        plan = plan._replace(given=first.features)
+    options |= {"formula": plan, "missing": missing, **columns, **rules}
+    if can_repeat(source):  # so that the levels are not those of the first block alone
+        found: list[Any] = []
+        open_source(source, once=True, **options).ordered(lambda chunk: found.append(chunk.schema))
+        plan = plan.with_features(found[-1].features)
     arguments["formula"] = plan
     stream = OnlineRegression(**arguments)
-    with scan.blocks() as blocks:
+    scan = ScanOptions(None, **options)
+    with read_blocks(source, scan.request, scan.progress) as blocks:
         for block in blocks:
-            own = scan.columns_of(block)
+            own = Table(block, scan).columns
             frame = frame_of(own, block.n_rows)._replace(labels=[weight] if weight else [])
             stream.run(frame, None, own[weight].array if weight else None, delay=delay, **columns)
     return stream
@@ -113,7 +118,7 @@ def _run_stream(
 def _fit_by_folds(model: Conformal, frame: Frame, first: Any, options: dict[str, Any]) -> Conformal:
     """Conformal fits a model of groups again for each fold, with the design of a `first` fit."""
     model.model = unfitted_copy(first)
-    name = options.get("weight") or options.get("sample_weight")
+    name = options.get("weight")
     weights = frame.column(frame.names.index(name)).array if name else None
     rows: Any = frame._replace(schema=first._schema)
     y = targets_in(frame, first._schema.features)

@@ -7,8 +7,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from bayeslin._columns.asides import column_of
 from bayeslin._columns.keys import UNSEEN, Keys, read_keys
+from bayeslin._columns.series import column_of
 
 
 def columns(**arrays):

@@ -26,7 +26,8 @@ import bayeslin as bl
 from bayeslin import _core
 from bayeslin._io.spread import DaskFrame
 from bayeslin._persist.parcels import packed
-from bayeslin._scan.passes import SourcePasses
+from bayeslin._scan.source import open_source
+from bayeslin._scan.statistics import Summed
 
 TABLE = rents()
 
@@ -100,7 +101,7 @@ def test_a_noise_model_fetches_rows_only_for_its_sample(noise, monkeypatch):
 
 
 def test_work_that_cannot_travel_is_done_on_the_rows_in_turn():
-    rows = SourcePasses(dd.from_pandas(TABLE, 4), "rent", features=FEATURES, missing="drop")
+    rows = open_source(dd.from_pandas(TABLE, 4), "rent", features=FEATURES, missing="drop")
     features = rows.moments(precise=False).schema.features
     stateless = _core.LmsOptions(None, 1, 1, True, True)
 
@@ -109,7 +110,7 @@ def test_work_that_cannot_travel_is_done_on_the_rows_in_turn():
 
     for statistic, fetches in [(count, 0), (lambda data: count(data) * bool(stateless), 1)]:
         with counting_fetches(DaskFrame) as tables:
-            assert rows.total(features, statistic) == 595
+            assert rows.reduce(Summed(statistic), features).value == 595
         assert tables.call_count == fetches
 
 
@@ -120,9 +121,8 @@ def test_a_parcel_names_no_instruction_set_and_a_digest_no_process(tmp_path):
     assert pickle.loads(parcel)[0]().tolist() == [1, 3]
     code = """
         from bayeslin._columns.series import column_of
-        from bayeslin._scan.digests import Digest
-        (digest := Digest())({"town": column_of(["a", "b"], "town")})
-        print(digest.value)
+        from bayeslin._scan.digests import digest_of
+        print(digest_of({"town": column_of(["a", "b"], "town")}))
     """
     assert len({run_python(code, os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"}) == 1
 

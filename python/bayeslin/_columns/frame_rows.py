@@ -1,16 +1,17 @@
 """A frame's columns as the core's rows. Indicators stay as codes, and are never dense."""
 
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.messages import Message, Option
+from bayeslin._columns.chunks import Chunk, Draw
 from bayeslin._columns.formula.evaluation import term_columns
 from bayeslin._columns.frames import Frame
+from bayeslin._columns.frames import Where as Where
 from bayeslin._columns.levels import spelt_like
 from bayeslin._columns.rules import STRICT, Rules, Typical
 from bayeslin._columns.schema import (
@@ -20,71 +21,16 @@ from bayeslin._columns.schema import (
     Column,
     FeatureSet,
     as_number,
-    missing_column,
     sorted_levels,
 )
+from bayeslin._columns.values import Part as Part
 from bayeslin._columns.values import Values, as_categories
 
 _FEW_LEVELS = 12  # so few numbers in text are more likely grades or months than measurements
 
 _TYPICAL = -2  # the core's code for a level that is like the others
 
-Part = tuple[NDArray[Any], Any]  # as the core's Rows takes it
-
-
-class Where(NamedTuple):
-    """How errors name the frame, and a row of it."""
-
-    name: str = "X"
-    row: Callable[[int], str] = "row {}".format
-
-    def error(self, problem: str, row: int, column: str, advice: str = "") -> ValueError:
-        return ValueError(
-            Message(f"{self.name} {problem} at {self.row(row)}, column {column!r}", advice)
-        )
-
-
-class Draw(NamedTuple):
-    """The rows whose level of one column is a fresh draw from the prior."""
-
-    rows: NDArray[np.bool_]
-    mean: NDArray[Any]  # for each target
-    variance: NDArray[Any]
-
-
-class Features(NamedTuple):
-    """The rows that the core takes, and what turns its results into those of the user's rows."""
-
-    rows: _core.Rows
-    feature_set: FeatureSet
-    unfitted: NDArray[np.bool_] | None = None  # a forecast's rows whose level has no feature
-    draws: tuple[Draw, ...] = ()
-    kept: NDArray[np.bool_] | None = None  # of the user's rows, if some had a gap
-    scales: _core.Rows | None = None  # of the noise in `rows`, if they were given
-
-    def unbounded(self, values: NDArray[Any], bound: float = np.inf) -> NDArray[Any]:
-        """Stds or the like, infinite in the rows whose level the fit knows nothing of."""
-        if self.unfitted is not None:
-            values[self.unfitted] = bound
-        return values
-
-    def with_gaps(self, values: NDArray[Any]) -> NDArray[Any]:
-        """A result for each of the user's rows: NaN for those that had a gap."""
-        if self.kept is None:
-            return values
-        whole = np.full((len(self.kept), *values.shape[1:]), np.nan)
-        whole[self.kept] = values
-        return whole
-
-    def means(self, values: NDArray[Any]) -> NDArray[Any]:
-        for draw in self.draws:
-            values[draw.rows] += draw.mean
-        return self.with_gaps(values)
-
-    def stds(self, values: NDArray[Any]) -> NDArray[Any]:
-        for draw in self.draws:
-            values[draw.rows] = np.hypot(values[draw.rows], np.sqrt(draw.variance))
-        return self.with_gaps(self.unbounded(values))
+Features = Chunk  # its former name
 
 
 def frame_rows(
@@ -95,24 +41,19 @@ def frame_rows(
     may_grow: bool = False,
     rules: Rules = STRICT,
     typical: Typical | None = None,
-) -> Features:
+) -> Chunk:
     """The rows of the columns that `known` names, or of all columns, and the features they make.
 
     With `may_grow`, a level that `known` lacks becomes a feature. Otherwise a forecast takes it for
     a `typical` one, and without that it is an error, unless it is a weightless one.
     """
     wanted = known.columns if known else ()
-    is_numeric = all(column.kind == NUMBER for column in wanted) and not rules.declared
-    takes_all = not wanted or (known and known.names == frame.names)
-    if (
-        is_numeric
-        and takes_all
-        and not (known and known.design)
-        and (matrix := frame.matrix()) is not None
-    ):
-        feature_set = known if known and wanted else FeatureSet(map(Column, frame.names))
-        rows = _core.Rows(where.name, frame.n_rows, [(matrix, None)], frame.names, 0)
-        return Features(rows, feature_set)
+    if not rules.declared and (not known or known.is_numeric):
+        names = known.names if known and wanted else frame.data_names
+        if (matrix := frame.matrix(frame.places(names, where.name))) is not None:
+            features = known if known and wanted else FeatureSet(map(Column, names))
+            rows = _core.Rows(where.name, frame.n_rows, [(matrix, None)], names, 0)
+            return Chunk(rows, features.bare_schema, [(matrix, None)])
     averages = typical is not None and frame.is_forecast and bool(wanted)
     parts, feature_set, lacking = frame_parts(
         frame, known, where, may_grow=may_grow or averages, rules=rules
@@ -125,7 +66,7 @@ def frame_rows(
         draws += [Draw(picked, *drawn)] if drawn else []
     unfitted = np.any(list(lacking.values()), axis=0) if lacking and not typical else None
     rows = _core.Rows(where.name, frame.n_rows, parts, feature_set.coef_names, 0)
-    return Features(rows, feature_set, unfitted, tuple(draws))
+    return Chunk(rows, feature_set.bare_schema, parts, unfitted=unfitted, draws=tuple(draws))
 
 
 def frame_parts(
@@ -137,23 +78,24 @@ def frame_parts(
     """
     wanted = known.columns if known else ()
     design, ready = known.design if known else None, dict[str, Part]()
-    if design:
-        frame, ready = term_columns(design, frame, where)
-    places = {name: j for j, name in enumerate(frame.names)}
-    for column in wanted:
-        if column.name not in places and not design:
-            raise missing_column(column.name, frame.names, where.name)
-    columns, parts, lacking = [], [], {}
     seen = {column.name: column for column in wanted}
-    names = list(seen) or frame.data_names
+    names = list(seen) if seen or design else frame.data_names
+    if design and not design.is_plain:
+        given, ready = term_columns(design, frame, where)
+    else:
+        given = frame.read(names, where.name)
+    columns, parts, lacking = [], [], {}
     seen = seen if seen or design else rules.declared_among(names, where.name)
     for j, name in enumerate(names):
         if name in ready:
             columns.append(seen[name])
             parts.append(ready[name])
             continue
-        values = frame.column(places[name])
-        before = seen.get(name)
+        values, before = given[name], seen.get(name)
+        if before and before.kind == values.kind != CATEGORY:
+            columns.append(before)
+            parts.append((values.array, None))
+            continue
         values = _as_before(values, before)
         if values.kind == CATEGORY:
             column, part = _indicators(name, values, before, frame, where, may_grow, rules)

@@ -10,28 +10,64 @@ from numpy.typing import NDArray
 
 from bayeslin._base.arrays import real_array
 from bayeslin._base.libraries import frame_kind
-from bayeslin._columns.schema import Schema
+from bayeslin._base.messages import Message
+from bayeslin._columns.schema import NUMBER, Schema, missing_column
 from bayeslin._columns.series import from_arrow_field, from_pandas, from_polars
-from bayeslin._columns.values import Values, from_numpy
+from bayeslin._columns.values import Columns, Mask, Values, from_numpy
 
 # Taking a column out of pandas costs about as much as copying this many of its rows.
 _ROWS_WORTH_COPYING = 4096
+_FLOAT64 = np.dtype(np.float64)
+_FEW_COLUMNS = 3  # to look up the types of all the columns costs about as much as to take so many
+
+
+class Where(NamedTuple):
+    """How errors name a frame, and a row of it."""
+
+    name: str = "X"
+    row: Callable[[int], str] = "row {}".format
+
+    def error(self, problem: str, row: int, column: str, advice: str = "") -> ValueError:
+        return ValueError(
+            Message(f"{self.name} {problem} at {self.row(row)}, column {column!r}", advice)
+        )
+
+    def among(self, kept: Mask) -> "Where":
+        """Return the names of the rows that are kept, which still count the others."""
+        return Where(self.name, lambda row: self.row(int(np.flatnonzero(kept)[row])))
 
 
 class Frame(NamedTuple):
     names: list[str]
     n_rows: int
     column: Callable[[int], Values]
-    matrix: Callable[[], NDArray[Any] | None] = lambda: None  # all columns at once, if that is free
+    # The columns at some places, as one array, if they are all numbers and that is cheap.
+    matrix: Callable[[list[int]], NDArray[Any] | None] = lambda places: None
     labels: Sequence[str] = ()  # columns that are read only if asked for: see `row_labels`
     weights: NDArray[Any] | None = None  # a row of weight 0 is no row, so it makes no level
     is_forecast: bool = False  # a level with no feature has no indicator, and gains none
     original: object = None  # what the user passed, for the labels of its rows
     schema: Schema | None = None  # of a formula, with which a fit is to read it
+    several: Callable[[list[int]], list[Values]] | None = None  # quicker than `column` for each
 
     @property
     def data_names(self) -> list[str]:
         return [name for name in self.names if name not in self.labels]
+
+    def places(self, names: Sequence[str], where: str) -> list[int]:
+        if names == self.names:
+            return list(range(len(names)))
+        places = {name: j for j, name in enumerate(self.names)}
+        try:
+            return [places[name] for name in names]
+        except KeyError as error:
+            raise missing_column(error.args[0], self.names, where) from None
+
+    def read(self, names: Sequence[str], where: str) -> Columns:
+        """Return these columns by name. `where` is the frame's name, for an error."""
+        places = self.places(names, where)
+        values = self.several(places) if self.several else map(self.column, places)
+        return dict(zip(names, values, strict=True))
 
 
 def row_labels(names: Sequence[str], schema: Any = None) -> list[str]:
@@ -90,27 +126,44 @@ def _structured_frame(table: Any) -> Frame:
 
 def _pandas_frame(table: Any) -> Frame | None:
     labels = table.columns.tolist()
-    names = list(map(str, labels))
     is_text = set(map(type, labels)) == {str}
-    if not is_text and _plain_dtypes(table) is not None and labels == list(range(len(labels))):
+    names, n_rows = labels if is_text else list(map(str, labels)), len(table)
+    if not is_text and labels == list(range(len(labels))) and all(map(_is_plain, table.dtypes)):
         return None  # these are positions, which pandas gives to an array's columns
 
     def column(j: int) -> Values:
         series = table[labels[j]] if is_text else table.iloc[:, j]  # a name is found faster
         return from_pandas(series, names[j])
 
-    def matrix() -> "NDArray[Any] | None":  # unquoted, the type would be built on every call
-        is_cheap = len(table) < _ROWS_WORTH_COPYING and len(_plain_dtypes(table) or ()) == 1
-        return real_array(table.to_numpy(), "X") if is_cheap else None
+    # Unquoted, these types would be built on every call.
+    def matrix(places: "list[int]") -> "NDArray[Any] | None":
+        if n_rows >= _ROWS_WORTH_COPYING or not places:
+            return None
+        dtypes = table.dtypes.tolist()
+        if len(kinds := {dtypes[j] for j in places}) > 1 or not _is_plain(kinds.pop()):
+            return None
+        is_all = places == list(range(len(names)))
+        return real_array((table if is_all else table.take(places, axis=1)).to_numpy(), "X")
 
-    return Frame(names, len(table), column, matrix)
+    def several(places: "list[int]") -> "list[Values]":
+        if n_rows >= _ROWS_WORTH_COPYING or len(places) <= _FEW_COLUMNS:
+            return list(map(column, places))
+        dtypes = table.dtypes.tolist()
+        floats = [j for j in places if dtypes[j] is _FLOAT64]
+        if len(floats) <= _FEW_COLUMNS:
+            return list(map(column, places))
+        if len(names) <= 2 * len(floats) and all(map(_is_plain, set(dtypes))):
+            arrays = dict(enumerate(table.to_numpy(np.float64).T))
+        else:
+            arrays = dict(zip(floats, table.take(floats, axis=1).to_numpy().T, strict=True))
+        return [Values(NUMBER, arrays[j]) if dtypes[j] is _FLOAT64 else column(j) for j in places]
+
+    return Frame(names, n_rows, column, matrix, several=several)
 
 
-def _plain_dtypes(table: Any) -> set[Any] | None:
-    """The types of a pandas frame's columns, if all are numpy's real numbers."""
-    dtypes = set(table.dtypes.tolist())
-    is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
-    return dtypes if is_plain else None
+def _is_plain(dtype: Any) -> bool:
+    """Whether a pandas column holds numpy's real numbers."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
 
 
 def _polars_frame(table: Any) -> Frame:

@@ -1,4 +1,4 @@
-"""X, y and sample_weight, in any form that users have them, as the core's views."""
+"""Rows in memory, in any form that users have them, as a chunk."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -8,89 +8,36 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arrays import real_array, require_matrix
-from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
-from bayeslin._columns.formula.evaluation import target_columns
-from bayeslin._columns.formula.nodes import COLUMN
-from bayeslin._columns.frame_rows import Features, Where, frame_rows
-from bayeslin._columns.frames import Frame, frame_of
-from bayeslin._columns.gaps import Gappy, Mask, missing_rows, unmasked
+from bayeslin._base.errors import BayeslinWarning, warn
+from bayeslin._columns.chunks import Chunk
+from bayeslin._columns.chunks import array_rows as array_rows
+from bayeslin._columns.chunks import without_unfitted as without_unfitted
+from bayeslin._columns.frame_rows import frame_rows
+from bayeslin._columns.frames import Frame, Where, frame_of
+from bayeslin._columns.gaps import emptiest_column, missing_rows, unmasked
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.levels import warn_of_spellings
+from bayeslin._columns.roles import NO_ROLES, Roles, read_roles, spread_scalars
 from bayeslin._columns.rules import STRICT, Rules, Typical
-from bayeslin._columns.scales import set_scale_aside, with_scales
-from bayeslin._columns.schema import FeatureSet, Schema, listed, missing_column, unnamed
+from bayeslin._columns.schema import FeatureSet, Schema, unnamed
 from bayeslin._columns.sparse import read_sparse
-from bayeslin._columns.tables import by_labels
-from bayeslin._columns.values import Values
+from bayeslin._columns.tables import by_labels, needs_names
+from bayeslin._columns.targets import target_parts
+from bayeslin._columns.targets import targets_for as targets_for
+from bayeslin._columns.targets import targets_in as targets_in
+from bayeslin._columns.values import Mask, Part, Values
 
 _NEARLY_ALL = 0.9  # of the rows: no one means to lose so many to one column
 
 
-class Batch(NamedTuple):
-    """Checked shapes, but unchecked values: the pass that reads those checks them."""
-
-    features: Features
-    y: _core.Rows
-    weight: _core.Rows | None
-    data: _core.Data
-    schema: Schema
-    source: object  # X, ready to be read again
-    n_rows: int
-
-    @property
-    def is_wide(self) -> bool:
-        return self.schema.features.width > self.n_rows
-
-    @property
-    def n_dropped(self) -> int:
-        kept = self.features.kept
-        return 0 if kept is None else len(kept) - self.n_rows
-
-    def _data(self, rows: _core.Rows, weight: _core.Rows | None) -> _core.Data:
-        data, scales = _core.Data(rows, self.y, weight), self.features.scales
-        return data.scaled(scales) if scales else data
-
-    def with_features(self, feature_set: FeatureSet) -> _core.Data:
-        if feature_set == self.schema.features:
-            return self.data
-        return self._data(read_features(self.source, feature_set).rows, self.weight)
-
-    def weighted(self, factors: NDArray[Any]) -> _core.Data:
-        """The same rows, with their weights multiplied by `factors`."""
-        weights = factors * self.weight.to_array()[:, 0] if self.weight else factors
-        return self._data(self.features.rows, array_rows(weights, "sample_weight"))
-
-    def fitted_rows(self) -> "Batch":
-        """For a learner that can gain no feature: a row whose level has none loses its weight."""
-        if self.features.unfitted is None:
-            return self
-        weights = self.weight.to_array()[:, 0] if self.weight else np.ones(self.n_rows)
-        weight = array_rows(without_unfitted(weights, self.features.unfitted), "sample_weight")
-        return self._replace(weight=weight, data=self._data(self.features.rows, weight))
-
-    def summable(self) -> "Batch":
-        """A forecast's `fitted_rows`, with an indicator in every row, as moments need."""
-        if self.features.unfitted is None or not self.weight or not isinstance(self.source, Frame):
-            return self
-        frame = self.source._replace(weights=self.weight.to_array()[:, 0], is_forecast=False)
-        rows = frame_rows(frame, self.schema.features, Where()).rows
-        return self._replace(data=self._data(rows, self.weight))
-
-
-def without_unfitted(weights: NDArray[Any], unfitted: Any) -> NDArray[Any]:
-    # A bad weight stays, for the core to refuse.
-    if (left_out := unfitted & (weights > 0) & np.isfinite(weights)).any():
-        warn(
-            f"row {left_out.argmax()} has a level that had only rows of weight 0 in fitting, and "
-            "so has no coefficient. Nothing is learned from such rows. Give the level some weight "
-            "in the first rows, or use partial_fit",
-            BayeslinWarning,
-        )
-    return np.where(left_out, 0, weights)
-
-
-def array_rows(array: NDArray[Any], name: str) -> _core.Rows:
-    return _core.Rows(name, len(array), [(array, None)], [], 0)
+class _Reading(NamedTuple):
+    name: str
+    owner: str
+    sparse: str | None
+    rules: Rules
+    typical: Callable[[], Typical] | None
+    forecasts: bool
+    may_grow: bool = False
 
 
 def read_features(
@@ -103,210 +50,29 @@ def read_features(
     rules: Rules = STRICT,
     typical: Callable[[], Typical] | None = None,
     asides: Mapping[str, Values] | None = None,
-    noise_scale: object = None,
-) -> Features:
-    """Read X. `sparse` is "csr", "csc" or "any" to accept sparse input, in that form.
+    **given: object,
+) -> Chunk:
+    """Read rows that are to be forecast, with the roles that are `given`.
 
-    `typical` is called if the rules take unseen levels. If they drop gaps, those in `asides` count.
+    `sparse` is "csr", "csc" or "any" to accept sparse input, in that form. `typical` is called if
+    the rules take unseen levels.
     """
-    if noise_scale is not None:
-        X, noise_scale, asides = set_scale_aside(X, noise_scale, asides)
-    encoder = known.encoder if known and type(X) in (dict, list) and not asides else None
+    X, roles = read_roles(X, given) if given else (X, NO_ROLES)
+    roles = _with_asides(roles, asides)
+    encoder = known.encoder if known and type(X) in (dict, list) and roles is NO_ROLES else None
     if known and encoder and (rows := encoder.rows(X)):
-        features = Features(rows, known)
-        return features if noise_scale is None else with_scales(features, noise_scale)
-    table, kept = by_labels(X, known.names if known else None, name), None
-    if rules.missing == "drop":
-        gappy = Gappy(table, known.names if known else None, name, sparse=bool(sparse))
-        table = gappy.rows(kept := _kept(gappy.gaps, asides))
-    if known and isinstance(table, Frame):
-        table = table._replace(is_forecast=True)
-    reading = _Reading(name, owner, sparse, False, rules, typical, kept)
-    features = _features_of(table, known, reading)
-    warn_of_spellings(features.feature_set, known)
-    return features if noise_scale is None else with_scales(features, noise_scale)
+        return Chunk(rows, known.bare_schema)
+    reading = _Reading(name, owner, sparse, rules, typical, known is not None)
+    chunk = _read(by_labels(X, known.names if known else None, name), [], roles, known, reading)[0]
+    if not known:
+        require_features(chunk)
+    return chunk
 
 
-class _Reading(NamedTuple):
-    name: str
-    owner: str
-    sparse: str | None
-    may_grow: bool
-    rules: Rules
-    typical: Callable[[], Typical] | None
-    kept: Mask | None
-    bare: bool = False  # X may have no columns
-
-
-def _kept(gaps: Mask, asides: Mapping[str, Values] | None) -> Mask | None:
-    for name, values in (asides or {}).items():
-        if len(values.array) != len(gaps):
-            raise ValueError(f"X has {len(gaps)} rows, but {name} has {len(values.array)}")
-        gaps = gaps | missing_rows({name: values}, len(gaps))
-    return ~gaps if gaps.any() else None
-
-
-def _features_of(X: Any, known: FeatureSet | None, reading: _Reading) -> Features:
-    name, owner, sparse, may_grow, rules, typical, kept, bare = reading
-    bare = bare or bool(known and not known.n_columns)
-    if isinstance(X, Frame):
-        if X.is_forecast and known and not known.n_columns:
-            X = frame_of({}, X.n_rows)
-        where = (
-            Where(name) if kept is None else Where(name, lambda i: f"row {kept.nonzero()[0][i]}")
-        )
-        averages = rules.unseen == "average" and known and known.indicators
-        stand_in = typical() if typical and averages else None
-        features = frame_rows(X, known, where, may_grow=may_grow, rules=rules, typical=stand_in)
-        if known and not known.columns and features.feature_set.indicators:
-            raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
-    elif known and known.design:
-        raise _needs_names(name)
-    elif sparse and hasattr(X, "nnz") and hasattr(X, "tocsr"):
-        features = Features(read_sparse(X, sparse), unnamed(X.shape[1]))
-    else:
-        array = real_array(X, name)
-        require_matrix(array.shape, name)
-        features = Features(array_rows(array, name), unnamed(array.shape[1]))
-
-    if kept is not None:
-        features = features._replace(rows=features.rows.renumbered(kept.nonzero()[0]), kept=kept)
-    found = features.feature_set
-    if rules.declared and not known:
-        rules.declared_among(found.names, name)
-    if not found.n_columns and not bare:
-        raise ValueError(
-            f"{name} has 0 feature(s) (shape=({features.rows.rows}, 0)) while a minimum of 1 is "
-            "required."
-        )
-    if not known or found is known or (known.columns and found.columns):
-        return features
-    if found.width != known.width:
-        raise ValueError(
-            f"{name} has {found.width} features, but {owner} is expecting {known.width} features "
-            "as input" + (", or a frame with its columns" if known.indicators else "")
-        )
-    return features._replace(feature_set=known)
-
-
-def _needs_names(name: str) -> TypeError:
-    return TypeError(
-        f"the model has a formula, so {name} must have named columns: pass a frame or a dict"
-    )
-
-
-def targets_in(X: object, known: FeatureSet) -> NDArray[np.float64]:
-    """The left side of a formula, for rows that have its columns too. A gap stays one."""
-    assert known.design
-    if not isinstance(table := by_labels(X, known.design.parsed.target_columns, "X"), Frame):
-        raise _needs_names("X")
-    columns = target_columns(known.design, table, Where(), allows_gaps=True)
-    return columns[0] if len(columns) == 1 else np.column_stack(columns)
-
-
-def targets_for(X: object, y: Any, known: FeatureSet | None) -> Any:
-    """Under a formula y is its left side: worked out if it is None, and never the bare column."""
-    if not known or not known.design:
-        return y
-    if y is None:
-        return targets_in(X, known)
-    parsed = known.design.parsed
-    names = parsed.target_columns
-    if all(node.kind == COLUMN for node in parsed.targets) or len(names) != len(parsed.targets):
-        return y
-    if not isinstance(table := by_labels(X, known.names, "X"), Frame) or {*names} - {*table.names}:
-        return y
-    given, columns = np.asarray(y), [table.column(table.names.index(name)).array for name in names]
-    if given.dtype.kind not in "fiu":
-        return y
-
-    def is_given(values: NDArray[Any]) -> bool:
-        return np.array_equal(given.ravel(), values.astype(np.float64).ravel(), equal_nan=True)
-
-    if is_given(np.column_stack(columns)) and not is_given(targets_in(table, known)):
-        left = " + ".join(node.name for node in parsed.targets)
-        raise ValueError(
-            f"y holds the column {listed(names)}, but the model is of {left}. Pass that instead: "
-            "formula_.target gives it"
-        )
-    return y
-
-
-def _read_target_frame(frame: Frame, known: tuple[str, ...]) -> tuple[_core.Rows, tuple[str, ...]]:
-    names = known if len(known) > 1 else tuple(frame.data_names)
-    parts, places = [], {name: j for j, name in enumerate(frame.names)}
-    for name in names:
-        if name not in places:
-            raise missing_column(name, frame.names, "y")
-        values = frame.column(places[name])
-        if values.levels:
-            raise WrongTypeError(
-                f"y must hold real numbers, but its column {name!r} holds text or categories"
-            )
-        parts.append((values.array, None))
-    return _core.Rows("y", frame.n_rows, list(parts), list(names), 0), names
-
-
-def read_targets(
-    y: object, features: FeatureSet, known: Schema | None
-) -> tuple[_core.Rows, Schema]:
-    if y is None:
-        raise ValueError("this call requires y to be passed, but the target y is None")
-    # One target is taken whatever its name, as a Series is.
-    wanted = known.target_names if known and known.n_targets > 1 else None
-    if isinstance(y := by_labels(y, wanted, "y"), Frame):
-        rows, names = _read_target_frame(y, known.target_names if known else ())
-        n_targets, is_vector = len(names), False
-    else:
-        array = real_array(y, "y")
-        if array.ndim not in (1, 2):
-            raise ValueError(f"y must have one or two dimensions, but has shape {array.shape}")
-        rows, name = array_rows(array, "y"), getattr(y, "name", None)
-        names = (name,) if isinstance(name, str) and name and array.ndim == 1 else ()
-        is_vector = array.ndim == 1
-        n_targets = 1 if is_vector else array.shape[1]
-    if n_targets == 0:
-        raise ValueError("y has no columns")
-    if known and known.n_targets != n_targets:
-        raise ValueError(f"y has {n_targets} targets, but {known.n_targets} are expected")
-    if known:
-        return rows, known.with_features(features)
-    return rows, Schema(features, n_targets, is_vector, names)
-
-
-def read_weights(sample_weight: object, n_rows: int) -> _core.Rows | None:
-    if sample_weight is None:
-        return None
-    array = real_array(sample_weight, "sample_weight")
-    if array.ndim > 1:
-        raise ValueError(f"sample_weight must have one dimension, but has shape {array.shape}")
-    return array_rows(array if array.ndim else np.broadcast_to(array, n_rows), "sample_weight")
-
-
-def _with_weights(frame: Frame, sample_weight: object, *, fixes_levels: bool) -> Frame:
-    weights = real_array(sample_weight, "sample_weight")
-    if weights.shape not in ((), (frame.n_rows,)):
-        return frame  # it is refused where the rows are paired
-    if fixes_levels and not weights.any():
-        return frame  # with no levels, and no way to gain any, every later row would be refused
-    return frame._replace(weights=np.broadcast_to(weights, frame.n_rows))
-
-
-def for_scoring(X: Any, known: FeatureSet, sample_weight: object) -> Any:
-    """X for `predict`, such that a row of weight 0 may have any level, as it might in fitting."""
-    if sample_weight is None or not known.indicators:
-        return X
-    if real_array(sample_weight, "sample_weight").all():
-        return X
-    if not isinstance(table := by_labels(X, known.names, "X"), Frame):
-        return table
-    return _with_weights(table, sample_weight, fixes_levels=False)
-
-
-def read_batch(
+def read_chunk(
     X: object,
     y: object,
-    sample_weight: object,
+    sample_weight: object = None,
     known: Schema | None = None,
     *,
     may_grow: bool = False,
@@ -316,76 +82,222 @@ def read_batch(
     rules: Rules = STRICT,
     typical: Callable[[], Typical] | None = None,
     asides: Mapping[str, Values] | None = None,
-    bare: bool = False,
-    noise_scale: object = None,
-) -> Batch:
-    """Read X, y and the weights. `forecasts` says that each row is forecast, and none summed.
+    **given: object,
+) -> Chunk:
+    """Read rows with their targets, and with the roles that are `given`. X may have no columns.
 
-    Otherwise a weightless level of `known` becomes a feature once it has weight. `rules`,
-    `typical` and `asides` are as in `read_features`, and `features.kept` says which rows were not
-    dropped. With `bare`, X may have no columns.
+    With `may_grow`, a level that `known` lacks becomes a feature. `forecasts` says that each row is
+    forecast, and none summed. The other arguments are as in `read_features`.
     """
     if not known and isinstance(X, Frame) and X.schema:
         known, may_grow = X.schema, True
-    feature_set = known.features if known else None
-    y = targets_for(X, y, feature_set)
-    table = X
-    if noise_scale is not None:
-        table, noise_scale, asides = set_scale_aside(X, noise_scale, asides)
-    table = by_labels(table, feature_set.names if feature_set else None, "X")
-    weights, targets, kept = sample_weight, y, None
-    if rules.missing == "drop":
-        table, targets, weights, kept = _without_gaps(table, y, weights, known, sparse, asides)
-    # A stream can gain no level later, so all of its first rows name levels, whatever they weigh.
-    if isinstance(table, Frame) and weights is not None and (known or not forecasts):
-        table = _with_weights(table, weights, fixes_levels=not known and not may_grow)
-    if isinstance(table, Frame) and forecasts:
-        table = table._replace(is_forecast=True)
-    reading = _Reading("X", owner, sparse, may_grow, rules, typical, kept, bare)
-    features = _features_of(table, feature_set, reading)
-    targets, schema = read_targets(targets, features.feature_set, known)
-    n_rows = features.rows.rows
-    weight = read_weights(weights, n_rows)
-    if kept is not None:
-        numbers = kept.nonzero()[0]
-        picked = [(targets.to_array()[kept], None)]
-        labels = [] if schema.is_vector else schema.target_names
-        targets = _core.Rows("y", n_rows, picked, labels, 0).renumbered(numbers)
-        weight = weight and weight.renumbered(numbers)
-    data = _core.Data(features.rows, targets, weight)
-    if noise_scale is not None:
-        features = with_scales(features, noise_scale)
-        assert features.scales
-        data = data.scaled(features.scales)
+    features = known.features if known else None
+    y = targets_for(X, y, features)
+    drops = rules.missing == "drop"
+    if sample_weight is not None:
+        given["weight"] = unmasked(sample_weight) if drops else sample_weight
+    table, roles = read_roles(X, given) if given else (X, NO_ROLES)
+    roles = _with_asides(roles, asides)
+    table = by_labels(table, features.names if features else None, "X")
+    reading = _Reading("X", owner, sparse, rules, typical, forecasts, may_grow)
+    targets, schema = target_parts(unmasked(y) if drops else y, features or unnamed(0), known)
+    chunk, targets = _read(table, targets, roles, features, reading)
+    chunk = chunk.with_targets(targets, schema.with_features(chunk.schema.features))
     check_rows(X=X, y=y, sample_weight=sample_weight)
-    warn_of_spellings(features.feature_set, feature_set)
-    return Batch(features, targets, weight, data, schema, table, n_rows)
+    return chunk
+
+
+def require_features(chunk: Chunk) -> Chunk:
+    """Refuse rows that have no features, in the words that scikit-learn expects."""
+    if not chunk.schema.features.n_columns:
+        raise ValueError(
+            f"{chunk.name} has 0 feature(s) (shape=({chunk.n_rows}, 0)) while a minimum of 1 is "
+            "required."
+        )
+    return chunk
+
+
+def _read(
+    table: Any, targets: list[Part], roles: Roles, known: FeatureSet | None, reading: _Reading
+) -> tuple[Chunk, list[Part]]:
+    """Return the features and the roles of the rows that are kept, and their targets."""
+    name, kept = reading.name, None
+    if not isinstance(table, Frame):
+        table = _matrix(table, known, reading)
+    if roles is not NO_ROLES:
+        roles = spread_scalars(roles, table.n_rows if isinstance(table, Frame) else table.shape[0])
+    if reading.rules.missing == "drop":
+        table, kept = _without_gaps(table, targets, roles, known, name)
+    where = Where(name)
+    if kept is not None:
+        targets = [(array[kept], kind) for array, kind in targets]
+        roles, where = roles.take(kept), where.among(kept)
+    if isinstance(table, Frame):
+        chunk = _encode_frame(table, roles.numbers("weight"), known, where, reading)
+    elif hasattr(table, "tocsr"):
+        chunk = Chunk(read_sparse(table, reading.sparse or ""), unnamed(table.shape[1]).bare_schema)
+    else:
+        features = unnamed(table.shape[1])
+        chunk = Chunk(array_rows(table, name), features.bare_schema, [(table, None)], table=table)
+    chunk = _matched(chunk, known, reading)
+    if roles is not NO_ROLES or chunk.table is not table:
+        roles.check(where)
+        chunk = chunk._replace(roles=roles, table=table, name=name)
+    if kept is not None:
+        chunk = chunk._replace(x=chunk.x.renumbered(np.flatnonzero(kept)), kept=kept)
+    warn_of_spellings(chunk.schema.features, known)
+    return chunk, targets
+
+
+def _matrix(X: Any, known: FeatureSet | None, reading: _Reading) -> Any:
+    if known and known.design:
+        raise needs_names(reading.name)
+    if not (reading.sparse and hasattr(X, "nnz") and hasattr(X, "tocsr")):
+        X = real_array(unmasked(X) if reading.rules.missing == "drop" else X, reading.name)
+    require_matrix(X.shape, reading.name)
+    return X
+
+
+def _encode_frame(
+    frame: Frame,
+    weights: NDArray[Any] | None,
+    known: FeatureSet | None,
+    where: Where,
+    reading: _Reading,
+) -> Chunk:
+    name, owner, _, rules, typical, forecasts, may_grow = reading
+    if forecasts and known and not known.n_columns:
+        frame = frame_of({}, frame.n_rows)
+    # A stream can gain no level later, so all of its first rows name levels, whatever they weigh.
+    # With no levels, and no way to gain any, every later row would be refused.
+    if weights is not None and (known or (not forecasts and (may_grow or weights.any()))):
+        frame = frame._replace(weights=weights)
+    if forecasts:
+        frame = frame._replace(is_forecast=True)
+    averages = rules.unseen == "average" and known and known.indicators
+    stand_in = typical() if typical and averages else None
+    chunk = frame_rows(frame, known, where, may_grow=may_grow, rules=rules, typical=stand_in)
+    if known and not known.columns and chunk.schema.features.indicators:
+        raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
+    return chunk
+
+
+def _matched(chunk: Chunk, known: FeatureSet | None, reading: _Reading) -> Chunk:
+    """Where one side has no names, the columns are matched by position."""
+    found = chunk.schema.features
+    if not known:
+        if reading.rules.declared:
+            reading.rules.declared_among(found.names, reading.name)
+        return chunk
+    if found is known or (known.columns and found.columns):
+        return chunk
+    if known.n_columns:
+        require_features(chunk)
+    if found.width != known.width:
+        hint = ", or a frame with its columns" if known.indicators else ""
+        raise ValueError(
+            f"{reading.name} has {found.width} features, but {reading.owner} is expecting "
+            f"{known.width} features as input{hint}"
+        )
+    return chunk._replace(schema=known.bare_schema)
 
 
 def _without_gaps(
-    table: Any,
-    y: object,
-    sample_weight: object,
-    known: Schema | None,
-    sparse: str | None,
-    asides: Mapping[str, Values] | None,
-) -> tuple[Any, Any, Any, Mask | None]:
-    """X and the weights without the rows that have a gap anywhere; all of y; and the rows kept."""
-    gappy = Gappy(table, known.features.names if known else None, "X", sparse=bool(sparse))
-    y, n_rows = unmasked(y), len(gappy.gaps)
-    targets = read_targets(y, unnamed(1), known)[0]
-    weight = read_weights(unmasked(sample_weight), n_rows)
-    _core.Data(array_rows(gappy.gaps, "X"), targets, weight)  # which compares the lengths
-    gaps = gappy.gaps | np.isnan(targets.to_array()).any(axis=1)
-    weights = weight.to_array()[:, 0] if weight else None
-    kept = _kept(gaps if weights is None else gaps | np.isnan(weights), asides)
-    if kept is not None and not known and kept.mean() < 1 - _NEARLY_ALL:
-        name, share = gappy.emptiest_column()
-        advice = f". Leave column {name!r} out, or fill it" * (share > _NEARLY_ALL)
-        if not kept.any():
-            raise ValueError(
-                f"there are no rows to fit: all {n_rows:,} have a missing value{advice}"
-            )
-        if advice:
-            warn(f"only {kept.sum():,} of the {n_rows:,} rows have no gap{advice}", BayeslinWarning)
-    return gappy.rows(kept), y, weights if weights is None or kept is None else weights[kept], kept
+    table: Any, targets: list[Part], roles: Roles, known: FeatureSet | None, name: str
+) -> tuple[Any, Mask | None]:
+    """Return X without the rows that have a gap anywhere, and which rows are kept."""
+    columns = {}
+    if isinstance(table, Frame):
+        columns = table.read(known.names if known and known.names else table.data_names, name)
+        gaps = missing_rows(columns, table.n_rows)
+    elif hasattr(table, "tocsr"):
+        table = table.tocsr()
+        gaps = np.zeros(table.shape[0], dtype=bool)
+        entries = np.flatnonzero(table.data != table.data)
+        gaps[np.searchsorted(table.indptr, entries, side="right") - 1] = True
+    else:
+        gaps = np.isnan(table).any(axis=1)
+    for array, _ in targets:
+        if len(array) != len(gaps):
+            raise ValueError(f"X has {len(gaps)} rows, but y has {len(array)}")
+        gaps |= np.isnan(array).any(axis=tuple(range(1, array.ndim)))
+    for role_columns in roles.columns.values():
+        gaps |= missing_rows(role_columns, len(gaps))
+    kept = ~gaps if gaps.any() else None
+    if kept is not None and targets and not known:
+        _check_losses(columns, kept)
+    if not isinstance(table, Frame):
+        return table if kept is None else table[kept], kept
+    if kept is not None:
+        columns = {name: values.take(kept) for name, values in columns.items()}
+    return frame_of(columns, len(gaps) - int(gaps.sum())), kept
+
+
+def _check_losses(columns: Mapping[str, Values], kept: Mask) -> None:
+    if kept.mean() >= 1 - _NEARLY_ALL:
+        return
+    name, share = emptiest_column(columns, len(kept))
+    advice = f". Leave column {name!r} out, or fill it" if share > _NEARLY_ALL else ""
+    if not kept.any():
+        raise ValueError(
+            f"there are no rows to fit: all {len(kept):,} have a missing value{advice}"
+        )
+    if advice:
+        warn(f"only {kept.sum():,} of the {len(kept):,} rows have no gap{advice}", BayeslinWarning)
+
+
+def read_targets(
+    y: object, features: FeatureSet, known: Schema | None
+) -> tuple[_core.Rows, Schema]:
+    parts, schema = target_parts(y, features, known)
+    labels = () if schema.is_vector else schema.target_names
+    return _core.Rows("y", len(parts[0][0]), parts, labels, 0), schema
+
+
+def read_weights(sample_weight: object, n_rows: int) -> _core.Rows | None:
+    weights = read_roles(None, {"weight": sample_weight})[1].numbers("weight")
+    if weights is None:
+        return None
+    return array_rows(
+        weights if weights.ndim else np.broadcast_to(weights, n_rows), "sample_weight"
+    )
+
+
+def with_weights(frame: Frame, sample_weight: object) -> Frame:
+    """Return a frame that knows its rows of weight 0, which make no level."""
+    weights = real_array(sample_weight, "sample_weight")
+    if weights.shape not in ((), (frame.n_rows,)):
+        return frame  # it is refused where the rows are paired
+    return frame._replace(weights=np.broadcast_to(weights, frame.n_rows))
+
+
+def for_scoring(X: Any, known: FeatureSet, sample_weight: object) -> Any:
+    """Return X for `predict`, such that a row of weight 0 may have any level, as in fitting."""
+    if sample_weight is None or not known.indicators:
+        return X
+    if real_array(sample_weight, "sample_weight").all():
+        return X
+    if not isinstance(table := by_labels(X, known.names, "X"), Frame):
+        return table
+    return with_weights(table, sample_weight)
+
+
+# Former names, until their last users have switched.
+
+Batch = Chunk
+_needs_names = needs_names
+
+
+def _with_weights(frame: Frame, sample_weight: object, *, fixes_levels: bool) -> Frame:
+    is_weightless = fixes_levels and not real_array(sample_weight, "sample_weight").any()
+    return frame if is_weightless else with_weights(frame, sample_weight)
+
+
+def _with_asides(roles: Roles, asides: Mapping[str, Values] | None) -> Roles:
+    return Roles({**roles.columns, "by": dict(asides)}, roles.layouts) if asides else roles
+
+
+def read_batch(*arguments: Any, bare: bool = False, **options: Any) -> Chunk:
+    chunk = read_chunk(*arguments, **options)
+    is_known = len(arguments) > 3 and arguments[3]
+    return chunk if bare or is_known else require_features(chunk)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.errors import WrongTypeError
-from bayeslin._columns.schema import CATEGORY, DATE, level_text
+from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, level_text
 from bayeslin._columns.values import Values, from_objects
 from bayeslin._persist.state import State, require_intact
 
@@ -84,9 +84,9 @@ class Keys:
             raise KeyError(key)
         return code
 
-    def codes_of(self, columns: Mapping[str, Values], n_rows: int) -> Codes:
+    def codes_of(self, columns: Mapping[str, Values], n_rows: int, first_row: int = 0) -> Codes:
         """The codes of new rows, with UNSEEN for a key that is not here."""
-        keys, codes = read_keys(columns, n_rows)
+        keys, codes = read_keys(columns, n_rows, first_row, sorts_text=False)
         return recoded(codes, self.find(keys))
 
     def find(self, other: "Keys") -> Codes:
@@ -203,15 +203,20 @@ class Keys:
         return keys
 
 
-def read_keys(columns: Mapping[str, Values], n_rows: int, first_row: int = 0) -> tuple[Keys, Codes]:
-    """The keys that the columns make together, and each row's code. Errors count from first_row."""
+def read_keys(
+    columns: Mapping[str, Values], n_rows: int, first_row: int = 0, *, sorts_text: bool = True
+) -> tuple[Keys, Codes]:
+    """The keys that the columns make together, and each row's code. Errors count from first_row.
+
+    Keys that are only to be looked up among others need not have their text sorted.
+    """
     if not columns:
         raise ValueError("the keys have no columns")
     numbered = []
     for name, values in columns.items():
         if len(values.array) != n_rows:
             raise ValueError(f"X has {n_rows} rows, but {name} has {len(values.array)}")
-        numbered.append(_numbered(values, name, first_row))
+        numbered.append(_numbered(values, name, first_row, sorts_text))
     return _combined(list(columns), numbered)
 
 
@@ -245,7 +250,9 @@ def _combined(
     return Keys(names, [levels for levels, _ in columns], places), codes
 
 
-def _numbered(values: Values, name: str, first_row: int) -> tuple[NDArray[Any], Codes]:
+def _numbered(
+    values: Values, name: str, first_row: int, sorts_text: bool
+) -> tuple[NDArray[Any], Codes]:
     """A column's sorted levels and codes. Only its distinct values are checked and converted."""
 
     def refuse_gaps(gaps: NDArray[np.bool_]) -> None:
@@ -284,6 +291,10 @@ def _numbered(values: Values, name: str, first_row: int) -> tuple[NDArray[Any], 
                 f"{name} holds {array[row]} at row {first_row + row}, but keys are integers, text "
                 "or dates. Round it, or pass it as text"
             )
+    if not sorts_text and _kind(found) == _TEXT:
+        return found, codes
+    if values.kind == NUMBER and array.dtype.kind == "i":  # these are sorted already
+        return found, codes
     levels, places = _distinct(_integers(found) if _kind(found) == _INTEGERS else found)
     return levels, recoded(codes, places)
 
@@ -292,8 +303,8 @@ def _distinct(items: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
     if items.dtype != object:
         levels, codes = _core.number_keys(items.view(np.int64))
         return levels.view(items.dtype), codes
-    listed = items.tolist()
-    places = {item: place for place, item in enumerate(sorted(set(listed)))}
+    listed = items.tolist()  # where these are two sorted runs, as in a union, sorting only merges
+    places = {item: place for place, item in enumerate(sorted(dict.fromkeys(listed)))}
     return _objects(list(places)), np.array([places[item] for item in listed], dtype=np.int32)
 
 

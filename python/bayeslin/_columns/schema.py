@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from bayeslin import _core
 from bayeslin._columns.formula.design import Design, Term
+from bayeslin._columns.formula.nodes import COLUMN, Node
 from bayeslin._persist.state import Migration, State, added, require_intact
 
 MAX_LEVELS = 1000  # a column with more is likely an identifier, and its moments pass 8 MB
@@ -136,6 +137,8 @@ def _lookup(column: Column) -> dict[Any, int] | bool | None:
 
 
 def _term_column(term: Term, design: Design) -> Column:
+    if term.members == (Node(COLUMN, (), term.name),) and design.kinds[term.name] == NUMBER:
+        return Column(term.name)
     if not term.is_plain:
         kind = EXPANDED if term.numbers else CELLS
         return Column(term.name, kind, parts=tuple(term.feature_names))
@@ -189,7 +192,7 @@ class FeatureSet:
     def n_columns(self) -> int:
         return len(self.names) or self.width
 
-    @property
+    @cached_property
     def coef_names(self) -> list[str]:
         if not self.columns:
             return [f"x{j}" for j in range(self.width)]
@@ -199,6 +202,17 @@ class FeatureSet:
     def labels(self) -> list[str]:
         """What a parameter's labels are matched with: `coef_names`, or nothing for an array."""
         return self.coef_names if self.columns else []
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether each feature is one column of numbers, as it stands."""
+        is_plain = not self.design or (self.design.is_plain and bool(self.columns))
+        return is_plain and all(column.kind == NUMBER for column in self.columns)
+
+    @property
+    def bare_schema(self) -> "Schema":
+        """The schema of rows that have these features, before anything is known of a target."""
+        return Schema(self)
 
     @cached_property
     def indicators(self) -> list[int]:
@@ -217,9 +231,11 @@ class FeatureSet:
 
     @cached_property
     def encoder(self) -> _core.RecordEncoder | None:
-        """Reads a dict of ordinary values quickly. None for a formula, or if there are no names."""
+        """Reads a dict of ordinary values quickly, if the features are columns as they stand."""
+        if not self.columns or (self.design and not self.design.is_plain):
+            return None
         columns = [(column.name, column.width, _lookup(column)) for column in self.columns]
-        return _core.RecordEncoder(columns, days_of) if columns and not self.design else None
+        return _core.RecordEncoder(columns, days_of)
 
     def __getstate__(self) -> dict[str, object]:
         formula = {"design": self.design.state()} if self.design else {}

@@ -46,7 +46,15 @@ def by_labels(table: Any, names: Sequence[str] | None, argument: str) -> Any:
         list(wanted),
         len(array),
         lambda j: from_numpy(array[:, order[j]], wanted[j]),
-        lambda: real_array(array, argument) if is_whole else None,
+        lambda places: (
+            real_array(array, argument) if is_whole and len(places) == len(order) else None
+        ),
+    )
+
+
+def needs_names(name: str) -> TypeError:
+    return TypeError(
+        f"the model has a formula, so {name} must have named columns: pass a frame or a dict"
     )
 
 
@@ -65,7 +73,8 @@ def row_by_labels(row: Any, names: Sequence[str] | None, argument: str) -> Any:
 def _from_mapping(table: Mapping[Any, Any], names: Sequence[str] | None, argument: str) -> Frame:
     """One row; or if every entry in use is a vector, a column for each."""
     labels, values = [str(label) for label in table], list(table.values())
-    used = [own for label, own in zip(labels, values, strict=True) if not names or label in names]
+    wanted = set(names or ())
+    used = [own for label, own in zip(labels, values, strict=True) if not wanted or label in wanted]
     lengths = {len(own) if isinstance(own, list | tuple) or np.ndim(own) else None for own in used}
     if lengths <= {None}:
         return _from_mappings([table], argument)

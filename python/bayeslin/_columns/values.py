@@ -42,6 +42,11 @@ class Values(NamedTuple):
         return self._replace(integers=integers()) if is_rounded else self
 
 
+Columns = dict[str, Values]
+Mask = NDArray[np.bool_]
+Part = tuple[NDArray[Any], Any]  # an array, and what the core's Rows needs to know of it
+
+
 def categories(codes: NDArray[Any], levels: Sequence[object], *, is_declared: bool) -> Values:
     return Values(CATEGORY, codes, [level_text(level) for level in levels], is_declared)
 

@@ -83,7 +83,8 @@ class ActiveLearner(Stored):
         fit_intercept: bool = True,
         criterion: str = "variance",
     ) -> None:
-        self._pool, self._feature_set, *_ = read_features(pool, name="pool")
+        chunk = read_features(pool, name="pool")
+        self._pool, self._feature_set = chunk.x, chunk.schema.features
         self._row_labels = axis_labels(pool, 0)
         zeros = np.zeros(self._feature_set.width)
         prior_precision = in_order(prior_precision, self._feature_set.labels, "prior_precision")
@@ -112,9 +113,9 @@ class ActiveLearner(Stored):
         part = as_posterior(p, "p")._only_part("ActiveLearner")
         p._require_constant_noise("ActiveLearner")
         learner = cls.__new__(cls)
-        learner._pool, learner._feature_set, unfitted, *_ = read_features(
-            pool, p._schema.features, name="pool", owner="the posterior"
-        )
+        chunk = read_features(pool, p._schema.features, name="pool", owner="the posterior")
+        learner._pool, learner._feature_set = chunk.x, chunk.schema.features
+        unfitted = chunk.unfitted
         if unfitted is not None:
             warn(
                 f"row {unfitted.argmax()} of pool has a level that had only rows of weight 0 in "
@@ -213,5 +214,5 @@ class ActiveLearner(Stored):
 
     def _restore(self, state: State) -> None:
         known = FeatureSet.from_state(state["encoding"])
-        self._pool, self._feature_set, *_ = read_features(state["pool"], known, name="pool")
+        self._pool, self._feature_set = read_features(state["pool"], known, name="pool").x, known
         self._learner = _core.Learner.from_state(self._pool, state["learner"])

@@ -13,9 +13,8 @@ from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, Schema
 from bayeslin._estimators.point import PointEstimate, _LinearEstimator
 from bayeslin._estimators.protocol import Fitted
+from bayeslin._scan.batches import RunningSample, WholeBatches
 from bayeslin._scan.passes import SourcePasses
-from bayeslin._scan.pieces import Piece, WholeBatches
-from bayeslin._scan.samples import RunningSample
 
 Self = TypeVar("Self", bound="LMS")
 _NO_WEIGHT = "there is nothing to fit: sample_weight is zero for all rows"
@@ -123,16 +122,16 @@ class LMS(_LinearEstimator):
         fitted: Fitted | None = None
         has_weight, n_rows, sample = False, 0, RunningSample(_core.lms_sample)
 
-        def train(piece: Piece) -> None:
+        def train(piece: Batch) -> None:
             nonlocal fitted, has_weight
             fitted = self._trained(fitted, piece.schema, piece.data, options, are_new=not n_rows)
-            has_weight = has_weight or not piece.weight or bool(piece.weight[0][0].any())
+            has_weight = has_weight or not piece.weight or bool(piece.weight.to_array().any())
             if not n_rows:  # which the first epoch counts
                 sample.add(piece)
 
         for _ in range(epochs):
             batches = WholeBatches(int(self.batch_size), train)
-            rows.each(batches.add)
+            rows.ordered(batches.add)
             batches.finish()
             n_rows = sample.n_seen
         if not has_weight:

@@ -4,6 +4,8 @@ All that is learned comes from tallies that merge, so neither the blocks nor the
 """
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +18,8 @@ from bayeslin._columns.formula.evaluation import Evaluation
 from bayeslin._columns.formula.grammar import Parsed, parse
 from bayeslin._columns.formula.nodes import COLUMN, LEARNERS, Node
 from bayeslin._columns.formula.terms import OPEN, Product, Terms, expand, products
-from bayeslin._columns.frame_rows import Where, frame_parts, require_few_levels
-from bayeslin._columns.frames import Frame, frame_of
+from bayeslin._columns.frame_rows import frame_parts, require_few_levels
+from bayeslin._columns.frames import Frame, Where, frame_of
 from bayeslin._columns.rules import Rules
 from bayeslin._columns.schema import CATEGORY, NO_LEVEL, NUMBER, Column, FeatureSet, missing_column
 from bayeslin._columns.values import Values
@@ -25,6 +27,7 @@ from bayeslin._results.formula import Formula
 from bayeslin._results.moments import Moments
 
 KNOTS = 20
+_PLANS_KEPT = 32
 _INDEPENDENT = 1e-13  # the share of a power's squares that the lower powers must leave
 
 
@@ -75,19 +78,19 @@ class Survey(NamedTuple):
         return Survey(self.plan, tallies)
 
 
-class Plan(NamedTuple):
-    """Immutable. It is resolved once a block has said what the columns are."""
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """It is resolved once a block has said what the columns are. Fits of one formula share it."""
 
     parsed: Parsed
     terms: Terms = ()
     rest: tuple[str, ...] = ()
-    kinds: Mapping[str, str] = {}
+    kinds: Mapping[str, str] = field(default_factory=dict)
     products: list[Product] | None = None
     factors: tuple[int, ...] = ()  # the atoms whose levels must be fixed
-    levels: Mapping[int, tuple[str, ...]] = {}
-    learned: Mapping[Node, Floats] = {}
+    levels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
+    learned: Mapping[Node, Floats] = field(default_factory=dict)
     given: FeatureSet | None = None  # the features of an earlier scan, which leave nothing to learn
-    takes_groups: bool = False  # the caller has seen to the group terms
 
     @classmethod
     def of(cls, formula: object) -> "Plan":
@@ -95,20 +98,25 @@ class Plan(NamedTuple):
             return formula
         if isinstance(formula, Formula):
             return cls(formula._design.parsed, given=formula._features)
-        return cls._expanded(parse(formula))
+        return cls._expanded(formula) if isinstance(formula, str) else cls(parse(formula))
 
-    @classmethod
-    def _expanded(cls, parsed: Parsed) -> "Plan":
-        plan = cls(parsed, expand(parsed.skeleton))
-        alone = [parsed.atoms[term[0]] for term in plan.terms if len(term) == 1]
+    @staticmethod
+    @lru_cache(_PLANS_KEPT)
+    def _expanded(text: str, rest: tuple[str, ...] = ()) -> "Plan":
+        parsed = parse(text, rest)
+        terms = expand(parsed.skeleton)
+        alone = [parsed.atoms[term[0]] for term in terms if len(term) == 1]
         if both := [node.name for node in parsed.targets if node in alone]:
             raise ValueError(f"the formula has {both[0]} on both sides")
         stated = (node for node in alone if node.kind == "s" and node.value.knots)
-        return plan._replace(
-            learned={node: _table(node, np.array(node.value.knots)) for node in stated}
-        )
+        learned = {node: _table(node, np.array(node.value.knots)) for node in stated}
+        return Plan(parsed, terms, rest, learned=learned)
 
-    @property
+    def with_features(self, features: FeatureSet | None) -> "Plan":
+        """Return a plan that has nothing to learn, as these features were read with it."""
+        return replace(self, given=features)
+
+    @cached_property
     def nodes(self) -> list[Node]:
         """The atoms that are left in the terms."""
         used = dict.fromkeys(atom for term in self.terms for atom in term)
@@ -122,7 +130,7 @@ class Plan(NamedTuple):
             else () in self.terms
         )
 
-    @property
+    @cached_property
     def inputs(self) -> list[str]:
         if self.given:
             return self.given.names
@@ -136,7 +144,7 @@ class Plan(NamedTuple):
     def is_resolved(self) -> bool:
         return self.products is not None or self.given is not None
 
-    @property
+    @cached_property
     def only_levels(self) -> list[str]:
         """The columns that are only ever categorical, and so can keep a file's own spelling."""
         if self.given and self.given.design:
@@ -157,19 +165,23 @@ class Plan(NamedTuple):
         if self.parsed.has_dot:
             if not (rest := tuple(name for name in columns if name not in taken)):
                 raise ValueError("the formula has a dot, but there is no other column to use")
-            plan = self._expanded(parse(self.parsed.text, rest))._replace(rest=rest)
+            plan = self._expanded(self.parsed.text, rest)
             # No column was asked for by name, and one misspelt after a minus would stay in.
             named = (name for node in self.parsed.atoms for name in node.columns)
             for wanted in (*plan.inputs, *(name for name in named if name not in taken)):
                 if wanted not in columns:
                     raise missing_column(wanted, list(columns), where)
-        atoms = plan.parsed.atoms
         kinds = {
             name: CATEGORY if columns[name].is_declared else columns[name].kind
             for name in (*plan.inputs, *plan.parsed.target_columns)
             if name in columns
         }
         kinds |= {name: NUMBER for name in plan.parsed.target_columns if name not in kinds}
+        return _resolved(plan, tuple(kinds.items()), rules.declared)
+
+    def with_kinds(self, kinds: Mapping[str, str], stated: tuple[Column, ...]) -> "Plan":
+        """Return the plan for columns of these kinds, some of whose levels are `stated`."""
+        plan, atoms = self, self.parsed.atoms
         categorical = [
             atom
             for atom, node in enumerate(atoms)
@@ -187,17 +199,17 @@ class Plan(NamedTuple):
                         f"values, write by=C({by.text()})"
                     )
                 factors.append(atoms.index(by))
-        declared = {column.name: column.levels for column in rules.declared}
+        declared = {column.name: column.levels for column in stated}
         levels = {
             atom: declared[name]
             for atom in factors
             if (name := column_behind(atoms[atom])) in declared
         }
-        return plan._replace(
-            kinds=kinds, products=found, factors=tuple(dict.fromkeys(factors)), levels=levels
+        return replace(
+            plan, kinds=kinds, products=found, factors=tuple(dict.fromkeys(factors)), levels=levels
         )
 
-    @property
+    @cached_property
     def unlearned(self) -> list[Node]:
         """The learners, and then the categoricals, that have yet to see the rows."""
         roots = () if self.given else (*self.parsed.targets, *self.nodes)
@@ -205,7 +217,7 @@ class Plan(NamedTuple):
         factors = (self.parsed.atoms[atom] for atom in self.factors if atom not in self.levels)
         return list(dict.fromkeys([*learners, *factors]))
 
-    @property
+    @cached_property
     def may_learn(self) -> bool:
         """Whether an interaction has levels is not known until the plan is resolved."""
         has_factors = any(len(term) > 1 for term in self.terms) or any(
@@ -249,7 +261,7 @@ class Plan(NamedTuple):
                     levels[plan.parsed.atoms.index(node)] = tally.levels
                 else:
                     learned[node] = _lesson(node, tally)
-            plan = plan._replace(levels=levels, learned=learned)
+            plan = replace(plan, levels=levels, learned=learned)
         return plan
 
     def require_taught(self, reader: str) -> None:
@@ -270,6 +282,10 @@ class Plan(NamedTuple):
             pairs = zip(given.columns, blank, strict=True)
             kept = (own._replace(drops_first=False) if own.is_fixed else new for own, new in pairs)
             return rules.declare(given.with_columns(kept))
+        return rules.declare(self._blank_features)
+
+    @cached_property
+    def _blank_features(self) -> FeatureSet:
         design = Design(
             self.parsed,
             self.rest,
@@ -279,7 +295,12 @@ class Plan(NamedTuple):
             self.levels,
             self.learned,
         )
-        return rules.declare(FeatureSet.of_design(design))
+        return FeatureSet.of_design(design)
+
+
+@lru_cache(_PLANS_KEPT)
+def _resolved(plan: Plan, kinds: tuple[tuple[str, str], ...], stated: tuple[Column, ...]) -> Plan:
+    return plan.with_kinds(dict(kinds), stated)
 
 
 _NEEDS_LEVELS = "needs its levels, for an interaction or a spline: declare them in levels"

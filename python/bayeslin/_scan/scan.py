@@ -7,9 +7,10 @@ from bayeslin._base.arguments import integer
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._results.formula import Formula
+from bayeslin._results.grouped import GroupedMoments
 from bayeslin._results.moments import Moments
-from bayeslin._scan.reading import Scan
-from bayeslin._scan.split import SplitPass
+from bayeslin._scan.source import open_source
+from bayeslin._scan.statistics import GroupMoments, MomentsOf
 
 
 def scan(
@@ -87,11 +88,11 @@ def scan(
     >>> model.coef_names_.tolist(), model.coef_.round(6)
     (['area', 'town=b'], array([2., 3.]))
     """
-    options = dict(locals())
-    job = Scan(asides={name: options.pop(name) for name in ("by", "noise_scale")}, **options)
-    if job.has_keys:
-        return SplitPass(job).grouped("by", precise=job.precise)
-    return SplitPass(job).moments(1, precise=job.precise)[0]
+    rows = open_source(**locals(), once=True)
+    kind: Any = Moments if by is None else GroupedMoments
+    statistic: Any = MomentsOf(rows.precise) if by is None else GroupMoments("by", rows.precise)
+    total = rows.total_of(statistic)
+    return kind._of(total, precise=rows.precise, n_dropped=rows.n_dropped, files=rows.files)
 
 
 def scan_folds(
@@ -144,5 +145,4 @@ def scan_folds(
     """
     options = dict(locals())
     k = integer(options.pop("k"), "k", least=2)
-    job = Scan(asides={"noise_scale": options.pop("noise_scale")}, **options)
-    return SplitPass(job).moments(k, precise=job.precise)
+    return open_source(**options, once=True).folds(k, precise=precise)

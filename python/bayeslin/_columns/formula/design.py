@@ -51,10 +51,12 @@ class Term(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """It is one column of numbers or of levels, like those of a frame."""
-        return not self.spline and not self.factors
+        return not self.spline and Factor not in map(type, self.members)
 
     @property
     def cells(self) -> int:
+        if self.is_plain:
+            return 1
         return math.prod(len(own.levels) - own.skipped for own in self.factors)
 
     @property
@@ -127,7 +129,10 @@ class Design:
 
     def _term(self, own: Product) -> Term:
         atoms = self.parsed.atoms
-        if (first := atoms[own[0][0]]).kind == "s":
+        first = atoms[own[0][0]]
+        if len(own) == 1 and first.kind == COLUMN and first not in self._levels:
+            return Term(first.value, (first,))
+        if first.kind == "s":
             table = self.learned[first]
             # With two knots nothing bends, and the line is all that there is.
             if has_line := bool(own[0][1]) or table.shape[1] == 1:
@@ -146,7 +151,8 @@ class Design:
 
     @staticmethod
     def _require_memory(terms: Sequence[Term]) -> None:
-        widths = {term.name: term.cells * term.functions for term in terms}
+        # Plain columns do not count, as a table with few rows needs no square matrix for them.
+        widths = {term.name: term.cells * term.functions for term in terms if not term.is_plain}
         width = float(min(sum(widths.values()), 10**100))
         try:
             _core.require_memory(width, width, _WORKING_COPIES)
@@ -167,6 +173,17 @@ class Design:
         return list(dict.fromkeys(name for node in nodes for name in node.columns))
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether every term is a column as it stands, so that nothing need be worked out."""
+        return all(
+            isinstance(first := term.members[0], Node)
+            and first.kind == COLUMN
+            and term.is_plain
+            and len(term.members) == 1
+            for term in self.terms.values()
+        )
+
+    @cached_property
     def expansions(self) -> dict[str, _core.Expansion]:
         return {
             name: term.expansion(term.cells if term.factors else 0)
@@ -176,7 +193,11 @@ class Design:
 
     def source_of(self, name: str) -> str | None:
         """The column whose levels the categorical of this name has."""
-        return next((column_behind(own) for own in self.parsed.atoms if own.name == name), None)
+        return self._sources.get(name)
+
+    @cached_property
+    def _sources(self) -> dict[str, str | None]:
+        return {node.name: column_behind(node) for node in reversed(self.parsed.atoms)}
 
     @property
     def factor_levels(self) -> Mapping[Node, tuple[str, ...]]:

@@ -1,8 +1,8 @@
 """A formula's expressions on some rows, and the columns that its terms make of them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,40 +19,31 @@ from bayeslin._columns.formula.nodes import (
     POWER,
     Node,
 )
-from bayeslin._columns.frames import Frame, frame_of
+from bayeslin._columns.frames import Frame, Where
 from bayeslin._columns.levels import spelt_like
-from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, as_number, missing_column
-from bayeslin._columns.values import Values, as_categories
-
-
-class Place(Protocol):
-    """How errors name the rows."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def row(self) -> Callable[[int], str]: ...
-    def error(self, problem: str, row: int, column: str, advice: str = "") -> ValueError: ...
+from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, as_number
+from bayeslin._columns.values import Columns, Part, Values, as_categories
 
 
 class Evaluation:
     """Works out each expression once. `kinds` are those that the columns had in fitting."""
 
     def __init__(
-        self, frame: Frame, where: Place, learned: Learned, kinds: Mapping[str, str]
+        self, frame: Frame, where: Where, learned: Learned, kinds: Mapping[str, str]
     ) -> None:
         self._frame, self._where, self._learned, self._kinds = frame, where, learned, kinds
-        self._places = {name: j for j, name in enumerate(frame.names)}
-        self._columns: dict[str, Values] = {}
+        self._columns = Columns()
         self._numbers: dict[Node, Any] = {}
         self._codes: dict[Node, NDArray[np.int32]] = {}
 
     def column(self, name: str) -> Values:
-        if name not in self._places:
-            raise missing_column(name, self._frame.names, self._where.name)
         if name not in self._columns:
-            self._columns[name] = self._frame.column(self._places[name])
+            self.read([name])
         return self._columns[name]
+
+    def read(self, names: Sequence[str]) -> None:
+        """Read these columns now, which is quicker than to read them one by one."""
+        self._columns |= self._frame.read(names, self._where.name)
 
     def values(self, node: Node) -> Values:
         """Of a whole term. A plain column is left for the core to check."""
@@ -183,12 +174,11 @@ class Evaluation:
             return reduce(np.multiply, (self.numbers(node, term.spline) for node in term.numbers))
 
 
-def term_columns(
-    design: Design, frame: Frame, where: Place
-) -> tuple[Frame, dict[str, tuple[NDArray[Any], Any]]]:
-    """The plain terms as a frame, and the others as the core's Rows takes them."""
+def term_columns(design: Design, frame: Frame, where: Where) -> tuple[Columns, dict[str, Part]]:
+    """Return the plain terms as columns, and the others as the core's Rows takes them."""
     rows = Evaluation(frame, where, design.learned, design.kinds)
-    plain, parts = {}, dict[str, tuple[NDArray[Any], Any]]()
+    rows.read(design.inputs)
+    plain, parts = {}, dict[str, Part]()
     for name, term in design.terms.items():
         if term.is_plain:
             first, *others = term.numbers
@@ -199,12 +189,11 @@ def term_columns(
             x = rows.product(term)
             array = np.stack([x, rows.cells(term)]).T if term.factors else x
             parts[name] = array, design.expansions[name]
-    made = frame_of(plain, frame.n_rows, frame.weights)
-    return made._replace(is_forecast=frame.is_forecast), parts
+    return plain, parts
 
 
 def target_columns(
-    design: Design, frame: Frame, where: Place, *, allows_gaps: bool = False
+    design: Design, frame: Frame, where: Where, *, allows_gaps: bool = False
 ) -> list[Floats]:
     rows = Evaluation(frame, where, design.learned, design.kinds)
     return [rows.numbers(node, allows_gaps=allows_gaps) for node in design.parsed.targets]

@@ -68,11 +68,15 @@ class Node(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
+        if self.kind == COLUMN:
+            return [self.value]
         return list(dict.fromkeys(node.value for node in self.walk() if node.kind == COLUMN))
 
     @property
     def learners(self) -> list["Node"]:
         """The parts that must see the rows first."""
+        if not self.args:
+            return []
         found = (node for node in self.walk() if node.kind in LEARNERS)
         return [node for node in found if node.kind != "s" or not node.value.knots]
 

@@ -1,6 +1,8 @@
 """What formulaic makes of a formula's skeleton: its terms, and the levels that each leaves out."""
 
 import math
+import re
+from collections import Counter
 from collections.abc import Collection
 from functools import lru_cache
 from itertools import product
@@ -8,6 +10,7 @@ from typing import Any
 
 from bayeslin._base.errors import import_extra
 from bayeslin._columns.formula.grammar import MOST_TERMS, Parsed
+from bayeslin._columns.formula.nodes import COLUMN
 
 MOST_CROSSED = 8  # categoricals in one term: formulaic weighs every subset of them
 
@@ -25,6 +28,45 @@ def _atom(factor: Any) -> int:
 
 @lru_cache
 def expand(skeleton: str) -> Terms:
+    """Return the terms of a skeleton.
+
+    Formulaic's time grows with the square of their number, so it sees only the first of each run of
+    atoms that are merely added.
+    """
+    tokens, runs = _without_runs(re.findall(r"v\d+|\w+|\*\*|%in%|\S", skeleton))
+    terms = _expand(" ".join(tokens))
+    return tuple(each for term in terms for each in (term, *runs.get(term, ())))
+
+
+def _without_runs(tokens: list[str]) -> tuple[list[str], dict[tuple[int, ...], list[tuple[int]]]]:
+    """Return the tokens that are left, and the terms that follow the first of each run."""
+    counts, pieces, depth = Counter(tokens), [list[str]()], 0
+    for token in tokens:
+        depth += (token == "(") - (token == ")")
+        if token in "+-" and not depth:
+            pieces.append([])
+        pieces[-1].append(token)
+    kept: list[str] = []
+    runs: dict[tuple[int, ...], list[tuple[int]]] = {}
+    first: tuple[int] | None = None  # of the run that the last token belongs to
+    for piece in pieces:
+        is_sum = not {"*", "/", ":", "**", "%in%"}.intersection(piece)
+        for token in piece:
+            if not is_sum or token[0] != "v" or counts[token] > 1:
+                first = first if is_sum and token == "+" else None
+                kept.append(token)
+            elif first:
+                kept.pop()  # the plus before it
+                runs[first].append((int(token[1:]),))
+            else:
+                first = None if kept[-1:] == ["-"] else (int(token[1:]),)
+                runs |= {first: []} if first else {}
+                kept.append(token)
+    return kept, runs
+
+
+@lru_cache
+def _expand(skeleton: str) -> Terms:
     formulaic = import_extra("formulaic", "formula")
     try:
         terms = formulaic.Formula(skeleton)
@@ -82,6 +124,9 @@ def products(parsed: Parsed, terms: Terms, categorical: Collection[int]) -> list
     alone = {atoms[term[0]] for term in terms if len(term) == 1}
     found: list[Product] = []
     for term in terms:
+        if len(term) == 1 and term not in codings and atoms[term[0]].kind == COLUMN:
+            found.append(((term[0], 0),))
+            continue
         for own in filter(None, codings.get(term, [tuple((atom, 0) for atom in term)])):
             atom, code = own[0]
             if len(own) == 1 and atom in levelled and (has_constant or not code):

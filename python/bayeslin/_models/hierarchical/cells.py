@@ -9,8 +9,9 @@ from bayeslin._base.arguments import Floats
 from bayeslin._columns.keys import Codes, Keys
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._models.hierarchical.factors import Varying
-from bayeslin._scan.blocks import Block, Running
+from bayeslin._scan.blocks import Block
 from bayeslin._scan.passes import Passes
+from bayeslin._scan.statistics import Each
 
 
 class Cells(NamedTuple):
@@ -54,17 +55,8 @@ class Cells(NamedTuple):
         return _core.GroupSummary.merged([self._part(places, features)], len(keys), varying), keys
 
 
-class _RunningCells(Running[Cells]):
-    def __init__(self, varying: Varying) -> None:
-        super().__init__()
-        self._varying = varying
-
-    def add(self, block: Block) -> None:
-        self.keep(Cells.of(block, self._varying))
-
-
 def read_cells(rows: Passes, varying: Varying) -> Cells:
-    return rows.summed(lambda: _RunningCells(varying))
+    return rows.reduce(Each(lambda chunk: Cells.of(chunk, varying)))
 
 
 def weighty(keys: Keys, weights: Floats) -> tuple[Keys, Codes]:

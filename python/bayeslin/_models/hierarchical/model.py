@@ -475,7 +475,7 @@ def _fit_rows(rows: Passes, settings: Settings) -> Fitted:
         require_one_target(named.schema)
         return named.schema, GroupFit.of_moments(named, settings)
 
-    if precise := isinstance(rows, SourcePasses) and rows.starts_precise:
+    if precise := rows.precise:
         schema, fit = from_precise()
     else:
         cells = read_cells(rows, settings.varying)

@@ -1,0 +1,293 @@
+"""The one container of rows that have been read, for a fit and for a forecast."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin import _core
+from bayeslin._base.errors import BayeslinWarning, warn
+from bayeslin._columns.keys import Codes, Keys, recoded
+from bayeslin._columns.roles import NO_ROLES, Roles, joined_roles
+from bayeslin._columns.schema import CATEGORY, NO_LEVEL, FeatureSet, Schema
+from bayeslin._columns.values import Mask, Part
+
+_NO_TARGET: Any = None
+
+
+class Draw(NamedTuple):
+    """The rows whose level of one column is a fresh draw from the prior."""
+
+    rows: Mask
+    mean: NDArray[Any]  # for each target
+    variance: NDArray[Any]
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows as the core takes them, with their schema and their roles.
+
+    The shapes are checked, but not the values: the pass that reads those checks them. Rows that are
+    only to be forecast have no `y` and no `data`.
+    """
+
+    x: _core.Rows
+    schema: Schema
+    x_parts: Sequence[Part] = ()  # the arrays that `x` views; none if it is sparse
+    kept: Mask | None = None  # which of the given rows these are, if some were dropped
+    roles: Roles = NO_ROLES
+    unfitted: Mask | None = None  # a forecast's rows whose level has no feature
+    draws: tuple[Draw, ...] = ()
+    data: _core.Data = _NO_TARGET
+    y: _core.Rows = _NO_TARGET
+    y_parts: Sequence[Part] = ()
+    table: object = None  # X, as a `Frame` if it was read by name
+    name: str = "X"  # as errors call the rows
+    first_row: int = 0  # in the source, counting dropped rows too
+
+    @property
+    def n_rows(self) -> int:
+        return self.x.rows
+
+    @property
+    def n_dropped(self) -> int:
+        return 0 if self.kept is None else len(self.kept) - self.x.rows
+
+    @property
+    def is_wide(self) -> bool:
+        return self.schema.features.width > self.x.rows
+
+    @property
+    def row_numbers(self) -> NDArray[np.int64]:
+        """The place of each row in the source."""
+        places = np.arange(self.x.rows) if self.kept is None else np.flatnonzero(self.kept)
+        return self.first_row + places
+
+    # Roles.
+
+    def numbers(self, role: str) -> NDArray[Any] | None:
+        """Return the values of a role that holds numbers, or None if it was not given."""
+        return self.roles.numbers(role)
+
+    @property
+    def weight(self) -> _core.Rows | None:
+        return self._rows_of("weight", "sample_weight")
+
+    @property
+    def scales(self) -> _core.Rows | None:
+        return self._rows_of("noise_scale", "noise_scale")
+
+    def _rows_of(self, role: str, name: str) -> _core.Rows | None:
+        numbers = self.roles.numbers(role)
+        return None if numbers is None else self._placed(array_rows(numbers, name))
+
+    def _placed(self, rows: _core.Rows) -> _core.Rows:
+        """The core's errors count the dropped rows too."""
+        return rows if self.kept is None else rows.renumbered(np.flatnonzero(self.kept))
+
+    def keys(self, role: str) -> tuple[Keys, Codes]:
+        """Return the keys that all the columns of a role make together, and each row's code."""
+        return self.roles.keys(role, list(self.roles.columns[role]), self.first_row)
+
+    def factors(self, role: str) -> dict[str, tuple[Keys, Codes]]:
+        """Return the same for each factor of a role. There are none if it was not given."""
+        layout = self.roles.layouts.get(role, {})
+        return {
+            name: self.roles.keys(role, names, self.first_row) for name, names in layout.items()
+        }
+
+    def codes(self, role: str, known: Keys) -> Codes:
+        """Return each row's code among keys that were found earlier, or -1. Nothing is sorted.
+
+        The columns are those that `known` names, or all those of the role if it has other names.
+        """
+        columns = self.roles.columns[role]
+        names = known.names if {*known.names} <= columns.keys() else list(columns)
+        if numbered := self.roles.numbered(role, names):
+            keys, codes = numbered
+            return codes if keys is known else recoded(codes, known.find(keys))
+        return known.codes_of({name: columns[name] for name in names}, self.n_rows, self.first_row)
+
+    # Other views of the same rows.
+
+    def with_data(self, data: _core.Data) -> "Chunk":
+        return self._replace(data=data)
+
+    def with_targets(self, y_parts: Sequence[Part], schema: Schema) -> "Chunk":
+        is_named = not schema.is_vector or self.name != "X"
+        labels = schema.target_names if is_named else ()
+        name = "y" if self.name == "X" else self.name
+        y = self._placed(_core.Rows(name, len(y_parts[0][0]), y_parts, labels, 0))
+        data = self._data(self.x, y, self.weight)
+        return self._replace(schema=schema, data=data, y=y, y_parts=y_parts)
+
+    def _data(self, x: _core.Rows, y: _core.Rows, weight: _core.Rows | None) -> _core.Data:
+        data, scales = _core.Data(x, y, weight), self.scales
+        return data.scaled(scales) if scales else data
+
+    def _with_parts(self, x_parts: Sequence[Part], features: FeatureSet, n_rows: int) -> "Chunk":
+        x = self._placed(_core.Rows(self.name, n_rows, x_parts, features.labels, 0))
+        chunk = self._replace(x=x, x_parts=x_parts)
+        return chunk.with_targets(self.y_parts, self.schema.with_features(features))
+
+    def with_features(self, features: FeatureSet) -> "Chunk":
+        """Return these rows under the same columns with more levels, or without the first ones."""
+        if features is self.schema.features:
+            return self
+        if not features.indicators or features == self.schema.features:
+            return self._replace(schema=self.schema.with_features(features))
+        return self._with_parts(self._parts_under(features), features, self.n_rows)
+
+    def _parts_under(self, features: FeatureSet) -> list[Part]:
+        parts = list(self.x_parts)
+        pairs = zip(self.schema.features.columns, features.columns, strict=True)
+        for j, (before, column) in enumerate(pairs):
+            if before.kind == CATEGORY and before != column:
+                places = {level: k - column.drops_first for k, level in enumerate(column.levels)}
+                places.setdefault(NO_LEVEL, 0)  # its rows have no weight, so any level will do
+                if unknown := [level for level in before.levels if level not in places]:
+                    raise ValueError(
+                        f"column {column.name!r} has the level {unknown[0]!r}, which was not seen "
+                        "in fitting"
+                    )
+                codes = [places[level] for level in before.levels]
+                codes = codes[1:] + codes[:1] if before.drops_first else [*codes, -1]
+                parts[j] = np.array(codes, dtype=np.int32)[parts[j][0]], column.width
+        return parts
+
+    def take(self, rows: Any) -> "Chunk":
+        """Return some of the rows, given by a slice or by their places. They must be dense."""
+        y_parts = [(array[rows], kind) for array, kind in self.y_parts]
+        x_parts = [(array[rows], kind) for array, kind in self.x_parts]
+        taken = self._replace(y_parts=y_parts, roles=self.roles.take(rows), kept=None, table=None)
+        return taken._with_parts(x_parts, self.schema.features, len(y_parts[0][0]))
+
+    def copied(self) -> "Chunk":
+        """Return these rows to be held, as a view may hold on to far more than them.
+
+        They are checked now, while an error can still be traced to its place in the source.
+        """
+        self.data.check()
+        return self.take(np.arange(self.n_rows))._replace(kept=self.kept)
+
+    def weighted(self, factors: NDArray[Any]) -> _core.Data:
+        """Return the same rows, with their weights multiplied by `factors`."""
+        weights = self.numbers("weight")
+        weights = factors if weights is None else factors * weights.astype(np.float64)
+        return self._data(self.x, self.y, array_rows(weights, "sample_weight"))
+
+    def fitted_rows(self) -> "Chunk":
+        """Return these rows for a learner that can gain no feature.
+
+        A row whose level has no feature loses its weight.
+        """
+        if self.unfitted is None:
+            return self
+        weights = self.numbers("weight")
+        weights = np.ones(self.n_rows) if weights is None else weights
+        roles = self.roles.with_weights(without_unfitted(weights, self.unfitted))
+        return self._replace(roles=roles).with_targets(self.y_parts, self.schema)
+
+    def summable(self) -> "Chunk":
+        """Return `fitted_rows` with an indicator in every row, as moments need."""
+        if self.unfitted is None:
+            return self
+        parts = [
+            (np.maximum(array, 0), kind)
+            if column.levels and not column.drops_first
+            else (array, kind)
+            for (array, kind), column in zip(
+                self.x_parts, self.schema.features.columns, strict=True
+            )
+        ]
+        return self._with_parts(parts, self.schema.features, self.n_rows)
+
+    # From the core's forecasts to those of the rows as they were given.
+
+    def unbounded(self, values: NDArray[Any], bound: float = np.inf) -> NDArray[Any]:
+        """Make stds or the like infinite in the rows whose level the fit knows nothing of."""
+        if self.unfitted is not None:
+            values[self.unfitted] = bound
+        return values
+
+    def with_gaps(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Return a result for each of the given rows, with NaN for those that were dropped."""
+        if self.kept is None:
+            return values
+        whole = np.full((len(self.kept), *values.shape[1:]), np.nan)
+        whole[self.kept] = values
+        return whole
+
+    def means(self, values: NDArray[Any]) -> NDArray[Any]:
+        for draw in self.draws:
+            values[draw.rows] += draw.mean
+        return self.with_gaps(values)
+
+    def stds(self, values: NDArray[Any]) -> NDArray[Any]:
+        for draw in self.draws:
+            values[draw.rows] = np.hypot(values[draw.rows], np.sqrt(draw.variance))
+        return self.with_gaps(self.unbounded(values))
+
+    # Former names, until their last users have switched.
+
+    @property
+    def features(self) -> "Chunk":
+        return self
+
+    @property
+    def rows(self) -> _core.Rows:
+        return self.x
+
+    @property
+    def feature_set(self) -> FeatureSet:
+        return self.schema.features
+
+    @property
+    def source(self) -> object:
+        return self.table
+
+
+def joined(chunks: Sequence[Chunk], *, keeps_places: bool = False) -> Chunk:
+    """Return consecutive chunks of one pass as one. The last has the levels of them all.
+
+    With `keeps_places` each row keeps its number in the source, which `take` would have lost.
+    """
+    first, last = chunks[0], chunks[-1]
+    if len(chunks) == 1:
+        return last
+    features, n_rows = last.schema.features, sum(chunk.n_rows for chunk in chunks)
+
+    def stacked(parts: Sequence[Sequence[Part]]) -> list[Part]:
+        columns = zip(*parts, strict=True)
+        return [(np.concatenate([array for array, _ in each]), each[-1][1]) for each in columns]
+
+    kept = None
+    if keeps_places:
+        kept = np.zeros(last.first_row + last.n_rows + last.n_dropped - first.first_row, dtype=bool)
+        for chunk in chunks:
+            kept[chunk.row_numbers - first.first_row] = True
+    whole = last._replace(
+        y_parts=stacked([chunk.y_parts for chunk in chunks]),
+        roles=joined_roles([chunk.roles for chunk in chunks]),
+        kept=None if kept is None or kept.all() else kept,
+        table=None,
+        first_row=first.first_row,
+    )
+    x_parts = stacked([chunk._parts_under(features) for chunk in chunks])
+    return whole._with_parts(x_parts, features, n_rows)
+
+
+def array_rows(array: NDArray[Any], name: str) -> _core.Rows:
+    return _core.Rows(name, len(array), [(array, None)], [], 0)
+
+
+def without_unfitted(weights: NDArray[Any], unfitted: Any) -> NDArray[Any]:
+    # A bad weight stays, for the core to refuse.
+    if (left_out := unfitted & (weights > 0) & np.isfinite(weights)).any():
+        warn(
+            f"row {left_out.argmax()} has a level that had only rows of weight 0 in fitting, and "
+            "so has no coefficient. Nothing is learned from such rows. Give the level some weight "
+            "in the first rows, or use partial_fit",
+            BayeslinWarning,
+        )
+    return np.where(left_out, 0, weights)
