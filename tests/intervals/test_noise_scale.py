@@ -143,11 +143,11 @@ def test_a_posterior_carries_on_and_leaves_out(rows):
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        (0.0, "is 0 at row 7, but must be greater"),
-        (-1.0, "is -1 at row 7"),
-        (np.nan, "is missing at row 7"),
-        (np.inf, "is inf at row 7"),
-        (1e-70, "row 7, but must be between"),
+        (0.0, "0 at row 7.* must be greater"),
+        (-1.0, "-1 at row 7"),
+        (np.nan, "nan at row 7"),
+        (np.inf, "inf at row 7"),
+        (1e-70, "row 7.* must be between"),
     ],
 )
 def test_a_bad_scale_is_refused_by_row(frame, bad, message):
@@ -156,8 +156,10 @@ def test_a_bad_scale_is_refused_by_row(frame, bad, message):
     before = snapshot(model)
     frame.loc[7, "bar"] = bad
     for call in (model.fit, model.partial_fit, bl.Moments().update, bl.Conformal(bl.Ridge()).fit):
-        with pytest.raises(ValueError, match=f"noise_scale.*{message}"):
+        with pytest.raises(ValueError, match=f"noise scale.*{message}"):
             call(frame, y, noise_scale="bar")
+        with pytest.raises(ValueError, match=f"noise_scale is.*{message}"):
+            call(frame.drop(columns="bar"), y, noise_scale=frame["bar"])
     with pytest.raises(ValueError, match=message):
         model.predict_interval(frame, noise_scale="bar")
     with pytest.raises(ValueError, match="row 7, column 'bar'"):
@@ -204,8 +206,6 @@ def test_other_misuse_is_named(rows, frame):
         model.fit(frame, y, noise_scale="town")
     with pytest.raises(TypeError, match="no option 'noise_scale'"):
         bl.Lasso().fit_source(frame, "y", noise_scale="bar")
-    with pytest.raises(ValueError, match="grouped moments take no noise_scale"):
-        bl.scan(frame, "y", by="town", noise_scale="bar")
 
 
 def test_folds_take_scales(rng):

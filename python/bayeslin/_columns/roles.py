@@ -133,9 +133,9 @@ def check_limits(role: str, numbers: NDArray[Any], name: str, where: Where) -> N
         return
     row = int(np.argmin((numbers >= np.float64(least)) & (numbers <= np.float64(most))))
     value = float(numbers[row])
-    if np.isnan(value):
-        raise where.error("has a missing value", row, name)
     rule = "greater than 0" if value <= 0 < least else f"between {least:g} and {most:g}"
+    if name == role:  # it came as an array
+        raise ValueError(f"{role} is {value:g} at {where.row(row)}, but must be {rule}")
     raise where.error(f"has the {noun} {value:g}", row, name, f", which must be {rule}")
 
 

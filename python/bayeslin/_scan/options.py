@@ -1,6 +1,6 @@
 """The options of a scan, checked: which columns of a table are read, and as what."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from bayeslin._base.arguments import flag
@@ -12,7 +12,7 @@ from bayeslin._scan.plans import Plan
 
 
 class ScanOptions:
-    """The arguments of `bayeslin.scan`, and any role, which here names columns.
+    """The arguments of `bayeslin.scan`, and the roles that the caller `takes`, which name columns.
 
     The columns of a role are no features unless `features` lists them. `plan` changes as a formula
     learns from the rows.
@@ -22,6 +22,7 @@ class ScanOptions:
         self,
         target: object,
         *,
+        takes: Collection[str] = ROLES,
         formula: object = None,
         features: object = None,
         categorical: object = None,
@@ -32,7 +33,7 @@ class ScanOptions:
         max_levels: int = MAX_LEVELS,
         **others: Any,
     ) -> None:
-        self.roles = _layouts({role: others.pop(role) for role in ROLES if role in others})
+        self.roles = _layouts({role: others.pop(role) for role in ("weight", *takes) if role in others})
         if unknown := sorted(others.keys() - TextOptions._fields):
             hint = (
                 "Use weight" if unknown[0] == "sample_weight" else "The options are those of scan"

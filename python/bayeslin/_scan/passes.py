@@ -26,7 +26,8 @@ class BatchPasses(MemorySource):
 
 class SourcePasses(Source):
     def __init__(self, source: object, target: object, **options: Any) -> None:
-        self._inner = inner = open_source(source, target, **options.pop("asides", {}), **options)
+        roles = options.pop("asides", {})
+        self._inner = inner = open_source(source, target, takes=roles, **roles, **options)
         self.roles, self.plan, self.precise = inner.roles, inner.plan, inner.precise
         self.can_repeat, self.chunk = inner.can_repeat, inner.chunk
         plan = inner.plan
