@@ -33,7 +33,9 @@ class ScanOptions:
         max_levels: int = MAX_LEVELS,
         **others: Any,
     ) -> None:
-        self.roles = _layouts({role: others.pop(role) for role in ("weight", *takes) if role in others})
+        self.roles = _layouts(
+            {role: others.pop(role) for role in ("weight", *takes) if role in others}
+        )
         if unknown := sorted(others.keys() - TextOptions._fields):
             hint = (
                 "Use weight" if unknown[0] == "sample_weight" else "The options are those of scan"
