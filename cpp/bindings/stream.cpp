@@ -39,7 +39,7 @@ py::object update(SharedStream& shared, PyObject* const* arguments) {
   return x ? update_row(shared, x, {x.data(), y, weight}) : py::none();
 }
 
-// forecast(x, encoder): the mean and std; or None likewise, or for a bad value.
+// forecast(x, encoder). Returns the mean and std, or None if x is not plain or has a bad value.
 py::object forecast_row(SharedStream& shared, PyObject* const* arguments) {
   const LoneFeatures x(arguments[0], arguments[1]);
   std::optional<Forecast> found;
@@ -94,7 +94,7 @@ py::tuple run_in_stages(SharedStream& shared, const Borrowed<Feed>& feed, bool w
   return arrays.result();
 }
 
-// For a posterior that stands for a prior: its own on w, and what it knows of its level.
+// Turns a population's posterior into a prior: its prior on w, and what it knows of its level.
 StreamPrior whole_prior(const Posterior& posterior) {
   StreamPrior prior = StreamPrior::from(posterior.prior, kWeakShareOfFactor);
   if (posterior.has_intercept)
@@ -118,7 +118,7 @@ py::tuple run(SharedStream& shared, const Borrowed<Feed>& feed, bool with_coefs)
   return arrays.result();
 }
 
-// A stream takes frequencies and scales apart.
+// A batch fit folds the noise scales into the weights, and a stream takes the two separately.
 Feed feed_of(const Data& data) {
   if (!data.scaled) return {data};
   return {{data.x, data.y, data.scaled->frequency}, data.scaled->scale};
@@ -167,7 +167,7 @@ auto reading(Result (Stream::*method)() const) {
   };
 }
 
-// The same, for what depends on the coefficients.
+// Reads something that depends on the coefficients, and warns if the weak prior biases them.
 template <class Read>
 auto reading_fit(Read read) {
   return [read](SharedStream& shared) {
@@ -192,12 +192,12 @@ LoneFeatures::LoneFeatures(py::handle x, py::handle encoder) {
     data_ = static_cast<const double*>(array.data());
     size_ = array.shape()[0];
   } else if (PyDict_CheckExact(x.ptr()) && !encoder.is_none()) {
-    const auto& own = encoder.cast<const RecordEncoder&>();
+    const auto& record = encoder.cast<const RecordEncoder&>();
     double* to = few_;
-    if (own.width() > Index{sizeof(few_) / sizeof(double)})
-      many_.resize(size_t(own.width())), data_ = to = many_.data();
+    if (record.width() > Index{sizeof(few_) / sizeof(double)})
+      many_.resize(size_t(record.width())), data_ = to = many_.data();
     is_encoded_ = true;
-    if (own.encode(x.ptr(), to)) size_ = own.width();
+    if (record.encode(x.ptr(), to)) size_ = record.width();
   }
 }
 
@@ -252,11 +252,12 @@ void bind_stream(py::module_& module) {
       .def("copy",
            [](SharedStream& shared) {
              return std::make_unique<SharedStream>(
-                 shared.read([](const Stream& own) { return own; }));
+                 shared.read([](const Stream& stream) { return stream; }));
            })
       .def("is_like",
            [](SharedStream& shared, const StreamOptions& options) {
-             return shared.read([&](const Stream& own) { return own.options().is_like(options); });
+             return shared.read(
+                 [&](const Stream& stream) { return stream.options().is_like(options); });
            })
       .def("run_in_stages", &run_in_stages)
       .def("fit_drift", &fit_drift)
@@ -275,9 +276,12 @@ void bind_stream(py::module_& module) {
       .def("posterior", reading_fit([](const Stream& stream) {
              return std::pair(stream.posterior(), stream.prior());
            }))
+      .def("holds_rows", reading(&Stream::holds_rows))
       .def("state",
            [](SharedStream& shared) {
-             return StateWriter::write(shared.read([](const Stream& stream) { return stream; }));
+             Stream copy = shared.read([](const Stream& stream) { return stream; });
+             copy.erase_unneeded_rows();
+             return StateWriter::write(copy);
            })
       .def_static("from_state", [](py::handle state) {
         Stream stream = read_state<Stream>(state);

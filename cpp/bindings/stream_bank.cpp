@@ -127,8 +127,8 @@ void bind_bank(py::module_& module) {
            })
       .def("add_stream",
            [](SharedBank& shared, SharedStream& stream) {
-             const Stream own = copy_of(stream);
-             shared.change([&](Bank& bank) { bank.add(own); });
+             const Stream copy = copy_of(stream);
+             shared.change([&](Bank& bank) { bank.add(copy); });
            })
       .def("stream",
            [](SharedBank& shared, Index slot) {
@@ -154,6 +154,10 @@ void bind_bank(py::module_& module) {
              return arrays.result();
            })
       .def("estimates", &key_estimates)
+      .def("holds_rows",
+           [](SharedBank& shared) {
+             return shared.read([](const Bank& bank) { return bank.holds_rows(); });
+           })
       .def("columns",
            [](SharedBank& shared) {
              return write_column(shared.read([](const Bank& bank) { return bank.columns(); }),

@@ -96,6 +96,17 @@ def test_the_levels_of_a_categorical_do_not_wander(rng, options):
     assert abs(online.coef_.sum()) < 1e-5
 
 
+@pytest.mark.parametrize("factor", [1e-9, 1e9])
+@pytest.mark.parametrize("method", ["cholesky", "sherman-morrison"])
+def test_the_default_prior_follows_a_lasting_change_of_scale(rng, method, factor):
+    X = rng.normal(size=(12_000, 2))
+    y = X @ [1.0, 2.0] + 0.01 * rng.normal(size=len(X))
+    X[:, 0] *= factor ** np.clip(np.arange(len(X)) / 2000 - 1, 0, 1)
+    online = bl.OnlineRegression(half_life=50, method=method)
+    online.run(X, y)
+    close(online.coef_ * [factor, 1], [1, 2], 0.01)
+
+
 @pytest.mark.parametrize("options", SETTINGS)
 def test_a_level_or_a_feature_that_goes_idle_is_no_cause_for_a_warning(rng, options):
     levels = np.eye(4)[np.r_[rng.integers(4, size=500), rng.integers(3, size=7500)]]

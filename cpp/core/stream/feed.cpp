@@ -17,7 +17,7 @@ bool is_long_work(Index rows, Index features) {
   return double(rows) * square(double(features + 8)) > kLongWork;
 }
 
-// As many as stay in the first-level cache; or for an engine with threads, enough to repay them.
+// Returns as many rows as stay in the first-level cache, or enough to repay an engine's threads.
 Index rows_in_a_run(const Stream& stream) {
   return (stream.options().chooses_half_life ? 32768 : 1024) / stream.rules().stride() + 4;
 }
@@ -71,7 +71,7 @@ void Stream::require_arguments(bool has_scales, bool has_times, const Delay& del
 }
 
 bool Stream::needs_trial(const CheckedRows& rows, const Delay& delay) const {
-  // A row that waits was vast, if at all, when it came. Only a ring that must grow can be refused.
+  // Waiting rows were checked for size when they came. Adding one can fail only if the ring grows.
   if ((!delay.is_none() || waiting() > 0) &&
       (waiting() + rows.count > waiting_.room() || has_vast_waiting_ ||
        is_long_replay_due(waiting() + rows.count)))
@@ -110,6 +110,7 @@ void Stream::change_a_copy(Work work) {
   *this = std::move(copy);
 }
 
+// Forecasts a row with a level that has no feature.
 // Under a proper prior the level's effect is a fresh draw from it. Otherwise it is the average of
 // the known levels', by their rows; or without an intercept, which leaves the rows uncounted,
 // evenly.
@@ -146,8 +147,8 @@ Forecast Stream::take(const CheckedRows& rows, const Delay& delay, const Trace* 
   for (Index first = 0, end; first < rows.count; first = end) {
     for (end = rows.indicators ? first : rows.count; end < rows.count && !has_unseen(rows, end);)
       ++end;
-    const Trace own = trace ? trace->from(first, features()) : Trace();
-    const Trace* const part = trace ? &own : nullptr;
+    const Trace shifted = trace ? trace->from(first, features()) : Trace();
+    const Trace* const part = trace ? &shifted : nullptr;
     if (end > first) {
       last = take_known(rows.slice(first, end - first), delay, part);
       continue;
@@ -167,8 +168,8 @@ Forecast Stream::take_known(const CheckedRows& rows, const Delay& delay, const T
     return std::visit([&](auto& engine) { return engine.advance(rows, trace); }, engine_);
   Forecast last{};
   for (Index i = 0; i < rows.count; ++i) {
-    const Trace own = trace ? trace->from(i, features()) : Trace();
-    last = take_late(rows.slice(i, 1), delay, trace ? &own : nullptr);
+    const Trace shifted = trace ? trace->from(i, features()) : Trace();
+    last = take_late(rows.slice(i, 1), delay, trace ? &shifted : nullptr);
   }
   return last;
 }
@@ -289,8 +290,8 @@ void Stream::run(const Feed& feed, const Trace& trace, const Growth* growth, boo
   Trace filtered = trace;
   if (smooths) filtered.estimates = nullptr;
   change_a_copy([&](Stream& copy) {
-    const auto take = [&](const Stage& stage, const Trace& own) {
-      copy.take_stage(feed, stage, own, true);
+    const auto take = [&](const Stage& stage, const Trace& shifted) {
+      copy.take_stage(feed, stage, shifted, true);
     };
     const auto widen = [&](const Sources& sources, const Beliefs& beliefs) {
       copy = copy.widened(sources, beliefs);

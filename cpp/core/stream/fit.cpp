@@ -131,6 +131,7 @@ void StreamFit::widen(const Sources& sources, const Prior& stated) {
 
   const WeakPrior narrower = std::exchange(weak, WeakPrior(prior));
   place_by(sources, narrower.surprise.data(), weak.surprise.data());
+  place_by(sources, narrower.mean_step.data(), weak.mean_step.data());
   for (Buffer* part : {&mean.x_origin, &mean.x_offset}) {
     const Buffer old = std::exchange(*part, Buffer(d));
     place_by(sources, old.data(), part->data());
@@ -207,6 +208,15 @@ Posterior StreamFit::posterior(Vector coef) const {
   return result;
 }
 
+bool StreamFit::holds_rows() const {
+  const double few = double(features() + 1);
+  return count > 0 && (count <= few || (rows > 0 && (double(rows) <= few || covariance())));
+}
+
+void StreamFit::erase_unneeded_rows() {
+  if (auto* const factor = std::get_if<SquareRoot>(&form)) factor->erase_last_gain();
+}
+
 bool StreamFit::is_form_intact() const {
   return std::visit([&](const auto& each) { return each.is_intact(features()); }, form);
 }
@@ -220,6 +230,11 @@ void StreamFit::restore() {
                      rows < (Index{1} << 62),
                  "the stream's state");
   weak.is_in_use = prior.has_weak();
+  if (weak.mean_step.size() == 0) {  // formats 1 and 2, whose origin was the last row
+    weak.mean_step = Buffer(features());
+    mean.normalise();
+  }
+  require_intact(weak.mean_step.holds(features()), "the stream's state");
 }
 
 }  // namespace bayeslin

@@ -15,13 +15,12 @@ namespace bayeslin {
 
 inline constexpr double kWeakShareOfCovariance = 1e-8, kWeakShareOfFactor = 1e-12;
 
-// For a stream that carries on from a batch fit: adds the intercept's prior and the rows'
-// precision.
+// Adds a batch fit's intercept prior, and the precision of its typical row, to `prior`.
 void complete_prior(StreamPrior& prior, const Posterior& posterior);
-// The frequencies of the rows behind a posterior.
+// Returns the sum of the frequencies of the rows behind a posterior.
 double count_of(const Posterior& posterior, const StreamPrior& prior);
 
-// updater.hpp has what a row does to it.
+// The state alone. updater.hpp has the code by which a row changes it.
 struct StreamFit {
   bool has_intercept = true;
   Index rows = 0;    // ever taken
@@ -33,7 +32,7 @@ struct StreamFit {
   WeakPrior weak;
 
   StreamFit() = default;
-  explicit StreamFit(const StreamOptions& options);  // with nothing in its parts yet
+  explicit StreamFit(const StreamOptions& options);  // leaves its parts empty
 
   void start_from(const Beliefs& beliefs);
   // `earlier` is the prior of the stream that the posterior came from, if any.
@@ -53,6 +52,11 @@ struct StreamFit {
   Forecast forecast(const double* x, double* scratch) const;
   Vector coef() const;
   Posterior posterior(Vector coef) const;
+
+  // Whether rows can be worked out from the saved fields. Sherman-Morrison's pending updates are
+  // its last rows times the covariance, and the moments of very few rows give those rows away.
+  bool holds_rows() const;
+  void erase_unneeded_rows();
 
   bool is_form_intact() const;
   void restore();  // after loading the fields: checks them

@@ -60,9 +60,10 @@ void Growth::in_stages(const Feed& feed, Index features, const Trace& trace,
 
     const Index traced = trace.estimates ? count : 0;
     Matrix estimates(d + 1, traced), deviations(d + 1, traced);
-    Trace own = trace.from(first, all);
-    if (traced > 0) own.estimates = estimates.data(), own.deviations = deviations.data();
-    take({first, count, columns}, own);
+    Trace stage_trace = trace.from(first, all);
+    if (traced > 0)
+      stage_trace.estimates = estimates.data(), stage_trace.deviations = deviations.data();
+    take({first, count, columns}, stage_trace);
     for (Index i = 0; i < traced; ++i) {
       const Trace row = trace.from(first + i, all);
       std::fill_n(row.estimates, all + 1, 0.0);

@@ -10,10 +10,10 @@
 namespace bayeslin {
 
 struct Growth {
-  Indices firsts;   // for each of the feed's features, that row, or -1 if it is not new
-  Beliefs beliefs;  // about them all
+  Indices firsts;   // the row at which each feature comes, or -1 if it is not new
+  Beliefs beliefs;  // about all the features, old and new
 
-  // From the features that are not new to all of them.
+  // Returns each feature's place among those that are not new, or -1.
   Sources sources() const;
 
   // For a learner that has `features` now: calls widen before each stage that needs it, and then

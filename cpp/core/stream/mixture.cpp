@@ -7,10 +7,11 @@
 namespace bayeslin {
 
 Mixture::Mixture(const StreamOptions& options) {
-  StreamOptions own = options;
+  StreamOptions candidate = options;
   for (int k = 0; k < kCandidates; ++k) {
-    own.half_life = k + 1 < kCandidates ? std::optional(1.0) : std::nullopt;  // until d is known
-    candidates_.emplace_back(own);
+    candidate.half_life =
+        k + 1 < kCandidates ? std::optional(1.0) : std::nullopt;  // until d is known
+    candidates_.emplace_back(candidate);
   }
 }
 
@@ -65,11 +66,11 @@ Forecast Mixture::advance(const CheckedRows& rows, const Trace* trace) {
   Forecast* const forecasts = n > 1 ? many.get() : few;
   Vector estimates(2 * traced * kCandidates);
   const auto run = [&](Index k) {
-    Trace own;
-    own.forecasts = forecasts + k * n;
+    Trace part;
+    part.forecasts = forecasts + k * n;
     if (traced > 0)
-      own.estimates = &estimates[2 * k * traced], own.deviations = own.estimates + traced;
-    candidates_[size_t(k)].advance(rows, &own);
+      part.estimates = &estimates[2 * k * traced], part.deviations = part.estimates + traced;
+    candidates_[size_t(k)].advance(rows, &part);
   };
   if (n > 1) {
     parallel_for(kCandidates, 8 * kCandidates * volume(n, d + 16, d + 16), run);
@@ -86,12 +87,12 @@ Forecast Mixture::foresee(const CheckedRows& row, Index waiting) {
 }
 
 Forecast Mixture::forecast(const double* x, Index waiting, double* scratch) const {
-  const Shares own = shares();
+  const Shares weights = shares();
   Forecasts each{};
   for (size_t k = 0; k < each.size(); ++k) {
-    if (own[k] > 0) each[k] = candidates_[k].forecast(x, waiting, scratch);
+    if (weights[k] > 0) each[k] = candidates_[k].forecast(x, waiting, scratch);
   }
-  return blend(own, each);
+  return blend(weights, each);
 }
 
 Forecast Mixture::blend_of_noise() const {
@@ -104,13 +105,13 @@ Forecast Mixture::blend_of_noise() const {
 // Candidate k's estimates start at each[2 k apart], and their deviations `apart` later.
 void Mixture::blend_estimates(const double* each, Index apart, double* estimates,
                               double* deviations) const {
-  const Shares own = shares();
+  const Shares weights = shares();
   for (Index j = 0; j <= features(); ++j) {
     double mean = 0, variance = 0;
     for (Index k = 0; k < kCandidates; ++k) {
-      if (own[size_t(k)] == 0) continue;
-      mean += own[size_t(k)] * each[2 * k * apart + j];
-      variance += own[size_t(k)] * square(each[(2 * k + 1) * apart + j]);
+      if (weights[size_t(k)] == 0) continue;
+      mean += weights[size_t(k)] * each[2 * k * apart + j];
+      variance += weights[size_t(k)] * square(each[(2 * k + 1) * apart + j]);
     }
     estimates[j] = mean;
     deviations[j] = std::sqrt(variance);
@@ -125,14 +126,15 @@ void Mixture::write_estimates(double* estimates, double* deviations) {
 }
 
 LinearFunction Mixture::mean_function() const {
-  const Shares own = shares();
+  const Shares weights = shares();
   LinearFunction average{favourite().fit().mean.centre(), Matrix::Zero(features(), 1),
                          Vector::Zero(1)};
-  for (size_t k = 0; k < own.size(); ++k) {
-    if (own[k] == 0) continue;
+  for (size_t k = 0; k < weights.size(); ++k) {
+    if (weights[k] == 0) continue;
     const LinearFunction one = candidates_[k].mean_function();
-    average.coef += own[k] * one.coef;
-    average.level[0] += own[k] * (one.level[0] + (average.mean - one.mean).dot(one.coef.col(0)));
+    average.coef += weights[k] * one.coef;
+    average.level[0] +=
+        weights[k] * (one.level[0] + (average.mean - one.mean).dot(one.coef.col(0)));
   }
   return average;
 }
@@ -152,6 +154,15 @@ Posterior Mixture::posterior() const {
 bool Mixture::may_overflow(double squares) const {
   return std::any_of(candidates_.begin(), candidates_.end(),
                      [&](const Recursion& each) { return each.may_overflow(squares); });
+}
+
+bool Mixture::holds_rows() const {
+  return std::any_of(candidates_.begin(), candidates_.end(),
+                     [](const Recursion& each) { return each.holds_rows(); });
+}
+
+void Mixture::erase_unneeded_rows() {
+  for (Recursion& each : candidates_) each.erase_unneeded_rows();
 }
 
 bool Mixture::is_finite() const {

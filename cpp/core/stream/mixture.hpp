@@ -1,7 +1,7 @@
 // The engine of a stream that chooses its half-life. recursion.hpp describes its members.
 //
-// Several streams learn the same rows, each with its own half-life. Each has a score: the sum of
-// its squared forecast errors, which fades. Forecasts are averaged with weights (least score /
+// Several streams learn the same rows, each with a different half-life. Each has a score: the sum
+// of its squared forecast errors, which fades. Forecasts are averaged with weights (least score /
 // score)ᵏ, which is the likelihood of 2k errors of unknown variance. Only earlier rows set a row's
 // weights.
 #pragma once
@@ -43,6 +43,9 @@ class Mixture {
 
   StreamWarning take_warning();
   bool is_biased() const { return favourite().is_biased(); }
+
+  bool holds_rows() const;
+  void erase_unneeded_rows();
 
   void restore();
   template <class Archive>

@@ -1,4 +1,4 @@
-// What a stream is asked to be.
+// A stream's options, and its prior as the user states it.
 #pragma once
 
 #include <optional>

@@ -43,7 +43,7 @@ struct Stage {
   Indices columns = {};
 };
 
-// What a stream takes of a row.
+// The conditions that a row must meet for a stream to take it.
 struct RowRules {
   Index features = 0;
   double largest_value = 0;
@@ -56,7 +56,7 @@ struct RowRules {
   bool fill_gaps(double* x, double& y, double& weight) const;
 };
 
-// The square of a noise scale, or a refusal of it. A negative `row` is a lone one.
+// Returns the square of a noise scale, or refuses it. A negative `row` is left out of the error.
 double spread_of(double scale, Index row);
 [[noreturn]] void refuse_time_order(Index row, const char* whose);
 
@@ -64,7 +64,8 @@ class RowReader {
  public:
   RowReader(const Feed& feed, const RowRules& rules, Index most_rows, Indices columns = {});
 
-  // They last until the next call. The order of their times is left for the caller to check.
+  // The rows stay valid until the next call. The order of their times is left for the caller to
+  // check.
   CheckedRows read(Index first, Index count);
 
  private:

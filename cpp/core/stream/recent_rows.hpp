@@ -27,8 +27,8 @@ class RecentRows {
   BAYESLIN_INLINE Row operator[](Index i) const {
     const Index at = wrap(oldest_ + i);
     const double* const x = values_.data() + at * values_.rows();
-    if (asides_.size() == 0) return {x, x[features()], x[features() + 1]};
-    return {x, x[features()], x[features() + 1], asides_(0, at), {asides_(1, at), asides_(2, at)}};
+    if (extras_.size() == 0) return {x, x[features()], x[features() + 1]};
+    return {x, x[features()], x[features() + 1], extras_(0, at), {extras_(1, at), extras_(2, at)}};
   }
 
   // When full, this replaces the oldest row.
@@ -40,33 +40,37 @@ class RecentRows {
     std::copy_n(row.x, features(), to);
     to[features()] = row.y;
     to[features() + 1] = row.weight;
-    if (asides_.size() > 0 || row.spread != 1 || row.time.seconds != 0 || row.time.nanoseconds != 0)
-      set_asides(at, row.spread, row.time);
+    if (extras_.size() > 0 || row.spread != 1 || row.time.seconds != 0 || row.time.nanoseconds != 0)
+      set_extras(at, row.spread, row.time);
   }
   void drop_oldest() {
     oldest_ = wrap(oldest_ + 1);
     --count_;
   }
 
-  // The new features were zero.
+  // Zeroes what is left in the ring of the rows that have been dropped.
+  void erase_dropped();
+
+  // Adds features that are zero in every row.
   void widen(const Sources& sources);
 
-  // After loading the fields.
+  // Checks the fields, once they have been loaded.
   void restore(Index capacity, Index expected_features);
   template <class Archive>
   void fields(Archive& field) {
     field("values", values_);
     field("oldest", oldest_);
     field("count", count_);
-    field("asides", asides_, {});
+    field("asides", extras_, {});
   }
 
  private:
   Index wrap(Index i) const { return i >= room() ? i - room() : i; }
   void grow();
-  void set_asides(Index at, double spread, Instant time);
+  void set_extras(Index at, double spread, Instant time);
 
-  Matrix values_ = Matrix(2, 0), asides_;
+  Matrix values_ = Matrix(2, 0);
+  Matrix extras_;  // each row's spread, seconds and nanoseconds
   Index capacity_ = 0, oldest_ = 0, count_ = 0;
 };
 

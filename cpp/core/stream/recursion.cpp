@@ -30,23 +30,39 @@ void Recursion::start_from(const Posterior& posterior, const StreamPrior* earlie
 
 void Recursion::start() {
   std::visit([&](auto& kind) { kind.start(fit_); }, forgetting_);
+  reset_scratch();
+}
+
+void Recursion::reset_scratch() {
   scratch_ = StreamScratch(fit_.features());
+  scratch_.last_row = fit_.mean.x_origin;
+}
+
+bool Recursion::holds_rows() const {
+  return fit_.holds_rows() ||
+         std::visit([](const auto& kind) { return kind.holds_rows(); }, forgetting_);
+}
+
+void Recursion::erase_unneeded_rows() {
+  fit_.erase_unneeded_rows();
+  std::visit([](auto& kind) { kind.erase_unneeded_rows(); }, forgetting_);
 }
 
 void Recursion::widen(const Sources& sources, const Beliefs& beliefs) {
   fit_.widen(sources, beliefs.penalty);
   std::visit([&](auto& kind) { kind.widen(sources); }, forgetting_);
-  scratch_ = StreamScratch(fit_.features());
+  reset_scratch();
 }
 
 void Recursion::restore() {
   fit_.restore();
   std::visit([&](auto& kind) { kind.restore(fit_); }, forgetting_);
-  if (scratch_.last.size() != fit_.features()) scratch_ = StreamScratch(fit_.features());
+  if (scratch_.last_row.size() != fit_.features()) reset_scratch();
   scratch_.variances.is_on = false;
 }
 
-// A clock moves on to the row's time, and the waiting rows then come late. A count of rows waits.
+// Forgetting by clock time moves on to this row's time, so the waiting rows will arrive aged.
+// Forgetting by a count of rows does nothing until they arrive.
 Forecast Recursion::foresee(const CheckedRows& row, Index) {
   if (!std::visit([](const auto& kind) { return kind.kKeepsTime; }, forgetting_))
     return fit_.forecast(row.x, scratch_.centred.data());
@@ -75,7 +91,7 @@ Index Recursion::stored_rows() const {
 
 Vector Recursion::coef() const {
   Vector found = fit_.coef();
-  if (may_be_redundant(fit_)) remove_drift(fit_, found);
+  if (may_be_redundant(fit_)) remove_rounding(fit_, found);
   return found;
 }
 
@@ -94,7 +110,7 @@ void Recursion::write_estimates(double* estimates, double* deviations) {
   double *const coef = estimates + 1, *const room = scratch_.centred.data();
   std::visit([&](const auto& form) { form.solve(scratch_.coef.data(), scratch_.gain.data()); },
              fit_.form);
-  if (may_be_redundant(fit_)) remove_drift(fit_, scratch_.coef.head(d));
+  if (may_be_redundant(fit_)) remove_rounding(fit_, scratch_.coef.head(d));
   std::copy_n(scratch_.coef.data(), d, coef);
   estimates[0] = (mean.y_origin - dot(mean.x_origin.data(), coef, d)) +
                  (mean.y_offset - dot(mean.x_offset.data(), coef, d));
@@ -128,7 +144,7 @@ StreamWarning Recursion::take_warning() {
 
 bool Recursion::is_biased() const {
   const bool fades = std::visit([](const auto& kind) { return kind.kFades; }, forgetting_);
-  return is_biased_by_weak_prior(fit_, fades ? scratch_.last.data() : nullptr);
+  return is_biased_by_weak_prior(fit_, fades ? scratch_.last_row.data() : nullptr);
 }
 
 }  // namespace bayeslin

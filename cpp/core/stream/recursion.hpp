@@ -17,7 +17,7 @@ class Recursion {
   explicit Recursion(const StreamOptions& options);  // chooses the parts, and leaves them empty
   void start_from(const Beliefs& beliefs);
   void start_from(const Posterior& posterior, const StreamPrior* earlier, const Vector& drift);
-  // Of a stream that has one, in rows.
+  // Only for a stream whose half-life counts rows.
   void set_half_life(double rows) { std::get<Decay>(forgetting_).set_half_life(rows); }
   void widen(const Sources& sources, const Beliefs& beliefs);
 
@@ -25,7 +25,7 @@ class Recursion {
   Forecast advance(const CheckedRows& rows, const Trace* trace);
   // Forecasts a row that `advance` will be given later, after the `waiting` rows before it.
   Forecast foresee(const CheckedRows& row, Index waiting);
-  // Without changing anything. `scratch` is from Stream::scratch.
+  // Forecasts a row without changing anything. `scratch` is from Stream::scratch.
   Forecast forecast(const double* x, Index /*waiting*/, double* scratch) const {
     return fit_.forecast(x, scratch);
   }
@@ -49,9 +49,12 @@ class Recursion {
   double intercept() const;
   Posterior posterior() const { return fit_.posterior(coef()); }
 
-  // Any warning but the bias, which is costly to look for.
+  // Returns any warning but that of bias, which is costly to look for.
   StreamWarning take_warning();
   bool is_biased() const;
+
+  bool holds_rows() const;
+  void erase_unneeded_rows();
 
   void restore();  // after loading the fields: checks them
   template <class Archive>
@@ -66,7 +69,8 @@ class Recursion {
 
   Vector coef() const;
   void start();
-  // row_loop.tuned.cpp has this and `advance`.
+  void reset_scratch();
+  // This and `advance` are defined in row_loop.tuned.cpp.
   template <class Updater>
   Forecast take_rows(Updater updater, const CheckedRows& rows, const Trace* trace);
 

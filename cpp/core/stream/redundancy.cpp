@@ -18,7 +18,7 @@ Vector divide(const StreamFit& fit, const Vector& v) {
   return out.head(v.size());
 }
 
-// T, and the tests on what it leaves. Sizes are in the metric of Λ.
+// The map T of redundancy.hpp, and tests on its results. Sizes are in the metric of Λ.
 struct Held {
   explicit Held(const StreamFit& stream)
       : fit(stream), prior(faint_prior(fit, fit.prior.held)), roots(prior.cwiseSqrt()) {}
@@ -26,8 +26,8 @@ struct Held {
   Vector part_of(const Vector& v) const { return divide(fit, prior.cwiseProduct(v)); }
   double size_of(const Vector& v) const { return roots.cwiseProduct(v).stableNorm(); }
 
-  // For a `part` that T has left of a `whole` of this size. A cross-product of a feature with the
-  // residuals is right to a few ε times their two norms.
+  // Whether rounding explains the `part` that T has left of a vector of size `whole`. A
+  // cross-product of a feature with the residuals is right to a few ε times their two norms.
   bool is_rounding(const Vector& part, double whole) const {
     constexpr double kRoundings = 64;
     constexpr double kDecided = 1e-6;  // the prior's share of a direction that the rows decide
@@ -64,7 +64,7 @@ bool may_be_redundant(const StreamFit& fit) {
   return share > (has_weak ? kUnseen : kMuchOfOne);
 }
 
-void remove_drift(const StreamFit& fit, Eigen::Ref<Vector> coef) {
+void remove_rounding(const StreamFit& fit, Eigen::Ref<Vector> coef) {
   constexpr int kMostSteps = 20;      // each gains half a digit at least
   constexpr double kLongestStep = 2;  // what is held of a prior is seldom more than is wanted
   const Held held(fit);
@@ -106,8 +106,8 @@ bool is_biased_by_weak_prior(const StreamFit& fit, const double* last_row) {
 
   // What the rows know along u is uᵀ(A - Λ)u.
   const Index d = fit.features();
-  const Numbers row(last_row, d),
-      centred(fit.has_intercept ? fit.mean.x_offset.data() : last_row, d);
+  const Numbers row(last_row, d);
+  const Vector centred = (row - fit.mean.x_origin.head(d)) - fit.mean.x_offset.head(d);
   const double along = std::abs(centred.dot(part));
   const double known = part.dot(held.prior.cwiseProduct(apart - part));
   const double rounding = std::sqrt(fit.mean.weight) * kEpsilon *

@@ -11,11 +11,11 @@
 
 namespace bayeslin {
 
-// At O(d). If not, the two functions below would find nothing.
+// A test in O(d). If it is false, the two functions below would find nothing.
 bool may_be_redundant(const StreamFit& fit);
 
 // Moves `coef` along the free directions, to where the prior alone would put it.
-void remove_drift(const StreamFit& fit, Eigen::Ref<Vector> coef);
+void remove_rounding(const StreamFit& fit, Eigen::Ref<Vector> coef);
 
 // Old rows that fade hand their directions over to the prior, as they should. So a stream that
 // fades passes its last row, and only a direction in which that row still moves is counted.

@@ -37,7 +37,7 @@ Forecast Recursion::advance(const CheckedRows& rows, const Trace* trace) {
     if constexpr ((Kind::kTakesRowsOut || Kind::kKeepsTime) && !std::is_same_v<Form, SquareRoot>) {
       return Forecast{};  // no stream is made with this pair
     } else {
-      // All that an idle feature once did decays for ever.
+      // The sums of an idle feature decay for ever, and subnormal numbers are slow.
       const FlushSubnormals<Kind::kFades> flush;
       return with_shape(fit_.features(), [&](auto shape) {
         return take_rows(Updater<Form, Kind, decltype(shape)>(fit_, form, forgetting, scratch_),
@@ -50,7 +50,7 @@ Forecast Recursion::advance(const CheckedRows& rows, const Trace* trace) {
         return std::visit([&](auto& kind) { return run(form, kind); }, forgetting_);
       },
       fit_.form);
-  std::copy_n(rows[rows.count - 1].x, fit_.features(), scratch_.last.data());
+  std::copy_n(rows[rows.count - 1].x, fit_.features(), scratch_.last_row.data());
   return last;
 }
 

@@ -10,9 +10,10 @@
 
 namespace bayeslin {
 
-// The origin is the last row. A feature that is stuck then has an offset that decays towards zero,
-// where a plain running mean would settle on a rounding error that forgetting turns into signal.
-// Without an intercept, all but the weight stays zero.
+// Each mean has twice the usual digits: the origin is the mean rounded to a double, and the offset
+// is the rest. So the mean of a feature that has stopped moving converges to its value, where a
+// plain running mean would settle on a rounding error that forgetting turns into signal. Without an
+// intercept, all but the weight stays zero.
 struct RunningMean {
   // A weight whose inverse is still safe. Anything lighter is zero.
   static constexpr double kLightest = 1e-290;
@@ -45,8 +46,8 @@ struct RunningMean {
   template <class Shape>
   BAYESLIN_INLINE double centre_row(const double* x, double y, double row_weight, double* centred);
 
-  // The same for a row of the prior, which leaves the origin at the last true row.
-  double centre_aside(const double* x, double y, double row_weight, double* centred) {
+  // Does the same for a row of the prior, whose x is not padded.
+  double centre_prior_row(const double* x, double y, double row_weight, double* centred) {
     const double share = row_weight / (weight + row_weight), delta = (y - y_origin) - y_offset;
     for (Index j = 0; j < size(); ++j) {
       centred[j] = (x[j] - x_origin[j]) - x_offset[j];
@@ -54,6 +55,17 @@ struct RunningMean {
     }
     y_offset += share * delta;
     return delta;
+  }
+
+  // Moves each origin to its mean.
+  void normalise() {
+    const auto normalise_one = [](double& origin, double& offset) {
+      const TwoDoubles sum = exact_sum(origin, offset);
+      origin = sum.high;
+      offset = sum.low;
+    };
+    for (Index j = 0; j < size(); ++j) normalise_one(x_origin[j], x_offset[j]);
+    normalise_one(y_origin, y_offset);
   }
 
   void fade(double decay) { weight = weight * decay < kLightest ? 0 : weight * decay; }
@@ -85,12 +97,14 @@ BAYESLIN_INLINE double RunningMean::centre_row(const double* x, double y, double
     const Pack row = load<kWidth>(x + j);
     const Pack delta = subtract(subtract(row, load<kWidth>(origin + j)), load<kWidth>(offset + j));
     store(centred + j, delta);
-    store(origin + j, row);
-    store(offset + j, multiply(delta, splat<kWidth>(back)));
+    // The new mean is row + shift. Splitting that sum loses no more than the shift's rounding.
+    const Pack shift = multiply(delta, splat<kWidth>(back)), rounded = add(row, shift);
+    store(origin + j, rounded);
+    store(offset + j, add(subtract(row, rounded), shift));
   }
-  const double delta = (y - y_origin) - y_offset;
-  y_origin = y;
-  y_offset = delta * back;
+  const double delta = (y - y_origin) - y_offset, shift = delta * back;
+  y_origin = y + shift;
+  y_offset = (y - y_origin) + shift;
   return delta;
 }
 #endif

@@ -29,9 +29,9 @@ struct RunningVariances {
 struct StreamScratch {
   StreamScratch() = default;
   explicit StreamScratch(Index size)
-      : last(size), stored(size), centred(size), coef(size), gain(size) {}
+      : last_row(size), stored(size), centred(size), coef(size), gain(size) {}
 
-  Buffer last;  // row, after any call that took rows
+  Buffer last_row;  // the mean, until a call has taken rows
   Buffer stored, centred, coef, gain;
   RunningVariances variances;
 };

@@ -38,12 +38,12 @@ class ShermanMorrison {
   template <class Shape>
   BAYESLIN_INLINE void diffuse(const double* diagonal, const Triangle& rest, const double* least,
                                double elapsed);
-  // Whether that, and then this row, would leave the risk within `limit`.
+  // Whether `diffuse`, and then this row, would leave the risk within `limit`.
   template <class Shape>
   BAYESLIN_INLINE bool is_within(double limit, const double* x, double precision,
                                  const double* diagonal, double elapsed) const;
   Vector present_diagonal() const;
-  // The lower triangle of P by rows, and then the coefficients, each number `apart` from the last.
+  // Writes the lower triangle of P by rows, and then the coefficients, with a stride of `apart`.
   void write_packed(double* out, Index apart) const;
 
   template <class Shape>
@@ -82,7 +82,7 @@ class ShermanMorrison {
   static constexpr int kMostWaiting = 3;  // what sixteen registers serve; part of the saved format
   static constexpr double kLargestInflation = 1e4;  // keeps B within a few digits of P
 
-  // From one k or gain to the next. It is the same for every instruction set.
+  // The distance from one k or gain to the next, which is the same for every instruction set.
   Index stride() const { return round_up(coef_.size(), kPerCacheLine); }
   Numbers one_of(const Buffer& vectors, Index i) const {
     return {vectors.data() + i * stride(), coef_.size()};
@@ -132,9 +132,9 @@ BAYESLIN_INLINE bool ShermanMorrison::is_within(double limit, const double* x, d
   using Pack = PackOf<kWidth>;
   Pack risks = zero<kWidth>();
   for (Index j = 0; j < Shape::end(upper_.size()); j += kWidth) {
-    const Pack own = load<kWidth>(x + j);
-    const Pack known =
-        fma(multiply(own, splat<kWidth>(precision)), own, load<kWidth>(information_.data() + j));
+    const Pack values = load<kWidth>(x + j);
+    const Pack known = fma(multiply(values, splat<kWidth>(precision)), values,
+                           load<kWidth>(information_.data() + j));
     const Pack variance =
         fma(load<kWidth>(diagonal + j), splat<kWidth>(elapsed), load<kWidth>(diagonal_.data() + j));
     risks = max(risks, multiply(known, variance));
@@ -154,25 +154,26 @@ BAYESLIN_INLINE double ShermanMorrison::times(const double* x, double* k) const 
   Pack quadratic = zero<kWidth>();
   const auto panel = [&](Index b, bool is_first) BAYESLIN_INLINE_LAMBDA {
     const Pack panel_x = load<kWidth>(x + b);
-    Pack own_x[kWidth], own_k = zero<kWidth>();
+    Pack part_x[kWidth], part_k = zero<kWidth>();
     Pack along_rows[kWidth];
     BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
-      own_x[i] = splat<kWidth>(x[b + i]);
+      part_x[i] = splat<kWidth>(x[b + i]);
       along_rows[i] = zero<kWidth>();
       if (i == kWidth - 1) continue;
       along_rows[i] = multiply(load<kWidth>(u), panel_x);
-      own_k = i == 0 ? multiply(load<kWidth>(u), own_x[i]) : fma(load<kWidth>(u), own_x[i], own_k);
+      part_k =
+          i == 0 ? multiply(load<kWidth>(u), part_x[i]) : fma(load<kWidth>(u), part_x[i], part_k);
     }
-    if (!is_first) own_k = add(own_k, load<kWidth>(k + b));
-    const Pack with_diagonal = fma(load<kWidth>(diagonal + b), panel_x, own_k);
-    quadratic = now(fma(add(own_k, with_diagonal), panel_x, quadratic));
+    if (!is_first) part_k = add(part_k, load<kWidth>(k + b));
+    const Pack with_diagonal = fma(load<kWidth>(diagonal + b), panel_x, part_k);
+    quadratic = now(fma(add(part_k, with_diagonal), panel_x, quadratic));
     for (Index c = b + kWidth; c < end; c += kWidth) {
       Pack down_columns = is_first ? zero<kWidth>() : load<kWidth>(k + c);
       const Pack later_x = load<kWidth>(x + c);
       BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
         const Pack entry = load_once<kWidth>(u);
         along_rows[i] = fma(entry, later_x, along_rows[i]);
-        down_columns = fma(entry, own_x[i], down_columns);
+        down_columns = fma(entry, part_x[i], down_columns);
       }
       store(k + c, down_columns);
     }
@@ -210,10 +211,10 @@ BAYESLIN_INLINE void ShermanMorrison::settle() {
     store(diagonal + j, entry);
   }
   for (Index b = 0; b < end; b += kWidth) {
-    Pack own[kMostWaiting][kWidth];
+    Pack row_gains[kMostWaiting][kWidth];
     BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w) {
       BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i)
-        own[w][i] = splat<kWidth>(gains[w * apart + b + i]);
+        row_gains[w][i] = splat<kWidth>(gains[w * apart + b + i]);
     }
     const auto lower = [&](Index c, bool is_on_diagonal) BAYESLIN_INLINE_LAMBDA {
       Pack k[kMostWaiting];
@@ -222,7 +223,7 @@ BAYESLIN_INLINE void ShermanMorrison::settle() {
       BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth - is_on_diagonal; ++i) {
         Pack entry = load<kWidth>(u + i * kWidth);
         BAYESLIN_UNROLLED_FOR (int w = 0; w < kMostWaiting; ++w)
-          entry = fms(own[w][i], k[w], entry);
+          entry = fms(row_gains[w][i], k[w], entry);
         store(u + i * kWidth,
               is_on_diagonal ? multiply(entry, load<kWidth>(kLater + 7 - i)) : entry);
       }
@@ -253,11 +254,11 @@ BAYESLIN_INLINE Step ShermanMorrison::absorb(const double* x, double y, double v
   Pack fits = zero<kWidth>(), overlaps[kEarlier];
   BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i) overlaps[i] = zero<kWidth>();
   for (Index j = 0; j < end; j += kWidth) {
-    const Pack own_x = load<kWidth>(x + j);
-    fits = now(fma(own_x, load<kWidth>(coef + j), fits));
+    const Pack part_x = load<kWidth>(x + j);
+    fits = now(fma(part_x, load<kWidth>(coef + j), fits));
     BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i)
-      overlaps[i] = now(fma(own_x, load<kWidth>(ks + i * apart + j), overlaps[i]));
-    store(informed + j, fma(multiply(own_x, weight), own_x, load<kWidth>(informed + j)));
+      overlaps[i] = now(fma(part_x, load<kWidth>(ks + i * apart + j), overlaps[i]));
+    store(informed + j, fma(multiply(part_x, weight), part_x, load<kWidth>(informed + j)));
   }
   double taken = 0;
   BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i) {
@@ -274,11 +275,11 @@ BAYESLIN_INLINE Step ShermanMorrison::absorb(const double* x, double y, double v
   const double scale = scales_[waiting_++] = inflation_ / (variance + step.leverage);
   const Pack error = splat<kWidth>(y - step.fitted);
   for (Index j = 0; j < end; j += kWidth) {
-    Pack own_k = load<kWidth>(k + j);
+    Pack part_k = load<kWidth>(k + j);
     BAYESLIN_UNROLLED_FOR (int i = 0; i < kEarlier; ++i)
-      own_k = fms(overlaps[i], load<kWidth>(gains + i * apart + j), own_k);
-    const Pack gain = multiply(own_k, splat<kWidth>(scale));
-    store(k + j, own_k);
+      part_k = fms(overlaps[i], load<kWidth>(gains + i * apart + j), part_k);
+    const Pack gain = multiply(part_k, splat<kWidth>(scale));
+    store(k + j, part_k);
     store(gains + waiting * apart + j, gain);
     store(coef + j, fma(gain, error, load<kWidth>(coef + j)));
   }

@@ -16,18 +16,18 @@ class SquareRoot {
   static constexpr bool kUsesUpRows = true;
 
   SquareRoot() = default;
-  // From an upper-triangular R with RᵀR = A. A zero on its diagonal closes that feature.
+  // `root` is an upper-triangular R with RᵀR = A. A zero on its diagonal closes that feature.
   SquareRoot(const Matrix& root, const Vector& coef);
 
   const Triangle& triangle() const { return upper_; }
   Matrix root() const;
   void open(Index j, double penalty) { inverse_pivots_[j] = 1 / penalty; }
 
-  // A and b shrink by 1 / growth.
+  // Divides A and b by `growth`.
   template <class Shape>
   BAYESLIN_INLINE void discount(double growth);
 
-  // Both use up x. Entries of x before `first` must be zero.
+  // These two overwrite x. Entries of x before `first` must be zero.
   template <class Shape>
   BAYESLIN_INLINE Step absorb(double* x, double y, double variance, Index first = 0);
   Step forecast(double* x) const;
@@ -36,6 +36,8 @@ class SquareRoot {
   void solve(double* coef, double* gain) const {
     substitute(rotated_.data(), sines_.data(), coef, gain);
   }
+  // The gain gives the last row away, and is needed only while that row is being learned.
+  void erase_last_gain() { sines_.clear(); }
   void divide(double* v, double* out) const;
   Vector information() const;
   const Buffer& rough_variances() const { return inverse_pivots_; }
@@ -64,7 +66,7 @@ class SquareRoot {
   }
 
  private:
-  // Writes U⁻¹a and U⁻¹b. An output may be its own input.
+  // Writes U⁻¹a and U⁻¹b. An output may be its corner_x input.
   void substitute(const double* a, const double* b, double* from_a, double* from_b) const;
 
   Triangle upper_;
@@ -148,12 +150,12 @@ BAYESLIN_INLINE Step SquareRoot::absorb(double* x, double y, double variance, In
   for (Index b = first / kWidth; b < panels; ++b) {
     // The square on the diagonal is a chain of scalar steps. They give the rotations that the rest
     // of the panel then takes together.
-    double own[kWidth];
+    double corner_x[kWidth];
     Pack minus_pivots[kWidth], cosine_packs[kWidth], sine_packs[kWidth];
-    BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) own[i] = x[b * kWidth + i];
+    BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) corner_x[i] = x[b * kWidth + i];
     BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) {
       const Index j = b * kWidth + i;
-      const double pivot = own[i], scaled = pivot * inverse_pivots[j], z = rotated[j];
+      const double pivot = corner_x[i], scaled = pivot * inverse_pivots[j], z = rotated[j];
       leverage = scalar_fma(scaled, pivot, leverage);
       const double after = variance + leverage, inverse = 1 / after;
       const double cosine = before * inverse, sine = scaled * inverse;
@@ -164,8 +166,8 @@ BAYESLIN_INLINE Step SquareRoot::absorb(double* x, double y, double variance, In
       fitted = scalar_fma(pivot, z, fitted);
       BAYESLIN_UNROLLED_FOR (int k = i + 1; k < kWidth; ++k) {
         const double entry = u[i * kWidth + k];
-        u[i * kWidth + k] = scalar_fma(sine, own[k], cosine * entry);
-        own[k] = scalar_fma(-pivot, entry, own[k]);
+        u[i * kWidth + k] = scalar_fma(sine, corner_x[k], cosine * entry);
+        corner_x[k] = scalar_fma(-pivot, entry, corner_x[k]);
       }
       minus_pivots[i] = splat<kWidth>(-pivot);
       cosine_packs[i] = splat<kWidth>(cosine);

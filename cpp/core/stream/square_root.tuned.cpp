@@ -15,14 +15,15 @@ Step SquareRoot::forecast(double* x) const {
     Step step{0, 0};
     const double* u = upper_.data();
     for (Index b = 0; b < panels; ++b) {
-      double* const own = x + b * kWidth;
+      double* const corner_x = x + b * kWidth;
       Pack minus_pivots[kWidth];
       BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i, u += kWidth) {
-        step.leverage = scalar_fma(own[i] * inverse_pivots_[b * kWidth + i], own[i], step.leverage);
-        step.fitted = scalar_fma(own[i], rotated_[b * kWidth + i], step.fitted);
+        step.leverage =
+            scalar_fma(corner_x[i] * inverse_pivots_[b * kWidth + i], corner_x[i], step.leverage);
+        step.fitted = scalar_fma(corner_x[i], rotated_[b * kWidth + i], step.fitted);
         BAYESLIN_UNROLLED_FOR (int k = i + 1; k < kWidth; ++k)
-          own[k] = scalar_fma(-own[i], u[k], own[k]);
-        minus_pivots[i] = splat<kWidth>(-own[i]);
+          corner_x[k] = scalar_fma(-corner_x[i], u[k], corner_x[k]);
+        minus_pivots[i] = splat<kWidth>(-corner_x[i]);
       }
       for (Index c = b + 1; c < panels; ++c) {
         Pack rest = load<kWidth>(x + c * kWidth);

@@ -51,6 +51,15 @@ Stream Stream::widened(const Sources& sources, const Beliefs& beliefs) const {
   return wider;
 }
 
+bool Stream::holds_rows() const {
+  return waiting() > 0 || with_engine([](const auto& engine) { return engine.holds_rows(); });
+}
+
+void Stream::erase_unneeded_rows() {
+  waiting_.erase_dropped();
+  std::visit([](auto& engine) { engine.erase_unneeded_rows(); }, engine_);
+}
+
 void Stream::restore() {
   std::visit([](auto& engine) { engine.restore(); }, engine_);
   require_intact(rows_ >= 0 && rows_ < RecentRows::kUnlimited && time_.is_finite(),
@@ -78,8 +87,8 @@ void Stream::predict(const Rows& rows, Output means, Output stds, bool include_n
     return bayeslin::predict(
         rows, with_engine([](const auto& engine) { return engine.mean_function(); }), means);
   }
-  // Factoring costs O(d³), which only many rows repay. A posterior is all of no other engine's
-  // story.
+  // Factoring costs O(d³), which only many rows repay. The other engines' forecasts are not
+  // those of a posterior.
   const auto* const recursion = std::get_if<Recursion>(&engine_);
   if (rows.rows() > 2 * d + 64 && recursion)
     return posterior().predict(rows, means, stds, include_noise);

@@ -1,7 +1,7 @@
 // Bayesian linear regression row by row.
 //
 // A stream checks rows, keeps the time, and holds back labels that are not yet known. Its engine
-// does the maths. Each part owns its state and its saved fields.
+// does the maths. Each part keeps its state, and lists its saved fields.
 #pragma once
 
 #include "core/stream/drift/drift.hpp"
@@ -30,39 +30,40 @@ class Stream {
   // Carries on from a posterior. `prior` is that of the stream that it came from, if any.
   Stream(const Posterior& posterior, const StreamPrior* prior, const StreamOptions& options,
          const Vector& drift = {});
-  // With features that have been zero so far. `beliefs` are about all the features.
+  // Returns a copy with more features, which have been zero so far. `beliefs` are about all the
+  // features.
   Stream widened(const Sources& sources, const Beliefs& beliefs) const;
 
   // These refuse a bad row, and are interrupted, without having changed anything.
   Forecast update(const LoneRow& row);
   Forecast update(const double* x, double y, double weight) { return update({x, y, weight}); }
   void run(const Feed& feed, const Trace& trace);
-  // The same, but it may gain features on the way. With `smooths`, estimates are given all the
-  // rows.
+  // This one may gain features on the way. With `smooths`, each row's estimates use all the rows.
   void run(const Feed& feed, const Trace& trace, const Growth* growth, bool smooths);
-  // Of a stream that learns its drift: what these rows say that it is.
+  // Estimates the drift from these rows. The stream must be one that learns its drift.
   StepsFit fit_drift(const Feed& feed) const;
 
-  // The parts of `run`, for a caller that has a copy to spoil: whether this stream can take rows
-  // with and without these, and taking them in place. Their times must be in order.
+  // The steps of `run`, for a caller that works on a copy which it can discard. `take` changes the
+  // stream in place, and needs rows whose times are in order.
   void require_scales(bool has_scales) const;
   void require_arguments(bool has_scales, bool has_times, const Delay& delay) const;
   Forecast take(const CheckedRows& rows, const Delay& delay, const Trace* trace);
   void require_no_overflow(const CheckedRows& rows, const double* means) const;
   void require_finite() const;
-  // Likewise, of `predict`. `ahead` starts empty, and serves rows whose times are in order.
+  // One step of `predict`. `ahead` starts empty, and becomes a copy of the engine whose clock moves
+  // on with the rows, so their times must be in order.
   void predict(const CheckedRows& rows, const Trace& trace, bool include_noise,
                std::optional<Engine>& ahead) const;
 
   // Whether this many more rows bring a regular replay of stored rows that takes a noticeable time.
   bool is_long_replay_due(Index rows) const;
 
-  // For the next row, at the time of the last.
+  // Forecasts the next row, at the time of the last.
   Forecast forecast(const double* x, double* scratch) const;
   Buffer scratch() const { return Buffer(features() + 2); }
-  // The same, for many rows. `stds` leave out the noise, unless `include_noise`.
+  // Forecasts each row as if it came next. `stds` leave out the noise, unless `include_noise`.
   void predict(const Rows& rows, Output means, Output stds, bool include_noise) const;
-  // Each row at its own time, and with its own noise scale. Its y and weight are not used.
+  // Forecasts each row at its time, and with its noise scale. Its y and weight are not used.
   void predict(const Feed& feed, const Trace& trace, bool include_noise) const;
 
   Index features() const { return rules_.features; }
@@ -76,8 +77,8 @@ class Stream {
   Vector coef() const;
   double intercept() const;
   Matrix estimates() const;  // [b, w], beside their standard deviations
-  double half_life() const;  // of a stream that chooses it
-  Vector drift() const;      // of one that drifts
+  double half_life() const;  // only for a stream that chooses it
+  Vector drift() const;      // only for a stream that drifts
   Posterior posterior() const;
   const StreamPrior& prior() const;
   const StreamOptions& options() const { return options_; }
@@ -89,18 +90,23 @@ class Stream {
   // caller who reads the coefficients asks for it.
   StreamWarning take_warning(bool after_one_row);
   StreamWarning take_bias_warning() const;
-  StreamWarning take_engine_warning();  // any other, each time that it holds
+  StreamWarning take_engine_warning();  // any other warning, however often it has been given
+
+  // Whether any row can be read or worked out from the saved fields, after `erase_unneeded_rows`.
+  bool holds_rows() const;
+  // Erases every trace of a row that no later result depends on. A copy does this to be saved.
+  void erase_unneeded_rows();
 
   void restore();  // after loading the fields: checks them
   template <class Archive>
   void fields(Archive& field) {
     field("options", options_);
     if constexpr (Archive::kLoads) *this = Stream(options_);
-    own_fields(field);
+    learned_fields(field);
   }
-  // What differs between streams of the same options.
+  // The fields in which streams of the same options differ.
   template <class Archive>
-  void own_fields(Archive& field) {
+  void learned_fields(Archive& field) {
     std::visit([&](auto& engine) { engine.fields(field); }, engine_);
     field("warnings_given", warnings_given_);
     const auto* const recursion = std::get_if<Recursion>(&engine_);
@@ -121,7 +127,7 @@ class Stream {
   static Index bit_of(StreamWarning warning) { return Index{1} << static_cast<int>(warning); }
   bool is_new(StreamWarning warning) const;
 
-  // feed.cpp has these, and all else that takes rows.
+  // These are defined in feed.cpp, as is everything else that takes rows.
   bool needs_trial(const CheckedRows& rows, const Delay& delay) const;
   Forecast take_known(const CheckedRows& rows, const Delay& delay, const Trace* trace);
   template <class Foresee>
@@ -141,9 +147,9 @@ class Stream {
   Index rows_ = 0;
   bool has_scales_ = false, has_times_ = false;  // some row has come with one
   Instant time_;                                 // of the last such row
-  RecentRows waiting_;                           // for their labels to be known
+  RecentRows waiting_;                           // the rows whose labels are not yet known
 
-  bool has_vast_waiting_ = true;  // or it may have: such a row is learned on a copy
+  bool has_vast_waiting_ = true;  // a waiting row may overflow, so it is learned on a copy
   RowRules rules_;
   Buffer padded_, late_;  // room for a lone row, and for one that has waited
 };

@@ -13,7 +13,7 @@ StreamPrior StreamPrior::from(const Prior& prior, double share) {
   if (prior.is_diagonal()) {
     result.wanted.head(size) = prior.diagonal;
   } else {
-    // A singular matrix is lifted by no more than the rounding of its own entries.
+    // A singular matrix is lifted by no more than the rounding of its entries.
     const double lift = prior.rank() < size ? kEpsilon : 0;
     result.rows = (lift * prior.diagonal).cwiseSqrt().asDiagonal();
     absorb_rows(result.rows, prior.root);

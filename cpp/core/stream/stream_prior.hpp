@@ -23,7 +23,7 @@ struct StreamPrior {
 
   static StreamPrior from(const Prior& prior, double share);
 
-  // With features that take their prior from `stated`.
+  // Returns this prior with more features, which take theirs from `stated`.
   StreamPrior widened(const Sources& sources, const Prior& stated) const;
 
   Index size() const { return mean.size(); }

@@ -23,12 +23,12 @@ class Updater {
   const StreamFit& fit() const { return fit_; }
   const Form& form() const { return form_; }
 
-  // The same updater, for rare work that is not worth compiling for each size.
+  // Returns this updater for any size, to do rare work that is not worth compiling for each.
   Updater<Form, Forgetting, typename Shape::AnySize> any_size() const {
     return {fit_, form_, forgetting_, scratch_};
   }
 
-  // A new row, padded as a Buffer is. The forecast is that of the state before it.
+  // Learns from a new row, padded as a Buffer is, and returns the forecast made before it.
   BAYESLIN_INLINE Forecast step(const Row& given) {
     // GCC copies a whole Row through memory, and the load then waits for the stores to finish.
     const auto weighing = [&](double weight) BAYESLIN_INLINE_LAMBDA {
@@ -116,7 +116,7 @@ class Updater {
     scratch_.variances.is_stale = true;
   }
 
-  // A stored row, as take_row wants it.
+  // Copies a stored row's features to padded memory, which take_row needs.
   BAYESLIN_INLINE Row padded(Row row) {
     std::copy_n(row.x, fit_.features(), scratch_.stored.data());
     row.x = scratch_.stored.data();
@@ -142,9 +142,11 @@ class Updater {
       fit_.count = weight;
       fit_.noise.spare_weight += weight - 1;
     } else if (weight > 0) {
-      const bool is_surprising =
-          fit_.weak.is_in_use &&
-          fit_.weak.template watch<Shape, kFades>(fit_.prior, x, fit_.mean.x_origin.data());
+      WeakPrior& weak = fit_.weak;
+      const double* const mean = fit_.mean.x_origin.data();
+      if (kFades && weak.is_in_use && fit_.rows % WeakPrior::kRowsBetweenFollows == 0)
+        weak.template follow<Shape>(fit_.prior, x, mean, fit_.has_intercept);
+      const bool is_surprising = weak.is_in_use && weak.template watch<Shape, kFades>(x, mean);
       const bool is_bounded = !is_surprising || any_size().meet_surprise(x);
       const Step step = take_row(row);
       forecast.mean = step.fitted;
@@ -168,7 +170,8 @@ class Updater {
            form_.template share_of<Shape>(fit_.prior.held.data()) > kNegligibleShare;
   }
 
-  // The prior holds an idle or redundant feature for good, but rows do not move it.
+  // Whether the last row changed the penalty. The prior always matters to an idle or redundant
+  // feature, but rows do not move that feature's coefficient.
   BAYESLIN_INLINE bool has_moved_prior(double variance) const {
     const double moved =
         std::abs(variance) * form_.template share_of_gain<Shape>(fit_.prior.held.data());
@@ -186,7 +189,8 @@ class Updater {
     return fit_.prior.quadratic(gain, coef);
   }
 
-  // Returns false if a feature moves for the first time.
+  // Strengthens the prior of each feature whose step was a surprise. Returns false if a feature
+  // moves for the first time.
   EIGEN_DONT_INLINE bool meet_surprise(const double* x) {
     bool is_bounded = true;
     for (Index j = 0; j < fit_.features(); ++j) {
@@ -220,14 +224,14 @@ class Updater {
     const LevelPrior& level = fit_.prior.level;
     const double variance = 1 / weight + 1 / fit_.mean.weight;
     double* const centred = scratch_.centred.data();
-    const double y = fit_.mean.centre_aside(level.x.data(), level.y, weight, centred);
+    const double y = fit_.mean.centre_prior_row(level.x.data(), level.y, weight, centred);
     fit_.mean.weight += weight;
     const Step step = form_.template absorb<Shape>(centred, y, variance);
     follow_variances(variance + step.leverage);
     fit_.noise.add_error(y - step.fitted, variance + step.leverage);
   }
 
-  // After the form has taken a row whose forecast had this variance.
+  // Updates the coefficients' variances after a row whose forecast had this variance.
   BAYESLIN_INLINE void follow_variances(double variance) {
     if (scratch_.variances.is_on) any_size().lower_variances(variance);
   }

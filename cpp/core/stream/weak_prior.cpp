@@ -10,7 +10,7 @@ constexpr double kVastStep = 1e20;
 }  // namespace
 
 WeakPrior::WeakPrior(const StreamPrior& prior)
-    : surprise(prior.size()), is_in_use(prior.has_weak()) {
+    : surprise(prior.size()), mean_step(prior.size()), is_in_use(prior.has_weak()) {
   for (Index j = 0; j < prior.size(); ++j) surprise[j] = prior.is_weak[j] > 0 ? 0 : kInfinity;
 }
 
@@ -24,6 +24,7 @@ void WeakPrior::set_step(StreamPrior& prior, Index j, double step) {
 void WeakPrior::estimate(StreamPrior& prior, const RecentRows& rows, bool from_last,
                          bool leans_weak) {
   constexpr Index kEnough = kWarmUp - 1;
+  mean_step.clear();
   double spreads[kEnough];
   Index weighty = 0;
   for (Index i = rows.count() - 1; i >= 0 && weighty < kEnough; --i) {

@@ -13,19 +13,20 @@ _STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SI
 
 
 @contextmanager
-def atomic_path(path: "str | os.PathLike[str]") -> Iterator[str]:
+def atomic_path(path: "str | os.PathLike[str]", *, private: bool = False) -> Iterator[str]:
     """Yield the path of an empty file, which replaces `path` if the block ends without an error.
 
     A symbolic link is followed. An existing file keeps its permissions, and a new one gets those
-    of the umask. The temporary name does not end as `path` does, so it says nothing of the format.
+    of the umask, but a `private` file is for its owner alone from the moment that it is created.
+    The temporary name does not end as `path` does, so it says nothing of the format.
     """
     given = os.fsdecode(path)
     target = os.path.realpath(given)
-    with _temporary_for(given) as (temporary, mode):
+    with _temporary_for(given, private=private) as (temporary, mode):
         yield temporary
         _sync(temporary, os.O_RDWR)
         if mode is not None:
-            os.chmod(temporary, mode)
+            os.chmod(temporary, mode & stat.S_IRWXU if private else mode)
         os.replace(temporary, target)
     with suppress(OSError):  # Windows, and some network file systems, cannot sync a folder
         _sync(os.path.dirname(target), os.O_RDONLY)
@@ -39,7 +40,7 @@ def require_writable(path: str) -> None:
 
 @contextmanager
 def naming_errors(name: str, alias: str | None = None) -> Iterator[None]:
-    """An error of the system that names no file, or names `alias`, is about `name`."""
+    """Put `name` in any OSError that names no file, or that names `alias`."""
     try:
         yield
     except OSError as error:
@@ -49,20 +50,20 @@ def naming_errors(name: str, alias: str | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def _temporary_for(path: str) -> Iterator[tuple[str, int | None]]:
-    """A new file beside `path`, which does not outlive the block, and the permissions to keep."""
+def _temporary_for(path: str, *, private: bool = False) -> Iterator[tuple[str, int | None]]:
+    """Yield a new file beside `path`, which ends with the block, and the permissions to keep."""
     mode, folder = _mode_to_keep(path), os.path.dirname(os.path.realpath(path))
     # Hidden, so that a scan of the folder passes over it; and short, whatever the target's length.
     temporary = os.path.join(folder, f".bayeslin-{os.urandom(8).hex()}.tmp")
     with naming_errors(path, temporary), _removed_at_the_end(temporary):
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        os.close(os.open(temporary, flags, 0o666 if mode is None else 0o600))
+        os.close(os.open(temporary, flags, 0o666 if mode is None and not private else 0o600))
         yield temporary, mode
 
 
 @contextmanager
 def _removed_at_the_end(path: str) -> Iterator[None]:
-    """Of the block, or of the process. A signal that the program handles is left to it."""
+    """Remove the file when the block ends, or when a signal with no handler stops the process."""
 
     def remove() -> None:
         with suppress(OSError):
@@ -87,7 +88,7 @@ def _removed_at_the_end(path: str) -> Iterator[None]:
 
 
 def _mode_to_keep(path: str) -> int | None:
-    """The permissions of the file at `path`, if there is one. Refuses what must not be replaced."""
+    """Return the permissions of any file at `path`, or raise if it must not be replaced."""
     try:
         mode = os.stat(path).st_mode
     except FileNotFoundError:

@@ -86,6 +86,13 @@ class Stored(Locked):
         """Become `state`, which is untrusted: check all that a later call relies on."""
         raise NotImplementedError
 
+    def _holds_rows(self) -> bool:
+        """Return whether rows of data can be read or worked out from this object's state.
+
+        `save` then makes the file private. It asks each Stored object inside the state too.
+        """
+        return False
+
     def _own_attributes(self) -> set[str]:
         """The attributes that the state accounts for: those declared in this package's classes."""
         ours = [cls for cls in type(self).__mro__ if cls.__module__.split(".")[0] == "bayeslin"]

@@ -20,11 +20,18 @@ _MAX_DEPTH = 32  # far beyond any state of ours, and far below Python's limit on
 _RANGE_COPIES = 8  # a range becomes Python integers, and then arrays
 
 
+class _Arrays(dict[str, NDArray[Any]]):
+    """The arrays that are to be saved, by name."""
+
+    has_rows = False  # rows of data can be recovered from them
+
+
 def save(obj: object, path: "str | os.PathLike[str]") -> None:
     """Save moments, a posterior, an estimator, a stream or a learner, as one .npz file.
 
     The file holds no pickle, and every later release opens it. The write is atomic: after a
-    failure, whatever was at ``path`` is still there.
+    failure, whatever was at ``path`` is still there. If rows of your data can be recovered from
+    the file, as from a stream's window, only its owner may read it.
 
     Parameters
     ----------
@@ -49,7 +56,7 @@ def save(obj: object, path: "str | os.PathLike[str]") -> None:
 
     from bayeslin._persist.npz import write_arrays
 
-    arrays: dict[str, NDArray[Any]] = {}
+    arrays = _Arrays()
     manifest = {
         "format": "bayeslin",
         "version": FORMAT_VERSION,
@@ -57,11 +64,11 @@ def save(obj: object, path: "str | os.PathLike[str]") -> None:
         "object": _encode_whole(obj, (), arrays),
     }
     text = json.dumps(manifest, allow_nan=False, separators=(",", ":")).encode()
-    with atomic_path(path) as temporary:
+    with atomic_path(path, private=arrays.has_rows) as temporary:
         write_arrays(temporary, {"manifest": np.frombuffer(text, dtype=np.uint8), **arrays})
 
 
-def _encode_whole(obj: object, place: tuple[str, ...], arrays: dict[str, NDArray[Any]]) -> Any:
+def _encode_whole(obj: object, place: tuple[str, ...], arrays: _Arrays) -> Any:
     """One of our objects, or a collection of them. Entries are placed by number, not by key."""
     if isinstance(obj, Stored) or len(place) > _MAX_DEPTH:
         return _encode(obj, place, arrays)
@@ -84,7 +91,7 @@ def _is_whole(obj: object) -> bool:
     return isinstance(obj, Stored)
 
 
-def _encode(value: Any, place: tuple[str, ...], arrays: dict[str, NDArray[Any]]) -> Any:
+def _encode(value: Any, place: tuple[str, ...], arrays: _Arrays) -> Any:
     """`value` as JSON. Its arrays go into `arrays`, named by their `place` in the state."""
     from bayeslin._persist.npz import can_hold
 
@@ -103,6 +110,7 @@ def _encode(value: Any, place: tuple[str, ...], arrays: dict[str, NDArray[Any]])
         if Stored._classes.get(name) is not type(value):
             raise refusal(f"{name} is a subclass, and a saved file holds no code")
         with value._lock:
+            arrays.has_rows = arrays.has_rows or value._holds_rows()
             return {"$class": name, "state": _encode(value._state(), place, arrays)}
     if value is None or isinstance(value, str) or type(value) in (bool, int):
         return value

@@ -17,31 +17,31 @@ bool Bank::stays_live(Index slot) const {
   return slot < kLive || options.window || options.clock_window || options.learns_drift;
 }
 
-const Stream& Bank::open(const Slot* slot, Bench& bench) const {
-  if (slot && slot->packed) return open_copy(slot, bench);
+const Stream& Bank::open(const Slot* slot, Workspace& workspace) const {
+  if (slot && slot->packed) return open_copy(slot, workspace);
   return slot && slot->live ? *slot->live : fresh_;
 }
 
-Stream& Bank::open_copy(const Slot* slot, Bench& bench) const {
-  if (!slot || !slot->packed) return *(bench.stream = open(slot, bench));
-  if (!bench.stream) bench.stream = fresh_;
+Stream& Bank::open_copy(const Slot* slot, Workspace& workspace) const {
+  if (!slot || !slot->packed) return *(workspace.stream = open(slot, workspace));
+  if (!workspace.stream) workspace.stream = fresh_;
   ByteReader reader{{}, slot->packed.get()};
   Flat<ByteReader> archive{reader};
-  bench.stream->own_fields(archive);
-  bench.stream->restore();
-  return *bench.stream;
+  workspace.stream->learned_fields(archive);
+  workspace.stream->restore();
+  return *workspace.stream;
 }
 
-// `stream` is the bench's.
-Bank::Slot Bank::close(Index slot, Stream& stream, Bench& bench) const {
+// `stream` is the workspace's.
+Bank::Slot Bank::close(Index slot, Stream& stream, Workspace& workspace) const {
   if (stays_live(slot)) {
     auto live = std::make_unique<Stream>(std::move(stream));
-    bench.stream.reset();
+    workspace.stream.reset();
     return {std::move(live), nullptr};
   }
-  Flat<ByteWriter> archive{bench.writer};
-  stream.own_fields(archive);
-  return {nullptr, bench.writer.take()};
+  Flat<ByteWriter> archive{workspace.writer};
+  stream.learned_fields(archive);
+  return {nullptr, workspace.writer.take()};
 }
 
 void Bank::require_room(Index count) const {
@@ -51,8 +51,8 @@ void Bank::require_room(Index count) const {
 }
 
 Stream Bank::stream(Index slot) const {
-  Bench bench;
-  return open(find(slot), bench);
+  Workspace workspace;
+  return open(find(slot), workspace);
 }
 
 void Bank::add(Index count) {
@@ -63,27 +63,27 @@ void Bank::add(Index count) {
 void Bank::add(const Stream& stream) {
   require_intact(stream.features() == fresh_.features(), "a key's stream");
   require_room(size() + 1);
-  slots_.push_back(close(size(), *(bench_.stream = stream), bench_));
+  slots_.push_back(close(size(), *(workspace_.stream = stream), workspace_));
 }
 
 bool Bank::is_quick(Index slot) const {
-  const Slot* const own = find(slot);
-  return !own || !own->live || !own->live->is_long_replay_due(1);
+  const Slot* const held = find(slot);
+  return !held || !held->live || !held->live->is_long_replay_due(1);
 }
 
 Forecast Bank::update(Index slot, const LoneRow& row) {
   require_intact(slot >= 0 && slot <= size(), "a row's key");
   if (slot == size()) require_room(size() + 1);
-  const Slot* const own = find(slot);
-  const bool is_in_place = own && own->live;
-  Stream& stream = is_in_place ? *own->live : open_copy(own, bench_);
+  const Slot* const held = find(slot);
+  const bool is_in_place = held && held->live;
+  Stream& stream = is_in_place ? *held->live : open_copy(held, workspace_);
   const Forecast forecast = stream.update(row);
   if (const auto warning = stream.take_engine_warning(); warning != StreamWarning::none)
     warning_ = warning;
   ++calls_;
   if (is_in_place) return forecast;
-  Slot changed = close(slot, stream, bench_);
-  if (!own) slots_.emplace_back();
+  Slot changed = close(slot, stream, workspace_);
+  if (!held) slots_.emplace_back();
   slots_[size_t(slot)] = std::move(changed);
   return forecast;
 }
@@ -99,9 +99,9 @@ void Bank::run(const Feed& feed, const Routes& routes, const Trace& trace, const
       [&](const Sources& sources, const Beliefs& beliefs) {
         next = (next ? *next : *this).widened(sources, beliefs);
       },
-      [&](const Stage& stage, const Trace& own) {
+      [&](const Stage& stage, const Trace& part) {
         if (!next) next = mapped([](const Stream& stream) { return stream; });
-        next->run(feed, stage, routes, own);
+        next->run(feed, stage, routes, part);
       });
   if (next) *this = std::move(*next);
 }
@@ -114,24 +114,26 @@ void Bank::run(const Feed& feed, const Stage& stage, const Routes& routes, const
   std::vector<Slot> changed(routes.slots.size());
   std::atomic<StreamWarning> found(warning_);
   SortedRows sorted(feed, stage, routes, fresh_.rules(), trace);
-  sorted.for_each<Bench>([&](Index code, const CheckedRows& rows, const Trace& own, Bench& bench) {
-    const Index slot = routes.slots[code];
-    Slot& next = changed[size_t(code)];
-    Stream& stream = next.live ? *next.live : open_copy(next.packed ? &next : find(slot), bench);
-    stream.require_arguments(rows.spreads, rows.times, feed.delay);
-    sorted.require_order(rows, stream.time());
-    const Index step = kBetweenPolls / rows.stride + 4;
-    for (Index first = 0; first < rows.count; first += step) {
-      poll_interrupt();
-      const Trace part = own.from(first, stream.features());
-      stream.take(rows.slice(first, std::min(step, rows.count - first)), feed.delay, &part);
-    }
-    stream.require_no_overflow(rows, own.mean);
-    stream.require_finite();
-    if (const auto warning = stream.take_engine_warning(); warning != StreamWarning::none)
-      found = warning;
-    if (!next.live) next = close(slot, stream, bench);
-  });
+  sorted.for_each<Workspace>(
+      [&](Index code, const CheckedRows& rows, const Trace& part, Workspace& workspace) {
+        const Index slot = routes.slots[code];
+        Slot& next = changed[size_t(code)];
+        Stream& stream =
+            next.live ? *next.live : open_copy(next.packed ? &next : find(slot), workspace);
+        stream.require_arguments(rows.spreads, rows.times, feed.delay);
+        sorted.require_order(rows, stream.time());
+        const Index step = kBetweenPolls / rows.stride + 4;
+        for (Index first = 0; first < rows.count; first += step) {
+          poll_interrupt();
+          const Trace slice = part.from(first, stream.features());
+          stream.take(rows.slice(first, std::min(step, rows.count - first)), feed.delay, &slice);
+        }
+        stream.require_no_overflow(rows, part.mean);
+        stream.require_finite();
+        if (const auto warning = stream.take_engine_warning(); warning != StreamWarning::none)
+          found = warning;
+        if (!next.live) next = close(slot, stream, workspace);
+      });
   poll_interrupt_now();
   slots_.resize(size_t(count));
   for (size_t code = 0; code < changed.size(); ++code) {
@@ -145,23 +147,24 @@ void Bank::run(const Feed& feed, const Stage& stage, const Routes& routes, const
 void Bank::predict(const Feed& feed, const Routes& routes, const Trace& trace,
                    bool include_noise) const {
   SortedRows sorted(feed, {0, feed.data.rows()}, routes, fresh_.rules(), trace);
-  sorted.for_each<Bench>([&](Index code, const CheckedRows& rows, const Trace& own, Bench& bench) {
-    poll_interrupt();
-    const Stream& stream = open(find(routes.slots[code]), bench);
-    sorted.require_order(rows, stream.time());
-    std::optional<Stream::Engine> ahead;
-    stream.predict(rows, own, include_noise, ahead);
-  });
+  sorted.for_each<Workspace>(
+      [&](Index code, const CheckedRows& rows, const Trace& part, Workspace& workspace) {
+        poll_interrupt();
+        const Stream& stream = open(find(routes.slots[code]), workspace);
+        sorted.require_order(rows, stream.time());
+        std::optional<Stream::Engine> ahead;
+        stream.predict(rows, part, include_noise, ahead);
+      });
 }
 
 void Bank::for_each(const std::function<void(Index, const Stream&)>& visit) const {
   constexpr Index kInATask = 1024;
   const Index width = fresh_.features() + 16;
   parallel_for(ceil_divide(size(), kInATask), 8 * volume(size(), width, width), [&](Index task) {
-    Bench bench;
+    Workspace workspace;
     for (Index slot = task * kInATask; slot < std::min(size(), (task + 1) * kInATask); ++slot) {
       if (width > 64 || slot % 64 == 0) poll_interrupt();
-      visit(slot, open(find(slot), bench));
+      visit(slot, open(find(slot), workspace));
     }
   });
 }
@@ -186,8 +189,8 @@ Bank Bank::mapped(const std::function<Stream(const Stream&)>& change) const {
   other.calls_ = calls_;
   for_each([&](Index slot, const Stream& stream) {
     if (&stream == &fresh_) return;
-    Bench bench{change(stream), {}};
-    other.slots_[size_t(slot)] = close(slot, *bench.stream, bench);
+    Workspace workspace{change(stream), {}};
+    other.slots_[size_t(slot)] = close(slot, *workspace.stream, workspace);
   });
   return other;
 }
@@ -203,14 +206,24 @@ StreamWarning Bank::take_warning() {
                                                                      : warning;
 }
 
+bool Bank::holds_rows() const {
+  std::atomic<bool> found(false);
+  for_each([&](Index, const Stream& stream) {
+    if (stream.holds_rows()) found = true;
+  });
+  return found;
+}
+
 FieldColumn Bank::columns() const {
   FieldColumn all;
   ColumnChannel<false> channel(all);
   Flat<ColumnChannel<false>> archive{channel};
-  Bench bench;
+  Workspace workspace;
   for (Index slot = 0; slot < size(); ++slot) {
     poll_interrupt();
-    open_copy(find(slot), bench).own_fields(archive);
+    Stream& copy = open_copy(find(slot), workspace);
+    copy.erase_unneeded_rows();
+    copy.learned_fields(archive);
   }
   return all;
 }
@@ -220,11 +233,11 @@ void Bank::load(FieldColumn& columns, Index count) {
   Flat<ColumnChannel<true>> archive{channel};
   for (Index slot = 0; slot < count; ++slot) {
     poll_interrupt();
-    Stream& stream = open_copy(nullptr, bench_);
-    stream.own_fields(archive);
+    Stream& stream = open_copy(nullptr, workspace_);
+    stream.learned_fields(archive);
     stream.restore();
     require_intact(stream.features() == fresh_.features(), "a key's stream");
-    slots_.push_back(close(slot, stream, bench_));
+    slots_.push_back(close(slot, stream, workspace_));
   }
 }
 

@@ -1,8 +1,8 @@
 // Many streams of one kind, numbered in the order that they came.
 //
 // A stream at work takes some kilobytes however few its features. So all but the first few thousand
-// are kept packed, and a thread unpacks each in turn into one stream of its own. A run sorts its
-// rows by stream, so that this happens seldom, and threads own different streams.
+// are kept packed, and a thread unpacks each in turn into its workspace. A run sorts its
+// rows by stream, so that this happens seldom, and each stream is given to one thread.
 #pragma once
 
 #include "core/stream/bank/flat.hpp"
@@ -16,7 +16,7 @@ class Bank {
   explicit Bank(Stream fresh);
 
   Index size() const { return length(slots_); }
-  Index calls() const { return calls_; }  // that have taken rows, since it was made or loaded
+  Index calls() const { return calls_; }  // counts those that took rows
   const Stream& fresh() const { return fresh_; }
   Stream stream(Index slot) const;
   Bank widened(const Sources& sources, const Beliefs& beliefs) const;
@@ -27,17 +27,18 @@ class Bank {
   Forecast update(Index slot, const LoneRow& row);
   void run(const Feed& feed, const Routes& routes, const Trace& trace);
   void run(const Feed& feed, const Routes& routes, const Trace& trace, const Growth& growth);
-  bool is_quick(Index slot) const;  // to update
+  bool is_quick(Index slot) const;  // whether an update of that stream takes little time
 
   void predict(const Feed& feed, const Routes& routes, const Trace& trace,
                bool include_noise) const;
   // Calls visit(slot, stream) for each, on several threads.
   void for_each(const std::function<void(Index, const Stream&)>& visit) const;
-  // Each one's forecast of the mean at the feed's one row.
+  // Writes each stream's forecast of the mean at the feed's one row.
   void forecast_each(const Feed& feed, const Trace& trace) const;
 
   StreamWarning take_warning();  // each is given once
 
+  bool holds_rows() const;  // as in Stream
   FieldColumn columns() const;
   void load(FieldColumn& columns, Index count);
 
@@ -48,7 +49,7 @@ class Bank {
     std::unique_ptr<unsigned char[]> packed;
   };
   // A thread's room for a stream that is packed.
-  struct Bench {
+  struct Workspace {
     std::optional<Stream> stream;
     ByteWriter writer;
   };
@@ -60,14 +61,14 @@ class Bank {
   const Slot* find(Index slot) const {
     return slot >= 0 && slot < size() ? &slots_[size_t(slot)] : nullptr;
   }
-  const Stream& open(const Slot* slot, Bench& bench) const;
-  Stream& open_copy(const Slot* slot, Bench& bench) const;
-  Slot close(Index slot, Stream& stream, Bench& bench) const;
+  const Stream& open(const Slot* slot, Workspace& workspace) const;
+  Stream& open_copy(const Slot* slot, Workspace& workspace) const;
+  Slot close(Index slot, Stream& stream, Workspace& workspace) const;
   void require_room(Index count) const;
 
   Stream fresh_;
   std::vector<Slot> slots_;
-  Bench bench_;
+  Workspace workspace_;
   StreamWarning warning_ = StreamWarning::none;
   Index warnings_given_ = 0, calls_ = 0;
 };

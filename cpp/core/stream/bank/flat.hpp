@@ -145,13 +145,13 @@ struct ByteReader : Unnamed {
   }
 };
 
-// A field of many streams: for each in turn, any sizes and then its numbers. Or else its own
-// fields.
+// A field of many streams: for each in turn, any sizes and then its numbers. A field that is a
+// struct has `fields` in place of `values`.
 struct FieldColumn {
   std::string name;
   std::vector<double> values = {};
   std::vector<FieldColumn> fields = {};
-  size_t read = 0, likely = 0;  // the values that have been, and the field that should be next
+  size_t read = 0, likely = 0;  // the values read so far, and the field expected next
 };
 
 template <bool Loads>

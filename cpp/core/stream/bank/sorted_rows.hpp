@@ -46,9 +46,9 @@ class SortedRows {
     places_.resize(size_t(most_));
   }
 
-  // Calls visit(code, rows, trace, bench) for runs of each code's rows, in their order, and puts
-  // the results in their places. Threads take different codes.
-  template <class Bench, class Visit>
+  // Calls visit(code, rows, trace, workspace) for runs of each code's rows, in their order, and
+  // puts the results in their places. Threads take different codes.
+  template <class Workspace, class Visit>
   void for_each(Visit visit) {
     constexpr Index kRowsInATask = 2048;
     for (first_ = stage_.first; first_ < stage_.first + stage_.count; first_ += most_) {
@@ -61,13 +61,13 @@ class SortedRows {
       }
       const Index size = rules_.features + 16;
       parallel_for(length(cuts) - 1, 8 * volume(count_, size, size), [&](Index task) {
-        Bench bench;
+        Workspace workspace;
         Vector gathered;
         for (Index code = cuts[task]; code < cuts[task + 1]; ++code) {
           const Index end = starts_[code + 1], step = in_place_ ? kRowsInATask : count_;
           for (Index start = starts_[code]; start < end; start += step) {
             visit(code, rows_from(start, std::min(step, end - start), gathered),
-                  results().from(start, rules_.features), bench);
+                  results().from(start, rules_.features), workspace);
           }
         }
       });
@@ -111,7 +111,7 @@ class SortedRows {
     return rows;
   }
 
-  // All but the features.
+  // Returns the sorted rows, without their features.
   CheckedRows all() const {
     return {count_,
             0,
@@ -124,9 +124,10 @@ class SortedRows {
             feed_.indicators.empty() ? nullptr : &feed_.indicators};
   }
   Trace results() {
-    Trace own{&values_(0, 3), &values_(0, 4), &values_(0, 5)};
-    if (trace_.estimates) own.estimates = &estimates_(0, 0), own.deviations = &estimates_(0, 1);
-    return own;
+    Trace sorted{&values_(0, 3), &values_(0, 4), &values_(0, 5)};
+    if (trace_.estimates)
+      sorted.estimates = &estimates_(0, 0), sorted.deviations = &estimates_(0, 1);
+    return sorted;
   }
 
   // Calls work(first, count) for pieces of the rows, on several threads.

@@ -160,12 +160,12 @@ Forecast Drift::advance(const CheckedRows& rows, const Trace* trace) {
     count = std::min(trace && trace->estimates ? 1 : kFilterBlock, rows.count - first);
     if (learns_) count = std::min(count, next_fit_ - recent_.count());
     const CheckedRows part = rows.slice(first, count);
-    const Trace own = trace ? trace->from(first, prior_.size()) : Trace();
+    const Trace part_trace = trace ? trace->from(first, prior_.size()) : Trace();
     block_.clear();
     collect(part, block_);
-    last = take_block(block_, &part, trace ? &own : nullptr);
+    last = take_block(block_, &part, trace ? &part_trace : nullptr);
     if (learns_ && recent_.count() == next_fit_) refit();
-    if (own.estimates) write_estimates(own.estimates, own.deviations);
+    if (part_trace.estimates) write_estimates(part_trace.estimates, part_trace.deviations);
   }
   return last;
 }
@@ -261,7 +261,7 @@ void Drift::smooth(const Observations& rows, const Drift& after, const Trace& tr
 }
 
 bool Drift::may_overflow(double squares) const {
-  return squares + noise_.objective > kVastSquare || !filter_.is_plain();
+  return squares + noise_.objective > kVastSquare || !filter_.holds_covariance();
 }
 
 // A fit runs the filter over the stored rows some tens of times for each coefficient.

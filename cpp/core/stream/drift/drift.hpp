@@ -27,7 +27,7 @@ class Drift {
   // Moves the clock over these rows, and adds them to `all` without learning from them.
   void collect(const CheckedRows& rows, Observations& all);
   Observations no_rows() const { return {prior_.size(), has_intercept_}; }
-  // For rows that follow this state, with the drift and the noise that `after` has come to.
+  // Smooths rows that follow this state, with the drift and the noise that `after` has learned.
   void smooth(const Observations& rows, const Drift& after, const Trace& trace) const;
   StepsFit fit(const Observations& rows) const;
 
@@ -48,6 +48,10 @@ class Drift {
 
   StreamWarning take_warning() { return StreamWarning::none; }
   bool is_biased() const { return false; }
+
+  // The filter's pending updates are its last rows times the covariance.
+  bool holds_rows() const { return count_ > 0; }
+  void erase_unneeded_rows() { recent_.erase_dropped(); }
 
   void restore();
   template <class Archive>
@@ -91,7 +95,7 @@ class Drift {
   double anchor_age_ = 0;
   RecentRows recent_;    // each one's `seconds` are the time elapsed since the one before
   double unstored_ = 0;  // elapsed since the last of them
-  Index next_fit_ = 0;   // when there are this many
+  Index next_fit_ = 0;   // the count of stored rows at which the drift is next fitted
 
   Observations block_;
   Buffer room_;

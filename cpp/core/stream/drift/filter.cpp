@@ -11,7 +11,7 @@ Filter::Filter(InformationRoot known, const Vector& steps)
 
 void Filter::set_steps(const Vector& steps) {
   steps_ = Buffer(steps);
-  if (is_plain_) share_steps();
+  if (holds_covariance_) share_steps();
 }
 
 void Filter::restore(Index expected) {
@@ -19,14 +19,14 @@ void Filter::restore(Index expected) {
                      steps().minCoeff() >= 0 && is_finite() && wait_ >= 0 && patience_ > 0,
                  "the stream's filter");
   if (room_.size() != expected + 1) room_ = Buffer(expected + 1);
-  if (is_plain_) find_dependence(root_.reduced());
+  if (holds_covariance_) find_dependence(root_.reduced());
 }
 
 Step Filter::take_in_root(const double* x, double y, double precision, double elapsed) {
-  if (is_plain_) {
+  if (holds_covariance_) {
     root_ = root();
-    plain_ = {};
-    is_plain_ = false;
+    covariance_ = {};
+    holds_covariance_ = false;
   }
   root_.diffuse(steps_.data(), elapsed, room_.data());
   if (precision == 0) return root_.forecast(x, room_.data());
@@ -51,8 +51,8 @@ void Filter::try_covariance() {
   }
   ShermanMorrison plain(kept.root, root_.coef());
   if (!(plain.risk() <= kRiskToEnter)) return;
-  plain_ = std::move(plain);
-  is_plain_ = true;
+  covariance_ = std::move(plain);
+  holds_covariance_ = true;
   find_dependence(kept);
 }
 
@@ -69,14 +69,14 @@ void Filter::find_dependence(const InformationRoot::Reduced& kept) {
 }
 
 void Filter::share_steps() {
-  own_steps_ = steps_;
+  diagonal_steps_ = steps_;
   shared_steps_ = {};
-  for (const Index j : dropped_) own_steps_[j] = 0;
+  for (const Index j : dropped_) diagonal_steps_[j] = 0;
   if (dependence_.isZero(0)) return;
   Matrix shares = dependence_;
   for (Index c = 0; c < shares.cols(); ++c) shares.col(c) *= std::sqrt(steps_[dropped_[c]]);
   const Matrix shared = row_gram(shares);
-  own_steps_.head(size()) += shared.diagonal();
+  diagonal_steps_.head(size()) += shared.diagonal();
   shared_steps_ = Triangle(shared);
 }
 
@@ -95,16 +95,17 @@ bool Filter::is_spanned(const double* x) const {
 Step Filter::forecast(const double* x, double elapsed, double* room) const {
   double wander = 0;
   for (Index j = 0; elapsed > 0 && j < size(); ++j) wander += steps_[j] * x[j] * x[j];
-  Step step = is_plain_ ? plain_.forecast(x) : root_.forecast(x, room);
-  step.leverage = is_plain_ && !is_spanned(x) ? kInfinity : step.leverage + elapsed * wander;
+  Step step = holds_covariance_ ? covariance_.forecast(x) : root_.forecast(x, room);
+  step.leverage =
+      holds_covariance_ && !is_spanned(x) ? kInfinity : step.leverage + elapsed * wander;
   return step;
 }
 
 InformationRoot Filter::root() const {
-  if (!is_plain_) return root_;
-  Matrix root = plain_.root();
+  if (!holds_covariance_) return root_;
+  Matrix root = covariance_.root();
   Vector coef(size()), gain(size());
-  plain_.solve(coef.data(), gain.data());
+  covariance_.solve(coef.data(), gain.data());
   if (!dropped_.empty()) {
     const Matrix columns = product(root, dependence_);
     for (Index c = 0; c < columns.cols(); ++c) root.col(dropped_[c]) = columns.col(c);
@@ -121,15 +122,15 @@ void Filter::unbound_undetermined(double* variances) const {
 }
 
 void Filter::write_estimates(double* coef, double* variances) const {
-  if (is_plain_) plain_.solve(coef, variances);
-  if (!is_plain_) std::copy_n(root_.coef().data(), size(), coef);
-  std::copy_n((is_plain_ ? plain_.present_diagonal() : root_.variances()).data(), size(),
-              variances);
-  if (is_plain_) unbound_undetermined(variances);
+  if (holds_covariance_) covariance_.solve(coef, variances);
+  if (!holds_covariance_) std::copy_n(root_.coef().data(), size(), coef);
+  std::copy_n((holds_covariance_ ? covariance_.present_diagonal() : root_.variances()).data(),
+              size(), variances);
+  if (holds_covariance_) unbound_undetermined(variances);
 }
 
-bool Filter::is_plain_like(const Filter& other) const {
-  return is_plain_ && other.is_plain_ && dropped_ == other.dropped_ &&
+bool Filter::holds_covariance_like(const Filter& other) const {
+  return holds_covariance_ && other.holds_covariance_ && dropped_ == other.dropped_ &&
          ((dependence_ - other.dependence_).array().abs() <= allowance_.array()).all();
 }
 

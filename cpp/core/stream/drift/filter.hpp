@@ -58,32 +58,34 @@ class Filter {
   Filter(InformationRoot known, const Vector& steps);
 
   Index size() const { return root_.size(); }
-  bool is_plain() const { return is_plain_; }
+  bool holds_covariance() const { return holds_covariance_; }
   Numbers steps() const { return steps_.head(size()); }
   void set_steps(const Vector& steps);
 
   // Takes `count` rows from `first`, and writes each one's forecast, if `out` is not null.
   void run(const Observations& rows, Index first, Index count, Step* out);
-  // The two halves of a row. Either may be left out, by no time or by no precision.
+  // Lets time pass, and then learns the row. Zero for `elapsed` or `precision` skips that half.
   void take(const double* x, double y, double precision, double elapsed);
-  // After `elapsed` more. `room` is a Buffer of size() + 1, and may be x.
+  // Forecasts a row that comes `elapsed` later. `room` is a Buffer of size() + 1, and may be x.
   Step forecast(const double* x, double elapsed, double* room) const;
 
   InformationRoot root() const;
   void write_estimates(double* coef, double* variances) const;
   void unbound_undetermined(double* variances) const;
   // Whether both hold P, and over the same coefficients.
-  bool is_plain_like(const Filter& other) const;
-  const ShermanMorrison& plain() const { return plain_; }
+  bool holds_covariance_like(const Filter& other) const;
+  const ShermanMorrison& covariance() const { return covariance_; }
 
-  bool is_finite() const { return is_plain_ ? plain_.is_intact(size()) : root_.is_intact(size()); }
+  bool is_finite() const {
+    return holds_covariance_ ? covariance_.is_intact(size()) : root_.is_intact(size());
+  }
   void restore(Index expected);  // after loading the fields: checks them
   template <class Archive>
   void fields(Archive& field) {
     root_.fields(field);
     field("steps", steps_);
-    field("is_plain", is_plain_);
-    field("covariance", plain_);
+    field("is_plain", holds_covariance_);
+    field("covariance", covariance_);
     field("wait", wait_);
     field("patience", patience_);
   }
@@ -102,14 +104,14 @@ class Filter {
 
   InformationRoot root_;  // while P is held, as it was when P was taken up
   Buffer steps_;
-  bool is_plain_ = false;
-  ShermanMorrison plain_;
+  bool holds_covariance_ = false;
+  ShermanMorrison covariance_;
   Index wait_ = 1, patience_ = 1;  // rows until P is tried again, and the next such wait
 
-  // What follows from root_ while P is held.
+  // These are derived from root_ while P is held.
   Indices dropped_;
   Matrix dependence_, allowance_;
-  Buffer own_steps_;       // the diagonal of the steps' covariance, for the kept coefficients
+  Buffer diagonal_steps_;  // the diagonal of the steps' covariance, for the kept coefficients
   Triangle shared_steps_;  // the rest of it; empty if it is zero
   Buffer room_;
 };

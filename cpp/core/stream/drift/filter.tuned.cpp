@@ -7,13 +7,14 @@ namespace bayeslin {
 template <class Shape>
 EIGEN_DONT_INLINE Step Filter::take_in_shape(const double* x, double y, double precision,
                                              double elapsed, bool forecasts) {
-  if (!is_plain_ ||
-      !plain_.is_within<Shape>(kRiskToStay, x, precision, own_steps_.data(), elapsed) ||
+  if (!holds_covariance_ ||
+      !covariance_.is_within<Shape>(kRiskToStay, x, precision, diagonal_steps_.data(), elapsed) ||
       (precision > 0 && !dropped_.empty() && !is_spanned(x)))
     return take_in_root(x, y, precision, elapsed);
-  if (elapsed > 0) plain_.diffuse<Shape>(own_steps_.data(), shared_steps_, steps_.data(), elapsed);
+  if (elapsed > 0)
+    covariance_.diffuse<Shape>(diagonal_steps_.data(), shared_steps_, steps_.data(), elapsed);
   if (precision == 0) return forecasts ? forecast(x, 0, nullptr) : Step{};
-  return plain_.absorb<Shape>(x, y, precision == 1 ? 1 : 1 / precision);
+  return covariance_.absorb<Shape>(x, y, precision == 1 ? 1 : 1 / precision);
 }
 
 void Filter::take(const double* x, double y, double precision, double elapsed) {

@@ -23,15 +23,15 @@ class FilterJoins {
 
   // The answer may not be complete until finish().
   void add(const Filter& ahead, const Filter& behind, double* coef, double* variances) {
-    if (!ahead.is_plain_like(behind)) {
+    if (!ahead.holds_covariance_like(behind)) {
       InformationRoot both = ahead.root();
       both.absorb(behind.root());
       std::copy_n(both.coef().data(), size_, coef);
       std::copy_n(both.variances().data(), size_, variances);
       return;
     }
-    ahead.plain().write_packed(&ahead_[count_], simd::kWidth);
-    behind.plain().write_packed(&behind_[count_], simd::kWidth);
+    ahead.covariance().write_packed(&ahead_[count_], simd::kWidth);
+    behind.covariance().write_packed(&behind_[count_], simd::kWidth);
     std::fill_n(variances, size_, 0.0);
     ahead.unbound_undetermined(variances);
     targets_[count_++] = {coef, variances};
@@ -46,7 +46,7 @@ class FilterJoins {
   }
 
  private:
-  // Of entry (i, j) of a lower triangle. Row size_ holds the mean.
+  // Returns where entry (i, j) of a lower triangle starts. Row size_ holds the mean.
   static Index place(Index i, Index j) { return packed_at(j, i) * simd::kWidth; }
 
   // Finds L and 1 / D, and D⁻¹L⁻¹δ as one more row of L.
@@ -70,7 +70,7 @@ class FilterJoins {
     }
   }
 
-  // Coefficient j, from column j of L⁻¹P and of L⁻¹B.
+  // Writes coefficient j, from column j of L⁻¹P and of L⁻¹B.
   void write(Index j) {
     using namespace simd;
     double *const left = left_.data(), *const right = right_.data();
@@ -78,17 +78,17 @@ class FilterJoins {
     Pack mean = load(&ahead_[place(size_, j)]), variance = zero();
     for (Index i = 0; i < size_; ++i) {
       const double* const row = &factor_[place(i, 0)];
-      const Index at = place(std::max(i, j), std::min(i, j)), own = i * kWidth;
+      const Index at = place(std::max(i, j), std::min(i, j)), lanes = i * kWidth;
       Pack of_ahead = load(&ahead_[at]), of_behind = load(&behind_[at]);
-      for (Index k = 0; k < own; k += kWidth) {
+      for (Index k = 0; k < lanes; k += kWidth) {
         const Pack entry = load_once(row + k);
         of_ahead = fms(entry, load(left + k), of_ahead);
         of_behind = fms(entry, load(right + k), of_behind);
       }
-      store(left + own, of_ahead);
-      store(right + own, of_behind);
-      mean = fma(of_ahead, load(pull + own), mean);
-      variance = fma(multiply(of_ahead, load(&inverses_[own])), of_behind, variance);
+      store(left + lanes, of_ahead);
+      store(right + lanes, of_behind);
+      mean = fma(of_ahead, load(pull + lanes), mean);
+      variance = fma(multiply(of_ahead, load(&inverses_[lanes])), of_behind, variance);
     }
     store(left, mean);
     store(right, variance);

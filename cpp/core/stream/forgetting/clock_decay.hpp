@@ -1,6 +1,6 @@
 // Forgetting by a half-life in clock time: when time passes, all that came earlier loses weight.
 //
-// A row is forecast from what is left at its own time. The prior is put back whenever half of it
+// A row is forecast from what is left at its time. The prior is put back whenever half of it
 // has gone, for the reason that decay.hpp gives. Once the newest row is too faint to matter beside
 // even the weak prior, the stream starts afresh, so a gap of any length is safe.
 #pragma once
@@ -19,7 +19,7 @@ class ClockDecay : public NoForgetting {
 
   void start(const StreamFit& fit) {
     NoForgetting::start(fit);
-    prior_left_ = fit.count > 0 ? kLeastPrior : 1;  // a posterior's may be worn already
+    prior_left_ = fit.count > 0 ? kLeastPrior : 1;  // a posterior's prior may have faded already
   }
 
   template <class Updater>

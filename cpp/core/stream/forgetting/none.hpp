@@ -21,14 +21,14 @@ class NoForgetting {
     recent_ = RecentRows(is_warm_ ? 0 : WeakPrior::kWarmUp, fit.features());
   }
 
-  // First, for each new row. One that comes late may be given less weight.
+  // Called first for each new row. A row that comes late may be given less weight.
   template <class Updater>
   void arrive(Updater&, Row&) {}
-  // In a replay, before row i; and with i at their count, after the last.
+  // Called in a replay before row i, and after the last row with i at their count.
   template <class Updater>
   void revisit(Updater&, const RecentRows&, Index /*i*/) {}
 
-  // Around each row that is learned from, also when stored rows are replayed.
+  // Called around each row that is learned from, also when stored rows are replayed.
   template <class Updater>
   void before_row(Updater&) {}
   template <class Updater>
@@ -37,7 +37,7 @@ class NoForgetting {
   // A row's leverage as it was before `before_row`, given its leverage after.
   double leverage_before(double leverage) const { return leverage; }
 
-  // Once for each new row, after all the above.
+  // Called once for each new row, after all the hooks above.
   template <class Updater>
   BAYESLIN_INLINE void keep(Updater& updater, const Row& row) {
     // A row that was passed on whole would go through memory in every turn of the loop.
@@ -48,11 +48,14 @@ class NoForgetting {
 
   void widen(const Sources& sources) { recent_.widen(sources); }
 
+  bool holds_rows() const { return recent_.count() > 0; }
+  void erase_unneeded_rows() { recent_.erase_dropped(); }
+
   // How many rows it stores at most, and how many a replay would take if `rows` more came now.
   Index capacity() const { return recent_.capacity(); }
   Index replay_due(Index /*rows*/) const { return 0; }
 
-  // After loading the fields: checks them.
+  // Checks the fields, once they have been loaded.
   void restore(const StreamFit& fit) {
     recent_.restore(is_warm_ ? 0 : WeakPrior::kWarmUp, fit.features());
   }

@@ -13,7 +13,7 @@
 
 namespace bayeslin {
 
-// What both kinds share.
+// The base of both kinds of window.
 class Downdating : public NoForgetting {
  public:
   static constexpr bool kTakesRowsOut = true;
@@ -114,7 +114,8 @@ class Window : public Downdating {
   }
 };
 
-// It holds the rows in (now - span, now], and a row is forecast from those of its own time.
+// It holds the rows in (now - span, now], and a row is forecast from the window that ends at its
+// time.
 class ClockWindow : public Downdating {
  public:
   static constexpr bool kKeepsTime = true;

@@ -187,6 +187,9 @@ class OnlineConformal(Stored):
             known = np.arange(first, first + count) - min(int(delay), first + count)
         table = np.concatenate([self._waiting, np.pad(rows, [(0, 0), (0, 2)])])
         self._tracker, table, learned = self._tracker.run_late(table, known)
+        if not delay and count:  # the last row's label is known too
+            self._tracker.update(*table[-1, :3])
+            learned = len(table)
         self._waiting, self._waiting_times = table[learned:].copy(), all_ticks[learned:].copy()
         return table[first:, 3:].T
 
@@ -289,6 +292,9 @@ class OnlineConformal(Stored):
 
     def __repr__(self) -> str:
         return f"<OnlineConformal level={self._level:g} of {self._stream!r}>"
+
+    def _holds_rows(self) -> bool:
+        return len(self._waiting) > 0
 
     def _state(self) -> State:
         return {

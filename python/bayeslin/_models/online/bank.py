@@ -572,6 +572,9 @@ class OnlinePerGroup(Stored):
         shown = [*self._template._settings.shown(), f"n_keys={len(self)}"]
         return f"<OnlinePerGroup {', '.join(shown)}>"
 
+    def _holds_rows(self) -> bool:
+        return self._bank is not None and self._bank.holds_rows()
+
     def _state(self) -> State:
         return {
             "template": self._template,

@@ -641,6 +641,9 @@ class OnlineRegression(Stored):
         shown = [*self._settings.shown(), f"method={method!r}", f"n_samples={self.n_samples_:g}"]
         return f"<OnlineRegression {', '.join(shown)}>"
 
+    def _holds_rows(self) -> bool:
+        return self._stream is not None and self._stream.holds_rows()
+
     def _state(self) -> State:
         features = self._feature_set
         return {
