@@ -14,14 +14,14 @@ from helpers import close, parameters
 
 import bayeslin as bl
 from bayeslin._cli import main
-from bayeslin._io import layout, records
+from bayeslin._io import lines
 
 
 @pytest.fixture(autouse=True)
 def frame(rng, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(layout, "HEAD_BYTES", 2000)
-    monkeypatch.setattr(records, "PASSAGE_BYTES", 4000)
+    monkeypatch.setattr(lines, "HEAD_BYTES", 2000)
+    monkeypatch.setattr(lines, "PASSAGE_BYTES", 4000)
     frame = pd.DataFrame(rng.normal(size=(150, 3)), columns=["x", "z", "y"])
     frame["town"] = rng.choice(["a", "b"], 150)
     frame["y"] += 2 * frame["x"] + (frame["town"] == "a")
@@ -130,9 +130,9 @@ def test_a_failure_leaves_the_output_as_it_was(run, frame):
     frame.to_csv("late.csv")
     Path("out.csv").write_text("before")
     files = sorted(os.listdir())
-    error = run("predict model.npz late.csv -o out.csv", 1)
+    error = run("predict model.npz late.csv -o out.csv --force", 1)
     assert "late.csv has the level 'z' at line 151, column 'town'" in error
-    run("fit late.csv --target town -o out.csv", 1)
+    run("fit late.csv --target town -o out.csv --force", 1)
     assert (Path("out.csv").read_text(), sorted(os.listdir())) == ("before", files)
 
 

@@ -42,7 +42,12 @@ def stream(capsys):
         out, err = capsys.readouterr()
         assert status == bool(error), err
         assert error in err if error else not err
-        return csv.read_csv(io.BytesIO(out.encode())).to_pandas() if out else None
+        if not out:
+            return None
+        table = csv.read_csv(io.BytesIO(out.encode())).to_pandas()
+        return table.assign(
+            lower=table["lower"].astype(float).mask(table["upper"] == np.inf, -np.inf)
+        )
 
     return run
 

@@ -68,8 +68,6 @@ def test_an_impossible_date_is_refused(tmp_path, day):
     (path := tmp_path / "rows.csv").write_text(f"d,y\n30/01/2024,1\n01/03/2024 10:30,1\n{day},2\n")
     with pytest.raises(ValueError, match="line 4, column 'd'"):
         bl.scan(path, "y")
-    with pytest.raises(ValueError, match="cannot take %f"):
-        bl.scan(path, "y", date_format="%d/%m/%Y %H:%M:%S.%f")
 
 
 @pytest.mark.parametrize("source", ["frame", "csv", "parquet"])
@@ -94,8 +92,8 @@ def test_moments_say_when_every_row_was_dropped(frame):
 )
 def test_measurements_as_text_are_not_levels(frame, kind, values):
     frame["a"] = pd.Series(values).astype(str)
-    with pytest.raises(ValueError, match=f"column 'a' of the source holds {kind} as text"):
-        bl.scan(frame, "y")
+    typed = frame.assign(a=pd.Series(values))
+    assert np.array_equal(bl.scan(frame, "y").mean, bl.scan(typed, "y").mean), kind
     assert bl.scan(frame, "y", categorical=["a"]).n_features == 41
 
 

@@ -70,8 +70,6 @@ def test_only_a_new_spelling_warns():
 @pytest.mark.parametrize(
     "levels",
     [
-        ("Bath", " Bath "),
-        ("Bath", "Bath\xa0"),
         ("St. Albans", "St Albans"),
         ("New York", "new-york"),
         ("U.S.A.", "USA"),

@@ -12,15 +12,16 @@ import pyarrow.parquet as pq
 import pytest
 
 import bayeslin as bl
-from bayeslin._io import layout, row_blocks
-from bayeslin._io.request import Request, TextOptions
+from bayeslin._columns.text.notation import TextOptions
+from bayeslin._io import lines, row_blocks
+from bayeslin._io.request import Request
 from bayeslin._io.sources import read_blocks
 
 ROWS, OTHER_ROWS = "x,y\n0,1\n1,3\n2,5\n", "x,y\n7,0\n8,0\n"
 
 
-def warns(words):
-    return pytest.warns(bl.BayeslinWarning, match=words)
+def refused(words):
+    return pytest.raises(ValueError, match=words)
 
 
 @pytest.mark.parametrize(
@@ -47,8 +48,8 @@ def test_what_a_shell_expands(put, tmp_path):
     put("_SUCCESS", "{}")
     for source in (sorted(tmp_path.iterdir()), tmp_path.iterdir(), tmp_path.rglob("*")):
         assert bl.scan(source, "y").files == (path,)
-    with warns(r"a\.csv~ was not read"):
-        assert bl.scan([put("a.csv~", OTHER_ROWS), path], "y").files == (path,)
+    with refused(r"a\.csv~ is a backup"):
+        bl.scan([put("a.csv~", OTHER_ROWS), path], "y")
 
 
 def test_a_leftover_is_read_when_it_is_asked_for(put, tmp_path):
@@ -65,42 +66,85 @@ def test_a_leftover_is_read_when_it_is_asked_for(put, tmp_path):
         assert bl.scan(source, "y").files == files
 
 
-def test_no_file_counts_twice(put, tmp_path):
+def test_a_file_is_read_once_however_it_is_reached(put, tmp_path):
     path = put("d/a.csv")
     os.link(path, tmp_path / "d/hard.csv")
-    for name in (
-        "a - Copy.csv",
-        "a (1).csv",
-        "Copy of a.csv",
-        "a.csv.1",
-        "a (conflicted copy 3).csv",
-    ):
-        put(f"d/{name}")
-    put("d/a.csv.gz", gzip.compress(ROWS.encode()))
-    if os.name == "posix":
-        os.symlink(path, tmp_path / "d/0.csv")
-        os.symlink(tmp_path / "d", tmp_path / "d/loop")
     twice = [path, tmp_path / "d/../d/a.csv", tmp_path / "d", tmp_path / "d/*.csv"]
-    for source in (tmp_path, twice, iter(twice)):
+    for source in (tmp_path, twice):
         moments = bl.scan(source, "y")
         assert (moments.n_rows, moments.files) == (3, (path,))
 
 
-def test_different_files_with_equal_rows_all_count(put, tmp_path):
-    put("day=1/a.csv"), put("day=1/b.csv"), put("day=1/a (1).csv", OTHER_ROWS)
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("b.csv", ROWS),
+        ("old/unrelated.tsv", "y\tx\r\n5\t2.0\r\n1\t0\r\n3\t1\r\n"),
+        ("b.csv.gz", gzip.compress(ROWS.encode())),
+        ("b.jsonl", '{"x":0,"y":1}\n{"x":1,"y":3}\n{"x":2,"y":5}\n'),
+        ("b.parquet", pd.DataFrame({"x": [0, 1, 2], "y": [1, 3, 5]}).to_parquet()),
+    ],
+    ids=range(5),
+)
+def test_two_files_with_the_same_rows_are_refused(put, tmp_path, name, content):
+    paths = [put("a.csv"), put("a2.csv", OTHER_ROWS), put(name, content)]
+    for source in (tmp_path, iter(paths)):
+        with refused(rf"a\.csv and .*{os.path.basename(name)} have the same rows"):
+            bl.scan(source, "y")
+
+
+def test_files_that_only_resemble_each_other_all_count(put, tmp_path):
+    put("day=1/a.csv"), put("day=1/a - Copy.csv", "x,y\n0,3\n1,1\n2,5\n")
     (tmp_path / "day=2").mkdir()
     os.link(tmp_path / "day=1/a.csv", tmp_path / "day=2/a.csv")
-    assert bl.scan(tmp_path, "y").n_rows == 11
+    assert bl.scan(tmp_path, "y").n_rows == 9
+
+
+@pytest.mark.parametrize("name", ["month={}/a.csv", "log-{}.csv", "{}/part.csv", "a.csv.{}"])
+def test_numbered_files_are_read_in_numeric_order(put, tmp_path, name):
+    paths = tuple(put(name.format(k), f"x,y\n{k},1\n") for k in (1, 2, 9, 10, 11, 100))
+    for source in (tmp_path, tmp_path / name.format("*"), sorted(paths)):
+        assert bl.scan(source, "y").files == paths
+    assert bl.scan(paths[::-1], "y").files == paths[::-1]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "mean"),
+    [
+        ("1,5", "2.500", 1250.75),
+        ("1.5", "2.500", 2),
+        ("13/01/1970", "01/02/1970", 21.5),
+        ("01/13/1970", "01/02/1970", 6.5),
+        ("1,5", "2.5", 2),
+        ("13/01/1970", "01/13/1970", None),
+        ("1 kg", "2 lb", None),
+        ("1", "one", None),
+    ],
+)
+def test_what_one_file_settles_holds_for_the_next(put, tmp_path, first, second, mean):
+    put("a.csv", f"x;y\n{first};1\n"), put("b.csv", f"x;y\n{second};2\n")
+    if mean is None:
+        with refused(rf"b\.csv has '{second}' at line 2"):
+            bl.scan(tmp_path, "y")
+    else:
+        assert bl.scan(tmp_path, "y").mean[0] == mean
+
+
+def test_once_files_differ_each_must_show_its_decimal_mark(put, tmp_path):
+    for name, cell in [("a", "1,5"), ("b", "2.5"), ("c", "2.500")]:
+        put(f"{name}.csv", f"x;y\n{cell};1\n")
+    with refused(r"c\.csv has '2.500' at line 2, .* Set decimal"):
+        bl.scan(tmp_path, "y")
+
+
+def test_the_keys_of_folders_keep_their_zeros(put, tmp_path):
+    put("agent=007/a.csv"), put("agent=07/a.csv")
+    names = bl.Ridge().fit_moments(bl.scan(tmp_path, "y")).coef_names_
+    assert names.tolist() == ["x", "agent=007", "agent=07"]
 
 
 def test_a_generator_may_write_one_path_again(put):
     assert bl.scan((put("a.csv", f"x,y\n{i},1\n") for i in range(5)), "y").mean[0] == 2
-
-
-def test_one_table_in_two_formats_is_pointed_out(put, tmp_path):
-    pd.read_csv(put("a.csv")).to_parquet(tmp_path / "a.parquet")
-    with warns(r"a\.csv and .*a\.parquet were both read"):
-        assert bl.scan(tmp_path, "y").n_rows == 6
 
 
 def test_moments_keep_their_files(put, tmp_path):
@@ -120,9 +164,8 @@ def test_a_table_with_a_log_is_refused(put, tmp_path, log):
     for pattern in ("lake", "lake/t", "lake/t/*", "lake/t/k=1", "lake/**/*.csv"):
         with pytest.raises(ValueError, match=r"removed or replaced.* Arrow dataset"):
             bl.scan(tmp_path / pattern, "y")
-    for listed in (paths, iter(paths)):
-        with warns("removed or replaced"):
-            assert bl.scan(listed, "y").n_rows == 6
+    with refused("removed or replaced"):
+        bl.scan(paths, "y")
     assert bl.scan(ds.dataset(paths[:1], format="csv"), "y").n_rows == 3
 
 
@@ -148,7 +191,7 @@ def test_a_partition_is_missing_only_by_hives_name(put, tmp_path, value):
 @pytest.mark.parametrize("name", ["a.parquet", "a.arrows", "a.feather", "a.csv", "a.csv.gz"])
 def test_a_file_that_shrinks_during_the_scan(tmp_path, monkeypatch, rng, name, keep):
     monkeypatch.setattr(row_blocks, "_BLOCK_CELLS", 1)
-    monkeypatch.setattr(layout, "HEAD_BYTES", 4000)
+    monkeypatch.setattr(lines, "HEAD_BYTES", 4000)
     table, path = pa.table({"x": rng.random(9000), "y": rng.random(9000)}), tmp_path / name
     if name == "a.parquet":
         pq.write_table(table, path, row_group_size=900)
@@ -175,14 +218,19 @@ def test_a_file_that_is_emptied_before_its_turn(put, tmp_path):
             list(blocks)
 
 
-def test_a_text_file_that_grows_during_the_scan(put):
-    request = Request(["y"], takes_rest=True, kinds={}, text=TextOptions())
-    with read_blocks(path := put("a.csv"), request, False) as blocks:
-        next(blocks)
-        with open(path, "a") as log:
+@pytest.mark.parametrize("is_log", [False, True])
+def test_only_a_log_may_grow_during_the_scan(put, is_log):
+    request = Request(["y"], takes_rest=True, kinds={}, text=TextOptions(), is_log=is_log)
+    path = put("a.csv", "x,y\n" + "0,1\n" * 100_000)
+    with read_blocks([path, put("b.csv")], request, False) as blocks:
+        n_rows = next(blocks).n_rows
+        with open(request.files[0].replace("a.csv", "b.csv"), "a") as log:
             log.write("3,7\n")
-        with warns(r"a\.csv grew during the scan"):
-            assert [block.n_rows for block in blocks] == [1]
+        if is_log:
+            assert n_rows + sum(block.n_rows for block in blocks) == 100_004
+        else:
+            with refused(r"b\.csv changed during the scan"):
+                list(blocks)
 
 
 def test_checksums_are_verified(put, tmp_path):

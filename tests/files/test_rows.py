@@ -1,18 +1,17 @@
 """Rows that are joined, shifted or made from other rows never pass in silence."""
 
 import random
-from contextlib import nullcontext
 
 import pandas as pd
 import pytest
 from helpers import close
 
 import bayeslin as bl
-from bayeslin._io import layout, records
+from bayeslin._io import lines
 
 
-def warns(words):
-    return pytest.warns(bl.BayeslinWarning, match=words)
+def refused(words):
+    return pytest.raises(ValueError, match=words)
 
 
 @pytest.mark.parametrize("before", [0, 200])
@@ -29,8 +28,8 @@ def warns(words):
     ],
 )
 def test_rows_are_neither_joined_nor_shifted(put, monkeypatch, rows, words, before):
-    monkeypatch.setattr(layout, "HEAD_BYTES", 200)
-    monkeypatch.setattr(records, "PASSAGE_BYTES", 300)
+    monkeypatch.setattr(lines, "HEAD_BYTES", 200)
+    monkeypatch.setattr(lines, "PASSAGE_BYTES", 300)
     path = put("a.csv", "x,note,y\n" + '0,"ok",1\n' * (before + 1) + rows)
     with pytest.raises(ValueError, match=words.format(before + 3)):
         bl.scan(path, "y", features=["x"])
@@ -38,7 +37,7 @@ def test_rows_are_neither_joined_nor_shifted(put, monkeypatch, rows, words, befo
 
 @pytest.mark.parametrize("rows", ['1,",3\n2,",5\n', '1,"cut,3\n2,disk 5",5\n'])
 def test_two_stray_quotes_that_make_a_valid_cell(put, rows):
-    with warns("quote at line 3 that closes at line 4"):
+    with refused("quote at line 3 that closes at line 4"):
         bl.scan(put("a.csv", "x,note,y\n0,ok,1\n" + rows), "y", features=["x"])
     address = 'x,note,y\n0,"1, High St\nBath, UK",1\n1,5" disk,3\n2,3" disk,5\n'
     assert bl.scan(put("b.csv", address), "y", features=["x"]).n_rows == 3
@@ -58,7 +57,7 @@ def test_a_footer_is_shown(put, line, shown):
 
 @pytest.mark.parametrize("rows", ["1,1 2,3 All,4", "2024-01-01,1 2024-01-02,3 Total,4"])
 def test_the_label_of_a_total_among_numbers_or_dates(put, rows):
-    with pytest.raises(ValueError, match=r"at line 4.* If that row sums up the others, remove it"):
+    with pytest.raises(ValueError, match=r"at line 4.* remove its row"):
         bl.scan(put("a.csv", "x,y\n" + rows.replace(" ", "\n")), "y")
 
 
@@ -69,17 +68,37 @@ def test_every_row_has_one_cell_too_many(put):
         bl.scan(put("a.csv", "x,y\n1,0,1\n2,1,3\n3,2,5\n"), "y")
 
 
+@pytest.mark.parametrize("name", ["{}", '"{}"', "car{}"])
+def test_row_names_beside_an_empty_last_column(put, name):
+    rows = "".join(f"{name.format(i)},{i % 3},{i % 5},\n" for i in range(1, 30))
+    with refused(r"4 cells at line 2, but its header at line 1 has 3.* row labels"):
+        bl.scan(put("a.csv", "x,y,note\n" + rows), "y", features=["x"])
+
+
+@pytest.mark.parametrize(
+    ("cell", "level"),
+    [
+        ('"a \\"b\\", c"', 'a "b", c'),
+        ('"He said "hi""', 'He said "hi"'),
+        ('"big" box', '"big" box'),
+    ],
+)
+def test_quotes_inside_a_cell(put, cell, level):
+    moments = bl.scan(put("a.csv", f"x,y\n{cell},1\n{cell},2\n"), "y")
+    assert bl.Ridge().fit_moments(moments).coef_names_.tolist() == [f"x={level}"]
+
+
 def test_a_split_cell_among_spare_delimiters(put):
     with pytest.raises(ValueError, match="at line 5"):
-        bl.scan(put("a.csv", "x,y\n0,1,\n1,3,\n2,5,\n1,5,4\n"), "y")
-    with warns("'4' at line 5, past the last column"):
+        bl.scan(put("a.csv", "x,y\n0,1,\n1,3,\n1,5,\n1,5,4\n"), "y")
+    with refused("'4' at line 5, past the last column"):
         bl.scan(put("b.csv", "x,y,\n0,1,\n1,3,\n2,5,\n1,5,4\n"), "y")
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_any_text_that_pandas_writes_comes_back(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(layout, "HEAD_BYTES", 200)
-    monkeypatch.setattr(records, "PASSAGE_BYTES", 100)
+    monkeypatch.setattr(lines, "HEAD_BYTES", 200)
+    monkeypatch.setattr(lines, "PASSAGE_BYTES", 100)
     pick = random.Random(seed)
     notes = ["".join(pick.choices('ab ,;"\n\té', k=pick.randrange(6))) for _ in range(90)]
     frame = pd.DataFrame({"x": range(90), "note": notes, "y": pick.choices(range(9), k=90)})
@@ -88,39 +107,57 @@ def test_any_text_that_pandas_writes_comes_back(tmp_path, monkeypatch, seed):
     close(bl.scan(path, "y", features=["x"]).scatter, 89 * frame[["x", "y"]].cov().to_numpy())
 
 
-@pytest.mark.parametrize("how", ["sum", "mean", "median"])
 @pytest.mark.parametrize(
     "form", ["csv", "parquet", "indexed parquet", "feather", "indexed feather"]
 )
-def test_the_margins_of_a_pivot_table(tmp_path, how, form):
+def test_the_margins_of_a_pivot_table(tmp_path, form):
     frame = pd.DataFrame({"g": list("aabcc"), "x": [0, 1, 1, 2, 5], "y": [1, 3, 2, 5, 9]})
-    table = frame.pivot_table(index="g", aggfunc=how, margins=True)
+    table = frame.pivot_table(index="g", aggfunc="sum", margins=True)
     table = table if "indexed" in form else table.reset_index()
     getattr(table, f"to_{form.split()[-1]}")(path := tmp_path / "table")
-    with warns(r"'All' at (line 5|row 3), which was read as data"):
+    with refused(r"a row at (line 5|row 3) that holds the totals"):
         bl.scan(path, "y")
 
 
 @pytest.mark.parametrize(
     ("rows", "place"),
     [
-        ("a,0,1 b,1,3 c,2,5 All,3,9", "'All' at line 5"),
-        ("Total,3,9 a,0,1 b,1,3 c,2,5", "'Total' at line 2"),
-        ("a,0,1 b,1,3 Subtotal,1,4 c,2,5 d,4,4 Subtotal,6,9", "'Subtotal' at line 4"),
-        ("a,0,1 b,1,3 c,2,5 Average,1,3", "'Average' at line 5"),
-        ("a,0,1 b,1,3 c,2,5 Gesamt,3,9", "'Gesamt' at line 5"),
+        ("a,0,1 b,1,3 c,2,5 Итого,3,9", "line 5 that holds the totals"),
+        ("合計,3,9 a,0,1 b,1,3 c,2,5", "line 2 that holds the totals"),
+        ("a,1,1 b,1,3 c,2,5 ,4,9", "line 5 that holds the totals"),
+        ("a,1,1 b,1,3 c,2,5 z,,9", "line 5 that holds the totals"),
+        ("a,1.5,-1.25 b,-1,3.5 c,-2,-2 z,-1.5,0.25", "line 5 that holds the totals"),
+        ("a,.2,4 b,.3,3 c,.5,5 d,.1,4 z,.275,16", "line 6 that holds the totals"),
+        ("a,1,1 b,1,3 s,2,4 c,2,5 d,4,4 s,6,9 z,8,13", "line 8 that holds the totals"),
+        ("a,0,1 b,1,3 c,2,5 Average,1,3", "line 5 that holds the means"),
         ("Good,0,1 Poor,1,3 Good,3,6 Average,2,4", None),
         ("All,0,1 Some,1,3 Some,4,6 All,2,4", None),
-        ("Shell,0,1 Total,1,3 BP,4,6", None),
+        ("Shell,0,1 BP,4,6 Total,1,3", None),
+        ("a,1,2 b,2,4 c,3,6", None),
+        ("a,0,0 a,1,2 a,2,4 a,3,6", None),
+        ("a,1,1 a,2,2 a,3,4 a,4,8 a,6,15", None),
     ],
 )
-def test_rows_that_sum_up_others(put, rows, place):
-    with warns(place) if place else nullcontext():
-        moments = bl.scan(put("a.csv", "g,x,y\n" + rows.replace(" ", "\n")), "y")
-    assert moments.n_rows == len(rows.split())
+def test_a_row_that_sums_up_the_others(put, rows, place):
+    path = put("a.csv", "g,x,y\n" + rows.replace(" ", "\n"))
+    if place:
+        with refused(place):
+            bl.scan(path, "y")
+    else:
+        assert bl.scan(path, "y").n_rows == len(rows.split())
 
 
-def test_a_margin_at_the_end_of_a_long_file(put, monkeypatch):
-    monkeypatch.setattr(layout, "HEAD_BYTES", 200)
-    with warns("'All' at line 302"):
-        bl.scan(put("a.csv", "g,x,y\n" + "a,1,2\n" * 300 + "All,300,600\n"), "y", features=["x"])
+@pytest.mark.parametrize("is_last", [True, False])
+def test_a_total_in_a_long_file(put, monkeypatch, is_last):
+    monkeypatch.setattr(lines, "HEAD_BYTES", 200)
+    monkeypatch.setattr(lines, "PASSAGE_BYTES", 300)
+    rows = ["a,1,2\n" * 300, "All,300,600\n"]
+    path = put("a.csv", "g,x,y\n" + "".join(rows if is_last else rows[::-1]))
+    with refused(f"a row at line {302 if is_last else 2} that holds the totals"):
+        bl.scan(path, "y", features=["x"])
+
+
+def test_ordinary_tables_are_not_taken_to_have_totals(put, rng):
+    for n_rows in rng.integers(8, 40, size=100):
+        table = pd.DataFrame(rng.integers(-3, 4, size=(n_rows, 2)), columns=["x", "y"])
+        assert bl.scan(put("a.csv", table.to_csv(index=False)), "y").n_rows == n_rows

@@ -10,7 +10,7 @@ import pytest
 from helpers import close
 
 import bayeslin as bl
-from bayeslin._io import layout, records
+from bayeslin._io import lines
 
 CLEAN = "x,town,y\n1.5,Köln,2\n-2,Bath,3.25\n1250.5,Köln,5\n4,Bath,7\n"
 ROWS = np.array([[1.5, 0, 1, 2], [-2, 1, 0, 3.25], [1250.5, 0, 1, 5], [4, 1, 0, 7]])
@@ -29,8 +29,8 @@ def scan(tmp_path):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(layout, "HEAD_BYTES", 200)
-    monkeypatch.setattr(records, "PASSAGE_BYTES", 300)
+    monkeypatch.setattr(lines, "HEAD_BYTES", 200)
+    monkeypatch.setattr(lines, "PASSAGE_BYTES", 300)
 
 
 def column(cells, delimiter=";"):
@@ -57,9 +57,6 @@ VARIANTS = {
     "thousands by points": GERMAN.replace("1250", "1.250"),
     "thousands by spaces": GERMAN.replace("1250", "1\u202f250"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
-    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16 unmarked": CLEAN.encode("utf-16-be"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "decomposed accents": CLEAN.replace("ö", "o\u0308"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -77,10 +74,6 @@ VARIANTS = {
 }
 
 
-not_unicode = pytest.mark.filterwarnings("ignore:.* is not Unicode")
-
-
-@not_unicode
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_variants_equal_the_clean_file(scan, variant):
     moments = scan(VARIANTS[variant])
@@ -157,13 +150,14 @@ def test_cells(scan, cells, options, values):
         (CLEAN + '5,"Bath,1\n6,Bath,2\n', "quote at line 6 that is never closed"),
         ("x,x,y\n1,2,3\n", "two columns named 'x'"),
         ("Title\nx,Y\n1,2\n", "no column 'y'. Did you mean 'Y'"),
-        ("town,y\na,1\nb,2\nTotal,3\n\n", "ends with 'Total' at line 4"),
+        ("town,y\na,1\nb,3\nTotal,4\n\n", "a row at line 4 that holds the totals"),
         (column(["", "", ""]), "line 2, column 'x', and in the 2 rows after it"),
-        (column(["None", "None"]), "'None' at line 2.* missing_values or the column in categ"),
+        ("x,town,y\nm,,EUR\n1,a,2\n2,b,3\n", "'m' at line 2, column 'x', .* a row of units"),
+        ("x,y\n(kg),[1000 t]\n1,2\n", r"'\(kg\)' at line 2, column 'x', .* a row of units"),
         ("1,2\n3,4\n", "numbers at line 1, where a header should"),
         ("", "has no header"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "is not a text"),
-        (CLEAN.encode("utf-16")[:-1], "Set its encoding"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "is not UTF-8 text"),
+        (CLEAN.encode("utf-16")[:-1], "Set encoding"),
     ],
 )
 def test_errors_name_the_place_and_the_cure(scan, content, message):
@@ -199,9 +193,11 @@ class TestLateSurprises:
         holds(scan(column([""] * 300 + ["1", "4"]), missing="drop"), [1, 4])
         assert names(scan(column(["NA"] * 300 + ["b", "a"]), missing="drop")) == ["x=a", "x=b"]
 
-    @not_unicode
     def test_a_late_accent_in_windows_1252(self, scan):
-        assert names(scan(column(["a"] * 300 + ["é€"]).encode("cp1252"))) == ["x=a", "x=é€"]
+        content = column(["a"] * 300 + ["é€"]).encode("cp1252")
+        with pytest.raises(ValueError, match=r"not UTF-8 text: it has the bytes '\\xe9\\x80;301'"):
+            scan(content)
+        assert names(scan(content, encoding="cp1252")) == ["x=a", "x=é€"]
 
     @pytest.mark.parametrize("cell", ["1O.5", "1.234", "5%"])
     def test_a_late_fault(self, scan, cell):
@@ -223,15 +219,11 @@ def test_a_fraction_after_400_000_integers(scan):
     )
 
 
-@pytest.mark.parametrize(
-    ("members", "message"),
-    [(["a.csv", "b.csv"], "holds 2 files"), (["[Content_Types].xml"], "is a workbook")],
-)
-def test_archives_that_are_not_one_table(tmp_path, members, message):
+def test_an_archive_of_several_tables(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
-        for name in members:
+        for name in ("a.csv", "b.csv"):
             archive.writestr(name, CLEAN)
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match="holds 2 files"):
         bl.scan(tmp_path / "a.zip", "y")
 
 

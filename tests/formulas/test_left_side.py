@@ -70,7 +70,7 @@ def test_the_stream_command_undoes_it(sales, by, tmp_path, capfd):
 
     plain, undone = table(), table("--original-scale")
     assert list(undone) == ["median", "lower", "upper"]
-    assert_allclose(undone, np.exp(plain))
+    assert_allclose(undone, np.exp(plain.fillna({"lower": -np.inf})))
     assert main(["stream", str(path), "--target", "price", "--original-scale"]) == 1
     assert "is for a stream that has a formula" in capfd.readouterr().err
 

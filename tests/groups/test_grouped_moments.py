@@ -186,8 +186,7 @@ def test_a_scan_names_or_drops_a_missing_key(sales, tmp_path):
 
 def test_long_keys_in_a_text_file_stay_apart(tmp_path):
     (path := tmp_path / "ids.csv").write_text(f"id,x,y\n{2**60},1,2\n{2**60 + 1},2,3\n")
-    with pytest.raises(ValueError, match="key too long for a float at line 2"):
-        bl.scan(path, "y", by="id")
+    assert list(bl.scan(path, "y", by="id")) == [2**60, 2**60 + 1]
     assert list(bl.scan(path, "y", by="id", categorical=["id"])) == [2**60, 2**60 + 1]
 
 

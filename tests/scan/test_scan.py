@@ -19,7 +19,7 @@ import pytest
 from helpers import added_megabytes, close, run_python
 
 import bayeslin as bl
-from bayeslin._io import layout, records, row_blocks
+from bayeslin._io import lines, row_blocks
 
 N = 700
 
@@ -27,8 +27,8 @@ N = 700
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(row_blocks, "_BLOCK_CELLS", 1)
-    monkeypatch.setattr(layout, "HEAD_BYTES", 4000)
-    monkeypatch.setattr(records, "PASSAGE_BYTES", 15000)
+    monkeypatch.setattr(lines, "HEAD_BYTES", 4000)
+    monkeypatch.setattr(lines, "PASSAGE_BYTES", 15000)
 
 
 @pytest.fixture
@@ -136,7 +136,7 @@ def test_folders_globs_and_lists(frame, tmp_path):
     with pytest.raises(ValueError, match=r"6\.csv has a column 'extra' that .*1\.csv lacks"):
         bl.scan(tmp_path, "y")
     frame[:5].assign(x="text").to_parquet(tmp_path / "6.parquet")
-    with pytest.raises(ValueError, match=r"6\.parquet: column 'x' holds text"):
+    with pytest.raises(ValueError, match=r"6\.parquet has 'text' at row 0, column 'x'"):
         bl.scan([paths[0], tmp_path / "6.parquet"], "y")
 
 

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import bayeslin as bl
@@ -22,6 +23,13 @@ from bayeslin._cli.options import (
     listed,
     make_parser,
     text_options,
+)
+from bayeslin._cli.outputs import (
+    PARQUET_SUFFIXES,
+    holds_predictions,
+    is_fitted_model,
+    require_replaceable,
+    write_tables,
 )
 from bayeslin._columns.rules import table_rules
 from bayeslin._io.folders import find_files
@@ -63,6 +71,7 @@ def _fit(args: argparse.Namespace) -> None:
     model = bl.Conformal(model) if args.conformal else model
     if args.output:  # a path that cannot be written fails before the long pass
         _refuse_overwriting(args.output, args.data)
+        require_replaceable(args.output, is_fitted_model, force=args.force)
         require_writable(args.output)
     if args.formula is None:
         model.fit_source(args.data, targets[0] if len(targets) == 1 else targets, **options)
@@ -128,24 +137,24 @@ def _standard_output(stack: ExitStack) -> Any:
 
 def _predict(args: argparse.Namespace) -> None:
     import_extra("pyarrow", "io")
-    from bayeslin._cli.predictions import write_tables
-
     predictor = _predictor(args, listed(args.keep) or [])
     if args.original_scale:
         predictor.undo_transform()
     suffix = os.path.splitext(args.output or "")[1].lower()
-    if suffix not in ("", ".csv", ".txt", ".parquet", ".pq"):
+    if suffix not in ("", ".csv", ".txt", *PARQUET_SUFFIXES):
         raise ValueError(f"the output must be a .csv or .parquet file, not {args.output}")
     with ExitStack() as stack:
         if args.output in (None, "-"):
             sink, progress = _standard_output(stack), False if sys.stdout.isatty() else None
         else:
             _refuse_overwriting(args.output, [args.model, *args.data])
+            is_ours = partial(holds_predictions, names=predictor.column_names)
+            require_replaceable(args.output, is_ours, force=args.force)
             path = stack.enter_context(atomic_path(args.output))
             sink, progress = stack.enter_context(open(path, "wb")), None
         request = predictor.request(text_options(args))
         blocks = stack.enter_context(read_blocks(args.data, request, progress))
-        write_tables(predictor.tables(blocks), sink, as_parquet=suffix in (".parquet", ".pq"))
+        write_tables(predictor.tables(blocks), sink, as_parquet=suffix in PARQUET_SUFFIXES)
 
 
 def _summary(args: argparse.Namespace) -> None:

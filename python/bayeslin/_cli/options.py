@@ -8,8 +8,8 @@ import bayeslin as bl
 from bayeslin._base.texts import printable
 from bayeslin._columns.formula.grammar import parse
 from bayeslin._columns.schema import MAX_LEVELS
+from bayeslin._columns.text.notation import TextOptions
 from bayeslin._estimators.sandwich import COVARIANCES
-from bayeslin._io.request import TextOptions
 
 # Each model's class, and the options that it takes.
 MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
@@ -48,7 +48,7 @@ def make_parser() -> argparse.ArgumentParser:
     data = {
         "metavar": "DATA",
         "nargs": "+",
-        "help": "CSV, Parquet or Arrow files, folders or globs",
+        "help": "CSV, JSON Lines, xlsx, Parquet or Arrow files, folders or globs",
     }
     saved = {"metavar": "MODEL", "help": "a file from bayeslin fit or bayeslin.save"}
     names: dict[str, Any] = {"action": "append", "metavar": "A,B"}
@@ -152,6 +152,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--groups", help="columns within which the residuals may be alike", **names)
     add("--missing", choices=["raise", "drop"], help="for rows with gaps")
 
+    for each in (fit, predict):
+        each.add_argument("--force", action="store_true", help="let -o replace any other file")
     for each in (predict, score, diagnose):
         each.add_argument("--noise-scale", metavar="COLUMN", help="for a model fitted with it")
     for each in (fit, predict, summary, score, diagnose, stream):
@@ -165,6 +167,7 @@ def make_parser() -> argparse.ArgumentParser:
         add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
         add("--encoding", metavar="NAME", help="such as cp1251")
         add("--skip-rows", type=int, metavar="N", help="the number of lines above the header")
+        add("--sheet", metavar="NAME", help="of a workbook")
         add("--missing-values", help="the spellings of a missing value", **names)
     return parser
 

@@ -3,16 +3,14 @@
 import inspect
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from bayeslin._base.arguments import Floats
 from bayeslin._base.messages import Message, Option
-from bayeslin._base.texts import FORMULA, JUST_A_NUMBER
+from bayeslin._cli.outputs import plain
 from bayeslin._columns.frame_rows import frame_rows
 from bayeslin._columns.frames import frame_of
 from bayeslin._columns.gaps import Mask, missing_rows
@@ -55,6 +53,10 @@ class Predictor:
                 raise ValueError(f"cannot keep the column {name!r}: a prediction has that name")
 
     @property
+    def column_names(self) -> list[str]:
+        return self._keep + self._names
+
+    @property
     def model(self) -> Any:
         return self._model
 
@@ -92,13 +94,14 @@ class Predictor:
             levels={column.name: frozenset(column.seen) for column in columns},
             verbatim=self._keep,
             leaves_out=[*self.schema.target_names],
+            is_training=bool(set(others) - set(self.scales)),
         )
 
     def tables(self, blocks: Iterable[RowBlock]) -> Iterator[Any]:
         """One table for each block, all with one schema, and at least one."""
         schema = None
         for block in blocks:
-            kept = [_plain(block.verbatim[name]) for name in self._keep]
+            kept = [plain(block.verbatim[name]) for name in self._keep]
             table = pa.table(kept + self._predict(block), names=self._keep + self._names)
             schema = schema or table.schema
             yield table.cast(schema)
@@ -170,35 +173,3 @@ class Predictor:
             require_scales(scales := numbers_in(own[name], name, where)[0], name, where)
             return {"noise_scale": scales}
         return {}
-
-
-def _plain(column: Any) -> Any:
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-
-
-def _inert(column: Any) -> Any:
-    """Text that a spreadsheet would run gets an apostrophe in front."""
-    kind = column.type
-    if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
-        return column
-    text = column.cast(pa.string())
-    is_formula, is_number = (
-        pc.match_substring_regex(text, form) for form in (FORMULA, JUST_A_NUMBER)
-    )
-    quoted = pc.binary_join_element_wise("'", text, "")
-    return pc.if_else(pc.and_not(is_formula, is_number), quoted, text)
-
-
-def write_tables(tables: Iterable[Any], sink: Any, *, as_parquet: bool) -> None:
-    from pyarrow import csv, parquet
-
-    with ExitStack() as stack:
-        writer = None
-        for table in tables:
-            if not as_parquet:
-                names = _inert(pa.array(table.column_names)).to_pylist()
-                table = pa.table([_inert(column) for column in table.columns], names=names)
-            if writer is None:
-                kind = parquet.ParquetWriter if as_parquet else csv.CSVWriter
-                writer = stack.enter_context(kind(sink, table.schema))
-            writer.write_table(table)

@@ -17,12 +17,13 @@ from bayeslin._base.arguments import number
 from bayeslin._base.messages import Message, Option
 from bayeslin._cli.checkpoints import Checkpoint, Model, load_checkpoint
 from bayeslin._cli.options import as_flag, declared_levels, listed, text_options
-from bayeslin._cli.predictions import _plain, write_tables
+from bayeslin._cli.outputs import plain, write_tables
 from bayeslin._columns.frames import frame_of
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER
+from bayeslin._io.delimited import arriving_blocks
 from bayeslin._io.files import FileReader
+from bayeslin._io.folders import find_files
 from bayeslin._io.missing import refuse_bad_value
-from bayeslin._io.pipes import arriving_blocks
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._models.online.settings import Settings
@@ -171,13 +172,13 @@ class _Streamer:
             read, request = sys.stdin.buffer.read1, self.request()  # type: ignore[union-attr]
             yield from _wanted(arriving_blocks(read, "standard input", request), request)
             return
-        for file in FileReader(self.request(), arrive=False).find(sources):
+        for file in find_files(sources):
             request = self.request()
             if not os.path.isfile(file.path):
                 with open(file.path, "rb") as pipe:
                     yield from _wanted(arriving_blocks(pipe.read1, file.path, request), request)
                 continue
-            with closing(FileReader(request, arrive=True).blocks([file])) as blocks:
+            with closing(FileReader(request).blocks([file])) as blocks:
                 yield from self.checkpoint.new_rows(file.path, _wanted(blocks, request))
 
     def tables(self, sources: list[str], sink: Any) -> Iterator[Any]:
@@ -196,7 +197,7 @@ class _Streamer:
                 mean, ends = undo(mean), undo(ends)
             results = [pa.array(own, from_pandas=True) for own in (mean, *ends)]
             numbers = pa.array(self.checkpoint.rows + 1 + np.arange(block.n_rows))
-            kept = [_plain(block.verbatim[name]) for name in self._keep]
+            kept = [plain(block.verbatim[name]) for name in self._keep]
             table = pa.table([*kept, numbers, *results], names=self._keep + self._results)
             schema = schema or table.schema
             yield table.cast(schema)

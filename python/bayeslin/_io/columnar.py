@@ -1,29 +1,25 @@
 """Reading Parquet and Arrow files."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from bayeslin._columns.frames import row_labels
-from bayeslin._columns.series import from_arrow
-from bayeslin._columns.values import Values
 from bayeslin._io.folders import File
 from bayeslin._io.request import Request
-from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, table_block
-from bayeslin._io.totals import check_labels, has_label
+from bayeslin._io.row_blocks import RowBlocks, block_rows, table_block
 
 _BUFFER_BYTES = 2**18  # for each column, in place of its whole row group
-_SUMMARY_ROWS = 10_000  # a table with margins is made to be looked at, so it is short
 _TEXT = (pa.string(), pa.large_string())
-_WRAP = 2**64 // 1000  # the microseconds after which a count of nanoseconds wraps round
+_NANOSECOND_RANGE = 2**63 // 1000  # in microseconds, on each side of 1970
 _FIRST_SOUND_INT96 = 23  # the version of Arrow
 
 
 def _choose(file: File, schema: Any, request: Request) -> tuple[list[str], dict[str, int]]:
-    """The file's names for the columns to read, and the place of each column among those."""
+    """Return the file's names for the columns to read, and each column's place among those."""
     names = schema.names
     places = request.choose(names, file.path, row_labels(names, schema), list(file.keys))
     return [names[j] for j in places.values()], {name: j for j, name in enumerate(places)}
@@ -39,78 +35,56 @@ def parquet_blocks(file: File, request: Request) -> RowBlocks:
         # Parquet stores text as codes, so it need not be spelt out and then hashed. Asking for
         # codes also widens those of a categorical, whose row groups may have different levels.
         types = {name: schema.field(columns[j]).type for name, j in places.items()}
-        text = {name for name, kind in types.items() if kind in _TEXT}
-        coded = text.difference(request.verbatim).union(
-            name for name, kind in types.items() if pa.types.is_dictionary(kind)
-        )
-        reader = parquet.ParquetFile(
-            source,
-            metadata=metadata,
-            read_dictionary=_without_deltas({columns[places[name]] for name in coded}, metadata),
-            pre_buffer=False,  # it would keep every row group that has been read
-            buffer_size=_BUFFER_BYTES,
-            coerce_int96_timestamp_unit="us",  # nanoseconds reach only from 1677 to 2262
-            page_checksum_verification=True,
-        )
-        is_short = n_rows <= _SUMMARY_ROWS
-        wanted = _with_index(columns, schema) if is_short else columns
-        first, kept, wrapped = 0, [], _wrapped_columns(metadata)
-        for batch in reader.iter_batches(block_rows(len(columns)), columns=wanted):
-            chosen = _unwrapped(batch.select(columns), wrapped)
-            block = table_block(chosen, places, file.path, first, request)
-            yield _undeclared(block, text)._replace(work=file.size * len(batch) / n_rows)
+        text = {name for name, kind in types.items() if kind in _TEXT}.difference(request.verbatim)
+        coded = text.union(name for name, kind in types.items() if pa.types.is_dictionary(kind))
+        as_codes = _without_deltas({columns[places[name]] for name in coded}, metadata)
+
+        def batches(int96_unit: str) -> Iterator[Any]:
+            reader = parquet.ParquetFile(
+                source,
+                metadata=metadata,
+                read_dictionary=as_codes,
+                pre_buffer=False,  # it would keep every row group that has been read
+                buffer_size=_BUFFER_BYTES,
+                coerce_int96_timestamp_unit=int96_unit,
+                page_checksum_verification=True,
+            )
+            found = reader.iter_batches(block_rows(len(columns)), columns=columns)
+            return (batch.select(columns) for batch in found)
+
+        first = 0
+        for batch in _with_exact_times(batches, columns, metadata):
+            block = table_block(batch, places, file.path, first, request, text)
+            yield block._replace(work=file.size * len(batch) / n_rows)
             first += len(batch)
-            if is_short:
-                kept.append(batch.select(wanted))
     if columns and first != n_rows:
         raise ValueError(
             f"{file.path} is damaged or cut short: it has {first:,} of {n_rows:,} rows"
         )
-    _check_labels(kept, places, file, request)
 
 
-def _wrapped_columns(metadata: Any) -> set[str]:
-    """Arrow used to write an INT96 before 1970 with a negative time of day, which reads as 2**64 ns
-    too late.
-    """
+def _with_exact_times(batches: Any, columns: list[str], metadata: Any) -> Iterator[Any]:
+    """Read INT96 times in nanoseconds, which reach from 1677 to 2262, or else in microseconds."""
+    stored = map(metadata.schema.column, range(metadata.num_columns))
+    int96 = {column.path for column in stored if column.physical_type == "INT96"}
+    if int96.isdisjoint(columns):
+        yield from batches("us")
+        return
     writer = re.match(r"parquet-cpp\S* version (\d+)", metadata.created_by or "")
-    if not writer or int(writer[1]) >= _FIRST_SOUND_INT96:
-        return set()
-    columns = map(metadata.schema.column, range(metadata.num_columns))
-    return {column.path for column in columns if column.physical_type == "INT96"}
-
-
-def _unwrapped(batch: Any, names: Collection[str]) -> Any:
-    """Times from 1677 to 1969, which land between 2262 and 2554 and off the whole second."""
-    for j, name in enumerate(batch.schema.names if names else ()):
-        if name in names and pa.types.is_timestamp((times := batch.column(j)).type):
-            ticks = times.cast(pa.int64()).fill_null(0).to_numpy()
-            is_late = (ticks > _WRAP // 2) & (ticks <= _WRAP) & (ticks % 10**6 != 0)
-            gaps = times.is_null().to_numpy(zero_copy_only=False)
-            mended = pa.array(np.where(is_late, ticks - _WRAP, ticks), times.type, mask=gaps)
-            batch = batch.set_column(j, batch.schema.field(j), mended)
-    return batch
-
-
-def _with_index(columns: list[str], schema: Any) -> list[str]:
-    """pandas labels a margin in its index."""
-    return list(dict.fromkeys([*columns, *row_labels(schema.names, schema)]))
-
-
-def _check_labels(batches: list[Any], places: dict[str, int], file: File, request: Request) -> None:
-    """`batches` are all the rows of a short file, or none."""
-    labelled = {
-        j for batch in batches for j, cells in enumerate(batch.columns) if _has_label(cells)
-    }
-    if labelled:
-        table = pa.Table.from_batches(batches)
-        text = (from_arrow(table.column(j), "") for j in sorted(labelled))
-        check_labels(table_block(table, places, file.path, 0, request), text, request)
-
-
-def _has_label(cells: Any) -> bool:
-    text = cells.dictionary if pa.types.is_dictionary(cells.type) else cells
-    return text.type in _TEXT and has_label(text.unique().drop_null().to_pylist())
+    for coarse, fine in zip(batches("us"), batches("ns"), strict=True):
+        for j in (j for j, name in enumerate(columns) if name in int96):
+            ticks = coarse.column(j).cast(pa.int64()).fill_null(0).to_numpy()
+            if writer and int(writer[1]) < _FIRST_SOUND_INT96:
+                # Before 1970 it wrote a negative time of day, which reads as 2**64 ns too late.
+                is_late = (
+                    (ticks > _NANOSECOND_RANGE) & (ticks <= 2**64 // 1000) & (ticks % 10**6 != 0)
+                )
+                ticks = np.where(is_late, ticks - 2**64 // 1000, ticks)
+            if (np.abs(ticks) >= _NANOSECOND_RANGE).any():
+                gaps = coarse.column(j).is_null().to_numpy(zero_copy_only=False)
+                times = pa.array(ticks, coarse.column(j).type, mask=gaps)
+                fine = fine.set_column(j, coarse.schema.field(j), times)
+        yield fine
 
 
 def _without_deltas(columns: Collection[str], metadata: Any) -> list[str]:
@@ -124,14 +98,6 @@ def _without_deltas(columns: Collection[str], metadata: Any) -> list[str]:
     ]
 
 
-def _undeclared(block: RowBlock, text_columns: Collection[str]) -> RowBlock:
-    def column(name: str) -> Values:
-        values = block.column(name)
-        return values._replace(is_declared=False) if name in text_columns else values
-
-    return block._replace(column=column)
-
-
 def arrow_blocks(file: File, stream: Any, request: Request) -> RowBlocks:
     if stream.peek().startswith(b"ARROW1"):
         reader = pa.ipc.open_file(stream)
@@ -140,10 +106,8 @@ def arrow_blocks(file: File, stream: Any, request: Request) -> RowBlocks:
         reader = batches = pa.ipc.open_stream(stream)
     columns, places = _choose(file, reader.schema, request)
     first, left, step = 0, float(file.size), block_rows(len(columns))
-    with_index, kept = _with_index(columns, reader.schema), []
     for batch in batches:
-        is_short = first + len(batch) <= _SUMMARY_ROWS
-        chosen = batch.select(with_index if is_short else columns)
+        chosen = batch.select(columns)
         chosen.validate(full=True)  # Arrow trusts the offsets in a file
         for start in range(0, len(batch), step):
             block = table_block(
@@ -153,6 +117,3 @@ def arrow_blocks(file: File, stream: Any, request: Request) -> RowBlocks:
             left -= work
             yield block._replace(work=work)
         first += len(batch)
-        if is_short:
-            kept.append(chosen)
-    _check_labels(kept if first <= _SUMMARY_ROWS else [], places, file, request)

@@ -1,215 +1,342 @@
 """Reading delimited text a passage at a time. pyarrow parses, and errors name lines."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from functools import cache
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
 
 from bayeslin._base.messages import Message, Option
-from bayeslin._columns.frame_rows import Where
-from bayeslin._columns.schema import NUMBER
-from bayeslin._io.cells import NUMBER_PATTERNS, ColumnReader, gap_spellings, shortened
-from bayeslin._io.decoding import decoded, first_guess, is_utf8, open_text
-from bayeslin._io.layout import Layout, find_layout, is_number, read_head
-from bayeslin._io.records import Passage, Record, is_blank, passages, records
+from bayeslin._columns.frames import Where
+from bayeslin._columns.schema import CATEGORY, DATE, NUMBER
+from bayeslin._columns.series import from_arrow
+from bayeslin._columns.text.dates import may_be_compact
+from bayeslin._columns.text.numbers import Numbers, is_number, shown_decimal
+from bayeslin._columns.text.reader import shortened
+from bayeslin._columns.values import WHOLE_FLOATS, Values
+from bayeslin._io.header import (
+    SAMPLE_ROWS,
+    Header,
+    find_header,
+    refuse_numbers_as_names,
+    refuse_units,
+)
+from bayeslin._io.lines import LONGEST_RECORD, warn_of_unfinished_line, whole_lines
+from bayeslin._io.objects import json_blocks
+from bayeslin._io.records import Passage, Rows, cut, parse, stray_quote
 from bayeslin._io.request import Request
-from bayeslin._io.row_blocks import RowBlock, RowBlocks
-from bayeslin._io.totals import check_labels, check_last_line
+from bayeslin._io.row_blocks import RowBlock, RowBlocks, read_now
 
+_DELIMITERS = "\t;|,"  # the earlier wins a tie, because commas also occur in numbers and prose
+_HEAD_LINES = 40  # a wide table needs more bytes than usual to show so many
+_SAMPLE_CELLS = 5000
 _THREAD_BYTES = 2**20  # what one of pyarrow's threads parses at a time; a record must fit in it
-_RAGGED_ROWS = 200  # to choose among for an error; as many as settle the layout
+_LINE = re.compile(rb"[^\r\n]*(?:\r*\n|\r)")
 
 
-def text_blocks(raw: Any, path: str, keys: Sequence[str], request: Request) -> RowBlocks:
-    """`keys` are columns that the caller adds, unless the file has them."""
-    with open_text(raw, path, request.text.encoding) as read:
-        head = read_head(read)
-        layout = find_layout(head, path, set(request.names) - set(keys), request.text)
-        if not is_utf8(title := head[: layout.start]):
-            _warn_of_encoding(title, path, request)
-        parser, done = _Parser(path, layout, keys, request), 0
-        last: Passage | None = None
-        whole: RowBlock | None = None  # all the rows, if one passage holds them
-        line = 1 + title.count(layout.dialect.line_end)
-        for passage in passages(head[layout.start :], read, layout.dialect, line, path):
-            if not passage.is_unicode:
-                _warn_of_encoding(passage.raw, path, request)
-            place = raw.tell() if raw.seekable() else done + len(passage.raw)
-            block = parser.block(passage, place - done)
-            yield block
-            done, last, whole = place, passage, None if last else block
-        if last:
-            check_last_line(last, whole, layout.dialect, path, request)
-        if whole:
-            names = filter(request.wants_values, whole.names)
-            check_labels(whole, map(whole.column, names), request)
+def arriving_blocks(read: Callable[[int], bytes], name: str, request: Request) -> RowBlocks:
+    """Give each row of a pipe as soon as it is whole. `read` waits for one byte or more."""
+    return text_blocks(read, name, request, (), head_lines=2)
 
 
-def _warn_of_encoding(data: bytes, path: str, request: Request) -> None:
-    request.warn_once(
-        "encoding",
-        f"{path} is not Unicode, so it was read as Windows-1252, which gives "
-        f"{first_guess(data)!r}. Set ",
-        Option("encoding"),
-        " to 'cp1252' if that is right, or else to the file's own, such as 'cp1251'",
-    )
+def text_blocks(
+    read: Callable[[int], bytes],
+    path: str,
+    request: Request,
+    keys: Sequence[str],
+    head_lines: int = _HEAD_LINES,
+) -> RowBlocks:
+    """Read delimited text or JSON Lines. The caller adds any of the `keys` that they lack."""
+    pieces, head, skipped = whole_lines(read, path, request), b"", request.text.skip_rows or 0
+    for piece in pieces:
+        head += piece
+        if re.match(rb'\s*(\{\s*["}]|\[\s*\{)', head):
+            yield from json_blocks(chain([head], pieces), path, request, keys)
+            return
+        filled = (line for line in islice(_LINE.finditer(head), skipped, None) if line[0].strip())
+        if len(list(islice(filled, head_lines))) == head_lines or len(head) > LONGEST_RECORD:
+            break
+    start = sum(len(line[0]) for line in islice(_LINE.finditer(head), min(skipped, len(head))))
+    if not (head := head[start:]).strip():
+        if request.is_log or head_lines < _HEAD_LINES:
+            return
+        raise ValueError(f"{path} has no header" + (f" after line {skipped}" if skipped else ""))
+    parser = _Parser(head, skipped + 1, path, request, keys)
+    for passage in _passages(chain([head], pieces), parser.delimiter, skipped + 1, path, request):
+        if passage.first_line < parser.first_line:
+            rows = passage.rows()
+            below = rows.starts[rows.lines >= parser.first_line]
+            passage = passage.after(below[0] if len(below) else len(passage.data))
+        if re.search(rb"[^\r\n]", passage.data):
+            yield parser.block(passage)
+
+
+def _passages(
+    pieces: Iterator[bytes], delimiter: str, line: int, path: str, request: Request
+) -> Iterator[Passage]:
+    rest = b""
+    for piece in pieces:
+        passage, rest, is_stray = cut(rest + piece, delimiter, line)
+        yield passage
+        line = passage.next_line
+        if is_stray or len(rest) > LONGEST_RECORD:
+            raise stray_quote(path, line)
+    if rest and not request.is_log:
+        raise stray_quote(path, line)
+    if rest:
+        warn_of_unfinished_line(path)
+
+
+def _best_layout(
+    head: bytes, line: int, path: str, wanted: set[str], request: Request
+) -> tuple[Header, Rows, list[list[str]]]:
+    """Try each delimiter on the first lines. Return the best header, its rows and their cells."""
+    lines = islice(_LINE.finditer(head), 2 * SAMPLE_ROWS)
+    head = head[: max(found.end() for found in lines)] if head.count(b'"', 0, 2**16) == 0 else head
+    marks = request.text.delimiter or (request.reader.remembered.delimiter or "") + _DELIMITERS
+    layouts, stray_lines = [], []
+    for mark in [mark for mark in marks if mark.encode() in head] or marks[-1]:
+        passage, rest, _ = cut(head, mark, line)
+        stray_lines += [passage.next_line] if rest else []
+        if n_rows := len((rows := passage.rows()).starts):
+            most = max(_SAMPLE_CELLS // int(rows.widths()[:SAMPLE_ROWS].max()), _HEAD_LINES)
+            cells = rows.cells(range(min(n_rows, SAMPLE_ROWS, most)))
+            header = find_header(cells, wanted, is_first=request.text.skip_rows is not None)
+            layouts.append((header, rows, cells))
+    best = max(layouts, key=lambda layout: layout[0].merit, default=None)
+    if stray_lines and not (best and (best[0].n_wanted or best[1].passage.data == head)):
+        raise stray_quote(path, max(stray_lines))
+    if best is None:
+        raise ValueError(f"{path} has no header")
+    return best
 
 
 class _Parser:
-    def __init__(self, path: str, layout: Layout, keys: Sequence[str], request: Request) -> None:
-        self._path, self._layout, self._request = path, layout, request
-        self._decimal = request.text.decimal or layout.decimal or "."
-        # The parser knows columns by position, since names may be empty or repeated.
-        self._places = request.choose(layout.names, path, keys=keys)
-        named = [j for j, name in enumerate(layout.names) if name]
-        self._spare = range(max(named, default=0) + 1, len(layout.names))
-        # Semicolons are the sign of a locale that may write a thousand as 1.000.
-        doubts_point = layout.dialect.delimiter == ";" and len(layout.names) > 1
-        self._readers = {
-            name: ColumnReader(name, request, layout.decimal, doubts_point=doubts_point)
-            for name in self._places
-            if request.wants_values(name)
-        }
+    """Finds the layout of a file in its first lines, and turns its passages into blocks."""
 
-    def block(self, passage: Passage, work: int) -> RowBlock:
-        def record(row: int) -> Record:
-            return next(islice(self._rows(passage), row, None))
+    def __init__(
+        self, head: bytes, line: int, path: str, request: Request, keys: Sequence[str]
+    ) -> None:
+        self._path, self._request, self._reader = path, request, request.reader
+        header, rows, cells = _best_layout(
+            head, line, path, set(request.names) - set(keys), request
+        )
+        self.delimiter, self._names = rows.passage.delimiter, header.names
+        self._header_line, self._header_width = int(rows.lines[header.row]), len(cells[header.row])
+        self.first_line = self._header_line + 1
+        refuse_numbers_as_names(header, path, f"line {self._header_line}")
+        self._places = request.choose(header.names, path, keys=keys)
+        self._read = [name for name in self._places if request.wants_values(name)]
+        last_named = max((j for j, name in enumerate(header.names) if name), default=0)
+        self._unnamed = range(last_named + 1, len(header.names))
+        self._as_text = set(request.verbatim)
+
+        below = cells[header.row + 1 :]
+        where = Where(path, lambda row: f"line {rows.lines[header.row + 1 + row]}")
+        if all(len(row) == len(header.names) for row in below[1:2]):
+            refuse_units(below, self._places, where, request)
+        # Semicolons are the sign of a locale that may write a thousand as 1.000. Elsewhere a comma
+        # in a column that is not in use may well be that of a list.
+        has_semicolons = self.delimiter == ";"
+        used = [
+            self._places[name] for name in self._read if self._reader.kinds.get(name) != CATEGORY
+        ]
+        columns = range(len(header.names)) if has_semicolons else used
+        sample = (row[j] for row in below for j in columns if j < len(row) and "\0" not in row[j])
+        forms = Numbers(list(islice(sample, _SAMPLE_CELLS))).forms
+        decimal = shown_decimal([form for form in forms if not form.unit or form.has_known_unit])
+        self._reader.start_file(decimal, point_may_group=has_semicolons)
+
+    def block(self, passage: Passage) -> RowBlock:
+        rows = cache(passage.rows)  # only an error needs them
+        table = self._parse(passage, rows)
+        where = Where(self._path, lambda row: f"line {rows().lines[row]}")
+        cells = {name: table.column(str(j)).combine_chunks() for name, j in self._places.items()}
+        column = read_now(self._read, lambda name: self._values(name, cells[name], where))
+        self._check_unnamed_cells(table, rows)
+        if passage.has_quoted_newline:
+            self._refuse_joined_rows(rows())
 
         def cell(row: int, name: str) -> str:
-            return record(row).cells[self._places[name]].strip() if name in self._places else ""
+            return rows().cells([row])[0][self._places[name]] if name in self._places else ""
 
-        where = Where(self._path, lambda row: f"line {record(row).line}")
-        table = self._parse(passage)
-        self._check_spare_cells(table, record)
-        cells = {name: table.column(str(j)).combine_chunks() for name, j in self._places.items()}
-        values = {name: reader.read(cells[name], where) for name, reader in self._readers.items()}
-        if passage.has_quoted_newline:
-            numeric = [self._places[name] for name in values if values[name].kind == NUMBER]
-            self._warn_of_joined_rows(passage, numeric)
         kept = {name: cells[name] for name in self._request.verbatim if name in cells}
-        names = list(self._places)
-        return RowBlock(names, len(table), values.__getitem__, where, work, kept, cell)
+        return RowBlock(
+            list(self._places), len(table), column, where, len(passage.data), kept, cell
+        )
 
-    def _rows(self, passage: Passage) -> Iterator[Record]:
-        found = records(passage.raw, self._layout.dialect, passage.line)
-        return (record for record in found if not is_blank(record))
+    def _decimal_of(self, name: str) -> str | None:
+        return self._reader.decimal_of(name) or (None if self._reader.point_may_group else ".")
 
-    def _parse(self, passage: Passage) -> Any:
-        """Typed columns if the passage is clean. Otherwise text, for the readers to look into."""
-        as_text = {str(j): pa.string() for j in [*self._places.values(), *self._spare]}
-        typed = {
-            str(self._places[name]): reader.direct_type(self._decimal)
-            for name, reader in self._readers.items()
-            if name not in self._request.verbatim
-        }
+    def _parse(self, passage: Passage, rows: Callable[[], Rows]) -> Any:
+        """Return typed columns if the passage is clean, and otherwise text to be looked into."""
+        reader, width = self._reader, len(self._names)
+        decimal = reader.decimal or reader.remembered.decimal or "."
+        as_text = dict.fromkeys([*self._places.values(), *self._unnamed] or [0], pa.string())
+        typed, has_leading_zero = {}, cache(lambda: _has_leading_zero(passage))
+        for name in (
+            name for name in self._read if name in reader.kinds and name not in self._as_text
+        ):
+            if reader.kinds[name] == CATEGORY:
+                typed[self._places[name]] = pa.dictionary(pa.int32(), pa.string())
+            elif reader.may_be_plain(name) and reader.spelling(name).unit == "":
+                may_be_codes = reader.is_inferred(name) and not reader.spelling(name).decimal
+                if self._decimal_of(name) == decimal and not (may_be_codes and has_leading_zero()):
+                    typed[self._places[name]] = pa.int64() if name in reader.keys else pa.float64()
+
+        def read(types: dict[int, Any], block_size: int) -> Any:
+            return parse(
+                passage.data,
+                self.delimiter,
+                width,
+                types,
+                newlines=passage.has_quoted_newline,
+                block_size=block_size,
+                null_values=reader.gap_spellings(NUMBER),
+                decimal_point=decimal,
+            )
+
         with suppress(pa.ArrowInvalid):
-            table = self._read_csv(passage, as_text | typed, _THREAD_BYTES)
+            table = read(as_text | typed, _THREAD_BYTES)
             # pyarrow takes any spelling of NaN for a number, listed as missing or not.
-            if not any(
-                column.type == pa.float64() and pc.any(pc.is_nan(column)).as_py()
-                for column in table.columns
-            ):
+            floats = (column for column in table.columns if column.type == pa.float64())
+            if not any(pc.any(pc.is_nan(column)).as_py() for column in floats):
                 return table
         try:
-            return self._read_csv(passage, as_text, len(passage.standard) + 1)
+            return read(as_text, len(passage.data) + 1)
         except pa.ArrowInvalid as error:
-            self._refuse_ragged_row(passage)
+            if len(ragged := np.flatnonzero(rows().widths() != width)):
+                raise self._ragged(rows(), ragged[0], width) from None
             raise ValueError(f"{self._path} cannot be parsed: {error}") from None
 
-    def _read_csv(self, passage: Passage, types: dict[str, Any], block_size: int) -> Any:
-        columns = [str(j) for j in range(len(self._layout.names))]
-        return csv.read_csv(
-            pa.BufferReader(passage.standard),
-            csv.ReadOptions(column_names=columns, block_size=block_size),
-            csv.ParseOptions(
-                delimiter=self._layout.dialect.delimiter,
-                newlines_in_values=passage.has_quoted_newline,
-            ),
-            csv.ConvertOptions(
-                check_utf8=False,
-                column_types=types,
-                include_columns=list(types),
-                null_values=gap_spellings(self._request, NUMBER),
-                decimal_point=self._decimal,
-            ),
-        )
+    def _values(self, name: str, cells: Any, where: Where) -> Values:
+        if cells.type == pa.string() and (converted := self._converted(name, cells)) is not None:
+            cells = converted
+        if cells.type == pa.string():
+            cells = cells.dictionary_encode()
+        if not pa.types.is_dictionary(cells.type):
+            return self._reader.read(name, from_arrow(cells, name), where)
+        values = Values(CATEGORY, cells.indices.to_numpy(), cells.dictionary.to_pylist())
+        if (values := self._reader.read(name, values, where)).integers is not None:
+            self._as_text.add(name)
+        return values
 
-    def _check_spare_cells(self, table: Any, record: Callable[[int], Record]) -> None:
+    def _converted(self, name: str, text: Any) -> Any:
+        """Return plain numbers or ISO 8601 times as Arrow reads them, which is quicker, or None."""
+        reader = self._reader
+        is_date = reader.kinds.get(name) == DATE and not reader.date_format
+        if not (is_date or reader.may_be_plain(name)):
+            return None
+        text = pc.if_else(pc.is_in(text, pa.array(reader.gap_spellings(NUMBER))), None, text)
+        if text.null_count == len(text):
+            return None
+        if is_date:
+            zone = "UTC" if re.search(r":.*[-+Z]", text.drop_null()[0].as_py()) else None
+            return _cast(text, pa.timestamp("ns", zone))
+        if (decimal := self._decimal_of(name)) != ".":
+            text = pc.replace_substring(text, ".", "?")
+            text = pc.replace_substring(text, ",", ".") if decimal else text
+        if (converted := _cast(text, pa.float64())) is None:
+            return None
+        numbers = converted.drop_null().to_numpy()
+        is_whole = (numbers == np.floor(numbers)).all()
+        if np.isnan(numbers).any() or (is_whole and np.abs(numbers).max() >= WHOLE_FLOATS):
+            return None
+        if name in reader.keys and not is_whole:
+            return None
+        if is_whole and reader.is_inferred(name):
+            has_codes = pc.match_substring_regex(text.filter(pc.starts_with(text, "0")), r"^0\d")
+            if has_codes.true_count or (name not in reader.kinds and may_be_compact(numbers)):
+                return None
+        reader.settle_as_plain(name, None if is_whole else decimal)
+        return converted
+
+    def _check_unnamed_cells(self, table: Any, rows: Callable[[], Rows]) -> None:
         """A cell that is split in two pushes the last value of its row past the last name."""
-        for j in self._spare:
+        for j in self._unnamed:
             cells = pc.utf8_trim_whitespace(table.column(str(j)))
             filled = np.flatnonzero(pc.binary_length(cells).to_numpy())
-            if len(filled) and j >= self._layout.n_header_cells:
-                raise self._ragged(record(filled[0]), self._layout.n_header_cells, is_last=False)
-            # A column without a name may also hold notes, or a value for every row.
-            numbers = pc.match_substring_regex(cells.take(filled), NUMBER_PATTERNS["."])
-            if 2 * len(filled) <= len(cells) and pc.any(numbers).as_py():
-                row = filled[pc.index(numbers, True).as_py()]
-                self._request.warn_once(
-                    "spare cell",
-                    f"{self._path} has {cells[row].as_py()!r} at line {record(row).line}, past the "
-                    "last column that has a name. If a cell before it holds "
-                    f"{self._layout.dialect.delimiter!r}, the row is shifted: quote that cell",
-                )
+            if len(filled) and j >= self._header_width:
+                raise self._ragged(rows(), filled[0], self._header_width)
+            # Such a column may also have a value for every row, or notes beside some numbers.
+            follows_numbers = self._reader.kinds.get(self._names[self._unnamed[0] - 1]) == NUMBER
+            for row in filled if 2 * len(filled) <= len(cells) else ():
+                if is_number(cells[row].as_py()) or not follows_numbers:
+                    raise ValueError(
+                        f"{self._path} has {shortened(cells[row].as_py())} at line "
+                        f"{rows().lines[row]}, past the last column that has a name. If a cell "
+                        f"before it holds {self.delimiter!r}, quote that cell. Otherwise name the "
+                        "column in the header"
+                    )
 
-    def _warn_of_joined_rows(self, passage: Passage, numeric: Sequence[int]) -> None:
+    def _refuse_joined_rows(self, rows: Rows) -> None:
         """Two stray quotes, such as ditto marks, make a valid cell of the rows between them."""
-        mark, width = self._layout.dialect.delimiter, len(self._layout.names)
+        reader, mark = self._reader, self.delimiter
+        numeric = [self._places[name] for name in self._read if reader.kinds.get(name) == NUMBER]
+        gaps = reader.gap_spellings(NUMBER)
 
-        def is_row(line: bytes) -> bool:
-            cells = decoded(line).split(mark)
-            return len(cells) == width and all(is_number(cells[j].strip()) for j in numeric)
+        def are_rows(*lines: bytes) -> bool:
+            """Two rows have more numbers than one row with a newline in its text could have."""
+            split = [line.decode().split(mark) for line in lines]
+            if any(len(cells) != len(self._names) for cells in split):
+                return False
+            found = [cells[j].strip(' "') for cells in split for j in numeric]
+            found = [cell for cell in found if cell not in gaps]
+            return len(found) > len(numeric) and all(map(is_number, found))
 
-        lines = pc.split_pattern(pa.array([passage.raw]), self._layout.dialect.line_end).flatten()
-        odd = np.flatnonzero(pc.count_substring(lines, '"').to_numpy() % 2)
-        is_full = pc.count_substring(lines.take(odd), mark).to_numpy() == width - 1
-        pairs = (odd[j : j + 2] for j in np.flatnonzero(is_full[:-1] & is_full[1:]))
-        if not numeric or not any(all(is_row(lines[j].as_py()) for j in pair) for pair in pairs):
-            return
-        for record in self._rows(passage):
-            first, *rest = record.raw.splitlines()
-            if rest and is_row(first) and is_row(rest[-1]):
-                self._request.warn_once(
-                    "joined rows",
-                    f"{self._path} has a quote at line {record.line} that closes at line "
-                    f"{record.line + len(rest)}, so those lines were read as one row. If each is a "
-                    "row, remove the quotes",
-                )
-                return
-
-    def _refuse_ragged_row(self, passage: Passage) -> None:
-        width = len(self._layout.names)
-        ragged = (record for record in self._rows(passage) if len(record.cells) != width)
-        # A row that only ends with spare delimiters is the least likely to be the one at fault.
-        first = min(
-            islice(ragged, _RAGGED_ROWS),
-            key=lambda row: len(row.cells) > width and not "".join(row.cells[width:]).strip(),
-            default=None,
+        last_lines = rows.passage.first_line + np.searchsorted(
+            rows.passage.line_ends, rows.stops - 1
         )
-        if first:
-            raise self._ragged(first, width, is_last=passage.raw.endswith(first.raw)) from None
+        for row in np.flatnonzero(last_lines > rows.lines).tolist() if numeric else ():
+            lines = rows.text(row).splitlines()
+            if are_rows(lines[0], lines[-1]):
+                raise ValueError(
+                    f"{self._path} has a quote at line {rows.lines[row]} that closes at line "
+                    f"{last_lines[row]}, and so joins lines that are whole rows. Remove the "
+                    "quotes, or write each as two inside a quoted cell"
+                )
 
-    def _ragged(self, record: Record, width: int, *, is_last: bool) -> ValueError:
-        if (count := len(record.cells)) > width:
+    def _ragged(self, rows: Rows, row: int, width: int) -> ValueError:
+        if (count := int(rows.widths()[row])) > width:
             cause = (
-                f"A cell that holds {self._layout.dialect.delimiter!r} must be in quotes, and row "
-                "labels need a cell in the header"
+                f"A cell that holds {self.delimiter!r} must be in quotes, and row labels or a "
+                "spare delimiter need a cell in the header"
             )
         else:
-            cause = f"It reads {shortened(decoded(record.raw).strip())}. "
-            cause += "The file may be cut short. " * is_last + "Complete the line or remove it"
+            cause = f"It reads {shortened(rows.text(row).decode().strip())}. "
+            if row == len(rows.starts) - 1:
+                cause += "The file may be cut short. "
+            cause += "Complete the line or remove it"
         return ValueError(
             Message(
-                f"{self._path} has {count} cell{'s' * (count != 1)} at line {record.line}, but its "
-                f"header at line {self._layout.header_line} has {width}. {cause}. If the header "
-                "was misread, set ",
+                f"{self._path} has {count} {'cell' if count == 1 else 'cells'} at line "
+                f"{rows.lines[row]}, but its header at line {self._header_line} has {width}. "
+                f"{cause}. If the header was misread, set ",
                 Option("delimiter"),
                 " or ",
                 Option("skip_rows"),
             )
         )
+
+
+def _cast(text: Any, kind: Any) -> Any:
+    try:
+        text[:64].cast(kind)  # Arrow would word an error for every bad cell
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _has_leading_zero(passage: Passage) -> bool:
+    """Return whether some cell starts with a zero and a digit, which pyarrow would drop."""
+    array = np.frombuffer(passage.data, np.uint8)
+    is_digit = array - np.uint8(ord("0")) < 10
+    before = np.flatnonzero((array[1:-1] == ord("0")) & is_digit[2:] & ~is_digit[:-2])
+    before -= array[before] == ord(" ")
+    starts = list((passage.delimiter + '"\r\n\t ').encode())
+    return bool(re.match(rb"0\d", passage.data) or np.isin(array[before], starts).any())

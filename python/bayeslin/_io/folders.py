@@ -1,4 +1,4 @@
-"""The files that paths, folders and globs stand for."""
+"""The files that paths, folders and globs stand for, and the order in which they are read."""
 
 import errno
 import glob
@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-_NOTES = {".md", ".rst", ".json", ".yaml", ".yml", ".crc", ".log", ".pdf", ".html", ".npz", ".png"}
-# What editors keep, and what copying has not finished.
-BACKUP = re.compile(
-    r"(?i)(\.~\d+)?~$|^#.*#$|\.(csv|tsv|parquet|gz|zip)\.(part|partial|bk)$"
-    r"|\.(bak\d*|backup|old|orig|te?mp|swp|save|crdownload|inprogress|_COPYING_)(\.gz)?$"
-)
-# What Spark and its like leave beside their output. A shell's * passes these on by name.
+from bayeslin._base.errors import import_extra
+from bayeslin._columns.schema import as_number
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+COLUMNAR = (".parquet", ".parq", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
+_TEXT = (".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".data", ".jsonl", ".ndjson")
+_PACKING = re.compile(r"(\.(gz|bz2|xz|zst|lz4|zip|\d+))*$")
+_BACKUP = re.compile(r"~$|\.(bak|old|orig|tmp)$")
+# Spark and spreadsheets leave these beside a table, and a shell's * passes them on by name.
 _LEFTOVER = re.compile(
     r"_(temporary|SUCCESS|(common_|spark_)?metadata|(started|committed)_\d+)$|~\$|\..*\.crc$"
 )
@@ -35,20 +37,31 @@ class File(NamedTuple):
 
 
 def find_files(sources: Sequence[Any]) -> list[File]:
-    """In the order of `sources`, which may overlap."""
+    """Return the files of `sources` in order. One that several of them lead to comes once."""
     paths = [os.path.expanduser(os.fsdecode(source)) for source in sources]
-    for path in paths:
-        if os.path.basename(path) in _TABLE_LOGS and (problem := versioned_table([path])):
-            raise ValueError(problem)  # a shell's * has listed the log with the files
     paths = [path for path in paths if not is_leftover(path)] or paths
+    # A shell sorts 10 before 2, either by code point or by letters and digits alone.
+    if paths in (sorted(paths), sorted(paths, key=lambda path: re.sub(r"[\W_]", "", path.lower()))):
+        paths.sort(key=_numeric_order)
+    for path in paths:
+        if (original := _BACKUP.sub("", path)) != path and original in paths:
+            raise ValueError(f"{path} is a backup of {original}. Name only one of them")
     found = [pair for path in paths for pair in _expand(path)]
+    if len(found) > 1 or found[0][0] not in paths:
+        _refuse_versioned_table(found)
     folders = {os.path.dirname(os.path.abspath(path)) for path, _ in found}
     # Keys also count from the folder that the paths share, so a shell's expansion keeps them.
     shares = len(paths) > 1 and len({Path(folder).drive for folder in folders}) == 1
     shared = os.path.commonpath(list(folders)) if shares else None
-    return [
-        File(path, os.stat(path), _keys(path, shared) | _keys(path, root)) for path, root in found
-    ]
+    files: dict[object, File] = {}
+    for path, root in found:
+        file = File(path, os.stat(path), _keys(path, shared) | _keys(path, root))
+        # A store may link one file into several partitions, where it stands for different rows.
+        partition = tuple(part for part in Path(os.path.abspath(path)).parent.parts if "=" in part)
+        files.setdefault((file.stat.st_dev, file.stat.st_ino or path, partition), file)
+    # Writers leave an empty file for an empty partition.
+    filled = [file for file in files.values() if file.size or not os.path.isfile(file.path)]
+    return filled or list(files.values())[:1]
 
 
 def is_leftover(path: Any) -> bool:
@@ -56,81 +69,73 @@ def is_leftover(path: Any) -> bool:
     return bool(_LEFTOVER.match(file.name)) or "_temporary" in file.parts
 
 
+def _numeric_order(path: str) -> list[list[Any]]:
+    def key(name: str) -> list[Any]:
+        before, _, value = name.partition("=")
+        if (number := as_number(value)) is not None:
+            return [before + "=", number]
+        return [int(part) if j % 2 else part for j, part in enumerate(re.split(r"(\d+)", name))]
+
+    return [key(name) for name in Path(path).parts]
+
+
 def _expand(source: str) -> list[tuple[str, str]]:
-    """Each file that `source` stands for, and the folder in which the search began."""
+    """Return each file that `source` stands for, and the folder in which the search began."""
     if os.path.isdir(source):
-        root, found = source, _walk(source)
+        root, pattern, matches = source, "", [source]
     elif os.path.exists(source):
         return [(source, os.path.dirname(source))]
     elif "://" in source:
         raise ValueError(f"{source} is not a local path. Pass a pyarrow dataset for remote files")
     else:
-        root = os.path.dirname(re.split(r"[*?[]", source)[0])
-        found = _glob(source, root)
+        root, pattern = os.path.dirname(re.split(r"[*?[]", source)[0]), source
+        matches = glob.glob(source, recursive=True)
+    spelt_out = [part for part in Path(pattern).parts if _is_hidden(part)]
+
+    def is_visible(path: str) -> bool:
+        hidden = filter(_is_hidden, _parts(path, root))
+        return all(any(fnmatch(name, part) for part in spelt_out) for name in hidden)
+
+    found = {path for match in matches for path in _files_under(match) if is_visible(path)}
     if not found:
         lack = "No data files in" if os.path.isdir(source) else "No such file"
         raise FileNotFoundError(errno.ENOENT, lack, source)
-    if problem := versioned_table(found, root):
-        raise ValueError(problem)
-    return [(path, root) for path in found]
+    # Notes and backups are passed over, but a table may have any suffix if nothing else is there.
+    found = {
+        path for path in found if Path(path).stem.upper() not in ("README", "LICENSE")
+    } or found
+    tables = list(filter(_has_table_suffix, found)) or found
+    return [(path, root) for path in sorted(sorted(tables), key=_numeric_order)]
 
 
-def _glob(pattern: str, root: str) -> list[str]:
-    """What a folder would pass over is matched only by a pattern that spells it out."""
-    spelt = [part for part in Path(pattern).parts if _is_hidden(part)]
-    found, passed_over = [], []
-    for match in sorted(glob.glob(pattern, recursive=True)):
-        hidden = filter(_is_hidden, _parts(match, root))
-        if all(any(fnmatch(name, part) for part in spelt) for name in hidden):
-            if os.path.isdir(match):
-                found += _walk(match)
-            elif _is_data(match) or _is_asked_for(match, pattern):
-                found.append(match)
-            else:
-                passed_over.append(match)
-    return found or passed_over
+def _files_under(path: str) -> list[str]:
+    if not os.path.isdir(path):
+        return [path]
+    fs = import_extra("pyarrow.fs", "io")
+    listed = fs.LocalFileSystem().get_file_info(
+        fs.FileSelector(os.path.abspath(path), recursive=True)
+    )
+    files = (each.path for each in listed if each.type != fs.FileType.Directory)
+    return [str(Path(path, os.path.relpath(file, path))) for file in files]
 
 
-def _is_asked_for(path: str, pattern: str) -> bool:
-    suffix = Path(path).suffix
-    return not _is_data(pattern) or (bool(suffix) and suffix in Path(pattern).name)
-
-
-def _walk(root: str) -> list[str]:
-    def fail(error: OSError) -> None:
-        raise error
-
-    found: list[str] = []
-    for folder, folders, names in os.walk(root, onerror=fail, followlinks=True):
-        folders[:] = [name for name in folders if not (_is_hidden(name) or _loops(folder, name))]
-        found += [str(Path(folder, name)) for name in names if not _is_hidden(name)]
-    return sorted(filter(_is_data, found))
-
-
-def _loops(folder: str, name: str) -> bool:
-    path = Path(folder, name).absolute()
-    return path.is_symlink() and any(map(path.samefile, path.parents))
-
-
-def versioned_table(paths: Iterable[str], root: str | None = None) -> str | None:
-    """What is wrong with reading `paths` as they lie, if they belong to a table with a log."""
-    top, seen = root is not None and Path(os.path.abspath(root)), set()
-    for path in paths:
+def _refuse_versioned_table(found: Iterable[tuple[str, str]]) -> None:
+    seen = set()
+    for path, root in found:
+        top = Path(os.path.abspath(root))
         for folder in Path(os.path.abspath(path)).parents:
             if folder in seen:
                 break
             seen.add(folder)
             for log, kind in _TABLE_LOGS.items():
                 if any(folder.glob(log)):
-                    how = "DeltaTable(path).to_pyarrow_dataset()" * (kind == "Delta")
-                    return (
+                    raise ValueError(
                         f"{folder} holds a table in {kind} format, whose files may include rows "
-                        f"that were removed or replaced. Scan it as an Arrow dataset, from "
-                        f"{how or f'a library that reads {kind}'}"
+                        "that were removed or replaced. Scan it as an Arrow dataset, such as "
+                        "DeltaTable(path).to_pyarrow_dataset()"
                     )
             if not ("=" in folder.name or folder.name == "data" or top in folder.parents):
                 break
-    return None
 
 
 def _parts(path: str, root: str) -> tuple[str, ...]:
@@ -145,13 +150,11 @@ def _keys(path: str, root: str | None) -> dict[str, str]:
 
 
 def _is_hidden(name: str) -> bool:
-    """Markers such as _SUCCESS, checksums, and the lock files of spreadsheets."""
     is_key = name.startswith("_") and "=" in name
     return not is_key and name.startswith((".", "_", "~$"))
 
 
-def _is_data(path: str) -> bool:
-    file = Path(path)
-    is_note = file.suffix.lower() in _NOTES or file.stem.upper() in ("README", "LICENSE")
-    is_note |= file.name.endswith(("Thumbs.db", "desktop.ini", ":Zone.Identifier"))  # from Windows
-    return not (is_note or BACKUP.search(file.name))
+def _has_table_suffix(path: str) -> bool:
+    """Hive and `split` give their files no suffix at all."""
+    suffix = Path(_PACKING.sub("", Path(path).name.lower(), count=1) or "-").suffix
+    return suffix in ("", *_TEXT, *COLUMNAR, *WORKBOOKS)

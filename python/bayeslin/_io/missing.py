@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.messages import Message, Option
-from bayeslin._columns.frame_rows import Where
+from bayeslin._columns.frames import Where
 from bayeslin._columns.gaps import missing_rows
 from bayeslin._columns.schema import CATEGORY
 from bayeslin._columns.values import Values

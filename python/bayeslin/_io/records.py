@@ -1,142 +1,190 @@
-"""Cutting text into passages of whole records, which pyarrow can parse one at a time.
+"""Cutting text into passages of whole records, which pyarrow parses one at a time.
 
-pyarrow knows nothing of lines, padded quotes or blank rows. The `csv` module does, but is slow, so
-it reads only the header, a passage that has such things, and a passage with an error in it.
+pyarrow does not count lines, and it accepts stray quotes. So a passage knows where its records end,
+and has had its quotes checked.
 """
 
-import csv
-import io
 import re
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import csv
 
-from bayeslin._io.decoding import decoded, is_utf8
-
-PASSAGE_BYTES = 2**23  # enough to give several of pyarrow's threads a megabyte each
-LONGEST_RECORD = 2**26  # beyond this, a quote is taken never to close
-
-_NUL = "\udc00"  # stands in for one, and no decoded text has it
-
-
-class Record(NamedTuple):
-    line: int  # where it starts, from 1
-    cells: list[str]
-    raw: bytes
-    is_open: bool  # the text ends inside its quotes
-
-
-class Dialect(NamedTuple):
-    delimiter: str
-    line_end: bytes  # the last byte of a line
-
-
-def records(data: bytes, dialect: Dialect, line: int, *, strict: bool = False) -> Iterator[Record]:
-    """The records of `data`, which starts on `line`. Blank rows are among them."""
-    lines, first = data.splitlines(keepends=True), 0
-    reader = csv.reader(
-        # Only a quote that is still open takes in the extra line. Python 3.10 refuses a NUL.
-        (decoded(text).replace("\0", _NUL) for text in [*lines, b""]),
-        delimiter=dialect.delimiter,
-        skipinitialspace=dialect.delimiter != " " and b' "' in data,
-        strict=strict,
-    )
-    limit = csv.field_size_limit(2 * LONGEST_RECORD)
-    try:
-        for cells in reader:
-            if raw := b"".join(lines[first : reader.line_num]):
-                yield Record(line, cells, raw, reader.line_num > len(lines))
-            first, line = reader.line_num, line + raw.count(dialect.line_end)
-    finally:
-        csv.field_size_limit(limit)
-
-
-def is_blank(record: Record) -> bool:
-    """Spreadsheets leave rows of nothing but delimiters. A lone "" is a missing value."""
-    return not "".join(record.cells).strip(" \t") and record.raw.strip() != b'""'
+_FEED, _RETURN, _QUOTE = b'\n\r"'
 
 
 class Passage(NamedTuple):
-    """Whole records."""
+    """Whole records, in which quotes stand only around cells, and a blank row is an empty line."""
 
-    raw: bytes  # as the file has them
-    line: int
-    standard: bytes  # in UTF-8, with neither padded quotes nor blank rows
-    has_quoted_newline: bool
-    is_unicode: bool
+    data: bytes
+    delimiter: str
+    first_line: int
+    line_ends: NDArray[np.intp]  # the last byte of each line
+    record_ends: NDArray[np.intp]  # those of them that are not inside quotes
 
+    @property
+    def next_line(self) -> int:
+        return self.first_line + len(self.line_ends)
 
-def passages(
-    data: bytes, read: Callable[[int], bytes], dialect: Dialect, line: int, path: str
-) -> Iterator[Passage]:
-    """`data`, which starts on `line`, and then all that `read` gives."""
-    is_last = False
-    while data or not is_last:
-        if not data.endswith(dialect.line_end):
-            data += read(1) or dialect.line_end  # the last line may lack its end
-        passage = _as_it_is(data, dialect, line) or _rewritten(data, dialect, line, path)
-        if passage.standard.lstrip(b"\r\n"):
-            yield passage
-        line += int(np.count_nonzero(np.frombuffer(passage.raw, np.uint8) == ord(dialect.line_end)))
-        data = data[len(passage.raw) :]
-        if data and (is_last or len(data) > LONGEST_RECORD):
-            if b'"' in data:
-                raise ValueError(f"{path} has a quote at line {line} that is never closed")
-            raise ValueError(f"{path} has no end to line {line}")
-        more = read(PASSAGE_BYTES)
-        data, is_last = data + more, not more
+    @property
+    def has_quoted_newline(self) -> bool:
+        return len(self.record_ends) < len(self.line_ends)
 
+    def rows(self) -> "Rows":
+        starts = np.append(0, self.record_ends + 1)[:-1]
+        first_bytes = np.frombuffer(self.data, np.uint8)[starts]
+        is_filled = (first_bytes != _FEED) & (first_bytes != _RETURN)
+        lines = self.first_line + np.searchsorted(self.line_ends, starts[is_filled])
+        return Rows(self, starts[is_filled], self.record_ends[is_filled] + 1, lines)
 
-def _as_it_is(data: bytes, dialect: Dialect, line: int) -> Passage | None:
-    """The whole records of `data`, if quotes stand only around cells and no row is blank.
-
-    A record then ends at each line end that follows an even number of quotes.
-    """
-    array, mark, end = np.frombuffer(data, np.uint8), dialect.delimiter.encode(), dialect.line_end
-    line_ends = ends = np.flatnonzero(array == ord(end))
-    if b'"' in data:
-        quotes = np.flatnonzero(array == ord('"'))
-        outside = array.take(np.append(quotes[::2] - 1, quotes[1::2] + 1), mode="clip")
-        if outside.tobytes().strip(mark + b'"\r\n'):
-            return None
-        ends = line_ends[np.searchsorted(quotes, line_ends) % 2 == 0]
-    if not len(ends):
-        return None
-    raw, starts, filler = data[: ends[-1] + 1], np.append(0, ends[:-1] + 1), mark + b' \t"'
-    second = array[starts[np.isin(array[starts], list(filler))] + 1]
-    may_be_blank = np.isin(second, list(filler + b"\r\n")).any()
-    if may_be_blank and re.search(rb"%s[%s]+[\r\n]" % (end, re.escape(filler)), end + raw):
-        return None
-    is_unicode = is_utf8(raw)
-    standard = raw if is_unicode else decoded(raw).encode()
-    return Passage(raw, line, standard, len(ends) < len(line_ends), is_unicode)
+    def after(self, start: int) -> "Passage":
+        """Return the records from byte `start` on."""
+        line_ends, record_ends = (ends[ends >= start] - start for ends in self[3:])
+        first_line = self.next_line - len(line_ends)
+        return Passage(self.data[start:], self.delimiter, first_line, line_ends, record_ends)
 
 
-def _rewritten(data: bytes, dialect: Dialect, line: int, path: str) -> Passage:
-    text, size = io.StringIO(), 0
-    writer = csv.writer(text, delimiter=dialect.delimiter)
-    for record in records(data, dialect, line):
-        if record.is_open or not record.raw.endswith((b"\r", b"\n")):
-            break
-        check_quotes(record, dialect, path)
-        if not is_blank(record):
-            writer.writerow(record.cells)
-        size += len(record.raw)
-    return Passage(
-        data[:size], line, text.getvalue().replace(_NUL, "\0").encode(), True, is_utf8(data[:size])
+class Rows(NamedTuple):
+    """The records of a passage that are not blank."""
+
+    passage: Passage
+    starts: NDArray[np.intp]
+    stops: NDArray[np.intp]
+    lines: NDArray[np.intp]
+
+    def text(self, row: int) -> bytes:
+        return self.passage.data[self.starts[row] : self.stops[row]].rstrip(b"\r\n")
+
+    def widths(self) -> NDArray[np.intp]:
+        """Return the number of cells in each row."""
+        array = np.frombuffer(self.passage.data, np.uint8)
+        marks = _unquoted(np.flatnonzero(array == ord(self.passage.delimiter)), array)
+        return np.searchsorted(marks, self.stops) - np.searchsorted(marks, self.starts) + 1
+
+    def cells(self, rows: Sequence[int]) -> list[list[str]]:
+        """Return the trimmed cells of some rows, which may differ in width."""
+        mark, widths = self.passage.delimiter, self.widths()[list(rows)].tolist()
+        width = max(widths) + 1
+        padded = b"".join(
+            self.text(row) + mark.encode() * (width - count) + b"\n"
+            for row, count in zip(rows, widths, strict=True)
+        )
+        types = dict.fromkeys(range(width), pa.string())
+        table = parse(padded, mark, width, types, newlines=True, block_size=len(padded) + 1)
+        cells = pa.concat_arrays([column.chunk(0) for column in table.columns]).to_pylist()
+        return [
+            [cell.strip() for cell in cells[j :: len(widths)][:count]]
+            for j, count in enumerate(widths)
+        ]
+
+
+def parse(
+    data: bytes,
+    delimiter: str,
+    width: int,
+    types: dict[int, Any],
+    *,
+    newlines: bool,
+    block_size: int,
+    **conversion: Any,
+) -> Any:
+    """Return the columns in `types` as a table. They go by number, since names may repeat."""
+    return csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(column_names=list(map(str, range(width))), block_size=block_size),
+        csv.ParseOptions(delimiter=delimiter, newlines_in_values=newlines),
+        csv.ConvertOptions(
+            check_utf8=False,
+            column_types={str(j): kind for j, kind in types.items()},
+            include_columns=list(map(str, types)),
+            **conversion,
+        ),
     )
 
 
-def check_quotes(record: Record, dialect: Dialect, path: str) -> None:
-    """A stray quote does no harm within a line. Across lines, it would join two rows."""
-    if len(record.raw.splitlines()) == 1:
-        return
-    unpadded = re.sub(b'" +', b'"', record.raw) if dialect.delimiter != " " else record.raw
-    try:
-        list(records(unpadded, dialect, record.line, strict=True))
-    except csv.Error:
-        raise ValueError(
-            f"{path} has a quote at line {record.line} that is never closed, or that closes "
-            "inside a later cell. Close it, and double any quote inside a quoted cell"
-        ) from None
+def cut(data: bytes, delimiter: str, first_line: int) -> tuple[Passage, bytes, bool]:
+    """Return the whole records of some lines, the rest, and whether that starts a stray quote."""
+    array = np.frombuffer(data, np.uint8)
+    line_ends, stop = _line_ends(data), len(data)
+    record_ends = _unquoted(line_ends, array) if _QUOTE in data else line_ends
+    if not _is_tidy(data, delimiter.encode(), record_ends):
+        data, stop = _tidied(data, delimiter)
+        line_ends = _line_ends(data[:stop])
+        record_ends = _unquoted(line_ends, np.frombuffer(data, np.uint8))
+    size = record_ends[-1] + 1 if len(record_ends) else 0
+    line_ends = line_ends[: np.searchsorted(line_ends, size)]
+    passage = Passage(data[:size], delimiter, first_line, line_ends, record_ends)
+    return passage, data[size:], stop < len(data)
+
+
+def stray_quote(path: str, line: int) -> ValueError:
+    return ValueError(
+        f"{path} has a quote at line {line} that is never closed, or that closes inside a later "
+        "cell. Close it, and double any quote inside a quoted cell"
+    )
+
+
+def _line_ends(data: bytes) -> NDArray[np.intp]:
+    array = np.frombuffer(data, np.uint8)
+    is_end = array == _FEED
+    if _RETURN in data:
+        is_end |= (array == _RETURN) & ~np.append(is_end[1:], False)
+    return np.flatnonzero(is_end)
+
+
+def _unquoted(places: NDArray[np.intp], array: NDArray[np.uint8]) -> NDArray[np.intp]:
+    """Return the places that follow an even number of quotes."""
+    return places[np.searchsorted(np.flatnonzero(array == _QUOTE), places) % 2 == 0]
+
+
+def _is_tidy(data: bytes, mark: bytes, record_ends: NDArray[np.intp]) -> bool:
+    array = np.frombuffer(data, np.uint8)
+    if _QUOTE in data:
+        quotes = np.flatnonzero(array == _QUOTE)
+        outside = array.take(np.append(quotes[::2] - 1, quotes[1::2] + 1), mode="clip")
+        if outside.tobytes().strip(mark + b'"\r\n'):
+            return False
+    # The first two bytes of its rows show that most passages have no blank row.
+    starts, filler = np.append(0, record_ends + 1)[:-1], mark + b' \t"'
+    second = array[starts[np.isin(array[starts], list(filler))] + 1]
+    may_be_blank = np.isin(second, list(filler + b"\r\n")).any()
+    return not (may_be_blank and re.search(rb"[\r\n][%s]+[\r\n]" % re.escape(filler), b"\n" + data))
+
+
+@cache
+def _untidy(delimiter: str) -> re.Pattern[bytes]:
+    """Return a pattern that finds each blank row, and each cell that has a quote."""
+    mark, padding = re.escape(delimiter), "[{}]*".format(" \t".replace(delimiter, ""))
+    end, inside = rf"{padding}(?=[{mark}\r\n])", r'"[^"]*(?:""[^"]*)*'
+    return re.compile(
+        rf'(?<![^{mark}\r\n])(?:(?P<blank>(?<![^\r\n])(?!""[\r\n])(?:[{mark} \t]|"")+(?=[\r\n]))'
+        rf'|{padding}(?P<quoted>{inside}"){end}'
+        rf'|{padding}(?P<escaped>"(?:[^"\\\r\n]|\\.)*"){end}'
+        rf"|{padding}(?P<open>{inside}\Z)"
+        rf'|(?P<bare>[^{mark}\r\n"]*"[^{mark}\r\n]*))'.encode()
+    )
+
+
+def _tidied(data: bytes, delimiter: str) -> tuple[bytes, int]:
+    """Return the same lines made tidy as far as a stray quote, and the place of that quote."""
+    pieces, done = list[bytes](), 0
+    for found in _untidy(delimiter).finditer(data):
+        kind = found.lastgroup or ""
+        cell = found[kind]
+        if kind == "escaped":
+            cell = re.sub(rb"\\(.)", lambda escape: escape[1].replace(b'"', b'""'), cell)
+        elif kind == "bare":  # quotes do no harm inside a cell, as in 5" disk
+            if len(cell := cell.strip()) > 1 and cell[0] == cell[-1] == _QUOTE:
+                cell = cell[1:-1]
+            elif cell[0] == _QUOTE and cell.count(_QUOTE) % 2:
+                tidy = b"".join([*pieces, data[done : found.start()]])
+                return tidy + data[found.start() :], len(tidy)
+            cell = b'"' + cell.replace(b'"', b'""') + b'"'
+        pieces += [data[done : found.start()], b"" if kind == "blank" else cell]
+        done = found.end()
+    tidy = b"".join([*pieces, data[done:]])
+    return tidy, len(tidy)

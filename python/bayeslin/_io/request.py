@@ -1,75 +1,34 @@
-"""What a reader is asked for: which columns, and how text is written."""
+"""What a reader is asked for: which columns, and how their text is written."""
 
-import codecs
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
 
-from bayeslin._base.arguments import choice, integer
-from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.schema import missing_column
-
-
-def name_list(value: object, argument: str) -> list[str]:
-    """One string or several, as a list."""
-    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    for item in items:
-        if not isinstance(item, str):
-            raise TypeError(f"{argument} must be a string or a list of strings, but has {item!r}")
-    return [str(item) for item in items]
+from bayeslin._columns.text.notation import PLAIN, Notation
+from bayeslin._columns.text.notation import TextOptions as TextOptions
+from bayeslin._columns.text.reader import TextReader
 
 
 def folded(name: str) -> str:
-    """A column's name, apart from its case, its spacing and the form of its accents.
+    """Return a column's name without regard to its case, its spacing or the form of its accents.
 
-    A lone letter keeps its case: t and T are different symbols.
+    A lone letter keeps its case, because t and T are different symbols.
     """
     name = " ".join(unicodedata.normalize("NFC", name).split())
     return name.casefold() if len(name) > 1 else name
 
 
-class TextOptions(NamedTuple):
-    """What the user says of text files. None leaves it to the file."""
-
-    delimiter: str | None = None
-    decimal: str | None = None
-    date_format: str | None = None
-    encoding: str | None = None
-    skip_rows: int | None = None
-    missing_values: Sequence[str] | None = None
-
-    def checked(self) -> "TextOptions":
-        for name in ("delimiter", "date_format", "encoding"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise TypeError(f"{name} must be a string, not {type(value).__name__}")
-        mark = self.delimiter
-        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
-            raise ValueError(f"delimiter must be one ASCII character, such as ';', not {mark!r}")
-        if self.decimal is not None:
-            choice(self.decimal, "decimal", (".", ","))
-        if self.date_format is not None and "%" not in self.date_format:
-            raise ValueError(f"date_format must be like '%d/%m/%Y', not {self.date_format!r}")
-        if "%f" in (self.date_format or ""):
-            raise ValueError(
-                "date_format cannot take %f. Only ISO 8601 may have fractions of a second, and it "
-                "needs no format"
-            )
-        if self.encoding is not None:
-            try:
-                "".encode(codecs.lookup(self.encoding).name)
-            except LookupError:
-                raise ValueError(f"encoding {self.encoding!r} is not a text encoding") from None
-        if self.skip_rows is not None:
-            integer(self.skip_rows, "skip_rows", least=0)
-        if self.missing_values is None:
-            return self
-        return self._replace(missing_values=name_list(self.missing_values, "missing_values"))
-
-
 class Request:
-    """The columns to read. The first table settles those that are not named in advance."""
+    """The columns to read. The first table settles those that are not named in advance.
+
+    With `takes_rest`, every column is read but those in `leaves_out`. `kinds`, `levels` and
+    `notation` say what is already known, as a fitted model knows it. The columns in `keys` name
+    groups, and those in `verbatim` are also wanted as they stand. Rows that are for training are
+    checked for totals and copies. A log may still be growing, so its last line is read only if it
+    has ended.
+    """
 
     def __init__(
         self,
@@ -79,32 +38,31 @@ class Request:
         kinds: Mapping[str, str],
         text: TextOptions,
         levels: Mapping[str, Collection[str]] | None = None,
+        keys: Collection[str] = (),
+        notation: Notation = PLAIN,
         verbatim: Sequence[str] = (),
         leaves_out: Sequence[str] = (),
+        is_training: bool = True,
+        is_log: bool = False,
     ) -> None:
         self.names = list(dict.fromkeys([*names, *verbatim]))
-        self.takes_rest = takes_rest
-        self.kinds = dict(kinds)  # text files add what they find, so that later files agree
-        self.text = text
-        self.levels = levels or {}  # those of a fitted model
-        self.verbatim = verbatim  # also wanted as they stand, in `RowBlock.verbatim`
-        self._named = set(names)
-        self._leaves_out = leaves_out
-        self._first: str | None = None
+        self.takes_rest, self.text, self.verbatim = takes_rest, text, verbatim
+        self.reader = TextReader(text, notation, kinds, levels, keys)
+        self.is_training, self.is_log = is_training and not is_log, is_log
         self.files: list[str] = []  # those that the latest pass has read
-        self._warned: set[str] = set()
+        self._named, self._leaves_out = set(names), leaves_out
+        self._first_table: str | None = None
 
-    def warn_once(self, topic: str, *message: str | Option) -> None:
-        """However many files and passes there are."""
-        if topic not in self._warned:
-            self._warned.add(topic)
-            warn(Message(*message), BayeslinWarning)
+    @property
+    def notation(self) -> Notation:
+        """Return how the text has been read so far, for a model to remember."""
+        return self.reader.notation
 
     def wants_values(self, name: str) -> bool:
         return name in self._named or name not in self.verbatim
 
     def respelt(self, names: Sequence[str]) -> list[str]:
-        """A table's `names`, with RENT as rent if that is asked for and no other column fits."""
+        """Return a table's `names`, with RENT as rent if that is wanted and nothing else fits."""
         absent, spelt = set(self.names).difference(names), list(names)
         if absent:
             asked = set(self.names)
@@ -122,7 +80,7 @@ class Request:
         labels: Collection[str] = (),
         keys: Sequence[str] = (),
     ) -> dict[str, int]:
-        """The columns to read from a table, and their places among its `names`.
+        """Return the columns to read from a table, and their places among its `names`.
 
         Its row `labels` are read only if asked for. Its folders supply the columns named by `keys`.
         """
@@ -135,14 +93,14 @@ class Request:
         if self.takes_rest:
             named, labels = set(self.names), {*labels, *self._leaves_out}
             rest = [name for name in counts if name not in named and name not in labels]
-            if self._first is None:
+            if self._first_table is None:
                 self.names = [name for name in counts if name in named or name not in labels]
-                self._first = where
+                self._first_table = where
             elif rest:
                 raise ValueError(
                     Message(
-                        f"{where} has a column {rest[0]!r} that {self._first} lacks. Name the "
-                        "columns to use, with ",
+                        f"{where} has a column {rest[0]!r} that {self._first_table} lacks. Name "
+                        "the columns to use, with ",
                         Option("features"),
                     )
                 )

@@ -1,4 +1,4 @@
-"""Frames, Arrow streams, files and iterables of them, as blocks of rows."""
+"""Frames, Arrow streams, cursors, files and iterables of them, as blocks of rows."""
 
 import os
 import sys
@@ -11,9 +11,11 @@ import numpy as np
 from bayeslin._base.errors import import_extra
 from bayeslin._base.libraries import frame_kind, is_a
 from bayeslin._columns.frames import as_frame, is_table, library_of, row_labels
-from bayeslin._io.folders import is_leftover
+from bayeslin._columns.values import Values
+from bayeslin._io.folders import find_files, is_leftover
+from bayeslin._io.objects import cursor_blocks
 from bayeslin._io.request import Request
-from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, table_block
+from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, read_now, table_block
 from bayeslin._io.spark_frames import SparkFrame, is_spark_frame
 from bayeslin._io.spread import DaskFrame, Fresh, SpreadFrame
 
@@ -25,7 +27,7 @@ _QUIET_SECONDS = 2  # a shorter scan needs no progress bar
 _USUAL_COLUMNS = 16  # for a cursor, whose batches are sized before its columns are known
 
 
-class Source(NamedTuple):
+class _Opened(NamedTuple):
     blocks: RowBlocks
     size: float | None  # the total of the blocks' work, if it is known
     unit: str
@@ -35,7 +37,7 @@ class Source(NamedTuple):
 def read_blocks(
     source: object, request: Request, progress: bool | None
 ) -> Iterator[Iterator[RowBlock]]:
-    """The blocks of `source`, none of them empty. Files and the progress bar close on exit."""
+    """Give the blocks of `source`, none of them empty. Files and the progress bar close on exit."""
     request.files = []
 
     def blocks() -> RowBlocks:
@@ -52,7 +54,7 @@ def read_blocks(
 
 
 @contextmanager
-def _progress_bar(source: Source, progress: bool | None) -> Iterator[Any]:
+def _progress_bar(source: _Opened, progress: bool | None) -> Iterator[Any]:
     from importlib.util import find_spec
 
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
@@ -79,7 +81,7 @@ def can_repeat(source: Any) -> bool:
     if isinstance(source, list | tuple):
         return all(map(can_repeat, source))
     kind = type(source)
-    if isinstance(source, Iterator) or hasattr(kind, "read_next_batch"):
+    if isinstance(source, Iterator) or hasattr(kind, "read_next_batch") or _is_cursor(source):
         return False
     # Frames and DuckDB's relations have a length, unlike its cursors and bare Arrow streams.
     is_query = hasattr(kind, "collect_batches") or hasattr(kind, "scanner")
@@ -90,33 +92,40 @@ def _is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def _file_reader(request: Request, *, arrive: bool) -> "FileReader":
+def _is_cursor(source: object) -> bool:
+    """DuckDB's cursors and relations are left out, because they give Arrow batches."""
+    return hasattr(type(source), "fetchmany") and library_of(source) != "duckdb"
+
+
+def _file_reader(request: Request) -> "FileReader":
     import_extra("pyarrow", "io")
     from bayeslin._io.files import FileReader
 
-    return FileReader(request, arrive=arrive)
+    return FileReader(request)
 
 
-def _open(source: Any, request: Request) -> Source:
+def _open(source: Any, request: Request) -> _Opened:
     is_paths = isinstance(source, list | tuple) and source and all(map(_is_path, source))
     if _is_path(source) or is_paths:
-        reader = _file_reader(request, arrive=False)
-        files = reader.find(source if is_paths else [source])
-        return Source(reader.blocks(files), sum(file.size for file in files) or None, "B")
+        reader = _file_reader(request)
+        files = find_files(source if is_paths else [source])
+        return _Opened(reader.blocks(files), sum(file.size for file in files) or None, "B")
     if is_table(source):
-        return Source(_table_blocks(source, request, 0), len(source), " rows")
-    return Source(_stream_blocks(*_tables_of(source, request), request), None, " rows")
+        return _Opened(_table_blocks(source, request, 0), len(source), " rows")
+    if _is_cursor(source):
+        return _Opened(cursor_blocks(source, _NAME, request), None, " rows")
+    return _Opened(_stream_blocks(*_tables_of(source, request), request), None, " rows")
 
 
 def spread_frame(source: object, request: Request) -> SpreadFrame | None:
-    """The columns in use, if `source` is a Dask or Spark frame."""
+    """Return the columns in use, if `source` is a Dask or Spark frame."""
     if is_a(source, "dask.dataframe", "DataFrame"):
         return DaskFrame(source, request)
     return SparkFrame(source, request) if is_spark_frame(source) else None
 
 
 def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
-    """The frames in `source`, and whether it might overwrite one to make the next."""
+    """Return the frames in `source`, and whether it might overwrite one to make the next."""
     if isinstance(source, Fresh):
         return source.tables, False
     if frame := spread_frame(source, request):
@@ -131,7 +140,8 @@ def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
             raise TypeError("a LazyFrame needs polars 1.34 or later. Pass source.collect() instead")
         names = source.collect_schema().names()
         places = request.choose(names, _NAME, row_labels(names))
-        return source.select([names[j] for j in places.values()]).collect_batches(), False
+        chosen = sys.modules["polars"].nth(list(places.values()))  # a name might pass for a pattern
+        return source.select(chosen).collect_batches(), False
     if library == "pyarrow" and hasattr(source, "scanner"):
         names = source.schema.names
         places = request.choose(names, _NAME, row_labels(names, source.schema))
@@ -147,9 +157,9 @@ def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
     is_array = isinstance(source, np.ndarray | Mapping | bytes) or hasattr(source, "read")
     if is_array or hasattr(source, "nnz") or not isinstance(source, Iterable):
         raise TypeError(
-            "source must be a path, a frame, an Arrow stream or an iterable of frames, not "
-            f"{type(source).__name__}. For an array or a sparse matrix, use an estimator's fit, or "
-            "Moments.update"
+            "source must be a path, a frame, an Arrow stream, a cursor or an iterable of frames, "
+            f"not {type(source).__name__}. For an array or a sparse matrix, use an estimator's "
+            "fit, or Moments.update"
         )
     return source, not isinstance(source, list | tuple)
 
@@ -158,8 +168,8 @@ def _stream_blocks(tables: Iterable[Any], may_reuse: bool, request: Request) -> 
     first, reader = 0, None
     for table in tables:
         if _is_path(table):
-            reader = reader or _file_reader(request, arrive=True)
-            blocks = reader.blocks([] if is_leftover(table) else reader.find([table]))
+            reader = reader or _file_reader(request)
+            blocks = reader.blocks([] if is_leftover(table) else find_files([table]))
             yield from (block._replace(work=block.n_rows) for block in blocks)
             continue
         if not is_table(table):
@@ -170,10 +180,13 @@ def _stream_blocks(tables: Iterable[Any], may_reuse: bool, request: Request) -> 
 
 
 def _copied(block: RowBlock) -> RowBlock:
-    """A block is still in use while the next is made."""
-    columns = {name: block.column(name) for name in block.names}
-    copies = {name: values._replace(array=values.array.copy()) for name, values in columns.items()}
-    return block._replace(column=copies.__getitem__)
+    """Copy a block, which is still in use while its source makes the next table."""
+
+    def copy(name: str) -> Values:
+        values = block.column(name)
+        return values._replace(array=values.array.copy())
+
+    return block._replace(column=read_now(block.names, copy))
 
 
 def _table_blocks(table: Any, request: Request, first: int) -> RowBlocks:

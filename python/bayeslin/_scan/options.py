@@ -7,7 +7,8 @@ from bayeslin._base.arguments import flag
 from bayeslin._columns.roles import KEYS, NUMBERS, ROLES, Layout, columns_in, layout_in
 from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER
-from bayeslin._io.request import Request, TextOptions, name_list
+from bayeslin._columns.text.notation import TextOptions, name_list
+from bayeslin._io.request import Request
 from bayeslin._scan.plans import Plan
 
 
@@ -70,6 +71,7 @@ class ScanOptions:
             kinds=dict.fromkeys(numeric, NUMBER) | dict.fromkeys(self.categorical, CATEGORY),
             text=TextOptions(**others).checked(),
             levels=declared,
+            keys=self.columns_holding(KEYS),
         )
 
     def columns_holding(self, kind: str) -> list[str]:

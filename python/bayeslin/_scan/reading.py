@@ -8,13 +8,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from bayeslin._columns.chunks import Chunk, joined
+from bayeslin._columns.digests import digest_of
 from bayeslin._columns.frames import Where
 from bayeslin._columns.gaps import emptiest_column
 from bayeslin._columns.roles import check_limits
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._io.sources import read_blocks
-from bayeslin._scan.digests import digest_of
 from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Plan, Survey
 from bayeslin._scan.statistics import Part, RunningSum, Statistic, dense_work

@@ -34,14 +34,15 @@ def scan(
     encoding: str | None = None,
     skip_rows: int | None = None,
     missing_values: Sequence[str] | None = None,
+    sheet: str | None = None,
 ) -> Any:
     """Read a table of any size once, in flat memory, and return its `Moments`.
 
     Parameters
     ----------
-    source : path, frame, Arrow stream, or an iterable of paths or frames
-        A path names a CSV, TSV, Parquet or Arrow file, a folder of them, or a glob. Text may be
-        compressed. Files need the ``io`` extra. A Dask or Spark frame is read where it lies.
+    source : path, frame, Arrow stream, DB-API cursor, or an iterable of paths or frames
+        A path names a CSV, JSON Lines, xlsx, Parquet or Arrow file, a folder of them, or a glob.
+        Files need the ``io`` extra. A Dask or Spark frame is read where it lies.
     target : str or list of str
         The column to predict, or several.
     formula : str or Formula, optional
@@ -68,13 +69,15 @@ def scan(
     max_levels : int
         A categorical with more levels is refused, as a likely identifier.
     delimiter, decimal, date_format, encoding : str, optional
-        For text files, such as ``";"``, ``","``, ``"%d/%m/%Y"`` and ``"cp1251"``. By default each
-        is found from the file, and an error asks for it if the file is ambiguous.
+        For text files, such as ``";"``, ``","``, ``"%d/%m/%Y"`` and ``"cp1251"``. The default
+        encoding is UTF-8. The others are found from the file, or an error asks for them.
     skip_rows : int, optional
         The number of lines above the header of a text file. By default it is found.
     missing_values : list of str, optional
         How a text file spells a missing value, in place of the usual ``NA``, ``null`` and so on.
         An empty cell is always missing. A code such as ``"-999"`` applies to any source.
+    sheet : str, optional
+        The name of a workbook's sheet. By default it is the one that has the columns.
 
     Examples
     --------
@@ -116,6 +119,7 @@ def scan_folds(
     encoding: str | None = None,
     skip_rows: int | None = None,
     missing_values: Sequence[str] | None = None,
+    sheet: str | None = None,
 ) -> list[Moments]:
     """Read a table once, and return the `Moments` of ``k`` folds, for cross-validation.
 
@@ -127,6 +131,8 @@ def scan_folds(
     source, target, formula, features, categorical, weight, missing, precise, progress, levels
         As in `scan`.
     noise_scale, max_levels, delimiter, decimal, date_format, encoding, skip_rows, missing_values
+        As in `scan`.
+    sheet
         As in `scan`.
     k : int
         The number of folds.

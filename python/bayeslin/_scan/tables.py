@@ -17,7 +17,7 @@ from bayeslin._columns.roles import KEYS, NUMBERS, Roles, columns_in
 from bayeslin._columns.schema import CATEGORY, FeatureSet, Schema, as_number
 from bayeslin._columns.values import WHOLE_FLOATS, Columns, Mask, Part, Values, as_categories
 from bayeslin._io.missing import TO_DROP, refuse_bad_value
-from bayeslin._io.row_blocks import RowBlock, without_codes
+from bayeslin._io.row_blocks import RowBlock, read_now
 from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Survey
 
@@ -32,10 +32,9 @@ def whole_block(table: object, options: ScanOptions) -> RowBlock | None:
     request = options.request
     places = request.choose(frame.names, NAME, frame.labels)
     found = frame.read([frame.names[j] for j in places.values()], NAME).values()
-    if codes := request.text.missing_values:
-        found = [without_codes(values, codes) for values in found]  # type: ignore[assignment]
-    columns = dict(zip(places, found, strict=True))
-    return RowBlock(list(places), frame.n_rows, columns.__getitem__, Where(NAME), 0, {})
+    columns, where = dict(zip(places, found, strict=True)), Where(NAME)
+    column = read_now(places, lambda name: request.reader.read(name, columns[name], where))
+    return RowBlock(list(places), frame.n_rows, column, where, 0, {})
 
 
 class Table:

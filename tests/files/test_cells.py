@@ -1,6 +1,4 @@
-"""What text leaves open is settled by a rule that the user is told of."""
-
-import warnings
+"""A cell is read as what it plainly is, or refused. It never becomes a level by default."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +7,7 @@ from helpers import close
 
 import bayeslin as bl
 from bayeslin._cli.commands import main
-from bayeslin._io import layout, records
+from bayeslin._io import lines
 
 
 @pytest.fixture
@@ -40,8 +38,8 @@ def days(*texts):
         (["12/25/68", "12/25/69"], {"date_format": "%x"}),
     ],
 )
-def test_a_century_that_is_in_doubt(scan, cells, options):
-    with warns(f"'{cells[0]}' at line 2, column 'x', which was read as 2068-12-25"):
+def test_a_year_of_either_century_is_refused(scan, cells, options):
+    with pytest.raises(ValueError, match=f"'{cells[0]}' at line 2, column 'x', whose year may"):
         scan(cells, **options)
 
 
@@ -97,19 +95,94 @@ def test_ranges_and_bounds_are_levels(scan):
 
 
 @pytest.mark.parametrize(
-    "cells",
+    ("cells", "values"),
     [
-        ["'1", "'2", "3"],
-        ['="007"', '="008"'],
-        ["=-2", "=-1", "0"],
-        ["'1.5'", "'2'"],
-        ["４．５", "٣"],
+        (["'1", "'2", "6"], [1, 2, 6]),
+        (["=-2", "=-1", "0"], [-2, -1, 0]),
+        (["'1.5'", '="2"'], [1.5, 2]),
+        (["４．５", "٣"], [4.5, 3]),
+        (["10 kg", "12.5 kg", "7kg"], [10, 12.5, 7]),
+        (["10kg", "NA", "12kg"], [10, 12]),
+        (["1 year", "2 years", "6 years"], [1, 2, 6]),
+        (["3 rooms", "5 rooms"], [3, 5]),
+        (["21.5°C", "-3 °C"], [21.5, -3]),
+        (["45 m²", "60 m²"], [45, 60]),
+        (["$1.50", "2", "US$3"], None),
+        (["$1.50", "2", "-$1,003.50"], [1.5, 2, -1003.5]),
+        (["EUR 1,5", "EUR 2"], [1.5, 2]),
+        (["10 kg", "500 g"], None),
+        (["10kg", "500g"], None),
+        (["10 kg", "12 kg", "11"], None),
+        (["1.2M", "300K", "2.5M"], None),
+        (["10 kg", "12 kg", "heavy"], None),
+        (["<0.5", "1.2", "3.4"], None),
     ],
 )
-def test_numbers_that_are_written_as_text(scan, cells):
-    with warns("written as text"):
-        assert scan(cells).n_features == len(cells)
-    assert scan(cells, categorical=["x"]).n_features == len(cells)
+def test_a_quantity_is_a_number_or_is_refused(scan, cells, values):
+    if values is None:
+        with pytest.raises(ValueError, match=r"at line \d, column 'x', among numbers"):
+            scan(cells)
+    else:
+        moments = scan(cells, missing="drop")
+        assert moments.n_features == 1
+        close(moments.mean[0], np.mean(values))
+    assert scan(cells, categorical=["x"], missing="drop").n_features == len(set(cells) - {"NA"})
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["20240130", "20240229"], ["2024-01-30", "2024-02-29"]),
+        (["20240130T101500", "20240229T000000Z"], ["2024-01-30T10:15", "2024-02-29"]),
+        (["2024-01", "2024-11"], ["2024-01-01", "2024-11-01"]),
+        (["Jan 2024", "September 2024"], ["2024-01-01", "2024-09-01"]),
+        (["2024Q1", "2024 Q3"], ["2024-01-01", "2024-07-01"]),
+        (["30JAN2024", "Tue, 5th March 2024 1:30 PM"], ["2024-01-30", "2024-03-05T13:30"]),
+        (["2024/1/30", "2024年2月3日"], ["2024-01-30", "2024-02-03"]),
+        (["1600-01-30", "9999-12-31"], ["1600-01-30", "9999-12-31"]),
+        (["13/01/2024 12:05 AM", "01/02/2024 23:00 +01:00"], ["2024-01-13T00:05", "2024-02-01T22"]),
+        (["20240130", "20240230", "20240301"], None),
+        (["3 März 2024", "5 Mai 2024"], None),
+        (["2024-01-30 10:00 EST", "2024-01-31 10:00 EST"], None),
+        (["Jan-24", "Feb-24"], None),
+        (["2024-W05", "2024-W06"], None),
+    ],
+)
+def test_a_date_is_a_date_or_is_refused(scan, cells, expected):
+    if expected is None:
+        with pytest.raises(ValueError, match=r"column 'x', among dates.* date_format"):
+            scan(cells)
+    else:
+        close(scan(cells).mean[0], days(*expected).mean(), 1e-14)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["007", "07", "7"],
+        ["02134", "10001", "94105"],
+        ["1st", "2nd", "3rd"],
+        ["12A", "12B", "14A"],
+        ["1.2.3", "1.2.4"],
+        ["09:30", "10:00"],
+    ],
+)
+def test_codes_and_labels_are_levels(scan, cells):
+    names = bl.Ridge().fit_moments(scan(cells * 3)).coef_names_
+    assert sorted(names) == sorted(f"x={cell}" for cell in cells)
+
+
+def test_a_guarded_code_keeps_its_zeros(scan):
+    names = bl.Ridge().fit_moments(scan(['="007"', "'007", "07"] * 3)).coef_names_
+    assert sorted(names) == ["x=007", "x=07"]
+
+
+@pytest.mark.parametrize("code", ["02134", '"02134"', " 02134"])
+def test_a_late_code_is_not_taken_for_a_number(scan, monkeypatch, code):
+    monkeypatch.setattr(lines, "HEAD_BYTES", 200)
+    monkeypatch.setattr(lines, "PASSAGE_BYTES", 300)
+    with pytest.raises(ValueError, match=r"'02134' at line 202, .* leading zero.* categorical"):
+        scan([*range(10_000, 10_200), code])
 
 
 @pytest.mark.parametrize("options", [{}, {"missing_values": ["-9"]}])
@@ -121,8 +194,8 @@ def test_numbers_that_are_written_as_text(scan, cells):
     ],
 )
 def test_a_cell_means_the_same_early_and_late(scan, monkeypatch, cell, options):
-    monkeypatch.setattr(layout, "HEAD_BYTES", 200)
-    monkeypatch.setattr(records, "PASSAGE_BYTES", 300)
+    monkeypatch.setattr(lines, "HEAD_BYTES", 200)
+    monkeypatch.setattr(lines, "PASSAGE_BYTES", 300)
 
     def outcome(cells):
         try:
@@ -145,16 +218,21 @@ def test_a_nul_in_one_cell_is_placed(scan, cells):
         scan(cells)
 
 
-def test_a_file_that_is_not_unicode_warns_once(scan, tmp_path):
-    with warns(r"Windows-1252, which gives 'Ìîñêâà'\. Set encoding"):
-        scan(["Москва", "Тверь"], "cp1251")
-    (tmp_path / "b.tsv").write_bytes("x\ty\nОмск\t5\n".encode("cp1251"))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        bl.LeastSquares().fit_source(tmp_path, "y")
-    assert sum("not Unicode" in str(warning.message) for warning in caught) == 1
-    assert bl.scan(tmp_path, "y", encoding="cp1251").n_features == 3
-    assert scan(["£5", "£7"], "cp1252", encoding="cp1252").mean[0] == 6
+@pytest.mark.parametrize(
+    ("cells", "encoding"),
+    [
+        (["Москва", "Тверь"], "cp1251"),
+        (["東京", "大阪"], "shift_jis"),
+        (["Köln", "Bath"], "cp1252"),
+        (["Köln", "Bath"], "utf-16"),
+        (["Köln", "Bath"], "utf-16-be"),
+    ],
+)
+def test_text_is_utf8_or_what_encoding_says(scan, cells, encoding):
+    with pytest.raises(ValueError, match=r"a\.tsv is not UTF-8 text.* Set encoding"):
+        scan(cells, encoding)
+    names = bl.Ridge().fit_moments(scan(cells, encoding, encoding=encoding)).coef_names_
+    assert sorted(names) == sorted(f"x={cell}" for cell in cells)
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])
