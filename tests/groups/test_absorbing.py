@@ -213,7 +213,7 @@ def test_bad_input(rng):
         ("read only once", lambda: model.fit_source(iter([frame]), "y", absorb="g")),
         ("no features", lambda: model.fit_source(frame[["y", "g"]], "y", absorb="g")),
         ("absorb must be given", lambda: model.predict(X)),
-        ("absorb must have the factors", lambda: model.predict(X, absorb=keys)),
+        ("but the model was fitted with", lambda: model.predict(X, absorb=keys)),
         ("X contains NaN at row 7", lambda: model.predict(spoilt, absorb=factors)),
         ("partial_fit cannot", lambda: model.partial_fit(X, y)),
         ("without absorb", lambda: model.leave_one_out(X, y)),

@@ -220,7 +220,7 @@ def test_bad_input(sales):
         (ValueError, "key 'west'", lambda: each.predict(X.assign(store="west"))),
         (ValueError, r"columns \['store'\]", lambda: each.predict(X[["x", "kind"]])),
         (ValueError, "NaN at row 0", lambda: each.predict(X.assign(x=np.nan))),
-        (TypeError, "interval needs Bayes", lambda: each.predict_interval(X)),
+        (TypeError, "For intervals, use Bayes", lambda: each.predict_interval(X)),
         (TypeError, "Pass by=", lambda: each.fit_moments(bl.Moments())),
         (KeyError, "west", lambda: each["west"]),
         (TypeError, "not LassoCV", lambda: bl.PerGroup(bl.LassoCV()).fit(X, y, groups="store")),

@@ -1,4 +1,4 @@
-"""A class migrates its own state, and only from the formats before the change."""
+"""A state is migrated only from the formats before the change."""
 
 import pickle
 
@@ -8,7 +8,8 @@ from saved_objects import put_together, taken_apart
 
 import bayeslin as bl
 from bayeslin._persist import state, storage
-from bayeslin._persist.state import FORMAT_VERSION, Stored, added
+from bayeslin._persist.migrations import MIGRATIONS, added
+from bayeslin._persist.state import FORMAT_VERSION
 
 NEXT = FORMAT_VERSION + 1
 
@@ -22,7 +23,7 @@ def next_release(monkeypatch):
 def test_an_old_file_takes_the_default_and_a_new_one_must_have_the_field(
     tmp_path, monkeypatch, next_release
 ):
-    monkeypatch.setattr(bl.Moments, "_migrations", {NEXT: added(n_dropped=7)}, raising=False)
+    monkeypatch.setitem(MIGRATIONS, "Moments", {NEXT: added(n_dropped=7)})
     bl.save(bl.Moments(), path := tmp_path / "saved")
     manifest, arrays = taken_apart(path)
     fields = manifest["object"]["state"]
@@ -41,30 +42,24 @@ def test_an_old_file_takes_the_default_and_a_new_one_must_have_the_field(
         load(FORMAT_VERSION)
 
 
-def noting(word):
-    return lambda fields: fields | {"steps": [*fields["steps"], word]}
+def test_pickles_migrate_format_by_format_and_base_classes_first(request, monkeypatch):
+    old, steps = [pickle.dumps(cls()) for cls in (bl.LeastSquares, bl.Ridge)], []
 
+    def noting(word):
+        return lambda fields: steps.append(word) or fields
 
-class Base(Stored):
-    _migrations = {NEXT + 1: noting("base, later"), NEXT: noting("base")}  # noqa: RUF012
+    def steps_in(pickled):
+        steps.clear()
+        pickle.loads(pickled)
+        return steps
 
-    def _state(self):
-        return {"steps": []}
-
-    def _restore(self, fields):
-        self.steps = fields["steps"]
-
-
-class Derived(Base):
-    _migrations = {NEXT: noting("derived")}  # noqa: RUF012
-
-
-def test_pickles_migrate_format_by_format_and_base_classes_first(request):
-    old = [pickle.dumps(cls()) for cls in (Base, Derived)]
     request.getfixturevalue("next_release")
-    assert pickle.loads(old[0]).steps == ["base", "base, later"]
-    assert pickle.loads(old[1]).steps == ["base", "derived", "base, later"]
-    assert pickle.loads(pickle.dumps(Derived())).steps == []
+    of_base = {NEXT + 1: noting("base, later"), NEXT: noting("base")}
+    monkeypatch.setitem(MIGRATIONS, "_Estimator", of_base)
+    monkeypatch.setitem(MIGRATIONS, "Ridge", {NEXT: noting("derived")})
+    assert steps_in(old[0]) == ["base", "base, later"]
+    assert steps_in(old[1]) == ["base", "derived", "base, later"]
+    assert steps_in(pickle.dumps(bl.Ridge())) == []
 
 
 def test_a_field_is_added_inside_a_part_that_is_there():

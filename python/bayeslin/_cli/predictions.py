@@ -1,6 +1,5 @@
 """Streaming a model's predictions for a table, as Arrow tables, and writing them out."""
 
-import inspect
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -14,13 +13,12 @@ from bayeslin._cli.outputs import plain
 from bayeslin._columns.frame_rows import frame_rows
 from bayeslin._columns.frames import frame_of
 from bayeslin._columns.gaps import Mask, missing_rows
-from bayeslin._columns.keys import Keys
-from bayeslin._columns.schema import CATEGORY, NUMBER, Column, FeatureSet, Schema
-from bayeslin._estimators.protocol import has_intervals
+from bayeslin._columns.schema import CATEGORY, NUMBER, Column, FeatureSet
 from bayeslin._io.missing import refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._results.formula import Formula
+from bayeslin._results.questions import fit_of
 from bayeslin._scan.reading import numbers_in, require_scales
 
 
@@ -30,17 +28,18 @@ class Predictor:
     def __init__(
         self, model: Any, level: float, keep: Sequence[str], *, unseen: str, allows_gaps: bool
     ) -> None:
-        schema: Schema = model._schema
+        fit = fit_of(model)
+        schema = fit.schema
         self._model, self.schema, self.level = model, schema, level
         self._keep, self.allows_gaps = list(dict.fromkeys(keep)), allows_gaps
         self.scales: list[str] = []
         self._formula: Formula | None = None
         self._takes_new_levels = unseen == "average"
         # A model of groups finds them in the columns that had their keys in fitting.
-        keys: Sequence[Keys] = getattr(model, "_forecast_keys", ())
+        keys = fit.estimate.factors.values()
         self._key_columns = list(dict.fromkeys(name for own in keys for name in own.names))
         self._key_kinds = {name: CATEGORY for own in keys for name in own.text_columns}
-        self._has_intervals = has_intervals(model)
+        self._has_intervals = fit.has_intervals
         parts = ["mean", "lower", "upper"] if self._has_intervals else ["mean"]
         targets = schema.target_names or [f"y{t}" for t in range(schema.n_targets)]
         self._names = [
@@ -63,8 +62,7 @@ class Predictor:
     def with_scales(self, column: str | None) -> "Predictor":
         """The intervals then take their noise scales from this column."""
         if column is not None:
-            intervals = getattr(self._model, "predict_interval", self._model.predict)
-            if "noise_scale" not in inspect.signature(intervals).parameters:
+            if not fit_of(self._model).takes("noise_scale"):
                 raise ValueError(f"--noise-scale does not apply to {type(self._model).__name__}")
             self.scales = [column]
         return self

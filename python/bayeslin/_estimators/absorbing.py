@@ -8,16 +8,19 @@ from bayeslin import _core
 from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, ConvergenceWarning, warn
 from bayeslin._columns.levels import warn_of_key_spellings
 from bayeslin._columns.schema import FeatureSet, Schema, listed
-from bayeslin._results.absorbed import AbsorbedFactors, level_codes
+from bayeslin._results.absorbed import AbsorbedEstimate, AbsorbedFactors
+from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.factors import level_codes
+from bayeslin._results.fit import LEAST_SQUARES, Fit
 from bayeslin._results.grouped import NamedGroups
-from bayeslin._results.posterior import Posterior, warn_if_inaccurate
+from bayeslin._results.weights import weights_problem
 from bayeslin._scan.blocks import Block, Running
 from bayeslin._scan.passes import Passes
 
 
 def fit_absorbed(
     rows: Passes, also: Callable[[Block], None], *, has_intercept: bool
-) -> tuple[Schema, Posterior, AbsorbedFactors]:
+) -> tuple[Schema, Fit]:
     """The schema of the rows, and the fit. The first pass gives its blocks to `also` too."""
     levels = sorted(_level_moments(rows, also), key=lambda own: -len(own.keys))
     schema = levels[0].schema
@@ -44,10 +47,13 @@ def fit_absorbed(
             ConditioningWarning,
         )
     warn_if_inaccurate([part.accuracy for part in parts], precise=within.precise)
-    posterior = Posterior._of(parts, schema.with_features(features), within)
+    fit = Fit(
+        schema.with_features(features), AbsorbedEstimate(parts, factors), LEAST_SQUARES, within
+    )
     if rows.may_have_weights:
-        posterior._doubt_weights(rows.weights)
-    return schema, posterior, factors
+        problem = weights_problem(within.count, within.rows, within.features, rows.weights)
+        fit = fit._replace(weights_problem=problem)
+    return schema, fit
 
 
 def _level_moments(rows: Passes, also: Callable[[Block], None]) -> list[NamedGroups]:

@@ -11,8 +11,10 @@ from bayeslin._base.errors import not_fitted
 from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft, solve
-from bayeslin._estimators.protocol import Fitted, Result, _Estimator
+from bayeslin._estimators.fitted import Fitted
+from bayeslin._estimators.protocol import _Estimator
 from bayeslin._persist.state import State
+from bayeslin._results.fit import Fit
 from bayeslin._results.moments import (
     Moments,
     NamedMoments,
@@ -22,8 +24,8 @@ from bayeslin._results.moments import (
 )
 from bayeslin._scan.passes import BatchPasses, Passes, SourcePasses
 
-Self = TypeVar("Self", bound="_MomentsEstimator[Any]")
-Scaled = TypeVar("Scaled", bound="_ScaledEstimator[Any]")
+Self = TypeVar("Self", bound="_MomentsEstimator")
+Scaled = TypeVar("Scaled", bound="_ScaledEstimator")
 MOST_PLAIN_FEATURES = 4096  # the cross-products of more take over 128 MB
 
 
@@ -34,7 +36,7 @@ def in_place_of(call: str) -> str:
     return "Use fit, or fit_source for rows that are not in memory"
 
 
-class _MomentsEstimator(_Estimator[Result]):
+class _MomentsEstimator(_Estimator):
     """An estimator whose fit is a function of the moments."""
 
     _takes_sparse = True
@@ -44,7 +46,7 @@ class _MomentsEstimator(_Estimator[Result]):
         """Refuse bad parameters."""
         raise NotImplementedError
 
-    def _draft(self, moments: NamedMoments) -> Draft[Result]:
+    def _draft(self, moments: NamedMoments) -> Draft[Fit]:
         raise NotImplementedError
 
     def _require_one_pass(self, call: str) -> None:
@@ -159,8 +161,8 @@ class _MomentsEstimator(_Estimator[Result]):
         return self
 
     @property
-    def _result(self) -> Result:
-        result: Result | None = self._require_fitted().result
+    def _result(self) -> Fit:
+        result = self._require_fitted().result
         if result is None:
             with self._lock:
                 unsolved = self._require_fitted()
@@ -186,7 +188,7 @@ class _MomentsEstimator(_Estimator[Result]):
             self._with_params(self._fitted.unsolved_params or {})._check_params(self._fitted.schema)
 
 
-class _ScaledEstimator(_MomentsEstimator[Result]):
+class _ScaledEstimator(_MomentsEstimator):
     """One whose rows may have known noise scales."""
 
     _asides: ClassVar[tuple[str, ...]] = ("noise_scale",)

@@ -1,119 +1,65 @@
-"""Estimators whose result is a posterior."""
+"""What users read from an estimator whose coefficients have a distribution."""
 
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from bayeslin._base.arguments import Floats
-from bayeslin._columns.schema import Schema
-from bayeslin._estimators.from_moments import _ScaledEstimator
-from bayeslin._persist.state import require_intact
-from bayeslin._results.contrasts import Contrast, Weights
-from bayeslin._results.forecast import Forecast
+from bayeslin._estimators.protocol import _LinearEstimator
+from bayeslin._results.absorbed import AbsorbedEstimate
+from bayeslin._results.factors import factor_name
 from bayeslin._results.left_out import LeftOut, left_out
-from bayeslin._results.posterior import Posterior
-
-# The posterior, and what else the model keeps: by default, a prior precision that was stated.
-Fit = tuple[Posterior, Any]
+from bayeslin._results.questions import Infers
 
 
-class _PosteriorEstimator(_ScaledEstimator[Fit]):
-    """An estimator whose result is a posterior."""
+class _PosteriorEstimator(_LinearEstimator, Infers):
+    """An estimator whose coefficients have a covariance."""
 
-    _has_p_values: ClassVar[bool] = False
+    _has_stds = True
 
     @property
-    def _posterior(self) -> Posterior:
-        return self._result[0]._under(self._forecast_rules)
+    def stderr_(self) -> Floats:
+        """Standard errors or posterior deviations, shaped like ``coef_``.
 
-    @property
-    def coef_(self) -> Floats:
-        """Of shape (d,), or (k, d) for k targets."""
-        return self._posterior.coef
-
-    @property
-    def intercept_(self) -> Any:
-        """Zero without an intercept."""
-        return self._posterior.intercept
+        One is infinite if neither the data nor the prior determines its coefficient.
+        """
+        return self._result.each_given_noise(lambda part: part.deviations()[part.has_intercept :])
 
     @property
     def noise_variance_(self) -> Any:
         """σ². Infinite if there are too few rows to learn it."""
-        return self._posterior.noise_variance
+        return self._result.each_given_noise(lambda part: part.noise_variance)
 
-    def predict(
-        self,
-        X: ArrayLike,
-        return_std: bool = False,
-        include_noise: bool = True,
-        *,
-        noise_scale: ArrayLike | None = None,
-    ) -> Any:
-        """Return the mean of each row, or (mean, std).
+    @property
+    def noise_dof_(self) -> Any:
+        """The noise's degrees of freedom: 1 to 1,000 under "student", and otherwise infinite."""
+        fit = self._result
+        return fit.by_target(fit.noise.dofs(fit.schema.n_targets))
 
-        Parameters
-        ----------
-        X, return_std, include_noise, noise_scale
-            As in `Posterior.predict`.
+    @property
+    def edf_(self) -> dict[str, Any]:
+        """The effective degrees of freedom of each spline of a formula: 1 for a straight line."""
+        fit = self._result
+        edfs = fit.edf()
+        return {name: fit.by_target([edf[name] for edf in edfs]) for name in edfs[0]}
+
+    @property
+    def absorbed_keys_(self) -> dict[str, NDArray[Any]]:
+        """The sorted keys of each absorbed factor. A lone array is the factor ``"group"``."""
+        if not isinstance(estimate := self._result.estimate, AbsorbedEstimate):
+            return {}
+        return {factor_name(name): keys.array() for name, keys in estimate.factors.items()}
+
+    @property
+    def absorbed_effects_(self) -> dict[str, Floats]:
+        """Each level's effect, by factor. Over the rows, a factor's effects have a mean of zero.
+
+        Without an intercept, those of the largest factor hold it.
         """
-        return self._posterior._predict(
-            X, return_std, include_noise, type(self).__name__, noise_scale
-        )
-
-    def predict_interval(
-        self,
-        X: ArrayLike,
-        level: float = 0.9,
-        include_noise: bool = True,
-        *,
-        noise_scale: ArrayLike | None = None,
-    ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row.
-
-        Parameters
-        ----------
-        X, level, include_noise, noise_scale
-            As in `Posterior.predict_interval`.
-        """
-        return self._posterior.predict_interval(X, level, include_noise, noise_scale=noise_scale)
-
-    def forecast(
-        self,
-        X: ArrayLike,
-        level: float = 0.9,
-        include_noise: bool = True,
-        *,
-        noise_scale: ArrayLike | None = None,
-    ) -> Forecast:
-        """Return each row's mean, std and interval.
-
-        Parameters
-        ----------
-        X, level, include_noise, noise_scale
-            As in `Posterior.predict_interval`.
-        """
-        return self._posterior._forecast(X, level, include_noise, type(self).__name__, noise_scale)
-
-    def predict_noise(self, X: ArrayLike, *, noise_scale: ArrayLike | None = None) -> Floats:
-        """Return the noise's standard deviation at each row.
-
-        Parameters
-        ----------
-        X, noise_scale
-            As in `Posterior.predict`.
-        """
-        return self._posterior.predict_noise(X, noise_scale=noise_scale)
-
-    def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
-        """Return a weighted sum of the parameters, with its interval.
-
-        Parameters
-        ----------
-        weights, level
-            As in `Posterior.contrast`.
-        """
-        return self._posterior.contrast(weights, level)
+        fit = self._result
+        if not isinstance(fit.estimate, AbsorbedEstimate):
+            return {}
+        return {name: fit.by_target(effects) for name, effects in fit.estimate.effects().items()}
 
     def leave_one_out(
         self,
@@ -143,17 +89,4 @@ class _PosteriorEstimator(_ScaledEstimator[Fit]):
         >>> bl.LeastSquares().fit(X, y).leave_one_out(X, y).mean.round(2)
         array([-0.67,  1.14,  2.57,  3.  ])
         """
-        return left_out(
-            self._posterior, X, y, sample_weight, noise_scale, level, type(self).__name__
-        )
-
-    def _result_state(self, result: Fit) -> object:
-        return {"posterior": result[0], "stated_prior": result[1]}
-
-    def _restore_result(self, state: Any, schema: Schema) -> Fit:
-        posterior, stated = state["posterior"], state["stated_prior"]
-        is_intact = isinstance(posterior, Posterior) and isinstance(stated, np.ndarray | None)
-        require_intact(is_intact and posterior._schema.n_targets == schema.n_targets, "the fit")
-        require_intact(posterior._schema.features.names == schema.features.names, "the fit")
-        require_intact(posterior._schema.features.n_columns == schema.features.n_columns, "the fit")
-        return posterior, stated
+        return left_out(self._fit, X, y, sample_weight, noise_scale, level, self._name)

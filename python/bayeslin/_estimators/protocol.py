@@ -1,79 +1,52 @@
-"""scikit-learn's estimator protocol, without importing scikit-learn."""
+"""What every batch estimator has: a `Fit`, the ways to get one, and its saved state."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayeslin import _core
-from bayeslin._base.errors import BayeslinWarning, not_fitted, warn
+from bayeslin._base.arguments import Floats
+from bayeslin._base.errors import not_fitted
 from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._columns.inputs import (
     Batch,
-    array_rows,
     for_scoring,
     read_batch,
-    read_targets,
-    read_weights,
     targets_for,
 )
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.rules import Levels, Rules, table_rules
-from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema, added_weightless, unnamed
-from bayeslin._persist.state import Migration, State, Stored, added, in_turn, require_intact
-from bayeslin._results.evidence import Evidence
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
+from bayeslin._estimators.fitted import Fitted
+from bayeslin._estimators.sklearn_protocol import _SklearnProtocol
+from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._results.fit import Fit
+from bayeslin._results.fit_state import fit_state, restored_fit
 from bayeslin._results.formula import Formula
 from bayeslin._results.moments import (
     NamedMoments,
     column_names,
 )
+from bayeslin._results.questions import Predicts, fit_of
+from bayeslin._results.report import summarise
+from bayeslin._results.scores import r_squared
+from bayeslin._results.summary import Summary
 from bayeslin._scan.passes import SourcePasses
 
-Result = TypeVar("Result")
-Self = TypeVar("Self", bound="_Estimator[Any]")
+Self = TypeVar("Self", bound="_Estimator")
 _DEFAULT_RULES = {"unseen": "raise", "missing": "raise", "levels": None, "max_levels": MAX_LEVELS}
 
 
-class Fitted(NamedTuple):
-    """All that an estimator has learned. It is replaced whole, so a failed call changes nothing."""
-
-    schema: Schema
-    moments: NamedMoments | None  # what partial_fit continues from
-    result: Any  # None until it is first read, after partial_fit
-    unsolved_params: dict[str, Any] | None = None  # the parameters as partial_fit found them
-    n_dropped: int = 0
-    profile: _core.Profile | None = None  # of the features, from a fit that keeps no moments
-
-    def find_profile(self) -> _core.Profile | None:
-        return _core.Profile.of_moments(self.moments.core) if self.moments else self.profile
+def has_intervals(model: object) -> bool:
+    return fit_of(model).has_intervals
 
 
-@lru_cache
-def _defaults_of(constructor: Callable[..., None]) -> dict[str, Any]:
-    """Shared, and so never changed. Reading a signature costs more than a small fit."""
-    parameters = inspect.signature(constructor).parameters
-    return {name: parameters[name].default for name in list(parameters)[1:]}
-
-
-def has_intervals(model: Any) -> bool:
-    """A model for each group has the methods whatever it wraps, and so says for itself."""
-    return getattr(model, "_has_intervals", hasattr(model, "predict_interval"))
-
-
-class _Estimator(Stored, Generic[Result]):
-    _takes_sparse: ClassVar[bool] = False
+class _Estimator(Stored, _SklearnProtocol, Predicts):
+    _title: ClassVar[str]  # of its summary
+    _methods: ClassVar[tuple[str, ...]]  # those that its fits can have
     _learns_smoothness: ClassVar[bool] = False
     _asides: ClassVar[tuple[str, ...]] = ()  # the arguments of `fit` that give one value a row
-    _migrations: ClassVar[Mapping[int, Migration]] = {
-        2: in_turn(
-            added("fitted", n_dropped=0, profile=None),
-            added_weightless("fitted", "schema", "features"),
-            added_weightless("fitted", "totals", "schema", "features"),
-        )
-    }
     _fitted: Fitted | None = None
 
     def _set_rules(self, unseen: str, missing: str, levels: Levels | None, max_levels: int) -> None:
@@ -93,87 +66,25 @@ class _Estimator(Stored, Generic[Result]):
         """They follow ``set_params`` at once, since they change nothing that was learned."""
         return table_rules(self._rule("unseen"), self._rule("missing"))
 
-    @classmethod
-    def _defaults(cls) -> dict[str, Any]:
-        return _defaults_of(cls.__init__)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the constructor's arguments by name.
-
-        Parameters
-        ----------
-        deep : bool
-            Also return those of an inner estimator, if there is one.
-        """
-        return {name: getattr(self, name) for name in self._defaults()}
-
-    def set_params(self: Self, **params: Any) -> Self:
-        """Change constructor arguments, for the next fit, and return this estimator.
-
-        Parameters
-        ----------
-        **params
-            New values, by name.
-        """
-        if unknown := sorted(params.keys() - self._defaults().keys()):
-            raise ValueError(
-                f"Invalid parameter {unknown[0]!r} for {type(self).__name__}. Valid parameters "
-                f"are: {sorted(self._defaults())}"
-            )
-        with self._lock:
-            vars(self).update(params)
-        return self
-
-    def __repr__(self) -> str:
-        shown = {name: repr(value) for name, value in self.get_params().items()}
-        changed = [
-            f"{name}={shown[name]}"
-            for name, default in self._defaults().items()
-            if shown[name] != repr(default)
-        ]
-        return f"{type(self).__name__}({', '.join(changed)})"
-
-    def _require_no_formula(self) -> None:
-        """For what is about to fit a copy, which has the parameters alone."""
-        if self._fitted and self._schema.features.design:
-            raise TypeError(
-                f"this {type(self).__name__} was fitted with a formula, which a copy would lack. "
-                "Pass the formula and the model to bayeslin.fit. To cross-validate, do so for "
-                "each fold, or use leave_one_out"
-            )
+    @property
+    def _has_formula(self) -> bool:
+        return bool(self._fitted and self._schema.features.design)
 
     @property
-    def __sklearn_clone__(self) -> Callable[[], None]:
-        """It exists only where it must refuse, so that scikit-learn otherwise makes the copy."""
-        if self._fitted and self._schema.features.design:
-            return self._require_no_formula
-        raise AttributeError("__sklearn_clone__")
+    def _allows_nan(self) -> bool:
+        return bool(self._rule("missing") != "raise")
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
+    def _takes(self, method: str, argument: str) -> bool:
+        if argument in ("return_std", "include_noise") or (method, argument) == (
+            "predict",
+            "noise_scale",
+        ):
+            return self._has_stds and (argument != "noise_scale" or argument in self._asides)
+        return argument == "sample_weight" or argument in self._asides
 
-        return Tags(
-            estimator_type="regressor",
-            target_tags=TargetTags(required=True, multi_output=True),
-            regressor_tags=RegressorTags(),
-            input_tags=InputTags(
-                sparse=self._takes_sparse, allow_nan=self._rule("missing") == "drop"
-            ),
-        )
-
-    def get_metadata_routing(self) -> Any:
-        """Ask scikit-learn's metadata routing for ``sample_weight``, ``return_std`` and the like.
-
-        They are always wanted, so there is no ``set_fit_request`` to call.
-        """
-        from sklearn.utils.metadata_routing import MetadataRequest
-
-        request = MetadataRequest(owner=type(self).__name__)
-        for method in ("fit", "partial_fit", "predict", "score"):
-            if hasattr(self, method):
-                for name in inspect.signature(getattr(self, method)).parameters.keys() - {"X", "y"}:
-                    getattr(request, method).add_request(param=name, alias=True)
-        return request
+    @property
+    def _has_stds(self) -> bool:
+        return False
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
@@ -184,9 +95,14 @@ class _Estimator(Stored, Generic[Result]):
         return self._fitted
 
     @property
-    def _result(self) -> Result:
-        result: Result = self._require_fitted().result
+    def _result(self) -> Fit:
+        result = self._require_fitted().result
+        assert result
         return result
+
+    @property
+    def _fit(self) -> Fit:
+        return self._result.under(self._forecast_rules)
 
     def _read(
         self, X: ArrayLike, y: ArrayLike, weight: ArrayLike | None, sparse: str | None = None
@@ -202,7 +118,7 @@ class _Estimator(Stored, Generic[Result]):
 
     @property
     def _coef_features(self) -> FeatureSet:
-        return self._schema.features
+        return self._result.schema.features
 
     @property
     def n_features_in_(self) -> int:
@@ -284,11 +200,14 @@ class _Estimator(Stored, Generic[Result]):
     def _fit_source(self, rows: SourcePasses) -> Fitted:
         raise NotImplementedError
 
-    def predict(self, X: ArrayLike) -> Any:
-        raise NotImplementedError
-
     def score(
-        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: Any = None,
+        absorb: Any = None,
     ) -> float:
         """Return R² on these rows, averaged over the targets. One row has none: that is NaN.
 
@@ -302,58 +221,62 @@ class _Estimator(Stored, Generic[Result]):
             The true values.
         sample_weight
             As in `BayesianRegression.fit`.
+        groups, absorb
+            As in `Posterior.predict`.
         """
-        return self._score(X, y, sample_weight)
-
-    def _score(self, X: Any, y: Any, sample_weight: Any, **asides: Any) -> float:
         schema = self._schema
         y = targets_for(X, y, schema.features)
-        predicted = self.predict(for_scoring(X, schema.features, sample_weight), **asides)
-        if self._rule("missing") == "drop":
-            known = schema.with_features(unnamed(schema.n_targets))
-            columns = predicted.reshape(len(predicted), schema.n_targets)
-            batch = read_batch(columns, y, sample_weight, known, rules=self._forecast_rules)
-            rows, targets, weights = batch.features.rows, batch.y, batch.weight
-        else:
-            rows, targets = array_rows(predicted, "X"), read_targets(y, schema.features, schema)[0]
-            weights = read_weights(sample_weight, rows.rows)
-        score = _core.r_squared(_core.Data(rows, targets, weights))
+        table = for_scoring(X, schema.features, sample_weight)
+        roles = {"groups": groups, "absorb": absorb}
+        # A subclass's predict need not take them.
+        predicted = self.predict(table, **{k: v for k, v in roles.items() if v is not None})
+        score = r_squared(predicted, y, sample_weight, schema, self._forecast_rules)
         check_rows(X=X, y=y, sample_weight=sample_weight)
-        if (np.count_nonzero(weights.to_array()) if weights else rows.rows) < 2:
-            warn(
-                "R² is not defined on one row, so the score is NaN. Score more rows, or use the "
-                "squared error",
-                BayeslinWarning,
-            )
-            return np.nan
         return score
 
-    def _evidence(self) -> Evidence | str:
-        """What `compare` needs of the fit, or why there is nothing to compare."""
-        return f"{type(self).__name__} has no evidence. Use BayesianRegression"
+    def summary(self, level: float = 0.9) -> Summary:
+        """Return a table of the coefficients, with their errors and intervals if they have any.
+
+        It shows each level of a categorical as its difference from the first. In a hierarchical
+        model, a coefficient that varies by group, or whose feature is constant within groups,
+        takes its degrees of freedom from the number of groups.
+
+        Parameters
+        ----------
+        level : float
+            The probability of each interval.
+        """
+        return summarise(self._fit, self._title, level)
 
     def _own_attributes(self) -> set[str]:
         """A parameter that a subclass sets, and does not take, is not in the state."""
         private = {name for name in super()._own_attributes() if name.startswith("_")}
         return private | self._defaults().keys()
 
-    def _result_state(self, result: Result) -> object:
-        raise NotImplementedError
+    def _result_state(self, result: Fit) -> object:
+        return fit_state(result)
 
-    def _restore_result(self, state: Any, schema: Schema) -> Result:
-        raise NotImplementedError
+    def _restore_result(self, state: Any, schema: Schema) -> Fit:
+        fit = restored_fit(state)
+        mine, given = fit.schema.features, schema.features
+        require_intact(
+            fit.method in self._methods
+            and (fit.schema.n_targets, fit.schema.is_vector) == (schema.n_targets, schema.is_vector)
+            and (mine.names, mine.n_columns) == (given.names, given.n_columns),
+            "the fit",
+        )
+        return fit
 
     def _state(self) -> State:
         if self._fitted is None:
             return {"params": self.get_params(), "fitted": None}
-        schema, moments, result, unsolved_params, n_dropped, profile = self._fitted
+        schema, moments, result, unsolved_params, n_dropped = self._fitted
         fitted = {
             "schema": schema.state(),
             "totals": moments and moments.state(),
             "result": None if result is None else self._result_state(result),
             "unsolved_params": unsolved_params,
             "n_dropped": n_dropped,
-            "profile": profile and [profile.weight, profile.mean, profile.deviation],
         }
         return {"params": self.get_params(), "fitted": fitted}
 
@@ -372,6 +295,20 @@ class _Estimator(Stored, Generic[Result]):
         require_intact(not moments or moments.schema == schema, "the list of columns")
         n_dropped = fitted["n_dropped"]
         require_intact(type(n_dropped) is int and n_dropped >= 0, "the count of dropped rows")
-        profile = None if fitted["profile"] is None else _core.Profile(*fitted["profile"])
-        require_intact(not profile or len(profile.mean) == schema.features.width, "the profile")
-        self._fitted = Fitted(schema, moments, result, params, n_dropped, profile)
+        self._fitted = Fitted(schema, moments, result, params, n_dropped)
+
+
+class _LinearEstimator(_Estimator):
+    """An estimator with one set of coefficients."""
+
+    @property
+    def coef_(self) -> Floats:
+        """Of shape (d,), or (k, d) for k targets."""
+        fit = self._result
+        return fit.by_target(fit.estimate.coef())
+
+    @property
+    def intercept_(self) -> Any:
+        """Zero without an intercept."""
+        fit = self._result
+        return fit.by_target(fit.estimate.intercept())

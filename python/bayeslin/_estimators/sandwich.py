@@ -7,8 +7,10 @@ from bayeslin._base.arguments import choice, integer
 from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.keys import Codes, Keys
-from bayeslin._results.absorbed import AbsorbedFactors, codes_among, factor_name, level_codes
-from bayeslin._results.posterior import Posterior
+from bayeslin._results.absorbed import AbsorbedEstimate
+from bayeslin._results.estimates import DenseEstimate
+from bayeslin._results.factors import codes_among, factor_name, level_codes
+from bayeslin._results.fit import Fit
 from bayeslin._scan.blocks import Block, Running
 from bayeslin._scan.passes import Passes
 
@@ -66,9 +68,10 @@ class RobustErrors:
         for running, (keys, _) in zip(self._clusters, _clusters_of(block), strict=True):
             running.keep(_Clusters(keys))
 
-    def applied(self, posterior: Posterior, factors: AbsorbedFactors | None) -> str:
-        """One pass, which gives a new posterior these errors. Returns them in words."""
-        parts, n = posterior._parts, posterior._parts[0].weight
+    def applied(self, fit: Fit) -> Fit:
+        """Return the fit with these errors, which takes one pass."""
+        parts, n = fit.estimate.posteriors, fit.estimate.posteriors[0].weight
+        factors = fit.estimate.absorbed if isinstance(fit.estimate, AbsorbedEstimate) else None
         # Newey and West's rule of thumb (1994).
         lags = int(4 * (n / 100) ** (2 / 9)) if self._lags is None else int(self._lags)
         if self._lags and lags >= n:
@@ -87,8 +90,8 @@ class RobustErrors:
             pairs = zip(known, _clusters_of(block), strict=True)
             sums.add(block.data, levels, [codes_among(keys, *own) for keys, own in pairs])
 
-        self._rows.blocks(add, posterior._schema.features)
-        posterior._parts, counts, was_indefinite = sums.finish()
+        self._rows.blocks(add, fit.schema.features)
+        parts, counts, was_indefinite = sums.finish()
         if was_indefinite:
             warn(
                 "two-way clustering gave some combination of the coefficients a negative variance, "
@@ -96,8 +99,8 @@ class RobustErrors:
                 "these features. Cluster by one factor",
                 BayeslinWarning,
             )
-        assert isinstance(posterior._past, _core.Moments)
-        if counts and max(counts[:2]) == posterior._past.rows == n:
+        assert fit.moments
+        if counts and max(counts[:2]) == fit.moments.rows == n:
             warn(
                 'every row is a cluster of its own, which is no more than covariance="HC1". The '
                 "keys look like identifiers",
@@ -106,4 +109,6 @@ class RobustErrors:
         pairs = zip(map(factor_name, self.factors), counts, strict=False)
         by = " and ".join(f"{name} ({count:,} clusters)" for name, count in pairs)
         with_lags = f"Newey-West, with {lags} lag{'s' * (lags != 1)}"
-        return {"clusters": f"clustered by {by}", "HAC": with_lags}.get(self._kind, self._kind)
+        words = {"clusters": f"clustered by {by}", "HAC": with_lags}.get(self._kind, self._kind)
+        estimate = AbsorbedEstimate(parts, factors) if factors else DenseEstimate(parts)
+        return fit.with_robust_errors(estimate, words)

@@ -4,18 +4,18 @@ import copy
 from typing import Any, ClassVar, TypeVar
 
 from bayeslin._columns.formula.grammar import Parsed
-from bayeslin._estimators.protocol import Result, _Estimator
+from bayeslin._estimators.protocol import _Estimator
 from bayeslin._persist.state import State
 
-Self = TypeVar("Self", bound="_Wrapper[Any]")
-Inner = TypeVar("Inner", bound=_Estimator[Any])
+Self = TypeVar("Self", bound="_Wrapper")
+Inner = TypeVar("Inner", bound=_Estimator)
 
 
 def unfitted_copy(estimator: Inner) -> Inner:
     return type(estimator)(**copy.deepcopy(estimator.get_params(deep=False)))
 
 
-class _Wrapper(_Estimator[Result]):
+class _Wrapper(_Estimator):
     """The inner estimator's parameters are reached as scikit-learn does, and its rules hold."""
 
     _inner_name: ClassVar[str] = "estimator"

@@ -10,11 +10,14 @@ from bayeslin._base.arguments import Floats, choice, flag, integer, number, prio
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
 from bayeslin._base.labelled import axis_labels
+from bayeslin._columns.frame_rows import Features
 from bayeslin._columns.inputs import array_rows, read_features
 from bayeslin._columns.labels import check_rows, in_order, warn_of_order
-from bayeslin._columns.schema import FeatureSet, Schema, added_weightless
+from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._persist.state import State, Stored
-from bayeslin._results.posterior import Posterior, as_posterior
+from bayeslin._results.posterior import Posterior, as_posterior, line_posterior
+from bayeslin._results.questions import fit_of
+from bayeslin._results.updating import only_posterior
 
 
 def _averages(criterion: str) -> bool:
@@ -72,7 +75,6 @@ class ActiveLearner(Stored):
     _pool: _core.Rows
     _feature_set: FeatureSet
     _row_labels: Any = None  # the index of a pandas pool. It is not saved
-    _migrations = {2: added_weightless("encoding")}  # noqa: RUF012
 
     def __init__(
         self,
@@ -110,12 +112,12 @@ class ActiveLearner(Stored):
         pool, criterion
             As in `ActiveLearner`.
         """
-        part = as_posterior(p, "p")._only_part("ActiveLearner")
-        p._require_constant_noise("ActiveLearner")
+        fit = fit_of(as_posterior(p, "p"))
+        part = only_posterior(fit, "ActiveLearner")
         learner = cls.__new__(cls)
-        chunk = read_features(pool, p._schema.features, name="pool", owner="the posterior")
-        learner._pool, learner._feature_set = chunk.x, chunk.schema.features
-        unfitted = chunk.unfitted
+        learner._pool, learner._feature_set, unfitted, *_ = read_features(
+            pool, fit.schema.features, name="pool", owner="the posterior"
+        )
         if unfitted is not None:
             warn(
                 f"row {unfitted.argmax()} of pool has a level that had only rows of weight 0 in "
@@ -124,7 +126,7 @@ class ActiveLearner(Stored):
             )
             learner._pool = array_rows(learner._pool.to_array(), "pool")  # its codes need a level
         learner._learner = _core.Learner.from_posterior(learner._pool, part, _averages(criterion))
-        p._check_constants(learner._pool)
+        fit.dense.warn_of_constants(Features(learner._pool, learner._feature_set))
         learner._row_labels = axis_labels(pool, 0)
         return learner
 
@@ -175,8 +177,7 @@ class ActiveLearner(Stored):
     @property
     def posterior_(self) -> Posterior:
         """Given the labels told."""
-        part, stream_prior = self._learner.posterior()
-        return Posterior._of([part], Schema(self._feature_set), stream_prior)
+        return line_posterior(self._learner.posterior(), Schema(self._feature_set))
 
     @property
     def variances_(self) -> Floats:

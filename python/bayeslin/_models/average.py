@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, flag, integer, number
@@ -13,10 +13,12 @@ from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.from_moments import _MomentsEstimator
+from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._persist.state import require_intact
-from bayeslin._results.forecast import Forecast
+from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.estimates import DenseEstimate
+from bayeslin._results.fit import AVERAGE, Fit
 from bayeslin._results.moments import NamedMoments
-from bayeslin._results.posterior import Posterior, warn_if_inaccurate
 from bayeslin._results.summary import Summary
 from bayeslin._results.weights import warn_of_weights, weights_problem
 from bayeslin._scan.passes import Passes
@@ -35,21 +37,22 @@ class Subsets(NamedTuple):
     sampling_error: float | None  # None if every subset was visited
 
 
-class Averaged(NamedTuple):
-    posterior: Posterior  # the Student-t with the mixture's mean and variance
-    subsets: list[Subsets]
+def _subsets(fit: Fit) -> list[Subsets]:
+    return [Subsets(**fields) for fields in fit.details["subsets"]]
 
 
 def _widths(features: FeatureSet) -> list[int]:
     return [column.width for column in features.columns] or [1] * features.width
 
 
-class ModelAverage(_MomentsEstimator[Averaged]):
+class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
     """Weighs every subset of the columns by its evidence, under Zellner's g-prior.
 
     A categorical is in a subset with all of its levels or with none, and its first level is the
-    baseline. Means and variances are those of the whole mixture, so they hold the doubt about
-    which columns matter. An interval is that of the Student-t with the same two moments.
+    baseline. Means and variances are those of the whole mixture, so they hold the uncertainty about
+    which columns matter. A feature that is out of a subset counts as zero there, and the g-prior
+    adds about Var(y) / g to the noise variance. An interval is that of the Student-t with the same
+    two moments.
 
     Parameters
     ----------
@@ -85,6 +88,8 @@ class ModelAverage(_MomentsEstimator[Averaged]):
     ('x1',)
     """
 
+    _title, _methods = "Model average", (AVERAGE,)
+
     def __init__(
         self,
         g: float | None = None,
@@ -114,7 +119,7 @@ class ModelAverage(_MomentsEstimator[Averaged]):
             integer(self.random_state, "random_state", least=0),
         )
 
-    def _draft(self, moments: NamedMoments) -> Draft[Averaged]:
+    def _draft(self, moments: NamedMoments) -> Draft[Fit]:
         options = self._check_params(moments.schema)
         features = moments.schema.features.without_first_levels(has_intercept=self.fit_intercept)
         core, schema = moments.with_features(features)
@@ -122,7 +127,7 @@ class ModelAverage(_MomentsEstimator[Averaged]):
         found = _core.average_models(core, self.fit_intercept, widths, *options)
         parts = [own.posterior for own in found]
 
-        def finish(rows: "Passes | None") -> Averaged:
+        def finish(rows: "Passes | None") -> Fit:
             warn_if_inaccurate([part.accuracy for part in parts], precise=core.precise)
             if not rows or rows.may_have_weights:
                 weights = rows.weights if rows else None
@@ -138,84 +143,22 @@ class ModelAverage(_MomentsEstimator[Averaged]):
                 )
                 for own in found
             ]
-            return Averaged(Posterior._of(parts, schema, core), subsets)
+            details = {"subsets": [subset._asdict() for subset in subsets]}
+            return Fit(schema, DenseEstimate(parts), AVERAGE, core, details=details)
 
         return Draft(any(part.accuracy.wants_more_digits for part in parts), finish)
 
     @property
-    def _posterior(self) -> Posterior:
-        return self._result.posterior._under(self._forecast_rules)
-
-    @property
-    def _coef_features(self) -> FeatureSet:
-        return self._result.posterior._schema.features
-
-    def _of_targets(self, values: list[Any]) -> Any:
-        each = iter(values)
-        return self._posterior._each(lambda _: next(each))
-
-    @property
     def inclusion_(self) -> Floats:
         """The probability that each column of X is in the model. A categorical has one."""
-        return self._of_targets([own.inclusion for own in self._result.subsets])
+        fit = self._result
+        return fit.by_target([subsets.inclusion for subsets in _subsets(fit)])
 
     @property
     def sampling_error_(self) -> Any:
         """The largest standard error of an inclusion. Zero if every subset was visited."""
-        return self._of_targets([own.sampling_error or 0.0 for own in self._result.subsets])
-
-    @property
-    def coef_(self) -> Floats:
-        """The mean over the subsets, in which a feature that is out counts as zero."""
-        return self._posterior.coef
-
-    @property
-    def intercept_(self) -> Any:
-        """Zero without an intercept."""
-        return self._posterior.intercept
-
-    @property
-    def stderr_(self) -> Floats:
-        """Shaped like ``coef_``: the posterior's spread, within and between the subsets."""
-        return self._posterior._each_given_noise(lambda p: p.deviations()[p.has_intercept :])
-
-    @property
-    def noise_variance_(self) -> Any:
-        """σ². The g-prior adds about Var(y) / g to it."""
-        return self._posterior.noise_variance
-
-    def predict(self, X: ArrayLike, return_std: bool = False, include_noise: bool = True) -> Any:
-        """Return the mean of each row, or (mean, std).
-
-        Parameters
-        ----------
-        X, return_std, include_noise
-            As in `Posterior.predict`.
-        """
-        return self._posterior._predict(X, return_std, include_noise, type(self).__name__)
-
-    def forecast(self, X: ArrayLike, level: float = 0.9, include_noise: bool = True) -> Forecast:
-        """Return each row's mean, std and interval.
-
-        Parameters
-        ----------
-        X, level, include_noise
-            As in `Posterior.predict_interval`.
-        """
-        return self._posterior._forecast(X, level, include_noise, type(self).__name__)
-
-    def predict_interval(
-        self, X: ArrayLike, level: float = 0.9, include_noise: bool = True
-    ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row, as ``forecast`` does.
-
-        Parameters
-        ----------
-        X, level, include_noise
-            As in `Posterior.predict_interval`.
-        """
-        forecast = self.forecast(X, level, include_noise)
-        return forecast.lower, forecast.upper
+        fit = self._result
+        return fit.by_target([subsets.sampling_error or 0.0 for subsets in _subsets(fit)])
 
     def top_models(self, k: int = 5) -> list[Any]:
         """Return the k likeliest subsets, each as its columns' names and its probability.
@@ -232,8 +175,9 @@ class ModelAverage(_MomentsEstimator[Averaged]):
             raise ValueError(
                 f"k must be at most {_MOST_LISTED}, the subsets that are kept, not {k}"
             )
-        posterior, subsets = self._result
-        features = posterior._schema.features
+        fit = self._result
+        subsets = _subsets(fit)
+        features = fit.schema.features
         names = np.array(features.terms or features.coef_names, dtype=object)
         lists = [
             [
@@ -242,7 +186,7 @@ class ModelAverage(_MomentsEstimator[Averaged]):
             ]
             for own in subsets
         ]
-        return lists[0] if posterior._schema.is_vector else lists
+        return lists[0] if fit.schema.is_vector else lists
 
     def summary(self, level: float = 0.9) -> Summary:
         """Return a table of each coefficient's mean and spread, and its column's inclusion.
@@ -255,8 +199,9 @@ class ModelAverage(_MomentsEstimator[Averaged]):
             It changes nothing, and is there for code that takes any model.
         """
         number(level, "level", above=0, below=1)
-        posterior, subsets = self._result
-        schema, first = posterior._schema, posterior._parts[0]
+        fit = self._result
+        subsets = _subsets(fit)
+        schema, first = fit.schema, fit.estimate.posteriors[0]
         widths, names = _widths(schema.features), schema.features.coef_names
         inclusion = np.array(
             [
@@ -272,40 +217,25 @@ class ModelAverage(_MomentsEstimator[Averaged]):
                 "best subset's probability": own.probability[0],
             }
             | ({} if own.sampling_error is None else {"sampling error": own.sampling_error})
-            for part, own in zip(posterior._parts, subsets, strict=True)
+            for part, own in zip(fit.estimate.posteriors, subsets, strict=True)
         ]
         return Summary(
-            "Model average",
+            self._title,
             schema,
-            ["intercept"] * first.has_intercept + names,
-            posterior.mean,
+            fit.parameter_names(),
+            fit.each(lambda part: part.mean()),
             facts,
             more={
-                "stderr": posterior._each_given_noise(lambda part: part.deviations()),
+                "stderr": fit.each_given_noise(lambda part: part.deviations()),
                 "inclusion": inclusion[0] if schema.is_vector else inclusion,
             },
             redundant=[names[j] for j in sorted(first.dropped)],
         )
 
-    def _evidence(self) -> str:
-        return (
-            "a ModelAverage has an improper prior on the noise. It has compared the subsets of its "
-            "own columns already: see top_models"
-        )
-
-    def _result_state(self, result: Averaged) -> object:
-        return {"posterior": result.posterior, "subsets": [own._asdict() for own in result.subsets]}
-
-    def _restore_result(self, state: Any, schema: Schema) -> Averaged:
-        posterior, subsets = state["posterior"], [Subsets(**own) for own in state["subsets"]]
-        require_intact(isinstance(posterior, Posterior), "the fit")
-        own, size = posterior._schema, len(_widths(posterior._schema.features))
-        require_intact(
-            (own.n_targets, own.is_vector, own.features.names, own.features.n_columns)
-            == (len(subsets), schema.is_vector, schema.features.names, schema.features.n_columns)
-            and len(subsets) == schema.n_targets,
-            "the fit",
-        )
+    def _restore_result(self, state: Any, schema: Schema) -> Fit:
+        fit = super()._restore_result(state, schema)
+        subsets, size = _subsets(fit), len(_widths(fit.schema.features))
+        require_intact(len(subsets) == schema.n_targets, "the fit")
         for inclusion, best, probability, error in subsets:
             arrays = inclusion, best, probability
             require_intact(
@@ -317,7 +247,7 @@ class ModelAverage(_MomentsEstimator[Averaged]):
                 and (error is None or (isinstance(error, float) and 0 <= error <= 1)),
                 "the list of subsets",
             )
-        return Averaged(posterior, subsets)
+        return fit
 
 
 def _warn_of_doubts(size: float, n_features: int, dof: float, errors: list[float]) -> None:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._base.arguments import (
@@ -13,7 +13,6 @@ from bayeslin._base.arguments import (
     flag,
     intercept_prior,
     prior,
-    read_only,
     require_positive,
 )
 from bayeslin._base.errors import BayeslinWarning, warn
@@ -21,24 +20,24 @@ from bayeslin._base.messages import Message, Option
 from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._columns.labels import in_order
 from bayeslin._columns.rules import Levels
-from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema, listed
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
+from bayeslin._estimators.attributes import _BayesianAttributes
 from bayeslin._estimators.drafts import Draft
-from bayeslin._estimators.from_moments import in_place_of
+from bayeslin._estimators.fitted import Fitted
+from bayeslin._estimators.from_moments import _ScaledEstimator, in_place_of
 from bayeslin._estimators.noise import Target, fit_student, fit_varying
 from bayeslin._estimators.parameters import for_both, for_targets
-from bayeslin._estimators.posterior import Fit, _PosteriorEstimator
-from bayeslin._estimators.protocol import Fitted
-from bayeslin._results.curves import as_facts, effective_dofs, penalised
-from bayeslin._results.evidence import INTERCEPT, Evidence, Observed
+from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.curves import penalised
+from bayeslin._results.estimates import DenseEstimate
+from bayeslin._results.fit import BAYES, Fit
 from bayeslin._results.moments import NamedMoments
-from bayeslin._results.posterior import NOISE_KINDS, Posterior, warn_if_inaccurate
-from bayeslin._results.summary import Summary
+from bayeslin._results.noise import NOISE_KINDS, NoiseModel
 from bayeslin._results.weights import warn_of_weights, weights_problem
 from bayeslin._scan.passes import Passes
 from bayeslin._scan.thinning import thinned
 
 _SAMPLE_CELLS = 2**22  # of the rows that the rounds of a noise model run on: 32 MB
-_NO_SIGNAL = 0.01  # effective parameters: with fewer, the data has hardly moved the prior
 
 
 @lru_cache(maxsize=4)
@@ -62,7 +61,7 @@ def _warn_of_fitted_noise(parts: list[_core.Posterior]) -> None:
             return
 
 
-class BayesianRegression(_PosteriorEstimator):
+class BayesianRegression(_ScaledEstimator, _BayesianAttributes):
     """Exact Bayesian linear regression: y = b + Xw + ε, ε ~ N(0, σ²), w ~ N(m₀, Λ₀⁻¹).
 
     Parameters
@@ -97,7 +96,7 @@ class BayesianRegression(_PosteriorEstimator):
     Attributes
     ----------
     coef_, intercept_, noise_variance_, noise_dof_, prior_precision_, log_evidence_, posterior_
-    edf_, formula_, relevant_
+    stderr_, edf_, formula_, relevant_
 
     Examples
     --------
@@ -204,8 +203,8 @@ class BayesianRegression(_PosteriorEstimator):
                 weights = rows.weights if rows else None
                 warn_of_weights(weights_problem(core.count, core.rows, core.features, weights))
             _warn_of_fitted_noise(parts)
-            posterior = Posterior._of(parts, schema, core)
-            return posterior, None if stated is None else np.array(stated, float)
+            stated = None if stated is None else np.array(stated, float)
+            return Fit(schema, DenseEstimate(parts), BAYES, core, stated_prior=stated)
 
         return Draft(any(accuracy.wants_more_digits for accuracy in accuracies), finish)
 
@@ -227,7 +226,10 @@ class BayesianRegression(_PosteriorEstimator):
             return super()._fit_rows(rows)
         rows.require_repeat(f'noise="{self.noise}" needs several passes, to weigh each row')
         fitted = super()._fit_rows(rows)
-        (gaussian, stated), schema = fitted.result, fitted.schema
+        gaussian, schema = fitted.result, fitted.schema
+        assert gaussian
+        assert gaussian.moments
+        gaussians, precise = gaussian.estimate.posteriors, gaussian.moments.precise
         features, assumptions = schema.features, self._check_params(schema)
         sample, is_whole = thinned(rows, features, _SAMPLE_CELLS)
 
@@ -240,123 +242,11 @@ class BayesianRegression(_PosteriorEstimator):
                 own = assumptions[t : t + 1]
                 return _core.fit_bayesian(moments, self.fit_intercept, own, features.indicators)[0]
 
-            part, precise = gaussian._parts[t], gaussian._past.precise
-            target = Target(part, precise, sample.of_target(t), is_whole, total, solve)
+            target = Target(gaussians[t], precise, sample.of_target(t), is_whole, total, solve)
             return (fit_varying if self.noise == "varying" else fit_student)(target)
 
         parts, noises = zip(*map(fit_target, range(schema.n_targets)), strict=True)
-        if all(part.accuracy.trusts_coef for part in gaussian._parts):  # or it has been said
+        if all(part.accuracy.trusts_coef for part in gaussians):  # or it has been said
             warn_if_inaccurate([part.accuracy for part in parts], precise=True)
-        posterior = Posterior._of(list(parts), schema, gaussian._past)
-        posterior._noise_kind, posterior._noises = self.noise, noises
-        return fitted._replace(result=(posterior, stated))
-
-    @property
-    def noise_dof_(self) -> Any:
-        """The noise's degrees of freedom: 1 to 1,000 under "student", and otherwise infinite."""
-        posterior = self._posterior
-        dofs = (noise.dof for noise in posterior._noises)
-        return posterior._each(lambda _: next(dofs, np.inf))
-
-    @property
-    def posterior_(self) -> Posterior:
-        """What is known about the parameters: to sample, to update, or to start a stream."""
-        return self._posterior
-
-    @property
-    def prior_precision_(self) -> Any:
-        """Λ₀ in the data's own units: as it was stated, or if learned, its diagonal."""
-        posterior, stated = self._result
-        if stated is None or penalised(posterior._schema.features):
-            return posterior._each_given_noise(_core.Posterior.prior_precision)
-        return posterior._each(lambda _: read_only(stated) if stated.ndim else float(stated))
-
-    @property
-    def log_evidence_(self) -> Any:
-        """ln p(y | X) at these hyperparameters. Minus infinity for a singular Λ₀."""
-        return self._posterior._each_given_noise(lambda part: part.log_evidence)
-
-    def _edf(self, part: _core.Posterior) -> dict[str, float]:
-        if not (features := self._schema.features).design:
-            return {}
-        deviations = part.deviations()[part.has_intercept :]
-        return effective_dofs(features, part.prior_precision(), deviations)
-
-    @property
-    def edf_(self) -> dict[str, Any]:
-        """The effective degrees of freedom of each spline of a formula: 1 for a straight line."""
-        each = [self._edf(part) for part in self._posterior._parts]
-        stacked = {name: np.array([own[name] for own in each]) for name in each[0]}
-        return each[0] if self._schema.is_vector else stacked
-
-    @property
-    def relevant_(self) -> NDArray[np.bool_]:
-        """Shaped like ``coef_``: the features that ``prior_precision="ard"`` has kept."""
-        if not self._posterior._parts[0].relevant:
-            raise AttributeError('only a fit with prior_precision="ard" has relevant_')
-        return self._posterior._each(lambda part: np.array(part.relevant, dtype=bool))
-
-    def _evidence(self) -> Evidence | str:
-        posterior = self._posterior
-        parts, moments = posterior._parts, posterior._past
-        assert isinstance(moments, _core.Moments)
-        if parts[0].relevant:
-            return (
-                "ARD has maximised its evidence over a precision for each feature, which flatters "
-                "it. Use ModelAverage to weigh features, or score the models on held-out rows"
-            )
-        if posterior._noise_kind == "varying":
-            return (
-                'under noise="varying" its evidence takes the shape of the noise as known, though '
-                "that was fitted, which flatters it. Score the models on held-out rows"
-            )
-        if (value := sum(part.log_evidence for part in parts)) == -np.inf:
-            return (
-                "its prior is improper, since prior_precision is flat in some direction, and that "
-                "leaves an arbitrary constant in the evidence. State a proper one, or none"
-            )
-        if not all(part.accuracy.trusts_noise for part in parts):
-            return (
-                "its residuals are too small for plain moments to measure. Use "
-                "Moments(precise=True), or fit on the rows themselves"
-            )
-        if any(part.dof <= 0 for part in parts):
-            return "it has too few rows to learn the noise. Add rows, or state noise_variance"
-        flat = INTERCEPT if parts[0].has_flat_intercept else {}
-        return Evidence(value, Observed.of(moments, posterior._schema), flat)
-
-    def summary(self, level: float = 0.9) -> Summary:
-        """Return a table of the coefficients, with credible intervals at this level.
-
-        It shows each level of a categorical as its difference from the first.
-
-        Parameters
-        ----------
-        level : float
-            The probability of each interval.
-        """
-        posterior, stated = self._result
-        facts, notes = [], []
-        for part, noise_dof in zip(posterior._parts, np.atleast_1d(self.noise_dof_), strict=True):
-            facts.append(
-                {
-                    "n": part.weight,
-                    "noise scale" if noise_dof < np.inf else "noise std": part.noise_variance**0.5,
-                    **({"noise dof": noise_dof} if noise_dof < np.inf else {}),
-                    "dof": part.dof,
-                    "log evidence": part.log_evidence,
-                }
-                | as_facts(self._edf(part))
-            )
-            spent = part.weight - part.has_intercept - part.dof
-            if stated is None and part.learns_noise and part.dof > 0 and spent < _NO_SIGNAL:
-                notes = [
-                    "The evidence finds no signal, so the learned prior holds the coefficients at "
-                    "its mean. prior_precision=0 shows how large they could be."
-                ]
-        if posterior._noise_kind == "varying":
-            notes.append("The noise varies: its std is that of a mean row. See predict_noise.")
-        if posterior._parts[0].relevant:
-            unused = self.coef_names_[~np.atleast_2d(self.relevant_).any(axis=0)].tolist()
-            notes += [f"Irrelevant features: {listed(unused)}"] * bool(unused)
-        return posterior._summary("Bayesian regression", level, facts, notes=notes)
+        fit = gaussian._replace(estimate=DenseEstimate(parts), noise=NoiseModel(self.noise, noises))
+        return fitted._replace(result=fit)

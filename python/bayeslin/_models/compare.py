@@ -10,8 +10,10 @@ import numpy as np
 from bayeslin._base.arguments import Floats, read_only
 from bayeslin._columns.schema import listed
 from bayeslin._estimators.protocol import _Estimator
-from bayeslin._results.evidence import ML, REML, Evidence, Observed
+from bayeslin._results.evidence import Evidence, Observed, evidence_of
+from bayeslin._results.fit import ML, REML
 from bayeslin._results.layout import Block
+from bayeslin._results.questions import fit_of
 from bayeslin._results.table import _Table
 
 # Relative. Other routes to the same sums differ by rounding, and other rows by far more.
@@ -97,7 +99,7 @@ def compare(models: Mapping[str, object]) -> Comparison:
             raise ValueError(f"{a!r} and {b!r} cannot be compared: {problem}")
     one = next(iter(evidences.values()))
     count, notes = one.observed.n_samples, []
-    if one.kind == ML:
+    if one.method == ML:
         notes.append("These fits maximise the likelihood, so each log evidence is -BIC / 2.")
     if not all(_are_weighed_alike(one.observed, own.observed) for own in evidences.values()):
         notes.append("The noise scales differ, so only the number of rows was checked to agree.")
@@ -115,10 +117,9 @@ def _evidence_of(name: object, model: object) -> Evidence:
             f"{name!r} must be a fitted BayesianRegression or HierarchicalRegression, not "
             f"{type(model).__name__}"
         )
-    with model._lock:
-        if model._fitted is None:
-            raise ValueError(f"{name!r} cannot be compared: it is not fitted yet")
-        found = model._evidence()
+    if not model.__sklearn_is_fitted__():
+        raise ValueError(f"{name!r} cannot be compared: it is not fitted yet")
+    found = evidence_of(fit_of(model), type(model).__name__)
     if isinstance(found, str):
         raise ValueError(f"{name!r} cannot be compared: {found}")
     return found
@@ -161,10 +162,10 @@ def _other_rows(first: Observed, second: Observed) -> str | None:
 
 
 def _other_priors(first: Evidence, second: Evidence) -> str | None:
-    if ML in (first.kind, second.kind):
+    if ML in (first.method, second.method):
         return (
             None
-            if first.kind == second.kind
+            if first.method == second.method
             else 'one has a likelihood that method="ml" maximised over the coefficients, which '
             "flatters it, and the other an evidence. Fit both in the same way"
         )
@@ -175,7 +176,7 @@ def _other_priors(first: Evidence, second: Evidence) -> str | None:
         differ, how = sorted(first.flat.keys() ^ second.flat.keys()), "are in only one of them"
     if not differ:
         return None
-    if REML in (first.kind, second.kind) and differ != ["intercept"]:
+    if REML in (first.method, second.method) and differ != ["intercept"]:
         return (
             "REML gives the fixed effects a flat prior, so they must be the same in both, but "
             f'these {how}: {listed(differ)}. Fit hierarchical models with method="ml" to compare '

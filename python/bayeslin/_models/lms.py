@@ -6,21 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
-from bayeslin._base.arguments import flag, integer, number
+from bayeslin._base.arguments import Floats, flag, integer, number
 from bayeslin._base.errors import ConvergenceWarning, warn
 from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, Schema
-from bayeslin._estimators.point import PointEstimate, _LinearEstimator
-from bayeslin._estimators.protocol import Fitted
-from bayeslin._scan.batches import RunningSample, WholeBatches
+from bayeslin._estimators.fitted import Fitted
+from bayeslin._estimators.point import _PointEstimator, point_fit
+from bayeslin._results.fit import Fit
 from bayeslin._scan.passes import SourcePasses
 
 Self = TypeVar("Self", bound="LMS")
 _NO_WEIGHT = "there is nothing to fit: sample_weight is zero for all rows"
 
 
-class LMS(_LinearEstimator):
+class LMS(_PointEstimator):
     """The least-mean-squares rule, w += η Σ (y - xᵀw) x, summed over each mini-batch.
 
     It needs O(d) memory, and O(non-zeros) time for a sparse row. Rows are taken in the order given.
@@ -163,9 +163,9 @@ class LMS(_LinearEstimator):
         *,
         are_new: bool = True,
     ) -> Fitted:
-        targets, profile = schema.n_targets, before.profile if before else None
-        if before:
-            coef = before.result.coef
+        targets, profile = schema.n_targets, None
+        if before and before.result:
+            coef, profile = np.asarray(before.result.estimate.coef()), before.result.profile()
             # A new level was zero in every row so far, so its coefficient has not moved.
             if (sources := schema.features.sources_in(before.schema.features)) is not None:
                 coef = np.column_stack([coef, np.zeros(targets)])[:, sources]
@@ -174,7 +174,7 @@ class LMS(_LinearEstimator):
                         np.append(own, 0)[sources] for own in (profile.mean, profile.deviation)
                     )
                     profile = _core.Profile(profile.weight, mean, deviation)
-            state = _state_of(before.result._replace(coef=coef))
+            state = _state_of(before.result, coef)
         else:
             zeros = np.zeros(targets)
             state = _core.Lms(np.zeros((schema.features.width, targets)), zeros, zeros, 0.0)
@@ -184,16 +184,25 @@ class LMS(_LinearEstimator):
             "largest_target": state.largest_target,
             "largest_energy": np.full(targets, state.largest_energy),
         }
-        estimate = PointEstimate(state.coef.T, state.intercept, details)
         # It costs a pass, which only the shares of the levels are worth.
         if are_new and schema.features.indicators and (profile or not before):
             added = _core.Profile.of_rows(data)
             profile = profile + added if profile else added
-        return Fitted(schema, None, estimate, None, before.n_dropped if before else 0, profile)
+        fit = point_fit(
+            schema,
+            state.coef.T,
+            state.intercept,
+            has_intercept=self.fit_intercept,
+            profile=profile,
+            **details,
+        )
+        return Fitted(schema, None, fit, None, before.n_dropped if before else 0)
 
     def _check_progress(self, fitted: Fitted, data: _core.Data, n_rows: int) -> None:
         """Warn if features that the rule learns slowly would explain much more of y."""
-        slowest = _state_of(fitted.result).shortfall(data, n_rows, self._options(self.n_epochs))
+        assert fitted.result
+        state = _state_of(fitted.result, np.asarray(fitted.result.estimate.coef()))
+        slowest = state.shortfall(data, n_rows, self._options(self.n_epochs))
         if slowest is None:
             return
         features = fitted.schema.features
@@ -213,6 +222,6 @@ class LMS(_LinearEstimator):
         return self._detail("learning_rate")
 
 
-def _state_of(estimate: PointEstimate) -> _core.Lms:
-    coef, intercept, details = estimate
+def _state_of(fit: Fit, coef: Floats) -> _core.Lms:
+    intercept, details = np.asarray(fit.estimate.intercept()), fit.details
     return _core.Lms(coef.T, intercept, details["largest_target"], details["largest_energy"][0])

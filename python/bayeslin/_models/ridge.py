@@ -13,20 +13,21 @@ from bayeslin._columns.inputs import Batch
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft, solve
+from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.from_moments import MOST_PLAIN_FEATURES, _ScaledEstimator
 from bayeslin._estimators.parameters import for_targets
-from bayeslin._estimators.point import PointEstimate, _LinearEstimator, warn_of_edge
-from bayeslin._estimators.protocol import Fitted
+from bayeslin._estimators.point import _PointEstimator, point_fit, warn_of_edge
 from bayeslin._persist.parcels import Remade
+from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments
-from bayeslin._results.posterior import warn_if_inaccurate
 from bayeslin._scan.passes import BatchPasses, Passes
 
 Self = TypeVar("Self", bound="RidgeCV")
 _FEW_SPARSE_FEATURES = 1000  # the moments of more outgrow the caches, and iteration is quicker
 
 
-class Ridge(_ScaledEstimator[PointEstimate], _LinearEstimator):
+class Ridge(_ScaledEstimator, _PointEstimator):
     """Minimises RSS + alpha ‖w‖². The intercept is not penalised.
 
     Parameters
@@ -69,10 +70,6 @@ class Ridge(_ScaledEstimator[PointEstimate], _LinearEstimator):
         alphas = for_targets(self.alpha, "alpha", schema)
         return require_positive(alphas, "alpha", or_zero=True)
 
-    @property
-    def _ridge_penalties(self) -> Floats:
-        return self._check_params(self._schema)
-
     def _fit_batch(self, batch: Batch) -> Fitted:
         width = batch.schema.features.width
         if batch.features.rows.is_sparse and (batch.is_wide or width > _FEW_SPARSE_FEATURES):
@@ -82,17 +79,32 @@ class Ridge(_ScaledEstimator[PointEstimate], _LinearEstimator):
                 batch.data, self.fit_intercept, alphas, affords_moments
             ):
                 coef, intercept, profile = found
-                estimate = PointEstimate(coef.T, intercept, {"alpha": alphas})
-                return Fitted(batch.schema, None, estimate, profile=profile)
+                fit = point_fit(
+                    batch.schema,
+                    coef.T,
+                    intercept,
+                    has_intercept=self.fit_intercept,
+                    profile=profile,
+                    alpha=alphas,
+                )
+                return Fitted(batch.schema, None, fit)
         return super()._fit_batch(batch)
 
-    def _draft(self, moments: NamedMoments) -> Draft[PointEstimate]:
+    def _draft(self, moments: NamedMoments) -> Draft[Fit]:
         alphas = self._check_params(moments.schema)
         coef, intercept, accuracy = _core.fit_ridge(moments.core, self.fit_intercept, alphas)
 
-        def finish(rows: "Passes | None") -> PointEstimate:
+        def finish(rows: "Passes | None") -> Fit:
             warn_if_inaccurate([accuracy], precise=moments.core.precise)
-            return PointEstimate(coef.T, intercept, {"alpha": alphas})
+            profile = _core.Profile.of_moments(moments.core)
+            return point_fit(
+                moments.schema,
+                coef.T,
+                intercept,
+                has_intercept=self.fit_intercept,
+                profile=profile,
+                alpha=alphas,
+            )
 
         return Draft(accuracy.wants_more_digits, finish)
 
@@ -101,7 +113,7 @@ class Ridge(_ScaledEstimator[PointEstimate], _LinearEstimator):
         return _core.GroupModel.ridge(self.fit_intercept, alphas), schema.features
 
 
-class RidgeCV(_LinearEstimator):
+class RidgeCV(_PointEstimator):
     """Ridge, with the penalty of least exact leave-one-out error, from one decomposition.
 
     It leaves out one unit of weight at a time, and all of a row that weighs less. Each target gets
@@ -165,26 +177,22 @@ class RidgeCV(_LinearEstimator):
         grid = np.empty(0) if self.alphas is None else penalty_grid(self.alphas)
         rows.require_repeat("RidgeCV needs a second pass, to leave out each row")
 
-        def draft(moments: NamedMoments) -> Draft[PointEstimate]:
+        def draft(moments: NamedMoments) -> Draft[Fit]:
             ranges = moments.schema.features.level_ranges
             make = partial(_core.LeaveOneOut, moments.core, has_intercept, grid, ranges)
             scores = make()
             errors = Remade(scores.squared_errors, lambda: make().squared_errors)
 
-            def finish(_: Passes | None) -> PointEstimate:
+            def finish(_: Passes | None) -> Fit:
                 total = rows.total(moments.schema.features, errors)
-                return self._best(moments.core, scores, scores.mean_errors(total))
+                return self._best(moments, scores, scores.mean_errors(total))
 
             return Draft(scores.accuracy.wants_more_digits, finish)
 
-        moments, estimate = solve(rows, draft)
-        return Fitted(
-            moments.schema, None, estimate, profile=_core.Profile.of_moments(moments.core)
-        )
+        moments, fit = solve(rows, draft)
+        return Fitted(moments.schema, None, fit)
 
-    def _best(
-        self, moments: _core.Moments, scores: _core.LeaveOneOut, mse: Floats
-    ) -> PointEstimate:
+    def _best(self, moments: NamedMoments, scores: _core.LeaveOneOut, mse: Floats) -> Fit:
         grid, errors = np.array(scores.alphas), np.array(mse.T)
         best = grid[errors.argmin(axis=1)]
         if np.isinf(errors).all():
@@ -195,17 +203,21 @@ class RidgeCV(_LinearEstimator):
                 ConditioningWarning,
             )
         coef, intercept, accuracy = scores.fit(best)
-        warn_if_inaccurate([accuracy], precise=moments.precise)
+        warn_if_inaccurate([accuracy], precise=moments.core.precise)
         if best.min() == grid.min() < grid.max() and scores.can_go_lower:
             warn_of_edge(best.min(), is_lowest=True)
         if best.max() == grid.max() > grid.min() and scores.can_go_higher:
             warn_of_edge(best.max(), is_lowest=False)
         details = {"alpha": best, "alphas": np.tile(grid, (len(best), 1)), "mse_path": errors}
-        return PointEstimate(coef.T, intercept, details)
-
-    @property
-    def _ridge_penalties(self) -> Floats:
-        return self._result.details["alpha"]
+        profile = _core.Profile.of_moments(moments.core)
+        return point_fit(
+            moments.schema,
+            coef.T,
+            intercept,
+            has_intercept=self.fit_intercept,
+            profile=profile,
+            **details,
+        )
 
     @property
     def alpha_(self) -> Any:

@@ -24,7 +24,7 @@ _PRIVATE = {
     # cloudpickle names a bound method by the class that defines it.
     "_Estimator": "_estimators.protocol._Estimator",
     "_MomentsEstimator": "_estimators.from_moments._MomentsEstimator",
-    "_LinearEstimator": "_estimators.point._LinearEstimator",
+    "_LinearEstimator": "_estimators.point._PointEstimator",
     "_PosteriorEstimator": "_estimators.posterior._PosteriorEstimator",
     "_CrossValidatedEstimator": "_models.lasso.cross_validated._CrossValidatedEstimator",
 }

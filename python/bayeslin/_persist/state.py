@@ -1,16 +1,15 @@
 """The versioned state that pickles and saved files both carry, and its migrations."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from functools import reduce
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import ClassVar
 
 from bayeslin._persist.lock import Locked
+from bayeslin._persist.migrations import MIGRATIONS, Migration, State, added, in_turn
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
-State = dict[str, Any]
-Migration = Callable[[State], State]
+__all__ = ["Migration", "State", "added", "in_turn"]
 
 
 def readable_version(version: object) -> int:
@@ -24,23 +23,6 @@ def readable_version(version: object) -> int:
     return version
 
 
-def added(*within: str, **defaults: object) -> Migration:
-    """The migration for new fields, in the part of the state that the keys `within` lead to."""
-
-    def migrate(state: State) -> State:
-        if not within:
-            return defaults | state
-        part = state.get(within[0])
-        return state if part is None else state | {within[0]: added(*within[1:], **defaults)(part)}
-
-    return migrate
-
-
-def in_turn(*migrations: Migration) -> Migration:
-    """Several migrations for one format."""
-    return lambda state: reduce(lambda state, migrate: migrate(state), migrations, state)
-
-
 def require_intact(condition: object, what: str) -> None:
     if not condition:
         raise ValueError(f"the saved state is damaged: {what} is inconsistent")
@@ -52,9 +34,7 @@ class Stored(Locked):
     A state is a dict of None, booleans, numbers, strings, arrays, lists, dicts and other Stored
     objects. Its keys, and the class's name, are part of the saved format.
 
-    A class that changes its own part of the state says so in `_migrations`, under the format that
-    brings the change: `{2: added(groups=None)}`. Only a state of an earlier format is migrated, so
-    one that should have the field and lacks it is still refused.
+    A change to a state's layout needs an entry in migrations.py.
     """
 
     _classes: ClassVar[dict[str, type["Stored"]]] = {}
@@ -72,7 +52,11 @@ class Stored(Locked):
         steps = [
             step
             for base in reversed(cls.__mro__)
-            for step in vars(base).get("_migrations", {}).items()
+            if base.__module__.startswith("bayeslin.")
+            for step in {
+                **MIGRATIONS.get(base.__name__, {}),
+                **vars(base).get("_migrations", {}),
+            }.items()
         ]
         for since, migrate in sorted(steps, key=lambda step: step[0]):
             if saved < since:

@@ -5,12 +5,14 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayeslin import _core
 from bayeslin._base.arguments import Floats, number
 
 # A t quantile is about (2 tail)^(-1/dof). Past e to this power, its square nears overflow, and
 # scipy returns a finite stand-in.
 _LARGEST_LOG_QUANTILE = 300
 _ORDINARY_QUANTILE = 100
+_DOF_STEPS = 1024  # in each doubling of the degrees of freedom
 
 
 def _quantiles(dof: ArrayLike, level: float) -> Floats:
@@ -28,7 +30,7 @@ def _quantiles(dof: ArrayLike, level: float) -> Floats:
 
 @lru_cache
 def _quantile(dof: float, level: float) -> float:
-    """It costs more than all the rest of one row's forecast."""
+    """This is cached, because it costs more than all the rest of one row's forecast."""
     return float(_quantiles(dof, level))
 
 
@@ -41,6 +43,28 @@ def interval(mean: Floats, std: Floats, dof: ArrayLike, level: float) -> tuple[F
     with np.errstate(over="ignore", invalid="ignore"):
         half_width = np.nan_to_num(_quantiles(dof, level) * std, nan=np.inf, posinf=np.inf)
         return mean - half_width, mean + half_width
+
+
+def row_intervals(
+    mean: Floats, std: Floats, dof: Floats, level: float, *, rounds: bool
+) -> tuple[Floats, Floats]:
+    """Return the central intervals of rows that differ in their degrees of freedom.
+
+    A t quantile is slow, so rows with the same dof share one. With `rounds`, each dof is first
+    rounded down to a fine grid, so that there are few.
+    """
+    if rounds:
+        dofs = np.nan_to_num(dof, nan=1.0).ravel()
+        steps, places = _core.number_keys(np.floor(_DOF_STEPS * np.log2(dofs)).astype(np.int64))
+        with np.errstate(over="ignore"):
+            distinct = np.exp2(steps / _DOF_STEPS)
+    else:
+        bits, places = _core.number_keys(dof.ravel().view(np.int64))
+        distinct = bits.view(np.float64)
+    quantiles = np.broadcast_to(_quantiles(distinct, level), distinct.shape)[places]
+    with np.errstate(invalid="ignore"):
+        half_width = np.where(std == 0, 0, quantiles.reshape(std.shape) * std)
+    return mean - half_width, mean + half_width
 
 
 def two_sided_p(estimate: Floats, stderr: Floats, dof: ArrayLike) -> Floats:

@@ -7,9 +7,9 @@ import numpy as np
 
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import BayeslinWarning, warn
+from bayeslin._results.fit import AVERAGE, Fit
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.intervals import interval
-from bayeslin._results.posterior import Posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,26 @@ class LeftOut(Forecast):
     coverage: Any
 
 
+def _require_closed_form(fit: Fit) -> None:
+    if role := fit.estimate.role:
+        raise ValueError(
+            f"leave_one_out needs a fit without {role}, since a row moves its levels' effects too. "
+            "Pass the factors as categorical features instead, or wrap the model in Conformal"
+        )
+    if fit.noise.kind == "student":
+        raise ValueError(
+            'leave_one_out has no closed form under noise="student": a row\'s weight moves with '
+            "the others. Cross-validate it, or wrap it in Conformal"
+        )
+    if fit.method == AVERAGE:
+        raise ValueError(
+            "leave_one_out has no closed form for a ModelAverage: a row moves the weight of every "
+            "subset. Cross-validate it, or wrap it in Conformal"
+        )
+
+
 def left_out(
-    posterior: Posterior,
+    fit: Fit,
     X: object,
     y: object,
     sample_weight: object,
@@ -43,24 +61,19 @@ def left_out(
     level: float,
     owner: str,
 ) -> LeftOut:
-    if posterior._noise_kind == "student":
-        raise ValueError(
-            'leave_one_out has no closed form under noise="student": a row\'s weight moves with '
-            "the others. Cross-validate it, or wrap it in Conformal"
-        )
-    batch = posterior._read_batch(X, y, sample_weight, owner, noise_scale)
-    posterior._require_scales(features := batch.features)
+    _require_closed_form(fit)
+    batch, parts = fit.read_batch(X, y, sample_weight, noise_scale, owner), fit.dense.posteriors
+    fit.require_scales(features := batch.features)
 
     def of_target(t: int) -> Floats:
-        part = posterior._parts[t]
-        if not posterior._noises:
-            return part.left_out(batch.data, t).T
-        noise = posterior._noises[t]
-        forecasts = part.left_out(noise.scaled(batch.data), t)
-        return (forecasts * [1, noise.scale / part.noise_variance**0.5 or 1, 1]).T
+        if not fit.noise.parts:
+            return parts[t].left_out(batch.data, t).T
+        noise = fit.noise.parts[t]
+        forecasts = parts[t].left_out(noise.scaled(batch.data), t)
+        return (forecasts * [1, noise.scale / parts[t].noise_variance ** 0.5 or 1, 1]).T
 
-    mean, std, dof = np.stack([of_target(t) for t in range(len(posterior._parts))], axis=-1)
-    posterior._check_noise()
+    mean, std, dof = np.stack([of_target(t) for t in range(len(parts))], axis=-1)
+    fit.warn_of_noise()
     weights = batch.weight.to_array() if batch.weight else np.ones((batch.n_rows, 1))
     if (is_alone := np.isnan(mean)).any():
         first = features.with_gaps(is_alone.any(axis=1)) == 1
@@ -78,7 +91,7 @@ def left_out(
     errors = np.where(is_alone, 0, targets - mean[kept])
     is_inside = (lower[kept] <= targets) & (targets <= upper[kept])
     with np.errstate(invalid="ignore"):
-        scores = [(weights * own).sum(0) / weights.sum(0) for own in (errors**2, is_inside)]
-    mse, coverage = (own.item() if posterior._schema.is_vector else own for own in scores)
-    mean, std, lower, upper = map(posterior._shaped, (mean, std, lower, upper))
+        scores = [(weights * loss).sum(0) / weights.sum(0) for loss in (errors**2, is_inside)]
+    mse, coverage = map(fit.by_target, scores)
+    mean, std, lower, upper = map(fit.by_row, (mean, std, lower, upper))
     return LeftOut(mean, std, lower, upper, level, mse, coverage)

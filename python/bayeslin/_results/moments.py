@@ -9,8 +9,8 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag
 from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.levels import warn_of_spellings
-from bayeslin._columns.schema import FeatureSet, Schema, added_weightless
-from bayeslin._persist.state import State, Stored, added, in_turn, require_intact
+from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.formula import Formula
 
 # Beyond both, keeping targets apart saves more than its slower factorisation costs.
@@ -125,9 +125,6 @@ class Moments(Stored):
     _named: NamedMoments | None
     _n_dropped: int
     _files: tuple[str, ...]
-    _migrations = {  # noqa: RUF012
-        2: in_turn(added(files=[]), added_weightless("totals", "schema", "features"))
-    }
 
     def __init__(self, precise: bool = False) -> None:
         self._precise = flag(precise, "precise")

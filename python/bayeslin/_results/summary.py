@@ -89,7 +89,9 @@ class Summary(_Table):
             )
             columns = _columns(shown.coef, own)
         if curves := curves_of(features):
-            hidden = set(np.array(features.coef_names)[[j for curve in curves for j in curve.own]])
+            hidden = set(
+                np.array(features.coef_names)[[j for curve in curves for j in curve.block]]
+            )
             kept = [j for j, name in enumerate(names) if name not in hidden]
             names = [names[j] for j in kept]
             columns = {key: column[..., kept] for key, column in columns.items()}

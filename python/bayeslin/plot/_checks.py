@@ -11,16 +11,22 @@ from bayeslin._columns.inputs import targets_for
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.schema import NUMBER, missing_column
 from bayeslin._columns.tables import by_labels
-from bayeslin._estimators.posterior import _PosteriorEstimator
-from bayeslin._estimators.protocol import _Estimator, has_intervals
 from bayeslin._models.conformal.online import ConformalTrace
-from bayeslin._models.diagnosis.residuals import absorbed_levels, keys_for, residuals_of
-from bayeslin._models.hierarchical.model import HierarchicalRegression
+from bayeslin._models.diagnosis.residuals import residuals_of, roles_for
 from bayeslin._results.coverage import by_tenth
+from bayeslin._results.fit import Fit
 from bayeslin._results.intervals import two_sided_p
+from bayeslin._results.questions import fit_of
 from bayeslin._results.trace import Trace
-from bayeslin.plot._drawing import MOST_POINTS, axes, literal, observations, percent, target_name
-from bayeslin.plot._posterior import _posterior_of
+from bayeslin.plot._drawing import (
+    MOST_POINTS,
+    axes,
+    literal,
+    observations,
+    percent,
+    require_one_target,
+    target_name,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,9 +85,13 @@ def calibration(
         (model if isinstance(model, Trace) else model.trace)._check_rows(y)
         y = observations(y, len(model.mean), allows_gaps=True)
     else:
-        if not isinstance(model, _Estimator) or not has_intervals(model):
-            _posterior_of(model)  # which refuses what has none
-        if X is None or (y is None and not _has_formula(model)):
+        if not (fit := fit_of(model)).has_intervals:
+            raise TypeError(
+                f"model must have intervals, and {type(model).__name__} has none. Wrap it in "
+                "Conformal, or use BayesianRegression or LeastSquares"
+            )
+        require_one_target((model := fit).schema)
+        if X is None or (y is None and not fit.schema.features.design):
             raise TypeError("a model needs both X and y: call calibration(model, X, y)")
     rows = X, y, groups, noise_scale
     if choice(by, "by", ("level", "tenth")) == "tenth" or isinstance(model, ConformalTrace):
@@ -95,9 +105,7 @@ def calibration(
         ax.legend()
         return ax
 
-    if isinstance(model, _Estimator) and not isinstance(
-        model, _PosteriorEstimator | HierarchicalRegression
-    ):
+    if isinstance(model, Fit) and model.intervals:
         hits = [_hits(model, rows, own, needs_bounds=False)[1] for own in _ASKED_LEVELS]
         levels, covered, count = np.array(_ASKED_LEVELS), np.mean(hits, axis=1), len(hits[0])
     else:
@@ -109,12 +117,6 @@ def calibration(
     ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
     ax.legend(loc="upper left")
     return ax
-
-
-def _has_formula(model: Any) -> bool:
-    return bool(
-        (model if isinstance(model, _Estimator) else _posterior_of(model))._schema.features.design
-    )
 
 
 def _hits(
@@ -141,18 +143,11 @@ def _needed_levels(model: Any, X: Any, y: Any, groups: Any, noise_scale: Any) ->
     if isinstance(model, Trace):
         mean, std, dof = model.mean, model.std, model.dof
     else:
-        if isinstance(model, HierarchicalRegression):
-            keys = keys_for(model, X, groups)
-            mean, std, dof = model._predict(X, keys, with_std=True, include_noise=True)
-            rules = model._forecast_rules
-        else:
-            absorb = absorbed_levels(model, X, groups)
-            model = _posterior_of(model if absorb is None else model._beside(absorb))
-            mean, std = map(np.ravel, model.predict(X, return_std=True, noise_scale=noise_scale))
-            dof, rules = np.broadcast_to(model._forecast_dof(), mean.shape), model._rules
-        y = targets_for(X, y, model._schema.features)
+        query = model.read(X, roles_for(model, X, groups, noise_scale), "the model")
+        mean, std, dof = map(np.ravel, np.broadcast_arrays(*model.predictive(query, True)))
+        y = targets_for(X, y, model.schema.features)
         check_rows(X=X, y=y)
-        y = observations(y, len(mean), allows_gaps=rules.missing == "drop")
+        y = observations(y, len(mean), allows_gaps=model.rules.missing != "raise")
     if not (kept := np.isfinite(std + y) & (dof > 0)).any():
         raise ValueError(_NOTHING)
     tails = two_sided_p((y - mean)[kept], std[kept], np.minimum(dof[kept], _GAUSSIAN_DOF))
@@ -195,7 +190,7 @@ def residuals(
     >>> bl.plot.residuals(bl.LeastSquares().fit(x, y), x, y).figure.savefig("residuals.png")
     """
     level = number(level, "level", above=0, below=1)
-    own = residuals_of(model, X, y, groups, noise_scale, level)
+    own = residuals_of(fit_of(model), X, y, groups, noise_scale, level)
     if not (n_rows := len(own.values)):
         raise ValueError("there is nothing to draw: there are no rows")
     names, target = own.batch.schema.features.coef_names, target_name(own.batch.schema)

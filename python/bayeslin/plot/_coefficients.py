@@ -1,27 +1,23 @@
 """A fit's coefficients, side by side."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, integer
-from bayeslin._estimators.point import _LinearEstimator
-from bayeslin._models.average import ModelAverage
-from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._results.contrasts import rebased
+from bayeslin._results.fit import AVERAGE, POINT, Fit
 from bayeslin._results.intervals import interval
-from bayeslin._results.posterior import Posterior
 from bayeslin.plot._drawing import (
     axes,
     effect_label,
     largest,
     literal,
     percent,
-    require_one_target,
     units,
 )
-from bayeslin.plot._posterior import _one_line, _posterior_of
+from bayeslin.plot._posterior import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,23 +56,16 @@ def coefficients(
     ['x0', 'x1']
     """
     count, standardize = integer(max_coefs, "max_coefs", least=1), flag(standardize, "standardize")
-    if isinstance(model := _one_line(model), _LinearEstimator | ModelAverage):
-        require_one_target(model._schema)
-        coef, names = model.coef_.ravel(), list(model.coef_names_)
-        profile = model._require_fitted().find_profile()
-        if isinstance(model, ModelAverage):  # whose coefficients leave out the first levels
-            profile = _core.Profile.of_moments(cast("_core.Moments", model._posterior._past))
-        deviation, ends = profile.deviation if profile else None, None
-    elif isinstance(model, HierarchicalRegression):
-        summary, fit = model.summary(level), model._result.core
-        coef, names, deviation = model.coef_, list(model.coef_names_), fit.spread
-        ends = np.array([summary.lower, summary.upper])[:, fit.has_intercept :]
+    fit = one_line(model)
+    deviation = _deviations(fit)
+    if fit.method in (POINT, AVERAGE):
+        names, coef, ends = fit.schema.features.coef_names, fit.estimate.coef()[0], None
     else:
-        names, coef, stderr, deviation = _of_posterior(posterior := _posterior_of(model))
-        ends = np.array(interval(coef, stderr, posterior.dof, level))
+        names, coef, ends, places = _with_intervals(fit, level)
+        deviation = None if deviation is None else deviation[places]
     scale = units(deviation, len(coef), standardize=standardize)
     effects = np.abs(coef) * (1 if deviation is None else deviation)
-    has_ends = np.ones(len(coef), bool) if ends is None else np.isfinite(ends).all(axis=0)
+    has_ends: Any = np.ones(len(coef), bool) if ends is None else np.isfinite(ends).all(axis=0)
     shown = largest(np.where(has_ends, effects, -1), count)
 
     xlabel = effect_label(standardize) + f", with its {percent(level)} interval" * (
@@ -99,22 +88,29 @@ def coefficients(
     return ax
 
 
-def _of_posterior(posterior: Posterior) -> tuple[list[str], Floats, Floats, Floats]:
-    """The names, coefficients, standard errors and features' deviations."""
-    features, offset = posterior._schema.features, posterior._parts[0].has_intercept
-    coef, deviation = posterior.mean.ravel(), _deviations(posterior)
-    stderr = posterior._each_given_noise(lambda part: part.deviations()).ravel()
-    if shown := rebased(posterior._parts, features, stderr):
-        deviation = deviation[np.array(shown.places[offset:]) - offset]
+def _with_intervals(fit: Fit, level: float) -> tuple[list[str], Floats, Floats, NDArray[np.intp]]:
+    """Return the names, values, intervals and places of the slopes that a summary shows."""
+    features, dense, first = fit.schema.features, fit.dense, int(fit.estimate.has_intercept)
+    coef, stderr = (
+        dense.posteriors[0].mean(),
+        fit.each_given_noise(lambda p: p.deviations()).ravel(),
+    )
+    dof, places = np.broadcast_to(dense.parameter_dofs()[0], coef.shape), np.arange(len(coef))
+    if shown := rebased(dense.posteriors, features, stderr):
         features, coef, stderr = shown.features, shown.coef[0], shown.stderr[0]
-    return features.coef_names, coef[offset:], stderr[offset:], deviation
+        places = np.array(shown.places)
+    ends = np.array(interval(coef, stderr, dof[places], level))
+    return features.coef_names, coef[first:], ends[:, first:], places[first:] - first
 
 
-def _deviations(posterior: Posterior) -> Floats:
-    if isinstance(posterior._past, _core.Moments):
-        return _core.Profile.of_moments(posterior._past).deviation
+def _deviations(fit: Fit) -> Floats | None:
+    """Return each feature's standard deviation over the fit's rows, if it is known."""
+    if profile := fit.profile():
+        return profile.deviation
+    if not fit.estimate.posteriors:
+        return None
     # A stream keeps the scatter of its rows only within its precision.
-    part = posterior._parts[0]
+    part = fit.estimate.posteriors[0]
     precision = part.precision()
     squares = precision.diagonal()[part.has_intercept :] - part.prior_precision()
     if part.has_intercept:

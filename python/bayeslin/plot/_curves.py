@@ -11,11 +11,10 @@ from bayeslin._base.errors import import_extra
 from bayeslin._columns.formula.design import Term
 from bayeslin._columns.formula.nodes import COLUMN
 from bayeslin._columns.schema import DATE, FeatureSet, missing_column
-from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._results.curves import Curve, curves_of
 from bayeslin._results.intervals import interval
 from bayeslin.plot._drawing import MOST_NAMED_LINES, axes, band, literal, percent, target_name
-from bayeslin.plot._posterior import _one_line, _posterior_of
+from bayeslin.plot._posterior import one_line, with_distribution
 
 _POINTS = 300
 _PANELS_ACROSS = 3
@@ -51,7 +50,9 @@ def curves(model: Any, term: str | None = None, *, level: float = 0.9, ax: Any =
     >>> bl.plot.curves(bl.fit("y ~ s(x)", rows)).get_xlabel()
     'x'
     """
-    features, centre, estimate, dof, ylabel = _view_of(_one_line(model))
+    fit = with_distribution(one_line(model), model)
+    features, part, ylabel = fit.schema.features, fit.dense.posteriors[0], target_name(fit.schema)
+    centre = fit.typical().shares[: features.width]
     number(level, "level", above=0, below=1)
     by_term: dict[str, list[Curve]] = {}
     for curve in curves_of(features):
@@ -68,10 +69,13 @@ def curves(model: Any, term: str | None = None, *, level: float = 0.9, ax: Any =
         x, knots, shown = _grid(first, features)
         bands = []
         for place, curve in enumerate(by_term[name]):
-            mean, std = estimate(_rows(curve, by_term[name], features, centre, x))
+            rows = _rows(curve, by_term[name], features, centre, x)
+            if part.has_intercept:
+                rows = np.column_stack([np.ones(len(x)), rows])
+            mean, std = part.contrasts(rows).T
             label = literal(first.factors[0].levels[place]) if first.factors else None
             (line,) = panel.plot(shown(x), mean, label=label)
-            bands.append((interval(mean, std, dof, level), line.get_color()))
+            bands.append((interval(mean, std, fit.dense.dof(), level), line.get_color()))
         for ends, colour in bands:
             band(panel, shown(x), *ends, color=colour)
         where = panel.get_xaxis_transform()
@@ -80,22 +84,6 @@ def curves(model: Any, term: str | None = None, *, level: float = 0.9, ax: Any =
         if first.factors and first.cells <= MOST_NAMED_LINES:
             panel.legend(title=literal(first.factors[0].node.name), fontsize="small")
     return panels[0] if len(names) == 1 else panels
-
-
-def _view_of(model: Any) -> tuple[FeatureSet, Floats, Callable[[Floats], Any], float, str]:
-    """The features, their means, the mean and std at rows of them, its dof, and the target."""
-    if isinstance(model, HierarchicalRegression):
-        fit, name = model._result, target_name(model._schema)
-        core = fit.core
-        return fit.features, core.centre, core.population, float(core.dofs[0]), name
-    posterior = _posterior_of(model)
-    name, part = target_name(posterior._schema), posterior._parts[0]
-
-    def estimate(rows: Floats) -> Any:
-        return part.contrasts(np.hstack([np.ones((len(rows), int(part.has_intercept))), rows])).T
-
-    features = posterior._schema.features
-    return features, posterior._typical().shares[: features.width], estimate, part.dof, name
 
 
 def _panels(ax: Any, count: int) -> list[Any]:
@@ -132,7 +120,7 @@ def _rows(
     """The mean row, but along this curve, and at its level."""
     rows = np.tile(centre, (len(x), 1))
     for other in siblings:
-        rows[:, other.own] = 0
+        rows[:, other.block] = 0
     rows[:, curve.features] = curve.basis(x)
     for factor in curve.term.factors:
         own = factor.levels[[other.name for other in siblings].index(curve.name)]

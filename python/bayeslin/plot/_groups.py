@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayeslin._base.arguments import Floats, choice, integer
-from bayeslin._models.hierarchical.model import HierarchicalRegression
 from bayeslin._results.intervals import interval
+from bayeslin._results.mixed import MixedEstimate
 from bayeslin.plot._drawing import axes, literal, percent
-from bayeslin.plot._posterior import _one_line
+from bayeslin.plot._posterior import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,25 +56,26 @@ def group_effects(
     >>> model = bl.HierarchicalRegression().fit(X, y, groups=shop)
     >>> bl.plot.group_effects(model).figure.savefig("shops.png")
     """
-    if not isinstance(model := _one_line(model), HierarchicalRegression):
+    if not isinstance(mixed := (fit := one_line(model)).estimate, MixedEstimate):
         raise TypeError(f"model must be a HierarchicalRegression, not {type(model).__name__}")
-    most, names = integer(max_groups, "max_groups", least=0), model.group_effect_names_
+    most = integer(max_groups, "max_groups", least=0)
+    names = mixed.effect_names(fit.schema.features.coef_names)
     if factor is None:
         factor = next((name for name in names if effect in names[name]), next(iter(names)))
-    effects = names[choice(factor, "factor", list(names))].tolist()
+    effects = names[choice(factor, "factor", list(names))]
     k = effects.index(choice(effect, "effect", effects))
-    mean, std = model.group_effects_[factor][:, k], model.group_effects_std_[factor][:, k]
-    spread = model.group_covariance_[factor][k, k] ** 0.5
+    mean, std = mixed.effects()[factor][:, k], mixed.effect_stds()[factor][:, k]
+    spread = mixed.covariances()[factor][k, k] ** 0.5
     quantile = interval(np.zeros(1), np.ones(1), np.inf, level)[1].item()
 
     # The posterior is the prior N(0, spread²) times what the rows say: divide the prior out.
     with np.errstate(invalid="ignore", divide="ignore"):
         share = 1 - (std / spread) ** 2
     share[~(share > _LEAST_SHARE)] = np.nan
-    label = f"{literal(effect)}{' slope' * (k > 0)}, less the population's"
+    label = f"{literal(effect)}{'' if effect == 'intercept' else ' slope'}, less the population's"
     if len(mean) <= most:
         ax = axes(ax, f"{label}, with its {percent(level)} interval", literal(factor))
-        keys = model._result.factors[factor].labels()
+        keys = mixed.factors[factor].labels()
         _named_rows(ax, keys, mean / share, mean, quantile * std)
     elif spread > 0:
         shown = slice(None, None, -(-len(mean) // _MOST_POINTS))

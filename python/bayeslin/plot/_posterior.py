@@ -11,14 +11,11 @@ from bayeslin._base.arguments import finite_array, integer
 from bayeslin._columns.inputs import read_features
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.values import from_numpy
-from bayeslin._estimators.posterior import _PosteriorEstimator
-from bayeslin._models.conformal.batch import Conformal
 from bayeslin._models.conformal.online import OnlineConformal
 from bayeslin._models.online.bank import OnlinePerGroup
-from bayeslin._models.per_group.estimator import PerGroup
-from bayeslin._results.absorbed import _WithinPosterior
-from bayeslin._results.intervals import interval
-from bayeslin._results.posterior import Posterior
+from bayeslin._results.fit import PER_GROUP, Fit
+from bayeslin._results.posterior import posterior_of
+from bayeslin._results.questions import fit_of
 from bayeslin.plot._drawing import (
     MOST_POINTS,
     axes,
@@ -36,30 +33,26 @@ if TYPE_CHECKING:
 _CROWD = 200  # points that would hide the band
 
 
-def _one_line(model: Any) -> Any:
-    """The fit behind a model, for a plot of its coefficients, which Conformal does not change."""
-    if isinstance(model, Conformal | OnlineConformal):
-        model = model.model_ if isinstance(model, Conformal) else model.stream
-    if isinstance(model, PerGroup | OnlinePerGroup):
+def one_line(model: Any) -> Fit:
+    """Return the fit of a model that has one target, and one set of coefficients."""
+    if isinstance(model, OnlineConformal):
+        model = model.stream
+    if isinstance(model, OnlinePerGroup) or (fit := fit_of(model)).method == PER_GROUP:
+        name = "OnlinePerGroup" if isinstance(model, OnlinePerGroup) else "PerGroup"
         raise TypeError(
-            f"{type(model).__name__} has a fit for each group, and this plot shows one. Pass "
-            "model[key]"
+            f"{name} has a fit for each group, and this plot shows one. Pass model[key]"
         )
-    return model
+    require_one_target(fit.schema)
+    return fit
 
 
-def _posterior_of(model: Any) -> Posterior:
-    if isinstance(model, _PosteriorEstimator):
-        model = model._posterior
-    elif hasattr(type(model), "posterior_"):
-        model = model.posterior_
-    if not isinstance(model, Posterior):
+def with_distribution(fit: Fit, model: object) -> Fit:
+    if not fit.estimate.posteriors:
         raise TypeError(
             "model must be a Posterior, BayesianRegression, LeastSquares, OnlineRegression or "
             f"ActiveLearner, not {type(model).__name__}"
         )
-    require_one_target(model._schema)
-    return model
+    return fit
 
 
 def _one_input(x: object, name: str) -> NDArray[Any]:
@@ -113,8 +106,8 @@ def predictive(
     >>> ax = bl.plot.predictive(model, np.linspace(-1, 7), basis=powers, observed=(x, y))
     >>> ax.figure.savefig("band.png")
     """
-    posterior, grid = _posterior_of(model), np.sort(_one_input(x, "x"))
-    features = posterior._schema.features
+    fit, grid = with_distribution(one_line(model), model), np.sort(_one_input(x, "x"))
+    features = fit.schema.features
     is_formula_of_x = features.design and len(features.names) == 1
     if basis is None and features.width > 1 and not is_formula_of_x:
         raise ValueError(
@@ -122,20 +115,21 @@ def predictive(
         )
     X: Any = from_numpy(grid, "x").array[:, None] if basis is None else basis(grid)
     X = {features.names[0]: grid} if basis is None and is_formula_of_x else X
-    if n_draws and isinstance(posterior, _WithinPosterior):
-        raise ValueError("absorbed effects have no draws, so this model needs n_draws=0")
-    if include_noise and posterior._is_scaled:
+    if n_draws and fit.estimate.role:
+        kind = "absorbed" if fit.estimate.role == "absorb" else "group"
+        raise ValueError(f"{kind} effects have no draws, so this model needs n_draws=0")
+    if include_noise and fit.is_scaled:
         raise ValueError(
             "the model was fitted with noise_scale, so the noise along x is unknown. Pass "
             "include_noise=False"
         )
-    mean, std = map(np.ravel, posterior.predict(X, True, include_noise))
+    forecast = fit.forecast(X, level, include_noise, {}, "the model")
+    mean, lower, upper = map(np.ravel, (forecast.mean, forecast.lower, forecast.upper))
     if len(mean) != len(grid):
         raise ValueError(f"basis gave {len(mean)} rows for {len(grid)} values of x")
-    lower, upper = interval(mean, std, posterior._forecast_dof(include_noise), level)
     curves = np.empty((len(grid), 0))
     if integer(n_draws, "n_draws", least=0):
-        draws = posterior.sample(n_draws, rng).reshape(n_draws, -1)
+        draws = posterior_of(fit).sample(n_draws, rng).reshape(n_draws, -1)
         intercepts = draws[:, 0] if draws.shape[1] > features.width else np.zeros(n_draws)
         rows = read_features(X, features).rows
         curves = _core.predict_linear(rows, draws[:, -features.width :].T, intercepts)
@@ -149,7 +143,7 @@ def predictive(
     names = [getattr(x, "name", None), *getattr(x, "columns", ())]
     names += features.names if basis is None else []
     xlabel = next((literal(name) for name in names if isinstance(name, str) and name), "x")
-    ax = axes(ax, xlabel, target_name(posterior._schema))
+    ax = axes(ax, xlabel, target_name(fit.schema))
     line_color = ax.plot(grid, mean, label="mean", zorder=3)[0].get_color()
     if n_draws:
         ax.plot(grid, curves, color=line_color, alpha=0.4, linewidth=0.6)[0].set_label("draws")

@@ -1,54 +1,38 @@
 """Conformal intervals for any batch estimator."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
-from bayeslin._base.arguments import Floats, number
-from bayeslin._columns.inputs import array_rows, read_batch
-from bayeslin._columns.keys import Keys
-from bayeslin._columns.scales import NEEDS_SCALES
-from bayeslin._columns.schema import FeatureSet, Schema
-from bayeslin._estimators.protocol import Fitted, _Estimator
+from bayeslin._columns.inputs import read_batch
+from bayeslin._columns.schema import Schema
+from bayeslin._estimators.fitted import Fitted
+from bayeslin._estimators.protocol import _Estimator
 from bayeslin._estimators.wrappers import _Wrapper, unfitted_copy
 from bayeslin._models.conformal.errors import (
-    Calibrated,
     by_folds,
     by_leverage,
     has_rows_to_spare,
     is_linear,
     leaves_out_exactly,
-    predict,
-    read_scales,
 )
 from bayeslin._persist.state import require_intact
-from bayeslin._results.forecast import Forecast, without_std
-from bayeslin._results.posterior import Posterior
+from bayeslin._results.calibrated import ConformalIntervals
+from bayeslin._results.fit import Fit
+from bayeslin._results.posterior import Posterior, posterior_of
+from bayeslin._results.questions import Forecasts, fit_of
 from bayeslin._results.summary import Summary
 from bayeslin._scan.passes import BatchPasses
-
-
-@lru_cache(maxsize=16)  # they cost far more than a row's interval
-def _ends(calibration: _core.Calibration, smoother: _core.Posterior | None, level: float) -> Floats:
-    """Ranks take the errors for independent. A ratio of t quantiles makes up for that."""
-    from scipy.special import stdtrit
-
-    ends = calibration.ends(level)
-    if smoother:
-        n, tail = max(smoother.weight, 1), (1 - level) / 2
-        ends[:, 1:] *= stdtrit(_core.independent_errors(smoother), tail) / stdtrit(n, tail)
-    return ends
 
 
 def _given(**arguments: object) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-class Conformal(_Wrapper[Calibrated]):
+class Conformal(_Wrapper, Forecasts):
     """Intervals from the errors that a model makes on rows it has not seen, whatever their shape.
 
     They widen where the errors are larger, shift where the model is off, and treat the two tails
@@ -70,6 +54,10 @@ class Conformal(_Wrapper[Calibrated]):
     ``level``, but for what one row more or less changes in the fit. Coverage within a part of the
     rows is measured, and not guaranteed. Under drift, use `OnlineConformal`.
 
+    Each end of an interval is missed with half the remaining chance. With fewer than
+    2 / (1 - ``level``) - 1 rows in the fit, the ends are infinite. Where the model is far off, an
+    interval need not hold its prediction. No std lies behind the intervals, so a forecast's is NaN.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)
@@ -89,6 +77,11 @@ class Conformal(_Wrapper[Calibrated]):
     @property
     def _takes_sparse(self) -> bool:  # type: ignore[override]
         return getattr(self.model, "_takes_sparse", False)
+
+    @property
+    def _asides(self) -> tuple[str, ...]:  # type: ignore[override]
+        roles = self.model._asides if isinstance(self.model, _Estimator) else ()
+        return tuple(role for role in roles if role in ("noise_scale", "groups"))
 
     def _new_model(self) -> Any:
         if not isinstance(self.model, _Estimator) or isinstance(self.model, Conformal):
@@ -136,7 +129,7 @@ class Conformal(_Wrapper[Calibrated]):
                 n_rows = np.count_nonzero(batch.weight.to_array()) if batch.weight else batch.n_rows
                 if leaves_out_exactly(model) or has_rows_to_spare(model, int(n_rows)):
                     calibrated = by_leverage(model, BatchPasses(batch))
-            self._keep(calibrated or by_folds(model, X, y, sample_weight, per_row))
+            self._keep(model, calibrated or by_folds(model, X, y, sample_weight, per_row))
         return self
 
     def fit_source(
@@ -173,134 +166,17 @@ class Conformal(_Wrapper[Calibrated]):
                 )
             rows = model._source_passes(source, target, **options)
             rows.require_repeat("Conformal needs further passes, to measure each row's error")
-            self._keep(by_leverage(model._fit_passes(rows), rows))
+            self._keep(model, by_leverage(model._fit_passes(rows), rows))
         return self
 
-    def _keep(self, calibrated: Calibrated) -> None:
-        model = calibrated.model
-        self._fitted = Fitted(model._schema, None, calibrated, n_dropped=model.n_dropped_)
+    def _keep(self, model: _Estimator, intervals: ConformalIntervals) -> None:
+        self._fitted = Fitted(
+            model._schema, None, _calibrated(model, intervals), n_dropped=model.n_dropped_
+        )
 
     @property
     def model_(self) -> Any:
-        return self._result.model
-
-    @property
-    def _coef_features(self) -> FeatureSet:
-        return self.model_._coef_features
-
-    @property
-    def _forecast_keys(self) -> Sequence[Keys]:
-        return getattr(self.model_, "_forecast_keys", ())
-
-    def _forecaster(self, model: Any) -> Any:
-        """The fitted model, under the rules for new levels and gaps that are set now."""
-        rules = {name: self._rule(name) for name in ("unseen", "missing")}
-        if all(model._rule(name) == rule for name, rule in rules.items()):
-            return model
-        twin = _Estimator.__new__(type(model))
-        vars(twin).update(vars(model))
-        if isinstance(model, _Wrapper):
-            setattr(twin, model._inner_name, unfitted_copy(model._inner).set_params(**rules))
-            return twin
-        return twin.set_params(**rules)
-
-    def predict(self, X: ArrayLike, *, groups: Any = None) -> Floats:
-        """Return the model's own prediction for each row.
-
-        Parameters
-        ----------
-        X
-            As in `Posterior.predict`.
-        groups : optional
-            For a model of groups, as its own ``predict`` takes them.
-        """
-        return self._forecaster(self.model_).predict(X, **_given(groups=groups))
-
-    def predict_interval(
-        self,
-        X: ArrayLike,
-        level: float = 0.9,
-        *,
-        noise_scale: ArrayLike | None = None,
-        groups: Any = None,
-    ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row. Each end is missed with half the remaining chance.
-
-        With fewer than 2 / (1 - ``level``) - 1 rows in the fit, the ends are infinite. Where the
-        model is far off, an interval need not hold its prediction.
-
-        Parameters
-        ----------
-        X, level, noise_scale
-            As in `Posterior.predict_interval`.
-        groups
-            As in `Conformal.predict`.
-        """
-        level = number(level, "level", above=0, below=1)
-        model, smoother, calibrations, is_scaled = self._result
-        if is_scaled and noise_scale is None:
-            raise ValueError(NEEDS_SCALES)
-        means = predict(self._forecaster(model), X, _given(groups=groups))
-        if smoother:
-            smoother = smoother._under(self._forecast_rules)
-            features = smoother._read(X, type(model).__name__, noise_scale)
-            kept = slice(None) if features.kept is None else features.kept
-            stds = smoother._means_and_stds(features._replace(kept=None), True)[1]
-            with np.errstate(invalid="ignore"):
-                spreads = stds / np.sqrt([part.noise_variance for part in smoother._parts])
-        else:
-            scales = read_scales(X, noise_scale, len(means), self._forecast_rules)
-            kept = ~np.isnan(means[:, 0] + scales)
-            spreads = np.broadcast_to(scales[kept, np.newaxis], means[kept].shape)
-        ends = np.full((2, *means.shape), np.nan)
-        for t, own in enumerate(calibrations):
-            mean = means[kept, t]
-            rows = features.rows if smoother else array_rows(mean, "X")
-            scores = _ends(own, smoother._parts[t] if smoother else None, level)
-            ends[:, kept, t] = own.interval(rows, mean, spreads[:, t], scores).T
-        lower, upper = ends[..., 0] if model._schema.is_vector else ends
-        return lower, upper
-
-    def forecast(
-        self,
-        X: ArrayLike,
-        level: float = 0.9,
-        *,
-        noise_scale: ArrayLike | None = None,
-        groups: Any = None,
-    ) -> Forecast:
-        """Return each row's prediction and interval. No std lies behind those, so that is NaN.
-
-        Parameters
-        ----------
-        X, level, noise_scale, groups
-            As in `Conformal.predict_interval`.
-        """
-        ends = self.predict_interval(X, level, noise_scale=noise_scale, groups=groups)
-        return without_std(self.predict(X, groups=groups), ends, level)
-
-    def score(
-        self,
-        X: ArrayLike,
-        y: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: Any = None,
-    ) -> float:
-        """Return the model's R² on these rows.
-
-        Parameters
-        ----------
-        X
-            As in `Posterior.predict`.
-        y : array or frame of shape (n,) or (n, k)
-            The true values.
-        sample_weight
-            As in `BayesianRegression.fit`.
-        groups
-            As in `Conformal.predict`.
-        """
-        return self._forecaster(self.model_).score(X, y, sample_weight, **_given(groups=groups))
+        return self._result.details["model"]
 
     def summary(self, level: float = 0.9) -> Summary:
         """Return the model's summary. The intervals of its coefficients are not conformal.
@@ -310,35 +186,44 @@ class Conformal(_Wrapper[Calibrated]):
         level : float
             The probability of each interval.
         """
-        model, smoother, calibrations, _ = self._result
-        summary = model.summary(level) if hasattr(model, "predict_interval") else model.summary()
-        how = "leave-one-out" if smoother else "cross-validated"
-        summary._notes.append(
-            f"Forecasts have conformal intervals, from {calibrations[0].weight:,.0f} {how} errors."
-        )
+        fit = self._result
+        assert fit.intervals
+        summary: Summary = fit.details["model"].summary(level)
+        summary._notes.append(fit.intervals.note())
         return summary
 
-    def _result_state(self, result: Calibrated) -> object:
-        return result._asdict() | {"calibrations": [own.state() for own in result.calibrations]}
+    def _result_state(self, result: Fit) -> object:
+        assert isinstance(result.intervals, ConformalIntervals)
+        smoother, calibrations, is_scaled = result.intervals
+        return {
+            "model": result.details["model"],
+            "smoother": smoother and posterior_of(smoother),
+            "calibrations": [calibration.state() for calibration in calibrations],
+            "is_scaled": is_scaled,
+        }
 
-    def _restore_result(self, state: Any, schema: Schema) -> Calibrated:
-        calibrations = [_core.Calibration.from_state(own) for own in state["calibrations"]]
-        model, smoother, _, is_scaled = result = Calibrated(
-            **state | {"calibrations": calibrations}
-        )
+    def _restore_result(self, state: Any, schema: Schema) -> Fit:
+        model, saved, is_scaled = state["model"], state["smoother"], state["is_scaled"]
         require_intact(
             isinstance(model, _Estimator)
             and not isinstance(model, Conformal)
-            and model._fitted
+            and model.__sklearn_is_fitted__()
             and model._schema == schema
-            and isinstance(smoother, Posterior | None)
+            and isinstance(saved, Posterior | None)
             and type(is_scaled) is bool,
             "the fit",
         )
-        width = smoother._schema.features.width if smoother else 1
+        smoother = None if saved is None else fit_of(saved)
+        calibrations = list(map(_core.Calibration.from_state, state["calibrations"]))
+        width = smoother.schema.features.width if smoother else 1
         require_intact(
-            [own.features for own in calibrations] == [width] * schema.n_targets
-            and (not smoother or len(smoother._parts) == schema.n_targets),
+            [calibration.features for calibration in calibrations] == [width] * schema.n_targets
+            and (not smoother or smoother.schema.n_targets == schema.n_targets),
             "the calibration",
         )
-        return result
+        return _calibrated(model, ConformalIntervals(smoother, calibrations, is_scaled))
+
+
+def _calibrated(model: _Estimator, intervals: ConformalIntervals) -> Fit:
+    fit = fit_of(model)
+    return fit._replace(intervals=intervals, details={**fit.details, "model": model})

@@ -1,7 +1,7 @@
 """The errors of forecasts that did not see their rows, and the calibrations that they make."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,11 @@ from bayeslin._columns.gaps import unmasked
 from bayeslin._columns.inputs import array_rows, read_features, read_targets, read_weights
 from bayeslin._columns.rules import Rules
 from bayeslin._columns.scales import set_scale_aside
-from bayeslin._estimators.from_moments import _MomentsEstimator
-from bayeslin._estimators.point import _LinearEstimator
-from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._estimators.wrappers import unfitted_copy
-from bayeslin._results.posterior import Posterior
+from bayeslin._results.calibrated import ConformalIntervals
+from bayeslin._results.estimates import DenseEstimate
+from bayeslin._results.fit import BAYES, LEAST_SQUARES, Fit
+from bayeslin._results.questions import fit_of
 from bayeslin._scan.blocks import Block
 from bayeslin._scan.passes import Passes
 from bayeslin._scan.thinning import thinned
@@ -26,55 +26,45 @@ _ROWS_A_FEATURE = 50  # with so many, a fit's own residuals are within 1% of its
 _PER_ROW = {"noise_scale"}  # arguments of a fit that leave its forecasts a line in X
 
 
-class Calibrated(NamedTuple):
-    """`smoother` has the fit's leverages. It is None if the errors came from folds."""
-
-    model: Any
-    smoother: Posterior | None
-    calibrations: list[_core.Calibration]  # one for each target
-    is_scaled: bool
-
-
 def is_linear(model: Any, per_row: Mapping[str, object]) -> bool:
-    is_plain = isinstance(model, _MomentsEstimator | _LinearEstimator)
-    return is_plain and per_row.keys() <= _PER_ROW
+    return "groups" not in model._asides and per_row.keys() <= _PER_ROW
+
+
+def _ridge_penalties(fit: Fit) -> Floats | None:
+    """Return each target's penalty, if the fit is a ridge fit. The lasso's has a duality gap."""
+    return None if "dual_gap" in fit.details else fit.details.get("alpha")
 
 
 def leaves_out_exactly(model: Any) -> bool:
-    """Whether the fit is a ridge fit, once its few hyperparameters are known."""
-    if isinstance(model, _LinearEstimator):
-        return model._ridge_penalties is not None
-    if not isinstance(model, _PosteriorEstimator):
-        return False
-    learns_many = isinstance(getattr(model, "prior_precision", None), str)
-    return not (model._posterior._noises or learns_many)
+    """Say whether the fit is a ridge fit, once its few hyperparameters are known."""
+    if (fit := fit_of(model)).method not in (BAYES, LEAST_SQUARES):
+        return _ridge_penalties(fit) is not None
+    return not (fit.noise.parts or fit.estimate.posteriors[0].relevant)
 
 
 def has_rows_to_spare(model: Any, n_rows: int) -> bool:
     return n_rows >= _ROWS_A_FEATURE * (model._schema.features.width + 1)
 
 
-def _smoother(model: Any, rows: Passes) -> Posterior:
-    """The model's posterior, or that of its ridge penalty, or else that of least squares."""
-    if hasattr(type(model), "posterior_") and leaves_out_exactly(model):
-        own: Posterior = model.posterior_
-        return own
+def _smoother(model: Any, rows: Passes) -> Fit:
+    """Return the model's posterior, or that of its ridge penalty, or else that of least squares."""
+    if (fit := fit_of(model)).method == BAYES and leaves_out_exactly(model):
+        return fit
     moments = model._fitted.moments or rows.moments(precise=rows.starts_precise)
     core, schema = moments.with_features(model._coef_features)
-    penalties, zeros = getattr(model, "_ridge_penalties", None), np.zeros(schema.features.width)
+    penalties, zeros = _ridge_penalties(fit), np.zeros(schema.features.width)
     assumptions = [
         _core.Assumptions(_core.Prior.from_diagonal(zeros + penalty, zeros), False, 1.0)
         for penalty in (np.zeros(schema.n_targets) if penalties is None else penalties)
     ]
-    return Posterior._of(
-        _core.fit_bayesian(core, model.fit_intercept, assumptions, []), schema, core
-    )
+    parts = _core.fit_bayesian(core, model.fit_intercept, assumptions, [])
+    return Fit(schema, DenseEstimate(parts), BAYES, core)
 
 
-def by_leverage(model: Any, rows: Passes) -> Calibrated:
+def by_leverage(model: Any, rows: Passes) -> ConformalIntervals:
     """From one pass for a sample, and unless that is all the rows, one more."""
     smoother = _smoother(model, rows)
-    features, targets = smoother._schema.features, list(enumerate(smoother._parts))
+    features, targets = smoother.schema.features, list(enumerate(smoother.estimate.posteriors))
     coef, intercept = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
 
     sample, is_whole = thinned(rows, features, _SAMPLE_CELLS)
@@ -90,7 +80,7 @@ def by_leverage(model: Any, rows: Passes) -> Calibrated:
     if not is_whole:
         rows.blocks(add, features)
     calibrations = [calibrator.result() for calibrator in calibrators]
-    return Calibrated(model, smoother, calibrations, smoother._is_scaled)
+    return ConformalIntervals(smoother, calibrations, smoother.is_scaled)
 
 
 def predict(model: Any, X: Any, per_row: Mapping[str, object]) -> Floats:
@@ -112,7 +102,7 @@ def read_scales(X: Any, noise_scale: object, n_rows: int, rules: Rules) -> Float
 
 def by_folds(
     model: Any, X: Any, y: Any, sample_weight: Any, per_row: Mapping[str, object]
-) -> Calibrated:
+) -> ConformalIntervals:
     """From fits that each give a tenth of the rows no weight. The errors follow the means alone."""
     targets = read_targets(unmasked(y), model._schema.features, model._schema)[0].to_array()
     given, n_rows = read_weights(unmasked(sample_weight), len(targets)), len(targets)
@@ -133,4 +123,4 @@ def by_folds(
         return _core.Calibrator(data, (target - mean) / scales, np.ones(1), True).result()
 
     calibrations = list(map(calibrate, means.T, targets.T))
-    return Calibrated(model, None, calibrations, "noise_scale" in per_row)
+    return ConformalIntervals(None, calibrations, "noise_scale" in per_row)

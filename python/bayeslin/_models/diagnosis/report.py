@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin._base.arguments import Floats, number
-from bayeslin._estimators.wrappers import _Wrapper
 from bayeslin._models.diagnosis.findings import Examination, Finding
 from bayeslin._models.diagnosis.residuals import Residuals, residuals_of
 from bayeslin._results.coverage import by_tenth
+from bayeslin._results.questions import fit_of
 
 _FEWEST_ROWS = 20
 _ROUNDING = 1e-13  # of y: residuals this small are those of an exact fit
@@ -104,7 +104,7 @@ def diagnose(
     ['unequal-noise']
     """
     level = number(level, "level", above=0, below=1)
-    residuals = residuals_of(model, X, y, groups, noise_scale, level)
+    residuals = residuals_of(fit_of(model), X, y, groups, noise_scale, level)
     if (n_rows := len(residuals.values)) < _FEWEST_ROWS:
         raise ValueError(f"diagnose needs at least {_FEWEST_ROWS} rows, and has {n_rows}")
     is_inside = residuals.is_inside
@@ -117,10 +117,8 @@ def _findings(residuals: Residuals) -> list[Finding]:
     """The tests run in this order, since later ones allow for what earlier ones found."""
     if np.ptp(residuals.values) <= _ROUNDING * np.abs(residuals.means).max():
         return []
-    model, tests = residuals.model, Examination(residuals)
-    is_conformal = isinstance(model, _Wrapper) and hasattr(type(model), "model_")
-    inner = model.model_ if is_conformal else model
-    is_robust = getattr(getattr(inner, "_posterior", inner), "_noise_kind", "") == "student"
+    fit, tests = residuals.fit, Examination(residuals)
+    is_conformal, is_robust = fit.intervals is not None, fit.noise.kind == "student"
     return [
         *(() if is_conformal else tests.nonlinearity()),
         *tests.unequal_noise(only_in_time=is_conformal),

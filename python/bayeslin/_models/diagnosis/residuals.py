@@ -1,7 +1,6 @@
 """A model's residuals on some rows, with all that a test or a picture needs beside them."""
 
-import inspect
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,14 +8,15 @@ from numpy.typing import NDArray
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.asides import Aside, all_columns, has_columns, set_aside, take_rows
 from bayeslin._columns.inputs import Batch, read_batch
-from bayeslin._estimators.protocol import _Estimator, has_intervals
-from bayeslin._results.posterior import Posterior
+from bayeslin._columns.schema import FeatureSet
+from bayeslin._results.factors import key_columns
+from bayeslin._results.fit import Fit, Roles
 
 
 class Residuals(NamedTuple):
     """Of the rows that have no gap."""
 
-    model: Any
+    fit: Fit
     batch: Batch
     groups: Aside
     means: Floats
@@ -38,23 +38,10 @@ class Residuals(NamedTuple):
         return (self.lower <= y) & (y <= self.upper)
 
 
-def _call(method: Any, X: object, **arguments: object) -> Any:
-    """With those of the arguments that it takes."""
-    takes = inspect.signature(method).parameters
-    return method(X, **{name: arguments[name] for name in takes.keys() & arguments.keys()})
-
-
 def residuals_of(
-    model: Any, X: Any, y: Any, groups: object, noise_scale: object, level: float
+    fit: Fit, X: Any, y: Any, groups: object, noise_scale: object, level: float
 ) -> Residuals:
-    if not isinstance(model, _Estimator | Posterior) and hasattr(type(model), "posterior_"):
-        model = model.posterior_
-    if not isinstance(model, _Estimator | Posterior):
-        raise TypeError(
-            "model must be a fitted estimator, a stream or a Posterior from bayeslin, not "
-            f"{type(model).__name__}"
-        )
-    schema = model._schema
+    schema = fit.schema
     if schema.n_targets > 1:
         raise ValueError(
             f"this takes one target, but the model has {schema.n_targets}. Fit each alone, which "
@@ -67,49 +54,54 @@ def residuals_of(
         table,
         y,
         None,
-        schema,
+        schema.with_features(_with_all_levels(schema.features)),
         may_grow=True,
         sparse="csr",
-        rules=model._rules if isinstance(model, Posterior) else model._forecast_rules,
+        rules=fit.rules,
         asides=all_columns(asides),
         bare=True,
         noise_scale=noise_scale,
     )
     batch.data.check()
     kept = slice(None) if batch.features.kept is None else batch.features.kept
-    own = {"noise_scale": noise_scale, "level": level}
-    if "groups" in inspect.signature(getattr(model, "model_", model).predict).parameters:
-        own["groups"] = keys_for(model, X, groups)
-    own["absorb"] = absorbed_levels(model, X, groups)
-    means = np.ravel(_call(model.predict, X, **own))[kept]
+    roles, lower, upper = roles_for(fit, X, groups, noise_scale), None, None
+    if fit.has_intervals:
+        forecast = fit.forecast(X, level, True, roles, "the model")
+        means, lower, upper = (
+            np.ravel(values)[kept] for values in (forecast.mean, forecast.lower, forecast.upper)
+        )
+    else:
+        means = fit.means(fit.read(X, roles, "the model"))[kept, 0]
     scales = (
         batch.features.scales.to_array()[:, 0] if batch.features.scales else np.ones(len(means))
     )
-    if hasattr(model, "predict_noise"):
-        noise = np.ravel(_call(model.predict_noise, X, **own))[kept]
+    if fit.estimate.posteriors and not fit.intervals:
+        features = fit.read(X, roles, "the model").features
+        noise = features.with_gaps(fit.noise_stds(features))[kept, 0]
         scales = noise / noise.mean() if noise.size and np.isfinite(noise).all() else scales
-    lower = upper = None
-    if has_intervals(model):
-        ends = _call(cast("Any", model).predict_interval, X, **own)
-        lower, upper = (np.ravel(end)[kept] for end in ends)
     of_groups = take_rows(asides, batch.features.kept).get("groups", {})
     values = batch.y.to_array()[:, 0] - means
-    return Residuals(model, batch, of_groups, means, values, scales, lower, upper)
+    return Residuals(fit, batch, of_groups, means, values, scales, lower, upper)
 
 
-def keys_for(model: Any, X: Any, groups: object) -> object:
-    """A model's `groups` for these rows. If it finds its own columns in X, these may be others."""
-    names = [name for keys in getattr(model, "_forecast_keys", ()) for name in keys.names]
-    is_own = has_columns(X, names) and {*names}.isdisjoint(model._schema.features.names)
-    return None if is_own else groups
+def _with_all_levels(features: FeatureSet) -> FeatureSet:
+    if not features.baselines:
+        return features
+    return features.with_columns(column._replace(drops_first=False) for column in features.columns)
 
 
-def absorbed_levels(model: Any, X: Any, groups: object) -> object:
-    """A model's `absorb` for these rows: the groups, unless it finds its own columns in X."""
-    factors = getattr(model, "_absorbed_keys", None)
-    if not factors or has_columns(X, factors):
-        return None
-    if groups is None:
-        hint = f", or X must have the columns {list(factors)}" * ("absorb" not in factors)
+def roles_for(fit: Fit, X: Any, groups: object, noise_scale: object) -> Roles:
+    """Return the roles that the fit forecasts these rows with.
+
+    `groups` gives the levels of the fit's factors, unless X has the columns that they came from.
+    """
+    roles = {"noise_scale": noise_scale if fit.takes("noise_scale") else None}
+    if not (role := fit.estimate.role):
+        return roles
+    names = key_columns(fit.estimate.factors)
+    if has_columns(X, names) and {*names}.isdisjoint(fit.schema.features.names):
+        return roles
+    if groups is None and role == "absorb":
+        hint = "" if role in names else f", or X must have the columns {names}"
         raise ValueError(f"the model has absorbed factors, so groups must give their levels{hint}")
-    return groups
+    return roles | {role: groups}

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from bayeslin._columns.asides import Aside
 from bayeslin._columns.schema import CATEGORY, FeatureSet, missing_column
 
 Layout = dict[str, tuple[str, ...]]  # the columns that make each factor's keys
@@ -31,17 +30,6 @@ def read_layout(groups: Any) -> tuple[Any, Layout]:
 def _is_names(item: object) -> bool:
     parts = item if isinstance(item, tuple) else (item,)
     return bool(parts) and all(isinstance(part, str) for part in parts)
-
-
-def matched(columns: Aside, names: Sequence[str]) -> Aside:
-    """The key columns of new rows, under the names that they had in fitting."""
-    if set(columns) == set(names):
-        return columns
-    if len(columns) == len(names) == 1:
-        return dict(zip(names, columns.values(), strict=True))
-    raise ValueError(
-        f"groups has the columns {list(columns)}, but the model was fitted with {list(names)}"
-    )
 
 
 class Varying:

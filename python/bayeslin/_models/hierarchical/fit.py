@@ -7,17 +7,16 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.errors import ConditioningWarning, ConvergenceWarning, warn
-from bayeslin._columns.asides import Aside
 from bayeslin._columns.keys import Codes, Keys
 from bayeslin._columns.levels import warn_of_key_spellings
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._models.hierarchical.cells import weighty
-from bayeslin._models.hierarchical.factors import Layout, Varying, matched
-from bayeslin._persist.state import State, require_intact
+from bayeslin._models.hierarchical.factors import Layout, Varying
+from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.curves import penalised
-from bayeslin._results.evidence import INTERCEPT, ML, REML, Evidence, Observed
+from bayeslin._results.fit import ML, REML, Fit
 from bayeslin._results.grouped import NamedGroups
-from bayeslin._results.posterior import warn_if_inaccurate
+from bayeslin._results.mixed import MixedEstimate
 
 # In the criterion, which is -2 ln L: 1 is a standard error of a variance.
 _CONVERGED = 1e-4
@@ -84,34 +83,11 @@ class GroupFit(NamedTuple):
         core = self.core
         return core.accuracy.wants_more_digits or core.weight * core.noise_error > _WORTH_A_PASS
 
-    @property
-    def key_columns(self) -> list[str]:
-        return list(dict.fromkeys(name for keys in self.factors.values() for name in keys.names))
-
-    def codes_of(self, columns: Aside, n_rows: int) -> list[Codes]:
-        """Each row's group in each factor, or UNSEEN."""
-        columns = matched(columns, self.key_columns)
-        return [
-            keys.codes_of({name: columns[name] for name in keys.names}, n_rows)
-            for keys in self.factors.values()
-        ]
-
-    def evidence(self, target_names: tuple[str, ...]) -> Evidence | str:
-        core = self.core
-        if not core.accuracy.trusts_noise:
-            return "its residuals are too small to measure, so its likelihood means nothing"
-        profiles = zip(self.features.coef_names, core.centre, core.spread, strict=True)
-        flat = {name: (m, s) for j, (name, m, s) in enumerate(profiles) if j not in core.dropped}
-        flat |= INTERCEPT if core.has_intercept else {}
-        mean, deviation = np.array([[core.y_centre], [core.y_spread]])
-        observed = Observed(target_names, core.weight, mean, deviation, core.weight)
-        if self.restricted:
-            return Evidence(-core.criterion / 2, observed, flat, REML)
-        if penalised(self.features):
-            return 'BIC cannot count the parameters of its splines. Fit it with method="reml"'
-        sizes = [len(root) for _, _, root in core.factors()]
+    def result(self, schema: Schema) -> Fit:
+        sizes = [len(root) for _, _, root in self.core.factors()]
         n_variances = sum(size if self.diagonal else size * (size + 1) // 2 for size in sizes)
-        return Evidence(-core.criterion / 2, observed, flat, ML, len(flat) + n_variances + 1)
+        estimate = MixedEstimate(self.core, self.factors, n_variances)
+        return Fit(schema.with_features(self.features), estimate, REML if self.restricted else ML)
 
     def warn_of_doubts(self, *, precise: bool) -> None:
         core, is_unfinished = self.core, self.core.remaining > _CONVERGED
@@ -152,28 +128,6 @@ class GroupFit(NamedTuple):
             )
         else:
             warn_if_inaccurate([core.accuracy], precise=precise)
-
-    def state(self) -> State:
-        factors = [{"name": name, "keys": keys.state()} for name, keys in self.factors.items()]
-        parts = {"core": self.core.state(), "features": self.features.state(), "factors": factors}
-        return self._asdict() | parts
-
-    @classmethod
-    def from_state(cls, state: State, schema: Schema) -> "GroupFit":
-        core = _core.HierarchicalFit.from_state(state["core"])
-        features = FeatureSet.from_state(state["features"])
-        factors = {own["name"]: Keys.from_state(own["keys"]) for own in state["factors"]}
-        require_intact(
-            [len(keys) for keys in factors.values()] == [own[0] for own in core.factors()]
-            and all(isinstance(name, str) for name in factors),
-            "the list of groups",
-        )
-        require_intact(
-            (features.width, features.names) == (len(core.coef), schema.features.names)
-            and (schema.n_targets, schema.is_vector, type(state["restricted"])) == (1, True, bool),
-            "the fit",
-        )
-        return cls(core, features, factors, state["restricted"], state.get("diagonal") is True)
 
 
 def _check_factors(factors: dict[str, tuple[Keys, Codes]], weight: float) -> None:

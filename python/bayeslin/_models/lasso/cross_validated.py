@@ -11,8 +11,8 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats, finite_array, flag, integer
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, Schema
+from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.point import warn_of_edge
-from bayeslin._estimators.protocol import Fitted
 from bayeslin._models.lasso.fixed import _CertifiedEstimator
 from bayeslin._models.lasso.folds import DEFAULT_FOLDS, Fold, folds_of, moments_folds, total
 from bayeslin._models.lasso.problem import MAX_ITER, Settings, grid_for, solve_estimate
@@ -115,13 +115,14 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         alphas = grids[targets, best_ratio, best_alpha]
         for t, r in enumerate(best_ratio):
             self._check_edge(grids[t, r], means[t, r], whole.largest_alpha(t, options[r]))
-        estimate = solve_estimate(whole, schema, [candidates[r] for r in best_ratio], alphas)
-        estimate.details.update(
-            l1_ratio=ratios.ravel()[best_ratio],
-            alphas=grids if ratios.ndim else grids[:, 0],
-            mse_path=mse if ratios.ndim else mse[:, 0],
-        )
-        return Fitted(schema, None, estimate, profile=whole.profile())
+        fit = solve_estimate(whole, schema, [candidates[r] for r in best_ratio], alphas)
+        details = {
+            **fit.details,
+            "l1_ratio": ratios.ravel()[best_ratio],
+            "alphas": grids if ratios.ndim else grids[:, 0],
+            "mse_path": mse if ratios.ndim else mse[:, 0],
+        }
+        return Fitted(schema, None, fit._replace(details=details))
 
     def _check_edge(self, grid: Floats, errors: Floats, largest_useful: float) -> None:
         best = grid[errors.argmin()]

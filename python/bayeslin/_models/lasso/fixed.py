@@ -16,9 +16,9 @@ from bayeslin._columns.inputs import Batch, read_batch
 from bayeslin._columns.rules import Levels, table_rules
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft
+from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.from_moments import _MomentsEstimator
-from bayeslin._estimators.point import PointEstimate, _LinearEstimator
-from bayeslin._estimators.protocol import Fitted
+from bayeslin._estimators.point import _PointEstimator
 from bayeslin._models.lasso.problem import (
     MAX_ITER,
     Settings,
@@ -28,13 +28,14 @@ from bayeslin._models.lasso.problem import (
     solve_estimate,
     solve_paths,
 )
+from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments, has_many_targets
 
 _SMALL_GRAM = 1000  # features whose Gram matrix is always cheap
 _TALL = 4  # rows a feature, from which one pass for the Gram matrix beats many over the rows
 
 
-class _CertifiedEstimator(_LinearEstimator):
+class _CertifiedEstimator(_PointEstimator):
     _takes_sparse = True
     _sparse_form = "csc"
     _detail_names: ClassVar[tuple[str, ...]] = ("dual_gap", "n_iter")
@@ -50,7 +51,7 @@ class _CertifiedEstimator(_LinearEstimator):
         return self._detail("n_iter")
 
 
-class _PenalisedEstimator(_MomentsEstimator[PointEstimate], _CertifiedEstimator):
+class _PenalisedEstimator(_MomentsEstimator, _CertifiedEstimator):
     alpha: float
     fit_intercept: bool
     warm_start: bool
@@ -65,14 +66,15 @@ class _PenalisedEstimator(_MomentsEstimator[PointEstimate], _CertifiedEstimator)
 
     def _solve_problem(
         self, problem: _core.LassoProblem, schema: Schema, settings: Settings
-    ) -> PointEstimate:
+    ) -> Fit:
         before = self._fitted.result if self.warm_start and self._fitted else None
-        is_usable = before and before.coef.shape == (schema.n_targets, schema.features.width)
+        starts = np.asarray(before.estimate.coef()) if before else None
+        if starts is not None and starts.shape != (schema.n_targets, schema.features.width):
+            starts = None
         alphas = np.full(schema.n_targets, float(self.alpha))
-        starts = before.coef if before and is_usable else None
         return solve_estimate(problem, schema, [settings] * schema.n_targets, alphas, starts)
 
-    def _draft(self, moments: NamedMoments) -> Draft[PointEstimate]:
+    def _draft(self, moments: NamedMoments) -> Draft[Fit]:
         settings = self._check_params(moments.schema)
         problem = _core.LassoProblem.from_moments(moments.core, self.fit_intercept)
         # The duality gap certifies the answer, whatever the moments.
@@ -89,7 +91,7 @@ class _PenalisedEstimator(_MomentsEstimator[PointEstimate], _CertifiedEstimator)
             return super()._fit_batch(batch)
         problem = row_problem(batch, self.fit_intercept)
         estimate = self._solve_problem(problem, batch.schema, settings)
-        return Fitted(batch.schema, None, estimate, profile=problem.profile())
+        return Fitted(batch.schema, None, estimate)
 
 
 class Lasso(_PenalisedEstimator):

@@ -18,7 +18,8 @@ from bayeslin._base.errors import ConvergenceWarning, warn
 from bayeslin._columns.inputs import Batch
 from bayeslin._columns.schema import Schema
 from bayeslin._estimators.parameters import for_features
-from bayeslin._estimators.point import PointEstimate
+from bayeslin._estimators.point import point_fit
+from bayeslin._results.fit import Fit
 
 MAX_ITER = 10_000  # only a safeguard: the duality gap is what stops the solver
 _ROUNDING_GAP = 1e-13  # a relative gap below this is rounding, whatever tol asks for
@@ -121,9 +122,16 @@ def solve_estimate(
     settings: list[Settings],
     alphas: Floats,
     starts: Floats | None = None,
-) -> PointEstimate:
+) -> Fit:
     coef, intercept, gaps, iterations = solve_paths(
         problem, schema, settings, alphas[:, None], starts
     )
     details = {"dual_gap": gaps[:, 0], "n_iter": iterations[:, 0], "alpha": alphas}
-    return PointEstimate(coef[:, 0], intercept[:, 0], details)
+    return point_fit(
+        schema,
+        coef[:, 0],
+        intercept[:, 0],
+        has_intercept=settings[0].fit_intercept,
+        profile=problem.profile(),
+        **details,
+    )

@@ -1,5 +1,6 @@
 """The fits of all the groups: making them, judging them, and saving them."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +10,19 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, ConvergenceWarning, warn
+from bayeslin._columns.frames import Frame, frame_of
+from bayeslin._columns.rules import Rules, Typical
 from bayeslin._columns.schema import listed
+from bayeslin._columns.tables import by_labels
 from bayeslin._estimators.from_moments import _MomentsEstimator
+from bayeslin._estimators.posterior import _PosteriorEstimator
+from bayeslin._estimators.wrappers import unfitted_copy
 from bayeslin._persist.state import State, require_intact
+from bayeslin._results.accuracy import warn_of_small_residuals
+from bayeslin._results.estimates import Estimate, Prediction, Query
+from bayeslin._results.fit import PER_GROUP, Fit
 from bayeslin._results.grouped import NamedGroups
-from bayeslin._results.moments import NamedMoments
-from bayeslin._results.posterior import warn_of_small_residuals
+from bayeslin._results.moments import Moments
 from bayeslin._scan.passes import Passes
 
 # In the order of the core's GroupStatus.
@@ -40,16 +48,19 @@ _ADVICE = {
 _KEYS_SHOWN = 3
 
 
-class GroupFits:
+class GroupFits(Estimate):
     """An estimator's fit to each group. It does not change once `fit` has made it."""
 
+    role = "groups"
     parameters: Floats  # by group and target: the coefficients, and then the intercept
     status: NDArray[np.int8]
 
     def __init__(
-        self, template: _MomentsEstimator[Any], moments: NamedGroups, precise: NamedGroups | None
+        self, template: _MomentsEstimator, moments: NamedGroups, precise: NamedGroups | None
     ) -> None:
         self.template, self.moments, self.keys = template, moments, moments.keys
+        self.factors = {":".join(self.keys.names): self.keys}
+        self.has_intercept = bool(template.get_params()["fit_intercept"])
         self._model, self.features = template._group_model(moments.schema)
         self._use(precise)
 
@@ -69,7 +80,7 @@ class GroupFits:
 
     @classmethod
     def fit(
-        cls, template: _MomentsEstimator[Any], moments: NamedGroups, rows: Passes | None
+        cls, template: _MomentsEstimator, moments: NamedGroups, rows: Passes | None
     ) -> "GroupFits":
         fits, schema = cls(template, moments, None), moments.schema
         shape = len(moments.keys), schema.n_targets, fits.features.width + 1
@@ -83,10 +94,75 @@ class GroupFits:
         fits._warn(reason)
         return fits
 
-    def group(self, code: int) -> NamedMoments:
-        if self._precise and self._places[code] >= 0:
-            return self._precise.group(self._places[code])
-        return self.moments.group(code)
+    def as_fit(self) -> Fit:
+        return Fit(self.moments.schema.with_features(self.features), self, PER_GROUP)
+
+    def model(self, code: int, rules: Rules) -> Any:
+        """Return a copy of the estimator that is fitted to one group."""
+        is_precise = self._precise and self._places[code] >= 0
+        named = (
+            self._precise.group(self._places[code])
+            if self._precise and is_precise
+            else self.moments.group(code)
+        )
+        model = unfitted_copy(self.template).set_params(unseen=rules.unseen, missing=rules.missing)
+        return model.fit_moments(Moments._of(named, precise=False))
+
+    @property
+    def has_covariance(self) -> bool:
+        return isinstance(self.template, _PosteriorEstimator)
+
+    def new_level_advice(self, rules: Rules) -> str:
+        return "Leave its rows out, or use HierarchicalRegression, which predicts new groups"
+
+    def typical(self, moments: _core.Moments | None) -> Typical:
+        """Return a prior that adds nothing, so that the draws only mark rows with a new level."""
+        zeros = np.zeros((1, self.features.width))
+        return Typical(zeros[0], zeros, zeros + np.inf)
+
+    def means(self, query: Query) -> Floats:
+        mean = self.core.means(self.parameters, query.features.rows, query.codes[0])
+        for rows, model, table in self._with_new_levels(query, mean):
+            mean[rows] = model.predict(table).reshape(len(rows), -1)
+        return mean
+
+    def predict(self, query: Query, include_noise: bool) -> Prediction:
+        rows, (_, codes, places) = query.features.rows, query.levels[0]
+        mean = self.core.means(self.parameters, rows, query.codes[0])
+        std, dof, trusts_noise, moves_constants = self.core.stds(rows, codes, places, include_noise)
+        if not trusts_noise:
+            warn_of_small_residuals()
+        if moves_constants:
+            warn(
+                "a feature that was constant in a group has another value here. Nothing is known "
+                "of its effect there, so this result depends on its units. status_ marks such "
+                "groups",
+                ConditioningWarning,
+            )
+        for chosen, model, table in self._with_new_levels(query, mean):
+            both = model.predict(table, True, include_noise)
+            mean[chosen], std[chosen] = (part.reshape(len(chosen), -1) for part in both)
+        return Prediction(mean, std, dof.T[codes])
+
+    def _with_new_levels(self, query: Query, mean: Floats) -> Iterator[tuple[Any, Any, Frame]]:
+        """Yield each group's rows that have a new level, with its model and a table of those rows.
+
+        What is typical differs between the groups, so each must predict such rows for itself.
+        """
+        features, names = query.features, self.features.names
+        if not features.draws:
+            return
+        frame, codes = by_labels(query.table, names, "X"), query.codes[0]
+        columns = {name: frame.column(frame.names.index(name)) for name in names}
+        numbers = (
+            np.arange(frame.n_rows) if features.kept is None else np.flatnonzero(features.kept)
+        )
+        is_new = np.any([draw.rows for draw in features.draws], axis=0)
+        rows = np.flatnonzero(is_new & ~np.isnan(mean[:, 0]))
+        rows = rows[np.argsort(codes[rows], kind="stable")]
+        for chosen in filter(len, np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1)):
+            table = {name: column.take(numbers[chosen]) for name, column in columns.items()}
+            yield chosen, self.model(codes[chosen[0]], query.rules), frame_of(table, len(chosen))
 
     def faults(self) -> dict[str, str]:
         """For each status that some group has, other than "ok": how many, and the first few."""

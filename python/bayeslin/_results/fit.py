@@ -1,0 +1,285 @@
+"""`Fit`: what every batch model returns, and all that anything after a fit sees."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats, flag, read_only
+from bayeslin._base.messages import Message
+from bayeslin._columns.asides import set_aside, take_rows, with_default
+from bayeslin._columns.frame_rows import Features
+from bayeslin._columns.inputs import Batch, read_batch, read_features
+from bayeslin._columns.keys import UNSEEN
+from bayeslin._columns.rules import STRICT, Rules, Typical
+from bayeslin._columns.scales import NEEDS_SCALES
+from bayeslin._columns.schema import Schema
+from bayeslin._results.contrasts import Contrast, Weights, combination
+from bayeslin._results.curves import curves_of, effective_dofs
+from bayeslin._results.estimates import DenseEstimate, Estimate, Prediction, Query
+from bayeslin._results.factors import flattened, key_columns, read_levels
+from bayeslin._results.forecast import Forecast
+from bayeslin._results.intervals import interval, row_intervals
+from bayeslin._results.noise import NoiseModel
+from bayeslin._results.weights import warn_of_weights
+
+# How the coefficients were found. This decides what a summary shows, and what `compare` takes.
+BAYES, LEAST_SQUARES, REML, ML = "bayes", "least-squares", "reml", "ml"
+AVERAGE, POINT, PER_GROUP = "average", "point", "per-group"
+
+Roles = Mapping[str, Any]  # the arguments of a call that give one value for each row, by name
+
+
+class Intervals(Protocol):
+    """A source of forecast intervals other than the covariance."""
+
+    def forecast(self, fit: "Fit", X: object, level: float, roles: Roles, owner: str) -> Forecast:
+        """Forecast these rows. The arguments are those of `Fit.forecast`."""
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether a forecast needs noise scales."""
+
+    def note(self) -> str:
+        """Return the line that a summary gives to the intervals."""
+
+
+class Fit(NamedTuple):
+    """A design, the coefficients with their covariance, and the noise. Its parts are independent.
+
+    `owner`, where a method takes it, is what error messages call the model.
+    """
+
+    schema: Schema  # its features are those of the coefficients
+    estimate: Estimate
+    method: str = BAYES
+    moments: _core.Moments | None = None  # that the estimate was solved from
+    noise: NoiseModel = NoiseModel()
+    errors: str | None = None  # the robust covariance that the estimate holds, in words
+    stated_prior: Floats | None = None  # the prior precision as the user gave it
+    stream_prior: _core.StreamPrior | None = None  # in place of moments, for a stream's fit
+    details: Mapping[str, Any] = MappingProxyType({})  # whatever else one model keeps
+    weights_problem: str | None = None  # a warning to give whenever the noise is used
+    intervals: Intervals | None = None
+    rules: Rules = STRICT  # for new levels and missing values in rows to be forecast
+
+    def under(self, rules: Rules) -> "Fit":
+        return self if rules == self.rules else self._replace(rules=rules)
+
+    def with_robust_errors(self, estimate: DenseEstimate, errors: str) -> "Fit":
+        """Swap in a robust covariance. The splines' edf are noted first, as they need the old."""
+        details = self.details
+        if curves_of(self.schema.features):
+            details = {**details, "edf": np.array([list(edf.values()) for edf in self.edf()])}
+        return self._replace(estimate=estimate, errors=errors, details=details)
+
+    # Banks still use these two names.
+
+    @property
+    def factors(self) -> Any:
+        return self.estimate.factors
+
+    @property
+    def core(self) -> Any:
+        return vars(self.estimate)["core"]
+
+    # What kind of fit this is.
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.intervals is not None or self.estimate.has_covariance
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether the user gave noise scales. A noise model's scales are not in the moments."""
+        if self.intervals:
+            return self.intervals.is_scaled
+        parts = self.estimate.posteriors
+        return self.moments.is_scaled if self.moments else bool(parts) and parts[0].is_scaled
+
+    @property
+    def dense(self) -> DenseEstimate:
+        """The estimate, for a question that needs one distribution of the parameters."""
+        if not isinstance(self.estimate, DenseEstimate):
+            raise TypeError("this model's coefficients have no joint distribution")
+        return self.estimate
+
+    def profile(self) -> _core.Profile | None:
+        return self.estimate.profile(self.moments)
+
+    def typical(self) -> Typical:
+        return self.estimate.typical(self.moments)
+
+    # Results in the shape that users get, which has no axis for a one-dimensional y.
+
+    def by_target(self, values: Sequence[Any] | Floats) -> Any:
+        """Shape one number or array for each target. Arrays come out read-only."""
+        if not self.schema.is_vector:
+            return read_only(np.asarray(values))
+        if isinstance(value := values[0], np.ndarray):
+            return read_only(value)
+        return value.item() if isinstance(value, np.generic) else value
+
+    def by_row(self, columns: Floats) -> Floats:
+        """Shape a table that has a row for each row, and a column for each target."""
+        return columns[:, 0] if self.schema.is_vector else columns
+
+    def each(self, read: Callable[[_core.Posterior], Any]) -> Any:
+        return self.by_target([read(part) for part in self.dense.posteriors])
+
+    def each_given_noise(self, read: Callable[[_core.Posterior], Any]) -> Any:
+        """Do as `each` does, for a result that depends on the noise variance."""
+        self.warn_of_noise()
+        return self.each(read)
+
+    def warn_of_noise(self) -> None:
+        warn_of_weights(self.weights_problem)
+        self.dense.warn_of_noise()
+
+    # Reading rows.
+
+    def read(self, X: object, roles: Roles, owner: str) -> Query:
+        estimate, asides = self.estimate, None
+        for role, given in roles.items():
+            if given is not None and not self.takes(role):
+                raise ValueError(
+                    f"this model was fitted without {role}, so its predictions take none"
+                    if role != "noise_scale"
+                    else f"the predictions of {owner} take no noise_scale"
+                )
+        if keyed := estimate.role:
+            given = with_default(roles.get(keyed), keyed, X, key_columns(estimate.factors))
+            X, asides = set_aside(X, **{keyed: flattened(given)})
+        features = read_features(
+            X,
+            self.schema.features,
+            sparse=estimate.sparse_form,
+            owner=owner,
+            rules=self.rules,
+            typical=self.typical,
+            asides=asides[keyed] if asides and keyed else None,
+            noise_scale=roles.get("noise_scale"),
+        )
+        if not (asides and keyed):
+            return Query(features, (), X, self.rules)
+        columns = take_rows(asides, features.kept)[keyed]
+        levels = read_levels(estimate.factors, keyed, columns, features.rows.rows)
+        for keys, codes, places in levels:
+            if places.min(initial=0) == UNSEEN and (
+                advice := estimate.new_level_advice(self.rules)
+            ):
+                key = keys[codes[places[codes].argmin()]]
+                problem = f"has the key {key!r}, which was not seen in fitting. "
+                raise ValueError(Message(f"{':'.join(keys.names)} {problem}", advice))
+        return Query(features, levels, X, self.rules)
+
+    def takes(self, role: str) -> bool:
+        if role == "noise_scale":
+            return bool(self.intervals or self.estimate.posteriors)
+        return role == self.estimate.role
+
+    def read_batch(
+        self, X: object, y: object, sample_weight: object, noise_scale: object, owner: str
+    ) -> Batch:
+        """Read rows to be forecast, together with their targets."""
+        return read_batch(
+            X,
+            y,
+            sample_weight,
+            self.schema,
+            forecasts=True,
+            sparse="csr",
+            owner=owner,
+            rules=self.rules,
+            typical=self.typical,
+            noise_scale=noise_scale,
+        )
+
+    def require_scales(self, features: Features) -> None:
+        if not features.scales and self.is_scaled:
+            raise ValueError(NEEDS_SCALES)
+
+    # Questions about rows.
+
+    def means(self, query: Query) -> Floats:
+        """Return the mean of each row and target. A row with a missing value has NaN."""
+        return query.features.means(self.estimate.means(query))
+
+    def predictive(self, query: Query, include_noise: bool) -> Prediction:
+        """Return the distribution of each row and target, with this fit's model of the noise."""
+        estimate, features = self.estimate, query.features
+        if self.intervals or not estimate.has_covariance:
+            raise TypeError(
+                "this model's predictions have no standard deviation. "
+                + ("Use predict_interval" if self.intervals else _FOR_INTERVALS)
+            )
+        if flag(include_noise, "include_noise"):
+            self.require_scales(features)
+        if include_noise and (features.scales or self.noise.parts):
+            mean, std, dof = estimate.predict(query, False)
+            np.hypot(std, self.noise_stds(features), out=std)
+            if np.ndim(dof) == 2:  # a row's dof depends on how much of its variance is noise
+                dof = estimate.predict(query, True).dof
+            if self.noise.parts:
+                dof = np.minimum(dof, self.noise.dofs(self.schema.n_targets))
+        else:
+            mean, std, dof = estimate.predict(query, include_noise)
+        if estimate.posteriors:
+            self.warn_of_noise()
+            self.dense.warn_of_constants(features)
+        if isinstance(dof, np.ndarray) and dof.ndim == 2:
+            dof = features.with_gaps(dof)
+        return Prediction(features.means(mean), features.stds(std), dof)
+
+    def noise_stds(self, features: Features) -> Floats:
+        return self.noise.stds([part.noise_variance for part in self.dense.posteriors], features)
+
+    def forecast(
+        self, X: object, level: float, include_noise: bool, roles: Roles, owner: str
+    ) -> Forecast:
+        if self.intervals:
+            if not flag(include_noise, "include_noise"):
+                raise ValueError("conformal intervals are for new observations, noise included")
+            return self.intervals.forecast(self, X, level, roles, owner)
+        mean, std, dof = self.predictive(self.read(X, roles, owner), include_noise)
+        if isinstance(dof, np.ndarray) and dof.ndim == 2:
+            lower, upper = row_intervals(mean, std, dof, level, rounds=self.estimate.rounds_dof)
+        else:
+            lower, upper = interval(mean, std, dof, level)
+        if self.schema.is_vector:
+            return Forecast(mean[:, 0], std[:, 0], lower[:, 0], upper[:, 0], level)
+        return Forecast(mean, std, lower, upper, level)
+
+    # Questions about the parameters.
+
+    def parameter_names(self) -> list[str]:
+        names = self.schema.features.coef_names
+        return ["intercept", *names] if self.estimate.has_intercept else names
+
+    def contrast(self, weights: Weights, level: float) -> Contrast:
+        dense = self.dense
+        row = combination(weights, self.schema.features, has_intercept=dense.has_intercept)
+        estimate, std = self.each_given_noise(lambda part: part.contrasts(row[np.newaxis])[0]).T
+        lower, upper = interval(estimate, std, dense.contrast_dof(row), level)
+        if self.schema.is_vector:
+            return Contrast(float(estimate), float(std), float(lower), float(upper), level)
+        return Contrast(estimate, std, lower, upper, level)
+
+    def edf(self) -> list[dict[str, float]]:
+        """Return for each target the effective degrees of freedom of every spline."""
+        features, parts = self.schema.features, self.dense.posteriors
+        if not (names := [curve.name for curve in curves_of(features)]):
+            return [{} for _ in parts]
+        if "edf" in self.details:
+            return [dict(zip(names, row, strict=True)) for row in self.details["edf"].tolist()]
+        return [
+            effective_dofs(
+                features, part.prior_precision(), part.deviations()[part.has_intercept :]
+            )
+            for part in parts
+        ]
+
+
+_FOR_INTERVALS = "For intervals, use BayesianRegression or LeastSquares, or wrap it in Conformal"

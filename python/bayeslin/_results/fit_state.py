@@ -1,0 +1,82 @@
+"""A `Fit` as saved state. docs/saved-format.md describes the layout."""
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._columns.rules import table_rules
+from bayeslin._columns.schema import Schema
+from bayeslin._persist.state import State, require_intact
+from bayeslin._results.absorbed import AbsorbedEstimate, AbsorbedFactors
+from bayeslin._results.curves import curves_of
+from bayeslin._results.estimates import DenseEstimate, Estimate, PointEstimate
+from bayeslin._results.fit import AVERAGE, BAYES, LEAST_SQUARES, ML, POINT, REML, Fit
+from bayeslin._results.mixed import MixedEstimate
+from bayeslin._results.noise import NoiseModel
+
+
+def fit_state(fit: Fit) -> State:
+    return {
+        "schema": fit.schema.state(),
+        "method": fit.method,
+        **fit.estimate.state(),
+        "moments": fit.moments and fit.moments.state(),
+        "stream_prior": fit.stream_prior and fit.stream_prior.state(),
+        **fit.noise.state(),
+        "errors": fit.errors,
+        "stated_prior": fit.stated_prior,
+        "details": dict(fit.details),
+        "unseen": fit.rules.unseen,
+        "missing": fit.rules.missing,
+    }
+
+
+def restored_fit(state: State) -> Fit:
+    schema = Schema.from_state(state["schema"])
+    moments, prior, details = state["moments"], state["stream_prior"], state["details"]
+    fit = Fit(
+        schema,
+        _restored_estimate(state, schema),
+        state["method"],
+        moments=None if moments is None else _core.Moments.from_state(moments),
+        noise=NoiseModel.from_state(state, schema),
+        errors=state["errors"],
+        stated_prior=state["stated_prior"],
+        stream_prior=None if prior is None else _core.StreamPrior.from_state(prior),
+        details=details,
+        rules=table_rules(state["unseen"], state["missing"]),
+    )
+    require_intact(isinstance(fit.errors, str | None), "the kind of errors")
+    require_intact(isinstance(fit.stated_prior, np.ndarray | None), "the prior")
+    require_intact(isinstance(details, dict), "the fit")
+    if "edf" in details:
+        require_intact(
+            np.shape(details["edf"]) == (schema.n_targets, len(curves_of(schema.features))), "edf"
+        )
+    if fit.moments:
+        shape = fit.moments.features, fit.moments.targets
+        require_intact(
+            shape == (schema.features.width, schema.n_targets), "the shape of the moments"
+        )
+    elif fit.method in (BAYES, LEAST_SQUARES, AVERAGE):
+        require_intact(fit.method == BAYES and fit.stream_prior, "the posterior")
+    return fit
+
+
+def _restored_estimate(state: State, schema: Schema) -> Estimate:
+    method, width = state["method"], schema.features.width
+    if method == POINT:
+        return PointEstimate.from_state(state["point"], schema.n_targets, width)
+    if method in (REML, ML):
+        estimate: DenseEstimate = MixedEstimate.from_state(state["groups"])
+    else:
+        require_intact(method in (BAYES, LEAST_SQUARES, AVERAGE), "the method")
+        parts = [_core.Posterior.from_state(part) for part in state["parts"]]
+        estimate = DenseEstimate(parts)
+        if "absorbed" in state:
+            estimate = AbsorbedEstimate(
+                parts, AbsorbedFactors.from_state(state["absorbed"], schema)
+            )
+    shapes = [(len(part.coef), part.has_intercept) for part in estimate.posteriors]
+    is_intact = shapes and shapes == [(width, estimate.has_intercept)] * schema.n_targets
+    require_intact(is_intact, "the posterior")
+    return estimate

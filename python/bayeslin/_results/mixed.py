@@ -1,0 +1,178 @@
+"""An estimate beside group effects, which are drawn from a learned distribution."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any, cast
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats
+from bayeslin._columns.keys import UNSEEN, Keys
+from bayeslin._persist.state import State, require_intact
+from bayeslin._results.estimates import DenseEstimate, Dof, Prediction, Query
+
+
+class _Population:
+    """The fixed part of a mixed model, with what a `Fit` reads of one of the core's posteriors."""
+
+    is_scaled, relevant = False, ()
+
+    def __init__(self, core: _core.HierarchicalFit) -> None:
+        self._core, self._first = core, int(not core.has_intercept)
+        self.has_intercept, self.weight, self.dropped = (
+            core.has_intercept,
+            core.weight,
+            core.dropped,
+        )
+        self.coef, self.intercept, self.noise_variance = core.coef, core.intercept(), core.noise
+
+    def mean(self) -> Floats:
+        return np.r_[self.intercept, self.coef][self._first :]
+
+    def deviations(self) -> Floats:
+        return self._core.deviations()[self._first :]
+
+    def contrasts(self, weights: Floats) -> Floats:
+        padded = np.pad(weights, [(0, 0), (self._first, 0)])
+        return np.array([self._core.contrast(row) for row in padded])
+
+    def centre(self) -> Floats:
+        return self._core.centre
+
+    def prior_mean(self) -> Floats:
+        return np.zeros(len(self.coef))
+
+    def prior_precision(self) -> Floats:
+        penalties = self._core.penalties
+        return penalties / self._core.noise if len(penalties) else np.zeros(len(self.coef))
+
+    def moved_constants(self, rows: _core.Rows) -> list[int]:
+        return []
+
+
+class MixedEstimate(DenseEstimate):
+    """The one posterior is that of the population's line.
+
+    `n_variances` counts the variances and correlations that were learned, without the noise.
+    The effects of a factor begin with an intercept, which is held at zero and not shown if the
+    factor is in `without_intercept`.
+    """
+
+    role = "groups"
+    sparse_form = None
+    rounds_dof = True
+
+    def __init__(
+        self,
+        core: _core.HierarchicalFit,
+        factors: Mapping[str, Keys],
+        n_variances: int,
+        without_intercept: Sequence[str] = (),
+    ) -> None:
+        super().__init__([cast("_core.Posterior", _Population(core))])
+        self.core, self.factors = core, factors
+        self.n_variances, self.without_intercept = n_variances, without_intercept
+
+    def dof(self) -> Dof:
+        return float(self.core.dofs[0])
+
+    def parameter_dofs(self) -> Sequence[Any]:
+        return [self.core.dofs[int(not self.has_intercept) :]]
+
+    def contrast_dof(self, weights: Floats) -> Dof:
+        return float(self.parameter_dofs()[0][weights != 0].min(initial=np.inf))
+
+    def means(self, query: Query) -> Floats:
+        return self.core.predict(query.features.rows, query.codes, False, False)[0][:, np.newaxis]
+
+    def predict(self, query: Query, include_noise: bool) -> Prediction:
+        found = self.core.predict(query.features.rows, query.codes, True, include_noise)
+        return Prediction(*(values[:, np.newaxis] for values in found))
+
+    def profile(self, moments: _core.Moments | None) -> _core.Profile:
+        return _core.Profile(self.core.weight, self.core.centre, self.core.spread)
+
+    def warn_of_noise(self) -> None:
+        """The fit has already warned, in words that suit a mixed model."""
+
+    def line(self, key: object) -> tuple[_core.Posterior, _core.StreamPrior]:
+        """Return the posterior of one group's line. `key` is as `posterior_for` takes it."""
+        factors = self.factors
+        if not isinstance(key, Mapping):
+            if len(factors) > 1:
+                raise TypeError(f"key must be a dict from factor to key: there are {list(factors)}")
+            key = dict.fromkeys(factors, key)
+        if unknown := [name for name in key if name not in factors]:
+            raise ValueError(f"there is no factor {unknown[0]!r}. The factors are {list(factors)}")
+        return self.core.line(
+            [keys.index(key[name]) if name in key else UNSEEN for name, keys in factors.items()]
+        )
+
+    def _shown(self) -> list[tuple[int, str, slice]]:
+        """Return each factor's place, its name, and which of its effects users see."""
+        return [
+            (place, name, slice(int(name in self.without_intercept), None))
+            for place, name in enumerate(self.factors)
+        ]
+
+    def effect_names(self, names: Sequence[str]) -> dict[str, list[str]]:
+        """Name each factor's effects, given the names of the features."""
+        slopes = [factor[1] for factor in self.core.factors()]
+        return {
+            name: ["intercept", *(names[j] for j in slopes[place])][shown]
+            for place, name, shown in self._shown()
+        }
+
+    def covariances(self) -> dict[str, Floats]:
+        roots = [self.core.noise**0.5 * factor[2] for factor in self.core.factors()]
+        return {name: roots[f][shown] @ roots[f][shown].T for f, name, shown in self._shown()}
+
+    def effects(self) -> dict[str, Floats]:
+        return {name: self.core.group_effects(f)[shown].T for f, name, shown in self._shown()}
+
+    def effect_stds(self) -> dict[str, Floats]:
+        return {name: self.core.group_deviations(f)[shown].T for f, name, shown in self._shown()}
+
+    def notes(self, names: Sequence[str]) -> list[str]:
+        notes, effect_names = [], self.effect_names(names)
+        for factor, covariance in self.covariances().items():
+            effects, stds = effect_names[factor], np.sqrt(np.diag(covariance))
+            spreads = ", ".join(
+                f"{name} {std:.6g}" for name, std in zip(effects, stds, strict=True)
+            )
+            count = len(self.factors[factor])
+            notes.append(f"Std between the {count:,} groups of {factor}: {spreads}")
+            correlations = ", ".join(
+                f"{effects[i]} and {effects[j]} {covariance[i, j] / stds[i] / stds[j]:.3f}"
+                for i, j in combinations(range(len(effects)), 2)
+                if covariance[i, j]
+            )
+            if correlations:
+                notes.append(f"Correlation over {factor}: {correlations}")
+        return notes
+
+    def state(self) -> State:
+        factors = [
+            {
+                "name": name,
+                "keys": keys.state(),
+                "has_intercept": name not in self.without_intercept,
+            }
+            for name, keys in self.factors.items()
+        ]
+        groups = {"core": self.core.state(), "factors": factors, "n_variances": self.n_variances}
+        return {"groups": groups}
+
+    @classmethod
+    def from_state(cls, state: State) -> "MixedEstimate":
+        core, saved = _core.HierarchicalFit.from_state(state["core"]), state["factors"]
+        factors = {factor["name"]: Keys.from_state(factor["keys"]) for factor in saved}
+        require_intact(
+            [len(keys) for keys in factors.values()] == [factor[0] for factor in core.factors()]
+            and all(isinstance(name, str) for name in factors)
+            and type(state["n_variances"]) is int,
+            "the list of groups",
+        )
+        without_intercept = [factor["name"] for factor in saved if not factor["has_intercept"]]
+        return cls(core, factors, state["n_variances"], without_intercept)

@@ -1,0 +1,168 @@
+"""The public questions to a fit. Every estimator, and `Posterior`, inherits them from here."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from bayeslin._base.arguments import Floats, flag
+from bayeslin._results.contrasts import Contrast, Weights
+from bayeslin._results.fit import Fit
+from bayeslin._results.forecast import Forecast
+
+
+class Predicts:
+    """Anything that has a fit."""
+
+    @property
+    def _fit(self) -> Fit:
+        raise NotImplementedError
+
+    @property
+    def _name(self) -> str:
+        """What error messages call this object."""
+        return type(self).__name__
+
+    def predict(
+        self,
+        X: ArrayLike,
+        return_std: bool = False,
+        include_noise: bool = True,
+        *,
+        noise_scale: ArrayLike | None = None,
+        groups: Any = None,
+        absorb: Any = None,
+    ) -> Any:
+        """Predict each row.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n, d), dict, or list of dicts
+            A dict is one row, or if it holds vectors, a column for each.
+        return_std : bool
+            Also return the predictive standard deviation (the Student-t scale, for learned noise).
+            It is infinite where neither the rows nor the prior bound the prediction. It holds the
+            uncertainty of any group's effects, or for a new group, the spread between groups.
+            Point estimates, such as the lasso's, have none.
+        include_noise : bool
+            True for a new observation, and False for the regression function.
+        noise_scale : array of shape (n,), float or column name, optional
+            Each row's noise is this many times σ. A model that was fitted with scales needs them
+            for the std of a new observation.
+        groups, absorb : optional
+            For a model that was fitted with this argument, each row's levels, as ``fit`` takes
+            them. By default, they are in the columns of X that the fit named.
+
+        Returns
+        -------
+        mean, or (mean, std)
+        """
+        fit = self._fit
+        roles = {"noise_scale": noise_scale, "groups": groups, "absorb": absorb}
+        query, include_noise = fit.read(X, roles, self._name), flag(include_noise, "include_noise")
+        if not flag(return_std, "return_std"):
+            return fit.by_row(fit.means(query))
+        mean, std, _ = fit.predictive(query, include_noise)
+        return fit.by_row(mean), fit.by_row(std)
+
+
+class Forecasts(Predicts):
+    """Anything whose fit may have intervals."""
+
+    def predict_interval(
+        self,
+        X: ArrayLike,
+        level: float = 0.9,
+        include_noise: bool = True,
+        *,
+        noise_scale: ArrayLike | None = None,
+        groups: Any = None,
+        absorb: Any = None,
+    ) -> tuple[Floats, Floats]:
+        """Return (lower, upper): each row's central interval of probability ``level``.
+
+        Parameters
+        ----------
+        X, include_noise, noise_scale, groups, absorb
+            As in `Posterior.predict`.
+        level : float
+            The probability of each interval.
+        """
+        roles = {"noise_scale": noise_scale, "groups": groups, "absorb": absorb}
+        forecast = self._fit.forecast(X, level, include_noise, roles, self._name)
+        return forecast.lower, forecast.upper
+
+    def forecast(
+        self,
+        X: ArrayLike,
+        level: float = 0.9,
+        include_noise: bool = True,
+        *,
+        noise_scale: ArrayLike | None = None,
+        groups: Any = None,
+        absorb: Any = None,
+    ) -> Forecast:
+        """Return each row's mean, std and central interval, from one reading of ``X``.
+
+        Parameters
+        ----------
+        X, level, include_noise, noise_scale, groups, absorb
+            As in `Posterior.predict_interval`.
+        """
+        roles = {"noise_scale": noise_scale, "groups": groups, "absorb": absorb}
+        return self._fit.forecast(X, level, include_noise, roles, self._name)
+
+
+class Infers(Forecasts):
+    """Anything whose fit has one distribution of the parameters, and a model of the noise."""
+
+    def predict_noise(
+        self,
+        X: ArrayLike,
+        *,
+        noise_scale: ArrayLike | None = None,
+        groups: Any = None,
+        absorb: Any = None,
+    ) -> Floats:
+        """Return the standard deviation of the noise at each row.
+
+        Under ``noise="student"`` it is the t's scale.
+
+        Parameters
+        ----------
+        X, noise_scale, groups, absorb
+            As in `Posterior.predict`.
+        """
+        fit = self._fit
+        roles = {"noise_scale": noise_scale, "groups": groups, "absorb": absorb}
+        features = fit.read(X, roles, self._name).features
+        fit.require_scales(features)
+        features.rows.check()
+        fit.warn_of_noise()
+        return fit.by_row(features.with_gaps(fit.noise_stds(features)))
+
+    def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
+        """Return a weighted sum of the parameters, with its std and interval.
+
+        In a hierarchical model they are the population's, and the interval has the fewest degrees
+        of freedom that ``summary`` gives any of its terms.
+
+        Parameters
+        ----------
+        weights : dict, or array of shape (d,) or (p,)
+            A dict's keys are names of coefficients, such as ``"town=York"``, or ``"intercept"``.
+        level : float
+            The probability of each interval.
+        """
+        return self._fit.contrast(weights, level)
+
+
+def fit_of(model: object) -> Fit:
+    """Return the fit behind an estimator or a `Posterior`, or a stream's or a learner's by now."""
+    if not isinstance(model, Predicts) and hasattr(type(model), "posterior_"):
+        model = model.posterior_  # type: ignore[attr-defined]
+    if not isinstance(model, Predicts):
+        raise TypeError(
+            "model must be a fitted estimator, a stream or a Posterior from bayeslin, not "
+            + type(model).__name__
+        )
+    return model._fit

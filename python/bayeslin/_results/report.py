@@ -1,0 +1,128 @@
+"""The `Summary` of a fit, and the figures above its table."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._base.arguments import number
+from bayeslin._columns.schema import listed
+from bayeslin._results.absorbed import AbsorbedEstimate
+from bayeslin._results.contrasts import rebased
+from bayeslin._results.fit import BAYES, LEAST_SQUARES, POINT, REML, Fit
+from bayeslin._results.mixed import MixedEstimate
+from bayeslin._results.summary import Summary, Uncertainty
+
+Facts = list[dict[str, float]]  # for each target
+_NO_SIGNAL = 0.01  # effective parameters: with fewer, the data has hardly moved the prior
+
+
+def summarise(
+    fit: Fit, title: str, level: float, facts: Facts | None = None, notes: Sequence[str] = ()
+) -> Summary:
+    """Return the table of a fit's coefficients. By default, its method chooses the facts."""
+    if fit.method == POINT:
+        number(level, "level", above=0, below=1)
+        return _point_summary(fit, title, notes)
+    dense, names = fit.dense, fit.schema.features.coef_names
+    stderr = fit.each_given_noise(lambda part: part.deviations())
+    dof = fit.by_target(dense.parameter_dofs())
+    if facts is None:
+        facts, notes = _facts(fit), [*_notes(fit), *notes]
+    return Summary(
+        title,
+        fit.schema,
+        fit.parameter_names(),
+        fit.each(lambda part: part.mean()),
+        facts,
+        uncertainty=Uncertainty(stderr, dof, level, with_p_values=fit.method == LEAST_SQUARES),
+        shown=rebased(dense.posteriors, fit.schema.features, stderr),
+        redundant=[names[j] for j in dense.posteriors[0].dropped],
+        notes=notes,
+    )
+
+
+def _point_summary(fit: Fit, title: str, notes: Sequence[str]) -> Summary:
+    estimate, profile = fit.estimate, fit.profile()
+    coef, facts = np.asarray(estimate.coef()), []
+    for t, slopes in enumerate(coef):
+        about = {"n": profile.weight} if profile else {}
+        if "alpha" in fit.details:
+            about["alpha"] = fit.details["alpha"][t]
+        facts.append(about | {"non-zero": int(np.count_nonzero(slopes))})
+    if estimate.has_intercept:
+        coef = np.column_stack([estimate.intercept(), coef])
+    return Summary(
+        title, fit.schema, fit.parameter_names(), fit.by_target(coef), facts, notes=notes
+    )
+
+
+def goodness(fit: Fit) -> Facts:
+    """Return the R², information criteria and F test of a least-squares fit."""
+    from scipy.special import fdtrc
+
+    assert fit.moments
+    estimate, parts, facts = fit.estimate, fit.estimate.posteriors, []
+    is_within = isinstance(estimate, AbsorbedEstimate)
+    judge = _core.goodness_of_fit
+    if isinstance(estimate, AbsorbedEstimate):
+        judge = estimate.absorbed.core.goodness
+    for part, found in zip(parts, judge(fit.moments, parts), strict=True):
+        about = {"R²": found.r_squared, "adjusted R²": found.adjusted_r_squared}
+        if is_within:
+            about["within R²"] = found.within_r_squared
+        p_value = float(fdtrc(found.f_dof, part.dof, found.f_statistic))
+        about |= {"AIC": found.aic, "BIC": found.bic, "F": found.f_statistic, "F p-value": p_value}
+        facts.append(about)
+    return facts
+
+
+def _facts(fit: Fit) -> Facts:
+    estimate, parts, facts = fit.estimate, fit.estimate.posteriors, []
+    of_least_squares = goodness(fit) if fit.method == LEAST_SQUARES else None
+    noise_dofs, edfs = fit.noise.dofs(len(parts)), fit.edf()
+    for t, part in enumerate(parts):
+        about = {"n": part.weight}
+        if of_least_squares:
+            about["rank"] = len(part.coef) - len(part.dropped)
+        if noise_dofs[t] < np.inf:
+            about |= {"noise scale": part.noise_variance**0.5, "noise dof": noise_dofs[t]}
+        else:
+            about["noise std"] = part.noise_variance**0.5
+        if isinstance(estimate, MixedEstimate):
+            name = "restricted log-likelihood" if fit.method == REML else "log-likelihood"
+            about[name] = -0.5 * estimate.core.criterion
+        elif of_least_squares:
+            about |= {"dof": part.dof, "log-likelihood": _core.log_likelihood(part)}
+            about |= of_least_squares[t]
+        else:
+            about |= {"dof": part.dof, "log evidence": part.log_evidence}
+        facts.append(about | {f"edf of {name}": round(edf, 2) for name, edf in edfs[t].items()})
+    return facts
+
+
+def _notes(fit: Fit) -> list[str]:
+    dense, names = fit.dense, fit.schema.features.coef_names
+    notes = dense.notes(names)
+    if fit.errors:
+        notes.append(f"Errors: {fit.errors}")
+    if fit.method == BAYES and fit.stated_prior is None and _finds_no_signal(fit):
+        notes.append(
+            "The evidence finds no signal, so the learned prior holds the coefficients at its "
+            "mean. prior_precision=0 shows how large they could be."
+        )
+    if fit.noise.kind == "varying":
+        notes.append("The noise varies: its std is that of a mean row. See predict_noise.")
+    if dense.posteriors[0].relevant:
+        is_used = np.any([part.relevant for part in dense.posteriors], axis=0)
+        if unused := [name for name, used in zip(names, is_used, strict=True) if not used]:
+            notes.append(f"Irrelevant features: {listed(unused)}")
+    return notes
+
+
+def _finds_no_signal(fit: Fit) -> bool:
+    unpenalised = fit.estimate.has_intercept + fit.dense.n_absorbed
+    return fit.schema.features.width > 0 and any(
+        part.learns_noise and part.dof > 0 and part.weight - unpenalised - part.dof < _NO_SIGNAL
+        for part in fit.dense.posteriors
+    )

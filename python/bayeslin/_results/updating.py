@@ -1,0 +1,76 @@
+"""Carrying on from a Bayesian fit, with more rows or as a stream."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayeslin import _core
+from bayeslin._columns.inputs import read_batch
+from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.estimates import DenseEstimate
+from bayeslin._results.fit import Fit
+from bayeslin._results.moments import NamedMoments, with_batch
+
+
+def _require_plain(fit: Fit, user: str) -> None:
+    if fit.noise.parts:
+        raise ValueError(
+            f'{user} cannot carry on from noise="{fit.noise.kind}": that fit weighs each row '
+            "by what all the rows say. Fit again on all of them, or use constant noise"
+        )
+    if role := fit.estimate.role:
+        raise ValueError(
+            f"{user} cannot carry on from a fit with {role}: new rows would move the levels' "
+            "effects too. Fit again on all the rows, or make the factors categorical features"
+        )
+
+
+def only_posterior(fit: Fit, user: str) -> _core.Posterior:
+    """Return the core's posterior that `user` carries on from, or raise if there is no such one."""
+    parts = fit.dense.posteriors
+    if len(parts) > 1:
+        raise ValueError(f"{user} takes one target, but this posterior has {len(parts)}")
+    _require_plain(fit, user)
+    return parts[0]
+
+
+def start_stream(
+    fit: Fit, options: _core.StreamOptions | None = None, drift: ArrayLike = ()
+) -> _core.Stream:
+    """Return a stream whose prior is this fit. By default it forgets nothing."""
+    part = only_posterior(fit, "a stream")
+    noise = None if part.learns_noise else part.noise_variance
+    options = options or _core.StreamOptions(part.has_intercept, False, noise, None, None)
+    return _core.Stream.from_posterior(part, fit.stream_prior, options, np.asarray(drift, float))
+
+
+def updated(fit: Fit, X: object, y: object, sample_weight: object, noise_scale: object) -> Fit:
+    """Return the fit of these rows together with the earlier ones, under the same prior."""
+    _require_plain(fit, "update")
+    if fit.errors:
+        raise ValueError(
+            "update cannot carry on from robust errors, which need the residuals of all the rows. "
+            "Fit again on all of them"
+        )
+    batch = read_batch(
+        X,
+        y,
+        sample_weight,
+        fit.schema,
+        forecasts=True,
+        sparse="csr",
+        owner="the posterior",
+        rules=fit.rules,
+        noise_scale=noise_scale,
+    ).fitted_rows()
+    if not fit.moments:
+        stream = start_stream(fit)
+        stream.run(batch.data, False)
+        part, prior = stream.posterior()
+        return fit._replace(estimate=DenseEstimate([part]), stream_prior=prior)
+    past = NamedMoments(fit.moments, fit.schema)
+    moments = (with_batch(past, batch.summable(), precise=past.core.precise) or past).core
+    assumptions = [_core.Assumptions.behind(part) for part in fit.dense.posteriors]
+    parts = _core.fit_bayesian(moments, fit.estimate.has_intercept, assumptions, [])
+    warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
+    fit.dense.warn_of_constants(batch.features)
+    return fit._replace(estimate=DenseEstimate(parts), moments=moments, weights_problem=None)
