@@ -4,10 +4,8 @@ import copy
 from typing import Any
 
 from bayeslin._columns.formula.grammar import Bar
-from bayeslin._columns.frames import Frame, as_frame, frame_of, is_table
-from bayeslin._columns.inputs import targets_in
+from bayeslin._columns.frames import frame_of
 from bayeslin._estimators.protocol import _Estimator
-from bayeslin._estimators.wrappers import unfitted_copy
 from bayeslin._io.sources import can_repeat, read_blocks
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.conformal.batch import Conformal
@@ -74,14 +72,10 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
         )
     model = _blank_copy(model, plan, options)
     inner = model.model if isinstance(model, Conformal) else model
-    for name in sorted(options.keys() & _OF_OTHER_MODELS.keys() - {*getattr(inner, "_asides", ())}):
+    for name in sorted(options.keys() & _OF_OTHER_MODELS.keys() - {*getattr(inner, "_roles", ())}):
         raise TypeError(f"{type(inner).__name__} takes no {name}. {_OF_OTHER_MODELS[name]}")
     if plan.parsed.bars:
         options["groups"] = _set_groups(inner, plan, options)
-    has_folds = inner is not model and options.get("groups") is not None
-    if has_folds and is_table(source) and (frame := as_frame(source, "the source")):
-        first = inner.fit_source(source, formula=plan, **options)
-        return _fit_by_folds(model, frame, first, options)
     return model.fit_source(source, None, formula=plan, **options)
 
 
@@ -113,16 +107,6 @@ def _run_stream(
             frame = frame_of(own, block.n_rows)._replace(labels=[weight] if weight else [])
             stream.run(frame, None, own[weight].array if weight else None, delay=delay, **columns)
     return stream
-
-
-def _fit_by_folds(model: Conformal, frame: Frame, first: Any, options: dict[str, Any]) -> Conformal:
-    """Conformal fits a model of groups again for each fold, with the design of a `first` fit."""
-    model.model = unfitted_copy(first)
-    name = options.get("weight")
-    weights = frame.column(frame.names.index(name)).array if name else None
-    rows: Any = frame._replace(schema=first._schema)
-    y = targets_in(frame, first._schema.features)
-    return model.fit(rows, y, weights, groups=options["groups"])
 
 
 def _blank_copy(model: Any, plan: Plan, options: dict[str, Any]) -> Any:

@@ -205,7 +205,7 @@ def run(estimator, features, folder):
     # Conformal's folds are of the rows as they were given, so only exact errors can be compared.
     has_folds = "Conformal" in has and (
         estimator not in ("BayesianRegression", "LeastSquares", "Ridge")
-        or has & {"PerGroup", "sparse", "ARD", "varying noise", "student noise"}
+        or has & {"PerGroup", "absorb", "sparse", "ARD", "varying noise", "student noise"}
     )
     count = 1 if has_folds else 3
     close(found[:count], expected[:count], 1e-6)

@@ -119,8 +119,14 @@ def test_sparse_rows_and_groups_are_cross_validated(rng):
         assert abs(coverage((lower, upper), y[2000:]) - 0.9) < 0.03
         assert np.mean(upper - lower) < 5
         assert "2,000 cross-validated errors" in str(safe.summary())
+        frame = pd.DataFrame({"x": X[:, 0], "y": y, "g": shops})
+        assert "4,000 cross-validated" in str(safe.fit_source(frame, "y", groups="g").summary())
         with pytest.raises(TypeError, match="rows in memory"):
-            safe.fit_source(pd.DataFrame({"x": X[:, 0], "y": y, "g": shops}), "y", groups="g")
+            safe.fit_source([frame], "y", groups="g")
+    safe = bl.Conformal(bl.LeastSquares()).fit(X[:2000], y[:2000], absorb=shops[:2000])
+    lower, upper = safe.predict_interval(X[2000:], absorb=shops[2000:])
+    assert abs(coverage((lower, upper), y[2000:]) - 0.9) < 0.03
+    assert np.mean(upper - lower) < 5
 
 
 def test_many_rows_all_count_and_threads_change_nothing(rng, threads):
@@ -223,6 +229,6 @@ def test_misuse(rng):
         safe.fit(X * np.nan, y)
     with pytest.raises(ValueError, match="only once"):
         safe.fit_source(iter([pd.DataFrame({"x": X[:, 0], "y": y})]), "y")
-    with pytest.raises(TypeError, match="no absorbed factors"):
+    with pytest.raises(TypeError, match="Ridge takes no absorb"):
         safe.fit_source(pd.DataFrame({"x": X[:, 0], "y": y}), "y", absorb="x")
     assert snapshot(safe) == before

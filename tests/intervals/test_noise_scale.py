@@ -204,7 +204,7 @@ def test_other_misuse_is_named(rows, frame):
         model.fit(X, y, -scales, noise_scale=scales)
     with pytest.raises(TypeError, match="must hold real numbers"):
         model.fit(frame, y, noise_scale="town")
-    with pytest.raises(TypeError, match="no option 'noise_scale'"):
+    with pytest.raises(TypeError, match="Lasso takes no noise_scale"):
         bl.Lasso().fit_source(frame, "y", noise_scale="bar")
 
 

@@ -153,7 +153,11 @@ ESTIMATORS = [
 @example(data=PLAIN, fit_intercept=True, route="sparse")
 def test_estimators(estimator, options, data, fit_intercept, route):
     (X, y, weights), model = data, estimator(**options, fit_intercept=fit_intercept)
-    rows = sparse.csr_array(X) if route == "sparse" and model._takes_sparse and len(y) else X
+    rows = (
+        sparse.csr_array(X)
+        if route == "sparse" and model.__sklearn_tags__().input_tags.sparse and len(y)
+        else X
+    )
     with answer_or_refusal(route, model, may_refuse=not gives_no_cause(*data)):
         getattr(model, route, model.fit)(rows, y, weights)
     if not model.__sklearn_is_fitted__():

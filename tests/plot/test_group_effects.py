@@ -61,7 +61,7 @@ def test_no_variance_and_bad_arguments():
         with pytest.raises(ValueError, match=message):
             bl.plot.group_effects(model, **options)
     with pytest.raises(TypeError, match="must be a HierarchicalRegression"):
-        bl.plot.group_effects(bl.LeastSquares())
+        bl.plot.group_effects(bl.LeastSquares().fit([[0], [1], [2]], [0, 1, 3]))
 
 
 def test_the_populations_coefficients(rng):

@@ -286,7 +286,7 @@ def test_bad_input_is_named_and_opens_no_figure(rng):
         (ValueError, "one input", lambda: plot.predictive(model, X)),
         (ValueError, "basis gave 200", lambda: plot.predictive(model, [0], basis=lambda x: X)),
         (TypeError, "a pair", lambda: plot.predictive(model, [0], basis=powers, observed=y)),
-        (TypeError, "not Ridge", lambda: plot.predictive(bl.Ridge(), [0, 1])),
+        (TypeError, "not Ridge", lambda: plot.predictive(bl.Ridge().fit(X, X[:, 0]), [0, 1])),
         (ValueError, "not fitted", lambda: plot.coefficients(bl.LeastSquares())),
         (ValueError, "one target", lambda: plot.coefficients(bl.Ridge().fit(X, X))),
         (ValueError, "level", lambda: plot.coefficients(model, level=90)),

@@ -283,6 +283,6 @@ def test_bad_calls(rng):
     with pytest.raises(ValueError, match="at most 1000"):
         model.top_models(1001)
     state = model.__getstate__()
-    state["state"]["fitted"]["result"]["subsets"][0]["inclusion"] = np.ones(4)
+    state["state"]["fitted"]["result"]["details"]["subsets"][0]["inclusion"] = np.ones(4)
     with pytest.raises(ValueError, match="damaged"):
         bl.ModelAverage().__setstate__(state)

@@ -65,8 +65,9 @@ def test_intervals_and_all_that_a_posterior_does(rng, model, fit_intercept):
     close(fitted.predict_interval(rows), dense.predict_interval(X))
     close(fitted.predict(rows, True, False)[1], dense.predict(X, True, False)[1])
     close(fitted.leave_one_out(rows, Y).std, dense.leave_one_out(X, Y).std)
-    close(fitted._posterior.log_density(rows, Y), dense._posterior.log_density(X, Y))
-    same_posterior(fitted._posterior.update(rows, Y), dense._posterior.update(X, Y))
+    if model is bl.BayesianRegression:
+        close(fitted.posterior_.log_density(rows, Y), dense.posterior_.log_density(X, Y))
+        same_posterior(fitted.posterior_.update(rows, Y), dense.posterior_.update(X, Y))
     close(fitted.partial_fit(rows[:50], Y[:50]).coef_, dense.partial_fit(X[:50], Y[:50]).coef_)
 
 

@@ -64,7 +64,7 @@ def _fit(args: argparse.Namespace) -> None:
         model, options["groups"] = bl.PerGroup(model), listed(args.by)
     options |= {name: listed(own) for name in ("absorb", "cluster") if (own := getattr(args, name))}
     if args.noise_scale:
-        if "noise_scale" not in model._asides:
+        if "noise_scale" not in model._roles:
             to = "--by" if args.by else f"--model {args.model}"
             raise ValueError(f"--noise-scale does not apply to {to}")
         options["noise_scale"] = args.noise_scale

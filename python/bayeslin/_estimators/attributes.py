@@ -107,7 +107,7 @@ class _LeastSquaresAttributes(_PosteriorEstimator):
         """
         fit = self._fit
         query = fit.read(X, {"absorb": absorb}, self._name)
-        return query.features.with_gaps(query.features.unbounded(fit.dense.leverages(query)[:, 0]))
+        return query.chunk.with_gaps(query.chunk.unbounded(fit.dense.leverages(query)[:, 0]))
 
 
 def _read_only(arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

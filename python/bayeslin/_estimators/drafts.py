@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from bayeslin._results.moments import NamedMoments
-from bayeslin._scan.passes import Passes
+from bayeslin._scan.source import Source
 
 Result = TypeVar("Result")
 
@@ -19,11 +19,11 @@ class Draft(Generic[Result]):
     """
 
     wants_precise: bool
-    finish: Callable[[Passes | None], Result]
+    finish: Callable[[Source | None], Result]
 
 
 def solve(
-    rows: Passes, draft_of: Callable[[NamedMoments], Draft[Result]]
+    rows: Source, draft_of: Callable[[NamedMoments], Draft[Result]]
 ) -> tuple[NamedMoments, Result]:
     """Fit from plain moments, or from precise ones if those are wanted and can be had."""
     moments = rows.moments(precise=rows.starts_precise)

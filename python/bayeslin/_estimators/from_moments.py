@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._base.errors import not_fitted
-from bayeslin._columns.inputs import Batch, read_batch
+from bayeslin._columns.inputs import read_chunk, require_features
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft, solve
 from bayeslin._estimators.fitted import Fitted
@@ -20,12 +20,11 @@ from bayeslin._results.moments import (
     NamedMoments,
     has_many_targets,
     named_moments_of,
-    with_batch,
+    with_chunk,
 )
-from bayeslin._scan.passes import BatchPasses, Passes, SourcePasses
+from bayeslin._scan.source import Source
 
 Self = TypeVar("Self", bound="_MomentsEstimator")
-Scaled = TypeVar("Scaled", bound="_ScaledEstimator")
 MOST_PLAIN_FEATURES = 4096  # the cross-products of more take over 128 MB
 
 
@@ -39,8 +38,7 @@ def in_place_of(call: str) -> str:
 class _MomentsEstimator(_Estimator):
     """An estimator whose fit is a function of the moments."""
 
-    _takes_sparse = True
-    _sparse_form: ClassVar[str] = "csr"
+    _sparse_form: ClassVar[str | None] = "csr"
 
     def _check_params(self, schema: Schema) -> object:
         """Refuse bad parameters."""
@@ -52,29 +50,8 @@ class _MomentsEstimator(_Estimator):
     def _require_one_pass(self, call: str) -> None:
         """Refuse a call that has only moments, if these parameters need the rows again."""
 
-    def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit on these rows alone, and return this estimator.
-
-        Parameters
-        ----------
-        X, y
-            As in `BayesianRegression.fit`.
-        sample_weight : array of shape (n,), optional
-            Frequencies: weight 3 is the row three times, and weight 0 is no row.
-            They are not precisions.
-        """
-        with self._changing():
-            batch = self._read(X, y, sample_weight, self._sparse_form)
-            fitted, n_dropped = self._fit_batch(batch), batch.n_dropped
-            self._fitted = fitted._replace(n_dropped=n_dropped) if n_dropped else fitted
-        return self
-
-    def _fit_batch(self, batch: Batch) -> Fitted:
-        return self._fit_rows(BatchPasses(batch))
-
-    def _fit_source(self, rows: SourcePasses) -> Fitted:
+    def _check_before_reading(self) -> None:
         self._check_early(self._check_params)
-        return self._fit_rows(rows)
 
     def _check_early(self, check: Callable[[Schema], object]) -> None:
         """Parameters that suit any columns can be refused before the long pass."""
@@ -89,8 +66,8 @@ class _MomentsEstimator(_Estimator):
             + type(self).__name__
         )
 
-    def _fit_rows(self, rows: Passes) -> Fitted:
-        moments, result = solve(rows, self._draft)
+    def _fit_rows(self, source: Source) -> Fitted:
+        moments, result = solve(source, self._draft)
         return Fitted(moments.schema, moments, result)
 
     def fit_moments(self: Self, moments: Moments) -> Self:
@@ -111,7 +88,12 @@ class _MomentsEstimator(_Estimator):
         return self
 
     def partial_fit(
-        self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self: Self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        noise_scale: ArrayLike | None = None,
     ) -> Self:
         """Add rows to those seen so far, and return this estimator.
 
@@ -119,14 +101,10 @@ class _MomentsEstimator(_Estimator):
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, noise_scale
             As in `BayesianRegression.fit`.
         """
-        return self._add_rows(X, y, sample_weight, None)
-
-    def _add_rows(
-        self: Self, X: object, y: object, sample_weight: object, noise_scale: object
-    ) -> Self:
+        roles = self._given(noise_scale=noise_scale)
         with self._changing():
             self._require_one_pass("partial_fit")
             before, owner = self._fitted, type(self).__name__
@@ -136,7 +114,7 @@ class _MomentsEstimator(_Estimator):
                     "which forms no moments. Call partial_fit on a new one, with all the rows"
                 )
             known, moments = (before.schema, before.moments) if before else (None, None)
-            batch = read_batch(
+            chunk = read_chunk(
                 X,
                 y,
                 sample_weight,
@@ -145,18 +123,20 @@ class _MomentsEstimator(_Estimator):
                 sparse="csr",
                 owner=owner,
                 rules=self._rules,
-                noise_scale=noise_scale,
+                **roles,
             )
-            self._check_params(batch.schema)
+            if not before:
+                require_features(chunk)
+            self._check_params(chunk.schema)
             # While there are far fewer rows than features, they are smaller than their products.
             precise = (
                 moments.core.precise
                 if moments
-                else batch.is_wide and batch.schema.features.width > MOST_PLAIN_FEATURES
+                else chunk.is_wide and chunk.schema.features.width > MOST_PLAIN_FEATURES
             )
-            apart = has_many_targets(batch.schema)
-            if moments := with_batch(moments, batch, precise=precise, targets_apart=apart):
-                n_dropped = batch.n_dropped + (before.n_dropped if before else 0)
+            apart = has_many_targets(chunk.schema)
+            if moments := with_chunk(moments, chunk, precise=precise, targets_apart=apart):
+                n_dropped = chunk.n_dropped + (before.n_dropped if before else 0)
                 self._fitted = Fitted(moments.schema, moments, None, self.get_params(), n_dropped)
         return self
 
@@ -186,61 +166,3 @@ class _MomentsEstimator(_Estimator):
         # A subclass comes only from a pickle, and does not have its own attributes back yet.
         if self._fitted and self._fitted.result is None and type(self) in self._classes.values():
             self._with_params(self._fitted.unsolved_params or {})._check_params(self._fitted.schema)
-
-
-class _ScaledEstimator(_MomentsEstimator):
-    """One whose rows may have known noise scales."""
-
-    _asides: ClassVar[tuple[str, ...]] = ("noise_scale",)
-
-    def fit(
-        self: Scaled,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        noise_scale: ArrayLike | None = None,
-    ) -> Scaled:
-        """Fit on these rows alone, and return this estimator.
-
-        Parameters
-        ----------
-        X : array, frame or sparse matrix of shape (n, d)
-            The features. Text and categorical columns of a frame become indicators.
-        y : array or frame of shape (n,) or (n, k)
-            The target, or k of them. Rows are paired with those of X by position.
-        sample_weight : array of shape (n,), optional
-            Frequencies: weight 3 is the row three times, and weight 0 is no row.
-            They are not precisions: 1 / σ² here gives wrong errors. Error bars are a noise scale.
-        noise_scale : array of shape (n,), float or column name, optional
-            Each row's noise is this many times σ. For known error bars, also state
-            ``noise_variance=1``. For precision weights w, it is 1 / √w.
-        """
-        if noise_scale is None:
-            return super().fit(X, y, sample_weight)
-        with self._changing():
-            sparse = self._sparse_form
-            batch = read_batch(
-                X, y, sample_weight, sparse=sparse, rules=self._rules, noise_scale=noise_scale
-            )
-            self._fitted = self._fit_batch(batch)._replace(n_dropped=batch.n_dropped)
-        return self
-
-    def partial_fit(
-        self: Scaled,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        noise_scale: ArrayLike | None = None,
-    ) -> Scaled:
-        """Add rows to those seen so far, and return this estimator.
-
-        The result is exactly that of one ``fit`` on all the rows. It is solved when first read.
-
-        Parameters
-        ----------
-        X, y, sample_weight, noise_scale
-            As in `BayesianRegression.fit`.
-        """
-        return self._add_rows(X, y, sample_weight, noise_scale)

@@ -9,15 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import not_fitted
 from bayeslin._columns.formula.grammar import Parsed
-from bayeslin._columns.inputs import (
-    Batch,
-    for_scoring,
-    read_batch,
-    targets_for,
-)
+from bayeslin._columns.inputs import for_scoring, require_features
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.rules import Levels, Rules, table_rules
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
+from bayeslin._columns.targets import targets_for
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.sklearn_protocol import _SklearnProtocol
 from bayeslin._persist.state import State, Stored, require_intact
@@ -32,10 +28,16 @@ from bayeslin._results.questions import Predicts, fit_of
 from bayeslin._results.report import summarise
 from bayeslin._results.scores import r_squared
 from bayeslin._results.summary import Summary
-from bayeslin._scan.passes import SourcePasses
+from bayeslin._scan.source import MemorySource, Source, open_source, source_of_rows
 
 Self = TypeVar("Self", bound="_Estimator")
 _DEFAULT_RULES = {"unseen": "raise", "missing": "raise", "levels": None, "max_levels": MAX_LEVELS}
+_WHO_TAKES = {
+    "noise_scale": "Use BayesianRegression, LeastSquares or Ridge",
+    "groups": "Use HierarchicalRegression or PerGroup",
+    "absorb": "Use LeastSquares",
+    "cluster": "Use LeastSquares",
+}
 
 
 def has_intervals(model: object) -> bool:
@@ -46,7 +48,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     _title: ClassVar[str]  # of its summary
     _methods: ClassVar[tuple[str, ...]]  # those that its fits can have
     _learns_smoothness: ClassVar[bool] = False
-    _asides: ClassVar[tuple[str, ...]] = ()  # the arguments of `fit` that give one value a row
+    _roles: ClassVar[tuple[str, ...]] = ()  # those that it can be fitted with, beside weights
+    _needs_features: ClassVar[bool] = True  # otherwise it can fit y ~ 1
     _fitted: Fitted | None = None
 
     def _set_rules(self, unseen: str, missing: str, levels: Levels | None, max_levels: int) -> None:
@@ -79,8 +82,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             "predict",
             "noise_scale",
         ):
-            return self._has_stds and (argument != "noise_scale" or argument in self._asides)
-        return argument == "sample_weight" or argument in self._asides
+            return self._has_stds and (argument != "noise_scale" or argument in self._roles)
+        return argument == "sample_weight" or argument in self._roles
 
     @property
     def _has_stds(self) -> bool:
@@ -103,14 +106,6 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     @property
     def _fit(self) -> Fit:
         return self._result.under(self._forecast_rules)
-
-    def _read(
-        self, X: ArrayLike, y: ArrayLike, weight: ArrayLike | None, sparse: str | None = None
-    ) -> Batch:
-        batch = read_batch(X, y, weight, sparse=sparse, rules=self._rules)
-        if batch.n_rows == 0:
-            raise ValueError("X has no rows, and a fit needs at least one")
-        return batch
 
     @property
     def _schema(self) -> Schema:
@@ -145,6 +140,79 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         """The rows that ``missing="drop"`` left out of the fit, or of the scan behind it."""
         return self._require_fitted().n_dropped
 
+    def fit(
+        self: Self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        noise_scale: ArrayLike | None = None,
+        groups: Any = None,
+        absorb: Any = None,
+        cluster: Any = None,
+    ) -> Self:
+        """Fit on these rows alone, and return this estimator.
+
+        An estimator refuses by name any of the last four arguments that it cannot use.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n, d)
+            The features. Text and categorical columns of a frame become indicators.
+        y : array or frame of shape (n,) or (n, k)
+            The target, or k of them.
+        sample_weight : array of shape (n,), optional
+            Frequencies: weight 3 is the row three times, and weight 0 is no row.
+            They are not precisions: 1 / σ² here gives wrong errors. Error bars are a noise scale.
+        noise_scale : array of shape (n,), float or column name, optional
+            Each row's noise is this many times σ. For known error bars, also state
+            ``noise_variance=1``. For precision weights w, it is 1 / √w.
+        groups : array of shape (n,), str, list of str, or dict of arrays, optional
+            For `HierarchicalRegression` and `PerGroup`. An array holds integers, text or dates. A
+            string names a column of X, which is then no feature. In a hierarchical model each
+            column is a factor, and a tuple joins columns: ``["school", ("school", "class")]`` makes
+            the factors ``"school"`` and ``"school:class"``. `PerGroup` joins them all.
+        absorb : optional
+            Factors, given likewise, whose levels each get a fixed effect with no indicators formed.
+        cluster : optional
+            One factor or two, given likewise. The errors then allow for any correlation between
+            the rows of a cluster.
+        """
+        roles = self._given(noise_scale=noise_scale, groups=groups, absorb=absorb, cluster=cluster)
+        with self._changing():
+            source = self._read_arrays(X, y, sample_weight, roles)
+            self._keep(self._fit_arrays(source), source.n_dropped)
+        return self
+
+    def _given(self, **roles: object) -> dict[str, Any]:
+        """Return the roles that are not None, and refuse any that this estimator cannot use."""
+        given = {role: value for role, value in roles.items() if value is not None}
+        for role in given:
+            if role not in self._roles:
+                raise TypeError(f"{self._name} takes no {role}. {_WHO_TAKES[role]}")
+        return given
+
+    def _read_arrays(
+        self, X: object, y: object, sample_weight: object, roles: dict[str, Any]
+    ) -> MemorySource:
+        has_factors = not roles.keys() <= {"noise_scale"}
+        sparse = None if has_factors else self._sparse_form
+        source = source_of_rows(X, y, sample_weight, rules=self._rules, sparse=sparse, **roles)
+        if self._needs_features or not has_factors:
+            require_features(source.chunk)
+        return source
+
+    def _keep(self, fitted: Fitted, n_dropped: int) -> None:
+        self._fitted = fitted._replace(n_dropped=n_dropped) if n_dropped else fitted
+
+    def _fit_rows(self, source: Source) -> Fitted:
+        """Fit on any source. Every estimator has this."""
+        raise NotImplementedError
+
+    def _fit_arrays(self, source: MemorySource) -> Fitted:
+        """Fit on the arguments of `fit`. Some estimators have a quicker way for those."""
+        return self._fit_rows(source)
+
     def fit_source(
         self: Self, source: object, target: str | Sequence[str] | None = None, **options: Any
     ) -> Self:
@@ -163,15 +231,24 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             ``levels`` and ``max_levels`` default to the estimator's. What ``fit`` takes for each
             row, such as ``groups`` or ``noise_scale``, is here the name of a column.
         """
-        return self._fit_passes(self._source_passes(source, target, **options))
+        roles = self._given(**{role: options.pop(role, None) for role in _WHO_TAKES})
+        rules = {name: self._rule(name) for name in ("missing", "levels", "max_levels")}
+        with self._changing():
+            table_rules(self._rule("unseen"))
+            rows = open_source(source, target, takes=roles, **rules | options | roles)
+            if plan := rows.plan:
+                self._check_formula(plan.parsed, has_intercept=plan.has_intercept)
+                if self._needs_features and not (plan.given or any(plan.terms) or plan.takes_rest):
+                    raise ValueError(
+                        f"the formula has no term, and {self._name} needs at least one"
+                    )
+            if not rows.chunk:
+                self._check_before_reading()
+            self._keep(self._fit_rows(rows), rows.n_dropped)
+        return self
 
-    def _source_passes(self, source: object, target: object, **options: Any) -> SourcePasses:
-        asides = {argument: options.pop(argument, None) for argument in self._asides}
-        own = {name: self._rule(name) for name in ("missing", "levels", "max_levels")}
-        rows = SourcePasses(source, target, asides=asides, **own | options)
-        if plan := rows.plan:
-            self._check_formula(plan.parsed, has_intercept=plan.has_intercept)
-        return rows
+    def _check_before_reading(self) -> None:
+        """Refuse any parameters that are bad whatever the columns, before a long pass."""
 
     def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
         """Refuse a formula that says what this estimator would not do."""
@@ -190,15 +267,6 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     def _check_features(self, features: FeatureSet) -> None:
         if design := features.design:
             self._check_formula(design.parsed, has_intercept=design.has_intercept)
-
-    def _fit_passes(self: Self, rows: SourcePasses) -> Self:
-        with self._changing():
-            table_rules(self._rule("unseen"))
-            self._fitted = self._fit_source(rows)._replace(n_dropped=rows.n_dropped)
-        return self
-
-    def _fit_source(self, rows: SourcePasses) -> Fitted:
-        raise NotImplementedError
 
     def score(
         self,

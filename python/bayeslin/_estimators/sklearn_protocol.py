@@ -20,7 +20,7 @@ def _defaults_of(constructor: Callable[..., None]) -> dict[str, Any]:
 class _SklearnProtocol(Locked):
     """Parameters, tags, cloning and metadata routing."""
 
-    _takes_sparse: ClassVar[bool] = False
+    _sparse_form: ClassVar[str | None] = None  # in which it fits a sparse X, if it does
 
     @property
     def _has_formula(self) -> bool:
@@ -97,7 +97,7 @@ class _SklearnProtocol(Locked):
             estimator_type="regressor",
             target_tags=TargetTags(required=True, multi_output=True),
             regressor_tags=RegressorTags(),
-            input_tags=InputTags(sparse=self._takes_sparse, allow_nan=self._allows_nan),
+            input_tags=InputTags(sparse=bool(self._sparse_form), allow_nan=self._allows_nan),
         )
 
     def get_metadata_routing(self) -> Any:

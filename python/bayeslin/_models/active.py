@@ -10,8 +10,8 @@ from bayeslin._base.arguments import Floats, choice, flag, integer, number, prio
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
 from bayeslin._base.labelled import axis_labels
-from bayeslin._columns.frame_rows import Features
-from bayeslin._columns.inputs import array_rows, read_features
+from bayeslin._columns.chunks import Chunk, array_rows
+from bayeslin._columns.inputs import read_features
 from bayeslin._columns.labels import check_rows, in_order, warn_of_order
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._persist.state import State, Stored
@@ -115,18 +115,17 @@ class ActiveLearner(Stored):
         fit = fit_of(as_posterior(p, "p"))
         part = only_posterior(fit, "ActiveLearner")
         learner = cls.__new__(cls)
-        learner._pool, learner._feature_set, unfitted, *_ = read_features(
-            pool, fit.schema.features, name="pool", owner="the posterior"
-        )
-        if unfitted is not None:
+        chunk = read_features(pool, fit.schema.features, name="pool", owner="the posterior")
+        learner._pool, learner._feature_set = chunk.x, chunk.schema.features
+        if chunk.unfitted is not None:
             warn(
-                f"row {unfitted.argmax()} of pool has a level that had only rows of weight 0 in "
-                "fitting. Picks and labels take its effect for zero. Leave such rows out",
+                f"row {chunk.unfitted.argmax()} of pool has a level that had only rows of weight "
+                "0 in fitting. Picks and labels take its effect for zero. Leave such rows out",
                 BayeslinWarning,
             )
             learner._pool = array_rows(learner._pool.to_array(), "pool")  # its codes need a level
         learner._learner = _core.Learner.from_posterior(learner._pool, part, _averages(criterion))
-        fit.dense.warn_of_constants(Features(learner._pool, learner._feature_set))
+        fit.dense.warn_of_constants(Chunk(learner._pool, chunk.schema))
         learner._row_labels = axis_labels(pool, 0)
         return learner
 

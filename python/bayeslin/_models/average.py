@@ -21,7 +21,7 @@ from bayeslin._results.fit import AVERAGE, Fit
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.summary import Summary
 from bayeslin._results.weights import warn_of_weights, weights_problem
-from bayeslin._scan.passes import Passes
+from bayeslin._scan.source import Source
 
 _METHODS = {"auto": None, "exact": True, "sample": False}
 _MOST_LISTED = 1000  # subsets, as the core keeps them
@@ -127,10 +127,10 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
         found = _core.average_models(core, self.fit_intercept, widths, *options)
         parts = [own.posterior for own in found]
 
-        def finish(rows: "Passes | None") -> Fit:
+        def finish(rows: "Source | None") -> Fit:
             warn_if_inaccurate([part.accuracy for part in parts], precise=core.precise)
-            if not rows or rows.may_have_weights:
-                weights = rows.weights if rows else None
+            if not rows or "weight" in rows.roles:
+                weights = rows.chunk.weight if rows and rows.chunk else None
                 warn_of_weights(weights_problem(core.count, core.rows, core.features, weights))
             size = max(float(own.inclusion @ widths) for own in found)
             _warn_of_doubts(size, features.width, parts[0].dof, [o.sampling_error for o in found])

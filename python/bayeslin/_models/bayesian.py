@@ -24,7 +24,7 @@ from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.attributes import _BayesianAttributes
 from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.fitted import Fitted
-from bayeslin._estimators.from_moments import _ScaledEstimator, in_place_of
+from bayeslin._estimators.from_moments import _MomentsEstimator, in_place_of
 from bayeslin._estimators.noise import Target, fit_student, fit_varying
 from bayeslin._estimators.parameters import for_both, for_targets
 from bayeslin._results.accuracy import warn_if_inaccurate
@@ -61,7 +61,7 @@ def _warn_of_fitted_noise(parts: list[_core.Posterior]) -> None:
             return
 
 
-class BayesianRegression(_ScaledEstimator, _BayesianAttributes):
+class BayesianRegression(_MomentsEstimator, _BayesianAttributes):
     """Exact Bayesian linear regression: y = b + Xw + ε, ε ~ N(0, σ²), w ~ N(m₀, Λ₀⁻¹).
 
     Parameters
@@ -111,6 +111,7 @@ class BayesianRegression(_ScaledEstimator, _BayesianAttributes):
     """
 
     _learns_smoothness = True
+    _roles = ("noise_scale",)
     intercept_prior: tuple[float, float] | None = None
     noise: str = "constant"
 

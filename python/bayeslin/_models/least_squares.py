@@ -1,8 +1,6 @@
 """Ordinary least squares."""
 
-from typing import Any, TypeVar, cast
-
-from numpy.typing import ArrayLike
+from typing import cast
 
 from bayeslin import _core
 from bayeslin._base.arguments import flag
@@ -12,19 +10,17 @@ from bayeslin._estimators.absorbing import fit_absorbed
 from bayeslin._estimators.attributes import _LeastSquaresAttributes
 from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.fitted import Fitted
-from bayeslin._estimators.from_moments import _ScaledEstimator, in_place_of
+from bayeslin._estimators.from_moments import _MomentsEstimator, in_place_of
 from bayeslin._estimators.sandwich import RobustErrors, check_covariance
 from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.fit import LEAST_SQUARES, Fit
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.weights import weights_problem
-from bayeslin._scan.passes import BatchPasses, Passes
-
-Self = TypeVar("Self", bound="LeastSquares")
+from bayeslin._scan.passes import Passes
 
 
-class LeastSquares(_ScaledEstimator, _LeastSquaresAttributes):
+class LeastSquares(_MomentsEstimator, _LeastSquaresAttributes):
     """Least squares, to the last digit that the data holds.
 
     Well-conditioned data takes one pass. Harder data goes by itself to a QR factor, refined in
@@ -57,9 +53,16 @@ class LeastSquares(_ScaledEstimator, _LeastSquaresAttributes):
     >>> model = bl.LeastSquares().fit(X, 1 + X.sum(axis=1))
     >>> model.coef_, model.intercept_
     (array([1., 1., 1., 1., 1.]), 1.0)
+
+    Absorbed factors get a fixed effect for each level:
+
+    >>> rows = {"price": [1, 2, 3, 4, 5, 6], "shop": ["a", "a", "a", "b", "b", "b"]}
+    >>> model = bl.LeastSquares().fit(rows, [3, 2, 1, 9, 8, 7], absorb="shop")
+    >>> model.coef_.round(6), model.absorbed_effects_["shop"].round(6)
+    (array([-1.]), array([-4.5,  4.5]))
     """
 
-    _asides = ("noise_scale", "absorb", "cluster")
+    _roles = ("noise_scale", "absorb", "cluster")
     covariance, lags = "classical", cast("int | None", None)  # for a subclass that lacks them
 
     def __init__(
@@ -81,44 +84,6 @@ class LeastSquares(_ScaledEstimator, _LeastSquaresAttributes):
     def _check_params(self, schema: Schema) -> bool:
         check_covariance(self.covariance, self.lags)
         return flag(self.fit_intercept, "fit_intercept")
-
-    def fit(
-        self: Self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        noise_scale: ArrayLike | None = None,
-        absorb: Any = None,
-        cluster: Any = None,
-    ) -> Self:
-        """Fit on these rows alone, and return this estimator.
-
-        Parameters
-        ----------
-        X, y, sample_weight, noise_scale
-            As in `BayesianRegression.fit`.
-        absorb : array of shape (n,), str, list of str, or dict of arrays, optional
-            Factors whose levels each get an effect of their own, with no indicators formed. A
-            string names a column of X, which is then no feature.
-        cluster : optional
-            One factor or two, given likewise. The errors then allow for any correlation between
-            the rows of a cluster.
-
-        Examples
-        --------
-        >>> rows = {"price": [1, 2, 3, 4, 5, 6], "shop": ["a", "a", "a", "b", "b", "b"]}
-        >>> model = bl.LeastSquares().fit(rows, [3, 2, 1, 9, 8, 7], absorb="shop")
-        >>> model.coef_.round(6), model.absorbed_effects_["shop"].round(6)
-        (array([-1.]), array([-4.5,  4.5]))
-        """
-        if absorb is None and cluster is None:
-            return super().fit(X, y, sample_weight, noise_scale=noise_scale)
-        given = {"noise_scale": noise_scale, "absorb": absorb, "cluster": cluster}
-        with self._changing():
-            rows = BatchPasses.read(X, y, sample_weight, self._rules, False, **given)
-            self._fitted = self._fit_rows(rows)._replace(n_dropped=rows.n_dropped)
-        return self
 
     def _fit_rows(self, rows: Passes) -> Fitted:
         if self.covariance == "classical" and not rows.asides.keys() & {"absorb", "cluster"}:

@@ -8,13 +8,15 @@ from numpy.typing import ArrayLike
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, integer, number
 from bayeslin._base.errors import ConvergenceWarning, warn
-from bayeslin._columns.inputs import Batch, read_batch
+from bayeslin._columns.chunks import Chunk
+from bayeslin._columns.inputs import read_chunk, require_features
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, Schema
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.point import _PointEstimator, point_fit
 from bayeslin._results.fit import Fit
-from bayeslin._scan.passes import SourcePasses
+from bayeslin._scan.batches import RunningSample, WholeBatches
+from bayeslin._scan.source import MemorySource, Source
 
 Self = TypeVar("Self", bound="LMS")
 _NO_WEIGHT = "there is nothing to fit: sample_weight is zero for all rows"
@@ -23,7 +25,9 @@ _NO_WEIGHT = "there is nothing to fit: sample_weight is zero for all rows"
 class LMS(_PointEstimator):
     """The least-mean-squares rule, w += η Σ (y - xᵀw) x, summed over each mini-batch.
 
-    It needs O(d) memory, and O(non-zeros) time for a sparse row. Rows are taken in the order given.
+    It needs O(d) memory, and O(non-zeros) time for a sparse row. Rows are taken in the order given,
+    and a row's weight multiplies its term. ``fit`` starts from zero.
+
     Centre and scale dense features first: the rule learns very slowly when they are far from zero.
     ``fit`` and ``fit_source`` warn when that has left much of y unexplained.
 
@@ -55,7 +59,7 @@ class LMS(_PointEstimator):
     """
 
     _title = "LMS"
-    _takes_sparse = True
+    _sparse_form = "csr"
     _detail_names = ("learning_rate", "largest_target", "largest_energy")
 
     def __init__(
@@ -78,24 +82,13 @@ class LMS(_PointEstimator):
         self.fit_intercept = fit_intercept
         self._set_rules(unseen, missing, levels, max_levels)
 
-    def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Start from zero, make ``n_epochs`` passes, and return this estimator.
-
-        Parameters
-        ----------
-        X, y
-            As in `BayesianRegression.fit`.
-        sample_weight : array of shape (n,), optional
-            Multiplies each row's term.
-        """
-        with self._changing():
-            batch = self._read(X, y, sample_weight, "csr")
-            if batch.weight and not batch.weight.to_array().any():
-                raise ValueError(_NO_WEIGHT)
-            fitted = self._train(batch, None, integer(self.n_epochs, "n_epochs", least=1))
-            self._check_progress(fitted, batch.data, batch.n_rows)
-            self._fitted = fitted
-        return self
+    def _fit_arrays(self, source: MemorySource) -> Fitted:
+        chunk, options = source.chunk, self._options(integer(self.n_epochs, "n_epochs", least=1))
+        if chunk.weight and not chunk.weight.to_array().any():
+            raise ValueError(_NO_WEIGHT)
+        fitted = self._trained(None, chunk.schema, chunk.data, options)
+        self._check_progress(fitted, chunk.data, chunk.n_rows)
+        return fitted
 
     def partial_fit(
         self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -105,29 +98,30 @@ class LMS(_PointEstimator):
         Parameters
         ----------
         X, y, sample_weight
-            As in `LMS.fit`.
+            As in `BayesianRegression.fit`.
         """
         with self._changing():
             known = self._fitted.schema if self._fitted else None
             owner, rules = type(self).__name__, self._rules
-            batch = read_batch(X, y, sample_weight, known, sparse="csr", owner=owner, rules=rules)
-            if known or batch.n_rows > 0:
-                self._fitted = self._train(batch, self._fitted, 1)
+            chunk = read_chunk(X, y, sample_weight, known, sparse="csr", owner=owner, rules=rules)
+            if known or require_features(chunk).n_rows > 0:
+                fitted = self._trained(self._fitted, chunk.schema, chunk.data, self._options(1))
+                self._keep(fitted, fitted.n_dropped + chunk.n_dropped)
         return self
 
-    def _fit_source(self, rows: SourcePasses) -> Fitted:
+    def _fit_rows(self, rows: Source) -> Fitted:
         epochs, options = integer(self.n_epochs, "n_epochs", least=1), self._options(1)
         if epochs > 1:
             rows.require_repeat(f"LMS makes n_epochs={epochs} passes")
         fitted: Fitted | None = None
         has_weight, n_rows, sample = False, 0, RunningSample(_core.lms_sample)
 
-        def train(piece: Batch) -> None:
+        def train(chunk: Chunk) -> None:
             nonlocal fitted, has_weight
-            fitted = self._trained(fitted, piece.schema, piece.data, options, are_new=not n_rows)
-            has_weight = has_weight or not piece.weight or bool(piece.weight.to_array().any())
+            fitted = self._trained(fitted, chunk.schema, chunk.data, options, are_new=not n_rows)
+            has_weight = has_weight or not chunk.weight or bool(chunk.weight.to_array().any())
             if not n_rows:  # which the first epoch counts
-                sample.add(piece)
+                sample.add(chunk)
 
         for _ in range(epochs):
             batches = WholeBatches(int(self.batch_size), train)
@@ -149,10 +143,6 @@ class LMS(_PointEstimator):
             flag(self.normalized, "normalized"),
             flag(self.fit_intercept, "fit_intercept"),
         )
-
-    def _train(self, batch: Batch, before: Fitted | None, epochs: int) -> Fitted:
-        fitted = self._trained(before, batch.schema, batch.data, self._options(epochs))
-        return fitted._replace(n_dropped=fitted.n_dropped + batch.n_dropped)
 
     def _trained(
         self,

@@ -1,7 +1,7 @@
 """Ridge regression."""
 
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,25 +9,24 @@ from numpy.typing import ArrayLike
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, penalty_grid, require_positive
 from bayeslin._base.errors import ConditioningWarning, warn
-from bayeslin._columns.inputs import Batch
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft, solve
 from bayeslin._estimators.fitted import Fitted
-from bayeslin._estimators.from_moments import MOST_PLAIN_FEATURES, _ScaledEstimator
+from bayeslin._estimators.from_moments import MOST_PLAIN_FEATURES, _MomentsEstimator
 from bayeslin._estimators.parameters import for_targets
 from bayeslin._estimators.point import _PointEstimator, point_fit, warn_of_edge
 from bayeslin._persist.parcels import Remade
 from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments
-from bayeslin._scan.passes import BatchPasses, Passes
+from bayeslin._scan.source import MemorySource, Source
+from bayeslin._scan.statistics import Summed
 
-Self = TypeVar("Self", bound="RidgeCV")
 _FEW_SPARSE_FEATURES = 1000  # the moments of more outgrow the caches, and iteration is quicker
 
 
-class Ridge(_ScaledEstimator, _PointEstimator):
+class Ridge(_MomentsEstimator, _PointEstimator):
     """Minimises RSS + alpha ‖w‖². The intercept is not penalised.
 
     Parameters
@@ -50,6 +49,7 @@ class Ridge(_ScaledEstimator, _PointEstimator):
     """
 
     _title = "Ridge"
+    _roles = ("noise_scale",)
 
     def __init__(
         self,
@@ -70,31 +70,32 @@ class Ridge(_ScaledEstimator, _PointEstimator):
         alphas = for_targets(self.alpha, "alpha", schema)
         return require_positive(alphas, "alpha", or_zero=True)
 
-    def _fit_batch(self, batch: Batch) -> Fitted:
-        width = batch.schema.features.width
-        if batch.features.rows.is_sparse and (batch.is_wide or width > _FEW_SPARSE_FEATURES):
-            alphas = self._check_params(batch.schema)
-            affords_moments = not batch.is_wide and width <= MOST_PLAIN_FEATURES
+    def _fit_arrays(self, source: MemorySource) -> Fitted:
+        chunk = source.chunk
+        width = chunk.schema.features.width
+        if chunk.x.is_sparse and (chunk.is_wide or width > _FEW_SPARSE_FEATURES):
+            alphas = self._check_params(chunk.schema)
+            affords_moments = not chunk.is_wide and width <= MOST_PLAIN_FEATURES
             if found := _core.iterate_ridge(
-                batch.data, self.fit_intercept, alphas, affords_moments
+                chunk.data, self.fit_intercept, alphas, affords_moments
             ):
                 coef, intercept, profile = found
                 fit = point_fit(
-                    batch.schema,
+                    chunk.schema,
                     coef.T,
                     intercept,
                     has_intercept=self.fit_intercept,
                     profile=profile,
                     alpha=alphas,
                 )
-                return Fitted(batch.schema, None, fit)
-        return super()._fit_batch(batch)
+                return Fitted(chunk.schema, None, fit)
+        return self._fit_rows(source)
 
     def _draft(self, moments: NamedMoments) -> Draft[Fit]:
         alphas = self._check_params(moments.schema)
         coef, intercept, accuracy = _core.fit_ridge(moments.core, self.fit_intercept, alphas)
 
-        def finish(rows: "Passes | None") -> Fit:
+        def finish(rows: "Source | None") -> Fit:
             warn_if_inaccurate([accuracy], precise=moments.core.precise)
             profile = _core.Profile.of_moments(moments.core)
             return point_fit(
@@ -117,7 +118,7 @@ class RidgeCV(_PointEstimator):
     """Ridge, with the penalty of least exact leave-one-out error, from one decomposition.
 
     It leaves out one unit of weight at a time, and all of a row that weighs less. Each target gets
-    its own penalty.
+    its own penalty. A fit makes two passes over the rows.
 
     Parameters
     ----------
@@ -142,7 +143,7 @@ class RidgeCV(_PointEstimator):
     """
 
     _title = "Ridge"
-    _takes_sparse = True
+    _sparse_form = "csr"
     _detail_names = ("alpha", "alphas", "mse_path")
 
     def __init__(
@@ -159,20 +160,7 @@ class RidgeCV(_PointEstimator):
         self.fit_intercept = fit_intercept
         self._set_rules(unseen, missing, levels, max_levels)
 
-    def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Choose the penalty and fit, in two passes over the rows, and return this estimator.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As in `BayesianRegression.fit`.
-        """
-        with self._changing():
-            batch = self._read(X, y, sample_weight, "csr")
-            self._fitted = self._fit_source(BatchPasses(batch))._replace(n_dropped=batch.n_dropped)
-        return self
-
-    def _fit_source(self, rows: Passes) -> Fitted:
+    def _fit_rows(self, rows: Source) -> Fitted:
         has_intercept = flag(self.fit_intercept, "fit_intercept")
         grid = np.empty(0) if self.alphas is None else penalty_grid(self.alphas)
         rows.require_repeat("RidgeCV needs a second pass, to leave out each row")
@@ -183,8 +171,8 @@ class RidgeCV(_PointEstimator):
             scores = make()
             errors = Remade(scores.squared_errors, lambda: make().squared_errors)
 
-            def finish(_: Passes | None) -> Fit:
-                total = rows.total(moments.schema.features, errors)
+            def finish(_: Source | None) -> Fit:
+                total = rows.reduce(Summed(errors), moments.schema.features).value
                 return self._best(moments, scores, scores.mean_errors(total))
 
             return Draft(scores.accuracy.wants_more_digits, finish)

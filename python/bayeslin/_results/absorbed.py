@@ -70,7 +70,7 @@ class AbsorbedEstimate(DenseEstimate):
     def _forecast(
         self, query: Query, *, stds: bool, noise: bool = False, leverages: bool = False
     ) -> tuple[Floats, Floats, int]:
-        rows = query.features.rows
+        rows = query.chunk.x
         return self.absorbed.core.forecast(
             self.posteriors, rows, query.codes, stds, noise, leverages
         )

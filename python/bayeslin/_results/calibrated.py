@@ -8,8 +8,8 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, number
-from bayeslin._columns.inputs import array_rows
-from bayeslin._results.fit import Fit, Roles
+from bayeslin._columns.chunks import array_rows
+from bayeslin._results.fit import Fit, RoleArguments
 from bayeslin._results.forecast import Forecast, without_std
 
 
@@ -37,29 +37,31 @@ class ConformalIntervals(NamedTuple):
         )
         return f"Forecasts have conformal intervals, from {count:,.0f} {how} errors."
 
-    def forecast(self, fit: Fit, X: object, level: float, roles: Roles, owner: str) -> Forecast:
+    def forecast(
+        self, fit: Fit, X: object, level: float, roles: RoleArguments, owner: str
+    ) -> Forecast:
         level, query = number(level, "level", above=0, below=1), fit.read(X, roles, owner)
-        fit.require_scales(features := query.features)
+        fit.require_scales(chunk := query.chunk)
         whole = fit.means(query)
-        means = whole if features.kept is None else whole[features.kept]
+        means = whole if chunk.kept is None else whole[chunk.kept]
         ends = np.full((2, *means.shape), np.nan)
         if self.smoother:
             smoother, parts = self.smoother.under(fit.rules), self.smoother.estimate.posteriors
             # The smoother has its own stand-in for a new level, so it reads the rows for itself.
             query = smoother.read(X, roles, owner)
-            query = query._replace(features=query.features._replace(kept=None))
+            query = query._replace(chunk=query.chunk._replace(kept=None))
             stds = smoother.predictive(query, include_noise=True).std
             with np.errstate(invalid="ignore"):
                 spreads = stds / np.sqrt([part.noise_variance for part in parts])
             for t, calibration in enumerate(self.calibrations):
-                scores, rows = _ends(calibration, parts[t], level), query.features.rows
+                scores, rows = _ends(calibration, parts[t], level), query.chunk.x
                 ends[..., t] = calibration.interval(rows, means[:, t], spreads[:, t], scores).T
         else:
             has_mean = ~np.isnan(means[:, 0])
-            scales = features.scales.to_array()[:, 0] if features.scales else np.ones(len(means))
+            scales = chunk.scales.to_array()[:, 0] if chunk.scales else np.ones(len(means))
             for t, calibration in enumerate(self.calibrations):
                 mean, scores = means[has_mean, t], _ends(calibration, None, level)
                 found = calibration.interval(array_rows(mean, "X"), mean, scales[has_mean], scores)
                 ends[:, has_mean, t] = found.T
-        lower, upper = (fit.by_row(features.with_gaps(end)) for end in ends)
+        lower, upper = (fit.by_row(chunk.with_gaps(end)) for end in ends)
         return without_std(fit.by_row(whole), (lower, upper), level)

@@ -13,12 +13,11 @@ import numpy as np
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import ConditioningWarning, warn
-from bayeslin._columns.frame_rows import Features
+from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.keys import Codes, Keys
 from bayeslin._columns.rules import Rules, Typical
 from bayeslin._persist.state import State, require_intact
 from bayeslin._results.accuracy import warn_of_small_residuals
-from bayeslin._results.factors import RowLevels
 
 Dof = float | Floats  # one for all the targets, one for each, or one for each row and target
 
@@ -26,14 +25,9 @@ Dof = float | Floats  # one for all the targets, one for each, or one for each r
 class Query(NamedTuple):
     """Rows to be forecast, after reading."""
 
-    features: Features
-    levels: Sequence[RowLevels]  # for each of the estimate's factors
-    table: Any  # the X that they were read from
+    chunk: Chunk
+    codes: Sequence[Codes]  # each row's level of each of the estimate's factors, or UNSEEN
     rules: Rules
-
-    @property
-    def codes(self) -> list[Codes]:
-        return [factor.fitted_codes for factor in self.levels]
 
 
 class Prediction(NamedTuple):
@@ -111,7 +105,7 @@ class PointEstimate(Estimate):
         return self._intercept
 
     def means(self, query: Query) -> Floats:
-        return _core.predict_linear(query.features.rows, self._coef.T, self._intercept)
+        return _core.predict_linear(query.chunk.x, self._coef.T, self._intercept)
 
     def profile(self, moments: _core.Moments | None) -> _core.Profile | None:
         return self._profile
@@ -182,15 +176,15 @@ class DenseEstimate(Estimate):
         return self.dof()
 
     def means(self, query: Query) -> Floats:
-        return _core.predict_means(self.posteriors, query.features.rows)
+        return _core.predict_means(self.posteriors, query.chunk.x)
 
     def predict(self, query: Query, include_noise: bool) -> Prediction:
-        rows = query.features.rows
+        rows = query.chunk.x
         mean, std = _core.predict_means_and_stds(self.posteriors, rows, include_noise)
         return Prediction(mean, std, self.dof())
 
     def leverages(self, query: Query) -> Floats:
-        return self.posteriors[0].leverage(query.features.rows)
+        return self.posteriors[0].leverage(query.chunk.x)
 
     def typical(self, moments: _core.Moments | None) -> Typical:
         parts = self.posteriors
@@ -203,10 +197,10 @@ class DenseEstimate(Estimate):
         if not all(part.accuracy.trusts_noise for part in self.posteriors):
             warn_of_small_residuals()
 
-    def warn_of_constants(self, features: Features) -> None:
+    def warn_of_constants(self, chunk: Chunk) -> None:
         """Warn if a feature that was constant in fitting has another value in these rows."""
-        if moved := self.posteriors[0].moved_constants(features.rows):
-            name = features.feature_set.coef_names[moved[0]]
+        if moved := self.posteriors[0].moved_constants(chunk.x):
+            name = chunk.schema.features.coef_names[moved[0]]
             others = f" (and {len(moved) - 1} more)" if len(moved) > 1 else ""
             warn(
                 f"feature {name!r}{others} was constant in fitting, and has another value here. "

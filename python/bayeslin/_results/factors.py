@@ -1,23 +1,9 @@
 """The factors of a fit, and the level of each that a new row has."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
-from bayeslin._columns.asides import Aside
-from bayeslin._columns.keys import Codes, Keys, read_keys, recoded
-
-
-class RowLevels(NamedTuple):
-    """The levels of one factor that some rows have."""
-
-    keys: Keys  # the distinct levels among these rows
-    codes: Codes  # each row's place in `keys`
-    places: Codes  # the place of each of `keys` among the fit's levels, or UNSEEN
-
-    @property
-    def fitted_codes(self) -> Codes:
-        """Each row's place among the fit's levels, or UNSEEN."""
-        return recoded(self.codes, self.places)
+from bayeslin._columns.chunks import Chunk
+from bayeslin._columns.keys import Codes, Keys, recoded
 
 
 def factor_name(name: str) -> str:
@@ -30,35 +16,23 @@ def key_columns(factors: Mapping[str, Keys]) -> list[str]:
     return list(dict.fromkeys(name for keys in factors.values() for name in keys.names))
 
 
-def flattened(given: object) -> object:
-    """Turn a list such as ``["school", ("school", "class")]`` into the columns that it names."""
-    if not isinstance(given, list) or not any(isinstance(item, tuple) for item in given):
-        return given
-    names = [name for item in given for name in (item if isinstance(item, tuple) else [item])]
-    return list(dict.fromkeys(names)) if all(isinstance(name, str) for name in names) else given
-
-
-def read_levels(
-    factors: Mapping[str, Keys], role: str, columns: Aside, n_rows: int
-) -> list[RowLevels]:
-    """Look up each row's level of every factor.
+def factor_codes(chunk: Chunk, role: str, factors: Mapping[str, Keys]) -> list[Codes]:
+    """Return each row's level of every factor, or UNSEEN.
 
     Columns are matched by name. The columns of a lone factor may also be matched in order.
     """
-    names = key_columns(factors)
-    if columns.keys() != set(names):
-        if len(factors) > 1 or len(columns) != len(names):
-            raise ValueError(
-                f"{role} has the columns {list(columns)}, but the model was fitted with {names}"
-            )
-        chosen = [columns]
-    else:
-        chosen = [{name: columns[name] for name in keys.names} for keys in factors.values()]
-    found = [read_keys(part, n_rows) for part in chosen]
-    return [
-        RowLevels(keys, codes, known.find(keys))
-        for known, (keys, codes) in zip(factors.values(), found, strict=True)
-    ]
+    given, names = list(chunk.roles.columns[role]), key_columns(factors)
+    if set(given) != set(names) and (len(factors) > 1 or len(given) != len(names)):
+        raise ValueError(f"{role} has the columns {given}, but the model was fitted with {names}")
+    return [chunk.codes(role, keys) for keys in factors.values()]
+
+
+def first_new_key(chunk: Chunk, role: str, known: Keys) -> tuple[str, object]:
+    """Return the name of a factor as these rows have it, and their first key that is new."""
+    columns = chunk.roles.columns[role]
+    names = known.names if set(known.names) <= columns.keys() else list(columns)
+    keys, codes = chunk.roles.keys(role, names, 0)
+    return ":".join(names), keys[codes[known.find(keys)[codes].argmin()]]
 
 
 def codes_among(known: Keys, keys: Keys, codes: Codes) -> Codes:

@@ -9,17 +9,16 @@ import numpy as np
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, read_only
 from bayeslin._base.messages import Message
-from bayeslin._columns.asides import set_aside, take_rows, with_default
-from bayeslin._columns.frame_rows import Features
-from bayeslin._columns.inputs import Batch, read_batch, read_features
+from bayeslin._columns.chunks import Chunk
+from bayeslin._columns.inputs import read_chunk, read_features
 from bayeslin._columns.keys import UNSEEN
+from bayeslin._columns.roles import NEEDS_SCALES, with_default
 from bayeslin._columns.rules import STRICT, Rules, Typical
-from bayeslin._columns.scales import NEEDS_SCALES
 from bayeslin._columns.schema import Schema
 from bayeslin._results.contrasts import Contrast, Weights, combination
 from bayeslin._results.curves import curves_of, effective_dofs
 from bayeslin._results.estimates import DenseEstimate, Estimate, Prediction, Query
-from bayeslin._results.factors import flattened, key_columns, read_levels
+from bayeslin._results.factors import factor_codes, first_new_key, key_columns
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.intervals import interval, row_intervals
 from bayeslin._results.noise import NoiseModel
@@ -29,13 +28,17 @@ from bayeslin._results.weights import warn_of_weights
 BAYES, LEAST_SQUARES, REML, ML = "bayes", "least-squares", "reml", "ml"
 AVERAGE, POINT, PER_GROUP = "average", "point", "per-group"
 
-Roles = Mapping[str, Any]  # the arguments of a call that give one value for each row, by name
+RoleArguments = Mapping[
+    str, Any
+]  # the arguments of a call that give one value for each row, by name
 
 
 class Intervals(Protocol):
     """A source of forecast intervals other than the covariance."""
 
-    def forecast(self, fit: "Fit", X: object, level: float, roles: Roles, owner: str) -> Forecast:
+    def forecast(
+        self, fit: "Fit", X: object, level: float, roles: RoleArguments, owner: str
+    ) -> Forecast:
         """Forecast these rows. The arguments are those of `Fit.forecast`."""
 
     @property
@@ -140,51 +143,48 @@ class Fit(NamedTuple):
 
     # Reading rows.
 
-    def read(self, X: object, roles: Roles, owner: str) -> Query:
-        estimate, asides = self.estimate, None
-        for role, given in roles.items():
-            if given is not None and not self.takes(role):
+    def read(self, X: object, roles: RoleArguments, owner: str) -> Query:
+        estimate = self.estimate
+        given = {role: value for role, value in roles.items() if value is not None}
+        for role in given:
+            if not self.takes(role):
                 raise ValueError(
-                    f"this model was fitted without {role}, so its predictions take none"
-                    if role != "noise_scale"
-                    else f"the predictions of {owner} take no noise_scale"
+                    f"the predictions of {owner} take no noise_scale"
+                    if role == "noise_scale"
+                    else f"this model was fitted without {role}, so its predictions take none"
                 )
         if keyed := estimate.role:
-            given = with_default(roles.get(keyed), keyed, X, key_columns(estimate.factors))
-            X, asides = set_aside(X, **{keyed: flattened(given)})
-        features = read_features(
+            given[keyed] = with_default(given.get(keyed), keyed, X, key_columns(estimate.factors))
+        chunk = read_features(
             X,
             self.schema.features,
             sparse=estimate.sparse_form,
             owner=owner,
             rules=self.rules,
             typical=self.typical,
-            asides=asides[keyed] if asides and keyed else None,
-            noise_scale=roles.get("noise_scale"),
+            **given,
         )
-        if not (asides and keyed):
-            return Query(features, (), X, self.rules)
-        columns = take_rows(asides, features.kept)[keyed]
-        levels = read_levels(estimate.factors, keyed, columns, features.rows.rows)
-        for keys, codes, places in levels:
-            if places.min(initial=0) == UNSEEN and (
-                advice := estimate.new_level_advice(self.rules)
-            ):
-                key = keys[codes[places[codes].argmin()]]
-                problem = f"has the key {key!r}, which was not seen in fitting. "
-                raise ValueError(Message(f"{':'.join(keys.names)} {problem}", advice))
-        return Query(features, levels, X, self.rules)
+        if not keyed:
+            return Query(chunk, (), self.rules)
+        codes = factor_codes(chunk, keyed, estimate.factors)
+        if advice := estimate.new_level_advice(self.rules):
+            for keys, of_rows in zip(estimate.factors.values(), codes, strict=True):
+                if of_rows.min(initial=0) == UNSEEN:
+                    name, key = first_new_key(chunk, keyed, keys)
+                    problem = f"{name} has the key {key!r}, which was not seen in fitting. "
+                    raise ValueError(Message(problem, advice))
+        return Query(chunk, codes, self.rules)
 
     def takes(self, role: str) -> bool:
         if role == "noise_scale":
             return bool(self.intervals or self.estimate.posteriors)
         return role == self.estimate.role
 
-    def read_batch(
+    def read_with_targets(
         self, X: object, y: object, sample_weight: object, noise_scale: object, owner: str
-    ) -> Batch:
+    ) -> Chunk:
         """Read rows to be forecast, together with their targets."""
-        return read_batch(
+        return read_chunk(
             X,
             y,
             sample_weight,
@@ -197,29 +197,29 @@ class Fit(NamedTuple):
             noise_scale=noise_scale,
         )
 
-    def require_scales(self, features: Features) -> None:
-        if not features.scales and self.is_scaled:
+    def require_scales(self, chunk: Chunk) -> None:
+        if "noise_scale" not in chunk.roles and self.is_scaled:
             raise ValueError(NEEDS_SCALES)
 
     # Questions about rows.
 
     def means(self, query: Query) -> Floats:
         """Return the mean of each row and target. A row with a missing value has NaN."""
-        return query.features.means(self.estimate.means(query))
+        return query.chunk.means(self.estimate.means(query))
 
     def predictive(self, query: Query, include_noise: bool) -> Prediction:
         """Return the distribution of each row and target, with this fit's model of the noise."""
-        estimate, features = self.estimate, query.features
+        estimate, chunk = self.estimate, query.chunk
         if self.intervals or not estimate.has_covariance:
             raise TypeError(
                 "this model's predictions have no standard deviation. "
                 + ("Use predict_interval" if self.intervals else _FOR_INTERVALS)
             )
         if flag(include_noise, "include_noise"):
-            self.require_scales(features)
-        if include_noise and (features.scales or self.noise.parts):
+            self.require_scales(chunk)
+        if include_noise and ("noise_scale" in chunk.roles or self.noise.parts):
             mean, std, dof = estimate.predict(query, False)
-            np.hypot(std, self.noise_stds(features), out=std)
+            np.hypot(std, self.noise_stds(chunk), out=std)
             if np.ndim(dof) == 2:  # a row's dof depends on how much of its variance is noise
                 dof = estimate.predict(query, True).dof
             if self.noise.parts:
@@ -228,16 +228,16 @@ class Fit(NamedTuple):
             mean, std, dof = estimate.predict(query, include_noise)
         if estimate.posteriors:
             self.warn_of_noise()
-            self.dense.warn_of_constants(features)
+            self.dense.warn_of_constants(chunk)
         if isinstance(dof, np.ndarray) and dof.ndim == 2:
-            dof = features.with_gaps(dof)
-        return Prediction(features.means(mean), features.stds(std), dof)
+            dof = chunk.with_gaps(dof)
+        return Prediction(chunk.means(mean), chunk.stds(std), dof)
 
-    def noise_stds(self, features: Features) -> Floats:
-        return self.noise.stds([part.noise_variance for part in self.dense.posteriors], features)
+    def noise_stds(self, chunk: Chunk) -> Floats:
+        return self.noise.stds([part.noise_variance for part in self.dense.posteriors], chunk)
 
     def forecast(
-        self, X: object, level: float, include_noise: bool, roles: Roles, owner: str
+        self, X: object, level: float, include_noise: bool, roles: RoleArguments, owner: str
     ) -> Forecast:
         if self.intervals:
             if not flag(include_noise, "include_noise"):

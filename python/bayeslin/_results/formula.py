@@ -11,10 +11,10 @@ from bayeslin._base.arrays import real_array
 from bayeslin._columns.formula.design import Design, Learned
 from bayeslin._columns.formula.evaluation import Evaluation
 from bayeslin._columns.formula.nodes import COLUMN, NEGATIVE, Node
-from bayeslin._columns.frame_rows import Where
-from bayeslin._columns.frames import frame_of
-from bayeslin._columns.inputs import read_features, targets_in
+from bayeslin._columns.frames import Where, frame_of
+from bayeslin._columns.inputs import read_features
 from bayeslin._columns.schema import FeatureSet
+from bayeslin._columns.targets import targets_in
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.forecast import Forecast, without_std
 
@@ -73,7 +73,7 @@ class Formula(Stored):
         X : frame, dict, or list of dicts
             Rows with the columns that the right side names.
         """
-        return read_features(X, self._features).rows.to_array()
+        return read_features(X, self._features).x.to_array()
 
     def target(self, X: object) -> Floats:
         """Return the left side for these rows, which is the y that a model's methods take.

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import flag
-from bayeslin._columns.asides import set_aside
-from bayeslin._columns.inputs import read_batch
-from bayeslin._columns.keys import Codes, Keys, places_among, read_keys
+from bayeslin._columns.inputs import read_chunk
+from bayeslin._columns.keys import Codes, Keys, places_among
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._persist.state import State, Stored, require_intact
@@ -139,12 +138,18 @@ class GroupedMoments(Stored, Mapping[Any, Moments]):
         """
         with self._changing():
             before = self._named
-            X, asides = set_aside(X, groups=require_groups(groups))
-            known, owner = before.schema if before else None, "GroupedMoments"
-            batch = read_batch(X, y, sample_weight, known, may_grow=True, owner=owner, bare=True)
-            keys, codes = read_keys(asides["groups"], batch.n_rows)
-            if batch.n_rows:
-                new = NamedGroups.of(batch.data, batch.schema, keys, codes, precise=self.precise)
+            chunk = read_chunk(
+                X,
+                y,
+                sample_weight,
+                before.schema if before else None,
+                may_grow=True,
+                owner="GroupedMoments",
+                groups=require_groups(groups),
+            )
+            keys, codes = chunk.keys("groups")
+            if chunk.n_rows:
+                new = NamedGroups.of(chunk.data, chunk.schema, keys, codes, precise=self.precise)
                 self._named = before.merged(new) if before else new
         return self
 

@@ -62,32 +62,35 @@ def left_out(
     owner: str,
 ) -> LeftOut:
     _require_closed_form(fit)
-    batch, parts = fit.read_batch(X, y, sample_weight, noise_scale, owner), fit.dense.posteriors
-    fit.require_scales(features := batch.features)
+    chunk, parts = (
+        fit.read_with_targets(X, y, sample_weight, noise_scale, owner),
+        fit.dense.posteriors,
+    )
+    fit.require_scales(chunk)
 
     def of_target(t: int) -> Floats:
         if not fit.noise.parts:
-            return parts[t].left_out(batch.data, t).T
+            return parts[t].left_out(chunk.data, t).T
         noise = fit.noise.parts[t]
-        forecasts = parts[t].left_out(noise.scaled(batch.data), t)
+        forecasts = parts[t].left_out(noise.scaled(chunk.data), t)
         return (forecasts * [1, noise.scale / parts[t].noise_variance ** 0.5 or 1, 1]).T
 
     mean, std, dof = np.stack([of_target(t) for t in range(len(parts))], axis=-1)
     fit.warn_of_noise()
-    weights = batch.weight.to_array() if batch.weight else np.ones((batch.n_rows, 1))
+    weights = chunk.weight.to_array() if chunk.weight else np.ones((chunk.n_rows, 1))
     if (is_alone := np.isnan(mean)).any():
-        first = features.with_gaps(is_alone.any(axis=1)) == 1
+        first = chunk.with_gaps(is_alone.any(axis=1)) == 1
         warn(
             f"{first.sum():,} of the rows, from row {first.argmax()}, alone determine a "
             "coefficient, such as that of a level with one row. The others cannot forecast them, "
             "so their means are NaN, and the scores leave them out",
             BayeslinWarning,
         )
-    targets, weights = batch.y.to_array(), weights * ~is_alone
+    targets, weights = chunk.y.to_array(), weights * ~is_alone
     dof = dof[0] if (dof == dof[0]).all() else dof  # one quantile then serves every row
-    mean, std = features.means(mean), features.stds(std)
-    lower, upper = interval(mean, std, features.with_gaps(dof) if dof.ndim > 1 else dof, level)
-    kept = slice(None) if features.kept is None else features.kept
+    mean, std = chunk.means(mean), chunk.stds(std)
+    lower, upper = interval(mean, std, chunk.with_gaps(dof) if dof.ndim > 1 else dof, level)
+    kept = slice(None) if chunk.kept is None else chunk.kept
     errors = np.where(is_alone, 0, targets - mean[kept])
     is_inside = (lower[kept] <= targets) & (targets <= upper[kept])
     with np.errstate(invalid="ignore"):

@@ -84,10 +84,10 @@ class MixedEstimate(DenseEstimate):
         return float(self.parameter_dofs()[0][weights != 0].min(initial=np.inf))
 
     def means(self, query: Query) -> Floats:
-        return self.core.predict(query.features.rows, query.codes, False, False)[0][:, np.newaxis]
+        return self.core.predict(query.chunk.x, query.codes, False, False)[0][:, np.newaxis]
 
     def predict(self, query: Query, include_noise: bool) -> Prediction:
-        found = self.core.predict(query.features.rows, query.codes, True, include_noise)
+        found = self.core.predict(query.chunk.x, query.codes, True, include_noise)
         return Prediction(*(values[:, np.newaxis] for values in found))
 
     def profile(self, moments: _core.Moments | None) -> _core.Profile:

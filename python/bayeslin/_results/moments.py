@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag
-from bayeslin._columns.inputs import Batch, read_batch
+from bayeslin._columns.chunks import Chunk
+from bayeslin._columns.inputs import read_chunk, require_features
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._persist.state import State, Stored, require_intact
@@ -63,14 +64,14 @@ def has_many_targets(schema: Schema) -> bool:
     return schema.n_targets > max(_FEW_TARGETS, _TARGETS_PER_FEATURE * schema.features.width)
 
 
-def with_batch(
-    before: NamedMoments | None, batch: Batch, *, precise: bool, targets_apart: bool = False
+def with_chunk(
+    before: NamedMoments | None, chunk: Chunk, *, precise: bool, targets_apart: bool = False
 ) -> NamedMoments | None:
-    """The moments of earlier rows and of `batch`. An empty first frame does not fix the columns."""
-    if not before and batch.n_rows == 0 and batch.schema.features.columns:
+    """The moments of earlier rows and of `chunk`. An empty first frame does not fix the columns."""
+    if not before and chunk.n_rows == 0 and chunk.schema.features.columns:
         return None
     apart = before.core.targets_apart if before else targets_apart
-    new = NamedMoments.of(batch.data, batch.schema, precise=precise, targets_apart=apart)
+    new = NamedMoments.of(chunk.data, chunk.schema, precise=precise, targets_apart=apart)
     return before.merged(new) if before else new
 
 
@@ -170,7 +171,7 @@ class Moments(Stored):
         """
         with self._changing():
             known = self._named.schema if self._named else None
-            batch = read_batch(
+            chunk = read_chunk(
                 X,
                 y,
                 sample_weight,
@@ -180,7 +181,9 @@ class Moments(Stored):
                 owner="Moments",
                 noise_scale=noise_scale,
             )
-            self._named = with_batch(self._named, batch, precise=self.precise)
+            if not known:
+                require_features(chunk)
+            self._named = with_chunk(self._named, chunk, precise=self.precise)
         return self
 
     def __add__(self, other: "Moments") -> "Moments":

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice
-from bayeslin._columns.frame_rows import Features
+from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.schema import Schema
 from bayeslin._persist.state import State, require_intact
 
@@ -18,13 +18,13 @@ class NoiseModel(NamedTuple):
     kind: str = "constant"
     parts: Sequence[_core.Noise] = ()  # one for each target, unless the noise is constant
 
-    def stds(self, variances: Sequence[float], features: Features) -> Floats:
+    def stds(self, variances: Sequence[float], chunk: Chunk) -> Floats:
         """Return the noise's std for each row and target, given each posterior's noise variance."""
-        stds = np.tile(np.sqrt(variances), (features.rows.rows, 1))
+        stds = np.tile(np.sqrt(variances), (chunk.n_rows, 1))
         for t, noise in enumerate(self.parts):
             scale = noise.scale if variances[t] < np.inf else np.inf
-            stds[:, t] = noise.shape(features.rows) * scale
-        return stds * features.scales.to_array() if features.scales else stds
+            stds[:, t] = noise.shape(chunk.x) * scale
+        return stds * scales.to_array() if (scales := chunk.scales) else stds
 
     def dofs(self, n_targets: int) -> list[float]:
         return [noise.dof for noise in self.parts] or [np.inf] * n_targets

@@ -105,13 +105,13 @@ class Posterior(Stored, Infers):
         fit = self._fit
         if fit.estimate.role:
             raise ValueError(f"log_density needs a fit without {fit.estimate.role}. Use forecast")
-        batch = fit.read_batch(X, y, None, noise_scale, self._name)
-        batch.y.check()
-        query = Query(batch.features._replace(kept=None), (), X, fit.rules)
+        chunk = fit.read_with_targets(X, y, None, noise_scale, self._name)
+        chunk.y.check()
+        query = Query(chunk._replace(kept=None), (), fit.rules)
         mean, std, dof = fit.predictive(query, include_noise=True)
-        columns = zip(batch.y.to_array().T, mean.T, std.T, np.atleast_1d(dof), strict=True)
+        columns = zip(chunk.y.to_array().T, mean.T, std.T, np.atleast_1d(dof), strict=True)
         densities = np.column_stack([_core.log_densities(*column) for column in columns])
-        return fit.by_row(batch.features.with_gaps(densities))
+        return fit.by_row(chunk.with_gaps(densities))
 
     def update(
         self,

@@ -134,11 +134,11 @@ class Infers(Forecasts):
         """
         fit = self._fit
         roles = {"noise_scale": noise_scale, "groups": groups, "absorb": absorb}
-        features = fit.read(X, roles, self._name).features
-        fit.require_scales(features)
-        features.rows.check()
+        chunk = fit.read(X, roles, self._name).chunk
+        fit.require_scales(chunk)
+        chunk.x.check()
         fit.warn_of_noise()
-        return fit.by_row(features.with_gaps(fit.noise_stds(features)))
+        return fit.by_row(chunk.with_gaps(fit.noise_stds(chunk)))
 
     def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
         """Return a weighted sum of the parameters, with its std and interval.

@@ -5,7 +5,8 @@ import numpy as np
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import BayeslinWarning, warn
-from bayeslin._columns.inputs import array_rows, read_batch, read_targets, read_weights
+from bayeslin._columns.chunks import array_rows
+from bayeslin._columns.inputs import read_chunk, read_targets, read_weights
 from bayeslin._columns.rules import Rules
 from bayeslin._columns.schema import Schema, unnamed
 
@@ -17,8 +18,8 @@ def r_squared(
     if rules.missing == "drop":
         known = schema.with_features(unnamed(schema.n_targets))
         columns = predicted.reshape(len(predicted), schema.n_targets)
-        batch = read_batch(columns, y, sample_weight, known, rules=rules)
-        rows, targets, weights = batch.features.rows, batch.y, batch.weight
+        chunk = read_chunk(columns, y, sample_weight, known, rules=rules)
+        rows, targets, weights = chunk.x, chunk.y, chunk.weight
     else:
         rows, targets = array_rows(predicted, "X"), read_targets(y, schema.features, schema)[0]
         weights = read_weights(sample_weight, rows.rows)

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
-from bayeslin._columns.inputs import read_batch
+from bayeslin._columns.inputs import read_chunk
 from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.fit import Fit
-from bayeslin._results.moments import NamedMoments, with_batch
+from bayeslin._results.moments import NamedMoments, with_chunk
 
 
 def _require_plain(fit: Fit, user: str) -> None:
@@ -51,7 +51,7 @@ def updated(fit: Fit, X: object, y: object, sample_weight: object, noise_scale: 
             "update cannot carry on from robust errors, which need the residuals of all the rows. "
             "Fit again on all of them"
         )
-    batch = read_batch(
+    chunk = read_chunk(
         X,
         y,
         sample_weight,
@@ -64,13 +64,13 @@ def updated(fit: Fit, X: object, y: object, sample_weight: object, noise_scale: 
     ).fitted_rows()
     if not fit.moments:
         stream = start_stream(fit)
-        stream.run(batch.data, False)
+        stream.run(chunk.data, False)
         part, prior = stream.posterior()
         return fit._replace(estimate=DenseEstimate([part]), stream_prior=prior)
     past = NamedMoments(fit.moments, fit.schema)
-    moments = (with_batch(past, batch.summable(), precise=past.core.precise) or past).core
+    moments = (with_chunk(past, chunk.summable(), precise=past.core.precise) or past).core
     assumptions = [_core.Assumptions.behind(part) for part in fit.dense.posteriors]
     parts = _core.fit_bayesian(moments, fit.estimate.has_intercept, assumptions, [])
     warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
-    fit.dense.warn_of_constants(batch.features)
+    fit.dense.warn_of_constants(chunk)
     return fit._replace(estimate=DenseEstimate(parts), moments=moments, weights_problem=None)

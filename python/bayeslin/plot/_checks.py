@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, number
-from bayeslin._columns.inputs import targets_for
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.schema import NUMBER, missing_column
 from bayeslin._columns.tables import by_labels
+from bayeslin._columns.targets import targets_for
 from bayeslin._models.conformal.online import ConformalTrace
 from bayeslin._models.diagnosis.residuals import residuals_of, roles_for
 from bayeslin._results.coverage import by_tenth
@@ -131,7 +131,7 @@ def _hits(
         own = residuals_of(model, *rows, level)
         assert own.lower is not None
         assert own.upper is not None
-        means, y, lower, upper = own.means, own.batch.y.to_array()[:, 0], own.lower, own.upper
+        means, y, lower, upper = own.means, own.chunk.y.to_array()[:, 0], own.lower, own.upper
     kept = ~np.isnan(means + y) & (np.isfinite(lower) | np.isfinite(upper) | (not needs_bounds))
     if not kept.any():
         raise ValueError(_NOTHING)
@@ -193,15 +193,15 @@ def residuals(
     own = residuals_of(fit_of(model), X, y, groups, noise_scale, level)
     if not (n_rows := len(own.values)):
         raise ValueError("there is nothing to draw: there are no rows")
-    names, target = own.batch.schema.features.coef_names, target_name(own.batch.schema)
-    inputs = [column.name for column in own.batch.schema.features.inputs if column.kind == NUMBER]
+    names, target = own.chunk.schema.features.coef_names, target_name(own.chunk.schema)
+    inputs = [column.name for column in own.chunk.schema.features.inputs if column.kind == NUMBER]
     if along is None:
         x = own.means
     elif along in names:
         picks = np.equal(np.arange(len(names)), names.index(along)).astype(np.float64)
-        x = _core.predict_linear(own.batch.features.rows, picks[:, np.newaxis], np.zeros(1))[:, 0]
+        x = _core.predict_linear(own.chunk.x, picks[:, np.newaxis], np.zeros(1))[:, 0]
     elif along in inputs:
-        frame = by_labels(own.batch.source, inputs, "X")
+        frame = by_labels(own.chunk.table, inputs, "X")
         x = frame.column(frame.names.index(along)).array.astype(np.float64)
     elif along == "row":
         x = own.row_numbers.astype(np.float64)

@@ -131,7 +131,7 @@ def predictive(
     if integer(n_draws, "n_draws", least=0):
         draws = posterior_of(fit).sample(n_draws, rng).reshape(n_draws, -1)
         intercepts = draws[:, 0] if draws.shape[1] > features.width else np.zeros(n_draws)
-        rows = read_features(X, features).rows
+        rows = read_features(X, features).x
         curves = _core.predict_linear(rows, draws[:, -features.width :].T, intercepts)
     if observed is not None:
         if not isinstance(observed, tuple | list) or len(observed) != 2:

@@ -1,35 +1,20 @@
 """Conformal intervals for any batch estimator."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from bayeslin import _core
-from bayeslin._columns.inputs import read_batch
 from bayeslin._columns.schema import Schema
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._estimators.wrappers import _Wrapper, unfitted_copy
-from bayeslin._models.conformal.errors import (
-    by_folds,
-    by_leverage,
-    has_rows_to_spare,
-    is_linear,
-    leaves_out_exactly,
-)
+from bayeslin._models.conformal.errors import by_folds, by_leverage, has_leverages
 from bayeslin._persist.state import require_intact
 from bayeslin._results.calibrated import ConformalIntervals
 from bayeslin._results.fit import Fit
 from bayeslin._results.posterior import Posterior, posterior_of
 from bayeslin._results.questions import Forecasts, fit_of
 from bayeslin._results.summary import Summary
-from bayeslin._scan.passes import BatchPasses
-
-
-def _given(**arguments: object) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if value is not None}
+from bayeslin._scan.source import MemorySource, Source
 
 
 class Conformal(_Wrapper, Forecasts):
@@ -58,6 +43,11 @@ class Conformal(_Wrapper, Forecasts):
     2 / (1 - ``level``) - 1 rows in the fit, the ends are infinite. Where the model is far off, an
     interval need not hold its prediction. No std lies behind the intervals, so a forecast's is NaN.
 
+    Leave-one-out errors are exact for least squares, ridge and Bayesian fits of constant noise.
+    Other linear fits borrow the leverages of least squares, if they have 50 rows a feature or come
+    from ``fit_source``. That takes two passes more than the model needs. The rest, and any fit of
+    sparse X, of groups or of absorbed factors, is made again for each of ten folds, in memory.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)
@@ -75,15 +65,27 @@ class Conformal(_Wrapper, Forecasts):
         self.model = model
 
     @property
-    def _takes_sparse(self) -> bool:  # type: ignore[override]
-        return getattr(self.model, "_takes_sparse", False)
+    def _sparse_form(self) -> str | None:  # type: ignore[override]
+        return self.model._sparse_form if isinstance(self.model, _Estimator) else None
 
     @property
-    def _asides(self) -> tuple[str, ...]:  # type: ignore[override]
-        roles = self.model._asides if isinstance(self.model, _Estimator) else ()
-        return tuple(role for role in roles if role in ("noise_scale", "groups"))
+    def _roles(self) -> tuple[str, ...]:  # type: ignore[override]
+        roles = self.model._roles if isinstance(self.model, _Estimator) else ()
+        return tuple(role for role in roles if role != "cluster")
 
-    def _new_model(self) -> Any:
+    @property
+    def _needs_features(self) -> bool:  # type: ignore[override]
+        return bool(self._new_model()._needs_features)
+
+    def _given(self, **roles: object) -> dict[str, Any]:
+        if roles.get("cluster") is not None:
+            raise TypeError(
+                "Conformal takes no cluster: it leaves out one row at a time, as if the rows were "
+                "independent. Wrap a HierarchicalRegression"
+            )
+        return self._new_model()._given(**roles)
+
+    def _new_model(self) -> _Estimator:
         if not isinstance(self.model, _Estimator) or isinstance(self.model, Conformal):
             advice = ". For a stream, use OnlineConformal" * hasattr(type(self.model), "run")
             given = (
@@ -96,83 +98,38 @@ class Conformal(_Wrapper, Forecasts):
         self.model._require_no_formula()
         return unfitted_copy(self.model)
 
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        noise_scale: ArrayLike | None = None,
-        groups: Any = None,
-    ) -> "Conformal":
-        """Fit the model on these rows, measure its errors, and return this estimator.
+    def _read_arrays(
+        self, X: object, y: object, sample_weight: object, roles: dict[str, Any]
+    ) -> MemorySource:
+        return self._new_model()._read_arrays(X, y, sample_weight, roles)
 
-        Parameters
-        ----------
-        X, y, sample_weight, noise_scale
-            As in `BayesianRegression.fit`.
-        groups : optional
-            For a model of groups, as its own ``fit`` takes them.
+    def _check_before_reading(self) -> None:
+        self._new_model()._check_before_reading()
 
-        Notes
-        -----
-        Leave-one-out errors are exact for least squares, ridge and Bayesian fits of constant noise.
-        Other linear fits borrow the leverages of least squares if they have 50 rows a feature. The
-        rest, and any fit of sparse X or of groups, is made again for each of ten folds.
-        """
-        per_row = _given(noise_scale=noise_scale, groups=groups)
-        with self._changing():
-            model = self._new_model().fit(X, y, sample_weight, **per_row)
-            calibrated = None
-            if is_linear(model, per_row) and not hasattr(X, "nnz"):
-                batch = read_batch(X, y, sample_weight, rules=model._rules, noise_scale=noise_scale)
-                n_rows = np.count_nonzero(batch.weight.to_array()) if batch.weight else batch.n_rows
-                if leaves_out_exactly(model) or has_rows_to_spare(model, int(n_rows)):
-                    calibrated = by_leverage(model, BatchPasses(batch))
-            self._keep(model, calibrated or by_folds(model, X, y, sample_weight, per_row))
-        return self
+    def _fit_arrays(self, source: MemorySource) -> Fitted:
+        model = self._new_model()
+        model._keep(fitted := model._fit_arrays(source), source.n_dropped)
+        if has_leverages(fit_of(model), source.chunk):
+            intervals = by_leverage(fitted, source)
+        else:
+            intervals = by_folds(self._new_model()._fit_arrays, source.chunk)
+        return Fitted(fitted.schema, None, _calibrated(model, intervals))
 
-    def fit_source(
-        self, source: object, target: str | Sequence[str] | None = None, **options: Any
-    ) -> "Conformal":
-        """Fit on a table of any size, in flat memory, in two passes more than the model needs.
-
-        A fit that has no exact leave-one-out errors borrows the leverages of least squares,
-        however few the rows are.
-
-        Parameters
-        ----------
-        source, target
-            As in `scan`.
-        **options
-            Those of the model's ``fit_source``.
-        """
-        with self._changing():
-            model = self._new_model()
-            if options.get("absorb") is not None:
-                raise TypeError(
-                    "Conformal takes no absorbed factors. Make them categorical features, or wrap "
-                    "a HierarchicalRegression"
-                )
-            if options.get("cluster") is not None:
-                raise TypeError(
-                    "Conformal takes no cluster: it leaves out one row at a time, as if the rows "
-                    "were independent. Wrap a HierarchicalRegression"
-                )
-            if not is_linear(model, {}):
-                raise TypeError(
-                    "Conformal fits a model of groups once for each of ten folds, and needs the "
-                    "rows in memory for that. Use its fit, or give bayeslin.fit one frame"
-                )
-            rows = model._source_passes(source, target, **options)
-            rows.require_repeat("Conformal needs further passes, to measure each row's error")
-            self._keep(model, by_leverage(model._fit_passes(rows), rows))
-        return self
-
-    def _keep(self, model: _Estimator, intervals: ConformalIntervals) -> None:
-        self._fitted = Fitted(
-            model._schema, None, _calibrated(model, intervals), n_dropped=model.n_dropped_
-        )
+    def _fit_rows(self, source: Source) -> Fitted:
+        model = self._new_model()
+        source.require_repeat("Conformal needs further passes, to measure each row's error")
+        has_factors = not source.roles.keys().isdisjoint({"groups", "absorb"})
+        if has_factors and not source.chunk:
+            raise TypeError(
+                "Conformal fits a model of groups, or of absorbed factors, once for each of ten "
+                "folds, and needs the rows in memory for that. Give it one frame"
+            )
+        model._keep(fitted := model._fit_rows(source), source.n_dropped)
+        if has_factors and source.chunk:
+            intervals = by_folds(self._new_model()._fit_rows, source.chunk)
+        else:
+            intervals = by_leverage(fitted, source)
+        return Fitted(fitted.schema, None, _calibrated(model, intervals))
 
     @property
     def model_(self) -> Any:

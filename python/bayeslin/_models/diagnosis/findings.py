@@ -75,7 +75,7 @@ class Examination:
         self._residuals, self._n = residuals, len(residuals.values)
         self._z = residuals.values / residuals.scales
         columns = self._z, residuals.means, np.arange(self._n)
-        x = residuals.batch.features.rows
+        x = residuals.chunk.x
         sample = _core.Sample(x, _SAMPLE_CELLS)
         y = _core.Rows("y", self._n, [(column, None) for column in columns], [], 0)
         sample.add(_core.Data(x, y, None))
@@ -89,11 +89,11 @@ class Examination:
         if column < 0:
             return "the fitted value" if column == _FITTED else "the order of the rows"
         term = self._term(column)
-        names = self._residuals.batch.schema.features.coef_names
+        names = self._residuals.chunk.schema.features.coef_names
         return repr(term.name if term and term.spline else names[column])
 
     def _term(self, feature: int) -> Term | None:
-        features = self._residuals.batch.schema.features
+        features = self._residuals.chunk.schema.features
         if not features.design:
             return None
         place = bisect_right(features.starts, feature) - 1
@@ -101,7 +101,7 @@ class Examination:
 
     @property
     def _or_logarithm(self) -> str:
-        design = self._residuals.batch.schema.features.design
+        design = self._residuals.chunk.schema.features.design
         is_plain = not design or design.parsed.targets[0].kind == COLUMN
         return ", or model the logarithm of y" * is_plain
 
@@ -140,7 +140,7 @@ class Examination:
             )
 
     def _spline_for(self, feature: int) -> str:
-        features = self._residuals.batch.schema.features
+        features = self._residuals.chunk.schema.features
         if feature < 0:
             return "Fit a formula with a spline s(x) for the main features"
         node = Node(COLUMN, value=features.coef_names[feature])
@@ -229,7 +229,7 @@ class Examination:
     def influential_rows(self) -> Iterator[Finding]:
         from scipy.special import stdtrit
 
-        residuals, x = self._residuals, self._residuals.batch.features.rows
+        residuals, x = self._residuals, self._residuals.chunk.x
         if not 0 < _ROWS_A_FEATURE * x.columns < self._n:
             return
         data = _core.Data(x, array_rows(residuals.values, "y"), None)

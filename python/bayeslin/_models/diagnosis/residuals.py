@@ -6,19 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin._base.arguments import Floats
-from bayeslin._columns.asides import Aside, all_columns, has_columns, set_aside, take_rows
-from bayeslin._columns.inputs import Batch, read_batch
+from bayeslin._columns.chunks import Chunk
+from bayeslin._columns.inputs import read_chunk
+from bayeslin._columns.roles import has_columns
 from bayeslin._columns.schema import FeatureSet
+from bayeslin._columns.values import Columns
 from bayeslin._results.factors import key_columns
-from bayeslin._results.fit import Fit, Roles
+from bayeslin._results.fit import Fit, RoleArguments
 
 
 class Residuals(NamedTuple):
     """Of the rows that have no gap."""
 
     fit: Fit
-    batch: Batch
-    groups: Aside
+    chunk: Chunk
+    groups: Columns
     means: Floats
     values: Floats
     scales: Floats  # the model's own account of how the noise differs between the rows
@@ -27,14 +29,14 @@ class Residuals(NamedTuple):
 
     @property
     def row_numbers(self) -> NDArray[np.intp]:
-        kept = self.batch.features.kept
+        kept = self.chunk.kept
         return np.arange(len(self.means)) if kept is None else kept.nonzero()[0]
 
     @property
     def is_inside(self) -> NDArray[np.bool_] | None:
         if self.lower is None or self.upper is None:
             return None
-        y = self.batch.y.to_array()[:, 0]
+        y = self.chunk.y.to_array()[:, 0]
         return (self.lower <= y) & (y <= self.upper)
 
 
@@ -47,23 +49,19 @@ def residuals_of(
             f"this takes one target, but the model has {schema.n_targets}. Fit each alone, which "
             "gives the same answers"
         )
-    table, asides = set_aside(X, groups=groups)
-    if schema.features.names and {*asides.get("groups", ())} & {*schema.features.names}:
-        table = X  # the groups are a feature too
-    batch = read_batch(
-        table,
+    chunk = read_chunk(
+        X,
         y,
         None,
         schema.with_features(_with_all_levels(schema.features)),
         may_grow=True,
         sparse="csr",
         rules=fit.rules,
-        asides=all_columns(asides),
-        bare=True,
+        groups=groups,
         noise_scale=noise_scale,
     )
-    batch.data.check()
-    kept = slice(None) if batch.features.kept is None else batch.features.kept
+    chunk.data.check()
+    kept = slice(None) if chunk.kept is None else chunk.kept
     roles, lower, upper = roles_for(fit, X, groups, noise_scale), None, None
     if fit.has_intervals:
         forecast = fit.forecast(X, level, True, roles, "the model")
@@ -72,16 +70,14 @@ def residuals_of(
         )
     else:
         means = fit.means(fit.read(X, roles, "the model"))[kept, 0]
-    scales = (
-        batch.features.scales.to_array()[:, 0] if batch.features.scales else np.ones(len(means))
-    )
+    scales = chunk.scales.to_array()[:, 0] if chunk.scales else np.ones(len(means))
     if fit.estimate.posteriors and not fit.intervals:
-        features = fit.read(X, roles, "the model").features
-        noise = features.with_gaps(fit.noise_stds(features))[kept, 0]
+        read = fit.read(X, roles, "the model").chunk
+        noise = read.with_gaps(fit.noise_stds(read))[kept, 0]
         scales = noise / noise.mean() if noise.size and np.isfinite(noise).all() else scales
-    of_groups = take_rows(asides, batch.features.kept).get("groups", {})
-    values = batch.y.to_array()[:, 0] - means
-    return Residuals(fit, batch, of_groups, means, values, scales, lower, upper)
+    of_groups = chunk.roles.columns.get("groups", {})
+    values = chunk.y.to_array()[:, 0] - means
+    return Residuals(fit, chunk, of_groups, means, values, scales, lower, upper)
 
 
 def _with_all_levels(features: FeatureSet) -> FeatureSet:
@@ -90,7 +86,7 @@ def _with_all_levels(features: FeatureSet) -> FeatureSet:
     return features.with_columns(column._replace(drops_first=False) for column in features.columns)
 
 
-def roles_for(fit: Fit, X: Any, groups: object, noise_scale: object) -> Roles:
+def roles_for(fit: Fit, X: Any, groups: object, noise_scale: object) -> RoleArguments:
     """Return the roles that the fit forecasts these rows with.
 
     `groups` gives the levels of the fit's factors, unless X has the columns that they came from.

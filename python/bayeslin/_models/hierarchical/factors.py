@@ -12,26 +12,6 @@ Layout = dict[str, tuple[str, ...]]  # the columns that make each factor's keys
 LONE = "group"  # the factor of an array that has no name
 
 
-def read_layout(groups: Any) -> tuple[Any, Layout]:
-    """`groups` as `set_aside` takes it, and its factors. A tuple in a list is one factor."""
-    if isinstance(groups, str):
-        groups = [groups]
-    if isinstance(groups, list) and groups and all(map(_is_names, groups)):
-        factors = [own if isinstance(own, tuple) else (own,) for own in groups]
-        columns = [name for own in factors for name in own]
-        columns = groups if columns == groups else list(dict.fromkeys(columns))
-        return columns, {":".join(own): own for own in factors}
-    arrays = groups if isinstance(groups, Mapping) else {LONE: groups}
-    if not arrays:
-        raise ValueError("groups has no factor")
-    return arrays, {str(name): (str(name),) for name in arrays}
-
-
-def _is_names(item: object) -> bool:
-    parts = item if isinstance(item, tuple) else (item,)
-    return bool(parts) and all(isinstance(part, str) for part in parts)
-
-
 class Varying:
     """The argument `varying`, checked as far as it can be before there are any rows."""
 

@@ -2,21 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, ClassVar
-
-from numpy.typing import ArrayLike
+from typing import Any
 
 from bayeslin._base.arguments import choice, flag, integer
 from bayeslin._base.errors import TooLargeError
+from bayeslin._columns.roles import layout_in
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, Schema
 from bayeslin._estimators.attributes import _GroupAttributes
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._models.hierarchical.cells import read_cells, require_one_target
-from bayeslin._models.hierarchical.factors import LONE, Layout, Varying, read_layout
+from bayeslin._models.hierarchical.factors import LONE, Layout, Varying
 from bayeslin._models.hierarchical.fit import GroupFit, Settings
 from bayeslin._results.grouped import GroupedMoments, named_groups_of, require_groups
-from bayeslin._scan.passes import BatchPasses, Passes, SourcePasses
+from bayeslin._scan.source import MemorySource, Source
 
 Columns = Sequence[str | int]
 
@@ -26,7 +25,8 @@ class HierarchicalRegression(_GroupAttributes):
 
     The model is y = b + Xw + Σ Zu + ε, where each group's effects u are drawn from N(0, Ψ), and Ψ
     is learned from all the groups. It is also known as a linear mixed model. The rows are read
-    once, and the search works on a small summary of each group.
+    once, and the search works on a small summary of each group. So ``fit_source`` takes memory that
+    grows with the combinations of groups that occur, and not with the rows.
 
     Parameters
     ----------
@@ -63,7 +63,8 @@ class HierarchicalRegression(_GroupAttributes):
     """
 
     _learns_smoothness = True
-    _asides: ClassVar[tuple[str, ...]] = ("groups",)
+    _roles = ("groups",)
+    _needs_features = False
 
     def __init__(
         self,
@@ -97,63 +98,17 @@ class HierarchicalRegression(_GroupAttributes):
             layout,
         )
 
-    def fit(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: Any = None,
-    ) -> "HierarchicalRegression":
-        """Fit on these rows alone, and return this estimator.
+    def _read_arrays(
+        self, X: object, y: object, sample_weight: object, roles: dict[str, Any]
+    ) -> MemorySource:
+        groups = require_groups(roles.get("groups"))
+        if layout_in(groups) is None and not isinstance(groups, Mapping):
+            roles = roles | {"groups": {LONE: groups}}
+        return super()._read_arrays(X, y, sample_weight, roles)
 
-        Parameters
-        ----------
-        X : array or frame of shape (n, d)
-            It may have no columns.
-        y : array of shape (n,)
-            The target.
-        sample_weight : array of shape (n,), optional
-            Frequencies: weight 3 is the row three times, and weight 0 is no row.
-        groups : array of shape (n,), str, list of str, or dict of arrays
-            Integers, text or dates, for the factor ``"group"``; or names of columns of X, each of
-            which is then a factor and no feature. Factors may be crossed or nested. Where inner
-            keys repeat, join the names in a tuple: ``["school", ("school", "class")]`` makes the
-            factors ``"school"`` and ``"school:class"``.
-        """
-        with self._changing():
-            columns, layout = read_layout(require_groups(groups))
-            settings = self._settings(layout)
-            rows = BatchPasses.read(X, y, sample_weight, self._rules, bare=True, groups=columns)
-            self._fitted = _fit_rows(rows, settings)._replace(n_dropped=rows.n_dropped)
-        return self
-
-    def fit_source(
-        self, source: object, target: str | Sequence[str] | None = None, **options: Any
-    ) -> "HierarchicalRegression":
-        """Fit on a table of any size, in memory that grows with the groups and not with the rows.
-
-        With several factors, it grows with the combinations of their groups that occur.
-        One pass is enough, unless the noise is so small that precise moments are wanted.
-
-        Parameters
-        ----------
-        source, target
-            As in `scan`.
-        **options
-            The other arguments of `scan`, and ``groups``, which names columns as in `fit`.
-        """
-        groups = require_groups(options.pop("groups", None))
-        columns, layout = read_layout(groups)
-        options["groups"] = columns if isinstance(columns, list) else groups  # which is refused
-        rows = self._source_passes(source, target, **options)
-        with self._changing():
-            self._fitted = self._fit_source(rows, layout)._replace(n_dropped=rows.n_dropped)
-        return self
-
-    def _fit_source(self, rows: SourcePasses, layout: Layout | None = None) -> Fitted:
-        layout = layout or read_layout(require_groups(rows.asides.get("groups")))[1]
-        return _fit_rows(rows, self._settings(layout))
+    def _fit_rows(self, source: Source) -> Fitted:
+        require_groups(source.roles.get("groups"))
+        return _fit_rows(source, self._settings(source.roles["groups"]))
 
     def fit_moments(self, moments: GroupedMoments) -> "HierarchicalRegression":
         """Fit one factor on the rows behind these moments alone, and return this estimator.
@@ -181,7 +136,7 @@ class HierarchicalRegression(_GroupAttributes):
         return self.posterior_for({})
 
 
-def _fit_rows(rows: Passes, settings: Settings) -> Fitted:
+def _fit_rows(rows: Source, settings: Settings) -> Fitted:
     """From the plain summary, or from precise moments if those are wanted and can be had."""
 
     def from_precise() -> tuple[Schema, GroupFit]:

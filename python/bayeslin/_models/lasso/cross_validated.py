@@ -17,7 +17,7 @@ from bayeslin._models.lasso.fixed import _CertifiedEstimator
 from bayeslin._models.lasso.folds import DEFAULT_FOLDS, Fold, folds_of, moments_folds, total
 from bayeslin._models.lasso.problem import MAX_ITER, Settings, grid_for, solve_estimate
 from bayeslin._results.moments import Moments, named_moments_of
-from bayeslin._scan.passes import SourcePasses
+from bayeslin._scan.source import MemorySource, Source
 
 Self = TypeVar("Self", bound="_CrossValidatedEstimator")
 _STILL_FALLING = 1.001  # a smaller ratio between the errors of two penalties is not worth a warning
@@ -30,22 +30,9 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
     cv: Any
     fit_intercept: bool
 
-    def fit(self: Self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Choose the penalty, fit on all the rows with it, and return this estimator.
-
-        For tall, dense X and an integer ``cv``, one pass serves every fold and every penalty.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As in `BayesianRegression.fit`.
-        """
-        with self._changing():
-            batch = self._read(X, y, sample_weight, "csc")
-            has_intercept = flag(self.fit_intercept, "fit_intercept")
-            fitted = self._choose(*folds_of(batch, self.cv, has_intercept), batch.schema)
-            self._fitted = fitted._replace(n_dropped=batch.n_dropped)
-        return self
+    def _fit_arrays(self, source: MemorySource) -> Fitted:
+        has_intercept = flag(self.fit_intercept, "fit_intercept")
+        return self._choose(*folds_of(source.chunk, self.cv, has_intercept), source.chunk.schema)
 
     def fit_moments(self: Self, moments: Sequence[Moments]) -> Self:
         """Fit from one `Moments` for each fold, such as `scan_folds` gives. ``cv`` is not used.
@@ -61,7 +48,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
             self._fitted = self._fit_folds(list(moments))
         return self
 
-    def _fit_source(self, rows: SourcePasses) -> Fitted:
+    def _fit_rows(self, rows: Source) -> Fitted:
         flag(self.fit_intercept, "fit_intercept")
         cv = DEFAULT_FOLDS if self.cv is None else self.cv
         if not isinstance(cv, int | np.integer):
@@ -153,6 +140,8 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
 
 class LassoCV(_CrossValidatedEstimator):
     """`Lasso`, with the penalty chosen by cross-validation.
+
+    For tall, dense X and an integer ``cv``, one pass serves every fold and every penalty.
 
     Parameters
     ----------

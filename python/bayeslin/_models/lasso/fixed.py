@@ -12,7 +12,7 @@ from bayeslin._base.arguments import (
     flag,
     number,
 )
-from bayeslin._columns.inputs import Batch, read_batch
+from bayeslin._columns.inputs import read_chunk, require_features
 from bayeslin._columns.rules import Levels, table_rules
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._estimators.drafts import Draft
@@ -30,14 +30,14 @@ from bayeslin._models.lasso.problem import (
 )
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments, has_many_targets
+from bayeslin._scan.source import MemorySource
 
 _SMALL_GRAM = 1000  # features whose Gram matrix is always cheap
 _TALL = 4  # rows a feature, from which one pass for the Gram matrix beats many over the rows
 
 
 class _CertifiedEstimator(_PointEstimator):
-    _takes_sparse = True
-    _sparse_form = "csc"
+    _sparse_form: ClassVar[str | None] = "csc"
     _detail_names: ClassVar[tuple[str, ...]] = ("dual_gap", "n_iter")
 
     @property
@@ -51,7 +51,7 @@ class _CertifiedEstimator(_PointEstimator):
         return self._detail("n_iter")
 
 
-class _PenalisedEstimator(_MomentsEstimator, _CertifiedEstimator):
+class _PenalisedEstimator(_CertifiedEstimator, _MomentsEstimator):
     alpha: float
     fit_intercept: bool
     warm_start: bool
@@ -85,13 +85,14 @@ class _PenalisedEstimator(_MomentsEstimator, _CertifiedEstimator):
         options, gap = settings.checked(schema), settings.largest_gap
         return _core.GroupModel.lasso(self.fit_intercept, self.alpha, options, gap), schema.features
 
-    def _fit_batch(self, batch: Batch) -> Fitted:
-        settings = self._check_params(batch.schema)
-        if not needs_rows(batch):
-            return super()._fit_batch(batch)
-        problem = row_problem(batch, self.fit_intercept)
-        estimate = self._solve_problem(problem, batch.schema, settings)
-        return Fitted(batch.schema, None, estimate)
+    def _fit_arrays(self, source: MemorySource) -> Fitted:
+        chunk = source.chunk
+        settings = self._check_params(chunk.schema)
+        if not needs_rows(chunk):
+            return self._fit_rows(source)
+        problem = row_problem(chunk, self.fit_intercept)
+        estimate = self._solve_problem(problem, chunk.schema, settings)
+        return Fitted(chunk.schema, None, estimate)
 
 
 class Lasso(_PenalisedEstimator):
@@ -283,18 +284,18 @@ def lasso_path(
     (array([1.  , 0.5 , 0.25]), array([0.  , 0.5 , 0.75]))
     """
     rules = table_rules(missing=missing, levels=levels, max_levels=max_levels)
-    batch = read_batch(X, y, sample_weight, sparse="csc", rules=rules)
-    schema, targets = batch.schema, batch.schema.n_targets
+    chunk = require_features(read_chunk(X, y, sample_weight, sparse="csc", rules=rules))
+    schema, targets = chunk.schema, chunk.schema.n_targets
     settings = Settings(
         l1_ratio, fit_intercept, standardize, positive, penalty_factor, tol, max_iter
     )
     options = settings.checked(schema)
     # On large, nearly square data, the whole Gram matrix costs more than the path's passes.
-    if needs_rows(batch) or schema.features.width > max(_SMALL_GRAM, batch.n_rows / _TALL):
-        problem = row_problem(batch, fit_intercept)
+    if needs_rows(chunk) or schema.features.width > max(_SMALL_GRAM, chunk.n_rows / _TALL):
+        problem = row_problem(chunk, fit_intercept)
     else:
         problem = _core.LassoProblem.from_moments(
-            _core.accumulate(batch.data, False, has_many_targets(batch.schema)), fit_intercept
+            _core.accumulate(chunk.data, False, has_many_targets(chunk.schema)), fit_intercept
         )
     grids = np.array([grid_for(problem, t, options, alphas, eps) for t in range(targets)])
     arrays = (grids, *solve_paths(problem, schema, [settings] * targets, grids)[:3])

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, integer
+from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.frames import Frame
-from bayeslin._columns.inputs import Batch
 from bayeslin._models.lasso.problem import needs_rows, row_problem
 from bayeslin._results.moments import has_many_targets
 
@@ -24,8 +24,8 @@ class Fold(NamedTuple):
     errors: Callable[[_core.LassoPath, int], Floats]  # of a path, for a target
 
 
-def _moments(data: _core.Data, batch: Batch) -> _core.Moments:
-    return _core.accumulate(data, False, has_many_targets(batch.schema))
+def _moments(data: _core.Data, chunk: Chunk) -> _core.Moments:
+    return _core.accumulate(data, False, has_many_targets(chunk.schema))
 
 
 def _moments_fold(train: _core.Moments, test: _core.Moments, fit_intercept: bool) -> Fold:
@@ -74,61 +74,61 @@ def _counts(rows: Any, n_rows: int) -> NDArray[Any]:
         raise ValueError(f"cv has a split that does not index the rows of X: {error}") from None
 
 
-def _splits(cv: Any, batch: Batch) -> Iterable[Sequence[NDArray[Any]]]:
+def _splits(cv: Any, chunk: Chunk) -> Iterable[Sequence[NDArray[Any]]]:
     """How often each split trains on each row, and tests it. Indices count dropped rows too."""
-    kept = batch.features.kept
+    kept = chunk.kept
     if isinstance(cv, int | np.integer):
-        rows = np.arange(batch.n_rows)
-        tests = ((a <= rows) & (rows < b) for a, b in _bounds(cv, batch.n_rows))
+        rows = np.arange(chunk.n_rows)
+        tests = ((a <= rows) & (rows < b) for a, b in _bounds(cv, chunk.n_rows))
         return ((~test, test) for test in tests)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise TypeError(f"cv must be an integer, a splitter or (train, test) pairs, not {cv!r}")
     if hasattr(cv, "split"):
-        X = np.empty((batch.n_rows, 0)) if isinstance(batch.source, Frame) else batch.source
-        cv, kept = list(cv.split(X, batch.y.to_array().squeeze())), None
+        X = np.empty((chunk.n_rows, 0)) if isinstance(chunk.table, Frame) else chunk.table
+        cv, kept = list(cv.split(X, chunk.y.to_array().squeeze())), None
     splits = iter(cv)
     if (first := next(splits, None)) is None:
         hint = ". A generator is used up by one fit: pass a list of its splits, or the splitter"
         raise ValueError("cv has no splits" + hint * isinstance(cv, Iterator))
-    n_rows, picked = (batch.n_rows, slice(None)) if kept is None else (len(kept), kept)
+    n_rows, picked = (chunk.n_rows, slice(None)) if kept is None else (len(kept), kept)
     return ([_counts(rows, n_rows)[picked] for rows in split] for split in chain([first], splits))
 
 
 def _split_folds(
-    splits: Iterable[Sequence[NDArray[Any]]], batch: Batch, fit_intercept: bool
+    splits: Iterable[Sequence[NDArray[Any]]], chunk: Chunk, fit_intercept: bool
 ) -> Iterator[Fold]:
     def fold(train: _core.Data, test: _core.Data) -> Fold:
-        if not needs_rows(batch):
-            moments = [_moments(data, batch) for data in (train, test)]
+        if not needs_rows(chunk):
+            moments = [_moments(data, chunk) for data in (train, test)]
             return _moments_fold(moments[0], moments[1], fit_intercept)
         return Fold(
-            row_problem(batch, fit_intercept, train),
+            row_problem(chunk, fit_intercept, train),
             lambda path, target: path.errors_on_rows(target, test),
         )
 
-    has_weight = batch.weight.to_array()[:, 0] > 0 if batch.weight else True
+    has_weight = chunk.weight.to_array()[:, 0] > 0 if chunk.weight else True
     for train, test in splits:
         if np.any(test * has_weight):
             if not train.any():
                 raise ValueError("cv has a split with no rows to train on")
-            yield fold(batch.weighted(train), batch.weighted(test))
+            yield fold(chunk.weighted(train), chunk.weighted(test))
 
 
 def folds_of(
-    batch: Batch, cv: Any, fit_intercept: bool
+    chunk: Chunk, cv: Any, fit_intercept: bool
 ) -> tuple[_core.LassoProblem, Iterator[Fold]]:
     """The problem on all the rows, and the folds."""
     cv = DEFAULT_FOLDS if cv is None else cv
-    splits = _splits(cv, batch)
-    if needs_rows(batch):
-        return row_problem(batch, fit_intercept), _split_folds(splits, batch, fit_intercept)
+    splits = _splits(cv, chunk)
+    if needs_rows(chunk):
+        return row_problem(chunk, fit_intercept), _split_folds(splits, chunk, fit_intercept)
     if isinstance(cv, int | np.integer):
-        width = batch.schema.features.width
+        width = chunk.schema.features.width
         _core.require_memory(width, width, int(cv) + _SOLVER_COPIES)
-        bounds = _bounds(cv, batch.n_rows)
-        parts = [_moments(batch.data.slice(a, b - a), batch) for a, b in bounds]
+        bounds = _bounds(cv, chunk.n_rows)
+        parts = [_moments(chunk.data.slice(a, b - a), chunk) for a, b in bounds]
         whole, folds = total(parts), moments_folds(parts, fit_intercept)
     else:
-        whole = _moments(batch.data, batch)
-        folds = _split_folds(splits, batch, fit_intercept)
+        whole = _moments(chunk.data, chunk)
+        folds = _split_folds(splits, chunk, fit_intercept)
     return _core.LassoProblem.from_moments(whole, fit_intercept), folds

@@ -15,7 +15,7 @@ from bayeslin._base.arguments import (
     require_positive,
 )
 from bayeslin._base.errors import ConvergenceWarning, warn
-from bayeslin._columns.inputs import Batch
+from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.schema import Schema
 from bayeslin._estimators.parameters import for_features
 from bayeslin._estimators.point import point_fit
@@ -73,15 +73,15 @@ class Settings(NamedTuple):
             )
 
 
-def needs_rows(batch: Batch) -> bool:
+def needs_rows(chunk: Chunk) -> bool:
     """Whether the solver works on the rows themselves, and forms no d x d matrix."""
-    return batch.is_wide or batch.features.rows.is_sparse
+    return chunk.is_wide or chunk.x.is_sparse
 
 
 def row_problem(
-    batch: Batch, fit_intercept: bool, data: _core.Data | None = None
+    chunk: Chunk, fit_intercept: bool, data: _core.Data | None = None
 ) -> _core.LassoProblem:
-    return _core.LassoProblem.from_rows(data or batch.data, fit_intercept)
+    return _core.LassoProblem.from_rows(data or chunk.data, fit_intercept)
 
 
 def grid_for(

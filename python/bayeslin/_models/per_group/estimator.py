@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from bayeslin._base.arguments import Floats, read_only
 from bayeslin._columns.levels import warn_of_key_spellings
@@ -22,7 +22,8 @@ from bayeslin._results.fit import Fit
 from bayeslin._results.grouped import GroupedMoments, NamedGroups, named_groups_of, require_groups
 from bayeslin._results.questions import Forecasts
 from bayeslin._results.summary import Summary, Uncertainty
-from bayeslin._scan.passes import BatchPasses, Passes
+from bayeslin._scan.source import Source
+from bayeslin._scan.statistics import GroupMoments
 
 Self = TypeVar("Self", bound="PerGroup")
 
@@ -55,7 +56,7 @@ class PerGroup(_Wrapper, Forecasts):
     array([1.])
     """
 
-    _asides = ("groups",)
+    _roles = ("groups",)
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -67,29 +68,6 @@ class PerGroup(_Wrapper, Forecasts):
         template: _MomentsEstimator = unfitted_copy(self.estimator)
         template._check_early(template._group_model)
         return template
-
-    def fit(
-        self: Self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        groups: Any = None,
-    ) -> Self:
-        """Fit each group, and return this estimator. The rows may come in any order.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As in `BayesianRegression.fit`.
-        groups : array of shape (n,), str, list of str, or dict of arrays
-            Integers, text or dates; or the name of a column of X, which is then no feature.
-            Several columns make a tuple of each key.
-        """
-        with self._changing():
-            rows = BatchPasses.read(X, y, sample_weight, self._rules, groups=require_groups(groups))
-            self._fitted = self._fit_source(rows)._replace(n_dropped=rows.n_dropped)
-        return self
 
     def fit_moments(self: Self, moments: GroupedMoments) -> Self:
         """Fit on the rows behind these `GroupedMoments` alone, and return this estimator.
@@ -107,14 +85,16 @@ class PerGroup(_Wrapper, Forecasts):
             self._fitted = fitted._replace(n_dropped=moments.n_dropped)
         return self
 
-    def _fit_source(self, rows: Passes) -> Fitted:
-        require_groups(rows.asides.get("groups"))
+    def _fit_rows(self, rows: Source) -> Fitted:
+        require_groups(rows.roles.get("groups"))
         template = self._template()
-        return self._fit_groups(template, rows.grouped("groups", precise=rows.starts_precise), rows)
+        return self._fit_groups(
+            template, rows.reduce(GroupMoments("groups", rows.starts_precise)), rows
+        )
 
     @staticmethod
     def _fit_groups(
-        template: _MomentsEstimator, moments: NamedGroups, rows: Passes | None
+        template: _MomentsEstimator, moments: NamedGroups, rows: Source | None
     ) -> Fitted:
         if not moments.core.features:
             raise ValueError("there are no features, and a fit needs at least one")

@@ -13,7 +13,6 @@ from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, Converge
 from bayeslin._columns.frames import Frame, frame_of
 from bayeslin._columns.rules import Rules, Typical
 from bayeslin._columns.schema import listed
-from bayeslin._columns.tables import by_labels
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._estimators.wrappers import unfitted_copy
@@ -23,7 +22,8 @@ from bayeslin._results.estimates import Estimate, Prediction, Query
 from bayeslin._results.fit import PER_GROUP, Fit
 from bayeslin._results.grouped import NamedGroups
 from bayeslin._results.moments import Moments
-from bayeslin._scan.passes import Passes
+from bayeslin._scan.source import Source
+from bayeslin._scan.statistics import GroupMoments
 
 # In the order of the core's GroupStatus.
 STATUSES = np.array(
@@ -80,14 +80,14 @@ class GroupFits(Estimate):
 
     @classmethod
     def fit(
-        cls, template: _MomentsEstimator, moments: NamedGroups, rows: Passes | None
+        cls, template: _MomentsEstimator, moments: NamedGroups, rows: Source | None
     ) -> "GroupFits":
         fits, schema = cls(template, moments, None), moments.schema
         shape = len(moments.keys), schema.n_targets, fits.features.width + 1
         fits.parameters, fits.status = np.empty(shape), np.empty(shape[0], dtype=np.int8)
         wants_precise, reason = fits.core.fit(fits.parameters, fits.status)
         if rows and rows.can_repeat and wants_precise.any():
-            fits._use(rows.grouped("groups", precise=True, only=fits.keys.take(wants_precise)))
+            fits._use(rows.reduce(GroupMoments("groups", True, fits.keys.take(wants_precise))))
             reason = fits.core.fit(fits.parameters, fits.status)[1] or reason
         if np.isnan(fits.parameters[:, 0, 0]).all():
             raise ValueError(reason or "there is nothing to fit: sample_weight is zero for all")
@@ -121,13 +121,14 @@ class GroupFits(Estimate):
         return Typical(zeros[0], zeros, zeros + np.inf)
 
     def means(self, query: Query) -> Floats:
-        mean = self.core.means(self.parameters, query.features.rows, query.codes[0])
+        mean = self.core.means(self.parameters, query.chunk.x, query.codes[0])
         for rows, model, table in self._with_new_levels(query, mean):
             mean[rows] = model.predict(table).reshape(len(rows), -1)
         return mean
 
     def predict(self, query: Query, include_noise: bool) -> Prediction:
-        rows, (_, codes, places) = query.features.rows, query.levels[0]
+        rows, (groups, codes) = query.chunk.x, _core.number_keys(query.codes[0])
+        places = groups.astype(np.int32)
         mean = self.core.means(self.parameters, rows, query.codes[0])
         std, dof, trusts_noise, moves_constants = self.core.stds(rows, codes, places, include_noise)
         if not trusts_noise:
@@ -149,19 +150,16 @@ class GroupFits(Estimate):
 
         What is typical differs between the groups, so each must predict such rows for itself.
         """
-        features, names = query.features, self.features.names
-        if not features.draws:
+        chunk, names = query.chunk, self.features.names
+        if not chunk.draws:
             return
-        frame, codes = by_labels(query.table, names, "X"), query.codes[0]
-        columns = {name: frame.column(frame.names.index(name)) for name in names}
-        numbers = (
-            np.arange(frame.n_rows) if features.kept is None else np.flatnonzero(features.kept)
-        )
-        is_new = np.any([draw.rows for draw in features.draws], axis=0)
+        assert isinstance(chunk.table, Frame)
+        columns, codes = chunk.table.read(names, "X"), query.codes[0]
+        is_new = np.any([draw.rows for draw in chunk.draws], axis=0)
         rows = np.flatnonzero(is_new & ~np.isnan(mean[:, 0]))
         rows = rows[np.argsort(codes[rows], kind="stable")]
         for chosen in filter(len, np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1)):
-            table = {name: column.take(numbers[chosen]) for name, column in columns.items()}
+            table = {name: column.take(chosen) for name, column in columns.items()}
             yield chosen, self.model(codes[chosen[0]], query.rules), frame_of(table, len(chosen))
 
     def faults(self) -> dict[str, str]:
