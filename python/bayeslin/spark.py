@@ -13,13 +13,13 @@ from bayeslin._base.errors import import_extra
 from bayeslin._columns.frames import library_of
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS
-from bayeslin._estimators.protocol import has_intervals
 from bayeslin._io.spark_frames import by_position, is_spark_frame, partition_number
 from bayeslin._io.spread import in_partition
 from bayeslin._models.conformal.batch import Conformal
 from bayeslin._models.conformal.online import OnlineConformal
 from bayeslin._persist.state import Stored
 from bayeslin._results.formula import Formula
+from bayeslin._results.questions import fit_of
 
 __all__ = ["predict", "scan"]
 
@@ -128,7 +128,7 @@ def _require_frame(frame: object, instead: str) -> None:
 
 
 def _forecasts(model: Any, rows: Any, level: float, options: dict[str, Any]) -> dict[str, Floats]:
-    if has_intervals(model):
+    if fit_of(model).has_intervals:
         forecast = model.forecast(rows, level, **options)
         parts = {part: getattr(forecast, part) for part in ("mean", "std", "lower", "upper")}
         if isinstance(model, Conformal | OnlineConformal):

@@ -35,6 +35,8 @@ from bayeslin._columns.rules import table_rules
 from bayeslin._io.folders import find_files
 from bayeslin._io.sources import read_blocks
 from bayeslin._persist.atomic import atomic_path, naming_errors, require_writable
+from bayeslin._results.questions import fit_of
+from bayeslin._results.report import dropped_note, summarise
 from bayeslin._results.summary import Summary
 
 if TYPE_CHECKING:
@@ -81,18 +83,20 @@ def _fit(args: argparse.Namespace) -> None:
     if args.output:
         bl.save(model, args.output)
     print(summary)
-    _report_dropped(model.n_dropped_)
 
 
 def _report_dropped(n_dropped: int) -> None:
     if n_dropped:
-        print(f"Dropped {n_dropped:,} row{'s' * (n_dropped > 1)} with a missing value")
+        print(dropped_note(n_dropped))
 
 
 def _summary_of(model: Any, level: float) -> Summary:
     if isinstance(model, bl.Posterior):
-        return model._summary("Posterior", level, [{"n": part.weight} for part in model._parts])
-    return model.summary(level) if hasattr(model, "predict_interval") else model.summary()
+        fit = fit_of(model)
+        facts = [{"n": part.weight} for part in fit.estimate.posteriors]
+        return summarise(fit, "Posterior", level, facts)
+    summary: Summary = model.summary(level)
+    return summary
 
 
 def _load(path: str, *, as_it_is: bool = False) -> Any:

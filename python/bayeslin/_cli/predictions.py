@@ -17,7 +17,7 @@ from bayeslin._columns.schema import CATEGORY, NUMBER, Column, FeatureSet
 from bayeslin._io.missing import refuse_bad_value, without_rows
 from bayeslin._io.request import Request, TextOptions
 from bayeslin._io.row_blocks import RowBlock
-from bayeslin._results.formula import Formula
+from bayeslin._results.formula import Formula, formula_of
 from bayeslin._results.questions import fit_of
 from bayeslin._scan.reading import numbers_in, require_scales
 
@@ -71,7 +71,7 @@ class Predictor:
         """From now on, give the median and the interval on the scale of the target's column."""
         if not self.schema.features.design:
             raise ValueError("--original-scale is for a model that was fitted with a formula")
-        self._formula = Formula._of(self.schema.features)
+        self._formula = formula_of(self.schema.features)
         self._formula.original_scale(np.empty((0, self.schema.n_targets)))  # or it is refused
         self._names = [re.sub("mean$", "median", name) for name in self._names]
         if both := set(self._keep) & set(self._names):

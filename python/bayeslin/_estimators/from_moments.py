@@ -26,10 +26,11 @@ from bayeslin._scan.source import Source
 
 Self = TypeVar("Self", bound="_MomentsEstimator")
 MOST_PLAIN_FEATURES = 4096  # the cross-products of more take over 128 MB
+NOT_BY_GROUP = "PerGroup takes BayesianRegression, LeastSquares, Ridge, Lasso or ElasticNet, not {}"
 
 
 def in_place_of(call: str) -> str:
-    """What to do when `call` has only moments, and the fit needs the rows."""
+    """Say what to do when `call` has only moments, and the fit needs the rows."""
     if call == "PerGroup":
         return "Fit the groups one at a time"
     return "Use fit, or fit_source for rows that are not in memory"
@@ -60,11 +61,8 @@ class _MomentsEstimator(_Estimator):
             check(Schema(FeatureSet(1)))
 
     def _group_model(self, schema: Schema) -> tuple[_core.GroupModel, FeatureSet]:
-        """This model as PerGroup's threads fit it, and the features of its coefficients."""
-        raise TypeError(
-            "PerGroup takes BayesianRegression, LeastSquares, Ridge, Lasso or ElasticNet, not "
-            + type(self).__name__
-        )
+        """Return this model as PerGroup's threads fit it, and the features of its coefficients."""
+        raise TypeError(NOT_BY_GROUP.format(self._name))
 
     def _fit_rows(self, source: Source) -> Fitted:
         moments, result = solve(source, self._draft)

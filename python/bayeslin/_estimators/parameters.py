@@ -19,7 +19,7 @@ def for_targets(value: object, name: str, schema: Schema) -> Floats:
 
 
 def for_both(value: Any, name: str, schema: Schema) -> list[Floats]:
-    """A vector over the features: one for all the targets, or one for each."""
+    """Read a vector over the features, which is one for all the targets, or one for each."""
     features = schema.features
     values, axes = apart(value)
     if isinstance(value, list | tuple) and not axes and any(apart(row)[1] for row in value):
@@ -43,7 +43,7 @@ def for_both(value: Any, name: str, schema: Schema) -> list[Floats]:
 
 
 def checked_copy(value: object, name: str) -> Floats:
-    """A float64 copy that keeps its labels, for a model that does not know its columns yet."""
+    """Make a float64 copy that keeps its labels, for a model that has no columns yet."""
     values, axes = apart(value)
     array = finite_array(values, name)
     return LabelledArray(array, axes) if axes else array

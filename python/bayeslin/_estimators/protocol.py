@@ -12,36 +12,31 @@ from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._columns.inputs import for_scoring, require_features
 from bayeslin._columns.labels import check_rows
 from bayeslin._columns.rules import Levels, Rules, table_rules
-from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
+from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._columns.targets import targets_for
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.sklearn_protocol import _SklearnProtocol
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.fit import Fit
 from bayeslin._results.fit_state import fit_state, restored_fit
-from bayeslin._results.formula import Formula
+from bayeslin._results.formula import Formula, formula_of
 from bayeslin._results.moments import (
     NamedMoments,
     column_names,
 )
-from bayeslin._results.questions import Predicts, fit_of
-from bayeslin._results.report import summarise
+from bayeslin._results.questions import Predicts
+from bayeslin._results.report import dropped_note, summarise
 from bayeslin._results.scores import r_squared
 from bayeslin._results.summary import Summary
 from bayeslin._scan.source import MemorySource, Source, open_source, source_of_rows
 
 Self = TypeVar("Self", bound="_Estimator")
-_DEFAULT_RULES = {"unseen": "raise", "missing": "raise", "levels": None, "max_levels": MAX_LEVELS}
 _WHO_TAKES = {
     "noise_scale": "Use BayesianRegression, LeastSquares or Ridge",
     "groups": "Use HierarchicalRegression or PerGroup",
     "absorb": "Use LeastSquares",
     "cluster": "Use LeastSquares",
 }
-
-
-def has_intervals(model: object) -> bool:
-    return fit_of(model).has_intervals
 
 
 class _Estimator(Stored, _SklearnProtocol, Predicts):
@@ -56,18 +51,21 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         self.unseen, self.missing = unseen, missing
         self.levels, self.max_levels = levels, max_levels
 
-    def _rule(self, name: str) -> Any:
-        """A subclass's constructor need not set it."""
-        return getattr(self, name, _DEFAULT_RULES[name])
+    @property
+    def _rule_owner(self) -> "_Estimator":
+        """The estimator whose arguments say how tables are read. A wrapper has none itself."""
+        return self
 
     @property
     def _rules(self) -> Rules:
-        return table_rules(*map(self._rule, _DEFAULT_RULES))
+        owner = self._rule_owner
+        return table_rules(owner.unseen, owner.missing, owner.levels, owner.max_levels)
 
     @property
     def _forecast_rules(self) -> Rules:
-        """They follow ``set_params`` at once, since they change nothing that was learned."""
-        return table_rules(self._rule("unseen"), self._rule("missing"))
+        """These follow ``set_params`` at once, since they change nothing that was learned."""
+        owner = self._rule_owner
+        return table_rules(owner.unseen, owner.missing)
 
     @property
     def _has_formula(self) -> bool:
@@ -75,14 +73,13 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
 
     @property
     def _allows_nan(self) -> bool:
-        return bool(self._rule("missing") != "raise")
+        return self._rule_owner.missing != "raise"
 
     def _takes(self, method: str, argument: str) -> bool:
-        if argument in ("return_std", "include_noise") or (method, argument) == (
-            "predict",
-            "noise_scale",
-        ):
-            return self._has_stds and (argument != "noise_scale" or argument in self._roles)
+        if argument in ("return_std", "include_noise"):
+            return self._has_stds
+        if method == "predict" and argument == "noise_scale" and not self._has_stds:
+            return False
         return argument == "sample_weight" or argument in self._roles
 
     @property
@@ -133,11 +130,11 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     @property
     def formula_(self) -> Formula:
         """The formula, if the model was fitted with one."""
-        return Formula._of(self._coef_features)
+        return formula_of(self._coef_features)
 
     @property
     def n_dropped_(self) -> int:
-        """The rows that ``missing="drop"`` left out of the fit, or of the scan behind it."""
+        """The rows that the fit, or the scan behind it, left out for a missing value."""
         return self._require_fitted().n_dropped
 
     def fit(
@@ -232,9 +229,14 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             row, such as ``groups`` or ``noise_scale``, is here the name of a column.
         """
         roles = self._given(**{role: options.pop(role, None) for role in _WHO_TAKES})
-        rules = {name: self._rule(name) for name in ("missing", "levels", "max_levels")}
+        owner = self._rule_owner
+        rules: dict[str, Any] = {
+            "missing": owner.missing,
+            "levels": owner.levels,
+            "max_levels": owner.max_levels,
+        }
         with self._changing():
-            table_rules(self._rule("unseen"))
+            table_rules(owner.unseen)  # which refuses a bad value
             rows = open_source(source, target, takes=roles, **rules | options | roles)
             if plan := rows.plan:
                 self._check_formula(plan.parsed, has_intercept=plan.has_intercept)
@@ -257,14 +259,17 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
                 f"the formula has {'an' if has_intercept else 'no'} intercept, so it needs "
                 f"fit_intercept={has_intercept}"
             )
-        if not self._learns_smoothness:
-            for name in (node.name for node in formula.atoms if node.kind == "s"):
-                raise ValueError(
-                    f"{type(self).__name__} has no evidence to learn the smoothness of {name} "
-                    "from. Use BayesianRegression, or a fixed curve such as poly(x, 3)"
-                )
+        splines = [node.name for node in formula.atoms if node.kind == "s"]
+        if splines and not self._learns_smoothness:
+            raise ValueError(
+                f"{self._name} has no evidence to learn the smoothness of {splines[0]} from. Use "
+                "BayesianRegression, or a fixed curve such as poly(x, 3)"
+            )
 
     def _check_features(self, features: FeatureSet) -> None:
+        """Refuse moments that were scanned with columns that this estimator cannot fit."""
+        if self._needs_features and not features.width:
+            raise ValueError("these moments have no features, and this fit needs at least one")
         if design := features.design:
             self._check_formula(design.parsed, has_intercept=design.has_intercept)
 
@@ -295,9 +300,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         schema = self._schema
         y = targets_for(X, y, schema.features)
         table = for_scoring(X, schema.features, sample_weight)
-        roles = {"groups": groups, "absorb": absorb}
-        # A subclass's predict need not take them.
-        predicted = self.predict(table, **{k: v for k, v in roles.items() if v is not None})
+        predicted = self.predict(table, **self._given(groups=groups, absorb=absorb))
         score = r_squared(predicted, y, sample_weight, schema, self._forecast_rules)
         check_rows(X=X, y=y, sample_weight=sample_weight)
         return score
@@ -309,17 +312,31 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         model, a coefficient that varies by group, or whose feature is constant within groups,
         takes its degrees of freedom from the number of groups.
 
+        The notes below the table count the rows that were dropped, and name any columns that were
+        left out.
+
         Parameters
         ----------
         level : float
             The probability of each interval.
         """
-        return summarise(self._fit, self._title, level)
+        with self._lock:
+            notes = [dropped_note(self.n_dropped_)] if self.n_dropped_ else []
+            return self._summarise(level, notes)
 
-    def _own_attributes(self) -> set[str]:
+    def _summarise(self, level: float, notes: list[str]) -> Summary:
+        return summarise(self._fit, self._title, level, notes=notes)
+
+    def _saved_attributes(self) -> set[str]:
         """A parameter that a subclass sets, and does not take, is not in the state."""
-        private = {name for name in super()._own_attributes() if name.startswith("_")}
+        private = {name for name in super()._saved_attributes() if name.startswith("_")}
         return private | self._defaults().keys()
+
+    def _holds_rows(self) -> bool:
+        if self._fitted is None:
+            return False
+        moments, fit = self._fitted.moments, self._fitted.result
+        return bool((moments and moments.holds_rows()) or (fit and fit.holds_rows()))
 
     def _result_state(self, result: Fit) -> object:
         return fit_state(result)
@@ -349,7 +366,11 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         return {"params": self.get_params(), "fitted": fitted}
 
     def _restore(self, state: State) -> None:
-        self.set_params(**self._defaults() | state["params"])
+        # An argument that is newer than the state takes its default, in a subclass too.
+        for cls in reversed(type(self).__mro__):
+            if issubclass(cls, _Estimator) and cls in (*self._classes.values(), type(self)):
+                vars(self).update(cls._defaults())
+        self.set_params(**state["params"])
         if (fitted := state["fitted"]) is None:
             return
         schema, params = Schema.from_state(fitted["schema"]), fitted["unsolved_params"]

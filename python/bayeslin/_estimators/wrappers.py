@@ -16,21 +16,33 @@ def unfitted_copy(estimator: Inner) -> Inner:
 
 
 class _Wrapper(_Estimator):
-    """The inner estimator's parameters are reached as scikit-learn does, and its rules hold."""
+    """An estimator around another, whose parameters and rules for tables it passes on."""
 
-    _inner_name: ClassVar[str] = "estimator"
+    _inner_name: ClassVar[str]  # the parameter that holds it
+    _refusal: ClassVar[str]  # the error for anything that cannot be wrapped, which goes in its {}
 
     @property
-    def _inner(self) -> Any:
-        return getattr(self, self._inner_name)
+    def _inner(self) -> _Estimator:
+        """The inner estimator as it was given, which is never fitted or changed by a fit."""
+        inner = getattr(self, self._inner_name)
+        if not isinstance(inner, _Estimator) or not self._can_wrap(inner):
+            given = "the class itself" if isinstance(inner, type) else type(inner).__name__
+            raise TypeError(self._refusal.format(given))
+        return inner
 
-    def _rule(self, name: str) -> Any:
-        inner = self._inner
-        return inner._rule(name) if isinstance(inner, _Estimator) else super()._rule(name)
+    def _can_wrap(self, inner: _Estimator) -> bool:
+        raise NotImplementedError
+
+    def _new_inner(self) -> Any:
+        self._inner._require_no_formula()
+        return unfitted_copy(self._inner)
+
+    @property
+    def _rule_owner(self) -> _Estimator:
+        return self._inner._rule_owner
 
     def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
-        if isinstance(self._inner, _Estimator):
-            self._inner._check_formula(formula, has_intercept=has_intercept)
+        self._inner._check_formula(formula, has_intercept=has_intercept)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the arguments by name, and if ``deep``, the inner ones as ``outer__inner``.
@@ -40,8 +52,12 @@ class _Wrapper(_Estimator):
         deep : bool
             Also return those of an inner estimator, if there is one.
         """
-        inner = self._inner.get_params() if deep and isinstance(self._inner, _Estimator) else {}
-        return super().get_params() | {f"{self._inner_name}__{key}": inner[key] for key in inner}
+        params = super().get_params()
+        if deep and isinstance(inner := params[self._inner_name], _Estimator):
+            params |= {
+                f"{self._inner_name}__{key}": value for key, value in inner.get_params().items()
+            }
+        return params
 
     def set_params(self: Self, **params: Any) -> Self:
         """Change arguments, or those of the inner estimator, and return this estimator.

@@ -204,6 +204,9 @@ class ActiveLearner(Stored):
             f"pending={len(self.pending_)}>"
         )
 
+    def _holds_rows(self) -> bool:
+        return True
+
     def _state(self) -> State:
         pool: Any = self._pool.to_array()
         return {

@@ -25,7 +25,7 @@ from bayeslin._scan.source import Source
 
 _METHODS = {"auto": None, "exact": True, "sample": False}
 _MOST_LISTED = 1000  # subsets, as the core keeps them
-_DOUBTFUL_ERROR = 0.01  # the standard error of an inclusion
+_LARGE_ERROR = 0.01  # the standard error of an inclusion
 
 
 class Subsets(NamedTuple):
@@ -52,7 +52,8 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
     baseline. Means and variances are those of the whole mixture, so they hold the uncertainty about
     which columns matter. A feature that is out of a subset counts as zero there, and the g-prior
     adds about Var(y) / g to the noise variance. An interval is that of the Student-t with the same
-    two moments.
+    two moments. ``summary`` gives each coefficient's spread and inclusion, and no interval, since a
+    coefficient is exactly zero in every subset that leaves it out.
 
     Parameters
     ----------
@@ -125,23 +126,25 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
         core, schema = moments.with_features(features)
         widths = _widths(features)
         found = _core.average_models(core, self.fit_intercept, widths, *options)
-        parts = [own.posterior for own in found]
+        parts = [average.posterior for average in found]
 
         def finish(rows: "Source | None") -> Fit:
             warn_if_inaccurate([part.accuracy for part in parts], precise=core.precise)
             if not rows or "weight" in rows.roles:
                 weights = rows.chunk.weight if rows and rows.chunk else None
                 warn_of_weights(weights_problem(core.count, core.rows, core.features, weights))
-            size = max(float(own.inclusion @ widths) for own in found)
-            _warn_of_doubts(size, features.width, parts[0].dof, [o.sampling_error for o in found])
+            size = max(float(average.inclusion @ widths) for average in found)
+            _warn_of_search(
+                size, features.width, parts[0].dof, [average.sampling_error for average in found]
+            )
             subsets = [
                 Subsets(
-                    np.array(own.inclusion),
-                    own.best > 0,
-                    np.array(own.best_probability),
-                    None if own.is_exact else own.sampling_error,
+                    np.array(average.inclusion),
+                    average.best > 0,
+                    np.array(average.best_probability),
+                    None if average.is_exact else average.sampling_error,
                 )
-                for own in found
+                for average in found
             ]
             details = {"subsets": [subset._asdict() for subset in subsets]}
             return Fit(schema, DenseEstimate(parts), AVERAGE, core, details=details)
@@ -182,43 +185,32 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
         lists = [
             [
                 (tuple(names[row]), float(p))
-                for row, p in zip(own.best[:k], own.probability, strict=False)
+                for row, p in zip(found.best[:k], found.probability, strict=False)
             ]
-            for own in subsets
+            for found in subsets
         ]
         return lists[0] if fit.schema.is_vector else lists
 
-    def summary(self, level: float = 0.9) -> Summary:
-        """Return a table of each coefficient's mean and spread, and its column's inclusion.
-
-        It has no intervals, since a coefficient is exactly zero in every subset that leaves it out.
-
-        Parameters
-        ----------
-        level : float
-            It changes nothing, and is there for code that takes any model.
-        """
+    def _summarise(self, level: float, notes: list[str]) -> Summary:
         number(level, "level", above=0, below=1)
         fit = self._result
         subsets = _subsets(fit)
         schema, first = fit.schema, fit.estimate.posteriors[0]
         widths, names = _widths(schema.features), schema.features.coef_names
-        inclusion = np.array(
-            [
-                np.r_[[1.0] * first.has_intercept, np.repeat(own.inclusion, widths)]
-                for own in subsets
-            ]
-        )
-        facts = [
-            {
+        inclusion = [np.repeat(found.inclusion, widths) for found in subsets]
+        if first.has_intercept:
+            inclusion = [np.r_[1.0, shares] for shares in inclusion]
+        facts = []
+        for part, found in zip(fit.estimate.posteriors, subsets, strict=True):
+            about = {
                 "n": part.weight,
                 "noise std": part.noise_variance**0.5,
-                "mean size": own.inclusion.sum(),
-                "best subset's probability": own.probability[0],
+                "mean size": found.inclusion.sum(),
+                "best subset's probability": found.probability[0],
             }
-            | ({} if own.sampling_error is None else {"sampling error": own.sampling_error})
-            for part, own in zip(fit.estimate.posteriors, subsets, strict=True)
-        ]
+            if found.sampling_error is not None:
+                about["sampling error"] = found.sampling_error
+            facts.append(about)
         return Summary(
             self._title,
             schema,
@@ -227,9 +219,10 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
             facts,
             more={
                 "stderr": fit.each_given_noise(lambda part: part.deviations()),
-                "inclusion": inclusion[0] if schema.is_vector else inclusion,
+                "inclusion": fit.by_target(inclusion),
             },
             redundant=[names[j] for j in sorted(first.dropped)],
+            notes=notes,
         )
 
     def _restore_result(self, state: Any, schema: Schema) -> Fit:
@@ -250,7 +243,7 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
         return fit
 
 
-def _warn_of_doubts(size: float, n_features: int, dof: float, errors: list[float]) -> None:
+def _warn_of_search(size: float, n_features: int, dof: float, errors: list[float]) -> None:
     if n_features >= dof and size > dof / 2:
         warn(
             Message(
@@ -261,7 +254,7 @@ def _warn_of_doubts(size: float, n_features: int, dof: float, errors: list[float
             ),
             BayeslinWarning,
         )
-    elif max(errors) > _DOUBTFUL_ERROR:
+    elif max(errors) > _LARGE_ERROR:
         warn(
             Message(
                 f"the chains disagree: an inclusion has a standard error of {max(errors):.2g}. "

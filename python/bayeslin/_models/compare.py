@@ -101,10 +101,10 @@ def compare(models: Mapping[str, object]) -> Comparison:
     count, notes = one.observed.n_samples, []
     if one.method == ML:
         notes.append("These fits maximise the likelihood, so each log evidence is -BIC / 2.")
-    if not all(_are_weighed_alike(one.observed, own.observed) for own in evidences.values()):
+    if not all(_are_weighed_alike(one.observed, other.observed) for other in evidences.values()):
         notes.append("The noise scales differ, so only the number of rows was checked to agree.")
     values = {
-        name: own.value - own.n_learned * np.log(count) / 2 for name, own in evidences.items()
+        name: found.value - found.n_learned * np.log(count) / 2 for name, found in evidences.items()
     }
     return Comparison(values, count, notes)
 
@@ -126,7 +126,7 @@ def _evidence_of(name: object, model: object) -> Evidence:
 
 
 def _differ(first: tuple[Any, Any], second: tuple[Any, Any]) -> bool:
-    """Of two pairs of means and deviations."""
+    """Say whether two pairs of a mean and a deviation differ by more than rounding."""
     slack = _SAME * first[1] + _ROUNDING * abs(first[0])
     return bool((abs(np.subtract(first, second)) > slack).any())
 
@@ -170,7 +170,7 @@ def _other_priors(first: Evidence, second: Evidence) -> str | None:
             "flatters it, and the other an evidence. Fit both in the same way"
         )
     if first.flat.keys() == second.flat.keys():
-        differ = [name for name, own in first.flat.items() if _differ(own, second.flat[name])]
+        differ = [name for name, mine in first.flat.items() if _differ(mine, second.flat[name])]
         how = "are in other units, or have other values"
     else:
         differ, how = sorted(first.flat.keys() ^ second.flat.keys()), "are in only one of them"
@@ -181,6 +181,11 @@ def _other_priors(first: Evidence, second: Evidence) -> str | None:
             "REML gives the fixed effects a flat prior, so they must be the same in both, but "
             f'these {how}: {listed(differ)}. Fit hierarchical models with method="ml" to compare '
             "their features"
+        )
+    if differ != ["intercept"]:
+        return (
+            "absorbed effects have a flat prior, which is improper, so both must absorb the same "
+            f"factors, but these differ: {listed(differ)}"
         )
     return (
         "only one has an intercept with a flat prior, which is improper, and leaves an arbitrary "

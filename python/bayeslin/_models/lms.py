@@ -161,7 +161,7 @@ class LMS(_PointEstimator):
                 coef = np.column_stack([coef, np.zeros(targets)])[:, sources]
                 if profile:
                     mean, deviation = (
-                        np.append(own, 0)[sources] for own in (profile.mean, profile.deviation)
+                        np.append(old, 0)[sources] for old in (profile.mean, profile.deviation)
                     )
                     profile = _core.Profile(profile.weight, mean, deviation)
             state = _state_of(before.result, coef)
@@ -174,7 +174,7 @@ class LMS(_PointEstimator):
             "largest_target": state.largest_target,
             "largest_energy": np.full(targets, state.largest_energy),
         }
-        # It costs a pass, which only the shares of the levels are worth.
+        # A profile costs a pass, and is needed only for the shares of a categorical's levels.
         if are_new and schema.features.indicators and (profile or not before):
             added = _core.Profile.of_rows(data)
             profile = profile + added if profile else added

@@ -47,7 +47,7 @@ class Stored(Locked):
 
     @classmethod
     def _upgraded(cls, state: State, version: object) -> State:
-        """The state as this release lays it out: format by format, and base classes first."""
+        """Return the state as this release lays it out."""
         saved = readable_version(version)
         steps = [
             step
@@ -77,16 +77,16 @@ class Stored(Locked):
         """
         return False
 
-    def _own_attributes(self) -> set[str]:
-        """The attributes that the state accounts for: those declared in this package's classes."""
+    def _saved_attributes(self) -> set[str]:
+        """Return the attributes that the state accounts for: those that our classes declare."""
         ours = [cls for cls in type(self).__mro__ if cls.__module__.split(".")[0] == "bayeslin"]
         return {name for cls in ours for name in inspect.get_annotations(cls)}
 
     def __getstate__(self) -> State:
         with self._lock:
-            own = self._own_attributes()
-            # What a subclass or a user has attached.
-            extra = {name: value for name, value in vars(self).items() if name not in own}
+            saved = self._saved_attributes()
+            # A subclass or a user may have attached others.
+            extra = {name: value for name, value in vars(self).items() if name not in saved}
             return {"format": FORMAT_VERSION, "state": self._state(), "extra": extra}
 
     def __setstate__(self, pickled: State) -> None:

@@ -69,7 +69,7 @@ def save(obj: object, path: "str | os.PathLike[str]") -> None:
 
 
 def _encode_whole(obj: object, place: tuple[str, ...], arrays: _Arrays) -> Any:
-    """One of our objects, or a collection of them. Entries are placed by number, not by key."""
+    """Encode one of our objects, or a collection. Its entries are placed by number, not by key."""
     if isinstance(obj, Stored) or len(place) > _MAX_DEPTH:
         return _encode(obj, place, arrays)
     if not isinstance(obj, dict | list | tuple):
@@ -92,15 +92,15 @@ def _is_whole(obj: object) -> bool:
 
 
 def _encode(value: Any, place: tuple[str, ...], arrays: _Arrays) -> Any:
-    """`value` as JSON. Its arrays go into `arrays`, named by their `place` in the state."""
+    """Return `value` as JSON. Its arrays go into `arrays`, named by their `place` in the state."""
     from bayeslin._persist.npz import can_hold
 
     def inner(key: object, item: object) -> Any:
         return _encode(item, (*place, str(key)), arrays)
 
     def refusal(reason: str) -> TypeError:
-        own = [part for part in place if not part.isdigit()]
-        what = f"the parameter {own[1]}" if own[:1] == ["params"] else "this object"
+        names = [part for part in place if not part.isdigit()]
+        what = f"the parameter {names[1]}" if names[:1] == ["params"] else "this object"
         return TypeError(f"cannot save {what}: {reason}. Use pickle, which takes it")
 
     if len(place) > _MAX_DEPTH:

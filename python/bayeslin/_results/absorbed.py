@@ -108,5 +108,9 @@ class AbsorbedEstimate(DenseEstimate):
             )
         return notes
 
+    def holds_rows(self) -> bool:
+        """The state has the means of the first factor's levels, and a level may have one row."""
+        return bool((self.absorbed.core.state()["first_weights"] <= 1).any())
+
     def state(self) -> State:
         return super().state() | {"absorbed": self.absorbed.state()}

@@ -43,22 +43,20 @@ class Contrast:
 
 
 def combination(weights: Any, features: FeatureSet, *, has_intercept: bool) -> Floats:
-    """A weight for each parameter. A baseline may be named, though its coefficient is zero."""
+    """Return a weight for each parameter. A baseline level may be named, and counts as zero."""
     size = features.width + has_intercept
     if not (isinstance(weights, Mapping) or is_a(weights, "pandas", "Series")):
         if (values := finite_array(weights, "weights")).shape not in ((size,), (features.width,)):
+            also = ", perhaps after one for the intercept" if has_intercept else ""
             raise ValueError(
                 f"weights has shape {values.shape}, but must be a dict from names to numbers, or "
-                f"have an entry for each of the {features.width} features"
-                + ", perhaps after one for the intercept"
-                * has_intercept
+                f"have an entry for each of the {features.width} features{also}"
             )
         return np.concatenate([np.zeros(size - len(values)), values])
     baselines = [f"{name}={level}" for name, level in features.baselines.items()]
     places = dict.fromkeys(baselines, size)
-    places |= {
-        name: j for j, name in enumerate(["intercept"] * has_intercept + features.coef_names)
-    }
+    names = ["intercept", *features.coef_names] if has_intercept else features.coef_names
+    places |= {name: j for j, name in enumerate(names)}
     values = np.zeros(size + 1)
     for name, weight in weights.items():
         if name not in places:
@@ -71,7 +69,7 @@ class Rebased(NamedTuple):
     """The parameters as least squares states them: each level less the first of its column."""
 
     features: FeatureSet
-    places: list[int]  # of each, among all the parameters
+    places: list[int]  # where each of these is among all the parameters
     coef: Floats  # a row for each target
     stderr: Floats
 
@@ -79,7 +77,11 @@ class Rebased(NamedTuple):
 def rebased(
     parts: Sequence[_core.Posterior], features: FeatureSet, stderr: Floats
 ) -> Rebased | None:
-    """None if no level has to go. Otherwise all levels share their doubt with the intercept."""
+    """Restate each level as its difference from the first, or return None if that changes nothing.
+
+    A fit that has a coefficient for every level cannot tell them from the intercept, so each has a
+    large error. Their differences are well determined.
+    """
     offset = parts[0].has_intercept
     reduced = features.without_first_levels(has_intercept=offset)
     if reduced.width == features.width:

@@ -53,6 +53,6 @@ def penalised(features: FeatureSet) -> list[tuple[int, int]]:
 
 
 def effective_dofs(features: FeatureSet, precision: Floats, deviations: Floats) -> dict[str, float]:
-    """The data decides a coefficient as far as its variance has fallen below its prior's."""
+    """Sum over each curve's coefficients the share by which the data has cut the prior variance."""
     held = np.minimum((np.sqrt(precision) * np.where(precision > 0, deviations, 0)) ** 2, 1)
     return {curve.name: float((1 - held[curve.features]).sum()) for curve in curves_of(features)}

@@ -83,6 +83,10 @@ class Estimate:
         """Return the lines that a summary gives to `factors`. `names` are those of the features."""
         return []
 
+    def holds_rows(self) -> bool:
+        """Say whether rows of the data can be worked out from the state."""
+        return False
+
     def state(self) -> State:
         raise NotImplementedError
 

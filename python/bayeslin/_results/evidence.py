@@ -15,13 +15,13 @@ _INTERCEPT = {"intercept": (1.0, 0.0)}
 
 
 class Observed(NamedTuple):
-    """Enough of the targets to tell them from others, in any order of the rows."""
+    """A fingerprint of the targets, which does not depend on the order of the rows."""
 
     names: tuple[str, ...]
     n_samples: float
     mean: Floats
     deviation: Floats
-    weight: float  # that the mean and the deviation rest on: the count, but for noise scales
+    weight: float  # behind the mean and the deviation; it differs from the count under noise scales
 
     @classmethod
     def of(cls, moments: _core.Moments, schema: Schema) -> "Observed":

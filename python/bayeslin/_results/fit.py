@@ -21,6 +21,7 @@ from bayeslin._results.estimates import DenseEstimate, Estimate, Prediction, Que
 from bayeslin._results.factors import factor_codes, first_new_key, key_columns
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.intervals import interval, row_intervals
+from bayeslin._results.moments import shows_rows
 from bayeslin._results.noise import NoiseModel
 from bayeslin._results.weights import warn_of_weights
 
@@ -108,6 +109,9 @@ class Fit(NamedTuple):
         if not isinstance(self.estimate, DenseEstimate):
             raise TypeError("this model's coefficients have no joint distribution")
         return self.estimate
+
+    def holds_rows(self) -> bool:
+        return shows_rows(self.moments) or self.estimate.holds_rows()
 
     def profile(self) -> _core.Profile | None:
         return self.estimate.profile(self.moments)

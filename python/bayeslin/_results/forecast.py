@@ -34,5 +34,5 @@ class Forecast:
 
 
 def without_std(mean: Floats, ends: tuple[Floats, Floats], level: float) -> Forecast:
-    """For intervals that rest on no standard deviation."""
+    """Make a forecast whose intervals do not come from a standard deviation."""
     return Forecast(mean, np.full_like(mean, np.nan), *ends, level)

@@ -52,12 +52,8 @@ class Formula(Stored):
         raise TypeError("a Formula comes from a model's formula_. To fit one, pass its text to fit")
 
     @classmethod
-    def _of(cls, features: FeatureSet) -> "Formula":
-        if not features.design:
-            raise AttributeError("there is no formula: these rows were not read with one")
-        formula = cls.__new__(cls)
-        formula._features, formula._design = features, features.design
-        return formula
+    def _of(cls, features: FeatureSet) -> "Formula":  # the streams still use this name
+        return formula_of(features)
 
     def __str__(self) -> str:
         return self._design.parsed.text
@@ -109,8 +105,8 @@ class Formula(Stored):
         columns = np.moveaxis(array, -1, 0) if len(targets) > 1 else [array]
         with np.errstate(all="ignore"):
             undone = [
-                _undone(node, own, self._design.learned)
-                for node, own in zip(targets, columns, strict=True)
+                _undone(node, column, self._design.learned)
+                for node, column in zip(targets, columns, strict=True)
             ]
         return np.stack(undone, axis=-1) if len(targets) > 1 else undone[0]
 
@@ -124,8 +120,16 @@ class Formula(Stored):
         self._design = design
 
 
+def formula_of(features: FeatureSet) -> Formula:
+    if not features.design:
+        raise AttributeError("there is no formula: these rows were not read with one")
+    formula = Formula.__new__(Formula)
+    formula._features, formula._design = features, features.design
+    return formula
+
+
 def _undone(node: Node, z: Floats, learned: Learned) -> Floats:
-    """The column's values where `node` has the values z."""
+    """Return the column's values at which `node` has the values z."""
     kind, inner = node.kind, [arg for arg in node.args if arg.columns]
     if kind == COLUMN:
         return z

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
-from bayeslin._base.arguments import flag
 from bayeslin._columns.inputs import read_chunk
 from bayeslin._columns.keys import Codes, Keys, places_among
-from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.schema import FeatureSet, Schema
-from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._persist.state import State, require_intact
 from bayeslin._results.moments import Moments, NamedMoments
+from bayeslin._results.totals import _Totals
 
 
 class NamedGroups(NamedTuple):
@@ -51,6 +50,11 @@ class NamedGroups(NamedTuple):
         parts = list(zip(cores, places, strict=True))
         return NamedGroups(_core.merge_groups(parts, len(keys)), schema, keys)
 
+    def holds_rows(self) -> bool:
+        """Say whether some group has so few rows that its moments are the rows in another form."""
+        counts = self.core.rows()
+        return bool(((counts > 0) & (counts <= self.core.features + self.core.targets)).any())
+
     def state(self) -> State:
         return {name: part.state() for name, part in self._asdict().items()}
 
@@ -71,7 +75,7 @@ def require_groups(groups: object) -> object:
     return groups
 
 
-class GroupedMoments(Stored, Mapping[Any, Moments]):
+class GroupedMoments(_Totals[NamedGroups], Mapping[Any, Moments]):
     """The `Moments` of each group of rows: a read-only mapping from key to moments.
 
     The rows may come in any order. Memory grows with the groups, at about 4 (d + 4)² bytes each,
@@ -96,30 +100,10 @@ class GroupedMoments(Stored, Mapping[Any, Moments]):
     (['a', 'b'], array([0.5, 2. ]), 4)
     """
 
-    _precise: bool
-    _named: NamedGroups | None
-    _n_dropped: int
-    _files: tuple[str, ...]
+    _named_type = NamedGroups
 
-    # Moments have no equality of their own for a mapping's to rest on.
+    # A mapping's equality would compare its values, and Moments have no equality.
     __eq__, __hash__ = object.__eq__, object.__hash__
-
-    def __init__(self, precise: bool = False) -> None:
-        self._precise = flag(precise, "precise")
-        self._named, self._n_dropped, self._files = None, 0, ()
-
-    @classmethod
-    def _of(
-        cls,
-        named: NamedGroups | None,
-        *,
-        precise: bool,
-        n_dropped: int = 0,
-        files: tuple[str, ...] = (),
-    ) -> "GroupedMoments":
-        moments = cls(precise)
-        moments._named, moments._n_dropped, moments._files = named, n_dropped, files
-        return moments
 
     def update(
         self, X: ArrayLike, y: ArrayLike, groups: Any, sample_weight: ArrayLike | None = None
@@ -153,25 +137,6 @@ class GroupedMoments(Stored, Mapping[Any, Moments]):
                 self._named = before.merged(new) if before else new
         return self
 
-    def __add__(self, other: "GroupedMoments") -> "GroupedMoments":
-        if not isinstance(other, GroupedMoments):
-            return NotImplemented
-        mine, theirs = self._named, other._named
-        if mine and theirs:
-            parts = mine.schema.features, theirs.schema.features
-            warn_of_spellings(parts[0].joined(parts[1]), *parts)
-        return GroupedMoments._of(
-            mine.merged(theirs) if mine and theirs else mine or theirs,
-            precise=self._precise and other._precise,
-            n_dropped=self._n_dropped + other._n_dropped,
-            files=tuple(dict.fromkeys(self._files + other._files)),
-        )
-
-    def __radd__(self, other: int) -> "GroupedMoments":
-        """Lets ``sum`` add moments."""
-        is_start = isinstance(other, int) and other == 0
-        return self + GroupedMoments(self._precise) if is_start else NotImplemented
-
     def __len__(self) -> int:
         return len(self._named.keys) if self._named else 0
 
@@ -191,15 +156,6 @@ class GroupedMoments(Stored, Mapping[Any, Moments]):
         )
 
     @property
-    def precise(self) -> bool:
-        """Whether each group keeps a QR factor."""
-        return self._named.core.precise if self._named else self._precise
-
-    @property
-    def n_features(self) -> int | None:
-        return self._named.core.features if self._named else None
-
-    @property
     def n_rows(self) -> int:
         return int(self._named.core.rows().sum()) if self._named else 0
 
@@ -207,39 +163,18 @@ class GroupedMoments(Stored, Mapping[Any, Moments]):
     def n_samples(self) -> float:
         return float(self._named.core.weights().sum()) if self._named else 0.0
 
-    @property
-    def n_dropped(self) -> int:
-        return self._n_dropped
-
-    @property
-    def files(self) -> tuple[str, ...]:
-        return self._files
-
     def __repr__(self) -> str:
-        dropped = f", n_dropped={self.n_dropped}" if self.n_dropped else ""
-        return (
-            f"<GroupedMoments n_groups={len(self)}, n_features={self.n_features}, "
-            f"n_rows={self.n_rows}{dropped}, precise={self.precise}>"
+        return self._repr(
+            f"n_groups={len(self)}, n_features={self.n_features}, n_rows={self.n_rows}"
         )
-
-    def _state(self) -> State:
-        shared = Moments._of(
-            None, precise=self._precise, n_dropped=self._n_dropped, files=self._files
-        )
-        return shared._state() | {"totals": self._named and self._named.state()}
 
     def _restore(self, state: State) -> None:
-        (shared := Moments())._restore(state | {"totals": None})
-        self._precise, self._n_dropped, self._files = shared.precise, shared.n_dropped, shared.files
-        self._named = None if state["totals"] is None else NamedGroups.from_state(state["totals"])
+        super()._restore(state)
         require_intact(not self._named or len(self), "the list of groups")
 
 
 def named_groups_of(moments: object) -> NamedGroups:
     if not isinstance(moments, GroupedMoments):
-        hint = ". Pass by= to scan" * isinstance(moments, Moments)
+        hint = ". Pass by= to scan" if isinstance(moments, Moments) else ""
         raise TypeError(f"moments must be a GroupedMoments, not {type(moments).__name__}{hint}")
-    if not moments._named:
-        moments.pooled()._require_rows()
-    assert moments._named
-    return moments._named
+    return moments._require_rows()

@@ -35,7 +35,7 @@ def _quantile(dof: float, level: float) -> float:
 
 
 def interval(mean: Floats, std: Floats, dof: ArrayLike, level: float) -> tuple[Floats, Floats]:
-    """The central interval. `dof` broadcasts against `std`; at zero or below, it has no ends."""
+    """Return the central interval. `dof` broadcasts against `std`, and at 0 gives infinite ends."""
     quantile = _quantile(dof, level) if type(dof) is float and type(level) is float else 0
     if 0 < quantile < _ORDINARY_QUANTILE:
         half_width = quantile * std

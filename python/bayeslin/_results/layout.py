@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from bayeslin._base.texts import for_markdown, printable
 
-_LONG_COUNT = 1e4  # from here, commas help
-_EXACT_COUNT = 1e15  # near here, every float is whole, and need not be a count
+_LONG_COUNT = 1e4  # a count this large is printed with commas
+_EXACT_COUNT = 1e15  # a float this large is always whole, so it need not be a count
 _LINE = 88
 
 
@@ -17,7 +17,7 @@ class Block(NamedTuple):
     columns: Mapping[str, Any]  # each has a number or a text for each name
 
     def rows(self) -> list[list[str]]:
-        """The cells, under a row of headers."""
+        """Return the cells, under a row of headers."""
         body = [
             [_cell(name), *(_cell(column[j]) for column in self.columns.values())]
             for j, name in enumerate(self.names)
@@ -29,24 +29,8 @@ class Block(NamedTuple):
         for name, value in self.facts.items():
             if len(lines[-1]) + len(fact := f"{name} {_number(value)}") > _LINE:
                 lines.append("")
-            lines[-1] += ", " * bool(lines[-1]) + fact
+            lines[-1] += f", {fact}" if lines[-1] else fact
         return lines
-
-
-class PrintedTable:
-    """In a summary pickled by 0.1.0, the table as it printed."""
-
-    _blocks: list[tuple[str, str, object]]
-    _notes: list[str]
-
-    def headings(self) -> list[tuple[str, dict[str, float]]]:
-        """Each block's heading and facts."""
-        pairs = [[fact.rsplit(" ", 1) for fact in line.split(", ")] for _, line, _ in self._blocks]
-        facts = [{name: float(text.replace(",", "")) for name, text in own} for own in pairs]
-        return [(block[0], own) for block, own in zip(self._blocks, facts, strict=True)]
-
-    def notes(self) -> list[str]:
-        return [note for note in self._notes if not note.startswith(("...", "Redundant"))]
 
 
 def _cell(value: float | str) -> str:

@@ -186,6 +186,9 @@ class Posterior(Stored, Infers):
         targets = "" if schema.is_vector else f", n_targets={schema.n_targets}"
         return f"<Posterior n_features={schema.features.width}{targets}, n_samples={weight:g}>"
 
+    def _holds_rows(self) -> bool:
+        return self._fit.holds_rows()
+
     def _state(self) -> State:
         return fit_state(self._fit)
 

@@ -42,6 +42,10 @@ def summarise(
     )
 
 
+def dropped_note(n_dropped: int) -> str:
+    return f"Dropped {n_dropped:,} {'row' if n_dropped == 1 else 'rows'} with a missing value"
+
+
 def _point_summary(fit: Fit, title: str, notes: Sequence[str]) -> Summary:
     estimate, profile = fit.estimate, fit.profile()
     coef, facts = np.asarray(estimate.coef()), []

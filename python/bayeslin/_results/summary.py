@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin._base.arguments import Floats
-from bayeslin._columns.schema import Schema
+from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._results.contrasts import Rebased
 from bayeslin._results.curves import curves_of
 from bayeslin._results.intervals import interval, two_sided_p
 from bayeslin._results.layout import Block
 from bayeslin._results.table import _Table
 
-# As much as anyone reads in print. The other forms have it all.
+# Nobody reads more than this in print. The exported forms have every row.
 _MOST_ROWS = 200
 _MOST_LISTED = 20
 
@@ -83,25 +83,19 @@ class Summary(_Table):
         self._baselines = features.baselines
         if shown and uncertainty:
             names = [names[j] for j in shown.places]
-            dof = np.atleast_2d(columns["dof"])[:, shown.places] if "dof" in columns else None
-            own = uncertainty._replace(
-                stderr=shown.stderr, dof=uncertainty.dof if dof is None else dof
+            dof = (
+                np.atleast_2d(columns["dof"])[:, shown.places]
+                if "dof" in columns
+                else uncertainty.dof
             )
-            columns = _columns(shown.coef, own)
+            columns = _columns(shown.coef, uncertainty._replace(stderr=shown.stderr, dof=dof))
         if curves := curves_of(features):
-            hidden = set(
-                np.array(features.coef_names)[[j for curve in curves for j in curve.block]]
-            )
+            all_names = features.coef_names
+            hidden = {all_names[j] for curve in curves for j in curve.block}
             kept = [j for j, name in enumerate(names) if name not in hidden]
             names = [names[j] for j in kept]
             columns = {key: column[..., kept] for key, column in columns.items()}
-        against = {
-            f"{name}={level}": column.levels[0]
-            for column in features.columns
-            if column.drops_first
-            for name, level in column.keys
-        }
-        baseline = {"baseline": [against.get(name, "") for name in names]} if against else {}
+        baseline = _baseline_column(features, names)
         self._notes = list(notes)
         self._targets: Sequence[str] = schema.target_names or [
             f"target {t}" for t in range(len(facts))
@@ -118,24 +112,13 @@ class Summary(_Table):
             for t, (target, about) in enumerate(zip(self._targets, facts, strict=True))
         ]
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if (table := vars(self).pop("_table", None)) is None:
-            return
-        arrays = {key: state[key] for key in ("coef", "stderr", "lower", "upper", "p_value")}
-        columns = {key: np.atleast_2d(own) for key, own in arrays.items() if own is not None}
-        self._blocks = [
-            Block(heading, facts, list(state["names"]), {key: columns[key][t] for key in columns})
-            for t, (heading, facts) in enumerate(table.headings())
-        ]
-        self._targets = [block.heading.partition(" of ")[2] for block in self._blocks]
-        self._baselines, self._notes, self._is_vector = {}, table.notes(), self.coef.ndim == 1
-
     @property
     def facts(self) -> dict[str, Any]:
         """The figures above the table, such as ``"n"`` and ``"R²"``, by name."""
         return {
-            name: value if self._is_vector else np.array([own.facts[name] for own in self._blocks])
+            name: value
+            if self._is_vector
+            else np.array([block.facts[name] for block in self._blocks])
             for name, value in self._blocks[0].facts.items()
         }
 
@@ -145,14 +128,13 @@ class Summary(_Table):
         return dict(self._baselines)
 
     def _page(self, *, is_whole: bool) -> tuple[list[Block], list[str]]:
-        """The blocks under the headers that people read, and the notes."""
         share = f"{100 * self.level:g}%" if self.level else ""
         headers = {"lower": f"lower {share}", "upper": f"upper {share}", "p_value": "p-value"}
         most_rows, most_listed = (None, None) if is_whole else (_MOST_ROWS, _MOST_LISTED)
         blocks = [
             block._replace(
                 names=block.names[:most_rows],
-                columns={headers.get(key, key): own for key, own in block.columns.items()},
+                columns={headers.get(key, key): cells for key, cells in block.columns.items()},
             )
             for block in self._blocks
         ]
@@ -162,19 +144,31 @@ class Summary(_Table):
         baselines = [f"{name}={level}" for name, level in self.baselines.items()]
         for label, names in (("Baseline levels", baselines), ("Redundant columns", self.redundant)):
             if listed := names[:most_listed]:
-                more = f" and {len(names) - len(listed)} more{see_all}" * (names != listed)
+                n_more = len(names) - len(listed)
+                more = f" and {n_more} more{see_all}" if n_more else ""
                 notes.append(f"{label}: {', '.join(listed)}{more}")
         return blocks, notes + self._notes
+
+
+def _baseline_column(features: FeatureSet, names: Sequence[str]) -> dict[str, list[str]]:
+    """Return the column that says which level each row is compared with, if any is."""
+    baselines = {
+        f"{name}={level}": column.levels[0]
+        for column in features.columns
+        if column.drops_first
+        for name, level in column.keys
+    }
+    return {"baseline": [baselines.get(name, "") for name in names]} if baselines else {}
 
 
 def _columns(coef: Floats, uncertainty: Uncertainty | None) -> dict[str, Floats]:
     if not uncertainty:
         return {"coef": coef}
     stderr, dof = uncertainty.stderr, np.asarray(uncertainty.dof)
-    is_own = dof.shape == np.shape(stderr)
-    dof = dof if is_own else dof[..., np.newaxis]
+    is_by_coefficient = dof.shape == np.shape(stderr)
+    dof = dof if is_by_coefficient else dof[..., np.newaxis]
     lower, upper = interval(coef, stderr, dof, uncertainty.level)
     columns = {"coef": coef, "stderr": stderr, "lower": lower, "upper": upper}
     if uncertainty.with_p_values:
         columns["p_value"] = two_sided_p(coef, stderr, dof)
-    return columns | ({"dof": dof} if is_own else {})
+    return columns | ({"dof": dof} if is_by_coefficient else {})

@@ -19,7 +19,7 @@ class _Table:
     _is_vector: bool
 
     def _page(self, *, is_whole: bool) -> tuple[list[Block], list[str]]:
-        """The blocks under the headers that people read, and the notes."""
+        """Return the blocks, with the headers that people read, and the notes."""
         raise NotImplementedError
 
     def __repr__(self) -> str:
@@ -61,7 +61,8 @@ class _Table:
         import csv
 
         writer = csv.writer(text := io.StringIO())
-        writer.writerow(["target"] * (not self._is_vector) + ["name", *self._blocks[0].columns])
+        headers = ["name", *self._blocks[0].columns]
+        writer.writerow(headers if self._is_vector else ["target", *headers])
         for target, block in zip(self._targets, self._blocks, strict=True):
             for row in zip(block.names, *block.columns.values(), strict=True):
                 writer.writerow(

@@ -69,7 +69,3 @@ class Trace:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_row_labels"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        renamed = {"_encoding": "_feature_set"}  # since 0.1.0
-        vars(self).update({renamed.get(name, name): value for name, value in state.items()})

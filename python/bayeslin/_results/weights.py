@@ -11,7 +11,7 @@ _NORMALISED_SUMS = (1, 2)  # of shares, and of two classes that each sum to 1
 def weights_problem(
     total: float, n_rows: int, n_features: int, weights: _core.Rows | None = None
 ) -> str | None:
-    """What to say if the weights leave far too few rows to learn the noise or the prior from.
+    """Return a warning if the weights leave far too few rows to learn the noise or a prior from.
 
     Weights of 0 and 1 only pick rows. Without `weights` to look at, a whole sum is taken for that.
     """

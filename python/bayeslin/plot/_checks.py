@@ -106,7 +106,7 @@ def calibration(
         return ax
 
     if isinstance(model, Fit) and model.intervals:
-        hits = [_hits(model, rows, own, needs_bounds=False)[1] for own in _ASKED_LEVELS]
+        hits = [_hits(model, rows, asked, needs_bounds=False)[1] for asked in _ASKED_LEVELS]
         levels, covered, count = np.array(_ASKED_LEVELS), np.mean(hits, axis=1), len(hits[0])
     else:
         needed, levels = _needed_levels(model, *rows), np.linspace(0, 1, 101)
@@ -128,10 +128,15 @@ def _hits(
     elif isinstance(model, ConformalTrace):
         means, y, lower, upper = model.mean, rows[1], model.lower, model.upper
     else:
-        own = residuals_of(model, *rows, level)
-        assert own.lower is not None
-        assert own.upper is not None
-        means, y, lower, upper = own.means, own.chunk.y.to_array()[:, 0], own.lower, own.upper
+        found = residuals_of(model, *rows, level)
+        assert found.lower is not None
+        assert found.upper is not None
+        means, y, lower, upper = (
+            found.means,
+            found.chunk.y.to_array()[:, 0],
+            found.lower,
+            found.upper,
+        )
     kept = ~np.isnan(means + y) & (np.isfinite(lower) | np.isfinite(upper) | (not needs_bounds))
     if not kept.any():
         raise ValueError(_NOTHING)
@@ -190,21 +195,21 @@ def residuals(
     >>> bl.plot.residuals(bl.LeastSquares().fit(x, y), x, y).figure.savefig("residuals.png")
     """
     level = number(level, "level", above=0, below=1)
-    own = residuals_of(fit_of(model), X, y, groups, noise_scale, level)
-    if not (n_rows := len(own.values)):
+    found = residuals_of(fit_of(model), X, y, groups, noise_scale, level)
+    if not (n_rows := len(found.values)):
         raise ValueError("there is nothing to draw: there are no rows")
-    names, target = own.chunk.schema.features.coef_names, target_name(own.chunk.schema)
-    inputs = [column.name for column in own.chunk.schema.features.inputs if column.kind == NUMBER]
+    names, target = found.chunk.schema.features.coef_names, target_name(found.chunk.schema)
+    inputs = [column.name for column in found.chunk.schema.features.inputs if column.kind == NUMBER]
     if along is None:
-        x = own.means
+        x = found.means
     elif along in names:
         picks = np.equal(np.arange(len(names)), names.index(along)).astype(np.float64)
-        x = _core.predict_linear(own.chunk.x, picks[:, np.newaxis], np.zeros(1))[:, 0]
+        x = _core.predict_linear(found.chunk.x, picks[:, np.newaxis], np.zeros(1))[:, 0]
     elif along in inputs:
-        frame = by_labels(own.chunk.table, inputs, "X")
+        frame = by_labels(found.chunk.table, inputs, "X")
         x = frame.column(frame.names.index(along)).array.astype(np.float64)
     elif along == "row":
-        x = own.row_numbers.astype(np.float64)
+        x = found.row_numbers.astype(np.float64)
     else:
         raise missing_column(along, [*dict.fromkeys(inputs + names)], "the model")
     count = min(max(n_rows // _ROWS_IN_RANGE, 1), _MOST_RANGES)
@@ -213,22 +218,22 @@ def residuals(
     ranges = [places == place for place in np.unique(places)]
     centres, tail = [np.median(x[rows]) for rows in ranges], (1 - level) / 2
     low, middle, high = np.transpose(
-        [np.quantile(own.values[rows], [tail, 0.5, 1 - tail]) for rows in ranges]
+        [np.quantile(found.values[rows], [tail, 0.5, 1 - tail]) for rows in ranges]
     )
 
     ax = axes(ax, f"predicted {target}" if along is None else literal(along), "residual")
     step = -(-n_rows // MOST_POINTS)
     label = "residuals" if step == 1 else f"residuals (1 in {step:,})"
-    ax.scatter(x[::step], own.values[::step], 4, "0.65", linewidths=0, label=label, zorder=0.5)
+    ax.scatter(x[::step], found.values[::step], 4, "0.65", linewidths=0, label=label, zorder=0.5)
     ax.axhline(0, color="0.4", linewidth=0.8)
     color = ax.plot(centres, middle, label="median")[0].get_color()
     ax.plot(centres, low, centres, high, color=color, linewidth=0.9)[0].set_label(
         f"middle {percent(level)}"
     )
-    if own.lower is not None and own.upper is not None:
+    if found.lower is not None and found.upper is not None:
         ends = (
-            [np.median((end - own.means)[rows]) for rows in ranges]
-            for end in (own.lower, own.upper)
+            [np.median((end - found.means)[rows]) for rows in ranges]
+            for end in (found.lower, found.upper)
         )
         ax.fill_between(
             centres,

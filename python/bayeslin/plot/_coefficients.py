@@ -68,9 +68,9 @@ def coefficients(
     has_ends: Any = np.ones(len(coef), bool) if ends is None else np.isfinite(ends).all(axis=0)
     shown = largest(np.where(has_ends, effects, -1), count)
 
-    xlabel = effect_label(standardize) + f", with its {percent(level)} interval" * (
-        ends is not None
-    )
+    xlabel = effect_label(standardize)
+    if ends is not None:
+        xlabel += f", with its {percent(level)} interval"
     chosen = (
         f"the {count} {'largest' if deviation is None else 'strongest'} of {len(coef):,} features"
     )

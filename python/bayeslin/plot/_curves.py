@@ -101,7 +101,7 @@ def _panels(ax: Any, count: int) -> list[Any]:
 
 
 def _grid(term: Term, features: FeatureSet) -> tuple[Floats, Floats, Callable[[Floats], Any]]:
-    """Where to draw, the knots, and how the axis shows those numbers."""
+    """Return where to draw, the knots, and a function that puts both in the axis's units."""
     assert term.spline
     assert term.table is not None
     assert features.design
@@ -117,14 +117,14 @@ def _grid(term: Term, features: FeatureSet) -> tuple[Floats, Floats, Callable[[F
 def _rows(
     curve: Curve, siblings: list[Curve], features: FeatureSet, centre: Floats, x: Floats
 ) -> Floats:
-    """The mean row, but along this curve, and at its level."""
+    """Return copies of the mean row that move along this curve, and have its factor's level."""
     rows = np.tile(centre, (len(x), 1))
     for other in siblings:
         rows[:, other.block] = 0
     rows[:, curve.features] = curve.basis(x)
     for factor in curve.term.factors:
-        own = factor.levels[[other.name for other in siblings].index(curve.name)]
+        chosen = factor.levels[[other.name for other in siblings].index(curve.name)]
         column = features.columns[place := features.terms.index(factor.node.name)]
         first = features.starts[place]
-        rows[:, first : first + column.width] = [level == own for _, level in column.keys]
+        rows[:, first : first + column.width] = [level == chosen for _, level in column.keys]
     return rows

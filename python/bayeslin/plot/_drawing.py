@@ -27,11 +27,11 @@ def axes(ax: Any, xlabel: str, ylabel: str) -> Any:
 
 
 def literal(name: object) -> str:
-    """A column's name, as matplotlib must be given it to show it as it is."""
+    """Escape a column's name, so that matplotlib shows it as it is."""
     text = printable(str(name))
     text = text if len(text) <= _LONGEST_NAME else f"{text[:24]}…{text[-15:]}"
     # A legend leaves out a label that starts with an underscore.
-    return " " * text.startswith("_") + text.replace("$", r"\$")
+    return (f" {text}" if text.startswith("_") else text).replace("$", r"\$")
 
 
 def percent(level: float) -> str:
@@ -59,12 +59,12 @@ def observations(y: object, n_rows: int, name: str = "y", *, allows_gaps: bool =
 
 
 def largest(sizes: Floats, count: int) -> NDArray[np.intp]:
-    """Where the `count` largest are, in their own order."""
+    """Return the places of the `count` largest, in rising order of place."""
     return np.sort(np.argsort(-sizes, kind="stable")[:count])
 
 
 def units(deviation: Floats | None, count: int, *, standardize: bool) -> Floats:
-    """What each coefficient is multiplied by, to be drawn."""
+    """Return the factor that each coefficient is multiplied by before it is drawn."""
     if not standardize:
         return np.ones(count)
     if deviation is None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 4000
 _LEAST_SHARE = 1e-4  # a group that keeps less of its own estimate has none to speak of
-_OWN = {"color": "0.55", "label": "from the group's own rows"}
+_UNSHRUNK = {"color": "0.55", "label": "from the group's own rows"}
 _SHRUNK = {"color": "C0", "label": "shrunk towards the population"}
 
 
@@ -79,7 +79,9 @@ def group_effects(
         _named_rows(ax, keys, mean / share, mean, quantile * std)
     elif spread > 0:
         shown = slice(None, None, -(-len(mean) // _MOST_POINTS))
-        count = f"{len(mean[shown]):,} of the " * (shown.step > 1) + f"{len(mean):,}"
+        count = (
+            f"{len(mean):,}" if shown.step == 1 else f"{len(mean[shown]):,} of the {len(mean):,}"
+        )
         xlabel = f"standard error of own estimate, for {count} groups of {literal(factor)}"
         ax = axes(ax, xlabel, label)
         _funnel(ax, (std / np.sqrt(share))[shown], (mean / share)[shown], mean[shown], spread)
@@ -94,25 +96,34 @@ def group_effects(
     return ax
 
 
-def _named_rows(ax: Any, keys: list[str], own: Floats, mean: Floats, reach: Floats) -> None:
+def _named_rows(ax: Any, keys: list[str], unshrunk: Floats, mean: Floats, reach: Floats) -> None:
     order = np.argsort(mean, kind="stable")
-    own, mean, reach, places = own[order], mean[order], reach[order], np.arange(len(order))
+    unshrunk, mean, reach, places = (
+        unshrunk[order],
+        mean[order],
+        reach[order],
+        np.arange(len(order)),
+    )
     ax.hlines(places, mean - reach, mean + reach, "C0", alpha=0.3, linewidth=4)
-    is_known = ~np.isnan(own)
-    ax.hlines(places[is_known], own[is_known], mean[is_known], "0.4", linewidth=0.8)
-    ax.plot(own, places, "o", markersize=5, markerfacecolor="white", **_OWN)
+    is_known = ~np.isnan(unshrunk)
+    ax.hlines(places[is_known], unshrunk[is_known], mean[is_known], "0.4", linewidth=0.8)
+    ax.plot(unshrunk, places, "o", markersize=5, markerfacecolor="white", **_UNSHRUNK)
     ax.plot(mean, places, "o", markersize=4, **_SHRUNK)
     ax.axvline(0, color="0.7", linewidth=0.8, zorder=0)
     ax.set_yticks(places, [literal(keys[j]) for j in order], fontsize="small")
     ax.set_ylim(-0.7, len(order) - 0.3)
 
 
-def _funnel(ax: Any, errors: Floats, own: Floats, mean: Floats, spread: float) -> None:
-    for values, style in (own, _OWN), (mean, _SHRUNK):
+def _funnel(ax: Any, errors: Floats, unshrunk: Floats, mean: Floats, spread: float) -> None:
+    for values, style in (unshrunk, _UNSHRUNK), (mean, _SHRUNK):
         ax.plot(errors, values, ".", markersize=3, alpha=0.6, **style)
     ax.axhline(0, color="0.7", linewidth=0.8, zorder=0)
     ax.set_xscale("log")
     # The wildest own estimates would flatten all the rest.
-    wild = np.quantile(np.abs(own[~np.isnan(own)]), 0.99) if not np.isnan(own).all() else 0
+    wild = (
+        np.quantile(np.abs(unshrunk[~np.isnan(unshrunk)]), 0.99)
+        if not np.isnan(unshrunk).all()
+        else 0
+    )
     top = 1.1 * max(np.abs(mean).max(), 2 * spread, min(wild, 10 * spread))
     ax.set_ylim(-top, top)

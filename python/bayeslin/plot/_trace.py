@@ -118,8 +118,10 @@ def _as_times(values: Any, name: str) -> NDArray[Any]:
 
 def _view(trace: Trace, y: Any, time: Any, between: Any) -> _View:
     n_rows = len(trace.mean)
-    own = [trace._times, getattr(y, "index", None), trace._row_labels]
-    dates = [each for each in own if getattr(getattr(each, "dtype", None), "kind", "") == "M"]
+    candidates = [trace._times, getattr(y, "index", None), trace._row_labels]
+    dates = [
+        each for each in candidates if getattr(getattr(each, "dtype", None), "kind", "") == "M"
+    ]
     if time is None and dates and getattr(dates[0], "is_monotonic_increasing", True):
         time = dates[0]
     times = np.arange(n_rows) if time is None else _as_times(time, "time")
@@ -182,13 +184,14 @@ def _coefficients(
     starts, bands = _starts(len(coef), _BINS), []
     # A row's estimate has the degrees of freedom of the next row's forecast.
     dof = np.append(trace.dof[1:], trace.dof[-1])[view.rows]
-    for j in shown if trace.coef_std is not None else ():
-        assert trace.coef_std is not None
-        lower, upper = interval(coef[:, j], trace.coef_std[view.rows, j], dof, level)
-        with np.errstate(invalid="ignore"):
-            bands.append(scale[j] * _envelope(lower, upper, starts))
+    label = effect_label(standardize)
+    if trace.coef_std is not None:
+        label += f", with its {percent(level)} interval"
+        for j in shown:
+            lower, upper = interval(coef[:, j], trace.coef_std[view.rows, j], dof, level)
+            with np.errstate(invalid="ignore"):
+                bands.append(scale[j] * _envelope(lower, upper, starts))
 
-    label = effect_label(standardize) + f", with its {percent(level)} interval" * bool(bands)
     ax, lines, heights = _axes(ax, view, "", label), [], []
     for j in shown:
         rows = _extremes(values := coef[:, j] * scale[j])
@@ -209,12 +212,12 @@ def _starts(n_rows: int, most: int) -> NDArray[np.intp]:
 
 
 def _envelope(lower: Floats, upper: Floats, starts: NDArray[np.intp]) -> Floats:
-    """The lowest and the highest value from each start to the next. Gaps do not count."""
+    """Return the lowest and highest value from each start to the next. Gaps do not count."""
     return np.array([np.fmin.reduceat(lower, starts), np.fmax.reduceat(upper, starts)])
 
 
 def _extremes(values: Floats) -> NDArray[np.intp]:
-    """The ends, and the lowest and highest row of each bin: on a screen, the same line."""
+    """Pick the ends, and each bin's lowest and highest row. On a screen they make the same line."""
     size = -(-len(values) // _BINS)
     bins = np.pad(values, (0, -len(values) % size), mode="edge").reshape(-1, size)
     starts = np.arange(len(bins)) * size

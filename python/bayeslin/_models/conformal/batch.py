@@ -6,7 +6,7 @@ from bayeslin import _core
 from bayeslin._columns.schema import Schema
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.protocol import _Estimator
-from bayeslin._estimators.wrappers import _Wrapper, unfitted_copy
+from bayeslin._estimators.wrappers import _Wrapper
 from bayeslin._models.conformal.errors import by_folds, by_leverage, has_leverages
 from bayeslin._persist.state import require_intact
 from bayeslin._results.calibrated import ConformalIntervals
@@ -42,6 +42,7 @@ class Conformal(_Wrapper, Forecasts):
     Each end of an interval is missed with half the remaining chance. With fewer than
     2 / (1 - ``level``) - 1 rows in the fit, the ends are infinite. Where the model is far off, an
     interval need not hold its prediction. No std lies behind the intervals, so a forecast's is NaN.
+    The intervals that ``summary`` gives the coefficients are the model's, and are not conformal.
 
     Leave-one-out errors are exact for least squares, ridge and Bayesian fits of constant noise.
     Other linear fits borrow the leverages of least squares, if they have 50 rows a feature or come
@@ -60,22 +61,28 @@ class Conformal(_Wrapper, Forecasts):
     """
 
     _inner_name = "model"
+    _refusal = (
+        "model must be one of bayeslin's batch estimators, such as BayesianRegression(), not {}. "
+        "For a stream, use OnlineConformal"
+    )
 
     def __init__(self, model: Any) -> None:
         self.model = model
 
+    def _can_wrap(self, inner: _Estimator) -> bool:
+        return not isinstance(inner, Conformal)
+
     @property
     def _sparse_form(self) -> str | None:  # type: ignore[override]
-        return self.model._sparse_form if isinstance(self.model, _Estimator) else None
+        return self._inner._sparse_form
 
     @property
     def _roles(self) -> tuple[str, ...]:  # type: ignore[override]
-        roles = self.model._roles if isinstance(self.model, _Estimator) else ()
-        return tuple(role for role in roles if role != "cluster")
+        return tuple(role for role in self._inner._roles if role != "cluster")
 
     @property
     def _needs_features(self) -> bool:  # type: ignore[override]
-        return bool(self._new_model()._needs_features)
+        return self._inner._needs_features
 
     def _given(self, **roles: object) -> dict[str, Any]:
         if roles.get("cluster") is not None:
@@ -83,40 +90,27 @@ class Conformal(_Wrapper, Forecasts):
                 "Conformal takes no cluster: it leaves out one row at a time, as if the rows were "
                 "independent. Wrap a HierarchicalRegression"
             )
-        return self._new_model()._given(**roles)
-
-    def _new_model(self) -> _Estimator:
-        if not isinstance(self.model, _Estimator) or isinstance(self.model, Conformal):
-            advice = ". For a stream, use OnlineConformal" * hasattr(type(self.model), "run")
-            given = (
-                "the class itself" if isinstance(self.model, type) else type(self.model).__name__
-            )
-            raise TypeError(
-                f"model must be one of bayeslin's estimators, such as BayesianRegression(), not "
-                f"{given}{advice}"
-            )
-        self.model._require_no_formula()
-        return unfitted_copy(self.model)
+        return self._inner._given(**roles)
 
     def _read_arrays(
         self, X: object, y: object, sample_weight: object, roles: dict[str, Any]
     ) -> MemorySource:
-        return self._new_model()._read_arrays(X, y, sample_weight, roles)
+        return self._inner._read_arrays(X, y, sample_weight, roles)
 
     def _check_before_reading(self) -> None:
-        self._new_model()._check_before_reading()
+        self._inner._check_before_reading()
 
     def _fit_arrays(self, source: MemorySource) -> Fitted:
-        model = self._new_model()
+        model = self._new_inner()
         model._keep(fitted := model._fit_arrays(source), source.n_dropped)
         if has_leverages(fit_of(model), source.chunk):
             intervals = by_leverage(fitted, source)
         else:
-            intervals = by_folds(self._new_model()._fit_arrays, source.chunk)
+            intervals = by_folds(self._new_inner()._fit_arrays, source.chunk)
         return Fitted(fitted.schema, None, _calibrated(model, intervals))
 
     def _fit_rows(self, source: Source) -> Fitted:
-        model = self._new_model()
+        model = self._new_inner()
         source.require_repeat("Conformal needs further passes, to measure each row's error")
         has_factors = not source.roles.keys().isdisjoint({"groups", "absorb"})
         if has_factors and not source.chunk:
@@ -126,7 +120,7 @@ class Conformal(_Wrapper, Forecasts):
             )
         model._keep(fitted := model._fit_rows(source), source.n_dropped)
         if has_factors and source.chunk:
-            intervals = by_folds(self._new_model()._fit_rows, source.chunk)
+            intervals = by_folds(self._new_inner()._fit_rows, source.chunk)
         else:
             intervals = by_leverage(fitted, source)
         return Fitted(fitted.schema, None, _calibrated(model, intervals))
@@ -135,18 +129,10 @@ class Conformal(_Wrapper, Forecasts):
     def model_(self) -> Any:
         return self._result.details["model"]
 
-    def summary(self, level: float = 0.9) -> Summary:
-        """Return the model's summary. The intervals of its coefficients are not conformal.
-
-        Parameters
-        ----------
-        level : float
-            The probability of each interval.
-        """
+    def _summarise(self, level: float, notes: list[str]) -> Summary:
         fit = self._result
         assert fit.intervals
-        summary: Summary = fit.details["model"].summary(level)
-        summary._notes.append(fit.intervals.note())
+        summary: Summary = fit.details["model"]._summarise(level, [*notes, fit.intervals.note()])
         return summary
 
     def _result_state(self, result: Fit) -> object:

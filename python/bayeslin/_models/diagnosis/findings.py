@@ -14,9 +14,9 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
+from bayeslin._columns.chunks import array_rows
 from bayeslin._columns.formula.design import Term
 from bayeslin._columns.formula.nodes import COLUMN, POWER, Node
-from bayeslin._columns.inputs import array_rows
 from bayeslin._columns.keys import read_keys
 from bayeslin._models.diagnosis.residuals import Residuals
 
@@ -80,10 +80,10 @@ class Examination:
         y = _core.Rows("y", self._n, [(column, None) for column in columns], [], 0)
         sample.add(_core.Data(x, y, None))
         self._n_sampled, along, self._interaction = _core.find_patterns(sample.data())
-        self._along = [own for own in along if own.ranges > 1]
+        self._along = [test for test in along if test.ranges > 1]
         self._overall = _core.find_dependence(self._z, None, 0)
-        self._within = self._overall  # groups, once those are found to matter
-        self._shaped: list[_core.Along] = []  # along which a fault was found
+        self._within = self._overall  # replaced by the dependence within groups, if they matter
+        self._shaped: list[_core.Along] = []  # the columns along which a fault was found
 
     def _name(self, column: int) -> str:
         if column < 0:
@@ -103,21 +103,21 @@ class Examination:
     def _or_logarithm(self) -> str:
         design = self._residuals.chunk.schema.features.design
         is_plain = not design or design.parsed.targets[0].kind == COLUMN
-        return ", or model the logarithm of y" * is_plain
+        return ", or model the logarithm of y" if is_plain else ""
 
     def _surest(
         self, along: Sequence[_core.Along], chances: Floats, size: str, least: float
     ) -> _core.Along | None:
-        """Among those that pass both tests, the largest."""
+        """Return the largest of the patterns that are both significant and large enough."""
         size_of, limit = attrgetter(size), _CHANCE / max(len(along), 1)
-        passed = [own for own, p in zip(along, chances, strict=True) if p < limit]
-        return max((own for own in passed if size_of(own) > least), key=size_of, default=None)
+        passed = [test for test, p in zip(along, chances, strict=True) if p < limit]
+        return max((test for test in passed if size_of(test) > least), key=size_of, default=None)
 
     def nonlinearity(self) -> Iterator[Finding]:
         from scipy.special import chdtrc
 
-        along = [own for own in self._along if own.column != _ORDER and own.ranges > 2]
-        chances = np.array([chdtrc(own.ranges - 1, own.bend_chi_square) for own in along])
+        along = [test for test in self._along if test.column != _ORDER and test.ranges > 2]
+        chances = np.array([chdtrc(test.ranges - 1, test.bend_chi_square) for test in along])
         bent = self._surest(along, chances, "bend", _BEND)
         first, second, pairs, z, size = self._interaction
         if size > max(_BEND, bent.bend if bent else 0) and pairs * _two_sided(z) < _CHANCE:
@@ -155,14 +155,18 @@ class Examination:
     def unequal_noise(self, *, only_in_time: bool) -> Iterator[Finding]:
         from scipy.special import fdtrc
 
-        along = [own for own in self._along if own.column == _ORDER or not only_in_time]
+        along = [test for test in self._along if test.column == _ORDER or not only_in_time]
         n = self._n_sampled
-        chances = np.array([fdtrc(own.ranges - 1, n - own.ranges, own.spread_f) for own in along])
+        chances = np.array(
+            [fdtrc(test.ranges - 1, n - test.ranges, test.spread_f) for test in along]
+        )
         if not (uneven := self._surest(along, chances, "spread_ratio", _NOISE_RATIO)):
             return
         # Rows that are sorted by a feature make its effect look like that of time.
         if uneven.column == _ORDER:
-            others = [own for own in along if own.spread_f > uneven.spread_f / 2 and own != uneven]
+            others = [
+                test for test in along if test.spread_f > uneven.spread_f / 2 and test != uneven
+            ]
             uneven = max(others, key=attrgetter("spread_ratio"), default=uneven)
         self._shaped.append(uneven)
         yield Finding(
@@ -178,7 +182,7 @@ class Examination:
 
     def heavy_tails(self) -> Iterator[Finding]:
         """Bends and unequal noise make tails of their own, so those are first taken out."""
-        within = [(own.kurtosis, self._n_sampled) for own in self._shaped]
+        within = [(test.kurtosis, self._n_sampled) for test in self._shaped]
         kurtosis, n = min([(self._overall.kurtosis, self._n), *within])
         if kurtosis - 3 > _EXCESS_KURTOSIS and _kurtosis_chance(kurtosis, n) < _CHANCE:
             yield Finding(
@@ -195,10 +199,10 @@ class Examination:
         factors, passed = self._residuals.groups, {}
         for name, values in factors.items():
             keys, codes = read_keys({name: values}, self._n)
-            own = _core.find_dependence(self._z, codes, len(keys))
-            chance = fdtrc(own.groups - 1, self._n - own.groups, own.group_f)
-            if own.group_correlation > _GROUP_CORRELATION and chance * len(factors) < _CHANCE:
-                passed[name] = own
+            found = _core.find_dependence(self._z, codes, len(keys))
+            chance = fdtrc(found.groups - 1, self._n - found.groups, found.group_f)
+            if found.group_correlation > _GROUP_CORRELATION and chance * len(factors) < _CHANCE:
+                passed[name] = found
         if not passed:
             return
         name = max(passed, key=lambda name: passed[name].group_correlation)
@@ -240,12 +244,14 @@ class Examination:
             return
         rows = residuals.row_numbers[places[np.argsort(-shifts[places])]].tolist()
         size, more = float(shifts[places].max()), len(rows) - _MOST_LISTED
-        listed = ", ".join(map(str, rows[:_MOST_LISTED])) + f" and {more:,} more" * (more > 0)
+        listed = ", ".join(map(str, rows[:_MOST_LISTED]))
+        if more > 0:
+            listed += f" and {more:,} more"
         yield Finding(
             "influential-rows",
             size,
             f"One row alone moves the fit by {size:.3g} standard errors. Look at "
-            f"row{'s' * (len(rows) > 1)} {listed}.",
+            f"{'rows' if len(rows) > 1 else 'row'} {listed}.",
             'Correct or drop rows that are mistakes. BayesianRegression(noise="student") takes the '
             "pull from outliers in y, though not from those in X.",
             tuple(rows),
@@ -257,7 +263,7 @@ def _two_sided(z: float) -> float:
 
 
 def _kurtosis_chance(kurtosis: float, n: int) -> float:
-    """Of one as large in n Gaussian values (Anscombe and Glynn, 1983)."""
+    """Return the chance of as large a kurtosis in n Gaussian values (Anscombe and Glynn, 1983)."""
     mean = 3 * (n - 1) / (n + 1)
     variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
     skew = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9))

@@ -50,7 +50,9 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         count = len(self.findings)
-        lines = [f"{count or 'No'} finding{'s' * (count != 1)} on {self.n_rows:,} rows."]
+        lines = [
+            f"{count or 'No'} {'finding' if count == 1 else 'findings'} on {self.n_rows:,} rows."
+        ]
         if self.coverage_by_tenth is not None:
             tenths = " ".join(f"{share:.0%}" for share in self.coverage_by_tenth)
             lines.append(

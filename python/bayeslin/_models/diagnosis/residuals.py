@@ -16,14 +16,14 @@ from bayeslin._results.fit import Fit, RoleArguments
 
 
 class Residuals(NamedTuple):
-    """Of the rows that have no gap."""
+    """The residuals of the rows that have no missing value."""
 
     fit: Fit
     chunk: Chunk
     groups: Columns
     means: Floats
     values: Floats
-    scales: Floats  # the model's own account of how the noise differs between the rows
+    scales: Floats  # how the noise differs between the rows, according to the model
     lower: Floats | None
     upper: Floats | None
 

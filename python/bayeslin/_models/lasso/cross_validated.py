@@ -81,7 +81,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         targets = range(schema.n_targets)
         # The axes are targets, ratios, penalties and folds.
         grids = np.array(
-            [[grid_for(whole, t, own, self.alphas, self.eps) for own in options] for t in targets]
+            [[grid_for(whole, t, each, self.alphas, self.eps) for each in options] for t in targets]
         )
         errors, worst_gap = [], 0.0
         for fold in folds:

@@ -38,7 +38,7 @@ def total(parts: Sequence[_core.Moments]) -> _core.Moments:
 
 
 def moments_folds(parts: Sequence[_core.Moments], fit_intercept: bool) -> Iterator[Fold]:
-    """Each part against the sum of the others. A part of no weight is no fold."""
+    """Test each part against the sum of the others. A part of no weight is no fold."""
 
     def halve(parts: Sequence[_core.Moments], outside: list[_core.Moments]) -> Iterator[Fold]:
         # Halving finds the sums without subtracting, which would cancel digits.
@@ -65,7 +65,7 @@ def _bounds(cv: object, n_rows: int) -> list[tuple[int, int]]:
 
 
 def _counts(rows: Any, n_rows: int) -> NDArray[Any]:
-    """How often a split takes each row."""
+    """Count how often a split takes each row."""
     if isinstance(rows, Iterator):
         raise TypeError("cv must give the rows of a split as an array or a list, not an iterator")
     try:
@@ -75,7 +75,7 @@ def _counts(rows: Any, n_rows: int) -> NDArray[Any]:
 
 
 def _splits(cv: Any, chunk: Chunk) -> Iterable[Sequence[NDArray[Any]]]:
-    """How often each split trains on each row, and tests it. Indices count dropped rows too."""
+    """Count how often each split trains on each row, and tests it. Indices count dropped rows."""
     kept = chunk.kept
     if isinstance(cv, int | np.integer):
         rows = np.arange(chunk.n_rows)
@@ -89,7 +89,7 @@ def _splits(cv: Any, chunk: Chunk) -> Iterable[Sequence[NDArray[Any]]]:
     splits = iter(cv)
     if (first := next(splits, None)) is None:
         hint = ". A generator is used up by one fit: pass a list of its splits, or the splitter"
-        raise ValueError("cv has no splits" + hint * isinstance(cv, Iterator))
+        raise ValueError(f"cv has no splits{hint if isinstance(cv, Iterator) else ''}")
     n_rows, picked = (chunk.n_rows, slice(None)) if kept is None else (len(kept), kept)
     return ([_counts(rows, n_rows)[picked] for rows in split] for split in chain([first], splits))
 
@@ -117,7 +117,7 @@ def _split_folds(
 def folds_of(
     chunk: Chunk, cv: Any, fit_intercept: bool
 ) -> tuple[_core.LassoProblem, Iterator[Fold]]:
-    """The problem on all the rows, and the folds."""
+    """Return the problem on all the rows, and the folds."""
     cv = DEFAULT_FOLDS if cv is None else cv
     splits = _splits(cv, chunk)
     if needs_rows(chunk):

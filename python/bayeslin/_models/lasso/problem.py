@@ -108,9 +108,9 @@ def solve_paths(
     """Coefficients, intercepts, gaps and iterations: each has axes for targets and penalties."""
     _core.require_memory(grids.size, schema.features.width, 1)
     coef, others = np.zeros((*grids.shape, schema.features.width)), []
-    for t, own in enumerate(settings):
+    for t, of_target in enumerate(settings):
         start = np.empty(0) if starts is None else starts[t]
-        others.append(problem.path(t, grids[t], own.checked(schema), start).unpack(coef[t]))
+        others.append(problem.path(t, grids[t], of_target.checked(schema), start).unpack(coef[t]))
     intercept, gaps, iterations = map(np.array, zip(*others, strict=True))
     settings[0].warn_if_short(gaps.max())
     return coef, intercept, gaps, iterations

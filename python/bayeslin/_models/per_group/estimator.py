@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from bayeslin._base.arguments import Floats, read_only
 from bayeslin._columns.levels import warn_of_key_spellings
 from bayeslin._columns.rules import STRICT
-from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._columns.schema import Schema
 from bayeslin._estimators.attributes import _LeastSquaresAttributes
 from bayeslin._estimators.fitted import Fitted
-from bayeslin._estimators.from_moments import _MomentsEstimator
+from bayeslin._estimators.from_moments import NOT_BY_GROUP, _MomentsEstimator
 from bayeslin._estimators.posterior import _PosteriorEstimator
-from bayeslin._estimators.wrappers import _Wrapper, unfitted_copy
+from bayeslin._estimators.protocol import _Estimator
+from bayeslin._estimators.wrappers import _Wrapper
 from bayeslin._models.per_group.fits import STATUSES, GroupFits
 from bayeslin._persist.state import require_intact
 from bayeslin._results.by_key import names_by_key, rebased_by_key
@@ -34,7 +35,7 @@ class PerGroup(_Wrapper, Forecasts):
     It equals a loop of separate fits, on one encoding taken from all the rows. A degenerate group
     never stops the rest: ``status_`` marks it, and there is one warning for all. ``each[key]`` is
     that group's fitted estimator. Each row is predicted by its own group's fit, so a new key is an
-    error.
+    error. The rows of ``summary`` are named ``key: coefficient``.
 
     Parameters
     ----------
@@ -57,15 +58,16 @@ class PerGroup(_Wrapper, Forecasts):
     """
 
     _roles = ("groups",)
+    _inner_name, _refusal = "estimator", NOT_BY_GROUP
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
+    def _can_wrap(self, inner: _Estimator) -> bool:
+        return isinstance(inner, _MomentsEstimator)
+
     def _template(self) -> _MomentsEstimator:
-        if not isinstance(self.estimator, _MomentsEstimator):
-            _MomentsEstimator._group_model(self.estimator, Schema(FeatureSet(1)))  # it refuses
-        self.estimator._require_no_formula()
-        template: _MomentsEstimator = unfitted_copy(self.estimator)
+        template: _MomentsEstimator = self._new_inner()
         template._check_early(template._group_model)
         return template
 
@@ -165,23 +167,14 @@ class PerGroup(_Wrapper, Forecasts):
         """Each group's σ². Infinite if it has too few rows to learn it."""
         return read_only(self._shaped(self._uncertainty("noise_variance_")[1]))
 
-    def summary(self, level: float = 0.9) -> Summary:
-        """Return a table of every group's coefficients, with intervals if the estimator has them.
-
-        Its rows are named ``key: coefficient``.
-
-        Parameters
-        ----------
-        level : float
-            The probability of each interval.
-        """
+    def _summarise(self, level: float, notes: list[str]) -> Summary:
         fits, schema = self._fits, self._schema
         template, width = fits.template, fits.features.width
         has_intercept = fits.has_intercept
         schema = schema.with_features(fits.features)
 
         def by_target(values: Floats) -> Floats:
-            ordered = values[..., [width] * has_intercept + [*range(width)]]
+            ordered = values[..., [width, *range(width)] if has_intercept else range(width)]
             flat = ordered.transpose(1, 0, 2).reshape(schema.n_targets, -1)
             return flat[0] if schema.is_vector else flat
 
@@ -203,7 +196,7 @@ class PerGroup(_Wrapper, Forecasts):
                 has_intercept=has_intercept,
             )
         facts = {"n": self.n_samples_.sum(), "groups": len(fits.keys)}
-        notes = [f"Groups with {status}: {which}" for status, which in fits.faults().items()]
+        faults = [f"Groups with {status}: {which}" for status, which in fits.faults().items()]
         return Summary(
             f"{type(template).__name__} by {', '.join(fits.keys.names)}",
             schema,
@@ -212,7 +205,7 @@ class PerGroup(_Wrapper, Forecasts):
             [facts | {"ok": int((fits.status == 0).sum())}] * schema.n_targets,
             uncertainty=uncertainty,
             shown=shown,
-            notes=notes,
+            notes=[*faults, *notes],
         )
 
     def _result_state(self, result: Fit) -> object:

@@ -163,12 +163,12 @@ class GroupFits(Estimate):
             yield chosen, self.model(codes[chosen[0]], query.rules), frame_of(table, len(chosen))
 
     def faults(self) -> dict[str, str]:
-        """For each status that some group has, other than "ok": how many, and the first few."""
+        """Describe the groups that have each status but "ok": how many, and the first few."""
         found = {}
         for number in np.flatnonzero(np.bincount(self.status)[1:]) + 1:
             codes = np.flatnonzero(self.status == number)
             keys = listed([self.keys[code] for code in codes[:_KEYS_SHOWN]])
-            more = ", ..." * (len(codes) > _KEYS_SHOWN)
+            more = ", ..." if len(codes) > _KEYS_SHOWN else ""
             found[STATUSES[number]] = f"{len(codes):,} ({keys}{more})"
         return found
 
@@ -183,9 +183,10 @@ class GroupFits(Estimate):
             sentences += [
                 f"{np.count_nonzero(self.status):,} of the {count:,} groups are not ok. {counts}",
                 "each is marked in status_, and has what a separate fit gives, or else NaN",
-                *[f"the first refusal was: {reason}"] * ("refused" in faults),
-                *(_ADVICE[status] for status in faults if status in _ADVICE),
             ]
+            if "refused" in faults:
+                sentences.append(f"the first refusal was: {reason}")
+            sentences += [_ADVICE[status] for status in faults if status in _ADVICE]
         if sentences:
             first, *others = sentences
             message = ". ".join([first, *(text[0].upper() + text[1:] for text in others)])
@@ -197,11 +198,14 @@ class GroupFits(Estimate):
         return self.core.deviations()
 
     def uncertainty(self) -> tuple[Floats, Floats, Floats]:
-        """The parameters' deviations, and by group and target, the noise variance and its dof."""
+        """Return the parameters' deviations, noise variances and dofs, by group and target."""
         deviations, noise, dof, trusts_noise = self._uncertainty
         if not trusts_noise:
             warn_of_small_residuals()
         return deviations, noise, dof.T
+
+    def holds_rows(self) -> bool:
+        return self.moments.holds_rows()
 
     def state(self) -> State:
         return {
