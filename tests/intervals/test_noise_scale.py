@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from helpers import close, linear_data, parameters, same_posterior, snapshot
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import sparse, stats
 
 import bayeslin as bl
 from bayeslin import reference as ref
@@ -204,8 +204,8 @@ def test_other_misuse_is_named(rows, frame):
         model.fit(X, y, -scales, noise_scale=scales)
     with pytest.raises(TypeError, match="must hold real numbers"):
         model.fit(frame, y, noise_scale="town")
-    with pytest.raises(TypeError, match="Lasso takes no noise_scale"):
-        bl.Lasso().fit_source(frame, "y", noise_scale="bar")
+    with pytest.raises(TypeError, match="LassoCV takes no noise_scale"):
+        bl.LassoCV().fit_source(frame, "y", noise_scale="bar")
 
 
 def test_folds_take_scales(rng):
@@ -214,3 +214,26 @@ def test_folds_take_scales(rng):
     for k, fold in enumerate(bl.scan_folds(frame, "y", 3, noise_scale="bar")):
         own = bl.LeastSquares().fit(frame[k::3][["x", "bar"]], frame.y[k::3], noise_scale="bar")
         close(bl.LeastSquares().fit_moments(fold).summary().upper, own.summary().upper)
+
+
+@pytest.mark.parametrize("shape", ["tall", "wide", "sparse"])
+def test_the_lasso_weighs_a_row_by_its_precision(rng, shape):
+    X = rng.normal(size=(40, 60 if shape == "wide" else 5))
+    scales = rng.uniform(0.5, 3, 40)
+    y, X = X[:, 0] + scales * rng.normal(size=40), sparse.csr_array(X) if shape == "sparse" else X
+    model = bl.Lasso(0.1, tol=1e-12).fit(X, y, noise_scale=scales)
+    close(model.coef_, bl.Lasso(0.1, tol=1e-12).fit(X, y, scales**-2).coef_, 1e-6)
+    assert model.coef_[0] > 0
+    assert model.summary().facts["n"] == 40
+
+
+def test_a_model_average_is_that_of_the_rows_over_their_scales(rows):
+    X, y, scales = rows
+    model = bl.ModelAverage(fit_intercept=False).fit(X, y, noise_scale=scales)
+    even = bl.ModelAverage(fit_intercept=False).fit(X / scales[:, None], y / scales)
+    close(model.inclusion_, even.inclusion_)
+    close(model.stderr_, even.stderr_)
+    expected = even.forecast(X / scales[:, None]).upper * scales
+    close(model.forecast(X, noise_scale=scales).upper, expected)
+    first, second = (bl.ModelAverage().fit(X, y, noise_scale=unit * scales) for unit in (1, 1000))
+    close(first.stderr_, second.stderr_)

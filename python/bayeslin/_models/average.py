@@ -90,6 +90,7 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
     """
 
     _title, _methods = "Model average", (AVERAGE,)
+    _roles = ("noise_scale",)
 
     def __init__(
         self,

@@ -52,6 +52,7 @@ class _CertifiedEstimator(_PointEstimator):
 
 
 class _PenalisedEstimator(_CertifiedEstimator, _MomentsEstimator):
+    _roles = ("noise_scale",)
     alpha: float
     fit_intercept: bool
     warm_start: bool
@@ -65,20 +66,21 @@ class _PenalisedEstimator(_CertifiedEstimator, _MomentsEstimator):
         return settings
 
     def _solve_problem(
-        self, problem: _core.LassoProblem, schema: Schema, settings: Settings
+        self, problem: _core.LassoProblem, schema: Schema, settings: Settings, count: float | None
     ) -> Fit:
         before = self._fitted.result if self.warm_start and self._fitted else None
         starts = np.asarray(before.estimate.coef()) if before else None
         if starts is not None and starts.shape != (schema.n_targets, schema.features.width):
             starts = None
         alphas = np.full(schema.n_targets, float(self.alpha))
-        return solve_estimate(problem, schema, [settings] * schema.n_targets, alphas, starts)
+        return solve_estimate(problem, schema, [settings] * schema.n_targets, alphas, starts, count)
 
     def _draft(self, moments: NamedMoments) -> Draft[Fit]:
         settings = self._check_params(moments.schema)
         problem = _core.LassoProblem.from_moments(moments.core, self.fit_intercept)
+        count = moments.core.count if moments.core.is_scaled else None
         # The duality gap certifies the answer, whatever the moments.
-        return Draft(False, lambda _: self._solve_problem(problem, moments.schema, settings))
+        return Draft(False, lambda _: self._solve_problem(problem, moments.schema, settings, count))
 
     def _group_model(self, schema: Schema) -> tuple[_core.GroupModel, FeatureSet]:
         settings = self._check_params(schema)
@@ -91,14 +93,19 @@ class _PenalisedEstimator(_CertifiedEstimator, _MomentsEstimator):
         if not needs_rows(chunk):
             return self._fit_rows(source)
         problem = row_problem(chunk, self.fit_intercept)
-        estimate = self._solve_problem(problem, chunk.schema, settings)
-        return Fitted(chunk.schema, None, estimate)
+        count = None
+        if chunk.scales:
+            count = float(chunk.weight.to_array().sum()) if chunk.weight else chunk.n_rows
+        return Fitted(
+            chunk.schema, None, self._solve_problem(problem, chunk.schema, settings, count)
+        )
 
 
 class Lasso(_PenalisedEstimator):
     """Minimises RSS / 2n + alpha ‖w‖₁, and certifies the answer by its duality gap.
 
-    Sparse X is never made dense, and wide X never forms a d x d matrix.
+    Sparse X is never made dense, and wide X never forms a d x d matrix. A noise scale s weighs a
+    row by 1 / s², in RSS and in n alike.
 
     Parameters
     ----------

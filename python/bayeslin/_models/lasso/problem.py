@@ -122,16 +122,21 @@ def solve_estimate(
     settings: list[Settings],
     alphas: Floats,
     starts: Floats | None = None,
+    count: float | None = None,
 ) -> Fit:
+    """`count` is the number of rows, where noise scales make it differ from their weight."""
     coef, intercept, gaps, iterations = solve_paths(
         problem, schema, settings, alphas[:, None], starts
     )
     details = {"dual_gap": gaps[:, 0], "n_iter": iterations[:, 0], "alpha": alphas}
+    profile = problem.profile()
+    if count is not None:
+        profile = _core.Profile(count, profile.mean, profile.deviation)
     return point_fit(
         schema,
         coef[:, 0],
         intercept[:, 0],
         has_intercept=settings[0].fit_intercept,
-        profile=problem.profile(),
+        profile=profile,
         **details,
     )
