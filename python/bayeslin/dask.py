@@ -15,7 +15,7 @@ from bayeslin._base.arguments import flag
 from bayeslin._base.errors import import_extra
 from bayeslin._base.shuffles import is_dask_array
 from bayeslin._columns.doubts import as_one_part
-from bayeslin._columns.labels import RowTally, check_tallies, tally_rows
+from bayeslin._columns.labels import check_rows
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS
@@ -232,7 +232,6 @@ class _Share(NamedTuple):
     """What some of the partitions send."""
 
     moments: Moments
-    tallies: list[RowTally]  # empty where the row labels agree
 
 
 def _moments_of_rows(
@@ -248,8 +247,10 @@ def _moments_of_rows(
         return None
     named = dict(zip(names, tables, strict=True))
     with in_partition(number):
+        if was_cut:  # labels that only count the rows of each old partition may now look shuffled
+            check_rows(**named)
         total = Moments(precise).update(**named, **shared)
-        return _Share(total, tally_rows(number, named, was_cut=was_cut))
+        return _Share(total)
 
 
 def _add(*shares: _Share | None) -> _Share | None:
@@ -258,16 +259,14 @@ def _add(*shares: _Share | None) -> _Share | None:
         return None
     parts = [share.moments for share in known]
     joined_features([part._named.schema.features for part in parts if part._named], MAX_LEVELS)
-    tallies = [tally for share in known for tally in share.tallies]
     with as_one_part():
-        return _Share(reduce(add, parts), tallies)
+        return _Share(reduce(add, parts))
 
 
 def _total(leaf: Callable[..., _Share | None], tables: list[list[Any]]) -> Moments | None:
     if (total := dask_tree(leaf, _add, tables)) is None:
         return None
     # A warning on a worker would come once for each partition, and go to the worker's log.
-    check_tallies(total.tallies)
     if named := total.moments._named:
         warn_of_spellings(named.schema.features)
     return total.moments

@@ -274,7 +274,7 @@ def test_small_dictionaries_with_many_levels_in_all():
         (lambda: pa.array([1, None, 1, 4], pa.decimal256(50, 3)), [2]),
         (lambda: pa.array([1.5, np.nan, 1.5, 4]).dictionary_encode(), [2 / 3, 1 / 3]),
         (lambda: pa.array(["a", None, "a", "b"], pa.string_view()), [2 / 3, 1 / 3]),
-        (lambda: pl.Series(["a", None, "a", "b"], dtype=pl.Enum(["z", "b", "a"])), [2 / 3, 1 / 3]),
+        (lambda: pl.Series(["a", None, "a", "b"], dtype=pl.Enum(["z", "a", "b"])), [2 / 3, 1 / 3]),
         (lambda: pd.arrays.SparseArray([1, np.nan, 1, 4]), [2]),
     ],
 )
@@ -343,12 +343,9 @@ def test_a_gap_in_a_lone_column_is_refused(y):
         bl.Moments().update(np.eye(3), y)
 
 
-def test_numpy_dates_among_numbers_warn_that_they_lose_their_unit():
-    rows = [[1.0, np.datetime64("1970-01-03")], [2.0, np.datetime64("NaT", "D")]]
-    with pytest.warns(bl.BayeslinWarning, match="a count of its own unit"):
-        close(bl.Moments().update(rows[:1], [0]).mean, [1, 2, 0])
-    with pytest.warns(bl.BayeslinWarning), pytest.raises(ValueError, match="row 1, column 1"):
-        bl.Moments().update(rows, [0, 1])
+def test_numpy_dates_among_numbers_are_refused():
+    with pytest.raises(TypeError, match="X has numpy dates or durations among its numbers"):
+        bl.Moments().update([[1.0, np.datetime64("1970-01-03")]], [0])
 
 
 def test_frames_need_no_pyarrow():

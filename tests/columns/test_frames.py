@@ -189,7 +189,7 @@ def test_a_level_is_the_same_as_a_number_or_as_text(convert):
     ("values", "message"),
     [
         (["1.5", "2.5", "1O.5", "4", "5"], r"'1O\.5' at row 2, column 'x', among numbers"),
-        ([f"id{i}" for i in range(1001)], "column 'x' of X has more than 1000 levels"),
+        ([f"id{i}" for i in range(1001)] * 2, "column 'x' of X has more than 1000 levels"),
     ],
 )
 def test_text_that_is_no_categorical_is_refused(convert, values, message):
@@ -203,5 +203,5 @@ def test_malformed_frames_are_refused():
     with pytest.raises(TypeError, match="column 'x' mixes types: row 1 holds 'two'"):
         bl.Ridge().fit(pd.DataFrame({"x": [1, "two", 3]}), [1, 2, 3])
     model = bl.Ridge().fit(pd.DataFrame({"x": [1, 2]}), [1, 2])
-    with pytest.raises(ValueError, match="'x' holds text or categories here, but held numbers"):
+    with pytest.raises(ValueError, match="'a' at row 0, column 'x', among numbers"):
         model.predict(pd.DataFrame({"x": ["a"]}))

@@ -39,7 +39,8 @@ def test_integers_are_numbered_as_by_sorting(count, spread):
         (np.array([0.0, -3.0, -0.0]), [-3, 0]),
         (np.array([True, False, True]), [0, 1]),
         (np.array(["b", "a", "b"]), ["a", "b"]),
-        (pl.Series(["9", "10", "9"]), ["10", "9"]),
+        (pl.Series(["10", "9", "10"]), [9, 10]),
+        (pl.Series(["07", "007", "07 "]), ["007", "07"]),
         (pd.Categorical([10, 9, 10], categories=[10, 5, 9]), [9, 10]),
         (
             np.array(["2024-03-01", "1960-01-01", "2024-03-01"], dtype="datetime64[D]"),
@@ -83,7 +84,7 @@ def test_a_union_says_where_each_key_went():
 
 def test_text_finds_the_numbers_that_it_spells():
     keys = read(g=[3, 10])[0]
-    assert keys.codes_of(columns(g=["10", "03", "x", "3"]), 4).tolist() == [1, UNSEEN, UNSEEN, 0]
+    assert keys.codes_of(columns(g=["10", "03", "x", "3"]), 4).tolist() == [1, 0, UNSEEN, 0]
     with pytest.raises(TypeError, match="g holds text here, but held integers before"):
         keys.codes_of(columns(g=["x"]), 1)
 

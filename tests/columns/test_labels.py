@@ -1,4 +1,4 @@
-"""Labels are honoured, or a warning says that they disagree. Throughout, y = a + 10 b."""
+"""Labels are honoured, or refused where they disagree. Throughout, y = a + 10 b."""
 
 import sqlite3
 from collections import deque, namedtuple
@@ -89,12 +89,12 @@ def test_records_may_hold_text(X, y):
         close(model.predict(convert(X[["town", "b", "a"]])), model.predict(X))
 
 
-def test_other_names_are_read_by_position_with_a_warning(X, y):
-    model, other = bl.LeastSquares().fit(X, y), X.set_axis(["b", "c"], axis=1)
+@pytest.mark.parametrize("names", [["b", "c"], ["B", "A"]])
+def test_other_names_are_refused(X, y, names):
+    model, other = bl.LeastSquares().fit(X, y), X.set_axis(names, axis=1)
     for convert in TABLES["namedtuples"], TABLES["series"], xr.DataArray:
-        with pytest.warns(bl.BayeslinWarning, match="'b', 'c', but .* as 'a', 'b'") as caught:
-            close(model.predict(convert(other)), y)
-        assert len(caught) == 1
+        with pytest.raises(ValueError, match="has no entry for 'a'"):
+            model.predict(convert(other))
 
 
 def test_labels_that_are_no_names_pass_quietly(X, y):
@@ -108,26 +108,22 @@ def test_labels_that_are_no_names_pass_quietly(X, y):
     close(online.coef_, bl.LeastSquares().fit(windows, series[2:]).coef_, 1e-4)
 
 
-def test_numbered_columns_in_another_order_warn(X, y):
+def test_numbered_columns_are_matched_by_their_numbers(X, y):
     X = X.set_axis([0, 1], axis=1)
     model, online = bl.LeastSquares().fit(X, y), bl.OnlineRegression()
     online.run(X, y)
-    several = bl.Ridge().fit(X, X)
-    for call in [
-        lambda: model.predict(X[[1, 0]]),
-        lambda: model.predict([X.iloc[0][[1, 0]]]),
-        lambda: model.predict(X.add_prefix("x")[["x1", "x0"]]),
-        lambda: model.predict(pl.DataFrame(X.to_numpy())["column_1", "column_0"]),
-        lambda: model.partial_fit(X[[1, 0]], y),
-        lambda: online.update(X.iloc[0][[1, 0]], 1),
-        lambda: online.update({1: 1, 0: 0}, 1),
-        lambda: several.score(X, X[[1, 0]]),
-        lambda: bl.LeastSquares().fit(X[[1, 0]], y).predict(X),
-        lambda: bl.Ridge().fit([X.iloc[0], X.iloc[1][[1, 0]]], [1, 2]),
-    ]:
-        with pytest.warns(bl.BayeslinWarning, match="read by position") as caught:
-            call()
-        assert len(caught) == 1
+    close(model.predict(X[[1, 0]]), y)
+    close(model.predict([X.iloc[0][[1, 0]]]), y[:1])
+    close(model.partial_fit(X[[1, 0]], y).coef_, [1, 10])
+    close(online.update(pd.Series({1: 1, 0: 0}), 10)[0], 10, 1e-6)
+    close(online.update({1: 1, 0: 0}, 10)[0], 10, 1e-6)
+    close(bl.LeastSquares().fit(X, X).score(X, X[[1, 0]]), 1)
+    close(bl.LeastSquares().fit(X[[1, 0]], y).predict(X), y)
+    rows = [row if t % 2 == 0 else row[[1, 0]] for t, (_, row) in enumerate(X.iterrows())]
+    close(bl.LeastSquares().fit(rows, y).coef_, [1, 10])
+    for shuffled in X.add_prefix("x")[["x1", "x0"]], pl.DataFrame(X.to_numpy())[:, ::-1]:
+        with pytest.raises(ValueError, match="the model has no names to match"):
+            model.predict(shuffled)
 
 
 def test_other_numbers_are_names_in_a_row_too(X, y):
@@ -141,12 +137,28 @@ def test_a_name_given_twice_is_refused():
         bl.OnlineRegression().update(pd.Series([1, 2], ["a", "a"]), 1)
 
 
-def test_rows_in_another_order_warn_and_are_paired_by_position():
-    X, y = pd.DataFrame({"x": [0, 1, 2]})[::-1], pd.Series([1, 3, 5])
-    with pytest.warns(bl.BayeslinWarning, match="row 0 is 2 in the one and 0 in") as caught:
-        close(bl.LeastSquares().fit(X, y).coef_, [-2])
-    assert [warning.filename for warning in caught] == [__file__]
-    close(bl.LeastSquares().fit(X, y.loc[X.index]).coef_, [2])
+def test_rows_in_another_order_are_paired_by_label(X, y):
+    close(bl.LeastSquares().fit(X.sort_values("a"), y).coef_, [1, 10])
+    close(bl.LeastSquares().fit(X, y.sort_values().to_frame("y")).coef_, [[1, 10]])
+    close(bl.LeastSquares().fit(xr.DataArray(X), xr.DataArray(y[::-1])).coef_, [1, 10])
+
+
+def test_every_role_is_paired_by_label(X, y, rng):
+    y = y + rng.normal(size=12)
+    counts, firms = (
+        pd.Series(np.arange(1, 13)),
+        pd.Series(list("pqr") * 4).sample(frac=1, random_state=0),
+    )
+    for roles in [
+        {"sample_weight": counts},
+        {"noise_scale": counts},
+        {"absorb": firms.sort_index()},
+        {"cluster": firms.sort_index()},
+    ]:
+        expected = bl.LeastSquares().fit(X, y, **roles)
+        shuffled = {role: values.iloc[rng.permutation(12)] for role, values in roles.items()}
+        model = bl.LeastSquares().fit(X.sort_values("a"), y[::-1], **shuffled)
+        close([model.coef_, model.stderr_], [expected.coef_, expected.stderr_])
 
 
 @pytest.mark.parametrize(
@@ -156,8 +168,7 @@ def test_the_names_of_a_list_of_series_are_row_labels(X, y, labels):
     convert = TABLES["series"]
     X, y = X.set_axis(labels), y.set_axis(labels)
     close(bl.LeastSquares().fit(convert(X), y).coef_, [1, 10])
-    with pytest.warns(bl.BayeslinWarning, match="labels of X and y disagree"):
-        bl.LeastSquares().fit(convert(X[::-1]), y)
+    close(bl.LeastSquares().fit(convert(X[::-1]), y).coef_, [1, 10])
 
 
 DAYS = pd.bdate_range("2024-01-01", periods=6)
@@ -176,15 +187,31 @@ def fit_with(left, right):
         (list("abc"), list("acb")),
         (DAYS, DAYS[::-1]),
         (PANEL, PANEL[[0, 3, 1, 4, 2, 5]]),
-        ([1, 1, 2], [1, 2, 1]),
         ([1.0, np.nan, 2.0], [np.nan, 1.0, 2.0]),
-        ([0, 1, 3, 4], [0, 2, 3, 4]),  # each dropped its own gaps
-        ([7, 2, 9, 4], [4, 9, 1, 7]),  # each was sampled apart
         (pd.CategoricalIndex(list("abc")), list("cba")),
     ],
 )
-def test_row_labels_that_disagree(left, right):
-    with pytest.warns(bl.BayeslinWarning, match="labels of X and y disagree"):
+def test_any_kind_of_label_pairs_rows(left, right):
+    X = pd.DataFrame({"x": np.arange(len(left))}, index=left)
+    y = (2 * X["x"]).reindex(right)
+    close(bl.LeastSquares().fit(X, y).coef_, [2])
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ([1, 1, 2], [1, 2, 1]),
+        ([0, 1, 3, 4], [0, 2, 3, 4]),  # each dropped its own gaps
+        ([1, 2, 3], [2, 3, 4]),  # which a lag cannot be told from
+        ([7, 2, 9, 4], [4, 9, 1, 7]),  # each was sampled apart
+        (DAYS[:3], DAYS[3:]),
+        (DAYS[:-1], DAYS[1:]),
+        (PANEL[[0, 1, 3, 4]], PANEL[[1, 2, 4, 5]]),
+        (["jan", "feb", "mar"], ["feb", "mar", "apr"]),
+    ],
+)
+def test_row_labels_that_disagree_are_refused(left, right):
+    with pytest.raises(ValueError, match=r"labels of X and y disagree.*to_numpy"):
         fit_with(left, right)
 
 
@@ -199,10 +226,6 @@ def test_row_labels_that_disagree(left, right):
         (range(6), DAYS),
         (PANEL, range(6)),
         (list("abc"), [3, 4, 5]),
-        (DAYS[:-1], DAYS[1:]),
-        (DAYS[[3, 0, 2, 1]], DAYS[[4, 1, 3, 2]]),  # a lag, then a shuffle
-        (PANEL[[0, 1, 3, 4]], PANEL[[1, 2, 4, 5]]),
-        (["jan", "feb", "mar"], ["feb", "mar", "apr"]),
         (DAYS.tz_localize("UTC"), DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo")),
         (DAYS.tz_localize("UTC"), DAYS),
         (DAYS, DAYS.to_period("D")),
@@ -217,12 +240,11 @@ def test_every_call_with_rows_checks_them_before_it_changes_anything(X, y):
     before, weight = snapshot((model, online)), pd.Series(np.arange(12.0))
     for call in model.fit, model.partial_fit, model.posterior_.update, online.run, bl.lasso_path:
         for rows, weights in [
-            ((X, y[::-1]), None),
-            ((X, y.to_numpy()), weight[::-1]),
+            ((X[::-1], y.rename({3: 30})), None),
+            ((X[::-1], y.to_numpy()), weight.rename({3: 30})),
             ((X.to_numpy(), y.to_frame()), weight[::-1]),
-            ((xr.DataArray(X), xr.DataArray(y[::-1])), None),
         ]:
-            with pytest.raises(bl.BayeslinWarning, match="row labels"):
+            with pytest.raises(ValueError, match="row labels"):
                 call(*rows, sample_weight=weights)
     assert snapshot((model, online)) == before
 
@@ -240,10 +262,8 @@ def test_a_square_parameter_is_put_in_order():
 
 
 def test_a_parameter_that_lacks_a_name_says_so():
-    for value in {"a": 1, "c": 2}, pd.Series({"a": 1}):
+    for value in {"a": 1, "c": 2}, pd.Series({"a": 1}), pd.Series({"c": 1, "a": 2}):
         with pytest.raises(ValueError, match="alpha has no entry for 'b'"):
             in_order(value, ["a", "b"], "alpha")
     with pytest.raises(ValueError, match="the data has no names"):
         in_order({"a": 1}, [], "alpha")
-    with pytest.warns(bl.BayeslinWarning, match="alpha is labelled 'c', 'a'"):
-        close(in_order(pd.Series({"c": 1, "a": 2}), ["a", "b"], "alpha"), [1, 2])

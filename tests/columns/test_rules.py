@@ -170,7 +170,7 @@ def test_numbers_and_dates_can_be_declared_and_saved(rng, tmp_path):
         ({"levels": ["Bath"]}, "must map"),
         ({"max_levels": 2}, "more than 2 levels.*max_levels"),
         ({"unseen": "ignore"}, "'raise' or 'average'"),
-        ({"missing": "skip"}, "'raise' or 'drop'"),
+        ({"missing": "ignore"}, "'raise' or 'drop'"),
     ],
 )
 def test_bad_rules_are_refused_and_change_nothing(rng, rules, words):
@@ -251,8 +251,7 @@ def test_after_dropping_errors_name_the_users_own_rows(rng):
         model.fit(X.assign(area=X["area"].mask(X.index == 9, np.inf)), y)
     with pytest.raises(ValueError, match=r"all 300 have a missing value\. Leave column 'area' out"):
         model.fit(X.assign(area=np.nan), y)
-    with pytest.warns(bl.BayeslinWarning, match="only 19 of the 300 .* column 'area'"):
-        model.fit(X.assign(area=X["area"][:20]), y)
+    assert model.fit(X.assign(area=X["area"][:20]), y).n_dropped_ == 281
     assert np.isnan(model.forecast({"area": None, "town": "York", "kind": "flat"}).upper).all()
 
 

@@ -105,31 +105,30 @@ def test_a_streams_first_rows_name_its_levels_whatever_they_weigh(table):
     close(online.coef_, bl.Ridge().fit(X, y, np.add(w, 1)).coef_)
 
 
-def test_a_stream_forecasts_the_level_and_warns_that_it_cannot_learn_it(table):
+def test_a_stream_forecasts_the_level_and_refuses_to_learn_it(table):
     X, y, w = parts(table)
     history = bl.BayesianRegression(1.0, 1.0).fit(X, y, w)
     online = bl.OnlineRegression.from_posterior(history.posterior_)
     check_forecasts(pickle.loads(pickle.dumps(online)), X)
     coef = online.coef_.copy()
-    with pytest.warns(bl.BayeslinWarning, match="Nothing is learned"):
-        assert online.run(X[:2], y[:2]).std.tolist() == [np.inf] * 2
-    with pytest.warns(bl.BayeslinWarning, match="Nothing is learned"):
-        assert online.update({"x": 0.0, "c": "a"}, 9.0) == pytest.approx(
-            (online.intercept_, np.inf)
-        )
+    with pytest.raises(ValueError, match="no coefficient to learn"):
+        online.run(X[:2], y[:2])
+    with pytest.raises(ValueError, match="no coefficient to learn"):
+        online.update({"x": 0.0, "c": "a"}, 9.0)
+    assert online.run(X[:2], y[:2], [0, 0]).std.tolist() == [np.inf] * 2
     close(online.coef_, coef)
     with pytest.raises(ValueError, match="weight"):
         online.run(X[:2], y[:2], [-1, 0])
 
 
-def test_a_posterior_warns_that_it_cannot_learn_the_level(table):
+def test_a_posterior_refuses_to_learn_the_level(table):
     X, y, w = parts(table)
     fitted = bl.BayesianRegression().fit(X, y, w).posterior_
     for posterior in fitted, bl.OnlineRegression.from_posterior(fitted).posterior_:
         expected = posterior.update(X[2:], y[2:]).mean
         close(posterior.update(X, y, w).mean, expected)
-        with pytest.warns(bl.BayeslinWarning, match="row 0 has a level"):
-            close(posterior.update(X, y).mean, expected)
+        with pytest.raises(ValueError, match="row 0 has a level"):
+            posterior.update(X, y)
 
 
 def test_the_command_line_forecasts_the_level(table, tmp_path):

@@ -261,5 +261,5 @@ def test_an_outlier_that_swamps_the_knots_is_named():
     frame.loc[0, "x"] = 1e5
     assert bl.fit("y ~ s(x)", frame).edf_["s(x)"] > 5
     frame.loc[0, "x"] = 1e12
-    with pytest.warns(bl.BayeslinWarning, match=r"to 1e\+12, so s\(x\) has only 2 knots"):
+    with pytest.raises(ValueError, match=r"to 1e\+12, so s\(x\) would have only 2 knots"):
         bl.fit("y ~ s(x)", frame)

@@ -121,25 +121,22 @@ def test_a_stream_orders_its_prior_by_its_first_row(X, y, name, value, tmp_path)
         close(copies(online, tmp_path)[1].run(X[1:], y[1:]).mean, expected.mean[1:])
 
 
-def test_labels_that_cannot_be_honoured_are_reported(X, y):
-    with pytest.warns(bl.BayeslinWarning, match="prior_mean is labelled 'b', 'c'"):
+def test_labels_that_cannot_be_honoured_are_refused(X, y):
+    with pytest.raises(ValueError, match="prior_mean has no entry for 'a'"):
         bl.BayesianRegression(prior_mean=pd.Series({"b": 1, "c": 2})).fit(X, y)
-    with pytest.warns(bl.BayeslinWarning, match="penalty_factor is labelled '1', '0'"):
-        bl.Lasso(penalty_factor=pd.Series({1: 1, 0: 2})).fit(X.to_numpy(), y)
+    labelled = bl.Lasso(0.1, penalty_factor=pd.Series({1: 1, 0: 2})).fit(X.to_numpy(), y)
+    close(labelled.coef_, bl.Lasso(0.1, penalty_factor=[2, 1]).fit(X, y).coef_)
     with pytest.raises(ValueError, match="alpha has no entry for 'b'"):
         bl.OnlineRegression(alpha={"a": 1}).run(X, y)
 
 
-def test_rows_in_another_order_are_reported(X, y):
+def test_rows_in_another_order_are_paired_by_label(X, y):
     model, backwards = bl.BayesianRegression().fit(X[["a"]], y), y[::-1]
     for call in [
         lambda y: model.score(X, y),
-        lambda y: bl.OnlineRegression().run(X, y),
-        lambda y: bl.bias_variance(model, lambda _: (X, X["a"]), X, y, noise_variance=1),
+        lambda y: bl.bias_variance(model, lambda _: (X, X["a"]), X, y, noise_variance=1).bias2,
     ]:
-        call(y)
-        with pytest.warns(bl.BayeslinWarning, match="row labels .* disagree"):
-            call(backwards)
+        close(call(backwards), call(y))
 
 
 @pytest.mark.parametrize("index", [range(20), list("abcdefghijklmnopqrst")])
@@ -147,8 +144,10 @@ def test_a_learner_is_told_labels_in_another_order(X, y, index):
     X.index = y.index = index
     bl.ActiveLearner(X).tell([7, 3], y.iloc[[7, 3]])
     bl.ActiveLearner(X).tell([7, 3], pd.Series([1.0, 2.0]))
-    with pytest.warns(bl.BayeslinWarning, match="y is labelled"):
-        bl.ActiveLearner(X).tell([7, 3], y.iloc[[3, 7]])
+    first, second = bl.ActiveLearner(X), bl.ActiveLearner(X)
+    first.tell([7, 3], y.iloc[[7, 3]])
+    second.tell([7, 3], y.iloc[[3, 7]])
+    close(second.posterior_.mean, first.posterior_.mean)
 
 
 def test_results_with_their_targets_in_another_order(X, Y):

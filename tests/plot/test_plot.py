@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import close, coverage, linear_data, run_python
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from scipy import stats
 
 import bayeslin as bl
@@ -317,17 +318,19 @@ def test_without_matplotlib_the_error_says_what_to_install():
     assert "bayeslin[plot]" in run_python(code)
 
 
-def test_rows_in_another_order_are_reported(rng):
+def test_rows_in_another_order_are_paired_by_label(rng):
     X, y = linear_data(rng, d=1)
     X, y = pd.DataFrame(X), pd.Series(y)
     model, trace = bl.BayesianRegression().fit(X, y), bl.OnlineRegression().run(X, y)
     for draw in [
-        lambda y: bl.plot.predictive(model, [0, 1], observed=(X[0], y)),
+        lambda y: bl.plot.predictive(model, [0, 1], observed=(X[0], y), rng=0),
         lambda y: bl.plot.calibration(model, X, y),
         lambda y: bl.plot.calibration(trace, y=y),
         lambda y: bl.plot.trace(trace, y),
     ]:
-        draw(y)
-        with pytest.warns(bl.BayeslinWarning, match="row labels .* disagree"):
-            draw(y.sort_values())
+        pictures = []
+        for given in y, y.sort_values():
+            (canvas := FigureCanvasAgg(draw(given).figure)).draw()
+            pictures.append(np.asarray(canvas.buffer_rgba()))
+        assert np.array_equal(*pictures)
     assert b"pandas" not in pickle.dumps(trace)

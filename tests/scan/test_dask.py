@@ -269,7 +269,7 @@ def test_rows_from_one_shuffled_frame_stay_paired(line, shuffle):
         (X.to_dask_array(lengths=True).rechunk(70), y.to_dask_array(lengths=True)),
     ]:
         same_moments(bl.dask.moments(*tables), expected)
-    with pytest.warns(bl.BayeslinWarning, match="X comes from a Dask shuffle.* y does not"):
+    with pytest.raises(ValueError, match=r"X comes from a Dask shuffle.* y does not"):
         bl.dask.moments(X, y.compute().to_numpy())
 
 
@@ -279,7 +279,7 @@ def test_shuffled_arrays_stay_paired_in_calls_that_compute_them(line, shuffle):
     X, y = frame[["x"]].values, frame["y"].values
     model = bl.LeastSquares().fit(X, y, 2.0)
     close([model.coef_[0], model.score(X, y)], [2, 1])
-    with pytest.warns(bl.BayeslinWarning, match="X comes from a Dask shuffle.* y does not"):
+    with pytest.raises(ValueError, match=r"X comes from a Dask shuffle.* y does not"):
         model.fit(X, y.compute())
 
 
@@ -290,14 +290,13 @@ def test_a_masked_array_is_refused_by_either_route():
             call(X, np.ones(3))
 
 
-def test_row_labels_that_disagree_warn_once(line):
+def test_row_labels_that_disagree_are_refused(line):
     X, y = in_pieces(line[["x"]], 200, 400), line["y"]
     swapped = y.iloc[np.r_[:300, 301, 300, 302:600]]
     for other in y[::-1], in_pieces(y[::-1], 200, 400), in_pieces(swapped, 50):
-        with pytest.warns(bl.BayeslinWarning, match="labels of X and y disagree") as caught:
+        with pytest.raises(ValueError, match="labels of X and y disagree"):
             bl.dask.moments(X, other)
-        assert [warning.filename for warning in caught] == [__file__]
-    with pytest.warns(bl.BayeslinWarning, match="X and sample_weight .* partition 1, row 100"):
+    with pytest.raises(ValueError, match=r"partition 1.*X and sample_weight .* row 100"):
         bl.dask.moments(X, y, swapped.abs())
 
 
@@ -305,5 +304,6 @@ def test_row_labels_that_only_count_pass_quietly(line):
     expected = bl.Moments().update(line[["x"]], line["y"])
     X, y = in_pieces(line[["x"]], 200), in_pieces(line["y"], 400)
     counted = X.reset_index(drop=True), y.reset_index(drop=True)
-    for tables in counted, (counted[0], y), (X, counted[1]), (X, line["y"].set_axis(range(1, 601))):
-        same_moments(bl.dask.moments(*tables), expected)
+    same_moments(bl.dask.moments(counted[0], y), expected)
+    with pytest.raises(ValueError, match="labels of X and y disagree"):
+        bl.dask.moments(*counted)

@@ -121,7 +121,7 @@ def test_a_parcel_names_no_instruction_set_and_a_digest_no_process(tmp_path):
     assert pickle.loads(parcel)[0]().tolist() == [1, 3]
     code = """
         from bayeslin._columns.series import column_of
-        from bayeslin._scan.digests import digest_of
+        from bayeslin._columns.digests import digest_of
         print(digest_of({"town": column_of(["a", "b"], "town")}))
     """
     assert len({run_python(code, os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"}) == 1

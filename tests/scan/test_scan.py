@@ -230,7 +230,7 @@ def test_bad_values_are_placed_in_the_source(frame, column, value, message):
         ({"target": 3}, "target must be a string"),
         ({"features": ["x", "y"]}, "'y' is named twice"),
         ({"features": ["x"], "categorical": ["rooms"]}, "not among the features"),
-        ({"missing": "skip"}, "missing must be 'raise' or 'drop'"),
+        ({"missing": "ignore"}, "missing must be 'raise' or 'drop'"),
         ({"max_levels": 2}, "column 'town' of the source has more than 2 levels"),
         ({"delimiter": "::"}, "delimiter must be one"),
         ({"encoding": "hex"}, "not a text encoding"),
@@ -251,10 +251,10 @@ def test_an_identifier_stops_the_scan_early():
     def frames():
         for i in range(100):
             made.append(i)
-            yield pd.DataFrame({"id": [f"{i}-{j}" for j in range(200)], "y": 1.0})
+            yield pd.DataFrame({"id": [f"{i}x{j}" for j in range(200)], "y": 1.0})
 
     with pytest.raises(ValueError, match=r"column 'id' .* looks like an identifier"):
-        bl.scan(frames(), "y")
+        bl.scan(frames(), "y", features=["id"])
     assert len(made) < 10
     assert threading.active_count() == threads
 

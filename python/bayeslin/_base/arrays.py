@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
+from bayeslin._base.errors import WrongTypeError
 from bayeslin._base.libraries import is_a
 from bayeslin._base.shuffles import computed, is_dask_array
 
 _FLOAT64 = np.dtype(np.float64)
-_NOT_A_TIME = np.iinfo(np.int64).min  # what NaT stores
 
 
 def real_array(value: Any, name: str) -> NDArray[Any]:
@@ -34,7 +33,7 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
         raise ValueError(f"{name} is not rectangular: {error}") from None
     kind = array.dtype.kind
     if kind in "fiub":
-        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+        return native(array)
     if kind == "c":
         raise WrongTypeError(f"Complex data not supported: {name} must hold real numbers")
     if kind != "O" or value is None:
@@ -44,13 +43,18 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
     except (TypeError, ValueError, OverflowError) as error:
         raise WrongTypeError(f"{name} must hold real numbers: {error}") from None
     if not {np.datetime64, np.timedelta64}.isdisjoint(map(type, array.flat)):
-        numbers[numbers == _NOT_A_TIME] = np.nan
-        warn(
-            f"{name} has numpy dates or durations, and each is read as a count of its own unit. "
-            "Convert them to numbers, or pass a frame, whose dates and durations become days",
-            BayeslinWarning,
+        raise WrongTypeError(
+            f"{name} has numpy dates or durations among its numbers. Convert them, or pass a "
+            "frame, whose dates and durations become days"
         )
     return numbers
+
+
+def native(array: NDArray[Any]) -> NDArray[Any]:
+    """Return real numbers as the core reads them: in this machine's byte order, and True as 1."""
+    if array.dtype.kind == "b":  # numpy takes any byte but 0 for True
+        return array.view(np.uint8) != 0 if array.view(np.uint8).max(initial=0) > 1 else array
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def _with_gaps_in_sight(value: Any) -> Any:
@@ -59,6 +63,8 @@ def _with_gaps_in_sight(value: Any) -> Any:
         return value.values  # a Series is slow to say that it lacks an attribute
     if is_dask_array(value):
         return computed(value)
+    if is_a(value, "polars", "Series") and str(value.dtype).endswith("Int128"):  # numpy has none
+        return value.alias("").cast(float)
     if is_a(value, "pyarrow", "ChunkedArray") and hasattr(value.type, "index_type"):
         return value.cast(value.type.value_type)
     return value

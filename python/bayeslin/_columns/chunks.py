@@ -1,17 +1,17 @@
 """The one container of rows that have been read, for a fit and for a forecast."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin import _core
-from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._columns.keys import Codes, Keys, recoded
 from bayeslin._columns.roles import NO_ROLES, Roles, joined_roles
-from bayeslin._columns.schema import CATEGORY, NO_LEVEL, FeatureSet, Schema
-from bayeslin._columns.values import Mask, Part
+from bayeslin._columns.schema import CATEGORY, NO_LEVEL, NUMBER, FeatureSet, Schema
+from bayeslin._columns.values import Mask, Part, Values
 
 _NO_TARGET: Any = None
 
@@ -24,11 +24,12 @@ class Draw(NamedTuple):
     variance: NDArray[Any]
 
 
-class Chunk(NamedTuple):
+@dataclass(slots=True)
+class Chunk:
     """Consecutive rows as the core takes them, with their schema and their roles.
 
     The shapes are checked, but not the values: the pass that reads those checks them. Rows that are
-    only to be forecast have no `y` and no `data`.
+    only to be forecast have no `y` and no `data`. Once it has been read, it never changes.
     """
 
     x: _core.Rows
@@ -110,32 +111,53 @@ class Chunk(NamedTuple):
 
     # Other views of the same rows.
 
-    def with_data(self, data: _core.Data) -> "Chunk":
-        return self._replace(data=data)
+    def copy(self) -> "Chunk":
+        return Chunk(
+            self.x, self.schema, self.x_parts, self.kept, self.roles, self.unfitted, self.draws,
+            self.data, self.y, self.y_parts, self.table, self.name, self.first_row,
+        )  # fmt: skip
 
-    def with_targets(self, y_parts: Sequence[Part], schema: Schema) -> "Chunk":
-        is_named = not schema.is_vector or self.name != "X"
-        labels = schema.target_names if is_named else ()
-        name = "y" if self.name == "X" else self.name
-        y = self._placed(_core.Rows(name, len(y_parts[0][0]), y_parts, labels, 0))
-        data = self._data(self.x, y, self.weight)
-        return self._replace(schema=schema, data=data, y=y, y_parts=y_parts)
+    def with_data(self, data: _core.Data) -> "Chunk":
+        chunk = self.copy()
+        chunk.data = data
+        return chunk
+
+    def without_gaps(self) -> "Chunk":
+        """Return these rows as if none had been dropped, so that their forecasts have no NaN."""
+        chunk = self.copy()
+        chunk.kept = None
+        return chunk
+
+    def set_targets(self, y_parts: Sequence[Part], schema: Schema) -> None:
+        """Finish a chunk that is being made."""
+        is_in_memory = self.name == "X"
+        labels = () if is_in_memory and schema.is_vector else schema.target_names
+        y = _core.Rows("y" if is_in_memory else self.name, len(y_parts[0][0]), y_parts, labels, 0)
+        self.schema, self.y_parts, self.y = schema, y_parts, self._placed(y)
+        if self.roles is NO_ROLES:
+            self.data = _core.Data(self.x, self.y, None)
+        else:
+            self.data = self._data(self.x, self.y, self.weight)
 
     def _data(self, x: _core.Rows, y: _core.Rows, weight: _core.Rows | None) -> _core.Data:
         data, scales = _core.Data(x, y, weight), self.scales
         return data.scaled(scales) if scales else data
 
     def _with_parts(self, x_parts: Sequence[Part], features: FeatureSet, n_rows: int) -> "Chunk":
-        x = self._placed(_core.Rows(self.name, n_rows, x_parts, features.labels, 0))
-        chunk = self._replace(x=x, x_parts=x_parts)
-        return chunk.with_targets(self.y_parts, self.schema.with_features(features))
+        chunk = self.copy()
+        chunk.x = self._placed(_core.Rows(self.name, n_rows, x_parts, features.labels, 0))
+        chunk.x_parts = x_parts
+        chunk.set_targets(self.y_parts, self.schema.with_features(features))
+        return chunk
 
     def with_features(self, features: FeatureSet) -> "Chunk":
         """Return these rows under the same columns with more levels, or without the first ones."""
         if features is self.schema.features:
             return self
         if not features.indicators or features == self.schema.features:
-            return self._replace(schema=self.schema.with_features(features))
+            chunk = self.copy()
+            chunk.schema = self.schema.with_features(features)
+            return chunk
         return self._with_parts(self._parts_under(features), features, self.n_rows)
 
     def _parts_under(self, features: FeatureSet) -> list[Part]:
@@ -159,7 +181,8 @@ class Chunk(NamedTuple):
         """Return some of the rows, given by a slice or by their places. They must be dense."""
         y_parts = [(array[rows], kind) for array, kind in self.y_parts]
         x_parts = [(array[rows], kind) for array, kind in self.x_parts]
-        taken = self._replace(y_parts=y_parts, roles=self.roles.take(rows), kept=None, table=None)
+        taken = self.without_gaps()
+        taken.y_parts, taken.roles, taken.table = y_parts, self.roles.take(rows), None
         return taken._with_parts(x_parts, self.schema.features, len(y_parts[0][0]))
 
     def copied(self) -> "Chunk":
@@ -168,7 +191,9 @@ class Chunk(NamedTuple):
         They are checked now, while an error can still be traced to its place in the source.
         """
         self.data.check()
-        return self.take(np.arange(self.n_rows))._replace(kept=self.kept)
+        chunk = self.take(np.arange(self.n_rows))
+        chunk.kept = self.kept
+        return chunk
 
     def weighted(self, factors: NDArray[Any]) -> _core.Data:
         """Return the same rows, with their weights multiplied by `factors`."""
@@ -176,17 +201,23 @@ class Chunk(NamedTuple):
         weights = factors if weights is None else factors * weights.astype(np.float64)
         return self._data(self.x, self.y, array_rows(weights, "sample_weight"))
 
+    def with_weights(self, weights: NDArray[Any]) -> "Chunk":
+        """Return the same rows with these weights, in place of any that they had."""
+        chunk, name = self.copy(), "sample_weight"
+        columns = {**self.roles.columns, "weight": {name: Values(NUMBER, weights)}}
+        chunk.roles = Roles(columns, {**self.roles.layouts, "weight": {name: (name,)}})
+        chunk.data = self._data(self.x, self.y, chunk.weight)
+        return chunk
+
     def fitted_rows(self) -> "Chunk":
         """Return these rows for a learner that can gain no feature.
 
-        A row whose level has no feature loses its weight.
+        A row whose level has no feature is refused, unless it has no weight.
         """
-        if self.unfitted is None:
-            return self
-        weights = self.numbers("weight")
-        weights = np.ones(self.n_rows) if weights is None else weights
-        roles = self.roles.with_weights(without_unfitted(weights, self.unfitted))
-        return self._replace(roles=roles).with_targets(self.y_parts, self.schema)
+        if self.unfitted is not None:
+            weights = self.numbers("weight")
+            without_unfitted(np.ones(self.n_rows) if weights is None else weights, self.unfitted)
+        return self
 
     def summable(self) -> "Chunk":
         """Return `fitted_rows` with an indicator in every row, as moments need."""
@@ -266,13 +297,11 @@ def joined(chunks: Sequence[Chunk], *, keeps_places: bool = False) -> Chunk:
         kept = np.zeros(last.first_row + last.n_rows + last.n_dropped - first.first_row, dtype=bool)
         for chunk in chunks:
             kept[chunk.row_numbers - first.first_row] = True
-    whole = last._replace(
-        y_parts=stacked([chunk.y_parts for chunk in chunks]),
-        roles=joined_roles([chunk.roles for chunk in chunks]),
-        kept=None if kept is None or kept.all() else kept,
-        table=None,
-        first_row=first.first_row,
-    )
+    whole = last.copy()
+    whole.y_parts = stacked([chunk.y_parts for chunk in chunks])
+    whole.roles = joined_roles([chunk.roles for chunk in chunks])
+    whole.kept = None if kept is None or kept.all() else kept
+    whole.table, whole.first_row = None, first.first_row
     x_parts = stacked([chunk._parts_under(features) for chunk in chunks])
     return whole._with_parts(x_parts, features, n_rows)
 
@@ -282,12 +311,13 @@ def array_rows(array: NDArray[Any], name: str) -> _core.Rows:
 
 
 def without_unfitted(weights: NDArray[Any], unfitted: Any) -> NDArray[Any]:
-    # A bad weight stays, for the core to refuse.
-    if (left_out := unfitted & (weights > 0) & np.isfinite(weights)).any():
-        warn(
-            f"row {left_out.argmax()} has a level that had only rows of weight 0 in fitting, and "
-            "so has no coefficient. Nothing is learned from such rows. Give the level some weight "
-            "in the first rows, or use partial_fit",
-            BayeslinWarning,
+    """Return the weights of rows that are to be learned, unless one has a level with no feature."""
+    if (
+        is_lost := unfitted & (weights > 0) & np.isfinite(weights)
+    ).any():  # the core checks the rest
+        raise ValueError(
+            f"row {is_lost.argmax()} has a level that had only rows of weight 0 in fitting, and so "
+            "has no coefficient to learn. Give the level some weight in the first rows, declare it "
+            "in levels, or use partial_fit"
         )
-    return np.where(left_out, 0, weights)
+    return weights

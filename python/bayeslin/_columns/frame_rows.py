@@ -1,18 +1,15 @@
 """A frame's columns as the core's rows. Indicators stay as codes, and are never dense."""
 
-import re
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.messages import Message, Option
+from bayeslin._columns.census import MessyTableError
 from bayeslin._columns.chunks import Chunk, Draw
 from bayeslin._columns.formula.evaluation import term_columns
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.frames import Where as Where
-from bayeslin._columns.levels import spelt_like
 from bayeslin._columns.rules import STRICT, Rules, Typical
 from bayeslin._columns.schema import (
     CATEGORY,
@@ -20,17 +17,28 @@ from bayeslin._columns.schema import (
     NUMBER,
     Column,
     FeatureSet,
-    as_number,
     sorted_levels,
 )
+from bayeslin._columns.spellings import spelt_like
 from bayeslin._columns.values import Part as Part
 from bayeslin._columns.values import Values, as_categories
-
-_FEW_LEVELS = 12  # so few numbers in text are more likely grades or months than measurements
 
 _TYPICAL = -2  # the core's code for a level that is like the others
 
 Features = Chunk  # its former name
+
+
+def matrix_rows(
+    frame: Frame, names: list[str], known: FeatureSet | None, where: Where
+) -> Chunk | None:
+    """Return these columns as one matrix, if they are all plain numbers and that is quicker."""
+    if known and not known.is_numeric:
+        return None
+    if (matrix := frame.matrix(frame.places(names, where.name))) is None:
+        return None
+    features = known if known and known.columns else FeatureSet(map(Column, names))
+    rows = _core.Rows(where.name, frame.n_rows, [(matrix, None)], names, 0)
+    return Chunk(rows, features.bare_schema, [(matrix, None)], table=frame)
 
 
 def frame_rows(
@@ -48,12 +56,6 @@ def frame_rows(
     a `typical` one, and without that it is an error, unless it is a weightless one.
     """
     wanted = known.columns if known else ()
-    if not rules.declared and (not known or known.is_numeric):
-        names = known.names if known and wanted else frame.data_names
-        if (matrix := frame.matrix(frame.places(names, where.name))) is not None:
-            features = known if known and wanted else FeatureSet(map(Column, names))
-            rows = _core.Rows(where.name, frame.n_rows, [(matrix, None)], names, 0)
-            return Chunk(rows, features.bare_schema, [(matrix, None)])
     averages = typical is not None and frame.is_forecast and bool(wanted)
     parts, feature_set, lacking = frame_parts(
         frame, known, where, may_grow=may_grow or averages, rules=rules
@@ -82,6 +84,7 @@ def frame_parts(
     names = list(seen) if seen or design else frame.data_names
     if design and not design.is_plain:
         given, ready = term_columns(design, frame, where)
+        given |= frame.read(names[len(design.terms) :], where.name)  # the indicators of gaps
     else:
         given = frame.read(names, where.name)
     columns, parts, lacking = [], [], {}
@@ -107,14 +110,17 @@ def frame_parts(
             column, part = _plain_column(name, values, before, where), (values.array, None)
         columns.append(column)
         parts.append(part)
-    is_same = tuple(columns) == wanted
-    return parts, known if known and is_same else FeatureSet(columns, design), lacking
+    if not known:
+        return parts, FeatureSet(columns), lacking
+    return parts, known if tuple(columns) == wanted else known.with_columns(columns), lacking
 
 
 def _as_before(values: Values, before: Column | None) -> Values:
     """The first rows settle whether numbers and dates are levels, and how those are spelt."""
     if before and before.kind == CATEGORY:
-        return spelt_like(as_categories(values), before.seen, were_numbers=values.kind == NUMBER)
+        return spelt_like(
+            as_categories(values), before.seen, before.name, were_numbers=values.kind == NUMBER
+        )
     return as_categories(values) if values.is_declared and not before else values
 
 
@@ -143,8 +149,6 @@ def _indicators(
     counted = slice(None) if weights is None or weights.all() else weights != 0
     counts = np.bincount(codes[counted], minlength=len(values.levels))
     used = {values.levels[code]: code for code in np.flatnonzero(counts).tolist()}
-    if not values.is_declared:
-        _refuse_mistyped(name, values, used, counts, where)
     is_known = before is not None and before.kind == CATEGORY
     is_closed = not may_grow or (before and before.is_fixed and not frame.is_forecast)
     if before and is_known and is_closed and (unseen := used.keys() - set(before.seen)):
@@ -156,7 +160,8 @@ def _indicators(
         column = before
     else:
         is_new = not before or not is_known or not used.keys() <= set(before.levels)
-        column = Column(name, CATEGORY, sorted_levels(used) if is_new else ())
+        order = tuple(values.levels) if values.is_ordered else ()
+        column = Column(name, CATEGORY, sorted_levels(used, order) if is_new else (), order=order)
         column = _joined(before, column, where)
         if codes.size and not column.levels:
             column = column._replace(levels=(NO_LEVEL,))
@@ -196,27 +201,10 @@ def _joined(before: Column | None, column: Column, where: Where) -> Column:
 
 def require_few_levels(column: Column, where: str, max_levels: int) -> None:
     if len(column.levels) > max_levels and not column.is_fixed:
-        raise ValueError(
+        raise MessyTableError(
             Message(
                 f"column {column.name!r} of {where} has more than {max_levels} levels, so it looks "
                 "like an identifier. Leave it out, or raise ",
                 Option("max_levels"),
             )
-        )
-
-
-def _refuse_mistyped(
-    name: str, values: Values, used: dict[str, int], counts: NDArray[Any], where: Where
-) -> None:
-    """Text that is nearly all numbers has a mistake in it. If it all is, the type is wrong."""
-    words = [code for level, code in used.items() if as_number(level) is None]
-    if words and 2 * counts[words].sum() < counts.sum() and len(used) > 2 * len(words):
-        row = int(np.argmax(np.isin(values.array, words)))
-        advice = ", among numbers. Correct it, or give the column a categorical type"
-        raise where.error(f"has {values.levels[values.array[row]]!r}", row, name, advice)
-    are_dates = bool(words) and all(re.match(r"\d{4}-\d\d-\d\d", level) for level in used)
-    if len(used) > _FEW_LEVELS and (are_dates or not words):
-        raise ValueError(
-            f"column {name!r} of {where.name} holds {'dates' if are_dates else 'numbers'} as text. "
-            "Convert it, or if they are levels, give the column a categorical type"
         )

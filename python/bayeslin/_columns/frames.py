@@ -52,7 +52,8 @@ class Frame(NamedTuple):
 
     @property
     def data_names(self) -> list[str]:
-        return [name for name in self.names if name not in self.labels]
+        labels = self.labels
+        return [name for name in self.names if name not in labels] if labels else self.names
 
     def places(self, names: Sequence[str], where: str) -> list[int]:
         if names == self.names:
@@ -114,9 +115,14 @@ def library_of(table: object) -> str:
 
 
 def frame_of(
-    columns: Mapping[str, Values], n_rows: int, weights: NDArray[Any] | None = None
+    columns: Mapping[str, Values],
+    n_rows: int,
+    weights: NDArray[Any] | None = None,
+    *,
+    is_forecast: bool = False,
 ) -> Frame:
-    return Frame(list(columns), n_rows, list(columns.values()).__getitem__, weights=weights)
+    column = list(columns.values()).__getitem__
+    return Frame(list(columns), n_rows, column, weights=weights, is_forecast=is_forecast)
 
 
 def _structured_frame(table: Any) -> Frame:
@@ -135,11 +141,13 @@ def _pandas_frame(table: Any) -> Frame | None:
         series = table[labels[j]] if is_text else table.iloc[:, j]  # a name is found faster
         return from_pandas(series, names[j])
 
+    dtypes: list[Any] = []  # looked up once, and only if they are needed
+
     # Unquoted, these types would be built on every call.
     def matrix(places: "list[int]") -> "NDArray[Any] | None":
         if n_rows >= _ROWS_WORTH_COPYING or not places:
             return None
-        dtypes = table.dtypes.tolist()
+        dtypes[:] = dtypes or table.dtypes.tolist()
         if len(kinds := {dtypes[j] for j in places}) > 1 or not _is_plain(kinds.pop()):
             return None
         is_all = places == list(range(len(names)))
@@ -148,11 +156,12 @@ def _pandas_frame(table: Any) -> Frame | None:
     def several(places: "list[int]") -> "list[Values]":
         if n_rows >= _ROWS_WORTH_COPYING or len(places) <= _FEW_COLUMNS:
             return list(map(column, places))
-        dtypes = table.dtypes.tolist()
+        dtypes[:] = dtypes or table.dtypes.tolist()
         floats = [j for j in places if dtypes[j] is _FLOAT64]
-        if len(floats) <= _FEW_COLUMNS:
+        is_plain = len(names) <= 2 * len(floats) and all(map(_is_plain, set(dtypes)))
+        if len(floats) <= 2 * _FEW_COLUMNS and not is_plain:
             return list(map(column, places))
-        if len(names) <= 2 * len(floats) and all(map(_is_plain, set(dtypes))):
+        if is_plain:
             arrays = dict(enumerate(table.to_numpy(np.float64).T))
         else:
             arrays = dict(zip(floats, table.take(floats, axis=1).to_numpy().T, strict=True))

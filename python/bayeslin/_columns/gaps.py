@@ -1,22 +1,26 @@
-"""Finding the rows that lack a value."""
+"""Finding the values that are missing, and filling them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from bayeslin._columns.schema import CATEGORY
+from bayeslin._columns.preparation import MISSING_LEVEL, Preparation, flag_name
+from bayeslin._columns.schema import CATEGORY, NUMBER
+from bayeslin._columns.values import Columns, Values, as_categories
 from bayeslin._columns.values import Mask as Mask
-from bayeslin._columns.values import Values
+
+
+def gaps_in(values: Values) -> Mask:
+    gaps: Mask = values.array < 0 if values.kind == CATEGORY else values.array != values.array
+    return gaps
 
 
 def missing_rows(columns: Mapping[str, Values], n_rows: int) -> Mask:
     found = np.zeros(n_rows, dtype=bool)
-    for kind, array, *_ in columns.values():
-        if kind == CATEGORY:
-            found |= array < 0
-        elif array.dtype.kind == "f":
-            found |= np.isnan(array)
+    for values in columns.values():
+        if values.kind == CATEGORY or values.array.dtype.kind == "f":
+            found |= gaps_in(values)
     return found
 
 
@@ -25,9 +29,36 @@ def unmasked(value: Any) -> Any:
     return value.astype(np.float64).filled(np.nan) if hasattr(value, "recordmask") else value
 
 
-def emptiest_column(columns: Mapping[str, Values], n_rows: int) -> tuple[str, float]:
-    """Return the name of the column with the most gaps, and the share of the rows that lack it."""
-    shares = {
-        name: float(missing_rows({name: values}, n_rows).mean()) for name, values in columns.items()
-    }
-    return max(shares.items(), key=lambda item: item[1], default=("", 0.0))
+def empty_column(columns: Mapping[str, Values]) -> str | None:
+    """Return the name of a column that has no value at all, if there is one."""
+    return next((name for name, values in columns.items() if gaps_in(values).all()), None)
+
+
+def no_rows_left(n_dropped: int, empty: str | None) -> str:
+    """Return the end of the error for a table all of whose rows were dropped."""
+    advice = f". Leave column {empty!r} out, or fill it" if empty else ""
+    return f": all {n_dropped:,} have a missing value{advice}" if n_dropped else ""
+
+
+def filled(columns: Columns, preparation: Preparation, spared: Collection[str] = ()) -> Columns:
+    """Return the columns with their gaps imputed, followed by the indicators of those gaps."""
+    if preparation.fills is None:
+        return columns
+    fills, result = dict(preparation.fills), dict(columns)
+    for name, values in columns.items():
+        if name in spared or not (gaps := gaps_in(values)).any():
+            continue
+        if name in fills and values.kind != CATEGORY:
+            array = np.where(gaps, np.float64(fills[name]), values.array)
+            result[name] = Values(values.kind, array)
+        else:
+            levels = values if values.kind == CATEGORY else as_categories(values)
+            codes = np.where(gaps, np.int32(len(levels.levels)), levels.array)
+            result[name] = levels._replace(array=codes, levels=[*levels.levels, MISSING_LEVEL])
+    for name in preparation.flagged:
+        if flag_name(name) in columns:
+            raise ValueError(
+                f"the gaps in {name!r} need the name {flag_name(name)!r}, which is taken"
+            )
+        result[flag_name(name)] = Values(NUMBER, gaps_in(columns[name]))
+    return result

@@ -8,26 +8,29 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arrays import real_array, require_matrix
-from bayeslin._base.errors import BayeslinWarning, warn
+from bayeslin._columns.census import FEW_VALUES, Census, add_advice
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.chunks import array_rows as array_rows
 from bayeslin._columns.chunks import without_unfitted as without_unfitted
-from bayeslin._columns.frame_rows import frame_rows
+from bayeslin._columns.frame_rows import frame_rows, matrix_rows
 from bayeslin._columns.frames import Frame, Where, frame_of
-from bayeslin._columns.gaps import emptiest_column, missing_rows, unmasked
-from bayeslin._columns.labels import check_rows
+from bayeslin._columns.gaps import empty_column, filled, missing_rows, no_rows_left, unmasked
+from bayeslin._columns.labels import paired
 from bayeslin._columns.levels import warn_of_spellings
+from bayeslin._columns.meanings import as_first_read, as_fitted, with_text_read
+from bayeslin._columns.preparation import AS_GIVEN, Preparation
 from bayeslin._columns.roles import NO_ROLES, Roles, read_roles, spread_scalars
 from bayeslin._columns.rules import STRICT, Rules, Typical
-from bayeslin._columns.schema import FeatureSet, Schema, unnamed
+from bayeslin._columns.schema import NUMBER, FeatureSet, Schema, unnamed
 from bayeslin._columns.sparse import read_sparse
 from bayeslin._columns.tables import by_labels, needs_names
 from bayeslin._columns.targets import target_parts
 from bayeslin._columns.targets import targets_for as targets_for
 from bayeslin._columns.targets import targets_in as targets_in
-from bayeslin._columns.values import Mask, Part, Values
+from bayeslin._columns.text.notation import PLAIN
+from bayeslin._columns.values import Columns, Mask, Part, Values, from_numpy
 
-_NEARLY_ALL = 0.9  # of the rows: no one means to lose so many to one column
+_X = Where()
 
 
 class _Reading(NamedTuple):
@@ -37,7 +40,8 @@ class _Reading(NamedTuple):
     rules: Rules
     typical: Callable[[], Typical] | None
     forecasts: bool
-    may_grow: bool = False
+    may_grow: bool
+    is_whole_fit: bool  # these are all the rows, so they can show what to leave out or fill in
 
 
 def read_features(
@@ -57,16 +61,23 @@ def read_features(
     `sparse` is "csr", "csc" or "any" to accept sparse input, in that form. `typical` is called if
     the rules take unseen levels.
     """
-    X, roles = read_roles(X, given) if given else (X, NO_ROLES)
-    roles = _with_asides(roles, asides)
-    encoder = known.encoder if known and type(X) in (dict, list) and roles is NO_ROLES else None
-    if known and encoder and (rows := encoder.rows(X)):
-        return Chunk(rows, known.bare_schema)
-    reading = _Reading(name, owner, sparse, rules, typical, known is not None)
-    chunk = _read(by_labels(X, known.names if known else None, name), [], roles, known, reading)[0]
-    if not known:
-        require_features(chunk)
-    return chunk
+    X, roles = read_roles(X, given)
+    if asides:
+        roles = _with_asides(roles, asides)
+    if known and roles is NO_ROLES:
+        if _is_ready(X, known, rules):
+            return Chunk(_core.Rows(name, len(X), [(X, None)], [], 0), known.bare_schema)
+        if type(X) in (dict, list) and known.encoder and (rows := known.encoder.rows(X)):
+            return Chunk(rows, known.bare_schema)
+    reading = _Reading(name, owner, sparse, rules, typical, known is not None, False, False)
+    chunk = _read(by_labels(X, known.names if known else None, name), [], roles, known, reading)
+    return chunk if known else require_features(chunk)
+
+
+def _is_ready(X: Any, known: FeatureSet, rules: Rules) -> bool:
+    """Return whether the core can take X as it is. This is the path of the quickest forecasts."""
+    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
+    return is_matrix and X.shape[1] == known.width and known.takes_arrays and not rules.drops
 
 
 def read_chunk(
@@ -86,164 +97,248 @@ def read_chunk(
 ) -> Chunk:
     """Read rows with their targets, and with the roles that are `given`. X may have no columns.
 
-    With `may_grow`, a level that `known` lacks becomes a feature. `forecasts` says that each row is
-    forecast, and none summed. The other arguments are as in `read_features`.
+    With `may_grow`, more rows may follow, and a level that `known` lacks becomes a feature.
+    `forecasts` says that each row is forecast, and none summed. The other arguments are as in
+    `read_features`.
     """
     if not known and isinstance(X, Frame) and X.schema:
         known, may_grow = X.schema, True
     features = known.features if known else None
-    y = targets_for(X, y, features)
-    drops = rules.missing == "drop"
+    y = paired(X, targets_for(X, y, features), "y")
     if sample_weight is not None:
-        given["weight"] = unmasked(sample_weight) if drops else sample_weight
-    table, roles = read_roles(X, given) if given else (X, NO_ROLES)
-    roles = _with_asides(roles, asides)
+        given["weight"] = unmasked(sample_weight) if rules.drops else sample_weight
+    table, roles = read_roles(X, given, y)
+    if asides:
+        roles = _with_asides(roles, asides)
     table = by_labels(table, features.names if features else None, "X")
-    reading = _Reading("X", owner, sparse, rules, typical, forecasts, may_grow)
-    targets, schema = target_parts(unmasked(y) if drops else y, features or unnamed(0), known)
-    chunk, targets = _read(table, targets, roles, features, reading)
-    chunk = chunk.with_targets(targets, schema.with_features(chunk.schema.features))
-    check_rows(X=X, y=y, sample_weight=sample_weight)
+    is_whole_fit = not (known or may_grow or forecasts)
+    reading = _Reading("X", owner, sparse, rules, typical, forecasts, may_grow, is_whole_fit)
+    targets, schema = target_parts(unmasked(y) if rules.drops else y, features or unnamed(0), known)
+    chunk = _read(table, targets, roles, features, reading)
+    if schema.features is not chunk.schema.features:
+        schema = Schema(chunk.schema.features, *schema[1:])
+    chunk.set_targets(chunk.y_parts, schema)
     return chunk
 
 
 def require_features(chunk: Chunk) -> Chunk:
     """Refuse rows that have no features, in the words that scikit-learn expects."""
-    if not chunk.schema.features.n_columns:
+    if not (features := chunk.schema.features).n_columns:
         raise ValueError(
             f"{chunk.name} has 0 feature(s) (shape=({chunk.n_rows}, 0)) while a minimum of 1 is "
-            "required."
+            f"required.{features.left_out_note}"
         )
     return chunk
 
 
 def _read(
     table: Any, targets: list[Part], roles: Roles, known: FeatureSet | None, reading: _Reading
-) -> tuple[Chunk, list[Part]]:
-    """Return the features and the roles of the rows that are kept, and their targets."""
-    name, kept = reading.name, None
+) -> Chunk:
+    """Return the rows that are kept. Their targets are in `y_parts`, and not yet in `data`."""
     if not isinstance(table, Frame):
-        table = _matrix(table, known, reading)
+        table = _matrix_or_frame(table, known, reading)
+    is_frame = isinstance(table, Frame)
     if roles is not NO_ROLES:
-        roles = spread_scalars(roles, table.n_rows if isinstance(table, Frame) else table.shape[0])
-    if reading.rules.missing == "drop":
-        table, kept = _without_gaps(table, targets, roles, known, name)
-    where = Where(name)
-    if kept is not None:
-        targets = [(array[kept], kind) for array, kind in targets]
-        roles, where = roles.take(kept), where.among(kept)
-    if isinstance(table, Frame):
-        chunk = _encode_frame(table, roles.numbers("weight"), known, where, reading)
-    elif hasattr(table, "tocsr"):
-        chunk = Chunk(read_sparse(table, reading.sparse or ""), unnamed(table.shape[1]).bare_schema)
+        roles = spread_scalars(roles, table.n_rows if is_frame else table.shape[0])
+        roles = with_text_read(roles, known.notation if known else PLAIN)
+    if is_frame:
+        chunk = _read_frame(table, targets, roles, known, reading)
     else:
-        features = unnamed(table.shape[1])
-        chunk = Chunk(array_rows(table, name), features.bare_schema, [(table, None)], table=table)
-    chunk = _matched(chunk, known, reading)
-    if roles is not NO_ROLES or chunk.table is not table:
-        roles.check(where)
-        chunk = chunk._replace(roles=roles, table=table, name=name)
-    if kept is not None:
-        chunk = chunk._replace(x=chunk.x.renumbered(np.flatnonzero(kept)), kept=kept)
-    warn_of_spellings(chunk.schema.features, known)
-    return chunk, targets
+        chunk = _read_matrix(table, targets, roles, reading)
+    if (kept := chunk.kept) is not None:
+        chunk.x = chunk.x.renumbered(np.flatnonzero(kept))
+        targets = [(array[kept], kind) for array, kind in targets]
+        roles = roles.take(kept)
+    if roles is not NO_ROLES:
+        roles.check(_X if kept is None else _X.among(kept))
+    chunk.roles, chunk.y_parts, chunk.name = roles, targets, reading.name
+    if chunk.schema.features is not known:
+        _match(chunk, known, reading)
+    return chunk
 
 
-def _matrix(X: Any, known: FeatureSet | None, reading: _Reading) -> Any:
+def _matrix_or_frame(X: Any, known: FeatureSet | None, reading: _Reading) -> Any:
+    """An array whose gaps are imputed, or that may hold codes for gaps, is read as a frame."""
     if known and known.design:
         raise needs_names(reading.name)
-    if not (reading.sparse and hasattr(X, "nnz") and hasattr(X, "tocsr")):
-        X = real_array(unmasked(X) if reading.rules.missing == "drop" else X, reading.name)
+    is_sparse = reading.sparse and hasattr(X, "nnz") and hasattr(X, "tocsr")
+    if not is_sparse:
+        X = real_array(unmasked(X) if reading.rules.drops else X, reading.name)
     require_matrix(X.shape, reading.name)
-    return X
+    if not (known.preparation.changes_numbers if known else reading.rules.imputes):
+        return X
+    if is_sparse:
+        raise ValueError(f"{reading.name} is sparse, so its gaps cannot be imputed or recoded")
+    names = known.names if known else unnamed(X.shape[1]).coef_names
+    if known and (len(names) != X.shape[1] or known.indicators):
+        raise _other_width(X.shape[1], len(names), known, reading)
+    return Frame(names, len(X), lambda j: from_numpy(X[:, j], names[j]))
 
 
-def _encode_frame(
-    frame: Frame,
+def _read_matrix(X: Any, targets: list[Part], roles: Roles, reading: _Reading) -> Chunk:
+    is_dense, kept, schema = isinstance(X, np.ndarray), None, unnamed(X.shape[1]).bare_schema
+    if reading.rules.drops:
+        if is_dense:
+            gaps = np.isnan(X).any(axis=1)
+        else:
+            X, gaps = X.tocsr(), np.zeros(X.shape[0], dtype=bool)
+            gaps[np.searchsorted(X.indptr, np.flatnonzero(X.data != X.data), "right") - 1] = True
+        kept = _complete_rows(gaps, {}, targets, roles, reading)
+        X = X if kept is None else X[kept]
+    if is_dense:
+        chunk = Chunk(array_rows(X, reading.name), schema, [(X, None)], kept)
+    else:
+        chunk = Chunk(read_sparse(X, reading.sparse or ""), schema, (), kept)
+    chunk.table = X
+    return chunk
+
+
+def _read_frame(
+    frame: Frame, targets: list[Part], roles: Roles, known: FeatureSet | None, reading: _Reading
+) -> Chunk:
+    rules, where = reading.rules, Where(reading.name)
+    is_named = known is not None and bool(known.columns or known.design)
+    if known and not known.n_columns and (is_named or reading.forecasts):
+        names = []
+    else:
+        names = known.names if known and is_named else frame.data_names
+    if (
+        not rules.drops
+        and not rules.declared
+        and (chunk := matrix_rows(frame, names, known, where))
+    ):
+        return chunk
+    columns, preparation = frame.read(names, where.name), AS_GIVEN
+    if known:
+        columns, preparation = as_fitted(columns, known, where), known.preparation
+    else:
+        columns, preparation = as_first_read(columns, rules, where)
+    weights, kept, n_rows = roles.numbers("weight"), None, frame.n_rows
+    weights = frame.weights if weights is None else weights
+    if reading.is_whole_fit:
+        preparation = _prepared(columns, preparation, n_rows, targets, roles, reading)
+        for name, _ in preparation.left_out:
+            del columns[name]
+    elif rules.imputes and preparation.fills is None and not known:
+        raise ValueError(
+            'missing="impute" takes its means from all the rows at once. Use fit, or fit_source'
+        )
+    if rules.drops:
+        needed = {} if rules.imputes else columns
+        kept = _complete_rows(missing_rows(needed, n_rows), needed, targets, roles, reading)
+    if kept is not None:
+        columns = {name: values.take(kept) for name, values in columns.items()}
+        weights = None if weights is None else weights[kept]
+        n_rows, where = int(kept.sum()), where.among(kept)
+    try:
+        chunk = _encode(filled(columns, preparation), n_rows, weights, known, where, reading)
+    except ValueError as error:
+        if reading.is_whole_fit:
+            add_advice(error, advice_on(columns, targets, roles, rules) if kept is None else "")
+        raise
+    if not known and preparation is not AS_GIVEN:
+        chunk.schema = chunk.schema.features.prepared(preparation).bare_schema
+    chunk.kept, chunk.table = kept, frame_of(columns, n_rows)
+    return chunk
+
+
+def _prepared(
+    columns: Columns,
+    preparation: Preparation,
+    n_rows: int,
+    targets: list[Part],
+    roles: Roles,
+    reading: _Reading,
+) -> Preparation:
+    """Decide which columns of a fit to leave out, and how to fill the gaps of the others."""
+    rules, weights = reading.rules, None
+    if not rules.imputes:
+        columns = {name: text for name, text in columns.items() if len(text.levels) >= FEW_VALUES}
+        if not columns:
+            return preparation
+    else:
+        weights = roles.numbers("weight")
+        kept = _complete_rows(np.zeros(n_rows, dtype=bool), {}, targets, roles, reading)
+        if kept is not None:
+            columns = {name: values.take(kept) for name, values in columns.items()}
+            weights, n_rows = None if weights is None else weights[kept], int(kept.sum())
+    optional = columns.keys() - {column.name for column in rules.declared}
+    found = Census.of(columns, n_rows, weights).preparation(columns, optional, rules)
+    return found._replace(notation=preparation.notation)
+
+
+def _encode(
+    columns: Columns,
+    n_rows: int,
     weights: NDArray[Any] | None,
     known: FeatureSet | None,
     where: Where,
     reading: _Reading,
 ) -> Chunk:
-    name, owner, _, rules, typical, forecasts, may_grow = reading
-    if forecasts and known and not known.n_columns:
-        frame = frame_of({}, frame.n_rows)
+    name, owner, _, rules, typical, forecasts, may_grow, _ = reading
     # A stream can gain no level later, so all of its first rows name levels, whatever they weigh.
     # With no levels, and no way to gain any, every later row would be refused.
-    if weights is not None and (known or (not forecasts and (may_grow or weights.any()))):
-        frame = frame._replace(weights=weights)
-    if forecasts:
-        frame = frame._replace(is_forecast=True)
-    averages = rules.unseen == "average" and known and known.indicators
-    stand_in = typical() if typical and averages else None
+    if weights is not None and not known and (forecasts or not (may_grow or weights.any())):
+        weights = None
+    frame = frame_of(columns, n_rows, weights, is_forecast=forecasts)
+    averages = known and (rules.unseen == "average" or known.preparation.fills is not None)
+    stand_in = typical() if typical and known and averages and known.indicators else None
     chunk = frame_rows(frame, known, where, may_grow=may_grow, rules=rules, typical=stand_in)
     if known and not known.columns and chunk.schema.features.indicators:
         raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
     return chunk
 
 
-def _matched(chunk: Chunk, known: FeatureSet | None, reading: _Reading) -> Chunk:
+def _match(chunk: Chunk, known: FeatureSet | None, reading: _Reading) -> None:
     """Where one side has no names, the columns are matched by position."""
     found = chunk.schema.features
-    if not known:
-        if reading.rules.declared:
-            reading.rules.declared_among(found.names, reading.name)
-        return chunk
-    if found is known or (known.columns and found.columns):
-        return chunk
+    if not known and reading.rules.declared:
+        reading.rules.declared_among(found.names, reading.name)
+    if not known or (known.columns and found.columns):
+        warn_of_spellings(found, known)
+        return
     if known.n_columns:
         require_features(chunk)
     if found.width != known.width:
-        hint = ", or a frame with its columns" if known.indicators else ""
-        raise ValueError(
-            f"{reading.name} has {found.width} features, but {reading.owner} is expecting "
-            f"{known.width} features as input{hint}"
-        )
-    return chunk._replace(schema=known.bare_schema)
+        raise _other_width(found.width, known.width, known, reading)
+    chunk.schema = known.bare_schema
 
 
-def _without_gaps(
-    table: Any, targets: list[Part], roles: Roles, known: FeatureSet | None, name: str
-) -> tuple[Any, Mask | None]:
-    """Return X without the rows that have a gap anywhere, and which rows are kept."""
-    columns = {}
-    if isinstance(table, Frame):
-        columns = table.read(known.names if known and known.names else table.data_names, name)
-        gaps = missing_rows(columns, table.n_rows)
-    elif hasattr(table, "tocsr"):
-        table = table.tocsr()
-        gaps = np.zeros(table.shape[0], dtype=bool)
-        entries = np.flatnonzero(table.data != table.data)
-        gaps[np.searchsorted(table.indptr, entries, side="right") - 1] = True
-    else:
-        gaps = np.isnan(table).any(axis=1)
+def _other_width(found: int, wanted: int, known: FeatureSet, reading: _Reading) -> ValueError:
+    hint = ", or a frame with its columns" if known.indicators else ""
+    return ValueError(
+        f"{reading.name} has {found} features, but {reading.owner} is expecting {wanted} features "
+        f"as input{hint}"
+    )
+
+
+def _complete_rows(
+    gaps: Mask, columns: Columns, targets: list[Part], roles: Roles, reading: _Reading
+) -> Mask | None:
+    """Return the rows that have none of these gaps, nor any in a target or a role. None is all."""
     for array, _ in targets:
         if len(array) != len(gaps):
             raise ValueError(f"X has {len(gaps)} rows, but y has {len(array)}")
         gaps |= np.isnan(array).any(axis=tuple(range(1, array.ndim)))
     for role_columns in roles.columns.values():
         gaps |= missing_rows(role_columns, len(gaps))
-    kept = ~gaps if gaps.any() else None
-    if kept is not None and targets and not known:
-        _check_losses(columns, kept)
-    if not isinstance(table, Frame):
-        return table if kept is None else table[kept], kept
-    if kept is not None:
-        columns = {name: values.take(kept) for name, values in columns.items()}
-    return frame_of(columns, len(gaps) - int(gaps.sum())), kept
-
-
-def _check_losses(columns: Mapping[str, Values], kept: Mask) -> None:
-    if kept.mean() >= 1 - _NEARLY_ALL:
-        return
-    name, share = emptiest_column(columns, len(kept))
-    advice = f". Leave column {name!r} out, or fill it" if share > _NEARLY_ALL else ""
-    if not kept.any():
+    if reading.is_whole_fit and gaps.size and gaps.all():
         raise ValueError(
-            f"there are no rows to fit: all {len(kept):,} have a missing value{advice}"
+            f"there are no rows to fit{no_rows_left(len(gaps), empty_column(columns))}"
         )
-    if advice:
-        warn(f"only {kept.sum():,} of the {len(kept):,} rows have no gap{advice}", BayeslinWarning)
+    return ~gaps if gaps.any() else None
+
+
+def advice_on(columns: Columns, targets: Any, roles: Roles, rules: Rules) -> str:
+    """Return the rest of a fit's error, which lists every column in trouble."""
+    others = roles.all_columns()
+    for array, _ in targets[:1]:
+        if array.ndim == 1:
+            others["y"] = Values(NUMBER, array)
+    lengths = {len(values.array) for values in (others | columns).values()}
+    if len(lengths) != 1:
+        return ""
+    return Census.of(columns | others, lengths.pop()).advice(columns, rules)
 
 
 def read_targets(
@@ -279,7 +374,7 @@ def for_scoring(X: Any, known: FeatureSet, sample_weight: object) -> Any:
         return X
     if not isinstance(table := by_labels(X, known.names, "X"), Frame):
         return table
-    return with_weights(table, sample_weight)
+    return with_weights(table._replace(original=X), sample_weight)
 
 
 # Former names, until their last users have switched.
@@ -293,8 +388,8 @@ def _with_weights(frame: Frame, sample_weight: object, *, fixes_levels: bool) ->
     return frame if is_weightless else with_weights(frame, sample_weight)
 
 
-def _with_asides(roles: Roles, asides: Mapping[str, Values] | None) -> Roles:
-    return Roles({**roles.columns, "by": dict(asides)}, roles.layouts) if asides else roles
+def _with_asides(roles: Roles, asides: Mapping[str, Values]) -> Roles:
+    return Roles({**roles.columns, "by": dict(asides)}, roles.layouts)
 
 
 def read_batch(*arguments: Any, bare: bool = False, **options: Any) -> Chunk:

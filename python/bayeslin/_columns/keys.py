@@ -11,17 +11,19 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.errors import WrongTypeError
-from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, level_text
-from bayeslin._columns.values import Values, from_objects
+from bayeslin._columns.schema import CATEGORY, DATE, level_text
+from bayeslin._columns.spellings import spelt_like
+from bayeslin._columns.values import Values, exact_times, from_objects
 from bayeslin._persist.state import State, require_intact
 
 Codes = NDArray[np.int32]
 UNSEEN = -1  # the code of a key that is not among the known ones
 
 _INTEGERS, _TEXT, _DATES = "integers", "text", "dates"
-_TIME = "datetime64[us]"  # days in float64 tell no finer times apart
-_MICROSECONDS_A_DAY = 86_400_000_000
-_WHOLE = re.compile(r"0|-?[1-9][0-9]*")
+_TIME, _FINE_TIME = "datetime64[us]", "datetime64[ns]"  # the second only if some key needs it
+_FINE_DATES = "nanoseconds"  # the saved kind of the second
+_WHOLE = re.compile(r"0|-?[1-9][0-9]*")  # as an integer is printed, so 007 is not one
+_ANY_WHOLE = re.compile(r"([-+]?[0-9]+)(\.0*)?")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?)?")
 
 
@@ -46,7 +48,7 @@ class Keys:
 
     @cached_property
     def _shown(self) -> list[NDArray[Any]]:
-        return [_days_if_whole(levels) for levels in self.levels]
+        return [_for_users(levels) for levels in self.levels]
 
     @property
     def text_columns(self) -> list[str]:
@@ -69,7 +71,7 @@ class Keys:
 
     def labels(self) -> list[str]:
         """The keys as text, for tables."""
-        texts = [_as_text(column) for column in self.columns().values()]
+        texts = [_as_text(levels[self.places[:, j]]) for j, levels in enumerate(self.levels)]
         return [", ".join(parts) for parts in zip(*texts, strict=True)]
 
     def index(self, key: object) -> int:
@@ -86,7 +88,7 @@ class Keys:
 
     def codes_of(self, columns: Mapping[str, Values], n_rows: int, first_row: int = 0) -> Codes:
         """The codes of new rows, with UNSEEN for a key that is not here."""
-        keys, codes = read_keys(columns, n_rows, first_row, sorts_text=False)
+        keys, codes = read_keys(columns, n_rows, first_row, as_given=True)
         return recoded(codes, self.find(keys))
 
     def find(self, other: "Keys") -> Codes:
@@ -143,21 +145,36 @@ class Keys:
         return Keys(self.names, [other.levels[j] for j in order], other.places[:, order])
 
     def _places_of(self, j: int, other: "Keys") -> Codes:
-        known, new = self.levels[j], other.levels[j]
+        """Return the place among column j's levels of each level of the other's column j."""
+        known, new, name = self.levels[j], other.levels[j], other.names[j]
         if _kind(known) == _TEXT:
-            places = self._text_places[j]
-            return np.array([places.get(text, UNSEEN) for text in _as_text(new)], dtype=np.int32)
+            places, texts = self._text_places[j], _as_text(new)
+            found = [places.get(text, UNSEEN) for text in texts]
+            if UNSEEN in found and (
+                _kind(new) != _TEXT or self._has_padding[j] or _is_padded(texts)
+            ):
+                values = Values(CATEGORY, np.arange(len(texts)), texts)
+                values = spelt_like(values, places, name, were_numbers=_kind(new) == _INTEGERS)
+                found = [places.get(text, UNSEEN) for text in values.levels]
+            return np.array(found, dtype=np.int32)
         if _kind(new) == _kind(known):
             return _search(known, new)
-        # A text file, or a categorical, may spell a number or a date.
-        pattern = _WHOLE if _kind(known) == _INTEGERS else _MOMENT
-        texts = _as_text(new)
-        readable = [i for i, text in enumerate(texts) if pattern.fullmatch(text)]
+        texts = [text.strip() for text in _as_text(new)]
+        if _kind(known) == _INTEGERS:
+            matches = [_ANY_WHOLE.fullmatch(text) for text in texts]
+            readable = {i: str(int(match[1])) for i, match in enumerate(matches) if match}
+        else:
+            readable = {i: text for i, text in enumerate(texts) if _MOMENT.fullmatch(text)}
         if not readable:
-            raise _other_kind(other.names[j], new, known)
-        found = np.full(len(new), UNSEEN, dtype=np.int32)
-        found[readable] = _search(known, _parsed([texts[i] for i in readable]))
-        return found
+            raise _other_kind(name, new, known)
+        codes = np.full(len(new), UNSEEN, dtype=np.int32)
+        codes[list(readable)] = _search(known, _parsed(list(readable.values())))
+        return codes
+
+    @cached_property
+    def _has_padding(self) -> list[bool]:
+        """Keys that an earlier release saved may have spaces around them."""
+        return [_is_padded(list(places)) for places in self._text_places]
 
     @cached_property
     def _text_places(self) -> list[dict[str, int]]:
@@ -182,7 +199,9 @@ class Keys:
 
         return {
             "names": list(self.names),
-            "kinds": [_kind(levels) for levels in self.levels],
+            "kinds": [
+                _FINE_DATES if each.dtype == _FINE_TIME else _kind(each) for each in self.levels
+            ],
             "levels": [saved(levels) for levels in self.levels],
             "places": self.places,
         }
@@ -204,11 +223,12 @@ class Keys:
 
 
 def read_keys(
-    columns: Mapping[str, Values], n_rows: int, first_row: int = 0, *, sorts_text: bool = True
+    columns: Mapping[str, Values], n_rows: int, first_row: int = 0, *, as_given: bool = False
 ) -> tuple[Keys, Codes]:
     """The keys that the columns make together, and each row's code. Errors count from first_row.
 
-    Keys that are only to be looked up among others need not have their text sorted.
+    Text that spells only integers, or only dates, becomes those. But keys that are only to be
+    looked up among others keep their text `as_given`, and it is not sorted.
     """
     if not columns:
         raise ValueError("the keys have no columns")
@@ -216,7 +236,7 @@ def read_keys(
     for name, values in columns.items():
         if len(values.array) != n_rows:
             raise ValueError(f"X has {n_rows} rows, but {name} has {len(values.array)}")
-        numbered.append(_numbered(values, name, first_row, sorts_text))
+        numbered.append(_numbered(values, name, first_row, as_given))
     return _combined(list(columns), numbered)
 
 
@@ -251,7 +271,7 @@ def _combined(
 
 
 def _numbered(
-    values: Values, name: str, first_row: int, sorts_text: bool
+    values: Values, name: str, first_row: int, as_given: bool
 ) -> tuple[NDArray[Any], Codes]:
     """A column's sorted levels and codes. Only its distinct values are checked and converted."""
 
@@ -262,7 +282,20 @@ def _numbered(
                 "group: drop such rows, or give them a key of their own"
             )
 
+    def refuse_others(is_bad: NDArray[np.bool_]) -> None:
+        if is_bad.any():
+            row = is_bad.argmax()
+            raise WrongTypeError(
+                f"{name} holds {values.array[row]} at row {first_row + row}, but keys are "
+                "integers, text or dates. Round it, or pass it as text"
+            )
+
     array = values.array
+    if values.kind == DATE:
+        refuse_gaps(np.isnan(array))
+        refuse_others(np.isinf(array))
+        times, codes = _distinct(exact_times(values))
+        return _in_key_units(times), codes
     if values.integers is not None:
         refuse_gaps(np.isnan(array))
         array = values.integers
@@ -276,27 +309,24 @@ def _numbered(
         if found.min(initial=0) < 0:
             refuse_gaps(array < 0)
         texts = [values.levels[code] for code in found.tolist()]
-        # A categorical holds its numbers and dates as text.
-        spells = (all(map(pattern.fullmatch, texts)) for pattern in (_WHOLE, _MOMENT))
-        found = _parsed(texts) if values.is_declared and any(spells) else _objects(texts)
+        if as_given:
+            return _objects(texts), codes
+        texts = list(map(str.strip, texts))
+        is_spelt = all(map(_WHOLE.fullmatch, texts)) or all(map(_MOMENT.fullmatch, texts))
+        found = _parsed(texts) if is_spelt else _objects(texts)
+    elif found.dtype.kind == "i":  # these are sorted already
+        return found, codes
     elif found.dtype.kind in "fO":
         numbers = found.astype(np.float64)
-        if np.isnan(numbers).any():
+        if (is_broken := ~np.isfinite(numbers) | (numbers != np.floor(numbers))).any():
             refuse_gaps(np.isnan(numbers)[codes])
-        if values.kind == DATE:
-            found = _times(numbers)
-        elif (is_broken := np.isinf(numbers) | (numbers != np.floor(numbers))).any():
-            row = is_broken[codes].argmax()
-            raise WrongTypeError(
-                f"{name} holds {array[row]} at row {first_row + row}, but keys are integers, text "
-                "or dates. Round it, or pass it as text"
-            )
-    if not sorts_text and _kind(found) == _TEXT:
-        return found, codes
-    if values.kind == NUMBER and array.dtype.kind == "i":  # these are sorted already
-        return found, codes
+            refuse_others(is_broken[codes])
     levels, places = _distinct(_integers(found) if _kind(found) == _INTEGERS else found)
     return levels, recoded(codes, places)
+
+
+def _is_padded(texts: list[str]) -> bool:
+    return texts != list(map(str.strip, texts))
 
 
 def _distinct(items: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
@@ -319,15 +349,9 @@ def _integers(whole: NDArray[Any]) -> NDArray[Any]:
     return _objects([int(item) for item in whole.tolist()])
 
 
-def _times(days: NDArray[np.float64]) -> NDArray[Any]:
-    whole = np.floor(days)
-    rest = (days - whole) * _MICROSECONDS_A_DAY
-    # Far from 1970 the days' rounding passes a microsecond, and must not spoil a round time.
-    round_rest = np.round(rest, -3)
-    is_round = np.abs(rest - round_rest) <= np.abs(np.spacing(days)) * _MICROSECONDS_A_DAY
-    rest = np.where(is_round, round_rest, np.round(rest))
-    times: NDArray[Any] = whole.astype(np.int64) * _MICROSECONDS_A_DAY + rest.astype(np.int64)
-    return times.view(_TIME)
+def _in_key_units(times: NDArray[Any]) -> NDArray[Any]:
+    is_fine = times.dtype == _FINE_TIME and (times.view(np.int64) % 1000).any()
+    return times if is_fine else times.astype(_TIME)
 
 
 def _parsed(texts: Sequence[str]) -> NDArray[Any]:
@@ -335,7 +359,7 @@ def _parsed(texts: Sequence[str]) -> NDArray[Any]:
     if not texts or _WHOLE.fullmatch(texts[0]):
         return _integers(_objects([int(text) for text in texts]))
     try:
-        return np.array(texts, dtype=_TIME)
+        return _in_key_units(np.array(texts, dtype="datetime64"))
     except ValueError:  # such as a 13th month
         return _objects(texts)
 
@@ -346,9 +370,14 @@ def _kind(levels: NDArray[Any]) -> str:
     return _TEXT if len(levels) and isinstance(levels[0], str) else _INTEGERS
 
 
-def _days_if_whole(levels: NDArray[Any]) -> NDArray[Any]:
-    is_whole = _kind(levels) == _DATES and not (levels.view(np.int64) % _MICROSECONDS_A_DAY).any()
-    return levels.astype("datetime64[D]") if is_whole else levels
+def _for_users(levels: NDArray[Any]) -> NDArray[Any]:
+    """Whole days are dates. Python's datetime has no nanoseconds, so such times stay numpy's."""
+    if _kind(levels) != _DATES:
+        return levels
+    if levels.dtype == _FINE_TIME:
+        return _objects(list(levels))
+    days = levels.astype("datetime64[D]")
+    return days if (days == levels).all() else levels
 
 
 def _as_text(levels: NDArray[Any]) -> list[str]:
@@ -358,7 +387,7 @@ def _as_text(levels: NDArray[Any]) -> list[str]:
 
 
 def _search(known: NDArray[Any], new: NDArray[Any]) -> Codes:
-    if known.dtype != new.dtype:
+    if known.dtype != new.dtype and not _kind(known) == _kind(new) == _DATES:
         known, new = known.astype(object), new.astype(object)
     places = np.minimum(np.searchsorted(known, new), len(known) - 1)
     return np.where(known[places] == new, places, UNSEEN).astype(np.int32)
@@ -389,6 +418,7 @@ def _restored(kind: object, saved: Any) -> NDArray[Any]:
         require_intact(wanted and all(type(item) is wanted for item in saved), "a key")
         return _objects(saved)
     is_vector = isinstance(saved, np.ndarray) and saved.dtype == np.int64 and saved.ndim == 1
-    require_intact(is_vector and kind in (_INTEGERS, _DATES), "a key")
-    levels: NDArray[Any] = saved.view(_TIME) if kind == _DATES else saved
+    dtypes = {_INTEGERS: "int64", _DATES: _TIME, _FINE_DATES: _FINE_TIME}
+    require_intact(is_vector and kind in list(dtypes), "a key")
+    levels: NDArray[Any] = saved.view(dtypes[str(kind)])
     return levels

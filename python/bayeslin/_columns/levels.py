@@ -1,69 +1,43 @@
-"""Levels that are spelt differently, but may be the same."""
+"""The warning for levels that are spelt differently, but may be the same."""
 
-import datetime
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
-from bayeslin._columns.doubts import doubt
+from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._columns.keys import Keys
-from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, as_number, listed
-from bayeslin._columns.values import Values
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, listed
 
 _GROUPS_SHOWN = 5  # enough to show the pattern
 _SHORTEST_WORD = 4  # in a shorter level, such as "Å" or "sí", an accent is likely to be meant
-_DURATION = re.compile(r"(-?\d+) days?,? \+?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 
-def spelt_like(values: Values, known: Sequence[str], *, were_numbers: bool) -> Values:
-    """Levels under the names that another source gave to the same values.
-
-    A text file may have 01, 1.50, True or 2024-01-01 00:00:00. Text never becomes another number,
-    since 1 and 01 may be two codes.
-    """
-    unknown = set(values.levels).difference(known)
-    meanings = {level: _meaning(level) for level in unknown}
-    if all(meaning is None for meaning in meanings.values()):
-        return values
-    spellings: dict[object, list[str]] = {}
-    for level in known:
-        meaning = _meaning(level) if were_numbers else _time_of(level)
-        spellings.setdefault(meaning, []).append(level)
-    spellings.pop(None, None)
-    matches = [spellings.get(meanings.get(level), ()) for level in values.levels]
-    pairs = zip(values.levels, matches, strict=True)
-    return values._replace(levels=[own[0] if len(own) == 1 else level for level, own in pairs])
+# Not warnings.catch_warnings, which would silence every thread.
+_is_part = ContextVar("_is_part", default=False)
 
 
-def _meaning(level: str) -> object:
-    if (number := as_number(level)) is not None:
-        return int(level) if level.lstrip("-").isdecimal() else number
-    return {"false": 0, "true": 1}.get(level.lower(), _time_of(level))
-
-
-def _time_of(level: str) -> datetime.datetime | float | None:
-    """The moment, or the number of days, that a level spells."""
-    if found := _DURATION.fullmatch(level):
-        days, hours, minutes, seconds = map(float, found.groups())
-        length = datetime.timedelta(days, seconds, minutes=minutes, hours=hours)
-        return length / datetime.timedelta(1)
-    if not re.match(r"\d{4}-\d\d-\d\d", level):
-        return None
+@contextmanager
+def as_one_part() -> Iterator[None]:
+    """Give no warning for a part of the rows, because the caller will warn of the whole."""
+    token = _is_part.set(True)
     try:
-        moment = datetime.datetime.fromisoformat(level.replace("Z", "+00:00"))
-    except ValueError:
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=datetime.timezone.utc)
+        yield
+    finally:
+        _is_part.reset(token)
 
 
 def warn_of_spellings(features: FeatureSet, *earlier: FeatureSet | None) -> None:
     """Warn of levels that look like one, unless an `earlier` set of features had them all."""
     if not features.columns or features in earlier:
         return
-    seen = [column for own in earlier if own for column in own.columns if column.levels]
+    seen: dict[str, list[set[str]]] = {}
+    for column in (column for each in earlier if each for column in each.columns if column.levels):
+        seen.setdefault(column.name, []).append(set(column.levels))
     found = []
     for column in (column for column in features.columns if column.levels):
-        before = [set(own.levels) for own in seen if own.name == column.name]
+        before = seen.get(column.name, ())
         if any(levels.issuperset(column.levels) for levels in before):
             continue
         found += [
@@ -93,12 +67,13 @@ def _alike(levels: Sequence[str]) -> list[list[str]]:
 
 
 def _warn_of(kind: str, effect: str, found: list[str]) -> None:
-    if found:
-        more = f"; and {len(found) - _GROUPS_SHOWN} more" * (len(found) > _GROUPS_SHOWN)
-        doubt(
+    if found and not _is_part.get():
+        more = f"; and {len(found) - _GROUPS_SHOWN} more" if len(found) > _GROUPS_SHOWN else ""
+        warn(
             f"these {kind} differ only in case, accents, spaces or punctuation, and each {effect}: "
             f"{'; '.join(found[:_GROUPS_SHOWN])}{more}. If they are the same, give them one "
-            "spelling"
+            "spelling",
+            BayeslinWarning,
         )
 
 

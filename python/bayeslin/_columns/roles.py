@@ -4,7 +4,7 @@ To add a role, add a line to `ROLES`. Every reader then takes it by that name, a
 name of a column, and every chunk carries it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from bayeslin._base.errors import WrongTypeError
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frames import Frame, Where
 from bayeslin._columns.keys import Codes, Keys, read_keys
-from bayeslin._columns.labels import check_rows
+from bayeslin._columns.labels import check_rows, paired
 from bayeslin._columns.schema import NUMBER, missing_column
 from bayeslin._columns.series import column_of
 from bayeslin._columns.tables import by_labels
@@ -64,10 +64,8 @@ class Roles:
     def __contains__(self, role: str) -> bool:
         return role in self.columns
 
-    def __iter__(self) -> Iterator[tuple[str, Values]]:
-        """Yield the name and the values of every column."""
-        for columns in self.columns.values():
-            yield from columns.items()
+    def all_columns(self) -> Columns:
+        return {name: values for named in self.columns.values() for name, values in named.items()}
 
     def numbers(self, role: str) -> NDArray[Any] | None:
         columns = self.columns.get(role)
@@ -87,21 +85,14 @@ class Roles:
         return self._numbered.get((*names, *(id(self.columns[role][name]) for name in names)))
 
     def take(self, rows: Any) -> "Roles":
-        taken = {id(values): values.take(rows) for _, values in self}
+        taken = {
+            id(each): each.take(rows) for named in self.columns.values() for each in named.values()
+        }
         columns = {
             role: {name: taken[id(values)] for name, values in named.items()}
             for role, named in self.columns.items()
         }
         return Roles(columns, self.layouts)
-
-    def with_weights(self, weights: NDArray[Any]) -> "Roles":
-        columns = {**self.columns, "weight": {"sample_weight": Values(NUMBER, weights)}}
-        return Roles(columns, {**self.layouts, "weight": {"sample_weight": ("sample_weight",)}})
-
-    def require_length(self, n_rows: int) -> None:
-        for name, values in self:
-            if len(values.array) != n_rows:
-                raise ValueError(f"X has {n_rows} rows, but {name} has {len(values.array)}")
 
     def check(self, where: Where) -> None:
         """Refuse the first number that lies outside its role's limits."""
@@ -160,20 +151,28 @@ def columns_in(layout: Layout) -> list[str]:
     return list(dict.fromkeys(name for names in layout.values() for name in names))
 
 
-def read_roles(X: Any, given: Mapping[str, object]) -> tuple[Any, Roles]:
+def read_roles(X: Any, given: Mapping[str, object], y: object = None) -> tuple[Any, Roles]:
     """Return X without the columns that the roles name, and the roles that are not None.
 
     A role is given as a name, a list of names, an array, or a mapping from names to arrays. A lone
     array takes the name of its role. One number stands for every row: see `spread_scalars`.
+    Arrays are paired with X by their row labels, and must then agree with each other and with `y`.
     """
-    frame, named = None, Columns()
-    columns, layouts = dict[str, Columns](), dict[str, Layout]()
+    for value in given.values():
+        if value is not None:
+            break
+    else:
+        return X, NO_ROLES
+    frame = None
+    named: Columns = {}
+    columns: dict[str, Columns] = {}
+    layouts: dict[str, Layout] = {}
+    arrays: dict[str, object] = {}
     for role, value in given.items():
-        holds = ROLES[role].holds
         if value is None:
             continue
-        if (layout := layout_in(value)) is None:
-            columns[role] = _given_columns(X, role, value)
+        if type(value) is np.ndarray or role == "weight" or (layout := layout_in(value)) is None:
+            columns[role] = _given_columns(X, role, value, arrays)
             layouts[role] = {name: (name,) for name in columns[role]}
         else:
             frame = frame or _frame_for(X, role)
@@ -181,31 +180,43 @@ def read_roles(X: Any, given: Mapping[str, object]) -> tuple[Any, Roles]:
             _require_named(frame, names, role)
             named |= frame.read([name for name in names if name not in named], "X")
             columns[role], layouts[role] = {name: named[name] for name in names}, layout
-        if holds == NUMBERS:
+        if role != "weight" and ROLES[role].holds == NUMBERS:
             _require_numbers(columns[role], role)
+    if arrays and (len(arrays) > 1 or y is not None):
+        check_rows(y=y, **arrays)
     if frame:
-        X = frame._replace(labels=[*frame.labels, *named], original=X)
+        original = frame.original if isinstance(X, Frame) else X
+        X = frame._replace(labels=[*frame.labels, *named], original=original)
     return X, Roles(columns, layouts) if columns else NO_ROLES
 
 
 def spread_scalars(roles: Roles, n_rows: int) -> Roles:
     """Repeat for each row any role that was given as one number, and check every length."""
-    if any(values.array.ndim == 0 for _, values in roles):
-        columns = {
-            role: {name: _repeated(values, n_rows) for name, values in named.items()}
-            for role, named in roles.columns.items()
-        }
-        roles = Roles(columns, roles.layouts)
-    roles.require_length(n_rows)
-    return roles
+    has_scalar = False
+    for named in roles.columns.values():
+        for name, values in named.items():
+            if not values.array.ndim:
+                has_scalar = True
+            elif len(values.array) != n_rows:
+                raise ValueError(f"X has {n_rows} rows, but {name} has {len(values.array)}")
+    if not has_scalar:
+        return roles
+    columns = {
+        role: {name: _repeated(values, n_rows) for name, values in named.items()}
+        for role, named in roles.columns.items()
+    }
+    return Roles(columns, roles.layouts)
 
 
 def _repeated(values: Values, n_rows: int) -> Values:
     return values if values.array.ndim else Values(NUMBER, np.broadcast_to(values.array, n_rows))
 
 
-def _given_columns(X: Any, role: str, value: Any) -> Columns:
+def _given_columns(X: Any, role: str, value: Any, labelled: dict[str, object]) -> Columns:
+    """Arrays that may have row labels are also put in `labelled`."""
     if role == "weight":
+        if type(value) is not np.ndarray:
+            value = labelled["sample_weight"] = paired(X, value, "sample_weight")
         array = real_array(value, "sample_weight")
         if array.ndim > 1:
             raise ValueError(f"sample_weight must have one dimension, but has shape {array.shape}")
@@ -217,8 +228,12 @@ def _given_columns(X: Any, role: str, value: Any) -> Columns:
     arrays = value if isinstance(value, Mapping) else {role: value}
     if not arrays:
         raise ValueError(f"{role} has no factors. Leave it out")
-    check_rows(X=X, **{str(name): array for name, array in arrays.items() if name != "X"})
-    return {str(name): column_of(array, str(name)) for name, array in arrays.items()}
+    columns = {}
+    for label, given in arrays.items():
+        name = str(label)
+        labelled[name if name == role else f"{name} of {role}"] = array = paired(X, given, name)
+        columns[name] = column_of(array, name)
+    return columns
 
 
 def _frame_for(X: Any, role: str) -> Frame:

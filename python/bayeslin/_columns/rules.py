@@ -18,6 +18,15 @@ class Rules(NamedTuple):
     declared: tuple[Column, ...] = ()
     max_levels: int = MAX_LEVELS
 
+    @property
+    def drops(self) -> bool:
+        """Whether a row with no target is left out. Unless it `imputes`, one with any gap is."""
+        return self.missing != "raise"
+
+    @property
+    def imputes(self) -> bool:
+        return self.missing == "impute"
+
     def declare(self, features: FeatureSet) -> FeatureSet:
         """Features that were found without these rules, with the levels that they declare."""
         if not self.declared:
@@ -57,9 +66,11 @@ def table_rules(
         return STRICT
     if not isinstance(levels, Mapping | None):
         raise TypeError(f"levels must map a column to its levels, not be {type(levels).__name__}")
+    unseen = choice(unseen, "unseen", ("raise", "average"))
+    missing = choice(missing, "missing", ("raise", "drop", "skip", "impute"))
     return Rules(
-        choice(unseen, "unseen", ("raise", "average")),
-        choice(missing, "missing", ("raise", "drop")),
+        "average" if missing == "impute" else unseen,
+        "drop" if missing == "skip" else missing,
         tuple(_declared(str(name), own) for name, own in (levels or {}).items()),
         integer(max_levels, "max_levels", least=1),
     )
@@ -73,7 +84,7 @@ def _declared(name: str, levels: Any) -> Column:
     values = as_categories(from_objects(list(levels), name))
     if not values.array.size or values.array.min() < 0:
         raise ValueError(f"the levels of {name!r} must be one value or more, with none missing")
-    texts = tuple(values.levels[code] for code in values.array)
+    texts = tuple(values.levels[code].strip() for code in values.array)
     if len(set(texts)) < len(texts):
         raise ValueError(f"the levels of {name!r} list {max(texts, key=texts.count)!r} twice")
     return Column(name, CATEGORY, texts, is_fixed=True)

@@ -12,7 +12,7 @@ Asides = Mapping[str, Values] | None
 
 def set_scale_aside(X: Any, noise_scale: object, asides: Asides) -> tuple[Any, Any, Asides]:
     X, roles = read_roles(X, {"noise_scale": noise_scale})
-    ((_, values),) = roles
+    (values,) = roles.all_columns().values()
     if not values.array.ndim:
         return X, float(values.array), asides
     return X, values.array, {**(asides or {}), "noise_scale": values}

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from bayeslin import _core
 from bayeslin._columns.formula.design import Design, Term
 from bayeslin._columns.formula.nodes import COLUMN, Node
+from bayeslin._columns.preparation import AS_GIVEN, Preparation, flag_name
+from bayeslin._columns.text.notation import Notation
 from bayeslin._persist.state import Migration, State, added, require_intact
 
 MAX_LEVELS = 1000  # a column with more is likely an identifier, and its moments pass 8 MB
@@ -40,18 +42,20 @@ def as_number(text: str) -> float | None:
     return value if math.isfinite(value) and "_" not in text else None
 
 
-def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
-    """Numbers by value, and then text by code point."""
+def sorted_levels(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str, ...]:
+    """Sort levels as `order` lists them, then numbers by value, and then text by code point."""
+    ranks = {level: rank for rank, level in enumerate(order)}
 
-    def key(text: str) -> tuple[float, str]:
-        value = as_number(text)
-        return math.inf if value is None else value, text
+    def key(text: str) -> tuple[float, float, str]:
+        value = None if text[:1].isalpha() else as_number(text)
+        return ranks.get(text, math.inf), math.inf if value is None else value, text
 
     return tuple(sorted(set(levels), key=key))
 
 
 def listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + ", ..." * (len(names) > _NAMES_SHOWN)
+    shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
+    return f"{shown}, ..." if len(names) > _NAMES_SHOWN else shown
 
 
 def missing_column(
@@ -73,6 +77,7 @@ class Column(NamedTuple):
     weightless: tuple[str, ...] = ()  # levels seen only at weight 0: no feature, but no error
     is_fixed: bool = False  # its levels were declared: they keep their order, and gain none
     parts: tuple[str, ...] = ()  # the features of a formula's wide term
+    order: tuple[str, ...] = ()  # all the levels of an ordered categorical, used or not
 
     @property
     def seen(self) -> tuple[str, ...]:
@@ -107,7 +112,8 @@ class Column(NamedTuple):
                 )
         elif not set(other.levels) <= set(self.levels):
             levels = {*self.levels, *other.levels} - {NO_LEVEL}
-            column = self._replace(levels=sorted_levels(levels or [NO_LEVEL]))
+            order = tuple(dict.fromkeys(self.order + other.order))
+            column = self._replace(levels=sorted_levels(levels or [NO_LEVEL], order), order=order)
         return column.with_weightless(other.weightless)
 
     def with_weightless(self, levels: Iterable[str]) -> "Column":
@@ -154,18 +160,53 @@ class FeatureSet:
     With a `design`, the columns are a formula's terms, and `names` are those that they are made of.
     """
 
-    def __init__(self, columns: Iterable[Column] | int, design: Design | None = None) -> None:
-        self.design = design
+    preparation = AS_GIVEN
+
+    def __init__(
+        self,
+        columns: Iterable[Column] | int,
+        design: Design | None = None,
+        preparation: Preparation = AS_GIVEN,
+    ) -> None:
+        self.design, self.preparation = design, preparation
         self.columns = () if isinstance(columns, int) else tuple(columns)
         self.width = columns if isinstance(columns, int) else len(self._keys)
 
     @classmethod
-    def of_design(cls, design: Design) -> "FeatureSet":
+    def of_design(cls, design: Design, preparation: Preparation = AS_GIVEN) -> "FeatureSet":
         """A categorical on its own has no levels yet, unless an interaction has fixed them."""
-        return cls((_term_column(term, design) for term in design.terms.values()), design)
+        terms = (_term_column(term, design) for term in design.terms.values())
+        return cls(terms, design).prepared(preparation)
 
     def with_columns(self, columns: Iterable[Column]) -> "FeatureSet":
-        return FeatureSet(columns, self.design)
+        return FeatureSet(columns, self.design, self.preparation)
+
+    def prepared(self, preparation: Preparation) -> "FeatureSet":
+        """Return these features with a preparation, and with its indicators of gaps at the end."""
+        if preparation == self.preparation:
+            return self
+        present = set(self.terms)
+        flags = [
+            Column(name) for name in map(flag_name, preparation.flagged) if name not in present
+        ]
+        return FeatureSet([*self.columns, *flags], self.design, preparation)
+
+    @property
+    def notation(self) -> Notation:
+        """How the table of the fit wrote its numbers, dates and gaps."""
+        return self.preparation.notation
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The default features that were not used, each with the reason."""
+        return dict(self.preparation.left_out)
+
+    @property
+    def left_out_note(self) -> str:
+        """The same as the end of an error, or nothing."""
+        reasons = ", ".join(f"{name!r} {reason}" for name, reason in self.preparation.left_out)
+        advice = "To use such a column, declare its levels, or give it a categorical type"
+        return f" Some columns were left out: {reasons}. {advice}" if reasons else ""
 
     @cached_property
     def _keys(self) -> list[tuple[str, str | None]]:
@@ -173,7 +214,8 @@ class FeatureSet:
 
     @cached_property
     def names(self) -> list[str]:
-        return self.design.inputs if self.design else self.terms
+        n_inputs = len(self.columns) - len(self.preparation.flagged)
+        return self.design.inputs if self.design else self.terms[:n_inputs]
 
     @property
     def terms(self) -> list[str]:
@@ -183,10 +225,20 @@ class FeatureSet:
     def inputs(self) -> list[Column]:
         """The columns that are read, with their kinds and any levels."""
         if not (design := self.design):
-            return list(self.columns)
+            return list(self.columns[: len(self.names)])
         levels = {design.source_of(own.name): own.seen for own in self.columns if own.levels}
         levels |= {design.source_of(node.name): own for node, own in design.factor_levels.items()}
         return [Column(name, design.kinds[name], levels.get(name, ())) for name in self.names]
+
+    @cached_property
+    def inputs_by_name(self) -> dict[str, tuple[str, frozenset[str]]]:
+        """The kind of each column that is read, and the levels that it has shown."""
+        return {column.name: (column.kind, frozenset(column.seen)) for column in self.inputs}
+
+    @cached_property
+    def takes_arrays(self) -> bool:
+        """Whether an array of the right width holds these features as they stand."""
+        return bool(self.width) and not self.design and not self.preparation.changes_numbers
 
     @property
     def n_columns(self) -> int:
@@ -207,9 +259,10 @@ class FeatureSet:
     def is_numeric(self) -> bool:
         """Whether each feature is one column of numbers, as it stands."""
         is_plain = not self.design or (self.design.is_plain and bool(self.columns))
+        is_plain = is_plain and not self.preparation.changes_numbers
         return is_plain and all(column.kind == NUMBER for column in self.columns)
 
-    @property
+    @cached_property
     def bare_schema(self) -> "Schema":
         """The schema of rows that have these features, before anything is known of a target."""
         return Schema(self)
@@ -232,18 +285,27 @@ class FeatureSet:
     @cached_property
     def encoder(self) -> _core.RecordEncoder | None:
         """Reads a dict of ordinary values quickly, if the features are columns as they stand."""
-        if not self.columns or (self.design and not self.design.is_plain):
+        is_plain = not self.design or self.design.is_plain
+        if not self.columns or not is_plain or self.preparation.changes_numbers:
             return None
         columns = [(column.name, column.width, _lookup(column)) for column in self.columns]
         return _core.RecordEncoder(columns, days_of)
 
     def __getstate__(self) -> dict[str, object]:
         formula = {"design": self.design.state()} if self.design else {}
-        return {"columns": self.columns, "width": self.width, **formula}
+        return {
+            "columns": self.columns,
+            "width": self.width,
+            **formula,
+            **self._preparation_state(),
+        }
+
+    def _preparation_state(self) -> State:
+        return {} if self.preparation == AS_GIVEN else {"preparation": self.preparation.state()}
 
     def __setstate__(self, state: State) -> None:
         design = Design.from_state(state["design"]) if "design" in state else None
-        vars(self).update(state, design=design)
+        vars(self).update(state, design=design, preparation=_preparation_in(state))
 
     @property
     def level_ranges(self) -> list[tuple[int, int]]:
@@ -274,14 +336,19 @@ class FeatureSet:
                 "or levels on each. Scan all the rows at once, or pass the first scan's .formula "
                 "to the second"
             )
-        if not other.columns or self == other:
+        if not other.columns or self is other:
             return self
         if not self.columns:
             return other if other.width == self.width else self
+        preparation = self.preparation.joined(other.preparation)
+        if self == other:
+            return self.prepared(preparation)
         theirs = {column.name: column for column in other.columns}
         if differ := sorted(set(theirs) ^ set(self.terms)):
-            raise ValueError(f"the column names differ: only one side has {differ[0]!r}")
-        return self.with_columns(column.joined(theirs[column.name]) for column in self.columns)
+            note = "." + other.left_out_note + self.left_out_note if preparation.left_out else ""
+            raise ValueError(f"the column names differ: only one side has {differ[0]!r}{note}")
+        columns = (column.joined(theirs[column.name]) for column in self.columns)
+        return FeatureSet(columns, self.design, preparation)
 
     def without_first_levels(self, *, has_intercept: bool) -> "FeatureSet":
         """For least squares. With no intercept, the first categorical stands in for one."""
@@ -308,7 +375,11 @@ class FeatureSet:
         columns = [own for own in columns if not own.pop("parts")]  # the formula makes the others
         weightless = [[own["name"], level] for own in columns for level in own.pop("weightless")]
         fixed = [own["name"] for own in columns if own.pop("is_fixed")]
+        for saved in columns:
+            if order := saved.pop("order"):
+                saved["order"] = list(order)
         state = {"width": self.width, "columns": columns, "weightless": weightless, "fixed": fixed}
+        state |= self._preparation_state()
         return state | {"formula": self.design.state()} if self.design else state
 
     @classmethod
@@ -318,29 +389,39 @@ class FeatureSet:
             unplaced.setdefault(name, []).append(level)
         columns = [
             Column(
-                **item | {"levels": tuple(item["levels"])},
+                **item | {"levels": tuple(item["levels"]), "order": tuple(item.get("order", ()))},
                 weightless=tuple(unplaced.pop(item["name"], ())),
                 is_fixed=item["name"] in state["fixed"],
             )
             for item in state["columns"]
         ]
         require_intact(not unplaced, "the list of levels")
-        for name, kind, levels, drops_first, weightless, _, parts in columns:
-            texts = all(isinstance(text, str) for text in (name, *levels, *weightless))
+        for name, kind, levels, drops_first, weightless, _, parts, order in columns:
+            texts = all(isinstance(text, str) for text in (name, *levels, *weightless, *order))
             require_intact(texts and kind in _PLURALS and type(drops_first) is bool, "a column")
             require_intact((levels or not drops_first) and not parts, "a column")
             require_intact(kind == CATEGORY or not (levels or weightless), "a column")
         require_intact(type(state["width"]) is int and state["width"] >= 0, "the feature count")
-        features = cls(columns or state["width"])
+        preparation = _preparation_in(state)
+        features = cls(columns or state["width"], None, preparation)
         if "formula" in state:
-            features = cls.of_design(design := Design.from_state(state["formula"]))
+            features = cls.of_design(design := Design.from_state(state["formula"]), preparation)
             plain = [own[:2] for own in features.columns if not own.parts]
             is_intact = plain == [own[:2] for own in columns]
             require_intact(is_intact and {*design.kinds.values()} <= {*_PLURALS}, "the formula")
             saved = iter(columns)
-            features = cls((own if own.parts else next(saved) for own in features.columns), design)
+            features = features.with_columns(
+                own if own.parts else next(saved) for own in features.columns
+            )
         require_intact(features.width == state["width"], "the list of columns")
+        flags = list(map(flag_name, preparation.flagged))
+        require_intact(not flags or features.terms[-len(flags) :] == flags, "the list of columns")
+        require_intact(set(preparation.flagged) <= set(features.names), "the list of columns")
         return features
+
+
+def _preparation_in(state: State) -> Preparation:
+    return Preparation.from_state(state["preparation"]) if "preparation" in state else AS_GIVEN
 
 
 @lru_cache

@@ -47,11 +47,13 @@ def column_of(value: Any, name: str) -> Values:
 
 def from_pandas(series: Any, name: str) -> Values:
     pandas, dtype = sys.modules["pandas"], series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return from_numpy(series.to_numpy(), name)
     if isinstance(dtype, pandas.CategoricalDtype):
-        codes, levels = series.array.codes, dtype.categories
+        codes, levels, is_ordered = series.array.codes, dtype.categories, bool(dtype.ordered)
         if levels.inferred_type.startswith(("date", "timedelta")):
-            return coded(codes, from_pandas(levels.to_series(), name))
-        return categories(codes, levels.tolist(), is_declared=True)
+            return coded(codes, from_pandas(levels.to_series(), name), is_ordered=is_ordered)
+        return categories(codes, levels.tolist(), is_declared=True, is_ordered=is_ordered)
     if isinstance(dtype, pandas.ArrowDtype):
         return from_arrow(sys.modules["pyarrow"].array(series), name)
     if isinstance(dtype, pandas.DatetimeTZDtype):
@@ -65,8 +67,8 @@ def from_pandas(series: Any, name: str) -> Values:
         values = Values(NUMBER, series.to_numpy(dtype=plain, na_value=0))
         return values.with_gaps(series.isna().to_numpy()) if series.hasnans else values
     if dtype.kind == "O" and pandas.api.types.infer_dtype(series) == "string":
-        codes, levels = series.factorize()
-        return categories(codes, levels.tolist(), is_declared=False)
+        codes, levels = series.array.factorize()
+        return categories(codes, np.asarray(levels).tolist(), is_declared=False)
     return from_numpy(series.to_numpy(), name)
 
 
@@ -89,11 +91,16 @@ def _from_ordinals(ordinals: Values, metadata: str | bytes, name: str) -> Values
 
 def from_polars(series: Any, name: str) -> Values:
     polars, dtype = sys.modules["polars"], series.dtype
+    if series.name.startswith("^"):  # polars would take such a name for a pattern
+        series = series.alias("values")
+    if dtype == polars.Enum:
+        codes = series.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
+        return categories(codes, dtype.categories.to_list(), is_declared=True, is_ordered=True)
     if hasattr(dtype, "ext_name"):
         stored = from_polars(series.ext.storage(), name)
         is_period = dtype.ext_name() == _PERIOD
         return _from_ordinals(stored, dtype.ext_metadata(), name) if is_period else stored
-    if dtype in (polars.String, polars.Categorical, polars.Enum):
+    if dtype in (polars.String, polars.Categorical):
         text = series.cast(polars.String)
         levels = text.drop_nulls().unique(maintain_order=True)
         codes = text.cast(polars.Enum(levels)).to_physical().cast(polars.Int32).fill_null(-1)
@@ -182,16 +189,16 @@ def _from_dictionary(array: Any, name: str) -> Values:
         dictionary = chunks[0].dictionary
     else:
         indices, dictionary = array.indices, array.dictionary
-    indices, kind = indices.cast(arrow.int32()), dictionary.type
+    indices, kind, is_ordered = indices.cast(arrow.int32()), dictionary.type, array.type.ordered
     codes = (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
     is_time = arrow.types.is_temporal(kind) and not arrow.types.is_time(kind)
     if is_time or arrow.types.is_floating(kind):
-        return coded(codes, from_arrow(dictionary, name))
+        return coded(codes, from_arrow(dictionary, name), is_ordered=is_ordered)
     if getattr(kind, "extension_name", "").startswith("pandas."):
         levels = kind.to_pandas_dtype().__from_arrow__(dictionary).tolist()
     else:
         levels = dictionary.to_pylist()
-    values = categories(codes, levels, is_declared=True)
+    values = categories(codes, levels, is_declared=True, is_ordered=is_ordered)
     if dictionary.null_count:
         return values.with_gaps(np.array([level is None for level in levels] + [True])[codes])
     return values

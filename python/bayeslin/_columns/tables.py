@@ -10,7 +10,7 @@ from bayeslin._base.arrays import real_array
 from bayeslin._base.labelled import axis_labels, entry_labels
 from bayeslin._base.libraries import is_a
 from bayeslin._columns.frames import Frame, as_frame
-from bayeslin._columns.labels import as_names, places, warn_of_order
+from bayeslin._columns.labels import as_names, places
 from bayeslin._columns.series import column_of
 from bayeslin._columns.values import from_numpy, from_objects
 
@@ -24,9 +24,8 @@ def by_labels(table: Any, names: Sequence[str] | None, argument: str) -> Any:
     if type(table) is np.ndarray and not table.dtype.names:
         return table
     if frame := as_frame(table, argument):
-        if names is not None and not names:
-            places(frame.data_names, names, argument)
-        return frame
+        order = None if names is None or names else places(frame.data_names, names, argument)
+        return frame if order is None else _reordered(frame, order)
     if isinstance(table, Mapping) and not hasattr(table, "tocsr"):  # a sparse matrix may be a dict
         return by_labels(_from_mapping(table, names, argument), names, argument)
     if isinstance(table, Sequence) and table and isinstance(table[0], Mapping):
@@ -41,6 +40,8 @@ def by_labels(table: Any, names: Sequence[str] | None, argument: str) -> Any:
     if (names is None and not wanted) or (order := places(labels, wanted, argument)) is None:
         return table
     array = np.asarray(table)
+    if not wanted:
+        return array[:, order]
     is_whole = order == list(range(array.shape[1])) and array.dtype.kind in "fiub"
     return Frame(
         list(wanted),
@@ -50,6 +51,12 @@ def by_labels(table: Any, names: Sequence[str] | None, argument: str) -> Any:
             real_array(array, argument) if is_whole and len(places) == len(order) else None
         ),
     )
+
+
+def _reordered(frame: Frame, order: list[int]) -> Frame:
+    names = [frame.data_names[j] for j in order]
+    columns = frame.places(names, "X")
+    return Frame(names, frame.n_rows, lambda j: frame.column(columns[j]), original=frame.original)
 
 
 def needs_names(name: str) -> TypeError:
@@ -108,7 +115,7 @@ def _from_records(rows: Sequence[Any], names: Sequence[str] | None, argument: st
     if names is None:
         first = next((labels for labels in labelled if labels is not None), ())
         if not (names := as_names(first)):
-            return _in_order_of(first, rows, labelled, argument)
+            return _in_order_of(first, rows, labelled)
     orders: dict[tuple[Any, ...], list[int] | None] = {}
     ordered, is_named = [], False
     for row, labels in zip(rows, labelled, strict=True):
@@ -126,13 +133,13 @@ def _from_records(rows: Sequence[Any], names: Sequence[str] | None, argument: st
     return Frame(list(names), len(rows), lambda j: from_objects(list(columns[j]), names[j]))
 
 
-def _in_order_of(first: Any, rows: Sequence[Any], labelled: list[Any], argument: str) -> Any:
-    """Rows whose labels are no names are read by position, so they should share one order."""
-    expected = tuple(first)
+def _in_order_of(first: Any, rows: Sequence[Any], labelled: list[Any]) -> Any:
+    """Labels that are no names still put the entries of each row in the order of the first."""
+    expected, ordered = list(first), list(rows)
     members = set(expected)
-    for labels in labelled:
-        key = expected if labels is None or labels is first else tuple(labels)
-        if key != expected and set(key) == members:
-            warn_of_order(key, expected, f"a row of {argument}")
-            break
-    return rows
+    for number, labels in enumerate(labelled):
+        given = expected if labels is None or labels is first else list(labels)
+        if given != expected and set(given) == members and len(given) == len(members):
+            entries = dict(zip(given, np.asarray(rows[number]), strict=True))
+            ordered[number] = [entries[label] for label in expected]
+    return ordered

@@ -9,10 +9,11 @@ from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._columns.formula.evaluation import target_columns
 from bayeslin._columns.formula.nodes import COLUMN
-from bayeslin._columns.frames import Frame, Where
-from bayeslin._columns.schema import FeatureSet, Schema, listed
+from bayeslin._columns.frames import Frame, Where, frame_of
+from bayeslin._columns.schema import NUMBER, FeatureSet, Schema, listed
 from bayeslin._columns.tables import by_labels, needs_names
-from bayeslin._columns.values import Part
+from bayeslin._columns.text.reader import read_text
+from bayeslin._columns.values import Part, Values
 
 
 def target_parts(
@@ -45,6 +46,9 @@ def target_parts(
         return parts, Schema(features, n_targets, is_vector, names)
     if known.n_targets != n_targets:
         raise ValueError(f"y has {n_targets} targets, but {known.n_targets} are expected")
+    if features.notation.missing_values and not features.design:
+        given = (Values(NUMBER, array) for array, _ in parts)
+        parts = [(read_text(y, "y", NUMBER, features.notation, Where()).array, None) for y in given]
     return parts, known.with_features(features)
 
 
@@ -53,7 +57,10 @@ def targets_in(X: object, known: FeatureSet) -> NDArray[np.float64]:
     assert known.design
     if not isinstance(table := by_labels(X, known.design.parsed.target_columns, "X"), Frame):
         raise needs_names("X")
-    columns = target_columns(known.design, table, Where(), allows_gaps=True)
+    kinds, given = known.design.kinds, table.read(known.design.parsed.target_columns, "X")
+    for name, values in given.items():
+        given[name] = read_text(values, name, kinds[name], known.notation, Where())
+    columns = target_columns(known.design, frame_of(given, table.n_rows), Where(), allows_gaps=True)
     return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._base.libraries import is_a
-from bayeslin._columns.keys import _times
 from bayeslin._columns.schema import DATE
 from bayeslin._columns.series import column_of
-from bayeslin._columns.values import Values
+from bayeslin._columns.values import Values, exact_times
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _NAIVE_EPOCH = datetime.datetime(1970, 1, 1)
@@ -59,8 +58,8 @@ def as_duration(length: float) -> np.timedelta64:
 
 def read_times(value: Any) -> Times:
     """A vector of times from any library. One with no time zone is in UTC."""
-    array = None if isinstance(value, Values) else _as_datetimes(value)
-    if array is None:
+    array = value
+    if not (type(value) is np.ndarray and value.dtype.kind == "M" and value.ndim == 1):
         values = value if isinstance(value, Values) else column_of(value, "time")
         gaps = np.isnan(values.array) if values.array.dtype.kind == "f" else values.array < 0
         if values.kind != DATE and not (values.array.dtype.kind == "f" and gaps.all()):
@@ -70,30 +69,12 @@ def read_times(value: Any) -> Times:
                 else 'numbers. Convert it: for seconds since 1970, with .astype("datetime64[s]")'
             )
             raise WrongTypeError(f"time must hold dates or times, not {advice}")
-        array = _times(np.where(gaps, 0.0, values.array))
-        array[gaps] = np.datetime64("NaT", "us")
+        array = exact_times(values)
     unit, count = np.datetime_data(array.dtype)
     if unit not in _TICKS_A_SECOND or count != 1:
         unit = "ns" if unit in ("ms", "us", "ns", "ps", "fs", "as") else "s"
     ticks = np.ascontiguousarray(array, dtype=f"datetime64[{unit}]").view(np.int64)
     return Times(ticks, _TICKS_A_SECOND[unit])
-
-
-def _as_datetimes(value: Any) -> NDArray[Any] | None:
-    """The times to their last digit, if their type says that they are times."""
-    if is_a(value, "pandas", "Series", "Index") and value.dtype.kind == "M":
-        from pandas import DatetimeIndex
-
-        index = DatetimeIndex(value)
-        return (index.tz_convert(None) if index.tz else index).to_numpy()
-    if is_a(value, "polars", "Series") and value.dtype.is_temporal():
-        value = value.to_numpy()
-    elif is_a(value, "pyarrow", "Array", "ChunkedArray") and str(value.type).startswith(
-        "timestamp"
-    ):
-        value = value.to_numpy(zero_copy_only=False)
-    is_times = type(value) is np.ndarray and value.dtype.kind == "M" and value.ndim == 1
-    return value if is_times else None
 
 
 def read_time(value: Any) -> tuple[int, int]:

@@ -8,12 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeslin._base.arrays import native
 from bayeslin._base.errors import WrongTypeError
-from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, days_of, level_text
+from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, level_text
 
 WHOLE_FLOATS = 2**53  # float64 holds every integer below this
 _SMALL_CODES = 256  # integers below this are their own codes, which saves a sort
-_MILLISECONDS_A_DAY = 86_400_000
+_ENDLESS_DAYS = 10**8  # DuckDB's infinite date is the largest int32, and no true one comes near
+_LARGEST_TICK = np.iinfo(np.int64).max  # its infinite timestamp, in any unit
+_TICKS_A_DAY = {"D": 1, "s": 86_400, "ms": 864 * 10**5, "us": 864 * 10**8, "ns": 864 * 10**11}
+_MICROSECONDS_A_DAY = _TICKS_A_DAY["us"]
 _PLAIN_NUMBERS = {float, int, bool, np.float64, np.float32, np.int64, np.int32, np.bool_}
 
 
@@ -24,7 +28,8 @@ class Values(NamedTuple):
     array: NDArray[Any]  # numbers, days since 1970 UTC, or codes
     levels: Sequence[str] = ()  # what the codes name, in any order; some may be unused
     is_declared: bool = False  # its type says that it is categorical, even if it holds numbers
-    integers: NDArray[Any] | None = None  # where `array` has rounded them, to tell levels apart
+    integers: NDArray[Any] | None = None  # exact integers or datetime64, if `array` may be rounded
+    is_ordered: bool = False  # its type says that `levels` are in order
 
     def take(self, rows: Any) -> "Values":
         integers = None if self.integers is None else self.integers[rows]
@@ -47,8 +52,28 @@ Mask = NDArray[np.bool_]
 Part = tuple[NDArray[Any], Any]  # an array, and what the core's Rows needs to know of it
 
 
-def categories(codes: NDArray[Any], levels: Sequence[object], *, is_declared: bool) -> Values:
-    return Values(CATEGORY, codes, [level_text(level) for level in levels], is_declared)
+def categories(
+    codes: NDArray[Any], levels: Sequence[Any], *, is_declared: bool, is_ordered: bool = False
+) -> Values:
+    is_plain = set(map(type, levels)) == {str} and "".join(levels).isascii()
+    texts = levels if is_plain else [level_text(level) for level in levels]
+    return Values(CATEGORY, codes, texts, is_declared, None, is_ordered)
+
+
+def exact_times(values: Values) -> NDArray[Any]:
+    """Return a column of dates as datetime64, to its last digit, with NaT in its gaps."""
+    is_time = np.isfinite(days := values.array)
+    if values.integers is not None:
+        times = values.integers
+    else:
+        whole = np.floor(days := np.where(is_time, days, 0))
+        rest = (days - whole) * _MICROSECONDS_A_DAY
+        # Far from 1970 the days' rounding passes a microsecond, and must not spoil a round time.
+        round_rest = np.round(rest, -3)
+        is_round = np.abs(rest - round_rest) <= np.abs(np.spacing(days)) * _MICROSECONDS_A_DAY
+        rest = np.where(is_round, round_rest, np.round(rest)).astype(np.int64)
+        times = (whole.astype(np.int64) * _MICROSECONDS_A_DAY + rest).view("datetime64[us]")
+    return times if is_time.all() else np.where(is_time, times, np.array("NaT", times.dtype))
 
 
 def concatenated(parts: Sequence[Values]) -> Values:
@@ -60,6 +85,8 @@ def concatenated(parts: Sequence[Values]) -> Values:
         codes = [np.where(part.array < 0, -1, part.array + start) for part, start in pairs]
         levels = [level for part in parts for level in part.levels]
         return parts[-1]._replace(array=np.concatenate(codes), levels=levels)
+    if any(part.kind == DATE for part in parts):
+        return _from_times(np.concatenate([exact_times(part) for part in parts]))
     exact = [part.array if part.integers is None else part.integers for part in parts]
     whole = Values(parts[-1].kind, np.concatenate([part.array for part in parts]))
     if whole.array.dtype.kind != "f":
@@ -67,10 +94,12 @@ def concatenated(parts: Sequence[Values]) -> Values:
     return whole.keeping(lambda: np.concatenate([part.astype(object) for part in exact]))
 
 
-def coded(codes: NDArray[Any], dictionary: Values) -> Values:
+def coded(codes: NDArray[Any], dictionary: Values, *, is_ordered: bool) -> Values:
     """A categorical whose levels are named as those of a plain column of its values would be."""
     levels = as_categories(dictionary)
-    return levels._replace(array=np.append(levels.array, -1).astype(np.int32)[codes])
+    texts = [levels.levels[code] if code >= 0 else "" for code in levels.array.tolist()]
+    places = np.append(np.where(levels.array < 0, -1, np.arange(len(texts))), -1)
+    return Values(CATEGORY, places.astype(np.int32)[codes], texts, True, None, is_ordered)
 
 
 def as_categories(values: Values) -> Values:
@@ -78,6 +107,10 @@ def as_categories(values: Values) -> Values:
     if values.kind == CATEGORY:
         return values._replace(is_declared=True)
     array = values.array
+    if values.kind == DATE:
+        times, codes = np.unique(exact_times(values), return_inverse=True)
+        texts = np.datetime_as_string(times, unit="auto").tolist()
+        return Values(CATEGORY, np.where(np.isnat(times)[codes], -1, codes), texts, True)
     if values.integers is not None:
         gaps = np.isnan(array)
         levels, codes = np.unique(np.where(gaps, 0, values.integers), return_inverse=True)
@@ -89,9 +122,6 @@ def as_categories(values: Values) -> Values:
     levels, codes = np.unique(array, return_inverse=True)
     if len(levels) and np.isnan(levels[-1]):
         levels, codes = levels[:-1], np.where(codes == len(levels) - 1, -1, codes)
-    if values.kind == DATE:
-        times = np.round(levels * _MILLISECONDS_A_DAY).astype("datetime64[ms]")
-        levels = np.datetime_as_string(times, unit="auto")
     return categories(codes, levels.tolist(), is_declared=True)
 
 
@@ -104,9 +134,9 @@ def from_numpy(array: NDArray[Any], name: str) -> Values:
             return from_objects(array.tolist(), name)  # which puts None in the gaps
         return from_numpy(np.asarray(array), name).with_gaps(np.ma.getmaskarray(array))
     if kind in "fiub":
-        return Values(NUMBER, array.astype(array.dtype.newbyteorder("="), copy=False))
+        return Values(NUMBER, native(array))
     if kind == "M":
-        return Values(DATE, (array - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
+        return _from_times(native(array))
     if kind == "m":
         if np.datetime_data(array.dtype)[0] in ("Y", "M"):
             raise WrongTypeError(f"column {name!r} holds months or years, whose days vary")
@@ -114,6 +144,20 @@ def from_numpy(array: NDArray[Any], name: str) -> Values:
     if kind == "c":
         raise WrongTypeError(f"Complex data not supported: column {name!r} must be real")
     return from_objects(array.tolist(), name)
+
+
+def _from_times(times: NDArray[Any]) -> Values:
+    unit, count = np.datetime_data(times.dtype)
+    if unit not in _TICKS_A_DAY or count != 1:
+        times = times.astype(
+            "datetime64[ns]" if unit.endswith("s") and unit != "s" else "datetime64[s]"
+        )
+    ticks = times.view(np.int64)
+    ticks_a_day = _TICKS_A_DAY[np.datetime_data(times.dtype)[0]]
+    days, limit = ticks / float(ticks_a_day), min(_ENDLESS_DAYS * ticks_a_day, _LARGEST_TICK)
+    if ticks.size and not -limit < ticks[ticks.argmin()] <= ticks[ticks.argmax()] < limit:
+        days[ticks >= limit], days[ticks <= -limit], days[np.isnat(times)] = np.inf, -np.inf, np.nan
+    return Values(DATE, days, integers=times)
 
 
 def from_objects(items: list[Any], name: str) -> Values:
@@ -132,8 +176,9 @@ def from_objects(items: list[Any], name: str) -> Values:
         codes: dict[str, int] = {}
         array = [codes.setdefault(item, len(codes)) if found else -1 for item, found in pairs]
         return categories(np.array(array, dtype=np.int32), list(codes), is_declared=False)
-    numbers = [_as_number(item, name) if found else np.nan for item, found in pairs]
-    return _numbers(numbers, name)._replace(kind=kind)
+    if kind == DATE:
+        return _from_times(np.array([_as_time(item if found else None) for item, found in pairs]))
+    return _numbers([_as_number(item, name) if found else np.nan for item, found in pairs], name)
 
 
 def _numbers(items: list[Any], name: str) -> Values:
@@ -168,13 +213,19 @@ def _kind_of(item: Any, name: str) -> str | None:
     )
 
 
-def _as_number(item: Any, name: str) -> Any:
+def _as_time(item: Any) -> np.datetime64:
     if type(item).__name__ == "Period":
-        item = np.datetime64(item.asfreq("us", "start").ordinal, "us")
-    if isinstance(item, np.datetime64 | np.timedelta64):
+        return np.datetime64(item.asfreq("us", "start").ordinal, "us")
+    if hasattr(item, "to_datetime64"):  # a Timestamp, which may have nanoseconds
+        return item.to_datetime64()
+    if isinstance(item, datetime.datetime) and item.tzinfo:
+        return np.datetime64(item.replace(tzinfo=None), "us") - np.timedelta64(item.utcoffset())
+    return np.datetime64("NaT", "D") if item is None else np.datetime64(item)
+
+
+def _as_number(item: Any, name: str) -> Any:
+    if isinstance(item, np.timedelta64):
         return from_numpy(np.array([item]), name).array[0]
-    if isinstance(item, datetime.date):
-        return days_of(item)
     if isinstance(item, datetime.timedelta):
         return item / datetime.timedelta(1)
     return item if hasattr(item, "__int__") else float(item)

@@ -10,7 +10,7 @@ from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import not_fitted
 from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._columns.inputs import for_scoring, require_features
-from bayeslin._columns.labels import check_rows
+from bayeslin._columns.labels import check_rows, paired
 from bayeslin._columns.rules import Levels, Rules, table_rules
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._columns.targets import targets_for
@@ -178,7 +178,10 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         roles = self._given(noise_scale=noise_scale, groups=groups, absorb=absorb, cluster=cluster)
         with self._changing():
             source = self._read_arrays(X, y, sample_weight, roles)
-            self._keep(self._fit_arrays(source), source.n_dropped)
+            try:
+                self._keep(self._fit_arrays(source), source.n_dropped)
+            except ValueError as error:
+                raise source.explained(error) from error.__cause__
         return self
 
     def _given(self, **roles: object) -> dict[str, Any]:
@@ -246,7 +249,10 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
                     )
             if not rows.chunk:
                 self._check_before_reading()
-            self._keep(self._fit_rows(rows), rows.n_dropped)
+            try:
+                self._keep(self._fit_rows(rows), rows.n_dropped)
+            except ValueError as error:
+                raise rows.explained(error) from error.__cause__
         return self
 
     def _check_before_reading(self) -> None:
@@ -298,12 +304,12 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             As in `Posterior.predict`.
         """
         schema = self._schema
-        y = targets_for(X, y, schema.features)
+        y = paired(X, targets_for(X, y, schema.features), "y")
+        sample_weight = paired(X, sample_weight, "sample_weight")
+        check_rows(y=y, sample_weight=sample_weight)
         table = for_scoring(X, schema.features, sample_weight)
         predicted = self.predict(table, **self._given(groups=groups, absorb=absorb))
-        score = r_squared(predicted, y, sample_weight, schema, self._forecast_rules)
-        check_rows(X=X, y=y, sample_weight=sample_weight)
-        return score
+        return r_squared(predicted, y, sample_weight, schema, self._forecast_rules)
 
     def summary(self, level: float = 0.9) -> Summary:
         """Return a table of the coefficients, with their errors and intervals if they have any.

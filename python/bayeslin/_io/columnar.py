@@ -37,6 +37,7 @@ def parquet_blocks(file: File, request: Request) -> RowBlocks:
         types = {name: schema.field(columns[j]).type for name, j in places.items()}
         text = {name for name, kind in types.items() if kind in _TEXT}.difference(request.verbatim)
         coded = text.union(name for name, kind in types.items() if pa.types.is_dictionary(kind))
+        ordered = {name for name, kind in types.items() if getattr(kind, "ordered", False)}
         as_codes = _without_deltas({columns[places[name]] for name in coded}, metadata)
 
         def batches(int96_unit: str) -> Iterator[Any]:
@@ -54,7 +55,7 @@ def parquet_blocks(file: File, request: Request) -> RowBlocks:
 
         first = 0
         for batch in _with_exact_times(batches, columns, metadata):
-            block = table_block(batch, places, file.path, first, request, text)
+            block = table_block(batch, places, file.path, first, request, text, ordered)
             yield block._replace(work=file.size * len(batch) / n_rows)
             first += len(batch)
     if columns and first != n_rows:

@@ -58,10 +58,12 @@ def table_block(
     first: int,
     request: Request,
     coded_text: Iterable[str] = (),
+    ordered: Iterable[str] = (),
 ) -> RowBlock:
     """Return the columns at `places` in a frame, whose first row is row `first` of `source`.
 
     The columns in `coded_text` have a categorical type only because that was quicker to read.
+    Those in `ordered` had an ordered one in their file, which that way of reading forgets.
     """
     frame, where = as_frame(table, source), Where(source, lambda row: f"row {first + row}")
     assert frame
@@ -69,6 +71,7 @@ def table_block(
     def read(name: str) -> Values:
         values = frame.column(places[name])
         values = values._replace(is_declared=False) if name in coded_text else values
+        values = values._replace(is_ordered=True) if name in ordered else values
         return request.reader.read(name, values, where)
 
     column = read_now(filter(request.wants_values, places), read)

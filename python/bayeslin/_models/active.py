@@ -12,7 +12,7 @@ from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
 from bayeslin._base.labelled import axis_labels
 from bayeslin._columns.chunks import Chunk, array_rows
 from bayeslin._columns.inputs import read_features
-from bayeslin._columns.labels import check_rows, in_order, warn_of_order
+from bayeslin._columns.labels import in_order, paired
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._persist.state import State, Stored
 from bayeslin._results.posterior import Posterior, as_posterior, line_posterior
@@ -151,16 +151,17 @@ class ActiveLearner(Stored):
         y : array
             The label of each of those rows.
         """
+        y = paired(indices, y, "y", "indices")
         labels = np.atleast_1d(real_array(y, "y")).astype(np.float64)
         if labels.ndim != 1:
             raise ValueError(f"y must have one dimension, but has shape {labels.shape}")
         rows = _indices(indices)
-        check_rows(indices=indices, y=y)
         if (index := axis_labels(y, 0)) is not None and all(0 <= r < self._pool.rows for r in rows):
             given = index.tolist()
             expected = rows if self._row_labels is None else self._row_labels[rows].tolist()
-            if given != expected and set(given) == set(expected):
-                warn_of_order(given, expected, "y")
+            if given != expected and len(given) == len({*given} & {*expected}) == len(expected):
+                places = {label: place for place, label in enumerate(given)}
+                labels = labels[[places[label] for label in expected]]
         self._learner.tell(rows, labels)
 
     def release(self, indices: ArrayLike) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from bayeslin import _core
 from bayeslin._base.arguments import finite_array, integer, number
 from bayeslin._base.labelled import LabelledArray, axis_labels
-from bayeslin._columns.labels import check_rows, in_order
+from bayeslin._columns.labels import in_order, paired
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,11 @@ def bias_variance(
     if not callable(draw_dataset):
         raise TypeError("draw_dataset must be a function from a Generator to (X, y)")
     noise = number(noise_variance, "noise_variance", least=0)
-    expected = finite_array(truth, "truth")
+    expected = finite_array(paired(X_test, truth, "truth", "X_test"), "truth")
     if expected.ndim not in (1, 2) or expected.size == 0:
         raise ValueError(
             f"truth must have a value for each row of X_test, not shape {expected.shape}"
         )
-    check_rows(X_test=X_test, truth=truth)
     generator = np.random.default_rng(rng)
     sums = _core.BiasVariance(expected.ravel(), noise)
     for _ in range(integer(n_datasets, "n_datasets", least=2)):

@@ -49,7 +49,7 @@ class ConformalIntervals(NamedTuple):
             smoother, parts = self.smoother.under(fit.rules), self.smoother.estimate.posteriors
             # The smoother has its own stand-in for a new level, so it reads the rows for itself.
             query = smoother.read(X, roles, owner)
-            query = query._replace(chunk=query.chunk._replace(kept=None))
+            query = query._replace(chunk=query.chunk.without_gaps())
             stds = smoother.predictive(query, include_noise=True).std
             with np.errstate(invalid="ignore"):
                 spreads = stds / np.sqrt([part.noise_variance for part in parts])

@@ -35,7 +35,7 @@ def curves_of(features: FeatureSet) -> list[Curve]:
     if not features.design:
         return []
     terms = features.design.terms
-    starts, found = dict(zip(terms, features.starts, strict=True)), []
+    starts, found = dict(zip(features.terms, features.starts, strict=True)), []
     for name, term in terms.items():
         if not term.spline:
             continue

@@ -107,7 +107,7 @@ class Posterior(Stored, Infers):
             raise ValueError(f"log_density needs a fit without {fit.estimate.role}. Use forecast")
         chunk = fit.read_with_targets(X, y, None, noise_scale, self._name)
         chunk.y.check()
-        query = Query(chunk._replace(kept=None), (), fit.rules)
+        query = Query(chunk.without_gaps(), (), fit.rules)
         mean, std, dof = fit.predictive(query, include_noise=True)
         columns = zip(chunk.y.to_array().T, mean.T, std.T, np.atleast_1d(dof), strict=True)
         densities = np.column_stack([_core.log_densities(*column) for column in columns])

@@ -15,10 +15,10 @@ def r_squared(
     predicted: Floats, y: object, sample_weight: object, schema: Schema, rules: Rules
 ) -> float:
     """Return R², averaged over the targets. Rows that `rules` drop are left out."""
-    if rules.missing == "drop":
+    if rules.drops:
         known = schema.with_features(unnamed(schema.n_targets))
         columns = predicted.reshape(len(predicted), schema.n_targets)
-        chunk = read_chunk(columns, y, sample_weight, known, rules=rules)
+        chunk = read_chunk(columns, y, sample_weight, known, rules=rules._replace(missing="drop"))
         rows, targets, weights = chunk.x, chunk.y, chunk.weight
     else:
         rows, targets = array_rows(predicted, "X"), read_targets(y, schema.features, schema)[0]

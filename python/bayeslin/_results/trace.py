@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin._base.arguments import Floats
-from bayeslin._columns.labels import check_rows
+from bayeslin._columns.labels import paired
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._results.intervals import interval
 
@@ -60,9 +60,10 @@ class Trace:
         """
         return interval(self.mean, self.std, self.dof, level)
 
-    def _check_rows(self, y: object) -> None:
-        if self._row_labels is not None:
-            check_rows(**{"the trace": self._row_labels.to_series(), "y": y})
+    def _paired(self, y: Any) -> Any:
+        """Return y in the order of these rows, if both have labels."""
+        labels = self._row_labels
+        return y if labels is None else paired(labels.to_series(), y, "y", "the trace")
 
     def __repr__(self) -> str:
         return f"<Trace n_rows={len(self.mean)}>"

@@ -1,9 +1,11 @@
 """The options of a scan, checked: which columns of a table are read, and as what."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from bayeslin._base.arguments import flag
+from bayeslin._columns.census import Census
+from bayeslin._columns.preparation import AS_GIVEN, Preparation
 from bayeslin._columns.roles import KEYS, NUMBERS, ROLES, Layout, columns_in, layout_in
 from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER
@@ -16,7 +18,7 @@ class ScanOptions:
     """The arguments of `bayeslin.scan`, and the roles that the caller `takes`, which name columns.
 
     The columns of a role are no features unless `features` lists them. `plan` changes as a formula
-    learns from the rows.
+    learns from the rows, and `preparation` is None until a census of them has settled it.
     """
 
     def __init__(
@@ -53,6 +55,7 @@ class ScanOptions:
         else:
             self.targets = name_list(target, "target")
             self.features = None if features is None else name_list(features, "features")
+        self._named = plan.named if plan else set()  # before a dot has added the others
         self.is_vector = isinstance(target, str)
         self.categorical = [] if categorical is None else name_list(categorical, "categorical")
         role_columns = [name for layout in self.roles.values() for name in columns_in(layout)]
@@ -64,6 +67,11 @@ class ScanOptions:
         self._check_names(numeric)
         declared = {column.name: frozenset(column.levels) for column in self.rules.declared}
         self.categorical += [*declared, *(plan.only_levels if plan else ())]
+        self.preparation: Preparation | None = None
+        if plan and plan.given:
+            self.preparation = plan.given.preparation
+        elif self.features is not None and not self.rules.imputes:
+            self.preparation = AS_GIVEN
         # One request serves all passes, so that they agree on the columns.
         self.request = Request(
             [*self.targets, *(self.features or self.categorical), *role_columns],
@@ -71,8 +79,41 @@ class ScanOptions:
             kinds=dict.fromkeys(numeric, NUMBER) | dict.fromkeys(self.categorical, CATEGORY),
             text=TextOptions(**others).checked(),
             levels=declared,
+            notation=(self.preparation or AS_GIVEN).notation,
             keys=self.columns_holding(KEYS),
         )
+
+    def used(self, names: Sequence[str]) -> list[str]:
+        """Return those of a table's columns that are read."""
+        left_out = dict(self.preparation.left_out) if self.preparation else {}
+        names, plan = [name for name in names if name not in left_out], self.plan
+        if not plan or self.features is not None:
+            return names
+        if plan.takes_rest:
+            plan = plan.with_rest(tuple(name for name in names if name not in self.taken))
+        wanted = {*plan.inputs, *self.taken}
+        return [name for name in names if name in wanted]
+
+    def features_among(self, names: Collection[str]) -> set[str]:
+        """Return those of the columns that are read from which features are made."""
+        named = self.features or self._named
+        return set(names) - set(self.taken).difference(named)
+
+    def optional_among(self, names: Collection[str]) -> set[str]:
+        """Return the features that no option names, which may be left out."""
+        if self.features is not None:
+            return set()
+        return set(names).difference(self.taken, self.categorical, self._named)
+
+    def settle(self, census: Census | None) -> None:
+        """Decide which features to leave out, and how to fill the gaps of the others."""
+        self.preparation = AS_GIVEN
+        if census:
+            features, optional = (
+                self.features_among(census.columns),
+                self.optional_among(census.columns),
+            )
+            self.preparation = census.preparation(features, optional, self.rules)
 
     def columns_holding(self, kind: str) -> list[str]:
         layouts = (layout for role, layout in self.roles.items() if ROLES[role].holds == kind)

@@ -12,7 +12,6 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
-from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._columns.formula.design import Design, column_behind
 from bayeslin._columns.formula.evaluation import Evaluation
 from bayeslin._columns.formula.grammar import Parsed, parse
@@ -112,6 +111,10 @@ class Plan:
         learned = {node: _table(node, np.array(node.value.knots)) for node in stated}
         return Plan(parsed, terms, rest, learned=learned)
 
+    def with_rest(self, rest: tuple[str, ...]) -> "Plan":
+        """Return the plan in which the dot stands for these columns."""
+        return self._expanded(self.parsed.text, rest)
+
     def with_features(self, features: FeatureSet | None) -> "Plan":
         """Return a plan that has nothing to learn, as these features were read with it."""
         return replace(self, given=features)
@@ -135,6 +138,11 @@ class Plan:
         if self.given:
             return self.given.names
         return list(dict.fromkeys(name for node in self.nodes for name in node.columns))
+
+    @cached_property
+    def named(self) -> set[str]:
+        """The columns that the right side names, even if only to take them away."""
+        return {name for node in self.parsed.atoms for name in node.columns}
 
     @property
     def takes_rest(self) -> bool:
@@ -165,10 +173,9 @@ class Plan:
         if self.parsed.has_dot:
             if not (rest := tuple(name for name in columns if name not in taken)):
                 raise ValueError("the formula has a dot, but there is no other column to use")
-            plan = self._expanded(self.parsed.text, rest)
+            plan = self.with_rest(rest)
             # No column was asked for by name, and one misspelt after a minus would stay in.
-            named = (name for node in self.parsed.atoms for name in node.columns)
-            for wanted in (*plan.inputs, *(name for name in named if name not in taken)):
+            for wanted in (*plan.inputs, *(name for name in self.named if name not in taken)):
                 if wanted not in columns:
                     raise missing_column(wanted, list(columns), where)
         kinds = {
@@ -278,7 +285,7 @@ class Plan:
     def features(self, rules: Rules) -> FeatureSet:
         """Before any rows, so a categorical on its own may have no levels yet."""
         if (given := self.given) and given.design:
-            blank = FeatureSet.of_design(given.design).columns
+            blank = FeatureSet.of_design(given.design, given.preparation).columns
             pairs = zip(given.columns, blank, strict=True)
             kept = (own._replace(drops_first=False) if own.is_fixed else new for own, new in pairs)
             return rules.declare(given.with_columns(kept))
@@ -331,11 +338,10 @@ def _lesson(node: Node, tally: Moments | Histogram) -> Floats:
         count, period = node.value.k or KNOTS, node.value.period
         knots = tally.knots(count, period)
         if 2 * len(knots) < min(count, len(tally.least)) - 1 and not period:
-            warn(
+            raise ValueError(
                 f"most values of {node.args[0].name} are all but equal beside its range, from "
-                f"{knots[0]:g} to {knots[-1]:g}, so {node.name} has only {len(knots)} knots. "
-                "Remove the outliers, or take a logarithm",
-                BayeslinWarning,
+                f"{knots[0]:g} to {knots[-1]:g}, so {node.name} would have only {len(knots)} "
+                "knots. Remove the outliers, take a logarithm, or list the knots"
             )
         return _table(node, knots)
     mean, scatter, n = tally.mean[:-1], tally.scatter[:-1, :-1], tally.n_samples

@@ -1,29 +1,35 @@
 """The reading loop: one pass over the blocks of a source, in this process."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 
+from bayeslin._columns.census import Census
 from bayeslin._columns.chunks import Chunk, joined
 from bayeslin._columns.digests import digest_of
 from bayeslin._columns.frames import Where
-from bayeslin._columns.gaps import emptiest_column
+from bayeslin._columns.gaps import empty_column
 from bayeslin._columns.roles import check_limits
 from bayeslin._columns.schema import FeatureSet
+from bayeslin._columns.text.notation import Notation
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._io.sources import read_blocks
 from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Plan, Survey
 from bayeslin._scan.statistics import Part, RunningSum, Statistic, dense_work
-from bayeslin._scan.tables import Table
+from bayeslin._scan.tables import Table, census_of, text_census_of
 from bayeslin._scan.tables import numbers_in as numbers_in
 
 # Multiplications that take about half a second. Only the main thread sees Ctrl-C.
 _LONG_WORK = 4e9
 
+_HEAD_ROWS = 2000  # so many rows show whether text repeats, if the table has more
+
+Noted = tuple[RowBlock, Notation]  # a block, and how the text has been read up to its end
 Job = Callable[[], None]
 
 
@@ -49,6 +55,7 @@ class Pass:
     ) -> None:
         self.source, self.options, self.digests = source, options, digests
         self.features = features
+        self.is_partition = False  # one partition cannot settle what to leave out of them all
         self.found = Found(features)
 
     def reduce(self, statistic: Statistic[Part]) -> Part | None:
@@ -79,8 +86,43 @@ class Pass:
         self, use: Callable[[Chunk], None], work: Callable[[Chunk], float] = dense_work
     ) -> None:
         """Call `use` with each chunk, in order. `work` counts its multiplications."""
+        request = self.options.request
+        with self._blocks() as blocks:
+            noted = ((block, request.notation) for block in blocks)
+            _overlapped(noted, partial(self._use, use, work))
+
+    @contextmanager
+    def _blocks(self) -> Iterator[Iterator[RowBlock]]:
+        options = self.options
+        with read_blocks(self.source, options.request, options.progress) as blocks:
+            yield blocks if options.preparation or self.is_partition else self._settling(blocks)
+
+    def _settling(self, blocks: Iterator[RowBlock]) -> Iterator[RowBlock]:
+        """Yield the blocks, once the first rows have shown which text hardly repeats."""
+        options, head, census = self.options, list[RowBlock](), RunningSum[Census]()
+        fault = None
+        try:
+            for block in blocks:
+                head.append(block)
+                census.add(found := text_census_of(block, options))
+                if not found or sum(each.n_rows for each in head) >= _HEAD_ROWS:
+                    break
+        except Exception as error:  # a fault in an earlier block takes precedence
+            fault = error
+        options.settle(census.total())
+        while head:
+            yield head.pop(0)
+        if fault:
+            raise fault
+        yield from blocks
+
+    def census(self) -> Census | None:
+        """Read the source for a count of what its columns hold. None if it has no rows."""
+        total = RunningSum[Census]()
         with read_blocks(self.source, self.options.request, self.options.progress) as blocks:
-            _overlapped(blocks, partial(self._use, use, work))
+            for block in blocks:
+                total.add(census_of(block, self.options))
+        return total.total()
 
     def survey(self, plan: Plan) -> Survey | None:
         """Read the source for what a formula must learn next. None if it has no rows.
@@ -89,7 +131,7 @@ class Pass:
         """
         options, total = self.options, None
         options.plan = plan
-        with read_blocks(self.source, options.request, options.progress) as blocks:
+        with self._blocks() as blocks:
             for block in blocks:
                 table = Table(block, options)
                 if not options.plan.unlearned:
@@ -107,15 +149,15 @@ class Pass:
         if self.digests:
             found.digest = (found.digest + digest_of(table.columns)) % 2**64
         if not table.n_rows and not found.empty_column:
-            name, share = emptiest_column(table.columns, block.n_rows)
-            found.empty_column = name if share == 1 else None
+            found.empty_column = empty_column(table.columns)
         return table.n_rows > 0
 
     def _use(
-        self, use: Callable[[Chunk], None], work: Callable[[Chunk], float], block: RowBlock
+        self, use: Callable[[Chunk], None], work: Callable[[Chunk], float], noted: Noted
     ) -> Job | None:
         """Use a block, or if that is long work, return it as a job."""
-        table, first_row = Table(block, self.options), self.found.n_seen
+        block, notation = noted
+        table, first_row = Table(block, self.options, notation), self.found.n_seen
         if not self._count(table, block):
             return None
         chunk = table.chunk(self.found.features, first_row)
@@ -124,8 +166,10 @@ class Pass:
             raise source_changed("it has a new level")
 
         def job() -> None:
-            with table.placing_errors():
+            try:
                 use(chunk)
+            except ValueError as error:
+                raise table.placed(error) from None
 
         if work(chunk) > _LONG_WORK:
             return job
@@ -140,7 +184,7 @@ def source_changed(how: str) -> ValueError:
     )
 
 
-def _overlapped(blocks: Iterable[RowBlock], use: Callable[[RowBlock], Job | None]) -> None:
+def _overlapped(blocks: Iterable[Noted], use: Callable[[Noted], Job | None]) -> None:
     """Use each block on a second thread while this one reads the next.
 
     Reading stays on the caller's thread, because database cursors may not leave theirs. So does a

@@ -51,15 +51,17 @@ def scan(
     by : str or list of str, optional
         Return `GroupedMoments` instead, with these columns as the keys. Several make tuples.
     features : list of str, optional
-        By default, every named column but the targets, the keys, the weight and the noise scale.
+        By default, every named column but the targets, the keys, the weight, the noise scale and
+        text that hardly repeats.
     categorical : list of str, optional
         Features to take as levels even if they hold numbers. Text is categorical anyway.
     weight : str, optional
         A column of frequencies.
     noise_scale : str, optional
         A column of error bars, as in `Moments.update`.
-    missing : "raise" or "drop"
-        What to do with a row that lacks a value in a column in use. ``n_dropped`` counts them.
+    missing : "raise", "drop" or "impute"
+        What to do about gaps. ``"drop"``, or ``"skip"``, leaves out each row that has one, and
+        ``n_dropped`` counts them. ``"impute"`` fills them, which takes a pass of its own.
     precise : bool
         As in `Moments`.
     progress : bool, optional
@@ -94,7 +96,10 @@ def scan(
     rows = open_source(**locals(), once=True)
     kind: Any = Moments if by is None else GroupedMoments
     statistic: Any = MomentsOf(rows.precise) if by is None else GroupMoments("by", rows.precise)
-    total = rows.total_of(statistic)
+    try:
+        total = rows.total_of(statistic)
+    except ValueError as error:
+        raise rows.explained(error) from None
     return kind._of(total, precise=rows.precise, n_dropped=rows.n_dropped, files=rows.files)
 
 
@@ -151,4 +156,8 @@ def scan_folds(
     """
     options = dict(locals())
     k = integer(options.pop("k"), "k", least=2)
-    return open_source(**options, once=True).folds(k, precise=precise)
+    rows = open_source(**options, once=True)
+    try:
+        return rows.folds(k, precise=precise)
+    except ValueError as error:
+        raise rows.explained(error) from None

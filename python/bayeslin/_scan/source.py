@@ -2,16 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from bayeslin import _core
+from bayeslin._columns.census import FEW_VALUES, Census, MessyTableError, add_advice
 from bayeslin._columns.chunks import Chunk
-from bayeslin._columns.frames import is_table
-from bayeslin._columns.inputs import read_chunk
+from bayeslin._columns.frames import Frame, is_table
+from bayeslin._columns.gaps import no_rows_left
+from bayeslin._columns.inputs import advice_on, read_chunk
 from bayeslin._columns.keys import Keys
 from bayeslin._columns.levels import warn_of_spellings
+from bayeslin._columns.preparation import AS_GIVEN
 from bayeslin._columns.roles import Layout, columns_in
 from bayeslin._columns.rules import STRICT, Rules
 from bayeslin._columns.schema import FeatureSet
@@ -31,7 +34,7 @@ from bayeslin._scan.statistics import (
     Summed,
     merge,
 )
-from bayeslin._scan.tables import ONE_PASS, Table, whole_block
+from bayeslin._scan.tables import ONE_PASS, Table, census_of, explained, text_census_of, whole_block
 
 
 class Source(ABC):
@@ -65,6 +68,10 @@ class Source(ABC):
         self.require_rows()
         assert total is not None
         return total
+
+    def explained(self, error: ValueError) -> ValueError:
+        """Return an error that a fit on `chunk` raised, with every column in trouble listed."""
+        return error
 
     def require_rows(self) -> None:  # noqa: B027 (rows in memory are counted when they are read)
         """Raise if the last pass found no row to use."""
@@ -131,7 +138,7 @@ def source_of_rows(
     chunk = read_chunk(X, y, sample_weight, sparse=sparse, rules=rules, **roles)
     if chunk.n_rows == 0:
         raise ValueError("X has no rows, and a fit needs at least one")
-    return MemorySource(chunk)
+    return MemorySource(chunk, rules)
 
 
 def open_source(
@@ -143,9 +150,11 @@ def open_source(
     """
     options = ScanOptions(target, **given)
     if is_table(source) and not options.progress and (block := whole_block(source, options)):
-        table = Table(block, options)
-        if table.n_rows:
-            return _table_source(table, options)
+        if not options.preparation:
+            count = census_of if options.rules.imputes else text_census_of
+            options.settle(count(block, options))
+        if (table := Table(block, options, options.request.notation)).n_rows:
+            return TableSource(table, options)
     return BlockSource(source, options, once=once)
 
 
@@ -154,23 +163,26 @@ class MemorySource(Source):
 
     chunk: Chunk
 
-    def __init__(
-        self, chunk: Chunk, placing_errors: Callable[[], AbstractContextManager[None]] = nullcontext
-    ) -> None:
+    def __init__(self, chunk: Chunk, rules: Rules = STRICT) -> None:
         self.chunk = self._latest = chunk
         self.roles, self.n_dropped = chunk.roles.layouts, chunk.n_dropped
         self.n_seen = chunk.n_rows + self.n_dropped
-        self._placing_errors = placing_errors
+        self._rules = rules
 
     def total_of(
         self, statistic: Statistic[Part], features: FeatureSet | None = None
     ) -> Part | None:
-        with self._placing_errors():
-            return statistic.of(self._under(features))
+        return statistic.of(self._under(features))
 
     def ordered(self, use: Callable[[Chunk], None], features: FeatureSet | None = None) -> None:
-        with self._placing_errors():
-            use(self._under(features))
+        use(self._under(features))
+
+    def explained(self, error: ValueError) -> ValueError:
+        chunk = self.chunk
+        if isinstance(frame := chunk.table, Frame):
+            columns = frame.read(chunk.schema.features.names, chunk.name)
+            add_advice(error, advice_on(columns, chunk.y_parts, chunk.roles, self._rules))
+        return error
 
     def _under(self, features: FeatureSet | None) -> Chunk:
         if features is None:
@@ -180,17 +192,27 @@ class MemorySource(Source):
         return self._latest
 
 
-def _table_source(table: Table, options: ScanOptions) -> MemorySource:
-    def survey(plan: Plan) -> Survey:
-        options.plan = plan
-        return table.survey()
+class TableSource(MemorySource):
+    """A frame in memory, whose columns are chosen by name."""
 
-    if options.plan:
-        options.plan = options.plan.taught(survey)
-    source = MemorySource(chunk := table.chunk(None), table.placing_errors)
-    source.plan, source.precise = options.plan, options.precise
-    warn_of_spellings(chunk.schema.features)
-    return source
+    def __init__(self, table: Table, options: ScanOptions) -> None:
+        def survey(plan: Plan) -> Survey:
+            options.plan = plan
+            return table.survey()
+
+        self._table, self._options = table, options
+        try:
+            if options.plan:
+                options.plan = options.plan.taught(survey)
+            super().__init__(table.chunk(None), options.rules)
+        except ValueError as error:
+            raise self.explained(error) from None
+        self.plan, self.precise = options.plan, options.precise
+        warn_of_spellings(self.chunk.schema.features)
+
+    def explained(self, error: ValueError) -> ValueError:
+        placed = self._table.placed(error)
+        return explained(placed, self._options) if isinstance(placed, MessyTableError) else placed
 
 
 class BlockSource(Source):
@@ -207,36 +229,75 @@ class BlockSource(Source):
     def total_of(
         self, statistic: Statistic[Part], features: FeatureSet | None = None
     ) -> Part | None:
-        reading = self._start(features)
         work = partial(Pass.reduce, statistic=statistic)
-        total = on_partitions(reading, work, partial(_merge_parts, statistic))
-        self._finish(reading)
-        return total
+        merge_parts = partial(_merge_parts, statistic)
+        return self._pass(features, lambda reading: on_partitions(reading, work, merge_parts))
 
     def ordered(self, use: Callable[[Chunk], None], features: FeatureSet | None = None) -> None:
-        reading = self._start(features)
-        reading.run(use)
-        self._finish(reading)
+        self._pass(features, lambda reading: reading.run(use))
         self.require_rows()
 
     def require_rows(self) -> None:
         if self._first and self.n_seen == self.n_dropped:
-            reason = f": all {self.n_dropped:,} have a missing value" if self.n_dropped else ""
-            if self._first.empty_column:
-                reason += f". Leave column {self._first.empty_column!r} out, or fill it"
+            reason = no_rows_left(self.n_dropped, self._first.empty_column)
             raise ValueError(f"the source has no rows to fit{reason}")
 
-    def _start(self, features: FeatureSet | None) -> Pass:
-        """Before the first pass, make those that a formula needs."""
+    def _pass(self, features: FeatureSet | None, read: Callable[[Pass], Part]) -> Part:
+        """Make a pass. If it meets a messy table, count what the whole table holds.
+
+        No partition of a cluster can tell alone that text hardly repeats. So the first pass there
+        takes all the columns, and is made again in the rare case that some must be left out.
+        """
         options = self._options
+        try:
+            result = read(reading := self._start(features))
+            found = reading.found
+            is_messy = not options.preparation and _may_have_identifier(found, options)
+            if is_messy and self._leaves_out_more(self._census()):
+                return self._pass(features, read)
+        except MessyTableError as error:
+            census = None
+            if self.can_repeat:
+                with suppress(ValueError):  # the first fault is the one to report
+                    census = self._census()
+            if census and not options.preparation and self._leaves_out_more(census):
+                return self._pass(features, read)
+            raise explained(error, options, census, is_one_block=True) from None
+        options.preparation = options.preparation or AS_GIVEN
+        self._finish(reading)
+        return result
+
+    def _census(self) -> Census | None:
+        reading = Pass(self._source, self._options, None, digests=False)
+        return on_partitions(reading, Pass.census, lambda earlier, later, _: merge(earlier, later))
+
+    def _leaves_out_more(self, census: Census | None) -> bool:
+        """Settle the preparation, and if it leaves a column out, forget the passes so far."""
+        options = self._options
+        options.settle(census)
+        if not (options.preparation and options.preparation.left_out):
+            return False
+        options.plan, self._first = self.plan, None
+        return True
+
+    def _start(self, features: FeatureSet | None) -> Pass:
         if self._first:
             self.require_repeat("this fit needs a second pass")
-        elif options.plan and self.can_repeat:
+        else:
+            self._learn()
+        digests = self.can_repeat and (not self._once or self._first is not None)
+        return Pass(self._source, self._options, features or self._features, digests=digests)
+
+    def _learn(self) -> None:
+        """Before the first pass, make those that imputation and a formula need."""
+        options = self._options
+        if options.rules.imputes and not options.preparation:
+            self.require_repeat('missing="impute" needs a pass for the means')
+            options.settle(self._census())
+        if options.plan and self.can_repeat:
             options.plan = options.plan.taught(self._survey)
         elif options.plan:
             options.plan.require_taught(ONE_PASS)
-        digests = self.can_repeat and (not self._once or self._first is not None)
-        return Pass(self._source, options, features or self._features, digests=digests)
 
     def _survey(self, plan: Plan) -> Survey | None:
         reading = Pass(self._source, self._options, None, digests=True)
@@ -264,6 +325,13 @@ class BlockSource(Source):
             )
         if found.digest != first.digest:
             raise source_changed("its rows have other values")
+
+
+def _may_have_identifier(found: Found, options: ScanOptions) -> bool:
+    columns = found.features.inputs if found.features else []
+    optional = options.optional_among([column.name for column in columns])
+    most = max((len(column.levels) for column in columns if column.name in optional), default=0)
+    return most >= FEW_VALUES and 2 * most > found.n_seen - found.n_dropped
 
 
 def _merge_parts(statistic: Statistic[Part], earlier: Any, later: Any, n_rows: int) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, TypeVar
 
-from bayeslin._columns.doubts import as_one_part
 from bayeslin._columns.frame_rows import require_few_levels
+from bayeslin._columns.levels import as_one_part
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._io.sources import spread_frame
 from bayeslin._io.spread import NAME, in_partition
@@ -29,7 +29,7 @@ def on_partitions(
         return work(reading)
     sent = copy.copy(reading)
     sent.source, sent.options = None, copy.copy(reading.options)
-    sent.options.progress = False
+    sent.options.progress, sent.is_partition = False, True
     try:
         leaf = partial(_read, packed((sent, work)))
         branch = partial(_merge, packed(merge), reading.options.rules.max_levels)

@@ -1,22 +1,25 @@
 """A block of a source's rows, whose columns are chosen by name, as a chunk."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._base.messages import Message, Option
+from bayeslin._columns.census import Census, MessyTableError
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.formula.evaluation import target_columns
 from bayeslin._columns.frame_rows import frame_parts
 from bayeslin._columns.frames import Frame, Where, as_frame, frame_of
-from bayeslin._columns.gaps import missing_rows
+from bayeslin._columns.gaps import filled, missing_rows
+from bayeslin._columns.preparation import AS_GIVEN
 from bayeslin._columns.roles import KEYS, NUMBERS, Roles, columns_in
 from bayeslin._columns.schema import CATEGORY, FeatureSet, Schema, as_number
+from bayeslin._columns.text.notation import PLAIN, Notation
 from bayeslin._columns.values import WHOLE_FLOATS, Columns, Mask, Part, Values, as_categories
-from bayeslin._io.missing import TO_DROP, refuse_bad_value
+from bayeslin._io.missing import refuse_bad_value
 from bayeslin._io.row_blocks import RowBlock, read_now
 from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Survey
@@ -37,38 +40,59 @@ def whole_block(table: object, options: ScanOptions) -> RowBlock | None:
     return RowBlock(list(places), frame.n_rows, column, where, 0, {})
 
 
+def used_columns(block: RowBlock, options: ScanOptions) -> Columns:
+    columns = {name: block.column(name) for name in options.used(block.names)}
+    for name in columns.keys() & options.categorical:
+        columns[name] = as_categories(columns[name])
+    return columns
+
+
+def census_of(block: RowBlock, options: ScanOptions) -> Census:
+    """Count what a block holds. Means are taken over the rows that a fit would use."""
+    columns, n_rows = used_columns(block, options), block.n_rows
+    if not options.rules.imputes:
+        return Census.of(columns, n_rows)
+    kept = ~missing_rows({name: columns[name] for name in options.taken}, n_rows)
+    columns = {name: values.take(kept) for name, values in columns.items()}
+    name, where = options.weight, block.where.among(kept)
+    weights = numbers_in(columns[name], name, where)[0] if name else None
+    return Census.of(columns, int(kept.sum()), weights)
+
+
+def text_census_of(block: RowBlock, options: ScanOptions) -> Census | None:
+    """Count only the text that could be left out. None if the block has none."""
+    optional = options.optional_among(options.used(block.names))
+    columns = {name: block.column(name) for name in block.names if name in optional}
+    texts = {name: each for name, each in columns.items() if each.levels and not each.is_declared}
+    return Census.of(texts, block.n_rows) if texts else None
+
+
 class Table:
-    """The columns in use of one block, and its rows that have no gap if gaps are dropped.
+    """The columns in use of one block, with their gaps dropped or filled as the options say.
 
     The first block tells a formula what its columns hold.
     """
 
-    def __init__(self, block: RowBlock, options: ScanOptions) -> None:
+    def __init__(self, block: RowBlock, options: ScanOptions, notation: Notation = PLAIN) -> None:
         self._block, self._options = block, options
-        self.columns = self._read()  # of all the rows
+        self._preparation = options.preparation or AS_GIVEN
+        if notation != self._preparation.notation:
+            self._preparation = self._preparation._replace(notation=notation)
+        self.columns = rows = used_columns(block, options)  # of all the rows, as they were read
         self.kept: Mask | None = None
-        self._rows, self._where, self.n_rows = self.columns, block.where, block.n_rows
-        drops = options.rules.missing == "drop"
-        if drops and (gaps := missing_rows(self.columns, block.n_rows)).any():
-            self.kept, places = ~gaps, np.flatnonzero(~gaps)
-            self._rows = {name: values.take(places) for name, values in self.columns.items()}
-            self._where, self.n_rows = block.where.among(self.kept), len(places)
-
-    def _read(self) -> Columns:
-        options, block = self._options, self._block
-        plan, names = options.plan, block.names
-        if plan and plan.is_resolved:
-            used = {*plan.inputs, *options.taken}
-            names = [name for name in names if name in used]
-        columns = {name: block.column(name) for name in names}
-        for name in columns.keys() & options.categorical:
-            columns[name] = as_categories(columns[name])
-        if plan and not plan.is_resolved:
-            options.plan = plan.resolved(columns, options.taken, options.rules, block.where.name)
-            if plan.takes_rest:
-                used = {*options.plan.inputs, *options.taken}
-                columns = {name: values for name, values in columns.items() if name in used}
-        return columns
+        self._where, self.n_rows = block.where, block.n_rows
+        if options.rules.drops:
+            needed = {name: rows[name] for name in options.taken} if options.rules.imputes else rows
+            if (gaps := missing_rows(needed, block.n_rows)).any():
+                self.kept, places = ~gaps, np.flatnonzero(~gaps)
+                rows = {name: values.take(places) for name, values in rows.items()}
+                self._where, self.n_rows = block.where.among(self.kept), len(places)
+        self._rows = filled(rows, self._preparation, spared=options.taken)
+        if (plan := options.plan) and not plan.is_resolved:
+            left_out = dict(self._preparation.left_out)
+            names = [name for name in block.names if name not in left_out]
+            given: Any = dict.fromkeys(names) | {name: self._rows[name] for name in rows}
+            options.plan = plan.resolved(given, options.taken, options.rules, block.where.name)
 
     def _frame(self, columns: Mapping[str, Values]) -> Frame:
         weight = self._options.weight
@@ -79,13 +103,17 @@ class Table:
         """Tally what the formula must learn next."""
         plan, rules = self._options.plan, self._options.rules
         assert plan
-        with self.placing_errors():
+        try:
             return plan.survey(self._frame(self._rows), self._where, rules)
+        except ValueError as error:
+            raise self.placed(error) from None
 
     def chunk(self, known: FeatureSet | None, first_row: int = 0) -> Chunk:
         """Return the rows under the `known` features, which grow by any new level."""
-        with self.placing_errors():
+        try:
             return self._chunk(known, first_row)
+        except ValueError as error:
+            raise self.placed(error) from None
 
     def _chunk(self, known: FeatureSet | None, first_row: int) -> Chunk:
         options, columns, where = self._options, self._rows, self._where
@@ -94,7 +122,7 @@ class Table:
         if plan := options.plan:
             if not known:
                 plan.require_taught(ONE_PASS)
-                known = plan.features(options.rules)
+                known = plan.features(options.rules).prepared(self._preparation)
             assert known.design
             frame, names = self._frame(columns), tuple(node.name for node in plan.parsed.targets)
             if names != tuple(options.targets):
@@ -104,8 +132,10 @@ class Table:
             others = set(options.taken).difference(options.features or ())
             frame = self._frame({name: columns[name] for name in columns if name not in others})
             if not frame.names and not options.columns_holding(KEYS):
-                raise ValueError(f"{where.name} has no column to use as a feature")
+                note = FeatureSet(0, None, self._preparation).left_out_note
+                raise ValueError(f"{where.name} has no column to use as a feature.{note}")
         parts, features, _ = frame_parts(frame, known, where, may_grow=True, rules=options.rules)
+        features = features.prepared(self._preparation)
         x = _core.Rows(where.name, self.n_rows, parts, features.coef_names, 0)
         schema = Schema(features, len(targets), is_vector, names)
         chunk = Chunk(
@@ -118,7 +148,8 @@ class Table:
             name=where.name,
             first_row=first_row,
         )
-        return chunk.with_targets(targets, schema)
+        chunk.set_targets(targets, schema)
+        return chunk
 
     def _roles(self) -> Roles:
         options, columns, where = self._options, self._rows, self._where
@@ -134,21 +165,35 @@ class Table:
         roles.check(where)
         return roles
 
-    @contextmanager
-    def placing_errors(self) -> Iterator[None]:
-        """Restate an error about a value in the terms of the source.
+    def placed(self, error: ValueError) -> ValueError:
+        """Return an error about a value in the terms of the source, and any other as it is.
 
         The core checks values as it reads them, so a clean block is read only once.
         """
+        options, block = self._options, self._block
+        if_missing = None if options.rules.drops else ""
         try:
-            yield
-        except ValueError:
-            options = self._options
-            if_missing = None if options.rules.missing == "drop" else TO_DROP
-            refuse_bad_value(
-                self._block, self.columns, weight=options.weight, if_missing=if_missing
-            )
-            raise
+            refuse_bad_value(block, self.columns, weight=options.weight, if_missing=if_missing)
+        except ValueError as found:
+            error = found
+        if isinstance(error, MessyTableError):
+            error.census = Census.of(self.columns, block.n_rows)
+        return error
+
+
+def explained(
+    error: MessyTableError,
+    options: ScanOptions,
+    census: Census | None = None,
+    *,
+    is_one_block: bool = False,
+) -> ValueError:
+    """Return the error with every column in trouble, by a `census` of all the rows, or its own."""
+    is_whole = census is not None or not is_one_block
+    if not (census := census or error.census):
+        return ValueError(*error.args)
+    advice = census.advice(options.features_among(census.columns), options.rules, is_whole=is_whole)
+    return ValueError(Message(error.args[0], advice))
 
 
 def _require_exact(values: Values, name: str, where: Where) -> None:

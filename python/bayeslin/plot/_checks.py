@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, number
-from bayeslin._columns.labels import check_rows
+from bayeslin._columns.labels import paired
 from bayeslin._columns.schema import NUMBER, missing_column
 from bayeslin._columns.tables import by_labels
 from bayeslin._columns.targets import targets_for
@@ -82,7 +82,7 @@ def calibration(
     if isinstance(model, Trace | ConformalTrace):
         if X is not None or y is None:
             raise TypeError("a trace takes y alone: call calibration(trace, y=y)")
-        (model if isinstance(model, Trace) else model.trace)._check_rows(y)
+        y = (model if isinstance(model, Trace) else model.trace)._paired(y)
         y = observations(y, len(model.mean), allows_gaps=True)
     else:
         if not (fit := fit_of(model)).has_intervals:
@@ -150,8 +150,7 @@ def _needed_levels(model: Any, X: Any, y: Any, groups: Any, noise_scale: Any) ->
     else:
         query = model.read(X, roles_for(model, X, groups, noise_scale), "the model")
         mean, std, dof = map(np.ravel, np.broadcast_arrays(*model.predictive(query, True)))
-        y = targets_for(X, y, model.schema.features)
-        check_rows(X=X, y=y)
+        y = paired(X, targets_for(X, y, model.schema.features), "y")
         y = observations(y, len(mean), allows_gaps=model.rules.missing != "raise")
     if not (kept := np.isfinite(std + y) & (dof > 0)).any():
         raise ValueError(_NOTHING)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import finite_array, integer
 from bayeslin._columns.inputs import read_features
-from bayeslin._columns.labels import check_rows
+from bayeslin._columns.labels import paired
 from bayeslin._columns.values import from_numpy
 from bayeslin._models.conformal.online import OnlineConformal
 from bayeslin._models.online.bank import OnlinePerGroup
@@ -137,8 +137,9 @@ def predictive(
         if not isinstance(observed, tuple | list) or len(observed) != 2:
             raise TypeError("observed must be a pair, (x, y)")
         seen_x = _one_input(observed[0], "the observed x")
-        seen_y = observations(observed[1], len(seen_x), "the observed y")
-        check_rows(x=observed[0], y=observed[1])
+        seen_y = observations(
+            paired(observed[0], observed[1], "y", "x"), len(seen_x), "the observed y"
+        )
 
     names = [getattr(x, "name", None), *getattr(x, "columns", ())]
     names += features.names if basis is None else []

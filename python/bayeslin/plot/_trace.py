@@ -237,8 +237,8 @@ def _forecasts(
         )
     else:
         lower, upper = interval(mean, trace.std[view.rows], dof, level)
+    y = trace._paired(y)
     seen = None if y is None else observations(y, len(trace.mean), allows_gaps=True)[view.rows]
-    trace._check_rows(y)
     # With few degrees of freedom an interval is vast, however short the trace.
     is_steady = view.is_settled & (dof >= _STEADY_DOF)
     heights = [mean[view.is_settled], lower[is_steady], upper[is_steady]]

@@ -20,8 +20,8 @@ from bayeslin._columns.formula.nodes import (
     Node,
 )
 from bayeslin._columns.frames import Frame, Where
-from bayeslin._columns.levels import spelt_like
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, as_number
+from bayeslin._columns.spellings import spelt_like
 from bayeslin._columns.values import Columns, Part, Values, as_categories
 
 
@@ -103,6 +103,8 @@ class Evaluation:
                 row = int(words.argmax())
                 problem = f"has {values.levels[values.array[row]]!r}"
                 raise where.error(problem, row, name, f", but {user} needs {wanted}")
+            if wanted == "numbers" and not values.is_declared:  # codes, such as months from 01
+                return np.array([*map(as_number, values.levels), None], np.float64)[values.array]
             raise WrongTypeError(
                 f"column {name!r} of {where.name} holds text or levels, but {user} needs {wanted}"
             )
@@ -127,11 +129,10 @@ class Evaluation:
             return self._where.error(problem, row, node.value)
         causes = [f"{arg.name} is {at(arg):g}" for arg in node.args if arg.columns]
         within = "" if node == term else f", in {term.name},"
+        cause = f", where {' and '.join(causes)}" if causes else ""
         return ValueError(
             f"{node.name}{within} is {'undefined' if np.isnan(at(node)) else 'infinite'} at "
-            f"{self._where.row(row)} of {self._where.name}"
-            + f", where {' and '.join(causes)}"
-            * bool(causes)
+            f"{self._where.row(row)} of {self._where.name}{cause}"
         )
 
     def codes(self, factor: Factor, term: Term) -> NDArray[np.int32]:
@@ -139,7 +140,9 @@ class Evaluation:
         if factor.node in self._codes:
             return self._codes[factor.node]
         given, name = self.values(factor.node), factor.node.name
-        values = spelt_like(as_categories(given), factor.levels, were_numbers=given.kind == NUMBER)
+        values = spelt_like(
+            as_categories(given), factor.levels, name, were_numbers=given.kind == NUMBER
+        )
         places = {level: j for j, level in enumerate(factor.levels)}
         recode = np.array([*(places.get(level, -1) for level in values.levels), -1], dtype=np.int32)
         codes = self._codes[factor.node] = recode[values.array]

@@ -99,8 +99,7 @@ def by_folds(fit_on: Callable[[MemorySource], Fitted], chunk: Chunk) -> Conforma
     for fold in folds:
         others = weights.copy()
         others[fold] = 0
-        training = chunk._replace(roles=chunk.roles.with_weights(others))
-        fit = fit_on(MemorySource(training.with_targets(chunk.y_parts, chunk.schema))).result
+        fit = fit_on(MemorySource(chunk.with_weights(others))).result
         assert fit
         means[fold] = _means(fit, chunk)[fold]
 

@@ -97,7 +97,7 @@ class Examination:
         if not features.design:
             return None
         place = bisect_right(features.starts, feature) - 1
-        return features.design.terms[features.columns[place].name]
+        return features.design.terms.get(features.columns[place].name)
 
     @property
     def _or_logarithm(self) -> str:
