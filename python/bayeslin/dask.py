@@ -1,7 +1,6 @@
 """Moments and predictions for Dask arrays and frames, on whichever scheduler is current."""
 
 import copy
-import inspect
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
@@ -23,6 +22,7 @@ from bayeslin._io.spread import dask_tree, in_partition
 from bayeslin._persist.state import Stored
 from bayeslin._results.formula import Formula
 from bayeslin._results.moments import Moments
+from bayeslin._results.questions import Predicts, fit_of
 from bayeslin._scan.partitions import (
     Partitions,
     is_frame,
@@ -174,7 +174,7 @@ def predict(
         raise TypeError(f"model must be a bayeslin model with predict, not {_type_name(model)}")
     options: dict[str, Any] = {}
     if flag(return_std, "return_std"):
-        if "return_std" not in inspect.signature(model.predict).parameters:
+        if isinstance(model, Predicts) and not fit_of(model).has_stds:
             raise TypeError(
                 f"return_std needs a model with intervals from a std, unlike {_type_name(model)}"
             )

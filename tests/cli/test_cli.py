@@ -276,3 +276,31 @@ def test_groups_apart_absorbed_and_clustered(run, frame, options, model, argumen
 )
 def test_options_for_groups_that_do_not_go_together(run, options, message):
     assert message in run(f"fit data.csv --target y {options}", 1)
+
+
+def test_a_model_that_imputes_forecasts_every_row(run, frame):
+    messy = frame.assign(x=frame.x.mask(frame.index % 7 == 0), y=frame.y.mask(frame.index < 2))
+    messy["mail"] = [f"person{i}@example.com" for i in range(150)]
+    messy.to_csv("messy.csv", index=False)
+    summary = run("fit messy.csv --target y --missing impute -o filled.npz")
+    assert "Dropped 2 rows" in summary
+    assert re.search("Left out: mail", summary)
+    messy.loc[5, "town"] = "new"
+    messy.to_csv("new.csv", index=False)
+    found = pd.read_csv(io.StringIO(run("predict filled.npz new.csv")))
+    expected = bl.load("filled.npz").forecast(messy)
+    close(found.to_numpy().T, [expected.mean, expected.lower, expected.upper])
+    assert "n 148" in run("score filled.npz new.csv")
+    assert "on 148 rows" in run("diagnose filled.npz new.csv")
+    assert "column 'y'" in run("score filled.npz new.csv --missing raise", 1)
+
+
+def test_new_files_are_read_as_the_training_file_was(run):
+    rows = "".join(f"{x},5;{2 * x + 1}\n" for x in range(0, 3000, 100))
+    Path("german.csv").write_text(f"x;y\n{rows}-999;4\n")
+    options = "--decimal , --missing-values=-999 --missing drop"
+    run(f"fit german.csv --target y --model ridge {options} -o german.npz")
+    Path("new.csv").write_text("x;y\n2.500;5000\n-999;1\n")
+    found = pd.read_csv(io.StringIO(run("predict german.npz new.csv --keep y --missing blank")))
+    assert abs(found["mean"][0] - 5000) < 0.01
+    assert np.isnan(found["mean"][1])

@@ -31,11 +31,10 @@ from bayeslin._cli.outputs import (
     require_replaceable,
     write_tables,
 )
-from bayeslin._columns.rules import table_rules
 from bayeslin._io.folders import find_files
 from bayeslin._io.sources import read_blocks
 from bayeslin._persist.atomic import atomic_path, naming_errors, require_writable
-from bayeslin._results.questions import fit_of
+from bayeslin._results.questions import Predicts, fit_of
 from bayeslin._results.report import dropped_note, summarise
 from bayeslin._results.summary import Summary
 
@@ -99,37 +98,25 @@ def _summary_of(model: Any, level: float) -> Summary:
     return summary
 
 
-def _load(path: str, *, as_it_is: bool = False) -> Any:
+def _load(path: str) -> Any:
     model = bl.load(path)
-    if as_it_is and isinstance(model, bl.OnlineRegression | bl.OnlinePerGroup):
-        return model
-    if isinstance(model, bl.OnlinePerGroup):
-        raise ValueError(f"{path} holds a stream for each key. Use bayeslin stream to forecast")
-    if isinstance(model, bl.OnlineRegression | bl.ActiveLearner):
-        model = model.posterior_
-    if not hasattr(model, "predict"):
+    if not isinstance(model, Predicts | bl.OnlineRegression | bl.OnlinePerGroup | bl.ActiveLearner):
         raise ValueError(f"{path} holds {type(model).__name__}, which is not a fitted model")
-    return model
+    return model.posterior_ if isinstance(model, bl.ActiveLearner) else model
 
 
-def _predictor(args: argparse.Namespace, keep: Sequence[str]) -> "Predictor":
-    """New levels and gaps are treated as the model was told to, unless an option says otherwise."""
+def _predictor(args: argparse.Namespace) -> "Predictor":
+    import_extra("pyarrow", "io")
     from bayeslin._cli.predictions import Predictor
 
-    model = _load(args.model)
-    is_posterior = isinstance(model, bl.Posterior)
-    rules = model._rules if is_posterior else model._forecast_rules
-    allows_gaps = (args.missing or rules.missing) != "raise"
-    own = {"unseen": args.unseen or rules.unseen, "missing": "raise"}
-    if is_posterior:
-        model = model._under(table_rules(**own))
-    else:
-        inner = model
-        while isinstance(inner, bl.Conformal | bl.PerGroup):
-            inner = inner._inner
-        inner.set_params(**own)
-    predictor = Predictor(model, args.level, keep, unseen=own["unseen"], allows_gaps=allows_gaps)
-    return predictor.with_scales(args.noise_scale)
+    if isinstance(model := _load(args.model), bl.OnlinePerGroup):
+        raise ValueError(
+            f"{args.model} holds a stream for each key. Use bayeslin stream to forecast"
+        )
+    fit, scale = fit_of(model), args.noise_scale
+    if scale and not fit.takes("noise_scale"):
+        raise ValueError(f"--noise-scale does not apply to {type(model).__name__}")
+    return Predictor(fit, args.level, unseen=args.unseen, missing=args.missing, noise_scale=scale)
 
 
 def _standard_output(stack: ExitStack) -> Any:
@@ -140,10 +127,11 @@ def _standard_output(stack: ExitStack) -> Any:
 
 
 def _predict(args: argparse.Namespace) -> None:
-    import_extra("pyarrow", "io")
-    predictor = _predictor(args, listed(args.keep) or [])
-    if args.original_scale:
-        predictor.undo_transform()
+    predictor = _predictor(args)
+    from bayeslin._cli.predictions import PredictionTables
+
+    keep = listed(args.keep) or []
+    tables = PredictionTables(predictor, keep, original_scale=args.original_scale)
     suffix = os.path.splitext(args.output or "")[1].lower()
     if suffix not in ("", ".csv", ".txt", *PARQUET_SUFFIXES):
         raise ValueError(f"the output must be a .csv or .parquet file, not {args.output}")
@@ -152,17 +140,17 @@ def _predict(args: argparse.Namespace) -> None:
             sink, progress = _standard_output(stack), False if sys.stdout.isatty() else None
         else:
             _refuse_overwriting(args.output, [args.model, *args.data])
-            is_ours = partial(holds_predictions, names=predictor.column_names)
+            is_ours = partial(holds_predictions, names=tables.column_names)
             require_replaceable(args.output, is_ours, force=args.force)
             path = stack.enter_context(atomic_path(args.output))
             sink, progress = stack.enter_context(open(path, "wb")), None
-        request = predictor.request(text_options(args))
+        request = predictor.request(text_options(args), verbatim=tables.keep)
         blocks = stack.enter_context(read_blocks(args.data, request, progress))
-        write_tables(predictor.tables(blocks), sink, as_parquet=suffix in PARQUET_SUFFIXES)
+        write_tables(tables.of(blocks), sink, as_parquet=suffix in PARQUET_SUFFIXES)
 
 
 def _summary(args: argparse.Namespace) -> None:
-    _print_table(_summary_of(_load(args.model, as_it_is=True), args.level), args.format)
+    _print_table(_summary_of(_load(args.model), args.level), args.format)
 
 
 def _compare(args: argparse.Namespace) -> None:
@@ -178,7 +166,7 @@ def _score(args: argparse.Namespace) -> None:
     import_extra("pyarrow", "io")
     from bayeslin._cli.scores import Scorer
 
-    predictor = _predictor(args, [])
+    predictor = _predictor(args)
     scorer = Scorer(predictor, listed(args.target), args.weight)
     with read_blocks(args.data, scorer.request(text_options(args)), None) as blocks:
         for block in blocks:
@@ -191,7 +179,7 @@ def _diagnose(args: argparse.Namespace) -> None:
     import_extra("pyarrow", "io")
     from bayeslin._cli.diagnoses import Diagnoser
 
-    diagnoser = Diagnoser(_predictor(args, []), listed(args.target), listed(args.groups) or [])
+    diagnoser = Diagnoser(_predictor(args), listed(args.target), listed(args.groups) or [])
     with read_blocks(args.data, diagnoser.request(text_options(args)), None) as blocks:
         has_more = not all(map(diagnoser.add, blocks))
     print(diagnoser.report())

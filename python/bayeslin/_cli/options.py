@@ -66,7 +66,12 @@ def make_parser() -> argparse.ArgumentParser:
     add("--categorical", help="columns of numbers to take as levels", **names)
     add("--weight", metavar="COLUMN", help="a column of frequencies")
     add("--noise-scale", metavar="COLUMN", help="a column of error bars")
-    add("--missing", choices=["raise", "drop"], default="raise", help="for rows with gaps")
+    add(
+        "--missing",
+        choices=["raise", "drop", "skip", "impute"],
+        default="raise",
+        help="for rows with gaps",
+    )
     add(
         "--levels", action="append", metavar="COLUMN=A,B", help="all its levels, the baseline first"
     )
@@ -139,7 +144,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("data", **data)
     add("--target", help="the true values (default: the columns that were fitted)", **names)
     add("--weight", metavar="COLUMN", help="a column of frequencies")
-    add("--missing", choices=["raise", "drop"], help="for rows with gaps")
+    add("--missing", choices=["raise", "drop", "skip"], help="for rows with gaps")
 
     stream = command("stream", "Forecast each row as it comes, and then learn from it.")
     _add_stream_options(stream, names)
@@ -150,7 +155,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("data", **data)
     add("--target", help="the true values (default: the column that was fitted)", **names)
     add("--groups", help="columns within which the residuals may be alike", **names)
-    add("--missing", choices=["raise", "drop"], help="for rows with gaps")
+    add("--missing", choices=["raise", "drop", "skip"], help="for rows with gaps")
 
     for each in (fit, predict):
         each.add_argument("--force", action="store_true", help="let -o replace any other file")

@@ -1,6 +1,5 @@
-"""Streaming a model's predictions for a table, as Arrow tables, and writing them out."""
+"""A fit's forecasts for the blocks of a table: what predict, score and diagnose share."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,111 +10,93 @@ from bayeslin._base.arguments import Floats
 from bayeslin._base.messages import Message, Option
 from bayeslin._cli.outputs import plain
 from bayeslin._columns.frame_rows import frame_rows
-from bayeslin._columns.frames import frame_of
+from bayeslin._columns.frames import Frame, Where, frame_of
 from bayeslin._columns.gaps import Mask, missing_rows
+from bayeslin._columns.roles import check_limits
+from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import CATEGORY, NUMBER, Column, FeatureSet
-from bayeslin._io.missing import refuse_bad_value, without_rows
-from bayeslin._io.request import Request, TextOptions
+from bayeslin._columns.text.notation import TextOptions
+from bayeslin._columns.values import Columns
+from bayeslin._io.missing import TO_DROP, refuse_bad_value, without_rows
+from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock
-from bayeslin._results.formula import Formula, formula_of
-from bayeslin._results.questions import fit_of
-from bayeslin._scan.reading import numbers_in, require_scales
+from bayeslin._results.factors import key_columns
+from bayeslin._results.fit import Fit
+from bayeslin._results.formula import formula_of
+from bayeslin._scan.tables import numbers_in
+
+_TO_BLANK = Message("To leave its prediction empty, set ", Option("missing"), ' to "blank"')
 
 
 class Predictor:
-    """Means, and intervals if the model has them, beside the columns to `keep`."""
+    """Means, and intervals if the fit has them.
+
+    New levels and missing values are treated as the model was told to, unless `unseen` or `missing`
+    says otherwise. `noise_scale` names a column.
+    """
 
     def __init__(
-        self, model: Any, level: float, keep: Sequence[str], *, unseen: str, allows_gaps: bool
+        self,
+        fit: Fit,
+        level: float,
+        *,
+        unseen: str | None,
+        missing: str | None,
+        noise_scale: str | None,
     ) -> None:
-        fit = fit_of(model)
-        schema = fit.schema
-        self._model, self.schema, self.level = model, schema, level
-        self._keep, self.allows_gaps = list(dict.fromkeys(keep)), allows_gaps
-        self.scales: list[str] = []
-        self._formula: Formula | None = None
-        self._takes_new_levels = unseen == "average"
-        # A model of groups finds them in the columns that had their keys in fitting.
-        keys = fit.estimate.factors.values()
-        self._key_columns = list(dict.fromkeys(name for own in keys for name in own.names))
-        self._key_kinds = {name: CATEGORY for own in keys for name in own.text_columns}
-        self._has_intervals = fit.has_intervals
-        parts = ["mean", "lower", "upper"] if self._has_intervals else ["mean"]
-        targets = schema.target_names or [f"y{t}" for t in range(schema.n_targets)]
-        self._names = [
-            part if len(targets) == 1 else f"{target}_{part}"
-            for target in targets
-            for part in parts
-        ]
-        for name in self._keep:
-            if name in self._names:
-                raise ValueError(f"cannot keep the column {name!r}: a prediction has that name")
+        self.schema, self.level, self.noise_scale = fit.schema, level, noise_scale
+        self._imputes = fit.schema.features.preparation.fills is not None
+        self.allows_gaps = missing != "raise" if missing else fit.rules.drops or self._imputes
+        # Rows with gaps are taken out here, where an error can name their line in the file.
+        self.fit = fit.under(table_rules(unseen or fit.rules.unseen))
+        self._scales = [noise_scale] if noise_scale else []
+        self._keys = key_columns(fit.estimate.factors)
 
-    @property
-    def column_names(self) -> list[str]:
-        return self._keep + self._names
-
-    @property
-    def model(self) -> Any:
-        return self._model
-
-    def with_scales(self, column: str | None) -> "Predictor":
-        """The intervals then take their noise scales from this column."""
-        if column is not None:
-            if not fit_of(self._model).takes("noise_scale"):
-                raise ValueError(f"--noise-scale does not apply to {type(self._model).__name__}")
-            self.scales = [column]
-        return self
-
-    def undo_transform(self) -> None:
-        """From now on, give the median and the interval on the scale of the target's column."""
-        if not self.schema.features.design:
-            raise ValueError("--original-scale is for a model that was fitted with a formula")
-        self._formula = formula_of(self.schema.features)
-        self._formula.original_scale(np.empty((0, self.schema.n_targets)))  # or it is refused
-        self._names = [re.sub("mean$", "median", name) for name in self._names]
-        if both := set(self._keep) & set(self._names):
-            raise ValueError(f"cannot keep the column {both.pop()!r}: a prediction has that name")
+    def target_columns(self, given: list[str] | None) -> list[str]:
+        """Return the columns that the targets are read from. `given` is the option --target."""
+        schema = self.schema
+        if design := schema.features.design:
+            if given:
+                raise ValueError("the model's formula names its target, so leave --target out")
+            return design.parsed.target_columns
+        if len(names := given or list(schema.target_names)) != schema.n_targets:
+            noun = "target" if schema.n_targets == 1 else "targets"
+            raise ValueError(f"--target must name the model's {schema.n_targets} {noun}")
+        return list(schema.target_names) if set(names) == set(schema.target_names) else names
 
     def request(
-        self, text: TextOptions, others: Sequence[str] = (), keys: Sequence[str] = ()
+        self,
+        text: TextOptions,
+        *,
+        numbers: Sequence[str] = (),
+        keys: Sequence[str] = (),
+        verbatim: Sequence[str] = (),
     ) -> Request:
-        """Beside the features, it reads `others` as numbers, and `keys` as they come."""
-        columns, others = self.schema.features.inputs, [*others, *self.scales]
+        """Ask for the columns that a forecast needs, and for these others."""
+        features, factors = self.schema.features, self.fit.estimate.factors.values()
+        columns = features.inputs
+        kinds = dict.fromkeys([*numbers, *self._scales], NUMBER)
+        kinds |= {name: CATEGORY for factor in factors for name in factor.text_columns}
         return Request(
-            list(dict.fromkeys([*self.schema.features.names, *self._key_columns, *others, *keys])),
-            takes_rest=not columns and self.schema.features.width > 0,
-            kinds=dict.fromkeys(others, NUMBER)
-            | self._key_kinds
-            | {column.name: column.kind for column in columns},
+            list(dict.fromkeys([*features.names, *self._keys, *numbers, *self._scales, *keys])),
+            takes_rest=not columns and features.width > 0,
+            kinds=kinds | {column.name: column.kind for column in columns},
             text=text.checked(),
             levels={column.name: frozenset(column.seen) for column in columns},
-            verbatim=self._keep,
+            keys=[name for name in (*self._keys, *keys) if name not in features.names],
+            notation=features.notation,
+            verbatim=verbatim,
             leaves_out=[*self.schema.target_names],
-            is_training=bool(set(others) - set(self.scales)),
+            is_training=bool(numbers),
         )
 
-    def tables(self, blocks: Iterable[RowBlock]) -> Iterator[Any]:
-        """One table for each block, all with one schema, and at least one."""
-        schema = None
-        for block in blocks:
-            kept = [plain(block.verbatim[name]) for name in self._keep]
-            table = pa.table(kept + self._predict(block), names=self._keep + self._names)
-            schema = schema or table.schema
-            yield table.cast(schema)
-        if schema is None:
-            fields = dict.fromkeys(self._keep, pa.string()) | dict.fromkeys(
-                self._names, pa.float64()
-            )
-            yield pa.schema(fields).empty_table()
-
-    def _feature_set(self, block: RowBlock, others: Sequence[str]) -> FeatureSet:
-        """A model of an array takes the columns in the order of the file."""
+    def _features_in(self, block: RowBlock, others: Sequence[str]) -> FeatureSet:
+        """A model of an array takes the columns that have no other use, in the file's order."""
         features = self.schema.features
         if features.columns or not features.width:
             return features
-        beside = (*self._keep, *self._key_columns, *self.scales, *others)
-        names = [name for name in block.names if name not in beside]
+        taken = (*block.verbatim, *self._keys, *self._scales, *others)
+        names = [name for name in block.names if name not in taken]
         if len(names) != features.width:
             raise ValueError(
                 f"the model was fitted on an array of {features.width} columns without names, but "
@@ -123,51 +104,91 @@ class Predictor:
             )
         return FeatureSet(map(Column, names))
 
-    def _predict(self, block: RowBlock) -> list[Any]:
-        advice = Message("To leave its prediction empty, set ", Option("missing"), ' to "blank"')
-        gaps, present = self.results(block, [], advice)
-        results = np.full((len(self._names), block.n_rows), np.nan)
-        results[:, ~gaps] = present.reshape(len(present), len(self._names)).T
-        return [pa.array(result, mask=gaps) for result in results]
+    def forecast(
+        self, block: RowBlock, others: Sequence[str] = (), if_missing: str = TO_DROP
+    ) -> tuple[Mask, list[Floats]]:
+        """Return which rows have a gap in what they need or in `others`, and forecast the rest.
 
-    def results(
-        self, block: RowBlock, others: Sequence[str], if_missing: str
-    ) -> tuple[Mask, Floats]:
-        """The rows with a gap in a feature or in `others`, and the results of the rest.
-
-        Those have axes for the rows, the targets, and the mean with any ends of its interval.
+        The forecast is the means, and then any lower and upper ends, with a column for each target.
         """
-        feature_set, where = self._feature_set(block, others), block.where
-        columns = present = {
-            name: block.column(name) for name in feature_set.names + self._key_columns
-        }
-        needed = columns | {name: block.column(name) for name in [*others, *self.scales]}
-        gaps = missing_rows(needed, block.n_rows) & self.allows_gaps
+        features = self._features_in(block, others)
+        columns = {name: block.column(name) for name in [*features.names, *self._keys]}
+        needed = {name: block.column(name) for name in [*self._keys, *self._scales, *others]}
+        if not self._imputes:
+            needed = columns | needed
+        gaps, where = missing_rows(needed, block.n_rows) & self.allows_gaps, block.where
+        columns |= needed
         if gaps.any():
-            present, where = without_rows(columns, where, gaps)
-        frame = frame_of(present, block.n_rows - int(gaps.sum()))
-        shape = frame.n_rows, self.schema.n_targets, len(self._names) // self.schema.n_targets
-        if not frame.n_rows:
-            return gaps, np.empty(shape)
+            columns, where = without_rows(columns, where, gaps)
+        n_rows = block.n_rows - int(gaps.sum())
+        frame = frame_of({name: columns[name] for name in [*features.names, *self._keys]}, n_rows)
         try:
-            parts = [self._model.predict(frame)]
+            parts = self._forecast(frame, columns, where)
         except ValueError:
-            # The model speaks of rows of X, so find the fault again in the terms of the file.
+            # The fit speaks of rows of X, so find the fault again in the terms of the file.
             advice = None if self.allows_gaps else if_missing
-            refuse_bad_value(block, columns, weight=None, if_missing=advice)
-            frame = frame._replace(is_forecast=True)
-            frame_rows(frame, feature_set, where, may_grow=self._takes_new_levels)
+            refuse_bad_value(block, needed, weight=None, if_missing=advice)
+            if not self._imputes:
+                may_grow = self.fit.rules.unseen == "average"
+                frame_rows(frame._replace(is_forecast=True), features, where, may_grow=may_grow)
             raise
-        if self._has_intervals:
-            parts += self._model.predict_interval(frame, self.level, **self._scales(block, gaps))
-        if self._formula:
-            undo, ends = self._formula.original_scale, tuple(parts[1:])
-            parts = [undo(parts[0]), *(undo(ends) if ends else ())]
-        return gaps, np.stack(parts, axis=-1).reshape(shape)
+        return gaps, [part.reshape(n_rows, self.schema.n_targets) for part in parts]
 
-    def _scales(self, block: RowBlock, gaps: Mask) -> dict[str, Floats]:
-        for name in self.scales:
-            own, where = without_rows({name: block.column(name)}, block.where, gaps)
-            require_scales(scales := numbers_in(own[name], name, where)[0], name, where)
-            return {"noise_scale": scales}
-        return {}
+    def _forecast(self, frame: Frame, columns: Columns, where: Where) -> list[Floats]:
+        fit, roles = self.fit, {}
+        if not frame.n_rows:
+            return [np.empty(0)] * (3 if fit.has_intervals else 1)
+        if not fit.has_intervals:
+            return [fit.means(fit.read(frame, {}, "the model"))]
+        if name := self.noise_scale:
+            roles["noise_scale"] = numbers_in(columns[name], name, where)[0]
+            check_limits("noise_scale", roles["noise_scale"], name, where)
+        forecast = fit.forecast(frame, self.level, True, roles, "the model")
+        return [forecast.mean, forecast.lower, forecast.upper]
+
+
+class PredictionTables:
+    """The output of predict: the columns to `keep`, and then each target's forecast.
+
+    On the original scale, the mean of a transformed target becomes the median of its column.
+    """
+
+    def __init__(self, predictor: Predictor, keep: Sequence[str], *, original_scale: bool) -> None:
+        schema, self._predictor = predictor.schema, predictor
+        self.keep, self._formula = list(dict.fromkeys(keep)), None
+        if original_scale:
+            if not schema.features.design:
+                raise ValueError("--original-scale is for a model that was fitted with a formula")
+            self._formula = formula_of(schema.features)
+            self._formula.original_scale(np.empty((0, schema.n_targets)))  # it may be refused
+        parts = ["median" if original_scale else "mean"]
+        if predictor.fit.has_intervals:
+            parts += ["lower", "upper"]
+        targets = schema.target_names or [f"y{t}" for t in range(schema.n_targets)]
+        self._names = [f"{target}_{part}" for target in targets for part in parts]
+        if len(targets) == 1:
+            self._names = parts
+        if both := [name for name in self.keep if name in self._names]:
+            raise ValueError(f"cannot keep the column {both[0]!r}: a prediction has that name")
+        self.column_names = self.keep + self._names
+
+    def of(self, blocks: Iterable[RowBlock]) -> Iterator[Any]:
+        """Yield an Arrow table for each block, all with one schema, and at least one."""
+        schema = None
+        for block in blocks:
+            kept = [plain(block.verbatim[name]) for name in self.keep]
+            table = pa.table(kept + self._arrays(block), names=self.column_names)
+            schema = schema or table.schema
+            yield table.cast(schema)
+        if schema is None:
+            texts = dict.fromkeys(self.keep, pa.string())
+            yield pa.schema(texts | dict.fromkeys(self._names, pa.float64())).empty_table()
+
+    def _arrays(self, block: RowBlock) -> list[Any]:
+        gaps, (mean, *ends) = self._predictor.forecast(block, if_missing=_TO_BLANK)
+        if self._formula:
+            undo = self._formula.original_scale
+            mean, ends = undo(mean), ends and list(undo((ends[0], ends[1])))
+        results = np.full((len(self._names), block.n_rows), np.nan)
+        results[:, ~gaps] = np.stack([mean, *ends], axis=-1).reshape(-1, len(self._names)).T
+        return [pa.array(result, mask=gaps) for result in results]

@@ -5,53 +5,45 @@ import numpy as np
 from bayeslin._cli.predictions import Predictor
 from bayeslin._columns.formula.evaluation import target_columns
 from bayeslin._columns.frames import frame_of
+from bayeslin._columns.text.notation import TextOptions
 from bayeslin._io.missing import TO_DROP, refuse_bad_value, without_rows
-from bayeslin._io.request import Request, TextOptions
+from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._results.layout import Block, as_text
 from bayeslin._results.moments import Moments
-from bayeslin._scan.reading import numbers_in
+from bayeslin._scan.tables import numbers_in
 
 
 class Scorer:
     """Every score is a mean or a scatter, so it keeps the moments of each target's errors."""
 
     def __init__(self, predictor: Predictor, targets: list[str] | None, weight: str | None) -> None:
-        schema = predictor.schema
         self._predictor, self._weight = predictor, weight
-        self._targets = targets or list(schema.target_names)
-        if len(self._targets) != schema.n_targets:
-            plural = "s" * (schema.n_targets > 1)
-            raise ValueError(f"--target must name the model's {schema.n_targets} target{plural}")
-        if set(self._targets) == set(schema.target_names):
-            self._targets = list(schema.target_names)
-        self._design = design = schema.features.design
-        if design and targets:
-            raise ValueError("the model's formula names its target, so leave --target out")
-        self._others = (design.parsed.target_columns if design else self._targets) + (
-            [weight] if weight else []
-        )
+        columns, design = predictor.target_columns(targets), predictor.schema.features.design
+        self._targets = list(predictor.schema.target_names) if design else columns
+        self._others = [*columns, weight] if weight else columns
         self._moments = [Moments() for _ in self._targets]
         self.n_dropped = 0
 
     def request(self, text: TextOptions) -> Request:
-        return self._predictor.request(text, self._others)
+        return self._predictor.request(text, numbers=self._others)
 
     def add(self, block: RowBlock) -> None:
-        gaps, results = self._predictor.results(block, self._others, TO_DROP)
+        gaps, forecast = self._predictor.forecast(block, self._others)
         columns = {name: block.column(name) for name in self._others}
         values = {
-            name: numbers_in(own, name, block.where)[0][~gaps] for name, own in columns.items()
+            name: numbers_in(column, name, block.where)[0][~gaps]
+            for name, column in columns.items()
         }
         advice = None if self._predictor.allows_gaps else TO_DROP
         refuse_bad_value(block, columns, weight=self._weight, if_missing=advice)
-        if self._design:
+        if design := self._predictor.schema.features.design:
             kept, where = without_rows(columns, block.where, gaps)
-            left = target_columns(self._design, frame_of(kept, len(results)), where)
+            left = target_columns(design, frame_of(kept, len(forecast[0])), where)
             values |= dict(zip(self._targets, left, strict=True))
         self.n_dropped += int(gaps.sum())
         for t, (name, moments) in enumerate(zip(self._targets, self._moments, strict=True)):
-            (mean, *ends), y = results[:, t].T, values[name]
+            (mean, *ends), y = (part[:, t] for part in forecast), values[name]
             is_inside = [(ends[0] <= y) & (y <= ends[1])] if ends else []
             errors = np.column_stack([y - mean, np.abs(y - mean), *is_inside])
             moments.update(errors, y, values[self._weight] if self._weight else None)

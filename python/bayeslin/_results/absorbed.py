@@ -16,6 +16,8 @@ from bayeslin._persist.state import State, require_intact
 from bayeslin._results.estimates import DenseEstimate, Prediction, Query
 from bayeslin._results.factors import factor_name
 
+_TO_AVERAGE = Message("To take it for a typical level, set ", Option("unseen"), ' to "average"')
+
 
 class AbsorbedFactors(NamedTuple):
     """The core's fits on the levels, with the keys of each factor in the core's order.
@@ -93,9 +95,7 @@ class AbsorbedEstimate(DenseEstimate):
         return self._forecast(query, stds=True, leverages=True)[1]
 
     def new_level_advice(self, rules: Rules) -> str | None:
-        if rules.unseen == "average":
-            return None
-        return Message("To take it for a typical level, set ", Option("unseen"), ' to "average"')
+        return None if rules.unseen == "average" else _TO_AVERAGE
 
     def notes(self, names: Sequence[str]) -> list[str]:
         sizes = [

@@ -5,6 +5,7 @@ already been read, and every result has an axis for the targets.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
@@ -196,9 +197,13 @@ class DenseEstimate(Estimate):
         precisions = np.nan_to_num([part.prior_precision() for part in parts])
         return Typical(shares, np.array([part.prior_mean() for part in parts]), precisions)
 
+    @cached_property
+    def _trusts_noise(self) -> bool:
+        return all(part.accuracy.trusts_noise for part in self.posteriors)
+
     def warn_of_noise(self) -> None:
         """Warn if the residuals were too small to measure."""
-        if not all(part.accuracy.trusts_noise for part in self.posteriors):
+        if not self._trusts_noise:
             warn_of_small_residuals()
 
     def warn_of_constants(self, chunk: Chunk) -> None:

@@ -96,6 +96,10 @@ class Fit(NamedTuple):
         return self.intervals is not None or self.estimate.has_covariance
 
     @property
+    def has_stds(self) -> bool:
+        return self.intervals is None and self.estimate.has_covariance
+
+    @property
     def is_scaled(self) -> bool:
         """Whether the user gave noise scales. A noise model's scales are not in the moments."""
         if self.intervals:
@@ -148,9 +152,11 @@ class Fit(NamedTuple):
     # Reading rows.
 
     def read(self, X: object, roles: RoleArguments, owner: str) -> Query:
-        estimate = self.estimate
-        given = {role: value for role, value in roles.items() if value is not None}
-        for role in given:
+        estimate, given = self.estimate, {}
+        for role, value in roles.items():
+            if value is None:
+                continue
+            given[role] = value
             if not self.takes(role):
                 raise ValueError(
                     f"the predictions of {owner} take no noise_scale"
@@ -230,10 +236,11 @@ class Fit(NamedTuple):
                 dof = np.minimum(dof, self.noise.dofs(self.schema.n_targets))
         else:
             mean, std, dof = estimate.predict(query, include_noise)
-        if estimate.posteriors:
-            self.warn_of_noise()
-            self.dense.warn_of_constants(chunk)
-        if isinstance(dof, np.ndarray) and dof.ndim == 2:
+        if isinstance(estimate, DenseEstimate):
+            warn_of_weights(self.weights_problem)
+            estimate.warn_of_noise()
+            estimate.warn_of_constants(chunk)
+        if type(dof) is np.ndarray and dof.ndim == 2:
             dof = chunk.with_gaps(dof)
         return Prediction(chunk.means(mean), chunk.stds(std), dof)
 
@@ -248,7 +255,7 @@ class Fit(NamedTuple):
                 raise ValueError("conformal intervals are for new observations, noise included")
             return self.intervals.forecast(self, X, level, roles, owner)
         mean, std, dof = self.predictive(self.read(X, roles, owner), include_noise)
-        if isinstance(dof, np.ndarray) and dof.ndim == 2:
+        if type(dof) is np.ndarray and dof.ndim == 2:
             lower, upper = row_intervals(mean, std, dof, level, rounds=self.estimate.rounds_dof)
         else:
             lower, upper = interval(mean, std, dof, level)

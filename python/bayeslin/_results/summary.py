@@ -97,6 +97,8 @@ class Summary(_Table):
             columns = {key: column[..., kept] for key, column in columns.items()}
         baseline = _baseline_column(features, names)
         self._notes = list(notes)
+        if left_out := [f"{name} ({reason})" for name, reason in features.left_out.items()]:
+            self._notes.append(f"Left out: {', '.join(left_out)}")
         self._targets: Sequence[str] = schema.target_names or [
             f"target {t}" for t in range(len(facts))
         ]

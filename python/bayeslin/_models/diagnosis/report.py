@@ -11,6 +11,7 @@ from bayeslin._base.arguments import Floats, number
 from bayeslin._models.diagnosis.findings import Examination, Finding
 from bayeslin._models.diagnosis.residuals import Residuals, residuals_of
 from bayeslin._results.coverage import by_tenth
+from bayeslin._results.fit import Fit
 from bayeslin._results.questions import fit_of
 
 _FEWEST_ROWS = 20
@@ -106,7 +107,13 @@ def diagnose(
     ['unequal-noise']
     """
     level = number(level, "level", above=0, below=1)
-    residuals = residuals_of(fit_of(model), X, y, groups, noise_scale, level)
+    return diagnosis_of(fit_of(model), X, y, groups, noise_scale, level)
+
+
+def diagnosis_of(
+    fit: Fit, X: object, y: object, groups: object, noise_scale: object, level: float
+) -> Diagnosis:
+    residuals = residuals_of(fit, X, y, groups, noise_scale, level)
     if (n_rows := len(residuals.values)) < _FEWEST_ROWS:
         raise ValueError(f"diagnose needs at least {_FEWEST_ROWS} rows, and has {n_rows}")
     is_inside = residuals.is_inside
