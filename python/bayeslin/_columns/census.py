@@ -1,7 +1,7 @@
 """A count of what a table's columns hold, from which its preparation and its errors follow."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,15 +18,14 @@ FEW_VALUES = 10  # a column with fewer different values is too small to be judge
 _MOST_COUNTED = 10_000  # levels that are counted over all blocks, and not within each
 _MOST_LISTED = 100  # columns in one error
 
-HARDLY_REPEATS, TOO_MANY_LEVELS, NO_VALUES = (
-    "hardly repeats",
-    "has too many levels",
-    "has no values",
-)
+HARDLY_REPEATS = "hardly repeats"
+TOO_MANY_LEVELS = "has too many levels"
+NO_VALUES = "has no values"
+UNREADABLE = "has cells that cannot be read"
 
 
 class MessyTableError(ValueError):
-    """A column has a gap, or too many levels. Whoever has the whole table adds its census."""
+    """A column has a gap, a bad cell or too many levels. The source adds a list of all such."""
 
     census: "Census | None" = None  # of the block that it was found in
 
@@ -43,6 +42,7 @@ class Tally(NamedTuple):
     n_levels: int = 0
     n_alone: int = 0  # rows whose level no other row has
     is_declared: bool = False
+    is_unreadable: bool = False
 
     @classmethod
     def of(cls, values: Values, weights: NDArray[Any] | None) -> "Tally":
@@ -78,12 +78,15 @@ class Tally(NamedTuple):
             max(self.n_levels, other.n_levels),
             self.n_alone + other.n_alone,
             self.is_declared or other.is_declared,
+            self.is_unreadable or other.is_unreadable,
         )
         if not total.n_levels or max(self.n_levels, other.n_levels) > _MOST_COUNTED:
             return total
         return total.with_counts(Counter(self.counts) + Counter(other.counts))
 
     def reason_to_leave_out(self, rules: Rules) -> str | None:
+        if self.is_unreadable:
+            return UNREADABLE if rules.imputes else None
         is_identifier = self.n_levels >= FEW_VALUES and 2 * self.n_alone > self.n_present
         if is_identifier and not self.is_declared:
             return HARDLY_REPEATS
@@ -96,6 +99,7 @@ class Census(NamedTuple):
     n_rows: int
     n_incomplete: int  # rows that have a gap
     columns: Mapping[str, Tally]
+    is_whole: bool = True  # it has counted all the rows of its table
 
     @classmethod
     def of(
@@ -110,7 +114,12 @@ class Census(NamedTuple):
         columns = dict(self.columns)
         for name, tally in other.columns.items():
             columns[name] = columns[name].merged(tally) if name in columns else tally
-        return Census(self.n_rows + other.n_rows, self.n_incomplete + other.n_incomplete, columns)
+        n_rows, n_incomplete = self.n_rows + other.n_rows, self.n_incomplete + other.n_incomplete
+        return Census(n_rows, n_incomplete, columns, self.is_whole and other.is_whole)
+
+    def with_unreadable(self, names: Iterable[str]) -> "Census":
+        unreadable = dict.fromkeys(names, Tally(0, 0, is_unreadable=True))
+        return self._replace(columns={**self.columns, **unreadable})
 
     def preparation(
         self, features: Collection[str], optional: Collection[str], rules: Rules
@@ -135,20 +144,22 @@ class Census(NamedTuple):
             flagged=tuple(name for name, tally in numbers.items() if tally.n_missing),
         )
 
-    def advice(self, features: Collection[str], rules: Rules, *, is_whole: bool = True) -> str:
+    def advice(self, features: Collection[str], rules: Rules) -> str:
         """Return the rest of an error, which lists every column in trouble. It may be empty."""
         troubles, refuses_gaps = [], rules.missing == "raise" and self.n_incomplete > 0
         declared = {column.name for column in rules.declared}
         for name, tally in self.columns.items():
             if tally.n_missing and refuses_gaps:
                 troubles.append(f"{name!r} ({tally.n_missing:,} missing)")
+            if tally.is_unreadable:
+                troubles.append(f"{name!r} (cells that cannot be read)")
             if tally.n_infinite:
                 troubles.append(f"{name!r} ({tally.n_infinite:,} infinite)")
             if tally.n_levels > rules.max_levels and name in features and name not in declared:
                 troubles.append(f"{name!r} (over {rules.max_levels:,} levels)")
         if not refuses_gaps and len(troubles) < 2:
             return ""
-        where = "In all" if is_whole else f"In that block of {self.n_rows:,} rows"
+        where = "In all" if self.is_whole else f"In the {self.n_rows:,} rows that were counted"
         more = ", ..." if len(troubles) > _MOST_LISTED else ""
         listing = (
             f". {where}, the columns in trouble are {', '.join(troubles[:_MOST_LISTED])}{more}"

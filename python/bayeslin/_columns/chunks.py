@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._columns.keys import Codes, Keys, recoded
 from bayeslin._columns.roles import NO_ROLES, Roles, joined_roles
-from bayeslin._columns.schema import CATEGORY, NO_LEVEL, NUMBER, FeatureSet, Schema
-from bayeslin._columns.values import Mask, Part, Values
+from bayeslin._columns.schema import CATEGORY, NO_LEVEL, FeatureSet, Schema
+from bayeslin._columns.values import Mask, Part
 
 _NO_TARGET: Any = None
 
@@ -203,9 +203,8 @@ class Chunk:
 
     def with_weights(self, weights: NDArray[Any]) -> "Chunk":
         """Return the same rows with these weights, in place of any that they had."""
-        chunk, name = self.copy(), "sample_weight"
-        columns = {**self.roles.columns, "weight": {name: Values(NUMBER, weights)}}
-        chunk.roles = Roles(columns, {**self.roles.layouts, "weight": {name: (name,)}})
+        chunk = self.copy()
+        chunk.roles = self.roles.with_weights(weights)
         chunk.data = self._data(self.x, self.y, chunk.weight)
         return chunk
 

@@ -1,6 +1,7 @@
 """One view of pandas, polars and Arrow frames, and of structured arrays."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,12 +12,13 @@ from numpy.typing import NDArray
 from bayeslin._base.arrays import real_array
 from bayeslin._base.libraries import frame_kind
 from bayeslin._base.messages import Message
-from bayeslin._columns.schema import NUMBER, Schema, missing_column
+from bayeslin._columns.schema import NUMBER, missing_column
 from bayeslin._columns.series import from_arrow_field, from_pandas, from_polars
-from bayeslin._columns.values import Columns, Mask, Values, from_numpy
+from bayeslin._columns.values import Columns, Mask, Values, from_numpy, from_texts
 
 # Taking a column out of pandas costs about as much as copying this many of its rows.
 _ROWS_WORTH_COPYING = 4096
+_CELLS_WORTH_BOXING = 1500  # so few become Python objects sooner than their columns are taken out
 _FLOAT64 = np.dtype(np.float64)
 _FEW_COLUMNS = 3  # to look up the types of all the columns costs about as much as to take so many
 
@@ -47,7 +49,6 @@ class Frame(NamedTuple):
     weights: NDArray[Any] | None = None  # a row of weight 0 is no row, so it makes no level
     is_forecast: bool = False  # a level with no feature has no indicator, and gains none
     original: object = None  # what the user passed, for the labels of its rows
-    schema: Schema | None = None  # of a formula, with which a fit is to read it
     several: Callable[[list[int]], list[Values]] | None = None  # quicker than `column` for each
 
     @property
@@ -157,17 +158,31 @@ def _pandas_frame(table: Any) -> Frame | None:
         if n_rows >= _ROWS_WORTH_COPYING or len(places) <= _FEW_COLUMNS:
             return list(map(column, places))
         dtypes[:] = dtypes or table.dtypes.tolist()
-        floats = [j for j in places if dtypes[j] is _FLOAT64]
-        is_plain = len(names) <= 2 * len(floats) and all(map(_is_plain, set(dtypes)))
-        if len(floats) <= 2 * _FEW_COLUMNS and not is_plain:
-            return list(map(column, places))
-        if is_plain:
-            arrays = dict(enumerate(table.to_numpy(np.float64).T))
-        else:
-            arrays = dict(zip(floats, table.take(floats, axis=1).to_numpy().T, strict=True))
-        return [Values(NUMBER, arrays[j]) if dtypes[j] is _FLOAT64 else column(j) for j in places]
+        found = _read_together(table, dtypes, places)
+        return [found[j] if j in found else column(j) for j in places]
 
     return Frame(names, n_rows, column, matrix, several=several)
+
+
+def _read_together(table: Any, dtypes: list[Any], places: list[int]) -> dict[int, Values]:
+    """Return those of a small pandas frame's columns that one conversion gives exactly."""
+    floats = [j for j in places if dtypes[j] is _FLOAT64]
+    text_type = sys.modules["pandas"].StringDtype
+    others = [dtype for dtype in dtypes if not _is_plain(dtype)]
+    is_mostly_wanted = len(dtypes) <= 2 * len(places)
+    if is_mostly_wanted and not others:
+        matrix = table.to_numpy(np.float64)
+        return {j: Values(NUMBER, matrix[:, j]) for j in floats}
+    is_tiny = len(table) * len(dtypes) <= _CELLS_WORTH_BOXING
+    if is_mostly_wanted and is_tiny and all(isinstance(dtype, text_type) for dtype in others):
+        cells = table.to_numpy(object)
+        texts = (j for j in places if isinstance(dtypes[j], text_type))
+        found = {j: from_texts(cells[:, j].tolist()) for j in texts}
+        return found | {j: Values(NUMBER, cells[:, j].astype(np.float64)) for j in floats}
+    if len(floats) <= 2 * _FEW_COLUMNS:
+        return {}
+    matrix = table.take(floats, axis=1).to_numpy()
+    return {j: Values(NUMBER, matrix[:, k]) for k, j in enumerate(floats)}
 
 
 def _is_plain(dtype: Any) -> bool:

@@ -31,6 +31,7 @@ from bayeslin._columns.text.notation import PLAIN
 from bayeslin._columns.values import Columns, Mask, Part, Values, from_numpy
 
 _X = Where()
+_FLOAT64 = np.dtype(np.float64)
 
 
 class _Reading(NamedTuple):
@@ -76,8 +77,7 @@ def read_features(
 
 def _is_ready(X: Any, known: FeatureSet, rules: Rules) -> bool:
     """Return whether the core can take X as it is. This is the path of the quickest forecasts."""
-    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64
-    return is_matrix and X.shape[1] == known.width and known.takes_arrays and not rules.drops
+    return _is_floats(X, 2) and X.shape[1] == known.width and known.takes_arrays and not rules.drops
 
 
 def read_chunk(
@@ -101,8 +101,13 @@ def read_chunk(
     `forecasts` says that each row is forecast, and none summed. The other arguments are as in
     `read_features`.
     """
-    if not known and isinstance(X, Frame) and X.schema:
-        known, may_grow = X.schema, True
+    has_roles = given and any(value is not None for value in given.values())
+    if (
+        rules is STRICT
+        and not (has_roles or asides)
+        and (chunk := _plain_chunk(X, y, sample_weight, known))
+    ):
+        return chunk
     features = known.features if known else None
     y = paired(X, targets_for(X, y, features), "y")
     if sample_weight is not None:
@@ -119,6 +124,24 @@ def read_chunk(
         schema = Schema(chunk.schema.features, *schema[1:])
     chunk.set_targets(chunk.y_parts, schema)
     return chunk
+
+
+def _plain_chunk(X: Any, y: Any, weights: Any, known: Schema | None) -> Chunk | None:
+    """Return the chunk of arrays that the core can take as they are, for the quickest fits."""
+    if not (_is_floats(X, 2) and _is_floats(y, 1) and (weights is None or _is_floats(weights, 1))):
+        return None
+    schema = unnamed(X.shape[1]).bare_schema
+    if known and known != schema:
+        return None
+    x, targets, roles, weight = array_rows(X, "X"), array_rows(y, "y"), NO_ROLES, None
+    if weights is not None:
+        roles, weight = NO_ROLES.with_weights(weights), array_rows(weights, "sample_weight")
+    data = _core.Data(x, targets, weight)
+    return Chunk(x, schema, [(X, None)], None, roles, None, (), data, targets, [(y, None)], X)
+
+
+def _is_floats(array: Any, ndim: int) -> bool:
+    return type(array) is np.ndarray and array.ndim == ndim and array.dtype is _FLOAT64
 
 
 def require_features(chunk: Chunk) -> Chunk:
@@ -218,7 +241,7 @@ def _read_frame(
     if reading.is_whole_fit:
         preparation = _prepared(columns, preparation, n_rows, targets, roles, reading)
         for name, _ in preparation.left_out:
-            del columns[name]
+            columns.pop(name, None)
     elif rules.imputes and preparation.fills is None and not known:
         raise ValueError(
             'missing="impute" takes its means from all the rows at once. Use fit, or fit_source'
@@ -264,7 +287,9 @@ def _prepared(
             weights, n_rows = None if weights is None else weights[kept], int(kept.sum())
     optional = columns.keys() - {column.name for column in rules.declared}
     found = Census.of(columns, n_rows, weights).preparation(columns, optional, rules)
-    return found._replace(notation=preparation.notation)
+    return found._replace(
+        notation=preparation.notation, left_out=preparation.left_out + found.left_out
+    )
 
 
 def _encode(

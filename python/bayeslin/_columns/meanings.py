@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayeslin._columns.census import UNREADABLE
 from bayeslin._columns.frames import Where
 from bayeslin._columns.preparation import AS_GIVEN, Preparation
 from bayeslin._columns.roles import ROLES, TIMES, Roles
@@ -21,9 +22,19 @@ def as_first_read(columns: Columns, rules: Rules, where: Where) -> tuple[Columns
     if not texts:
         return columns, AS_GIVEN
     reader = TextReader(kinds=dict.fromkeys(declared, CATEGORY), levels=declared)
-    columns |= {name: reader.read(name, columns[name], where) for name in texts}
+    left_out = []
+    for name in texts:
+        try:
+            columns[name] = reader.read(name, columns[name], where)
+        except ValueError:
+            if not rules.imputes or name in declared:
+                raise
+            left_out.append((name, UNREADABLE))
+            del columns[name]
     notation = reader.notation if reader.spellings else PLAIN
-    return columns, AS_GIVEN if notation == PLAIN else Preparation(notation)
+    return columns, Preparation(
+        notation, tuple(left_out)
+    ) if left_out or notation != PLAIN else AS_GIVEN
 
 
 def with_text_read(roles: Roles, notation: Notation) -> Roles:

@@ -94,6 +94,10 @@ class Roles:
         }
         return Roles(columns, self.layouts)
 
+    def with_weights(self, weights: NDArray[Any]) -> "Roles":
+        columns = {**self.columns, "weight": {"sample_weight": Values(NUMBER, weights)}}
+        return Roles(columns, {**self.layouts, "weight": {"sample_weight": ("sample_weight",)}})
+
     def check(self, where: Where) -> None:
         """Refuse the first number that lies outside its role's limits."""
         for role, columns in self.columns.items():

@@ -160,10 +160,21 @@ def _from_times(times: NDArray[Any]) -> Values:
     return Values(DATE, days, integers=times)
 
 
+def from_texts(items: list[Any]) -> Values:
+    """Return a column in which whatever is not text is a gap."""
+    places: dict[str, int] = {}
+    codes = [
+        places.setdefault(item, len(places)) if isinstance(item, str) else -1 for item in items
+    ]
+    return categories(np.array(codes, dtype=np.int32), list(places), is_declared=False)
+
+
 def from_objects(items: list[Any], name: str) -> Values:
     """A column of Python objects, which must all be numbers, all dates or all text."""
-    if set(map(type, items)) <= _PLAIN_NUMBERS:
+    if (types := set(map(type, items))) <= _PLAIN_NUMBERS:
         return _numbers(items, name)
+    if types == {str}:
+        return from_texts(items)
     kinds = [_kind_of(item, name) for item in items]
     kind = next(iter(Counter(filter(None, kinds)).most_common(1)), (NUMBER,))[0]
     for row, found in enumerate(kinds):
@@ -173,9 +184,7 @@ def from_objects(items: list[Any], name: str) -> Values:
             )
     pairs = zip(items, kinds, strict=True)
     if kind == CATEGORY:
-        codes: dict[str, int] = {}
-        array = [codes.setdefault(item, len(codes)) if found else -1 for item, found in pairs]
-        return categories(np.array(array, dtype=np.int32), list(codes), is_declared=False)
+        return from_texts(items)
     if kind == DATE:
         return _from_times(np.array([_as_time(item if found else None) for item, found in pairs]))
     return _numbers([_as_number(item, name) if found else np.nan for item, found in pairs], name)

@@ -1,5 +1,6 @@
 """The reading loop: one pass over the blocks of a source, in this process."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from bayeslin._io.row_blocks import RowBlock
 from bayeslin._io.sources import read_blocks
 from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Plan, Survey
-from bayeslin._scan.statistics import Part, RunningSum, Statistic, dense_work
+from bayeslin._scan.statistics import Part, RunningSum, Statistic, dense_work, merge
 from bayeslin._scan.tables import Table, census_of, text_census_of
 from bayeslin._scan.tables import numbers_in as numbers_in
 
@@ -116,13 +117,15 @@ class Pass:
             raise fault
         yield from blocks
 
-    def census(self) -> Census | None:
+    def census(self, most_rows: float = math.inf) -> Census | None:
         """Read the source for a count of what its columns hold. None if it has no rows."""
-        total = RunningSum[Census]()
+        total, n_rows = None, 0
         with read_blocks(self.source, self.options.request, self.options.progress) as blocks:
             for block in blocks:
-                total.add(census_of(block, self.options))
-        return total.total()
+                if total and n_rows > most_rows:
+                    return total._replace(is_whole=False)
+                total, n_rows = merge(total, census_of(block, self.options)), n_rows + block.n_rows
+        return total
 
     def survey(self, plan: Plan) -> Survey | None:
         """Read the source for what a formula must learn next. None if it has no rows.

@@ -1,5 +1,6 @@
 """The rows of one fit, which it may pass over any number of times."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -35,6 +36,8 @@ from bayeslin._scan.statistics import (
     merge,
 )
 from bayeslin._scan.tables import ONE_PASS, Table, census_of, explained, text_census_of, whole_block
+
+_ROWS_AHEAD = 10**6  # that are counted beyond a fault, so that its error does not take a long pass
 
 
 class Source(ABC):
@@ -150,11 +153,14 @@ def open_source(
     """
     options = ScanOptions(target, **given)
     if is_table(source) and not options.progress and (block := whole_block(source, options)):
-        if not options.preparation:
-            count = census_of if options.rules.imputes else text_census_of
-            options.settle(count(block, options))
-        if (table := Table(block, options, options.request.notation)).n_rows:
-            return TableSource(table, options)
+        try:
+            if not options.preparation:
+                count = census_of if options.rules.imputes else text_census_of
+                options.settle(count(block, options))
+            if (table := Table(block, options, options.request.notation)).n_rows:
+                return TableSource(table, options)
+        except MessyTableError as error:
+            raise explained(error, options, error.census) from None
     return BlockSource(source, options, once=once)
 
 
@@ -201,18 +207,17 @@ class TableSource(MemorySource):
             return table.survey()
 
         self._table, self._options = table, options
-        try:
-            if options.plan:
-                options.plan = options.plan.taught(survey)
-            super().__init__(table.chunk(None), options.rules)
-        except ValueError as error:
-            raise self.explained(error) from None
+        if options.plan:
+            options.plan = options.plan.taught(survey)
+        super().__init__(table.chunk(None), options.rules)
         self.plan, self.precise = options.plan, options.precise
         warn_of_spellings(self.chunk.schema.features)
 
     def explained(self, error: ValueError) -> ValueError:
         placed = self._table.placed(error)
-        return explained(placed, self._options) if isinstance(placed, MessyTableError) else placed
+        if isinstance(placed, MessyTableError):
+            return explained(placed, self._options, placed.census)
+        return placed
 
 
 class BlockSource(Source):
@@ -248,7 +253,7 @@ class BlockSource(Source):
         No partition of a cluster can tell alone that text hardly repeats. So the first pass there
         takes all the columns, and is made again in the rare case that some must be left out.
         """
-        options = self._options
+        options, reading = self._options, None
         try:
             result = read(reading := self._start(features))
             found = reading.found
@@ -256,20 +261,21 @@ class BlockSource(Source):
             if is_messy and self._leaves_out_more(self._census()):
                 return self._pass(features, read)
         except MessyTableError as error:
-            census = None
+            census = error.census and error.census._replace(is_whole=False)
             if self.can_repeat:
                 with suppress(ValueError):  # the first fault is the one to report
-                    census = self._census()
-            if census and not options.preparation and self._leaves_out_more(census):
+                    census = self._census(_ROWS_AHEAD + (reading.found.n_seen if reading else 0))
+            if self.can_repeat and not options.preparation and self._leaves_out_more(census):
                 return self._pass(features, read)
-            raise explained(error, options, census, is_one_block=True) from None
+            raise explained(error, options, census) from None
         options.preparation = options.preparation or AS_GIVEN
         self._finish(reading)
         return result
 
-    def _census(self) -> Census | None:
+    def _census(self, most_rows: float = math.inf) -> Census | None:
         reading = Pass(self._source, self._options, None, digests=False)
-        return on_partitions(reading, Pass.census, lambda earlier, later, _: merge(earlier, later))
+        work = partial(Pass.census, most_rows=most_rows)
+        return on_partitions(reading, work, lambda earlier, later, _: merge(earlier, later))
 
     def _leaves_out_more(self, census: Census | None) -> bool:
         """Settle the preparation, and if it leaves a column out, forget the passes so far."""

@@ -34,36 +34,58 @@ def whole_block(table: object, options: ScanOptions) -> RowBlock | None:
         return None
     request = options.request
     places = request.choose(frame.names, NAME, frame.labels)
-    found = frame.read([frame.names[j] for j in places.values()], NAME).values()
-    columns, where = dict(zip(places, found, strict=True)), Where(NAME)
-    column = read_now(places, lambda name: request.reader.read(name, columns[name], where))
+    where = Where(NAME)
+    try:
+        found = frame.read([frame.names[j] for j in places.values()], NAME).values()
+        given = dict(zip(places, found, strict=True)).__getitem__
+    except ValueError:  # which matters only if that column is used
+        given = read_now(places, lambda name: frame.column(places[name]))
+    column = read_now(places, lambda name: request.reader.read(name, given(name), where))
     return RowBlock(list(places), frame.n_rows, column, where, 0, {})
 
 
-def used_columns(block: RowBlock, options: ScanOptions) -> Columns:
-    columns = {name: block.column(name) for name in options.used(block.names)}
+def _read_columns(block: RowBlock, options: ScanOptions) -> tuple[Columns, dict[str, ValueError]]:
+    """Return the columns in use that can be read, and the error of each other one."""
+    columns, errors = {}, {}
+    for name in options.used(block.names):
+        try:
+            columns[name] = block.column(name)
+        except ValueError as error:
+            errors[name] = error
     for name in columns.keys() & options.categorical:
         columns[name] = as_categories(columns[name])
+    return columns, errors
+
+
+def used_columns(block: RowBlock, options: ScanOptions) -> Columns:
+    columns, errors = _read_columns(block, options)
+    for error in errors.values():
+        if isinstance(error, TypeError):
+            raise error
+        messy = MessyTableError(*error.args)
+        messy.census = Census.of(columns, block.n_rows).with_unreadable(errors)
+        raise messy
     return columns
 
 
 def census_of(block: RowBlock, options: ScanOptions) -> Census:
     """Count what a block holds. Means are taken over the rows that a fit would use."""
-    columns, n_rows = used_columns(block, options), block.n_rows
-    if not options.rules.imputes:
-        return Census.of(columns, n_rows)
+    (columns, errors), n_rows = _read_columns(block, options), block.n_rows
+    if not options.rules.imputes or errors.keys() & options.taken:
+        return Census.of(columns, n_rows).with_unreadable(errors)
     kept = ~missing_rows({name: columns[name] for name in options.taken}, n_rows)
     columns = {name: values.take(kept) for name, values in columns.items()}
     name, where = options.weight, block.where.among(kept)
     weights = numbers_in(columns[name], name, where)[0] if name else None
-    return Census.of(columns, int(kept.sum()), weights)
+    return Census.of(columns, int(kept.sum()), weights).with_unreadable(errors)
 
 
 def text_census_of(block: RowBlock, options: ScanOptions) -> Census | None:
     """Count only the text that could be left out. None if the block has none."""
-    optional = options.optional_among(options.used(block.names))
-    columns = {name: block.column(name) for name in block.names if name in optional}
+    columns = _read_columns(block, options)[0]
     texts = {name: each for name, each in columns.items() if each.levels and not each.is_declared}
+    optional = options.optional_among(texts)
+    texts = {name: each for name, each in texts.items() if name in optional}
     return Census.of(texts, block.n_rows) if texts else None
 
 
@@ -181,18 +203,9 @@ class Table:
         return error
 
 
-def explained(
-    error: MessyTableError,
-    options: ScanOptions,
-    census: Census | None = None,
-    *,
-    is_one_block: bool = False,
-) -> ValueError:
-    """Return the error with every column in trouble, by a `census` of all the rows, or its own."""
-    is_whole = census is not None or not is_one_block
-    if not (census := census or error.census):
-        return ValueError(*error.args)
-    advice = census.advice(options.features_among(census.columns), options.rules, is_whole=is_whole)
+def explained(error: ValueError, options: ScanOptions, census: Census | None) -> ValueError:
+    """Return the error with a list of every column that a census shows to be in trouble."""
+    advice = census.advice(options.features_among(census.columns), options.rules) if census else ""
     return ValueError(Message(error.args[0], advice))
 
 
