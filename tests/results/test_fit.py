@@ -132,3 +132,15 @@ def test_a_file_is_private_if_rows_can_be_read_from_it(rows, tmp_path):
         assert is_private(bl.PerGroup(bl.Ridge()).fit(table, y, groups="shop")) == few
         assert is_private(bl.LeastSquares().fit(table, y, absorb="shop")) == few
     assert is_private(bl.ActiveLearner(X))
+
+
+def test_the_band_of_a_plot_is_the_models_own_interval(rows):
+    pytest.importorskip("matplotlib")
+    from matplotlib.figure import Figure
+
+    (X, y), grid = rows, np.linspace(-2, 2, 5)
+    for model in (bl.Conformal(bl.Ridge()), bl.ModelAverage()):
+        model.fit(X[["a"]], y)
+        ax = bl.plot.predictive(model, grid, n_draws=0, ax=Figure().subplots())
+        heights = ax.collections[0].get_paths()[0].vertices[:, 1]
+        close(np.unique(heights), np.unique(model.predict_interval(grid[:, None])))

@@ -21,7 +21,6 @@ from bayeslin._results.fit import Fit
 from bayeslin._results.fit_state import fit_state, restored_fit
 from bayeslin._results.formula import Formula, formula_of
 from bayeslin._results.moments import (
-    NamedMoments,
     column_names,
 )
 from bayeslin._results.questions import Predicts
@@ -339,10 +338,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         return private | self._defaults().keys()
 
     def _holds_rows(self) -> bool:
-        if self._fitted is None:
-            return False
-        moments, fit = self._fitted.moments, self._fitted.result
-        return bool((moments and moments.holds_rows()) or (fit and fit.holds_rows()))
+        return bool(self._fitted and self._fitted.holds_rows())
 
     def _result_state(self, result: Fit) -> object:
         return fit_state(result)
@@ -359,17 +355,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         return fit
 
     def _state(self) -> State:
-        if self._fitted is None:
-            return {"params": self.get_params(), "fitted": None}
-        schema, moments, result, unsolved_params, n_dropped = self._fitted
-        fitted = {
-            "schema": schema.state(),
-            "totals": moments and moments.state(),
-            "result": None if result is None else self._result_state(result),
-            "unsolved_params": unsolved_params,
-            "n_dropped": n_dropped,
-        }
-        return {"params": self.get_params(), "fitted": fitted}
+        fitted = self._fitted and self._fitted.state(self._result_state)
+        return {"params": self.get_params(deep=False), "fitted": fitted}
 
     def _restore(self, state: State) -> None:
         # An argument that is newer than the state takes its default, in a subclass too.
@@ -377,20 +364,10 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             if issubclass(cls, _Estimator) and cls in (*self._classes.values(), type(self)):
                 vars(self).update(cls._defaults())
         self.set_params(**state["params"])
-        if (fitted := state["fitted"]) is None:
-            return
-        schema, params = Schema.from_state(fitted["schema"]), fitted["unsolved_params"]
-        params = None if params is None else self._defaults() | params  # it may lack newer ones
-        moments = None if fitted["totals"] is None else NamedMoments.from_state(fitted["totals"])
-        result = (
-            None if fitted["result"] is None else self._restore_result(fitted["result"], schema)
-        )
-        can_solve = moments and params and params.keys() == self._defaults().keys()
-        require_intact(result is not None or can_solve, "the fit")
-        require_intact(not moments or moments.schema == schema, "the list of columns")
-        n_dropped = fitted["n_dropped"]
-        require_intact(type(n_dropped) is int and n_dropped >= 0, "the count of dropped rows")
-        self._fitted = Fitted(schema, moments, result, params, n_dropped)
+        if state["fitted"] is not None:
+            self._fitted = Fitted.from_state(
+                state["fitted"], self._restore_result, self._defaults()
+            )
 
 
 class _LinearEstimator(_Estimator):

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, TypeVar
 
 from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._estimators.protocol import _Estimator
-from bayeslin._persist.state import State
 
 Self = TypeVar("Self", bound="_Wrapper")
 Inner = TypeVar("Inner", bound=_Estimator)
@@ -73,6 +72,3 @@ class _Wrapper(_Estimator):
         if inner:
             self._inner.set_params(**inner)
         return self
-
-    def _state(self) -> State:
-        return super()._state() | {"params": self.get_params(deep=False)}

@@ -1,9 +1,10 @@
 """Whether the intervals hold, and what the residuals look like."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, number
@@ -11,10 +12,10 @@ from bayeslin._columns.labels import paired
 from bayeslin._columns.schema import NUMBER, missing_column
 from bayeslin._columns.tables import by_labels
 from bayeslin._columns.targets import targets_for
+from bayeslin._columns.values import Mask
 from bayeslin._models.conformal.online import ConformalTrace
 from bayeslin._models.diagnosis.residuals import residuals_of, roles_for
 from bayeslin._results.coverage import by_tenth
-from bayeslin._results.fit import Fit
 from bayeslin._results.intervals import two_sided_p
 from bayeslin._results.questions import fit_of
 from bayeslin._results.trace import Trace
@@ -82,21 +83,12 @@ def calibration(
     if isinstance(model, Trace | ConformalTrace):
         if X is not None or y is None:
             raise TypeError("a trace takes y alone: call calibration(trace, y=y)")
-        y = (model if isinstance(model, Trace) else model.trace)._paired(y)
-        y = observations(y, len(model.mean), allows_gaps=True)
+        rows = _rows_of_trace(model, y)
     else:
-        if not (fit := fit_of(model)).has_intervals:
-            raise TypeError(
-                f"model must have intervals, and {type(model).__name__} has none. Wrap it in "
-                "Conformal, or use BayesianRegression or LeastSquares"
-            )
-        require_one_target((model := fit).schema)
-        if X is None or (y is None and not fit.schema.features.design):
-            raise TypeError("a model needs both X and y: call calibration(model, X, y)")
-    rows = X, y, groups, noise_scale
-    if choice(by, "by", ("level", "tenth")) == "tenth" or isinstance(model, ConformalTrace):
-        level = model.level if isinstance(model, ConformalTrace) else level
-        means, is_inside = _hits(model, rows, level)
+        rows = _rows_of_model(model, X, y, groups, noise_scale)
+    if choice(by, "by", ("level", "tenth")) == "tenth" or rows.only_level:
+        level = rows.only_level or level
+        means, is_inside = _hits(rows, level)
         ax = axes(ax, "tenth of the predictions", f"share inside the {percent(level)} interval")
         label = f"{is_inside.mean():.1%} of {len(means):,} rows"
         ax.plot(np.arange(1, 11), by_tenth(means, is_inside), "o-", label=label)
@@ -105,11 +97,11 @@ def calibration(
         ax.legend()
         return ax
 
-    if isinstance(model, Fit) and model.intervals:
-        hits = [_hits(model, rows, asked, needs_bounds=False)[1] for asked in _ASKED_LEVELS]
+    if rows.distribution is None:
+        hits = [_hits(rows, asked, needs_bounds=False)[1] for asked in _ASKED_LEVELS]
         levels, covered, count = np.array(_ASKED_LEVELS), np.mean(hits, axis=1), len(hits[0])
     else:
-        needed, levels = _needed_levels(model, *rows), np.linspace(0, 1, 101)
+        needed, levels = _needed_levels(rows.y, *rows.distribution()), np.linspace(0, 1, 101)
         covered, count = np.searchsorted(needed, levels, side="right") / len(needed), len(needed)
     ax = axes(ax, "level of the interval", "share of rows inside it")
     ax.plot(levels, covered, label=f"{count:,} rows")
@@ -119,39 +111,63 @@ def calibration(
     return ax
 
 
-def _hits(
-    model: Any, rows: tuple[Any, Any, Any, Any], level: float, *, needs_bounds: bool = True
-) -> tuple[Floats, NDArray[np.bool_]]:
-    """The means, and whether each y is inside its interval."""
-    if isinstance(model, Trace):
-        means, y, (lower, upper) = model.mean, rows[1], model.interval(level)
-    elif isinstance(model, ConformalTrace):
-        means, y, lower, upper = model.mean, rows[1], model.lower, model.upper
-    else:
-        found = residuals_of(model, *rows, level)
-        assert found.lower is not None
-        assert found.upper is not None
-        means, y, lower, upper = (
-            found.means,
-            found.chunk.y.to_array()[:, 0],
-            found.lower,
-            found.upper,
+class _Rows(NamedTuple):
+    """True values, and the forecasts of them."""
+
+    y: Floats
+    forecast: Callable[[float], Sequence[Floats]]  # from a level to the means and both ends
+    distribution: Callable[[], Sequence[Floats]] | None  # the means, stds and dofs, if it has any
+    only_level: float | None = None
+
+
+def _rows_of_trace(trace: Trace | ConformalTrace, y: object) -> _Rows:
+    plain = trace.trace if isinstance(trace, ConformalTrace) else trace
+    truth = observations(plain._paired(y), len(trace.mean), allows_gaps=True)
+    if isinstance(trace, ConformalTrace):
+        ends = trace.lower, trace.upper
+        return _Rows(truth, lambda _: (trace.mean, *ends), None, trace.level)
+    distribution = plain.mean, plain.std, plain.dof
+    return _Rows(truth, lambda level: (plain.mean, *plain.interval(level)), lambda: distribution)
+
+
+def _rows_of_model(model: object, X: object, y: object, groups: object, scale: object) -> _Rows:
+    if not (fit := fit_of(model)).has_intervals:
+        raise TypeError(
+            f"model must have intervals, and {type(model).__name__} has none. Wrap it in "
+            "Conformal, or use BayesianRegression or LeastSquares"
         )
+    require_one_target(fit.schema)
+    if X is None or (y is None and not fit.schema.features.design):
+        raise TypeError("a model needs both X and y: call calibration(model, X, y)")
+    roles = roles_for(fit, X, groups, scale)
+    query = fit.read(X, roles, "the model")
+    y, n_rows = (
+        paired(X, targets_for(X, y, fit.schema.features), "y"),
+        query.chunk.n_rows + query.chunk.n_dropped,
+    )
+
+    def forecast(level: float) -> list[Floats]:
+        found = fit.forecast(X, level, True, roles, "the model")
+        return [np.ravel(part) for part in (found.mean, found.lower, found.upper)]
+
+    def distribution() -> list[Floats]:
+        return [part.ravel() for part in np.broadcast_arrays(*fit.predictive(query, True))]
+
+    truth = observations(y, n_rows, allows_gaps=fit.rules.drops)
+    return _Rows(truth, forecast, distribution if fit.has_stds else None)
+
+
+def _hits(rows: _Rows, level: float, *, needs_bounds: bool = True) -> tuple[Floats, Mask]:
+    """Return the means, and whether each y is inside its interval."""
+    y, (means, lower, upper) = rows.y, rows.forecast(level)
     kept = ~np.isnan(means + y) & (np.isfinite(lower) | np.isfinite(upper) | (not needs_bounds))
     if not kept.any():
         raise ValueError(_NOTHING)
     return means[kept], ((lower <= y) & (y <= upper))[kept]
 
 
-def _needed_levels(model: Any, X: Any, y: Any, groups: Any, noise_scale: Any) -> Floats:
-    """In order, the level of the narrowest interval that holds each y."""
-    if isinstance(model, Trace):
-        mean, std, dof = model.mean, model.std, model.dof
-    else:
-        query = model.read(X, roles_for(model, X, groups, noise_scale), "the model")
-        mean, std, dof = map(np.ravel, np.broadcast_arrays(*model.predictive(query, True)))
-        y = paired(X, targets_for(X, y, model.schema.features), "y")
-        y = observations(y, len(mean), allows_gaps=model.rules.missing != "raise")
+def _needed_levels(y: Floats, mean: Floats, std: Floats, dof: Floats) -> Floats:
+    """Return, in order, the level of the narrowest interval that holds each y."""
     if not (kept := np.isfinite(std + y) & (dof > 0)).any():
         raise ValueError(_NOTHING)
     tails = two_sided_p((y - mean)[kept], std[kept], np.minimum(dof[kept], _GAUSSIAN_DOF))

@@ -14,7 +14,7 @@ from bayeslin._columns.schema import DATE, FeatureSet, missing_column
 from bayeslin._results.curves import Curve, curves_of
 from bayeslin._results.intervals import interval
 from bayeslin.plot._drawing import MOST_NAMED_LINES, axes, band, literal, percent, target_name
-from bayeslin.plot._posterior import one_line, with_distribution
+from bayeslin.plot._posterior import one_line
 
 _POINTS = 300
 _PANELS_ACROSS = 3
@@ -50,9 +50,8 @@ def curves(model: Any, term: str | None = None, *, level: float = 0.9, ax: Any =
     >>> bl.plot.curves(bl.fit("y ~ s(x)", rows)).get_xlabel()
     'x'
     """
-    fit = with_distribution(one_line(model), model)
-    features, part, ylabel = fit.schema.features, fit.dense.posteriors[0], target_name(fit.schema)
-    centre = fit.typical().shares[: features.width]
+    fit = one_line(model)
+    features, ylabel = fit.schema.features, target_name(fit.schema)
     number(level, "level", above=0, below=1)
     by_term: dict[str, list[Curve]] = {}
     for curve in curves_of(features):
@@ -62,7 +61,8 @@ def curves(model: Any, term: str | None = None, *, level: float = 0.9, ax: Any =
     if term is not None and term not in by_term:
         raise missing_column(term, list(by_term), "the model", kind="spline")
     names = list(by_term) if term is None else [term]
-    panels = _panels(ax, len(names))
+    panels, part = _panels(ax, len(names)), fit.dense.posteriors[0]
+    centre = fit.typical().shares[: features.width]
     for j, name in enumerate(names):
         first = by_term[name][0].term
         panel = panels[j] = axes(panels[j], literal(first.numbers[0].name), ylabel)

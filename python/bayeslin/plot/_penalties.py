@@ -11,6 +11,7 @@ from bayeslin._models.bias_variance import BiasVariance
 from bayeslin._models.lasso.cross_validated import ElasticNetCV, LassoCV
 from bayeslin._models.lasso.fixed import LassoPath
 from bayeslin._models.ridge import RidgeCV
+from bayeslin._results.questions import fit_of
 from bayeslin.plot._drawing import (
     MOST_NAMED_LINES,
     axes,
@@ -91,7 +92,7 @@ def _coefficients(path: LassoPath, standardize: bool, ax: Any) -> "Axes":
 
 
 def _held_out_errors(model: LassoCV | ElasticNetCV | RidgeCV, ax: Any) -> "Axes":
-    require_one_target(model._schema)
+    require_one_target(fit_of(model).schema)
     grids = model.alphas_.reshape(-1, model.alphas_.shape[-1])  # one for each l1_ratio
     errors = model.mse_path_.reshape(*grids.shape, -1)
     ratios = np.ravel(getattr(model, "l1_ratio", 1.0))

@@ -46,15 +46,6 @@ def one_line(model: Any) -> Fit:
     return fit
 
 
-def with_distribution(fit: Fit, model: object) -> Fit:
-    if not fit.estimate.posteriors:
-        raise TypeError(
-            "model must be a Posterior, BayesianRegression, LeastSquares, OnlineRegression or "
-            f"ActiveLearner, not {type(model).__name__}"
-        )
-    return fit
-
-
 def _one_input(x: object, name: str) -> NDArray[Any]:
     values = np.asarray(x)
     values = values if values.dtype.kind == "M" else finite_array(x, name)
@@ -79,7 +70,7 @@ def predictive(
 
     Parameters
     ----------
-    model : Posterior, BayesianRegression, LeastSquares, OnlineRegression or ActiveLearner
+    model : an estimator that has intervals, Posterior, OnlineRegression or ActiveLearner
         Whose predictions to draw.
     x : array of shape (n,)
         Where to draw: numbers or dates, in any order.
@@ -106,7 +97,9 @@ def predictive(
     >>> ax = bl.plot.predictive(model, np.linspace(-1, 7), basis=powers, observed=(x, y))
     >>> ax.figure.savefig("band.png")
     """
-    fit, grid = with_distribution(one_line(model), model), np.sort(_one_input(x, "x"))
+    fit, grid = one_line(model), np.sort(_one_input(x, "x"))
+    if not fit.has_intervals:
+        raise TypeError(f"model must be one that has intervals, not {type(model).__name__}")
     features = fit.schema.features
     is_formula_of_x = features.design and len(features.names) == 1
     if basis is None and features.width > 1 and not is_formula_of_x:
@@ -118,6 +111,8 @@ def predictive(
     if n_draws and fit.estimate.role:
         kind = "absorbed" if fit.estimate.role == "absorb" else "group"
         raise ValueError(f"{kind} effects have no draws, so this model needs n_draws=0")
+    if n_draws and not fit.estimate.posteriors:
+        raise ValueError("a point estimate has no draws, so this model needs n_draws=0")
     if include_noise and fit.is_scaled:
         raise ValueError(
             "the model was fitted with noise_scale, so the noise along x is unknown. Pass "
