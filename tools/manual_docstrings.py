@@ -37,8 +37,13 @@ def link_names(obj: Any, package: Any) -> None:
 
 def show_constants(obj: Any) -> None:
     for parameter in obj.parameters if obj.is_class or obj.is_function else ():
-        if isinstance(parameter.default, griffe.ExprName):
-            parameter.default = obj.modules_collection[parameter.default.canonical_path].value
+        path = (
+            parameter.default.canonical_path
+            if isinstance(parameter.default, griffe.ExprName)
+            else ""
+        )
+        if re.fullmatch(r"bayeslin\..*\.[A-Z_]+", path):
+            parameter.default = obj.modules_collection[path].value
 
 
 def arguments(obj: Any) -> list[Any]:
