@@ -1,6 +1,5 @@
-#include "core/models/bayesian.hpp"
-
 #include "bindings/common.hpp"
+#include "core/fit/dense.hpp"
 
 namespace bayeslin::bindings {
 
@@ -9,14 +8,28 @@ void bind_bayesian(py::module_& module) {
       .def_static("from_diagonal", &Prior::from_diagonal)
       .def_static("from_matrix", &Prior::from_matrix, Unlocked())
       .def("at_noise", &Prior::at_noise);
-  py::class_<Assumptions>(module, "Assumptions", py::module_local())
-      .def(py::init<Prior, bool, std::optional<double>>())
-      .def_readwrite("noise", &Assumptions::noise)
-      .def_readwrite("intercept_prior", &Assumptions::intercept_prior)
-      .def_readwrite("curves", &Assumptions::curves)
-      .def_readwrite("by_feature", &Assumptions::by_feature)
-      .def_static("behind", &Assumptions::behind);
-  module.def("fit_bayesian", &fit_bayesian, Unlocked());
+  py::class_<Priors>(module, "Priors", py::module_local())
+      .def(py::init([](Prior stated, int plain, std::optional<double> noise,
+                       const std::vector<std::pair<Indices, Vector>>& learned,
+                       std::optional<Vector> intercept, Indices unscaled) {
+        Priors priors{std::move(stated), Priors::Plain(plain), noise};
+        for (const auto& [features, base] : learned) priors.learned.push_back({features, base});
+        if (intercept && intercept->size() == 2) priors.intercept = *intercept;
+        priors.unscaled = std::move(unscaled);
+        return priors;
+      }))
+      .def("at_noise",
+           [](Priors priors, double noise) {
+             priors.noise = noise;
+             return priors;
+           })
+      .def_static("behind", &Priors::behind);
+  module.def(
+      "fit_dense",
+      [](const Moments& moments, bool fit_intercept, const std::vector<Priors>& priors) {
+        return fit_dense(System(moments, fit_intercept), priors);
+      },
+      Unlocked());
 }
 
 }  // namespace bayeslin::bindings

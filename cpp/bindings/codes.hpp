@@ -13,4 +13,20 @@ inline const Code* codes_for(const Codes& codes, Index rows) {
   return codes.data();
 }
 
+using CodeList = std::vector<Codes>;
+
+// The codes of several factors, each from `least` to below that factor's size.
+inline std::vector<const Code*> checked_codes(const CodeList& given, const Indices& sizes,
+                                              Index rows, Code least) {
+  if (given.size() != sizes.size()) refuse("there must be codes for each factor");
+  std::vector<const Code*> all;
+  for (Index f = 0; f < length(sizes); ++f) {
+    const Code* const codes = all.emplace_back(codes_for(given[f], rows));
+    const Eigen::Map<const Eigen::Array<Code, Eigen::Dynamic, 1>> column(codes, rows);
+    if (rows > 0 && (column.minCoeff() < least || column.maxCoeff() >= sizes[f]))
+      refuse("a row has a key that the first pass did not find");
+  }
+  return all;
+}
+
 }  // namespace bayeslin::bindings

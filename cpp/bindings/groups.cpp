@@ -41,10 +41,12 @@ GroupedMoments merged_groups(const std::vector<std::pair<const GroupedMoments*, 
 
 void bind_per_group(py::module_& module);
 void bind_absorbed(py::module_& module);
+void bind_robust(py::module_& module);
 
 void bind_groups(py::module_& module) {
   bind_per_group(module);
   bind_absorbed(module);
+  bind_robust(module);
   module.def("number_keys", &numbered_keys);
   with_state(py::class_<GroupedMoments>(module, "GroupedMoments", py::module_local()))
       .def_readonly("features", &GroupedMoments::features)
@@ -53,6 +55,11 @@ void bind_groups(py::module_& module) {
       .def_property_readonly("groups", &GroupedMoments::groups)
       .def("rows", [](const GroupedMoments& own) { return Vector(own.table.row(0)); })
       .def("weights", [](const GroupedMoments& own) { return Vector(own.table.row(1)); })
+      .def_property_readonly("is_scaled", &GroupedMoments::is_scaled)
+      .def("counts",
+           [](const GroupedMoments& moments) {
+             return Vector(moments.is_scaled() ? moments.scalings.row(0) : moments.table.row(1));
+           })
       .def("group", &GroupedMoments::group)
       .def("pooled", &GroupedMoments::pooled, Unlocked())
       .def("with_features", &GroupedMoments::with_features, Unlocked());

@@ -1,6 +1,6 @@
 #include "bindings/codes.hpp"
 #include "bindings/state.hpp"
-#include "core/models/hierarchical/curves.hpp"
+#include "core/models/hierarchical/fit.hpp"
 #include "core/stream/stream_prior.hpp"
 
 namespace bayeslin::bindings {
@@ -22,21 +22,23 @@ hierarchical::Summary merged_summaries(const std::vector<SummaryPart>& parts, In
   return total;
 }
 
-// Each factor is its number of groups, its varying features, and its group for each cell.
+// Each factor is its number of groups, its varying features, its group for each cell, and the
+// blocks of its effects.
+using GivenFactor = std::tuple<Index, Indices, Codes, std::vector<Indices>>;
+
 hierarchical::Fit fit_hierarchical(
     const std::variant<const hierarchical::Summary*, const GroupedMoments*>& rows,
-    const Indices& varying, const std::vector<std::tuple<Index, Indices, Codes>>& given,
-    const hierarchical::Options& options, Index most_steps, const Curves& curves) {
+    const Indices& varying, const std::vector<GivenFactor>& given,
+    const hierarchical::Options& options, const Priors& priors, Index most_steps) {
   const Released release;
   std::vector<hierarchical::Factor> factors;
-  for (const auto& [groups, own, codes] : given) {
+  for (const auto& [groups, slopes, codes, blocks] : given) {
     const Index cells = given.size() > 1 ? codes.size() : 0;
-    factors.push_back({groups, own, {codes.data(), codes.data() + cells}});
+    factors.push_back({groups, slopes, {codes.data(), codes.data() + cells}, blocks});
   }
   Reduced reduced = rows.index() == 0 ? hierarchical::reduce(*std::get<0>(rows))
                                       : hierarchical::reduce(*std::get<1>(rows), varying);
-  if (!curves.empty()) return fit_with_curves(reduced, factors, options, most_steps, curves);
-  return hierarchical::Fit::of(std::move(reduced), std::move(factors), options, most_steps);
+  return hierarchical::Fit::of(std::move(reduced), std::move(factors), options, priors, most_steps);
 }
 
 py::tuple predict_groups(const hierarchical::Fit& fit, const Borrowed<Rows>& x,
@@ -72,15 +74,25 @@ void bind_hierarchical(py::module_& module) {
                 [&] { return hierarchical::summarise(data.view, own, groups, varying); });
           }))
       .def_static("merged", &merged_summaries)
+      .def_property_readonly("count",
+                             [](const Summary& summary) {
+                               return summary.scaling ? summary.scaling.count
+                                                      : summary.table.row(0).sum();
+                             })
       .def("weights", [](const Summary& summary) { return Vector(summary.table.row(0)); });
 
   py::class_<Options>(module, "HierarchicalOptions", py::module_local())
-      .def(py::init<bool, bool, bool, std::vector<std::string>>());
+      .def(py::init<bool, bool, std::vector<std::string>>());
 
   with_state(py::class_<Fit>(module, "HierarchicalFit", py::module_local()))
       .def(py::init(&fit_hierarchical))
       .def_readonly("has_intercept", &Fit::has_intercept)
       .def_readonly("weight", &Fit::weight)
+      .def_readonly("is_scaled", &Fit::is_scaled)
+      .def_readonly("dof", &Fit::dof)
+      .def_readonly("spent", &Fit::spent)
+      .def("population_posterior", &Fit::population_posterior, Unlocked())
+      .def("of_family", &Fit::of_family, Unlocked())
       .def_readonly("centre", &Fit::centre)
       .def_readonly("spread", &Fit::spread)
       .def_readonly("y_centre", &Fit::y_centre)

@@ -1,22 +1,21 @@
-#include "core/inference/noise.hpp"
+#include "core/families/noise.hpp"
 
 #include "bindings/state.hpp"
 #include "core/data/sample.hpp"
-#include "core/inference/student.hpp"
+#include "core/families/student.hpp"
 
 namespace bayeslin::bindings {
 
-// Samples and fits never outlive the Python call that made them, so they need no locks.
+// A family never outlives the Python call that made it, so it needs no lock.
 void bind_noise(py::module_& module) {
   using BorrowedData = Borrowed<Data>;
   module.attr("scale_limits") = py::make_tuple(kSmallestScale, kLargestScale);
-  py::class_<Sample>(module, "Sample", py::module_local())
-      .def(py::init([](const Borrowed<Rows>& x, Index cells) {
-        return Sample(rows_for_basis(x.view, cells));
+  with_state(py::class_<Sample>(module, "Sample", py::module_local()))
+      .def(py::init([](const BorrowedData& data, Index first_row, Index cells) {
+        const Released release;
+        return Sample(data.view, first_row, rows_for_basis(data.view.x, cells));
       }))
-      .def(
-          "add", [](Sample& sample, const BorrowedData& data) { sample.add(data.view); },
-          Unlocked())
+      .def("merged", &Sample::merged, Unlocked())
       .def_property_readonly("is_whole", &Sample::is_whole)
       .def("data", [](const py::object& self) {
         return BorrowedData{self.cast<const Sample&>().data(), self};
@@ -57,26 +56,30 @@ void bind_noise(py::module_& module) {
       });
 
   with_state(py::class_<StudentSums>(module, "StudentSums", py::module_local()))
-      .def_readonly("moments", &StudentSums::moments)
-      .def(
-          "__add__",
-          [](StudentSums total, const StudentSums& other) {
-            total += other;
-            return total;
-          },
-          Unlocked());
-  with_state(py::class_<StudentFit>(module, "StudentFit", py::module_local()))
+      .def("merged", [](StudentSums total, const StudentSums& other) {
+        total += other;
+        return total;
+      });
+  with_state(py::class_<StudentFamily>(module, "StudentFamily", py::module_local()))
       .def(py::init<const Posterior&>())
-      .def_property_readonly("variance", &StudentFit::variance)
-      .def_property_readonly("has_collapsed", &StudentFit::has_collapsed)
+      .def_property_readonly("variance", &StudentFamily::variance)
+      .def_property_readonly("has_collapsed", &StudentFamily::has_collapsed)
+      .def_property_readonly("evidence_change", &StudentFamily::evidence_change)
+      .def("noise", [](const StudentFamily& family) { return family.noise(); })
+      .def("working",
+           [](const StudentFamily& family, const BorrowedData& data, const VectorView& fitted,
+              const VectorView& before) {
+             auto found = without_gil([&] { return family.working(data.view, fitted, before); });
+             return std::pair(BorrowedData{std::move(found.first), data.owner}, found.second);
+           })
       .def(
-          "sums",
-          [](const StudentFit& fit, const BorrowedData& data, bool precise) {
-            return fit.sums(data.view, precise);
+          "working_moments",
+          [](const StudentFamily& family, const BorrowedData& data, bool precise) {
+            return family.working_moments(data.view, precise);
           },
           Unlocked())
-      .def("step", &StudentFit::step, Unlocked())
-      .def("result", &StudentFit::result);
+      .def("step", &StudentFamily::step, Unlocked())
+      .def("finished", &StudentFamily::finished);
 }
 
 }  // namespace bayeslin::bindings

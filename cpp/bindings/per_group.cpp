@@ -1,7 +1,7 @@
 #include "core/models/per_group/per_group.hpp"
 
 #include "bindings/codes.hpp"
-#include "core/models/bayesian.hpp"
+#include "core/fit/dense.hpp"
 #include "core/models/lasso/lasso.hpp"
 #include "core/models/least_squares.hpp"
 #include "core/models/ridge/ridge.hpp"
@@ -17,12 +17,11 @@ GroupModel least_squares_by_group(bool fit_intercept) {
   return {fit, fit_intercept, true, 0.0};
 }
 
-GroupModel bayesian_by_group(bool fit_intercept, const std::vector<Assumptions>& assumed,
-                             const Indices& unscaled) {
+GroupModel bayesian_by_group(bool fit_intercept, const std::vector<Priors>& priors) {
   const auto fit = [=](const Moments& moments) {
-    return GroupFit::of(fit_bayesian(moments, fit_intercept, assumed, unscaled), false);
+    return GroupFit::of(fit_dense(System(moments, fit_intercept), priors), false);
   };
-  const bool is_flat = assumed.at(0).intercept_prior.size() == 0;
+  const bool is_flat = priors.at(0).intercept.size() == 0;
   return {fit, fit_intercept, true, std::nullopt, fit_intercept && is_flat};
 }
 

@@ -64,6 +64,10 @@ void bind_posterior(py::module_& module) {
           "moved_constants",
           [](const Posterior& p, const Borrowed<Rows>& x) { return p.moved_constants(x.view); },
           Unlocked())
+      .def(
+          "effective_coefficients",
+          [](const Posterior& p) { return p.precision->effective_coefficients(p.prior); },
+          Unlocked())
       .def("prior_precision", &Posterior::prior_precision)
       .def("mean", &Posterior::parameter_mean)
       .def("deviations", &Posterior::parameter_deviations, Unlocked())

@@ -39,8 +39,9 @@ struct StateWriter {
       return std::move(inner.state);
     }
   }
-  static py::object write(const Indices& value) {
-    return py::array_t<Index>(length(value), value.data());
+  template <class Integer>
+  static py::object write(const std::vector<Integer>& value) {
+    return py::array_t<Integer>(length(value), value.data());
   }
   static py::object write(const Buffer& value) { return write(Vector(value.head(value.size()))); }
   static py::object write(const Triangle& value) { return write(value.matrix()); }
@@ -88,9 +89,10 @@ struct StateReader {
     }
     return true;
   }
-  static bool read(py::handle from, Indices& value) {
-    if (!py::isinstance<py::array_t<Index>>(from)) return false;
-    const auto array = py::array_t<Index, py::array::c_style>::ensure(from);
+  template <class Integer>
+  static bool read(py::handle from, std::vector<Integer>& value) {
+    if (!py::isinstance<py::array_t<Integer>>(from)) return false;
+    const auto array = py::array_t<Integer, py::array::c_style>::ensure(from);
     value.assign(array.data(), array.data() + array.size());
     return true;
   }

@@ -21,94 +21,94 @@ void select_ranks(double* values, Index from, Index to, const Index* ranks, Inde
 
 }  // namespace
 
-void Sample::add(const Data& data) {
+Sample::Sample(const Data& data, Index first_row, Index most)
+    : most_(most), targets_(data.y.columns()), has_scales_(data.scaled.has_value()) {
   constexpr std::uint64_t kGolden = 0x9E3779B97F4A7C15;  // 2⁶⁴ / φ
-  constexpr Index kRowsInTask = 256;
-  std::vector<std::pair<Index, bool>> layout;
-  std::vector<Segment> categoricals;
+  constexpr Index kRowsInTask = 256, kRowsAhead = 8;
+  std::vector<Segment> levels;
   for (const Segment& segment : data.x.segments()) {
-    layout.emplace_back(segment.columns, segment.indicators);
-    if (segment.indicators) categoricals.push_back(segment);
+    layout_.push_back(segment.indicators ? -1 - segment.columns : segment.columns);
+    if (segment.indicators) levels.push_back(segment);
   }
-  if (seen_ > 0 && (layout != layout_ || data.y.columns() != targets_))
-    refuse("the blocks of a sample must have the same columns");
-  const Rows numbers = data.x.without_indicators().beside(data.y);
-  layout_ = std::move(layout);
-  targets_ = data.y.columns();
-  numbers_ = numbers.columns() - targets_;
-  categoricals_ = length(categoricals);
-  const Rows* const frequency = data.scaled
-                                    ? data.scaled->frequency ? &*data.scaled->frequency : nullptr
-                                : data.weight ? &*data.weight
-                                              : nullptr;
-  has_frequencies_ = frequency != nullptr;
-  has_scales_ = data.scaled.has_value();
-
-  const Vector frequencies = frequency ? data.frequencies() : Vector();
-  std::uint64_t number = std::uint64_t(seen_);
-  seen_ += frequency ? (frequencies.array() > 0).count() : data.rows();
-  const std::uint64_t largest_key =
-      is_whole() ? UINT64_MAX : UINT64_MAX / std::uint64_t(seen_) * std::uint64_t(most_);
-  if (!is_whole()) thin_out(largest_key);
+  has_frequencies_ = data.scaled ? data.scaled->frequency.has_value() : data.weight.has_value();
+  const Vector frequencies = has_frequencies_ ? data.frequencies() : Vector();
+  seen_ = has_frequencies_ ? (frequencies.array() > 0).count() : data.rows();
   Indices chosen;
-  for (Index i = 0, n = data.rows(); i < n; ++i) {
-    if (frequency && !(frequencies[i] > 0)) continue;
-    const std::uint64_t key = number++ * kGolden;
-    if (key > largest_key) continue;
-    keys_.push_back(key);
+  std::vector<double> fractions;
+  const double largest = share();
+  std::uint64_t number = std::uint64_t(first_row);
+  for (Index i = 0; i < data.rows(); ++i) {
+    if (has_frequencies_ && !(frequencies[i] > 0)) continue;
+    const double fraction = double(std::int64_t(number++ * kGolden >> 11)) * 0x1p-53;
+    if (fraction >= largest) continue;
+    fractions.push_back(fraction);
     chosen.push_back(i);
   }
-  const Index count = length(chosen), before = length(keys_) - count;
-  make_room(before, length(keys_));
-  parallel_for(ceil_divide(count, kRowsInTask), 200.0 * double(count * width()), [&](Index task) {
-    constexpr Index kRowsAhead = 8;
+
+  const Rows numbers = data.x.without_indicators().beside(data.y);
+  const Index count = length(chosen), width = numbers.columns() + 2;
+  require_memory(double(count), double(width), 2);
+  fractions_ = Numbers(fractions.data(), count);
+  values_.resize(width, count);
+  codes_.resize(size_t(count * length(levels)));
+  parallel_for(ceil_divide(count, kRowsInTask), 200.0 * double(count * width), [&](Index task) {
     for (Index k = task * kRowsInTask; k < std::min(count, (task + 1) * kRowsInTask); ++k) {
       const Index i = chosen[k];
       if (k + kRowsAhead < count) {
         prefetch(numbers.upcoming(chosen[k + kRowsAhead], 1));
         prefetch(data.y.upcoming(chosen[k + kRowsAhead], 1));
       }
-      double* const row = values_.data() + (before + k) * width();
-      numbers.copy(i, 1, row, width());
-      row[width() - 2] = frequency ? frequencies[i] : 1;
-      row[width() - 1] = 1;
-      if (data.scaled) data.scaled->scale.copy(i, 1, row + width() - 1, 1);
-      for (Index c = 0; c < categoricals_; ++c)
-        codes_[size_t((before + k) * categoricals_ + c)] = std::int32_t(categoricals[c].code(i));
+      double* const row = &values_(0, k);
+      numbers.copy(i, 1, row, width);
+      row[width - 2] = has_frequencies_ ? frequencies[i] : 1;
+      row[width - 1] = 1;
+      if (data.scaled) data.scaled->scale.copy(i, 1, row + width - 1, 1);
+      for (Index c = 0; c < length(levels); ++c)
+        codes_[size_t(k * length(levels) + c)] = Code(levels[c].code(i));
     }
   });
 }
 
-void Sample::make_room(Index held, Index rows) {
-  codes_.resize(size_t(rows * categoricals_));
-  if (rows * width() <= values_.size()) return;
-  const Index room = std::max(rows, std::min(2 * held, most_ + most_ / 64));
-  require_memory(double(room), double(width()), 1);
-  values_.conservativeResize(room * width());
+Index Sample::categoricals() const {
+  return std::count_if(layout_.begin(), layout_.end(), [](Index size) { return size < 0; });
 }
 
-void Sample::thin_out(std::uint64_t largest_key) {
+Sample Sample::merged(const Sample& other) const {
+  if (other.layout_ != layout_ || other.targets_ != targets_)
+    refuse("the blocks of a sample must have the same columns");
+  Sample both;
+  both.most_ = most_;
+  both.seen_ = seen_ + other.seen_;
+  both.targets_ = targets_;
+  both.has_frequencies_ = has_frequencies_;
+  both.has_scales_ = has_scales_;
+  both.layout_ = layout_;
+  const double largest = both.share();
+  const Index levels = categoricals();
+  const Index count =
+      (fractions_.array() < largest).count() + (other.fractions_.array() < largest).count();
+  both.fractions_.resize(count);
+  both.values_.resize(values_.rows(), count);
   Index kept = 0;
-  for (Index i = 0; i < length(keys_); ++i) {
-    if (keys_[i] > largest_key) continue;
-    if (kept < i) {
-      keys_[kept] = keys_[i];
-      std::copy_n(values_.data() + i * width(), width(), values_.data() + kept * width());
-      std::copy_n(codes_.data() + i * categoricals_, categoricals_,
-                  codes_.data() + kept * categoricals_);
+  for (const Sample* part : {this, &other}) {
+    for (Index i = 0; i < part->fractions_.size(); ++i) {
+      if (part->fractions_[i] >= largest) continue;
+      both.fractions_[kept] = part->fractions_[i];
+      both.values_.col(kept++) = part->values_.col(i);
+      const auto codes = part->codes_.begin() + i * levels;
+      both.codes_.insert(both.codes_.end(), codes, codes + levels);
     }
-    ++kept;
   }
-  keys_.resize(size_t(kept));
+  return both;
 }
 
 Data Sample::data() const {
-  const Index n = length(keys_);
+  const Index n = fractions_.size(), stride = 8 * values_.rows();
   if (n == 0) refuse("there is nothing to fit: no rows, or sample_weight is zero for all");
   Index next_number = 0, next_code = 0;
   const auto numbers = [&](Index columns) {
     const double* const first = values_.data() + std::exchange(next_number, next_number + columns);
-    return Segment{reinterpret_cast<const char*>(first), Dtype::f64, 8 * width(), 8, columns};
+    return Segment{reinterpret_cast<const char*>(first), Dtype::f64, stride, 8, columns};
   };
   const auto rows = [&](const char* name, Index columns) {
     Rows made(name, n);
@@ -116,15 +116,23 @@ Data Sample::data() const {
     return made;
   };
   Rows x("X", n);
-  for (const auto& [columns, is_levels] : layout_) {
-    x.append(is_levels ? Segment{reinterpret_cast<const char*>(codes_.data() + next_code++),
-                                 Dtype::i32, 4 * categoricals_, 4, columns, true}
-                       : numbers(columns));
+  for (const Index size : layout_) {
+    x.append(size < 0 ? Segment{reinterpret_cast<const char*>(codes_.data() + next_code++),
+                                Dtype::i32, 4 * categoricals(), 4, -1 - size, true}
+                      : numbers(size));
   }
   Data kept{x, rows("y", targets_), std::nullopt};
   const Rows frequencies = rows("sample_weight", 1);
   if (has_frequencies_) kept.weight = frequencies;
   return has_scales_ ? with_scales(kept, rows("noise_scale", 1)) : kept;
+}
+
+void Sample::validate() const {
+  Index numbers = targets_ + 2;
+  for (const Index size : layout_) numbers += std::max<Index>(size, 0);
+  require_intact(values_.rows() == numbers && values_.cols() == fractions_.size() &&
+                     length(codes_) == categoricals() * fractions_.size(),
+                 "the shape of the sample");
 }
 
 Vector weighted_quantiles(const Vector& values, const Vector& weights, const Vector& shares) {

@@ -1,36 +1,50 @@
 // A copy of about `most` rows, spread evenly over any number of them, or of all if they are fewer.
 //
 // Of N rows with weight, row i is kept if the fraction of i φ is below most / N, where φ is the
-// golden ratio. That follows no period in the rows, and does not depend on how they come in blocks.
+// golden ratio. That follows no period in the rows. Each row remembers its fraction, so two samples
+// merge into the sample of all their rows.
 #pragma once
 
-#include <cstdint>
-
+#include "core/data/keys.hpp"
 #include "core/data/rows.hpp"
 
 namespace bayeslin {
 
 class Sample {
  public:
-  explicit Sample(Index most) : most_(most) {}
+  Sample() = default;
+  // The first of these rows has the number `first_row`. The values are not checked.
+  Sample(const Data& data, Index first_row, Index most);
 
-  // Every block must have the columns of the first. The values are not checked.
-  void add(const Data& data);
+  Sample merged(const Sample& other) const;  // both must have the same columns
 
   bool is_whole() const { return seen_ <= most_; }
-  Data data() const;  // it lasts until the next call of add
+  Data data() const;  // it borrows this sample
+
+  void validate() const;
+  template <class Archive>
+  void fields(Archive& field) {
+    field("most", most_);
+    field("seen", seen_);
+    field("targets", targets_);
+    field("has_frequencies", has_frequencies_);
+    field("has_scales", has_scales_);
+    field("layout", layout_);
+    field("fractions", fractions_);
+    field("values", values_);
+    field("codes", codes_);
+  }
 
  private:
-  Index width() const { return numbers_ + targets_ + 2; }
-  void make_room(Index held, Index rows);
-  void thin_out(std::uint64_t largest_key);
+  Index categoricals() const;
+  double share() const { return is_whole() ? 1 : double(most_) / double(seen_); }
 
-  Index most_, seen_ = 0, numbers_ = 0, targets_ = 0, categoricals_ = 0;
+  Index most_ = 0, seen_ = 0, targets_ = 0;
   bool has_frequencies_ = false, has_scales_ = false;
-  std::vector<std::pair<Index, bool>> layout_;  // each segment's columns, and if they are levels
-  std::vector<std::uint64_t> keys_;
-  Vector values_;  // a row has its numbers, its targets, its frequency and its scale
-  std::vector<std::int32_t> codes_;
+  Indices layout_;  // each segment's columns, or for a categorical, -1 less those
+  Vector fractions_;
+  Matrix values_;  // a column for each row: its numbers, targets, frequency and scale
+  std::vector<Code> codes_;  // each row's levels in turn
 };
 
 // Of each share, the least value that has that much of the weight at or below it.

@@ -17,6 +17,10 @@ struct Scaling {
 
   static Scaling of(const Data& data);
   explicit operator bool() const { return count > 0; }
+  void operator+=(const Scaling& other) {
+    count += other.count;
+    log_scales += other.log_scales;
+  }
 
   void validate() const {
     require_intact(count >= 0 && std::isfinite(count + log_scales), "the count of scaled rows");

@@ -42,6 +42,7 @@ Absorbed Absorbed::of(CrossTable table, const std::vector<const GroupedMoments*>
       refuse("the levels do not match the table");
   }
   table.validate();
+  if (!table.has_every_level()) refuse("the levels do not match the table");
   Absorbed fits;
   fits.features = largest.features;
   fits.targets = largest.targets;
@@ -213,27 +214,14 @@ Vector Absorbed::rounding() const {
   return share * norms.head(features) + 2 * kEpsilon * std::sqrt(total_weight) * means;
 }
 
-std::vector<Posterior> Absorbed::fit(const Moments& within) const {
+System Absorbed::system(const Moments& within) const {
   if (within.features != features || within.targets != targets)
     refuse("the moments do not match the levels");
   System posed(within, true);
-  posed.require_resolved_targets();
+  posed.uncounted = double(rank - 1);
   // The solver judges rank by the rounding of a column's mean, so it is given a mean with as much.
   posed.x_mean = {rounding() / (kEpsilon * std::sqrt(posed.weight)), Vector::Zero(features)};
-  Solver solver(std::move(posed));
-  const Prior flat = Prior::isotropic(features, 0);
-  const Solution solution = solver.solve(flat, 0, targets);
-  std::vector<Posterior> posteriors;
-  for (Index t = 0; t < targets; ++t) {
-    Posterior& posterior =
-        posteriors.emplace_back(Posterior::from_solution(solver.system(), t, solution, t, flat));
-    posterior.estimate_noise(solver.system(), t, double(solution.precision->rank() + rank - 1));
-    posterior.accuracy.noise = posterior.dof > 0 ? solution.noise_error[t] : 0;
-    posterior.has_intercept = false;
-    posterior.mean = Centre::zero(features);
-    posterior.level = posterior.intercept = 0;
-  }
-  return posteriors;
+  return posed;
 }
 
 Indices Absorbed::absorbed_features(const Moments& within) const {
@@ -332,8 +320,9 @@ Index Absorbed::predict(const Rows& rows, const FactorCodes& codes,
 
 void Absorbed::validate() const {
   table.validate();
+  require_intact(table.has_every_level(), "the table of the factors");
   const Index p = norms.size(), count = table.sizes[0];
-  require_intact(features > 0 && targets > 0 && features == p - targets &&
+  require_intact(features >= 0 && targets > 0 && features == p - targets &&
                      first.rows() == 2 * p + 1 && first.cols() == count + 1 &&
                      others.rows() == p + 1 && others.cols() == table.all_places() &&
                      first_weights.size() == count && place_weights.size() == others.cols(),

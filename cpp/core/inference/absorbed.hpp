@@ -40,9 +40,9 @@ struct Absorbed {
   Data within(const Data& part, const FactorCodes& codes, Index start, Buffer& storage) const;
   Moments within_moments(const Data& data, const FactorCodes& codes, bool precise) const;
 
-  // The posteriors of X's coefficients, as functions of X̃. A feature that is left with nothing but
-  // rounding is redundant.
-  std::vector<Posterior> fit(const Moments& within) const;
+  // The least-squares problem of X's coefficients, with the levels' effects integrated out. A
+  // feature that is left with nothing but rounding is redundant in it.
+  System system(const Moments& within) const;
   Indices absorbed_features(const Moments& within) const;
 
   // For one target, the effects of each factor, whose weighted mean is zero; and what is left over.

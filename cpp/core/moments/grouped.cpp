@@ -18,6 +18,10 @@ GroupSpan span_of(GroupedMoments& moments, Index g) {
   return {moments.table.col(g).data(), moments.columns()};
 }
 
+Index table_height(Index columns, bool diagonal) {
+  return GroupView::size(columns) - (diagonal ? packed_at(0, columns - 1) : 0);
+}
+
 Index groups_at_once(const GroupedMoments& moments) { return 1 + (1 << 15) / moments.table.rows(); }
 
 // Calls visit(first, end) on threads, for ranges of groups that depend on the shape alone.
@@ -184,12 +188,24 @@ void add_by_group(const Data& data, const Code* codes, GroupedMoments& moments) 
   });
 }
 
+Matrix scalings_of(const Data& data, const Code* codes, Index groups) {
+  const Vector frequencies = data.frequencies();
+  const Vector logs = frequencies.array() * data.scales().array().log();
+  Matrix scalings = Matrix::Zero(2, groups);
+  for (Index i = 0; i < data.rows(); ++i) {
+    if (codes[i] < 0 || codes[i] >= groups) continue;
+    scalings(0, codes[i]) += frequencies[i];
+    scalings(1, codes[i]) += logs[i];
+  }
+  return scalings;
+}
+
 }  // namespace
 
 GroupedMoments GroupedMoments::empty(Index features, Index targets, Index groups, bool precise,
                                      bool diagonal) {
   const Index columns = features + targets;
-  const Index size = GroupView::size(columns) - (diagonal ? packed_at(0, columns - 1) : 0);
+  const Index size = table_height(columns, diagonal);
   const std::string advice = "It holds the moments of " + as_text(groups) + " groups of " +
                              as_text(features) + " features. Use fewer of either";
   require_memory(double(groups), double(size), 2, advice.c_str());
@@ -209,6 +225,7 @@ Moments GroupedMoments::group(Index g) const {
   moments.precise = precise;
   moments.rows = Index(own.rows());
   moments.weight = own.weight();
+  moments.scaling = scaling(g);
   moments.mean = {Numbers(own.origin(), columns()), Numbers(own.offset(), columns())};
   Matrix& second = moments.second_moments = upper_triangle(own);
   for (Index j = 0; j < columns() && !precise; ++j)
@@ -228,6 +245,7 @@ Moments GroupedMoments::pooled() const {
   GroupedMoments total = empty(features, targets, 1, precise);
   GroupAdder adder(*this);
   for (Index g = 0; g < parts.groups(); ++g) adder.add_group(span_of(total, 0), parts[g], precise);
+  if (is_scaled()) total.scalings = scalings.rowwise().sum();
   return total.group(0);
 }
 
@@ -235,11 +253,18 @@ void GroupedMoments::merge(const GroupedMoments& other, const Code* places) {
   if (other.features != features || other.targets != targets || precise > other.precise ||
       diagonal != other.diagonal)
     refuse("cannot add grouped moments of another shape");
+  if (other.is_scaled() != is_scaled() && table.row(1).any() && other.table.row(1).any()) {
+    refuse("some of these rows have a noise_scale, and others have none. Give it for all of them: ",
+           "noise_scale=1 says that a row's noise is σ itself");
+  }
+  if (other.is_scaled() && !is_scaled() && !table.row(1).any()) scalings.setZero(2, groups());
   for_group_ranges(other, [&](Index first, Index end) {
     GroupAdder adder(*this);
     for (Index g = first; g < end; ++g) {
       if (places[g] >= groups()) refuse("there is no group ", places[g]);
-      if (places[g] >= 0) adder.add_group(span_of(*this, places[g]), other[g], other.precise);
+      if (places[g] < 0) continue;
+      adder.add_group(span_of(*this, places[g]), other[g], other.precise);
+      if (is_scaled() && other.is_scaled()) scalings.col(places[g]) += other.scalings.col(g);
     }
   });
 }
@@ -251,6 +276,7 @@ GroupedMoments GroupedMoments::with_features(const Indices& sources) const {
   }
   for (Index t = 0; t < targets; ++t) from.push_back(features + t);
   GroupedMoments result = empty(length(sources), targets, groups(), precise, diagonal);
+  result.scalings = scalings;
   for_group_ranges(result, [&](Index first, Index end) {
     for (Index g = first; g < end; ++g) {
       const GroupView old = (*this)[g];
@@ -278,14 +304,18 @@ GroupedMoments GroupedMoments::with_features(const Indices& sources) const {
 
 void GroupedMoments::validate() const {
   require_intact(features >= 0 && targets > 0 && std::max(features, targets) < table.rows() &&
-                     table.rows() == GroupView::size(columns()),
+                     table.rows() == table_height(columns(), diagonal) && !(diagonal && precise),
                  "the shape of the moments");
+  require_intact(!is_scaled() || (scalings.rows() == 2 && scalings.cols() == groups() &&
+                                  scalings.allFinite() && (scalings.row(0).array() >= 0).all()),
+                 "the counts of scaled rows");
   constexpr double kMostRows = 1e18;
   bool is_sound = table.allFinite();
   for (Index g = 0; g < groups() && is_sound; ++g) {
     const GroupView own = (*this)[g];
     is_sound = own.rows() >= 0 && own.rows() < kMostRows && own.weight() >= 0;
-    for (Index j = 0; j < columns(); ++j) is_sound = is_sound && own.second_moment(j, j) >= 0;
+    for (Index j = 0; j < columns(); ++j) 
+      is_sound = is_sound && own.packed()[diagonal ? j : packed_at(j, j)] >= 0;
   }
   require_intact(is_sound, "a value in the moments");
 }
@@ -295,6 +325,10 @@ GroupedMoments accumulate_groups(const Data& data, const Code* codes, Index grou
   const auto none = [&] {
     return GroupedMoments::empty(data.x.columns(), data.y.columns(), groups, precise, diagonal);
   };
+  const auto with_scalings = [&](GroupedMoments moments) {
+    if (data.scaled && !diagonal) moments.scalings = scalings_of(data, codes, groups);
+    return moments;
+  };
   GroupedMoments total = none();
   // Threads that share out the groups must pass rows to each other's caches. So if the groups are
   // few, each thread takes a chunk of the rows instead, into moments of its own.
@@ -302,7 +336,7 @@ GroupedMoments accumulate_groups(const Data& data, const Code* codes, Index grou
   const Index chunk = std::max(kRowsAGroup * groups, kFewestRows);
   if (data.rows() < kFewestChunks * chunk || total.table.size() > kSmallTable) {
     add_by_group(data, codes, total);
-    return total;
+    return with_scalings(std::move(total));
   }
   std::vector<Code> places(groups);
   std::iota(places.begin(), places.end(), 0);
@@ -313,7 +347,7 @@ GroupedMoments accumulate_groups(const Data& data, const Code* codes, Index grou
     add_by_group(data.slice(first, std::min(chunk, data.rows() - first)), codes + first, *part);
     return [&, part] { total.merge(*part, places.data()); };
   });
-  return total;
+  return with_scalings(std::move(total));
 }
 
 }  // namespace bayeslin

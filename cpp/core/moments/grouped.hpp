@@ -37,8 +37,11 @@ struct GroupedMoments {
   Matrix table;  // a column for each group
 
   // In place of its triangle, each group has only the diagonal of S. For absorbing, which needs no
-  // more. These are never precise, and are not saved.
+  // more. These are never precise.
   bool diagonal = false;
+
+  // If the rows have noise scales or working weights, each group's Scaling as a column.
+  Matrix scalings = {};
 
   // Refuses, with the size, if they would not fit in memory.
   static GroupedMoments empty(Index features, Index targets, Index groups, bool precise,
@@ -47,6 +50,12 @@ struct GroupedMoments {
   Index columns() const { return features + targets; }
   Index groups() const { return table.cols(); }
   GroupView operator[](Index g) const { return {table.col(g).data(), columns()}; }
+
+  bool is_scaled() const { return scalings.size() > 0; }
+  Scaling scaling(Index g) const {
+    return is_scaled() ? Scaling{scalings(0, g), scalings(1, g)} : Scaling();
+  }
+  double count(Index g) const { return is_scaled() ? scalings(0, g) : (*this)[g].weight(); }
 
   Moments group(Index g) const;
   Moments pooled() const;
@@ -65,6 +74,8 @@ struct GroupedMoments {
     field("targets", targets);
     field("precise", precise);
     field("table", table);
+    field("diagonal", diagonal, false);
+    field("scalings", scalings, Matrix());
   }
 };
 

@@ -8,6 +8,12 @@
 namespace bayeslin {
 namespace {
 
+void require_no_sandwich(const Posterior& posterior, const char* what) {
+  if (!posterior.sandwich) return;
+  refuse("this fit has robust errors, which give a covariance but no ", what,
+         ". Fit it without covariance and cluster");
+}
+
 Matrix require_finite(Matrix matrix, const char* what) {
   if (!matrix.allFinite()) refuse("the ", what, " overflows float64. Rescale the data");
   return matrix;
@@ -167,7 +173,7 @@ Matrix Posterior::contrasts(const MatrixView& combinations) const {
   for (Index i = 0; i < count; ++i) {
     const double on_intercept = has_intercept ? combinations(i, 0) : 0;
     const double size =
-        on_intercept != 0 ? on_intercept : combinations.row(i).cwiseAbs().maxCoeff();
+        on_intercept != 0 ? on_intercept : combinations.row(i).lpNorm<Eigen::Infinity>();
     sizes[i] = size != 0 ? size : 1;
     on_level[i] = on_intercept != 0;
     on_coef.row(i) = combinations.row(i).tail(d) / sizes[i];
@@ -191,6 +197,11 @@ Matrix Posterior::covariance() const {
   require_proper("covariance");
   const Index d = features();
   require_memory(double(d), double(d), 5);
+  if (sandwich) {
+    Matrix root = std::sqrt(prior.noise) * sandwich.root;
+    root.row(0) -= mean.origin.transpose() * root.bottomRows(d);
+    return require_finite(row_gram(root.bottomRows(d + has_intercept)), "covariance");
+  }
   // The rows of T, with TTᵀ the covariance of w; b = level - meanᵀw adds one more.
   const Matrix factor =
       std::sqrt(prior.noise) * precision->correlate_normals(Matrix::Identity(d, d));
@@ -203,6 +214,7 @@ Matrix Posterior::covariance() const {
 }
 
 Matrix Posterior::parameter_precision() const {
+  require_no_sandwich(*this, "precision");
   const Index d = features();
   const Matrix root = precision->dense_root();
   Matrix rows = Matrix::Zero(d + 1, d + has_intercept);
@@ -215,6 +227,7 @@ Matrix Posterior::parameter_precision() const {
 }
 
 double Posterior::entropy() const {
+  require_no_sandwich(*this, "entropy");
   if (!is_proper()) return kInfinity;
   const double log_det = precision->log_det() + (has_intercept ? std::log(weight) : 0);
   return 0.5 *
@@ -226,6 +239,8 @@ double Posterior::kl_divergence(const Posterior& other) const {
     refuse("other has different parameters: the two posteriors need the same features, and both ",
            "or neither an intercept");
   }
+  require_no_sandwich(*this, "divergence");
+  require_no_sandwich(other, "divergence");
   require_proper("divergence");
   other.require_proper("divergence");
   // The divergence of w, plus the expected divergence of b given w.

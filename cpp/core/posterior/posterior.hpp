@@ -30,7 +30,7 @@ struct Posterior {
   // include.
   Vector intercept_prior;
   Scaling scaling;  // of the rows alone
-  // For least squares with robust errors. Stds, deviations, contrasts and draws then follow it.
+  // For robust errors. The covariance, stds, deviations, contrasts and draws then follow it.
   Sandwich sandwich;
 
   // One column of a solution, for a system from which the prior mean's fit was subtracted.

@@ -1,4 +1,4 @@
-// A covariance that stands in for a posterior's own. inference/sandwich.hpp makes them.
+// A covariance that stands in for a posterior's own. statistics/sandwich.hpp makes them.
 #pragma once
 
 #include "core/posterior/predict.hpp"

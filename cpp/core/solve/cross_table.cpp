@@ -87,8 +87,7 @@ void CrossTable::validate() const {
   bool is_intact = length(starts) == sizes[0] + 1 && starts[0] == 0 &&
                    starts.back() == weights.size() && length(places) == weights.size() * others &&
                    weights.allFinite() && (weights.array() > 0).all();
-  for (Index level = 0; level < sizes[0] && is_intact; ++level)
-    is_intact = starts[level] < starts[level + 1];
+  is_intact = is_intact && std::is_sorted(starts.begin(), starts.end());
   for (Index f = 1; f <= others && is_intact; ++f) {
     for (Index i = f - 1, first = first_place(f); i < length(places); i += others)
       is_intact = is_intact && places[i] >= first && places[i] < first + sizes[f];
@@ -96,53 +95,31 @@ void CrossTable::validate() const {
   require_intact(is_intact, "the table of the factors");
 }
 
-void CrossCounter::add(const Data& data, const FactorCodes& codes) {
-  const Index factors = table_.factors(), before = length(weights_), rows = data.rows();
-  require_memory(double(before + rows + table_.weights.size()), double(factors), 3,
-                 "It counts the rows in each combination of levels. Absorb fewer factors");
-  weights_.resize(before + rows);
-  data.weights(0, rows, weights_.data() + before);
-  waiting_.resize((before + rows) * factors);
-  for (Index f = 0; f < factors; ++f) {
-    for (Index i = 0; i < rows; ++i) {
-      waiting_[(before + i) * factors + f] = codes.at(f)[i];
-      if (codes[f][i] < 0) weights_[before + i] = 0;
-    }
-  }
-  if (length(weights_) > table_.weights.size()) absorb_waiting();
+bool CrossTable::has_every_level() const {
+  return std::adjacent_find(starts.begin(), starts.end()) == starts.end();
 }
 
-// Sorts the old cells and the waiting rows by their first level, and adds up those that are alike.
-void CrossCounter::absorb_waiting() {
-  const Index factors = table_.factors(), others = factors - 1, levels = table_.sizes[0];
-  const CrossTable& old = table_;
-  Indices next(levels + 2), first_places(factors);
-  for (Index f = 1; f < factors; ++f) first_places[f] = old.first_place(f);
-  for (Index level = 0; level + 1 < length(old.starts); ++level)
-    next[level + 2] = old.starts[level + 1] - old.starts[level];
-  for (Index i = 0; i < length(weights_); ++i) {
-    if (weights_[i] > 0) ++next[waiting_[i * factors] + 2];
-  }
+namespace {
+
+// Sorts cells by their first level, and adds up those that are alike. for_each_cell(visit) calls
+// visit(level, weight, place_of) for each, where place_of(f) is its place in the other factor f.
+template <class ForEachCell>
+CrossTable sorted_cells(Indices sizes, Index cells, ForEachCell for_each_cell) {
+  const Index others = length(sizes) - 1, levels = sizes[0];
+  require_memory(double(cells), double(others + 1), 3,
+                 "It counts the rows in each combination of levels. Absorb fewer factors");
+  Indices next(levels + 2);
+  for_each_cell([&](Index level, double, auto) { ++next[level + 2]; });
   const Index longest = *std::max_element(next.begin(), next.end());
   std::partial_sum(next.begin(), next.end(), next.begin());
   Indices places(next.back() * others);
   Vector weights(next.back());
-  for (Index level = 0; level + 1 < length(old.starts); ++level) {
-    for (Index cell = old.starts[level]; cell < old.starts[level + 1]; ++cell) {
-      std::copy_n(&old.places[cell * others], others, &places[next[level + 1] * others]);
-      weights[next[level + 1]++] = old.weights[cell];
-    }
-  }
   poll_interrupt();
-  for (Index i = 0; i < length(weights_); ++i) {
-    if (!(weights_[i] > 0)) continue;
-    const Code* const own = &waiting_[i * factors];
-    const Index cell = next[own[0] + 1]++;
-    for (Index f = 1; f < factors; ++f) places[cell * others + f - 1] = first_places[f] + own[f];
-    weights[cell] = weights_[i];
-  }
-  waiting_ = {};
-  weights_ = {};
+  for_each_cell([&](Index level, double weight, auto place_of) {
+    const Index cell = next[level + 1]++;
+    for (Index f = 0; f < others; ++f) places[cell * others + f] = place_of(f);
+    weights[cell] = weight;
+  });
   poll_interrupt();
 
   // Open addressing. A slot is empty if its cell belongs to an earlier level.
@@ -170,14 +147,40 @@ void CrossCounter::absorb_waiting() {
   places.resize(kept * others);
   if (2 * places.size() < places.capacity()) places.shrink_to_fit();
   weights.conservativeResize(kept);
-  table_ = {old.sizes, std::move(starts), std::move(places), std::move(weights)};
+  return {std::move(sizes), std::move(starts), std::move(places), std::move(weights)};
 }
 
-CrossTable CrossCounter::finish() {
-  if (!weights_.empty()) absorb_waiting();
-  CrossTable table = std::move(table_);
-  table_.sizes = table.sizes;
-  return table;
+}  // namespace
+
+CrossTable count_cells(Indices sizes, const Data& data, const FactorCodes& codes) {
+  const CrossTable shape{sizes, {}, {}, {}};
+  Indices first_places;
+  for (Index f = 1; f < shape.factors(); ++f) first_places.push_back(shape.first_place(f));
+  Vector weights(data.rows());
+  data.weights(0, data.rows(), weights.data());
+  for (const Code* const levels : codes) {
+    for (Index i = 0; i < weights.size(); ++i)
+      if (levels[i] < 0) weights[i] = 0;
+  }
+  return sorted_cells(std::move(sizes), data.rows(), [&](auto visit) {
+    for (Index i = 0; i < weights.size(); ++i) {
+      if (weights[i] > 0)
+        visit(codes[0][i], weights[i], [&](Index f) { return first_places[f] + codes[f + 1][i]; });
+    }
+  });
+}
+
+CrossTable merge_cells(const CrossTable& first, const CrossTable& second) {
+  if (first.sizes != second.sizes) refuse("the tables have different levels");
+  const Index others = first.factors() - 1, cells = first.weights.size() + second.weights.size();
+  return sorted_cells(first.sizes, cells, [&](auto visit) {
+    for (const CrossTable* table : {&first, &second}) {
+      for (Index level = 0; level < table->sizes[0]; ++level) {
+        for (Index cell = table->starts[level]; cell < table->starts[level + 1]; ++cell)
+          visit(level, table->weights[cell], [&](Index f) { return table->places[cell * others + f]; });
+      }
+    }
+  });
 }
 
 bool solve_crossed(const CrossTable& table, const Vector& place_weights, const Matrix& right,

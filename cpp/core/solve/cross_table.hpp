@@ -44,6 +44,7 @@ struct CrossTable {
   Indices components(Index g, Index f) const;
 
   void validate() const;
+  bool has_every_level() const;
   template <class Archive>
   void fields(Archive& field) {
     field("sizes", sizes);
@@ -53,20 +54,11 @@ struct CrossTable {
   }
 };
 
-// Takes rows in blocks. Its memory grows with the distinct combinations, and not with the rows.
-class CrossCounter {
- public:
-  explicit CrossCounter(Indices sizes) : table_{std::move(sizes), {}, {}, {}} {}
-  void add(const Data& data, const FactorCodes& codes);
-  CrossTable finish();
+// The table of some rows, whose levels are numbered among `sizes`. A level may have no cell in it.
+CrossTable count_cells(Indices sizes, const Data& data, const FactorCodes& codes);
 
- private:
-  void absorb_waiting();
-
-  CrossTable table_;
-  std::vector<Code> waiting_;  // row by row
-  std::vector<double> weights_;
-};
+// The table of the rows of both. Its size grows with the distinct combinations, and not the rows.
+CrossTable merge_cells(const CrossTable& first, const CrossTable& second);
 
 // Moves `effects`, which has a column for each place, until S effects = right - DᵀΩD₁ given. Row j
 // is done when the mean residuals of the levels have a weighted norm below tolerances[j]. Returns

@@ -75,6 +75,18 @@ Matrix Precision::correlate_normals(const Matrix& normals) const {
          (outside * normals + product(basis, solve_upper(root, inside) - outside * inside));
 }
 
+double Precision::squared_norm(const Vector& v) const {
+  if (deficient()) {
+    const Vector kept = v(deficient()->kept), dropped = v(deficient()->dropped);
+    return (root * (kept + deficient()->dependence * dropped)).squaredNorm();
+  }
+  if (!subspace()) return (root * v).squaredNorm();
+  const auto& [scale, basis, complement] = *subspace();
+  const Vector scaled = scale.cwiseProduct(v), inside = transposed_product(basis, scaled);
+  return (root * inside).squaredNorm() +
+         complement * std::max(scaled.squaredNorm() - inside.squaredNorm(), 0.0);
+}
+
 double Precision::effective_coefficients(const Prior& prior) const {
   if (prior.rank() == 0) return double(rank());
   double shrunk = 0;  // tr(A⁻¹P)

@@ -53,6 +53,8 @@ struct Precision {
   // T z for some T with TTᵀ = A⁻¹, for each column z. The form may not be deficient.
   Matrix correlate_normals(const Matrix& normals) const;
 
+  double squared_norm(const Vector& v) const;  // vᵀAv
+
   // γ = tr(A⁻¹XᵀX), given the P that went into A.
   double effective_coefficients(const Prior& prior) const;
 

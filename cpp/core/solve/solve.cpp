@@ -70,6 +70,7 @@ class ScaledSolve {
     return inverse_norm(found_.root, Vector::Ones(found_.root.cols()));
   }
   bool is_clearly_full_rank(double noise) {
+    if (size() == 0) return true;
     condition_ = condition_of_root();
     return kConditionMargin * condition_ * (noise + rounding_.maxCoeff()) < 1;
   }

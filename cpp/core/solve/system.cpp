@@ -90,6 +90,47 @@ void System::subtract_fit(Index target, const Vector& w) {
   if (!(y_norms[target] < kLargestValue)) refuse("X times prior_mean overflows. Rescale the data");
 }
 
+System System::with_intercept_row(Index target, double value, const Vector& subtracted,
+                                  double row_weight) const {
+  if (!(row_weight > kSmallestSquare && row_weight < kLargestValue))
+    refuse("the variance of intercept_prior is too far from that of the noise");
+  System merged = *this;
+  merged.weight += row_weight;
+  merged.scaling.count = count() + 1;  // it is one row, however heavy it is
+  ++merged.rows;
+
+  // Two sets of rows merge as in moments.hpp, by one more row for the distance between their means.
+  const double share = row_weight / merged.weight, rest = weight / merged.weight;
+  const TwoDoubles level{y_mean.origin[target], y_mean.offset[target]};
+  const Vector row = -std::sqrt(weight * share) * x_mean.origin;
+  const double gap = std::sqrt(weight * share) * (value - intercept_through(x_mean, level, subtracted));
+  if (factored) {
+    merged.x.conservativeResize(x.rows() + 1, Eigen::NoChange);
+    merged.y.conservativeResizeLike(Matrix::Zero(x.rows() + 1, targets()));
+    merged.x.row(x.rows()) = row;
+    merged.y(x.rows(), target) = gap;
+  } else {
+    merged.x.noalias() += row * row.transpose();
+    merged.y.col(target) += gap * row;
+  }
+  for (Index j = 0; j < features(); ++j) merged.x_norms[j] = std::hypot(x_norms[j], row[j]);
+  merged.y_norms[target] = std::hypot(y_norms[target], gap);
+
+  // The means step from the heavier side, which keeps their digits.
+  Vector y_step = Vector::Zero(targets());
+  y_step[target] = (value - level.high) - level.low;
+  if (share < rest) {
+    merged.x_mean.move(-share * x_mean.origin);
+    merged.y_mean.move(share * y_step);
+  } else {
+    merged.x_mean = {rest * x_mean.origin, rest * x_mean.offset};
+    merged.y_mean.origin[target] = value;
+    merged.y_mean.offset[target] = 0;
+    merged.y_mean.move(-rest * y_step);
+  }
+  return merged;
+}
+
 void System::require_resolved_feature(Index j) const { require_resolved(x_norms[j], "X", j); }
 
 void System::require_resolved_targets() const {

@@ -41,6 +41,11 @@ struct System {
   // Replaces the target by y - Xw.
   void subtract_fit(Index target, const Vector& w);
 
+  // Adds the row x = 0, y = `value` at this weight, which is what a prior on the intercept says.
+  // `subtracted` is the w that subtract_fit was given. Only this target can then be solved.
+  System with_intercept_row(Index target, double value, const Vector& subtracted,
+                            double row_weight) const;
+
   // Refuses a column that varies, but too little to square. A fit that depends on no units would
   // mistake it for a constant.
   void require_resolved_feature(Index j) const;

@@ -2,25 +2,34 @@
 //
 // The fixed columns are whitened, y loses a rough fit by them, and each factor's varying columns
 // are made orthogonal with a mean square of 1. That is done once, so its rounding is the same at
-// every point of the search, and the criterion stays smooth.
+// every point of the search, and the criterion stays smooth. Columns with a learned penalty are not
+// mixed with each other: the penalty then stays diagonal, and costs no digits however large it is.
 #pragma once
 
 #include <string>
 #include <utility>
 
+#include "core/evidence/criterion.hpp"
 #include "core/models/hierarchical/reduced.hpp"
 
 namespace bayeslin::hierarchical {
+
+using evidence::Entry;
+using evidence::Shape;
+using evidence::Shapes;
 
 struct Factor {
   Index groups = 0;
   Indices varying;          // the features whose slopes vary by it
   std::vector<Code> codes;  // its group for each cell; empty if it is the only factor
+
+  // The effects that may be correlated with each other, in rising order. Effect 0 is the intercept,
+  // and effect k the slope of varying[k - 1]. Every slope is in one block, and the intercept may be.
+  std::vector<Indices> blocks;
 };
 
 struct Options {
   bool restricted = true;  // REML
-  bool diagonal = false;
   bool fit_intercept = true;
   std::vector<std::string> feature_names;  // for errors
 };
@@ -45,19 +54,36 @@ struct Design {
   struct Term : Factor {
     Index first = 0;  // its first column of `rows`
     Matrix map;       // takes [1, its varying features, centred] to those columns
-    Matrix axes;      // column k is effect k, of the intercept or a slope, in these coordinates
     Index size() const { return 1 + length(varying); }
   };
 
-  Design(Reduced reduced, std::vector<Factor> factors, const Options& options);
+  // Some effects of one term, whose covariance is one variance of the search.
+  struct Block {
+    Index term = 0, first = 0;  // its first column in the term's basis
+    Indices effects;
+    Matrix axes;        // an orthonormal basis of their span, in the term's coordinates
+    Matrix to_effects;  // from that basis to the effects. An intercept is taken at the centre
 
-  bool restricted, diagonal;
-  double weight;
+    Index size() const { return length(effects); }
+    // How much of effect k the effects before it in the term do not explain, as a sine.
+    double own_share(Index k) const { return axes(effects[k], k); }
+  };
+
+  Design(Reduced reduced, std::vector<Factor> factors, const Options& options,
+         const Priors& priors);
+
+  bool restricted;
+  double weight, count;  // of the rows. They differ if the rows have noise scales
   Index cells, fixed;
   std::vector<Term> terms;
+  std::vector<Block> blocks;
+  std::vector<Entry> entries;  // those of each block in turn, placed in their term's basis
 
-  // As in Reduced, with the columns [fixed, y, each term's]. `pooled` lacks the last.
-  Matrix rows, pooled;
+  Penalties penalties;
+  evidence::NoiseVariance noise;
+
+  // As in Reduced, with the columns [fixed, y, each term's]. The other two lack the last.
+  Matrix rows, pooled, penalty_rows;
 
   // From [1, X - centre, y - centre] to the first fixed + 1 columns.
   Matrix map;
@@ -70,10 +96,16 @@ struct Design {
   // The rounding of a column `coef` of multiples of [1, X, y], as a sum of squares.
   double rounding_of(const VectorView& coef) const;
 
-  double dof() const { return weight - (restricted ? double(fixed) : 0); }
+  double dof() const { return count - double(restricted ? fixed - penalties.rows() : 0); }
   double y_scale() const { return 1 / map(map.rows() - 1, fixed); }
 
  private:
+  Matrix measure(const Reduced& reduced, const Options& options);
+  Matrix pose_priors(const Matrix& root, const Reduced& reduced, const Options& options,
+                     const Priors& priors);
+  void choose_fixed(const Matrix& root, const Options& options);
+  void add_term(Factor factor, const Matrix& root, const Options& options);
+
   Vector rounding_;  // of each column
 };
 

@@ -1,7 +1,8 @@
 #include "core/models/hierarchical/fit.hpp"
 
 #include "core/linalg/products.hpp"
-#include "core/models/hierarchical/search.hpp"
+#include "core/linalg/triangular.hpp"
+#include "core/models/hierarchical/learn.hpp"
 
 namespace bayeslin::hierarchical {
 namespace {
@@ -42,46 +43,67 @@ bool is_constant_in_groups(const Reduced& reduced, const Factor& factor, Index j
 Vector dofs_of_groups(const Reduced& reduced, const std::vector<Factor>& factors) {
   Vector dofs = Vector::Constant(reduced.centre.size(), kInfinity);
   for (const Factor& factor : factors) {
-    Indices resting = {-1};
-    for (Index j = 0; j + 1 < dofs.size(); ++j)
-      if (is_constant_in_groups(reduced, factor, j)) resting.push_back(j);
-    const double dof = double(std::max<Index>(factor.groups - length(resting), 1));
+    const auto holds_intercept = [](const Indices& block) { return !block.empty() && block[0] == 0; };
+    Indices resting;
+    if (std::any_of(factor.blocks.begin(), factor.blocks.end(), holds_intercept)) {
+      resting.push_back(-1);
+      for (Index j = 0; j + 1 < dofs.size(); ++j)
+        if (is_constant_in_groups(reduced, factor, j)) resting.push_back(j);
+    }
+    const double dof = double(std::max<Index>(factor.groups - std::max<Index>(length(resting), 1), 1));
     resting.insert(resting.end(), factor.varying.begin(), factor.varying.end());
     for (const Index j : resting) dofs[j + 1] = std::min(dofs[j + 1], dof);
   }
   return dofs;
 }
 
-FittedFactor fitted_factor(const Design& design, Index t, const Shape& shape, Index first) {
+FittedFactor fitted_factor(const Design& design, Index t, const Shapes& shapes, Index first) {
   const Design::Term& term = design.terms[t];
-  FittedFactor factor{term.groups, first, term.varying, {}, {}};
-  // Each form is made where it is exact, and the other follows from it.
-  factor.root = design.diagonal
-                    ? Matrix(shape.scales.cwiseQuotient(column_norms(term.axes)).asDiagonal())
-                    : product(term.map, shape.root());
-  factor.centred_root = factor.root;
-  for (Index k = 1; k < term.size(); ++k) {
-    const double centre = design.centre[term.varying[k - 1]];
-    if (design.diagonal) factor.centred_root.row(0) += centre * factor.root.row(k);
-    if (!design.diagonal) factor.root.row(0) -= centre * factor.root.row(k);
+  const Matrix zero = Matrix::Zero(term.size(), term.size());
+  FittedFactor factor{term.groups, first, term.varying, zero, zero};
+  for (Index b = 0; b < length(design.blocks); ++b) {
+    const Design::Block& block = design.blocks[b];
+    if (block.term != t) continue;
+    const auto columns = Eigen::seqN(block.first, block.size());
+    const Matrix root = product(block.to_effects, shapes[b].root());
+    factor.root(block.effects, columns) = factor.centred_root(block.effects, columns) = root;
+    // A block with the intercept is exact at the centre, and any other is exact at x = 0.
+    const bool has_intercept = block.effects[0] == 0;
+    for (Index k = has_intercept; k < block.size(); ++k) {
+      const double centre = design.centre[term.varying[block.effects[k] - 1]];
+      if (has_intercept) {
+        factor.root(0, columns) -= centre * root.row(k);
+      } else {
+        factor.centred_root(0, columns) += centre * root.row(k);
+      }
+    }
   }
   return factor;
+}
+
+// In the data's units, with the constants that the search leaves out.
+double criterion_of(const Design& design, const Learned& learned, const Scaling& scaling) {
+  double value = learned.value + 2 * learned.dof * std::log(design.y_scale()) +
+                 2 * scaling.log_scales - (design.restricted ? 2 * design.log_det : 0);
+  if (design.penalties.root.rows() == 0) return value;
+  Matrix products = row_gram(design.penalties.root);
+  return cholesky(products) ? value - 2 * products.diagonal().array().log().sum() : value;
 }
 
 }  // namespace
 
 Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options,
-            Index most_steps) {
+            const Priors& priors, Index most_steps) {
   check_factors(reduced, factors);
   Fit fit;
   fit.dofs = dofs_of_groups(reduced, factors);
   const bool precise = reduced.precise;
-  const Design design(std::move(reduced), std::move(factors), options);
-  const Criterion criterion =
-      design.terms.size() == 1 ? one_factor(design) : several_factors(design);
-  const Minimum minimum = minimise(design, criterion, most_steps);
-  Estimates found = criterion.estimate(minimum.shapes);
-  if (!std::isfinite(found.value)) {
+  const Scaling scaling = reduced.scaling;
+  const Design design(std::move(reduced), std::move(factors), options, priors);
+  Learned learned = learn(design, most_steps);
+  const evidence::Minimum& minimum = learned.minimum;
+  Estimates& found = learned.estimates;
+  if (!std::isfinite(learned.value)) {
     refuse("the groups differ by so much more than the noise that float64 cannot tell their ",
            "effects apart. Absorb the factors with LeastSquares instead");
   }
@@ -89,11 +111,18 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   const Index d = design.centre.size() - 1, p = design.fixed;
   const double scale = design.y_scale();
   fit.has_intercept = options.fit_intercept;
-  fit.weight = design.weight;
-  fit.dofs = fit.dofs.cwiseMin(design.weight - double(p));
-  fit.noise = square(scale * std::sqrt(found.residual / design.dof()));
-  fit.criterion = found.value + 2 * design.dof() * std::log(scale) -
-                  (design.restricted ? 2 * design.log_det : 0);
+  fit.weight = design.count;
+  fit.is_scaled = bool(scaling);
+  fit.spent = double(p) - learned.held;
+  fit.dof = priors.noise ? kInfinity : std::max(design.count - fit.spent, kNoDof);
+  for (Index i = 0; i < found.mean.size() - p; ++i) fit.spent += 1 - *found.covariance.find(i, i);
+  fit.dofs = fit.dofs.cwiseMin(fit.dof);
+  fit.noise = learned.noise;
+  fit.criterion = criterion_of(design, learned, scaling);
+  if (design.penalties.rows() > 0) {
+    fit.penalties = design.penalties.prior(learned.strengths).diagonal;
+    fit.prior_mean = design.penalties.mean;
+  }
   fit.centre = design.centre.head(d);
   fit.spread = design.spread.head(d);
   fit.y_centre = design.centre[d];
@@ -106,27 +135,35 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   for (const Index j : design.redundancy.dropped) fit.coef[j] = 0;
   fit.redundancy = design.redundancy;
   for (Index t = 0; t < length(design.terms); ++t)
-    fit.factors.push_back(fitted_factor(design, t, minimum.shapes[t], found.firsts[t]));
+    fit.factors.push_back(fitted_factor(design, t, minimum.shapes, found.firsts[t]));
   fit.effects = scale * found.mean.head(found.mean.size() - p);
   fit.covariance = std::move(found.covariance);
   fit.multipliers = std::move(found.multipliers);
 
   // Rounding in a scatter adds to a sum of squares. Rounding in a root adds to a norm.
-  fit.accuracy.noise = design.rounding_of(residual) / found.residual;
+  if (!priors.noise) fit.accuracy.noise = design.rounding_of(residual) / found.residual;
   for (Index j = 0; j < p; ++j) {
     const Index at = fit.covariance.corner.cols() - p + j;
     fit.accuracy.coef += design.rounding_of(design.map.col(j)) * fit.covariance.corner(at, at);
   }
   if (precise) fit.accuracy.coef = std::sqrt(fit.accuracy.coef);
   fit.remaining = minimum.remaining;
-  for (const Shape& shape : minimum.shapes)
-    if (design.terms.size() > 1) fit.blur += kEpsilon * design.weight * shape.scales.squaredNorm();
+  for (Index b = 0; b < length(design.blocks) && design.terms.size() > 1; ++b)
+    fit.blur += kEpsilon * design.count * minimum.shapes[b].scales.squaredNorm();
   fit.evaluations = minimum.evaluations;
-  fit.undetermined = minimum.undetermined;
+  if (minimum.undetermined >= 0) fit.undetermined = design.blocks[minimum.undetermined].term;
   if (!std::isfinite(fit.noise + fit.level + fit.intercept()) || !fit.coef.allFinite() ||
       !(fit.noise > 0)) {
     refuse("the fit overflows float64. Rescale the data");
   }
+  return fit;
+}
+
+Fit Fit::of_family(bool learns_noise, double evidence_change) const {
+  Fit fit = *this;
+  if (learns_noise) fit.dof = std::max(weight - spent, 1.0);
+  fit.dofs = dofs.cwiseMin(fit.dof);
+  fit.criterion -= 2 * evidence_change;
   return fit;
 }
 
@@ -236,10 +273,11 @@ void Fit::validate() const {
                  "the shape of the fit");
   require_intact(centre.allFinite() && coef.allFinite() && fixed_map.allFinite() &&
                      effects.allFinite() && multipliers.allFinite() && noise > 0 &&
-                     weight > double(p) && std::isfinite(weight + noise + criterion + level),
+                     weight > 0 && dof > 0 && std::isfinite(weight + noise + criterion + level),
                  "a value in the fit");
   require_intact((penalties.size() == 0 || penalties.size() == d) && penalties.allFinite() &&
-                     (penalties.array() >= 0).all(),
+                     (penalties.array() >= 0).all() && prior_mean.size() == penalties.size() &&
+                     prior_mean.allFinite(),
                  "the penalties");
   Indices all = kept;
   all.insert(all.end(), dropped.begin(), dropped.end());

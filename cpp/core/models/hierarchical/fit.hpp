@@ -1,11 +1,11 @@
 // A fitted hierarchical model: y = b + Xw + Σ Zu + ε, where each group's u ~ N(0, Ψ).
 //
-// Ψ and σ² are those of greatest likelihood, restricted or not. Given them, and a flat prior on b
-// and w, the posterior of all the effects is exactly Gaussian, and predictions use all of it.
-// summary.hpp, reduced.hpp, design.hpp, criterion.hpp and search.hpp are the steps, in that order.
+// Ψ, σ² and any penalties are those of greatest evidence. Given them, the posterior of all the
+// effects is exactly Gaussian, and predictions use all of it. summary.hpp, reduced.hpp, design.hpp
+// and learn.hpp are the steps, in that order.
 #pragma once
 
-#include "core/models/hierarchical/criterion.hpp"
+#include "core/models/hierarchical/solver.hpp"
 #include "core/posterior/posterior.hpp"
 
 namespace bayeslin::hierarchical {
@@ -31,7 +31,10 @@ struct FittedFactor {
 
 struct Fit {
   bool has_intercept = true;
-  double weight = 0, noise = 1, criterion = 0;
+  double weight = 0, noise = 1, criterion = 0;  // `weight` counts the rows, whatever their scales
+  bool is_scaled = false;                       // the rows had noise scales
+  double dof = 0;    // of σ²: the rows less the coefficients that they decide. Infinite if stated
+  double spent = 0;  // the effective number of all the parameters, the groups' effects included
   Vector centre, spread;  // of the features
   double y_centre = 0, y_spread = 0;
   double level = 0;  // of the fixed part, at the centre
@@ -49,8 +52,8 @@ struct Fit {
   // or whose feature is constant within its groups, rests on those groups and not on the rows.
   Vector dofs;
 
-  // Of each feature, if the fit has splines: its prior precision, times σ². Otherwise empty.
-  Vector penalties;
+  // Each feature's prior precision times σ², and its prior mean. Empty if every prior is flat.
+  Vector penalties, prior_mean;
 
   // How far to trust it.
   Accuracy accuracy;
@@ -59,11 +62,17 @@ struct Fit {
   Index evaluations = 0, undetermined = -1;
 
   static Fit of(Reduced reduced, std::vector<Factor> factors, const Options& options,
-                Index most_steps);
+                const Priors& priors, Index most_steps);
+
+  // For the last fit of a family's working rows. Its noise was given, but may have been learned.
+  Fit of_family(bool learns_noise, double evidence_change) const;
 
   Index features() const { return coef.size(); }
   double intercept() const;
   Vector deviations() const;  // of [b, w]; infinite where the rows do not determine one
+
+  // Of b and w alone, with the groups' effects integrated out.
+  Posterior population_posterior() const;
 
   Matrix fixed_covariance() const;  // of [level, coef], over σ²
 
@@ -106,6 +115,9 @@ struct Fit {
     field("multipliers", multipliers);
     field("dofs", dofs);
     field("penalties", penalties, Vector());
+    field("prior_mean", prior_mean, Vector(Vector::Zero(penalties.size())));
+    field("is_scaled", is_scaled, false);
+    field("dof", dof, weight - double(fixed_map.cols()));
     field("accuracy", accuracy);
     field("remaining", remaining);
     field("blur", blur);
@@ -120,6 +132,7 @@ struct Fit {
 
  private:
   bool is_in_span(const double* centred, Index stride) const;
+  Posterior posterior_from(const Matrix& root, const Vector& mean, bool has_level) const;
   Posterior unpenalised_line(const Indices& groups) const;
 };
 

@@ -9,7 +9,7 @@
 #include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/triangular.hpp"
-#include "core/models/hierarchical/criterion.hpp"
+#include "core/models/hierarchical/solver.hpp"
 
 namespace bayeslin::hierarchical {
 namespace {
@@ -121,13 +121,14 @@ struct GroupRun {
 
 class OneFactor {
  public:
-  OneFactor(const Design& design, const Shape& shape)
+  OneFactor(const Design& design, const Shape& shape, const Matrix& penalty_rows)
       : design_(design), shape_(shape), p_(design.fixed), q_(shape.scales.size()) {
     const GroupSums sums = add_runs(p_ + 1, [](GroupRun& run, GroupSums& own) {
       own.log_det += run.factors.log_det();
       add_cross_products(run.block, run.block, own.products.data(), own.products.rows());
     });
     Matrix root = sums.products.topRows(p_ + 1) + gram(design.pooled);
+    if (has_penalties_ = penalty_rows.rows() > 0; has_penalties_) root += gram(penalty_rows);
     if (!(is_definite_ = cholesky(root))) return;
     log_det_ = sums.log_det;
     for (Index j = 0; j < p_ && design.restricted; ++j) log_det_ += 2 * std::log(root(j, j));
@@ -137,9 +138,9 @@ class OneFactor {
     covariance_ = row_gram(whitener_);
   }
 
-  Evaluation evaluate() const {
+  Derivatives differentiate() const {
     if (!is_definite_) return {};
-    const std::vector<Entry> entries = free_entries(design_);
+    const std::vector<Entry>& entries = design_.entries;
     const Index count = length(entries), first = p_ + 1 + q_;
     GroupSums sums = add_runs(first + count, [&](GroupRun& run, GroupSums& own) {
       const Index lanes = run.lanes;
@@ -166,19 +167,19 @@ class OneFactor {
     });
     Matrix products = sums.products.topRows(first + count);
     copy_upper_to_lower(products);
-    Evaluation found;
+    Derivatives found{log_det_, residual_, coef_, covariance_, {}, {}, {}, {}};
     found.expected = {sums.expected + products.block(p_ + 1, p_ + 1, q_, q_)};
     found.observed = {sums.observed};
-    found.information = products.bottomRightCorner(count, count) -
-                        gram(transposed_product(whitener_, products.block(0, first, p_, count)));
-    found.profile(design_, log_det_, residual_);
+    const Matrix whitened = transposed_product(whitener_, products.block(0, first, p_, count));
+    found.information = products.bottomRightCorner(count, count) - gram(whitened);
+    if (has_penalties_) found.shifts = product(whitener_, whitened);
     return found;
   }
 
   Estimates estimate() const {
     if (!is_definite_) return {};
     const Index effects = design_.cells * q_;
-    Estimates found{criterion_value(design_, log_det_, residual_), residual_, {0}, {}, {}, {}};
+    Estimates found{log_det_, residual_, {0}, {}, {}, {}};
     found.mean.resize(effects + p_);
     found.mean.tail(p_) = coef_;
     Arrow& arrow = found.covariance;
@@ -284,7 +285,7 @@ class OneFactor {
   const Design& design_;
   const Shape& shape_;
   Index p_, q_;
-  bool is_definite_ = false;
+  bool is_definite_ = false, has_penalties_ = false;
   double log_det_ = 0, residual_ = 0;
   Vector coef_;
   Matrix whitener_, covariance_;  // of β, less σ²
@@ -292,10 +293,14 @@ class OneFactor {
 
 }  // namespace
 
-Criterion one_factor(const Design& design) {
-  const Index columns = design.rows.cols() + length(free_entries(design)) + 8;
-  return {[&design](const Shapes& shapes) { return OneFactor(design, shapes[0]).evaluate(); },
-          [&design](const Shapes& shapes) { return OneFactor(design, shapes[0]).estimate(); },
+GroupSolver one_factor(const Design& design) {
+  const Index columns = design.rows.cols() + length(design.entries) + 8;
+  return {[&design](const Shapes& shapes, const Matrix& penalty_rows) {
+            return OneFactor(design, shapes[0], penalty_rows).differentiate();
+          },
+          [&design](const Shapes& shapes, const Matrix& penalty_rows) {
+            return OneFactor(design, shapes[0], penalty_rows).estimate();
+          },
           2 * volume(design.rows.rows(), columns, columns)};
 }
 

@@ -1,6 +1,7 @@
 // What a fit says of new rows, and of one group's line.
 #include "core/data/checks.hpp"
 #include "core/data/pass.hpp"
+#include "core/kernels/householder.hpp"
 #include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/triangular.hpp"
@@ -66,7 +67,7 @@ Matrix precision_root(const Matrix& covariance) {
 void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, double* means,
                   double* stds, double* row_dofs, bool include_noise) const {
   const Index d = features(), p = fixed_map.cols();
-  const double flops = stds ? 4.0 * double(d * p) + 200 : 50, spare = weight - double(p);
+  const double flops = stds ? 4.0 * double(d * p) + 200 : 50;
   const BlockVisit visit = [&](Index first, Block& block, Upcoming) {
     const Index count = block.rows();
     for (Index f = 0; f < length(factors); ++f)
@@ -91,7 +92,8 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
     std::vector<Loading> loadings;
     for (Index i = 0; i < count; ++i) {
       loadings.clear();
-      double unseen = 0, doubt = 0;  // the variance from new groups, and half the variance of that
+      // The variance from new groups, and half the variance of its estimate.
+      double unseen = 0, uncertainty = 0;
       for (Index f = 0; f < length(factors); ++f) {
         const FittedFactor& factor = factors[f];
         const Index q = factor.size(), group = codes[f][first + i];
@@ -109,7 +111,7 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
           if (stds) loadings.push_back({effect, value});
         }
         unseen += spread;
-        doubt += square(spread) / double(factor.groups - 1);
+        uncertainty += square(spread) / double(factor.groups - 1);
       }
       if (!stds) continue;
       const double known =
@@ -118,8 +120,8 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
       const bool is_bounded = total < kInfinity && is_in_span(block.column(0) + i, block.stride());
       stds[first + i] = is_bounded ? std::sqrt(noise) * std::sqrt(total) : kInfinity;
       // Welch and Satterthwaite's rule for a sum of estimated variances.
-      const double dof = square(total) / (doubt + square(rest) / spare);
-      row_dofs[first + i] = dof < spare ? dof : spare;
+      const double joint = square(total) / (uncertainty + square(rest) / dof);
+      row_dofs[first + i] = joint < dof ? joint : dof;
     }
     if (!mean.allFinite()) refuse("a prediction overflows. Rescale the data");
   };
@@ -176,7 +178,14 @@ Posterior Fit::unpenalised_line(const Indices& groups) const {
   own = own * unscale.asDiagonal();
   const Matrix root =
       precision_root(transposed_product(own, product(joint, own))) * unscale.asDiagonal();
+  return posterior_from(root, mean, has_level);
+}
 
+// `root` is that of the precision of the level and the kept features. Those are in their own order
+// if none is dropped. `mean` is that of the level and all the features.
+Posterior Fit::posterior_from(const Matrix& root, const Vector& mean, bool has_level) const {
+  const auto& [kept, dropped, dependence, slack] = redundancy;
+  const Index d = features(), rank = length(kept);
   Posterior posterior;
   posterior.has_intercept = has_level;
   posterior.coef = mean.tail(d);
@@ -201,6 +210,32 @@ Posterior Fit::unpenalised_line(const Indices& groups) const {
   posterior.prior = Prior::isotropic(d, 0);
   posterior.prior.noise = noise;
   posterior.accuracy.coef = accuracy.coef;
+  return posterior;
+}
+
+Posterior Fit::population_posterior() const {
+  const Index d = features(), p = fixed_map.cols();
+  Indices rows(has_intercept, 0);
+  for (const Index j : redundancy.kept) rows.push_back(1 + j);
+  // These rows of the map are a triangle, so the root is found without squaring their condition.
+  const Matrix triangle = fixed_map(rows, Eigen::all);
+  Matrix root = product(precision_root(covariance.corner.bottomRightCorner(p, p)),
+                        invert_upper(triangle));
+  if (redundancy.dropped.empty() && !std::is_sorted(rows.begin(), rows.end())) {
+    Matrix in_order(p, p);
+    for (Index i = 0; i < p; ++i) in_order.col(rows[i] - !has_intercept) = root.col(i);
+    root.setZero();
+    absorb_rows(root, in_order);
+  }
+  require_intact(root.allFinite() && (root.diagonal().array() > 0).all(), "the fit");
+  Vector mean(d + 1);
+  mean << level, coef;
+  Posterior posterior = posterior_from(root, mean, has_intercept);
+  if (penalties.size() > 0) posterior.prior = Prior::from_diagonal(penalties, prior_mean);
+  posterior.prior.noise = noise;
+  posterior.accuracy = accuracy;
+  posterior.log_evidence = -criterion / 2;
+  if (dof < kInfinity) posterior.learn_noise_with(std::max(dof, 2 * kNoDof));
   return posterior;
 }
 

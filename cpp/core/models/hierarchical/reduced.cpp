@@ -19,6 +19,7 @@ Reduced with_means(const Summary& summary) {
   Reduced reduced;
   reduced.varying = summary.varying;
   reduced.groups = groups;
+  reduced.scaling = summary.scaling;
   Vector sums = Vector::Zero(width);
   for (Index g = 0; g < groups; ++g) {
     reduced.weight += summary.weight(g);
@@ -38,12 +39,12 @@ Reduced with_means(const Summary& summary) {
   return reduced;
 }
 
-void count_pooled_weight(Reduced& reduced) {
-  reduced.pooled_weight = reduced.weight;
+void count_pooled_rows(Reduced& reduced) {
+  reduced.pooled_count = reduced.count();
   for (Index i = 0; i <= length(reduced.varying); ++i) {
     const double* const pivots =
         &reduced.rows(i * reduced.groups, i == 0 ? 0 : 1 + reduced.varying[i - 1]);
-    reduced.pooled_weight -= double((Numbers(pivots, reduced.groups).array() != 0).count());
+    reduced.pooled_count -= double((Numbers(pivots, reduced.groups).array() != 0).count());
   }
 }
 
@@ -103,7 +104,7 @@ Reduced reduce(const Summary& summary) {
     scatter.col(j).setZero();
   }
   reduced.pooled = root_of_scatter(scatter, reduced.norms);
-  count_pooled_weight(reduced);
+  count_pooled_rows(reduced);
   return reduced;
 }
 
@@ -139,7 +140,7 @@ Reduced reduce(const GroupedMoments& moments, const Indices& varying) {
   reduced.pooled = Matrix::Zero(width, 1 + width);
   for (Index j = 0; j < width; ++j) reduced.pooled.col(1 + order[j]) = pooled.col(j);
   reduced.norms = squares.cwiseSqrt();
-  count_pooled_weight(reduced);
+  count_pooled_rows(reduced);
   return reduced;
 }
 

@@ -13,17 +13,20 @@ struct Reduced {
   Indices varying;
   Index groups = 0;
   double weight = 0;
+  Scaling scaling;
   Vector centre;  // of [X, y], to the nearest double
 
   // Both have the columns [1, X - centre, y - centre]. Row i of group g is row i · groups + g of
   // `rows`, and may be zero. `pooled` is a root of the products of all the rest.
   Matrix rows, pooled;
-  double pooled_weight = 0;  // how many rows it stands for
+  double pooled_count = 0;  // how many rows it stands for
 
   // What was squared to get here, and so sets the rounding: the norm of each column of [X, y]
   // within the groups. Precise moments square nothing.
   Vector norms;
   bool precise = false;
+
+  double count() const { return scaling ? scaling.count : weight; }
 };
 
 Reduced reduce(const Summary& summary);

@@ -2,13 +2,13 @@
 // matrix is [ΛᵀZᵀZΛ + I, ΛᵀZᵀX; XᵀZΛ, XᵀX], and the logarithm of its determinant is what the
 // criterion needs. The largest factor's block of it is block-diagonal, and stays so for each factor
 // in which that one is nested: those are the arrow's sparse rows. The other factors and β are its
-// corner. With C the inverse, ΛᵀZᵀPZΛ = I - C, and v = Λᵀa.
+// corner. With C the inverse, ΛᵀZᵀWZΛ = I - C, and v = Λᵀa.
 #include <memory>
 #include <numeric>
 
 #include "core/base/parallel.hpp"
 #include "core/linalg/products.hpp"
-#include "core/models/hierarchical/criterion.hpp"
+#include "core/models/hierarchical/solver.hpp"
 
 namespace bayeslin::hierarchical {
 namespace {
@@ -42,7 +42,6 @@ class SeveralFactors {
     }
     fixed_products_ = row_gram(rows_.topRows(p_ + 1)) + gram(design.pooled);
     pattern_ = Arrow::with_fill(std::move(entries), effects_ - sparse + p_, p_);
-    pattern_.corner.bottomRightCorner(p_, p_) = fixed_products_.topLeftCorner(p_, p_);
   }
 
   double flops() const {
@@ -53,12 +52,12 @@ class SeveralFactors {
     return sum;
   }
 
-  Estimates estimate(const Shapes& shapes) const {
-    const Solved solved = solve(shapes);
+  Estimates estimate(const Shapes& shapes, const Matrix& penalty_rows) const {
+    const Solved solved = solve(shapes, penalty_rows);
     if (!solved.factor.is_definite()) return {};
     const double log_det = solved.factor.log_det(design_.restricted);
     Vector shortfall;
-    return {criterion_value(design_, log_det, solved.residual),
+    return {log_det,
             solved.residual,
             firsts_,
             solved.mean,
@@ -66,13 +65,17 @@ class SeveralFactors {
             solved.factor.multipliers()};
   }
 
-  Evaluation evaluate(Shapes shapes) const {
+  Derivatives differentiate(Shapes shapes, const Matrix& penalty_rows) const {
     for (Shape& shape : shapes) shape.scales = shape.scales.cwiseMax(kLeastScale);
-    const Solved solved = solve(shapes);
+    const Solved solved = solve(shapes, penalty_rows);
     if (!solved.factor.is_definite()) return {};
     Vector shortfall;
     const Arrow inverse = solved.factor.inverse(design_.restricted, shortfall);
-    Evaluation found;
+    Derivatives found;
+    found.log_det = solved.factor.log_det(design_.restricted);
+    found.residual = solved.residual;
+    found.coef = solved.mean.tail(p_);
+    found.covariance = inverse.corner.bottomRightCorner(p_, p_);
     for (Index t = 0; t < length(shapes); ++t) {
       const Index q = design_.terms[t].size(), groups = design_.terms[t].groups;
       Matrix sums = Matrix::Zero(q, q);
@@ -89,8 +92,12 @@ class SeveralFactors {
       found.expected.push_back(unscale.asDiagonal() * sums * unscale.asDiagonal());
       found.observed.push_back(unscale.asDiagonal() * squares * unscale.asDiagonal());
     }
-    found.information = information(shapes, solved);
-    found.profile(design_, solved.factor.log_det(design_.restricted), solved.residual);
+    Matrix explained;
+    found.information = information(shapes, solved, explained);
+    if (penalty_rows.rows() > 0) {
+      solved.factor.backward(explained);
+      found.shifts = explained.rightCols(p_).transpose();
+    }
     return found;
   }
 
@@ -160,7 +167,7 @@ class SeveralFactors {
 
   const Index* effects_of(Index r) const { return &row_effects_[r * slots_]; }
 
-  Solved solve(const Shapes& shapes) const {
+  Solved solve(const Shapes& shapes, const Matrix& penalty_rows) const {
     Matrix roots = Matrix::Zero(slots_, slots_);
     for (Index t = 0; t < length(shapes); ++t) {
       const Design::Term& term = design_.terms[t];
@@ -169,6 +176,8 @@ class SeveralFactors {
     }
     Matrix z = transposed_product(roots, rows_.bottomRows(slots_));
     Arrow products = pattern_;
+    const Matrix fixed_products = fixed_products_ + gram(penalty_rows);
+    products.corner.bottomRightCorner(p_, p_) = fixed_products.topLeftCorner(p_, p_);
     Matrix right = Matrix::Zero(p_ + 1, effects_);  // ZΛ's products with X and y
     for (Index r = 0; r < rows_.cols(); ++r) {
       if (r % kRowsBetweenLooks == 0) poll_interrupt();
@@ -183,18 +192,18 @@ class SeveralFactors {
       for (Index j = 0; j < p_; ++j) products.at(i, effects_ + j) = right(j, i);
       mean(0, i) = right(p_, i);
     }
-    mean.rightCols(p_) = fixed_products_.row(p_).head(p_);
+    mean.rightCols(p_) = fixed_products.row(p_).head(p_);
     Solved solved{std::move(z), ArrowFactor(std::move(products)), {}, 0};
     if (!solved.factor.is_definite()) return solved;
     solved.factor.forward(mean);
     solved.factor.backward(mean);
     solved.mean = mean.transpose();
-    solved.residual = residual_of(solved);
+    solved.residual = residual_of(solved, penalty_rows);
     return solved;
   }
 
   // From the rows themselves: a difference of sums of squares would cancel.
-  double residual_of(const Solved& solved) const {
+  double residual_of(const Solved& solved, const Matrix& penalty_rows) const {
     Vector coef = Vector::Ones(p_ + 1);
     coef.head(p_) = -solved.mean.tail(p_);
     Vector residuals(rows_.cols());
@@ -204,14 +213,15 @@ class SeveralFactors {
         residuals[r] -= solved.z(a, r) * solved.mean[effects_of(r)[a]];
     }
     return residuals.squaredNorm() + (design_.pooled * coef).squaredNorm() +
-           solved.mean.head(effects_).squaredNorm();
+           (penalty_rows * coef).squaredNorm() + solved.mean.head(effects_).squaredNorm();
   }
 
-  // wᵀPw is wᵀw, less what the penalised fit of w explains.
-  Matrix information(const Shapes& shapes, const Solved& solved) const {
-    const std::vector<Entry> entries = free_entries(design_);
+  // wᵀWw is wᵀw, less what the penalised fit of w explains. `right` is left as a root of that.
+  Matrix information(const Shapes& shapes, const Solved& solved, Matrix& right) const {
+    const std::vector<Entry>& entries = design_.entries;
     const Index count = length(entries);
-    Matrix squares = Matrix::Zero(count, count), right = Matrix::Zero(count, effects_ + p_);
+    Matrix squares = Matrix::Zero(count, count);
+    right = Matrix::Zero(count, effects_ + p_);
     Vector unscale(count);
     for (Index k = 0; k < count; ++k) {
       const auto [t, i, j] = entries[k];
@@ -250,10 +260,15 @@ class SeveralFactors {
 
 }  // namespace
 
-Criterion several_factors(const Design& design) {
+GroupSolver several_factors(const Design& design) {
   const auto shared = std::make_shared<const SeveralFactors>(design);
-  return {[shared](const Shapes& shapes) { return shared->evaluate(shapes); },
-          [shared](const Shapes& shapes) { return shared->estimate(shapes); }, shared->flops()};
+  return {[shared](const Shapes& shapes, const Matrix& penalty_rows) {
+            return shared->differentiate(shapes, penalty_rows);
+          },
+          [shared](const Shapes& shapes, const Matrix& penalty_rows) {
+            return shared->estimate(shapes, penalty_rows);
+          },
+          shared->flops()};
 }
 
 }  // namespace bayeslin::hierarchical

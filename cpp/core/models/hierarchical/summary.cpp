@@ -114,6 +114,7 @@ void Summary::merge(const Summary& other, const Code* places, const Indices& sou
     return from[j] < 0 ? 0 : values[from[j]];
   };
 
+  scaling += other.scaling;
   const bool is_first = !(table.row(0).sum() > 0);
   Vector apart(width), gap(width);
   for (Index j = 0; j < width; ++j) {
@@ -160,6 +161,7 @@ Summary summarise(const Data& data, const Code* codes, Index groups, const Indic
     data.weights(0, rows, weights.data());
     if (!(weights.sum() <= kLargestValue) || weights.minCoeff() < 0) check_rows(data, 0, rows);
   }
+  summary.scaling = Scaling::of(data);
   const Matrix anchors = anchor_rows(joined, weights, codes, groups);
 
   // Threads share the products of all the columns. The groups' own sums go in the rows' order.
@@ -197,6 +199,7 @@ Summary summarise(const GroupedMoments& plain, const Indices& varying) {
     if (g % kGroupsAtOnce == 0) poll_interrupt();
     const GroupView group = plain[g];
     if (group.weight() == 0) continue;
+    summary.scaling += plain.scaling(g);
     double* const own = &summary.table(0, g);
     own[0] = group.weight();
     for (Index j = 0; j < width; ++j) {

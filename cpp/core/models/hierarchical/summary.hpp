@@ -16,6 +16,7 @@ struct Summary {
   // A column for each group: its weight, its means, and its own scatter's row for each varying
   // feature.
   Matrix table;
+  Scaling scaling = {};  // of all the rows
 
   // Refuses, with the size, if the fit would not have room.
   static Summary empty(Index columns, Indices varying, Index groups);
@@ -37,6 +38,7 @@ struct Summary {
     field("origin", origin);
     field("scatter", scatter);
     field("table", table);
+    field("scaling", scaling);
   }
 };
 

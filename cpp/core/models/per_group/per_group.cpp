@@ -134,7 +134,7 @@ std::string fit_groups(const GroupModel& model, const GroupSources& sources, Gro
       results.wants_precise[g] = false;
       if (may_be_quick && !sources.precise && group.weight() > 0 && quick.run(group, out)) {
         const bool is_flat = model.penalty == 0.0;
-        const double dof = group.weight() - double(quick.rank() + model.fit_intercept);
+        const double dof = moments.count(g) - double(quick.rank() + model.fit_intercept);
         results.status[g] =
             status_of(model, group, !is_flat || dof > kNoDof, is_flat && quick.rank() < d,
                       [&](Index j) { return quick.is_constant(j); });

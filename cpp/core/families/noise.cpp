@@ -1,4 +1,4 @@
-#include "core/inference/noise.hpp"
+#include "core/families/noise.hpp"
 
 #include <utility>
 

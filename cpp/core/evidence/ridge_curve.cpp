@@ -1,4 +1,4 @@
-#include "core/inference/ridge_curve.hpp"
+#include "core/evidence/ridge_curve.hpp"
 
 #include <utility>
 

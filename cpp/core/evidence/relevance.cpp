@@ -1,4 +1,4 @@
-#include "core/inference/relevance.hpp"
+#include "core/evidence/relevance.hpp"
 
 #include <utility>
 

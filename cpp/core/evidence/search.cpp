@@ -1,20 +1,18 @@
-#include "core/models/hierarchical/search.hpp"
+#include "core/evidence/search.hpp"
 
 #include <numeric>
 
 #include "core/base/parallel.hpp"
-#include "core/linalg/products.hpp"
-#include "core/linalg/spectrum.hpp"
+#include "core/evidence/quadratic_model.hpp"
 #include "core/linalg/triangular.hpp"
 
-namespace bayeslin::hierarchical {
+namespace bayeslin::evidence {
 namespace {
 
-constexpr double kCheapFlops = 3e6;  // an evaluation that nobody waits for
-
 // The shape of Λ = basis · root.
-Shape turned_shape(const Matrix& basis, const Matrix& root, bool diagonal) {
-  if (diagonal || root.size() == 1) return {basis, root.diagonal().cwiseAbs()};
+Shape turned_shape(const Matrix& basis, const Matrix& root, const Variance& variance) {
+  if (root.size() == 1)
+    return Shape::of(std::clamp(std::abs(root(0, 0)), variance.least, variance.most));
   const Spectrum spectrum = spectrum_of_gram(root.transpose(), kInfinity);
   Indices order(root.cols());
   std::iota(order.begin(), order.end(), 0);
@@ -31,6 +29,8 @@ Shape turned_shape(const Matrix& basis, const Matrix& root, bool diagonal) {
 
 // (matrix + floor I) to a power, with any negative eigenvalue taken for rounding.
 Matrix lifted_power(const Matrix& matrix, double floor, double power) {
+  if (matrix.size() == 1)
+    return Matrix::Constant(1, 1, std::pow(std::max(matrix(0, 0), 0.0) + floor, power));
   const Spectrum spectrum = symmetric_spectrum(matrix);
   Matrix half = spectrum.vectors;
   for (Index k = 0; k < half.cols(); ++k)
@@ -38,59 +38,19 @@ Matrix lifted_power(const Matrix& matrix, double floor, double power) {
   return row_gram(half);
 }
 
-// gᵀs + sᵀHs/2, and its least value within a radius.
-class QuadraticModel {
- public:
-  QuadraticModel(const Vector& gradient, const Matrix& hessian)
-      : spectrum_(symmetric_spectrum(hessian)),
-        gradient_(transposed_product(spectrum_.vectors, gradient)) {}
-
-  struct Step {
-    Vector move;
-    double gain;
-  };
-
-  // The step is -(H + μI)⁻¹g, for the least μ ≥ 0 that makes that definite and short enough.
-  Step within(double radius) const {
-    constexpr double kFlat = 1e-9;  // a curvature that is as good as none
-    constexpr int kHalvings = 60;
-    const Vector& values = spectrum_.values;
-    const Vector lifted = values.array() + std::max(0.0, -values[0]);
-    const auto step_at = [&](double shift) -> Vector {
-      return -gradient_.array() / (lifted.array() + shift);
-    };
-    double low = kFlat, high = std::max(kFlat, gradient_.norm() / radius);
-    if (step_at(low).norm() <= radius) high = low;
-    for (int i = 0; i < kHalvings && high > low; ++i) {
-      const double middle = std::sqrt(low * high);
-      (step_at(middle).norm() > radius ? low : high) = middle;
-    }
-    Vector step = step_at(high);
-    if (values[0] < -kFlat) {  // at a saddle there may be no gradient to follow
-      const double others = step.tail(step.size() - 1).squaredNorm();
-      step[0] = std::copysign(std::sqrt(std::max(square(radius) - others, 0.0)), -gradient_[0]);
-    }
-    return {product(spectrum_.vectors, step),
-            -gradient_.dot(step) - 0.5 * step.cwiseAbs2().dot(values)};
-  }
-
- private:
-  Spectrum spectrum_;
-  Vector gradient_;
-};
-
 class Search {
  public:
-  Search(const Design& design, const Criterion& criterion, Shapes start)
-      : design_(design), criterion_(criterion), entries_(free_entries(design)) {
+  Search(const Criterion& criterion, Shapes start)
+      : criterion_(criterion), variances_(criterion.variances()), entries_(criterion.entries()) {
     here_ = evaluate(shapes_ = std::move(start));
   }
 
   Minimum run(Index most_steps) {
     if (here_.value == kInfinity) return {shapes_, kInfinity, kInfinity, evaluations_, -1};
+    if (entries_.empty()) return {shapes_, here_.value, 0, evaluations_, -1};
     while (most_steps > 0 && (rescale() || step_in_variances())) --most_steps;
     // A gain of g is a move of √g standard errors.
-    const double tolerance = criterion_.flops < kCheapFlops ? 1e-13 : 1e-6;
+    const double tolerance = criterion_.flops() < kCheapFlops ? 1e-13 : 1e-6;
     constexpr double kLeastRadius = 1e-7, kLargestRadius = 4;
     constexpr int kMostPoorSteps = 3;
     // A variance is known to 1/√G of a unit, and so a Λ near zero to the root of that.
@@ -100,31 +60,34 @@ class Search {
     int poor_steps = 0;
     for (;;) {
       const Vector units = step_units();
-      const bool is_exact = poor_steps >= kMostPoorSteps;
+      const bool needs_differences = criterion_.has_groups() && poor_steps >= kMostPoorSteps;
+      const bool is_exact = needs_differences || !criterion_.has_groups();
+      const Matrix curvature = needs_differences ? differenced(units) : hessian();
       const QuadraticModel model(
           units.cwiseProduct(gradient_of(here_, shapes_, Vector::Zero(units.size()))),
-          units.asDiagonal() * (is_exact ? differenced(units) : hessian()) * units.asDiagonal());
-      const QuadraticModel::Step best = model.within(1);
-      if (best.gain <= tolerance) {
+          units.asDiagonal() * curvature * units.asDiagonal());
+      const Vector best = model.step_within(1);
+      const double best_gain = model.gain(best);
+      if (!(best_gain > tolerance)) {
         constexpr double kShort = 0.01;  // a longer step with no gain follows only rounding
-        const bool is_short = best.move.norm() < kShort;
-        return finish(is_short ? moved(units.cwiseProduct(best.move)) : shapes_, best.gain);
+        return finish(best.norm() < kShort ? moved(units.cwiseProduct(best)) : shapes_, best_gain);
       }
-      poor_steps += best.gain < 1 && best.gain > 0.1 * last_gain;
-      last_gain = best.gain;
+      poor_steps += best_gain < 1 && best_gain > 0.1 * last_gain;
+      last_gain = best_gain;
       for (bool has_moved = false; !has_moved;) {
-        if (most_steps-- <= 0 || radius < kLeastRadius) return finish(shapes_, best.gain);
-        const QuadraticModel::Step step = model.within(radius);
-        Shapes shapes = moved(units.cwiseProduct(step.move));
+        if (most_steps-- <= 0 || radius < kLeastRadius) return finish(shapes_, best_gain);
+        const Vector wanted = model.step_within(radius), step = within_limits(wanted, units);
+        Shapes shapes = moved(units.cwiseProduct(step));
         Evaluation there = evaluate(shapes);
-        const double rounding = 16 * kEpsilon * (design_.weight + std::abs(here_.value));
-        const double share = (here_.value - there.value + rounding) / (step.gain + rounding);
-        if (share < 0.25) radius = 0.4 * step.move.norm();
-        if (share > 0.75) radius = std::min(std::max(radius, 2 * step.move.norm()), kLargestRadius);
+        const double rounding = here_.rounding;
+        const double share =
+            (here_.value - there.value + rounding) / (std::max(model.gain(step), 0.0) + rounding);
+        if (share < 0.25) radius = 0.4 * wanted.norm();
+        if (share > 0.75) radius = std::min(std::max(radius, 2 * wanted.norm()), kLargestRadius);
         if (!(has_moved = share > 0.01)) continue;
         shapes_ = std::move(shapes);
         here_ = std::move(there);
-        if (is_exact && best.gain < rounding) return finish(shapes_, best.gain);
+        if (is_exact && best_gain < rounding) return finish(shapes_, best_gain);
       }
     }
   }
@@ -136,7 +99,7 @@ class Search {
     return criterion_.evaluate(shapes);
   }
 
-  double groups(Index term) const { return double(design_.terms[term].groups); }
+  double groups(Index term) const { return variances_[term].count; }
 
   // Takes the multiplicative step, if the answer is far off and that step helps.
   bool rescale() {
@@ -146,14 +109,13 @@ class Search {
     for (Index t = 0; t < length(shapes); ++t) {
       const Vector& scales = shapes_[t].scales;
       const auto relative = [&](const Matrix& sums) -> Matrix {
-        const Matrix own = scales.asDiagonal() * sums * scales.asDiagonal() / groups(t);
-        return design_.diagonal ? Matrix(own.diagonal().asDiagonal()) : own;
+        return scales.asDiagonal() * sums * scales.asDiagonal() / groups(t);
       };
       const Matrix expected = relative(here_.expected[t]), observed = relative(here_.observed[t]);
-      is_far = is_far || (expected - observed).cwiseAbs().maxCoeff() > kFar;
+      is_far = is_far || (!is_at_limit(t) && (expected - observed).cwiseAbs().maxCoeff() > kFar);
       const Matrix ratio =
           product(lifted_power(expected, kFloor, -0.5), lifted_power(observed, kFloor, 0.5));
-      shapes[t] = turned_shape(shapes_[t].basis, scales.asDiagonal() * ratio, design_.diagonal);
+      shapes[t] = turned_shape(shapes_[t].basis, scales.asDiagonal() * ratio, variances_[t]);
     }
     return is_far && moves_to(std::move(shapes), 0);
   }
@@ -179,9 +141,9 @@ class Search {
         const auto [term, i, j] = entries_[k];
         if (term == t) variances(j, i) = variances(i, j) -= step(k, 0);
       }
-      const Matrix own = lifted_power(variances, kFloor * before.minCoeff(), 0.5);
-      shapes[t] = turned_shape(shapes_[t].basis, own, design_.diagonal);
-      variances = row_gram(own);
+      const Matrix new_root = lifted_power(variances, kFloor * before.minCoeff(), 0.5);
+      shapes[t] = turned_shape(shapes_[t].basis, new_root, variances_[t]);
+      variances = row_gram(new_root.size() == 1 ? shapes[t].root() : new_root);
       variances.diagonal() -= before;
       for (Index k = 0; k < count; ++k)
         if (entries_[k].term == t) taken[k] = variances(entries_[k].row, entries_[k].column);
@@ -200,17 +162,42 @@ class Search {
 
   double largest_scale() const {
     double largest = 1;
-    for (const Shape& shape : shapes_) largest = std::max(largest, shape.scales.maxCoeff());
+    for (Index t = 0; t < length(shapes_); ++t)
+      if (!variances_[t].is_penalty()) largest = std::max(largest, shapes_[t].scales.maxCoeff());
     return largest;
   }
 
-  // The size of a large step in each entry of Δ: the deviation of a group's own estimate.
+  // Whether a penalty is at one of its limits, and the gradient would take it further.
+  bool is_at_limit(Index t) const {
+    constexpr double kNear = 1 + 1e-9;
+    if (!variances_[t].is_penalty()) return false;
+    const double scale = shapes_[t].scales[0];
+    return here_.expected[t](0, 0) < here_.observed[t](0, 0) ? scale * kNear >= variances_[t].most
+                                                             : scale <= variances_[t].least * kNear;
+  }
+
+  // Shortens each entry of a step, which is in these units, that would take a penalty past a limit.
+  Vector within_limits(Vector step, const Vector& units) const {
+    for (Index k = 0; k < step.size(); ++k) {
+      const Variance& variance = variances_[entries_[k].term];
+      if (!variance.is_penalty() || units[k] == 0) continue;
+      const double scale = shapes_[entries_[k].term].scales[0];
+      const double reached = std::clamp(scale + units[k] * step[k], variance.least, variance.most);
+      if (reached != scale + units[k] * step[k]) step[k] = (reached - scale) / units[k];
+    }
+    return step;
+  }
+
+  // The size of a large step in each entry of Δ: the deviation of a group's own estimate. It is
+  // zero for a penalty that must stay at its limit.
   Vector step_units() const {
-    const double least_precision = 0.01 / square(largest_scale());
+    const double largest = largest_scale();
     Vector units(length(entries_));
     for (Index k = 0; k < units.size(); ++k) {
       const auto [t, i, j] = entries_[k];
-      units[k] = 1 / std::sqrt(std::max(here_.expected[t](i, i) / groups(t), least_precision));
+      const double widest = 10 * (variances_[t].is_penalty() ? variances_[t].most : largest);
+      const double precision = std::max(here_.expected[t](i, i) / groups(t), 1 / square(widest));
+      units[k] = is_at_limit(t) ? 0 : 1 / std::sqrt(precision);
     }
     return units;
   }
@@ -225,7 +212,7 @@ class Search {
   Shapes moved(const Vector& step) const {
     Shapes shapes;
     for (Index t = 0; t < length(shapes_); ++t)
-      shapes.push_back(turned_shape(shapes_[t].basis, moved_root(t, step), design_.diagonal));
+      shapes.push_back(turned_shape(shapes_[t].basis, moved_root(t, step), variances_[t]));
     return shapes;
   }
 
@@ -234,7 +221,7 @@ class Search {
     std::vector<Matrix> slopes;
     for (Index t = 0; t < length(shapes); ++t) {
       Matrix gradient = at.gradient(t);
-      if (!design_.diagonal && &shapes != &shapes_) {
+      if (gradient.size() > 1 && &shapes != &shapes_) {
         const Matrix turn = transposed_product(shapes[t].basis, shapes_[t].basis);
         gradient = transposed_product(turn, product(gradient, turn));
       }
@@ -253,7 +240,7 @@ class Search {
       const auto [t, i, j] = entries_[k];
       rates[k] = (i == j ? 2 : 1) * shapes_[t].scales[j];
     }
-    Matrix hessian = rates.asDiagonal() * here_.information * rates.asDiagonal();
+    Matrix hessian = rates.asDiagonal() * (here_.information + here_.excess) * rates.asDiagonal();
     for (Index k = 0; k < count; ++k) {
       const auto [t, i, j] = entries_[k];
       for (Index l = 0; l < count; ++l) {
@@ -270,8 +257,9 @@ class Search {
     constexpr double kStep = 1e-5;
     const Index count = units.size();
     const Vector gradient = gradient_of(here_, shapes_, Vector::Zero(count));
-    Matrix found(count, count);
+    Matrix found = Matrix::Zero(count, count);
     for (Index k = 0; k < count; ++k) {
+      if (units[k] == 0) continue;
       Vector step = Vector::Zero(count);
       step[k] = kStep * units[k];
       const Shapes shapes = moved(step);
@@ -284,13 +272,12 @@ class Search {
 
   Minimum finish(Shapes shapes, double remaining) const {
     constexpr double kNegligible = 1e-8;  // the share of its own estimate that a group would keep
-    for (Index t = 0; t < length(shapes); ++t) {
+    for (Index t = 0; t < length(shapes) && !variances_[t].is_penalty(); ++t) {
       const Vector precisions = here_.expected[t].diagonal() / groups(t);
       Vector& scales = shapes[t].scales;
       for (Index k = 0; k < scales.size(); ++k) {
         // The last step may have turned the small directions among themselves.
-        const Index alike = design_.diagonal ? 1 : scales.size() - k;
-        if (square(scales[k]) * precisions.segment(k, alike).maxCoeff() < kNegligible)
+        if (square(scales[k]) * precisions.tail(scales.size() - k).maxCoeff() < kNegligible)
           scales[k] = 0;
       }
     }
@@ -298,7 +285,7 @@ class Search {
     return {std::move(shapes), here_.value, remaining, evaluations_, unknown};
   }
 
-  // A factor whose Γ can move without changing the fit, or -1. Either the fixed effects hide one of
+  // A group term whose Γ can move without changing the fit, or -1. Either the fixed effects hide one of
   // its directions, or the information is singular over the entries that are not held at zero.
   Index undetermined(const Shapes& shapes) const {
     constexpr double kNothing = 1e-9;
@@ -306,6 +293,7 @@ class Search {
     std::vector<double> units;
     for (Index k = 0; k < length(entries_); ++k) {
       const auto [t, i, j] = entries_[k];
+      if (variances_[t].is_penalty()) break;
       const Matrix& expected = here_.expected[t];
       if (expected(i, i) * square(largest_scale()) < kNothing * groups(t)) return t;
       if (shapes[t].scales[j] == 0) continue;
@@ -324,76 +312,27 @@ class Search {
     return spectrum.values[0] < kNothing ? entries_[open[largest]].term : -1;
   }
 
-  const Design& design_;
   const Criterion& criterion_;
-  const std::vector<Entry> entries_;
+  const std::vector<Variance>& variances_;
+  const std::vector<Entry>& entries_;
   Shapes shapes_;
   Evaluation here_;
   Index evaluations_ = 0;
 };
 
-// Each effect gets the deviation spread(its number). Under a diagonal Γ, a slope turns about x = 0:
-// `by_slopes` measures it by its spread about the mean of x, and otherwise by its whole effect.
-Shapes start_with(const Design& design, const std::function<double(Index)>& spread,
-                  bool by_slopes) {
-  Shapes shapes;
-  Index effect = 0;
-  for (const Design::Term& term : design.terms) {
-    const Index q = term.size();
-    Shape shape{Matrix::Identity(q, q), Vector(q)};
-    if (design.diagonal)
-      shape.basis = term.axes * column_norms(term.axes).cwiseInverse().asDiagonal();
-    for (Index k = 0; k < q; ++k)
-      shape.scales[k] = spread(effect++) / (by_slopes ? shape.basis(k, k) : 1);
-    shapes.push_back(turned_shape(shape.basis, shape.scales.asDiagonal(), design.diagonal));
-  }
-  return shapes;
-}
-
-std::vector<Shapes> starts_for(const Design& design, bool is_cheap) {
-  const double guess = design.first_spread;
-  const auto even = [](double spread) { return [spread](Index) { return spread; }; };
-  std::vector<Shapes> starts = {start_with(design, even(guess), false)};
-  constexpr double kAligned =
-      0.5;  // the sine of an angle between effects that hides one in another
-  const auto is_aligned = [](const Shape& shape) {
-    return shape.basis.diagonal().minCoeff() < kAligned;
-  };
-  if (design.diagonal && std::any_of(starts[0].begin(), starts[0].end(), is_aligned))
-    starts.push_back(start_with(design, even(guess), true));
-  if (!is_cheap) return starts;
-
-  constexpr double kFar = 30;
-  constexpr Index kMostSingled = 6;
-  const double small = 0.1 * std::min(guess, 1.0), large = std::max(guess, 1.0);
-  for (const double spread : {small, 1.0, kFar * large})
-    starts.push_back(start_with(design, even(spread), false));
-  const Index effects = design.rows.cols() - design.fixed - 1;
-  for (Index k = 0; k < std::min(effects, kMostSingled) && effects > 1; ++k) {
-    starts.push_back(
-        start_with(design, [&](Index effect) { return effect == k ? large : 0.1 * small; }, false));
-  }
-  return starts;
-}
-
 }  // namespace
 
-Minimum minimise(const Design& design, const Criterion& criterion, Index most_steps) {
+Minimum minimise(const Criterion& criterion, std::vector<Shapes> starts, Index most_steps) {
   constexpr double kClearlyLower = 1e-7;
-  constexpr Index kManyGroups =
-      500;  // with more in every factor, the criterion is nearly quadratic
-  const auto is_few = [](const Factor& factor) { return factor.groups < kManyGroups; };
-  const bool is_cheap = criterion.flops < kCheapFlops &&
-                        std::any_of(design.terms.begin(), design.terms.end(), is_few);
   Minimum best;
   Index evaluations = 0;
-  for (Shapes& start : starts_for(design, is_cheap)) {
-    Minimum found = Search(design, criterion, std::move(start)).run(most_steps);
+  for (Index i = 0; i < length(starts); ++i) {
+    Minimum found = Search(criterion, std::move(starts[i])).run(most_steps);
     evaluations += found.evaluations;
-    if (best.shapes.empty() || found.value < best.value - kClearlyLower) best = std::move(found);
+    if (i == 0 || found.value < best.value - kClearlyLower) best = std::move(found);
   }
   best.evaluations = evaluations;
   return best;
 }
 
-}  // namespace bayeslin::hierarchical
+}  // namespace bayeslin::evidence

@@ -1,0 +1,33 @@
+// The one search, over all the variances of a criterion together.
+//
+// Each step is taken in the eigenvectors of a variance Γ, largest first, where Λ = D is diagonal.
+// It moves to D + Δ, with Δ lower triangular. That needs no bounds: a variance of zero, or a
+// correlation of ±1, is an ordinary minimum in Δ, and a false one is a saddle, which a trust region
+// leaves. With G the gradient in Γ, the criterion changes by 2 tr(GΔD) + tr(GΔΔᵀ) and by a term in
+// the Hessian in Γ. For group terms, the average information stands in for that Hessian until it
+// proves too rough. A penalty stays within its limits, because a solver needs a finite strength.
+//
+// Far from the answer, Γ is instead multiplied by the ratio of the gradient's two parts, which
+// crosses orders of magnitude at once (Wood and Fasiolo, "A generalized Fellner-Schall method for
+// smoothing parameter optimization", 2017), and then takes Newton's steps itself.
+#pragma once
+
+#include "core/evidence/criterion.hpp"
+
+namespace bayeslin::evidence {
+
+// Nobody waits for an evaluation of this cost, so such a search can afford several starts.
+inline constexpr double kCheapFlops = 3e6;
+
+struct Minimum {
+  Shapes shapes;
+  double value = kInfinity;
+  double remaining = kInfinity;  // how much lower the criterion may still be nearby
+  Index evaluations = 0;
+  Index undetermined = -1;  // a group term with a variance that the criterion does not depend on
+};
+
+// The criterion may have several minima. This is the lowest that the starts lead to.
+Minimum minimise(const Criterion& criterion, std::vector<Shapes> starts, Index most_steps);
+
+}  // namespace bayeslin::evidence

@@ -1,0 +1,144 @@
+#include "core/fit/dense.hpp"
+
+#include "core/evidence/one_penalty.hpp"
+#include "core/evidence/relevance.hpp"
+
+namespace bayeslin {
+namespace {
+
+using evidence::LearnedPrior;
+using Plain = Priors::Plain;
+
+class DenseFitter {
+ public:
+  // The fits of the priors' means must have been subtracted from the system.
+  explicit DenseFitter(System system) : solver_(std::move(system)) {}
+
+  Posterior fit(Index t, const Priors& priors) {
+    std::optional<Relevance> relevance;
+    const bool learns_each = priors.plain == Plain::by_feature && system().features() > 0;
+    LearnedPrior learned = learns_each ? learn_each(t, priors, relevance) : learn(t, priors);
+    learned.prior.mean = priors.stated.mean;
+
+    std::optional<Solver> with_row;
+    if (has_intercept_row(priors)) with_row.emplace(with_prior_row(t, priors, learned.prior.noise));
+    Solver& solver = with_row ? *with_row : solver_;
+    Solution solution = solver.solve(learned.prior, t, 1);
+    if (relevance) relevance->apply_to(solution);
+    Posterior posterior =
+        Posterior::from_solution(solver.system(), t, solution, 0, std::move(learned.prior));
+    if (relevance) posterior.relevant = relevance->mask;
+    if (with_row) count_prior_row(priors, posterior);
+    if (!priors.noise) {
+      const double effective = learned.effective
+                                   ? *learned.effective
+                                   : solution.precision->effective_coefficients(posterior.prior);
+      learned.fixes_noise
+          ? posterior.learn_noise_with(system().free_weight() - effective + held_share(posterior))
+          : posterior.estimate_noise(system(), t, effective);
+      if (posterior.dof > 0) posterior.accuracy.noise = solution.noise_error[0];
+    }
+    posterior.log_evidence = evidence::log_evidence(solver.system(), posterior.prior, solution);
+    // The prior's row has a precision, where the data's rows have frequencies.
+    if (with_row) posterior.log_evidence += 0.5 * std::log(posterior.prior_weight());
+    for (const Index j : system().constant_features(priors.unscaled)) {
+      const auto is_among = [&](const Indices& all) { return std::count(all.begin(), all.end(), j); };
+      if ((priors.plain == Plain::shared && !is_among(priors.flat)) || is_among(priors.constant))
+        posterior.constant.push_back(j);
+    }
+    return posterior;
+  }
+
+ private:
+  const System& system() const { return solver_.system(); }
+
+  bool has_intercept_row(const Priors& priors) const {
+    return system().has_intercept && priors.intercept.size() > 0;
+  }
+
+  System with_prior_row(Index t, const Priors& priors, double noise) const {
+    return system().with_intercept_row(t, priors.intercept[0], priors.stated.mean,
+                                       noise / priors.intercept[1]);
+  }
+
+  // Takes the prior's row out of what the posterior says of the data's rows.
+  void count_prior_row(const Priors& priors, Posterior& posterior) const {
+    posterior.intercept_prior = priors.intercept;
+    posterior.scaling = system().scaling;
+    const double miss = posterior.prior_weight() * square(posterior.intercept - priors.intercept[0]);
+    posterior.rss = std::max(posterior.rss - miss, kEpsilon * posterior.rss);
+  }
+
+  // How much of the intercept its prior decides, and not the data: Var(b) / v.
+  static double held_share(const Posterior& posterior) {
+    if (posterior.intercept_prior.size() == 0) return 0;
+    const double deviation = posterior.parameter_deviations()[0];
+    return std::min(square(deviation) / posterior.intercept_prior[1], 1.0);
+  }
+
+  LearnedPrior learn(Index t, const Priors& priors) {
+    const bool is_one_penalty = priors.plain == Plain::shared && system().features() > 0 &&
+                                priors.learned.empty() && priors.flat.empty() &&
+                                !has_intercept_row(priors);
+    if (!is_one_penalty) return evidence::learn_dense(solver_, t, priors);
+    if (!one_penalty_) one_penalty_.emplace(solver_, system().standard_norms(priors.unscaled));
+    return one_penalty_->learn(t, priors.noise);
+  }
+
+  // ARD has a search of its own, which takes features in and out. Beside a prior on the intercept
+  // it chooses the precisions at a first guess of the noise, which is then learned given those.
+  LearnedPrior learn_each(Index t, const Priors& priors, std::optional<Relevance>& relevance) {
+    if (!priors.learned.empty())
+      refuse("prior_precision=\"ard\" takes no splines, which learn a prior of their own");
+    if (!has_intercept_row(priors)) {
+      relevance = learn_relevance(system(), t, priors.noise);
+      return {relevance->prior, relevance->effective, priors.noise.has_value()};
+    }
+    Priors first = priors;
+    first.plain = Plain::shared;
+    const double noise = evidence::learn_dense(solver_, t, first).prior.noise;
+    relevance = learn_relevance(with_prior_row(t, priors, noise), t, noise);
+    first.plain = Plain::stated;
+    first.stated = relevance->prior;
+    first.stated.mean = priors.stated.mean;
+    return evidence::learn_dense(solver_, t, first);
+  }
+
+  Solver solver_;
+  std::optional<evidence::OnePenalty> one_penalty_;  // the targets share its reduction
+};
+
+}  // namespace
+
+std::vector<Posterior> fit_dense(System system, const std::vector<Priors>& priors) {
+  if (length(priors) != system.targets()) refuse("there must be one prior for each target");
+  system.require_resolved_targets();
+  for (Index t = 0; t < system.targets(); ++t) {
+    if (priors[t].stated.size() != system.features())
+      refuse("the prior does not match the features");
+    system.subtract_fit(t, priors[t].stated.mean);
+  }
+  DenseFitter fitter(std::move(system));
+  std::vector<Posterior> posteriors;
+  for (Index t = 0; t < length(priors); ++t) posteriors.push_back(fitter.fit(t, priors[t]));
+  return posteriors;
+}
+
+std::vector<Posterior> fit_within(const Absorbed& absorbed, const Moments& within,
+                                  std::vector<Priors> priors) {
+  for (Priors& of_target : priors) {
+    if (of_target.intercept.size() > 0)
+      refuse("intercept_prior cannot go with absorb: the levels' effects hold the intercept");
+    of_target.flat = absorbed.absorbed_features(within);
+  }
+  std::vector<Posterior> posteriors = fit_dense(absorbed.system(within), priors);
+  for (Posterior& posterior : posteriors) {
+    posterior.has_intercept = false;
+    posterior.mean = Centre::zero(absorbed.features);
+    posterior.level = posterior.intercept = 0;
+    posterior.constant.clear();
+  }
+  return posteriors;
+}
+
+}  // namespace bayeslin

@@ -1,0 +1,153 @@
+#include "core/models/hierarchical/learn.hpp"
+
+#include "core/linalg/products.hpp"
+
+namespace bayeslin::hierarchical {
+namespace {
+
+using evidence::Criterion;
+using evidence::Solved;
+
+// A factor's blocks side by side. An effect that is in no block has a scale of zero.
+Shapes factor_shapes(const Design& design, const Shapes& of_blocks) {
+  Shapes shapes;
+  for (const Design::Term& term : design.terms)
+    shapes.push_back({Matrix::Identity(term.size(), term.size()), Vector::Zero(term.size())});
+  for (Index b = 0; b < length(design.blocks); ++b) {
+    const Design::Block& block = design.blocks[b];
+    Shape& shape = shapes[block.term];
+    shape.basis.middleCols(block.first, block.size()) = block.axes * of_blocks[b].basis;
+    shape.scales.segment(block.first, block.size()) = of_blocks[b].scales;
+  }
+  return shapes;
+}
+
+Matrix penalty_rows(const Design& design, const Vector& strengths) {
+  return strengths.cwiseSqrt().asDiagonal() * design.penalty_rows;
+}
+
+Solved solve_blocks(const Design& design, const GroupSolver& solver, const Shapes& shapes,
+                    const Vector& strengths) {
+  const Matrix rows = penalty_rows(design, strengths);
+  Derivatives found = solver.differentiate(factor_shapes(design, shapes), rows);
+  if (found.log_det == kInfinity) return {};
+  Solved solved;
+  solved.log_det = found.log_det;
+  solved.residual = found.residual;
+  solved.dof = design.dof();
+  solved.information = std::move(found.information);
+  for (const Design::Block& block : design.blocks) {
+    const Index first = block.first, size = block.size();
+    solved.expected.push_back(found.expected[block.term].block(first, first, size, size));
+    solved.observed.push_back(found.observed[block.term].block(first, first, size, size));
+  }
+  if (rows.rows() == 0) return solved;
+  const auto of_fixed = rows.leftCols(design.fixed);
+  solved.pulls = of_fixed * found.coef - rows.col(design.fixed);
+  solved.held = product(product(of_fixed, found.covariance), Matrix(of_fixed.transpose()));
+  solved.links = product(of_fixed, found.shifts);
+  return solved;
+}
+
+// Each effect gets the deviation spread(its number). A slope that is not correlated with the
+// intercept turns about x = 0: `by_slopes` measures it by its spread about the mean of x, and
+// otherwise it is measured by its whole effect.
+Shapes start_with(const Design& design, const std::function<double(Index)>& spread,
+                  bool by_slopes) {
+  Shapes shapes;
+  Index effect = 0;
+  for (const Design::Block& block : design.blocks) {
+    Vector scales(block.size());
+    for (Index k = 0; k < block.size(); ++k)
+      scales[k] = spread(effect++) / (by_slopes ? block.own_share(k) : 1);
+    // The search keeps the largest scale first.
+    Index largest = 0;
+    scales.maxCoeff(&largest);
+    Shape shape{Matrix::Identity(block.size(), block.size()), scales};
+    shape.basis.col(0).swap(shape.basis.col(largest));
+    std::swap(shape.scales[0], shape.scales[largest]);
+    shapes.push_back(std::move(shape));
+  }
+  return shapes;
+}
+
+std::vector<Shapes> group_starts(const Design& design, bool is_cheap) {
+  constexpr double kAligned = 0.5;  // the sine of an angle between effects that hides one in another
+  const double guess = design.first_spread;
+  const auto even = [](double spread) { return [spread](Index) { return spread; }; };
+  std::vector<Shapes> starts = {start_with(design, even(guess), false)};
+  bool is_aligned = false;
+  Index effects = 0;
+  for (const Design::Block& block : design.blocks) {
+    for (Index k = 0; k < block.size(); ++k) is_aligned = is_aligned || block.own_share(k) < kAligned;
+    effects += block.size();
+  }
+  if (is_aligned) starts.push_back(start_with(design, even(guess), true));
+  if (!is_cheap) return starts;
+
+  constexpr double kFar = 30;
+  constexpr Index kMostSingled = 6;
+  const double small = 0.1 * std::min(guess, 1.0), large = std::max(guess, 1.0);
+  for (const double spread : {small, 1.0, kFar * large})
+    starts.push_back(start_with(design, even(spread), false));
+  for (Index k = 0; k < std::min(effects, kMostSingled) && effects > 1; ++k) {
+    starts.push_back(
+        start_with(design, [&](Index effect) { return effect == k ? large : 0.1 * small; }, false));
+  }
+  return starts;
+}
+
+std::vector<Shapes> starts_for(const Design& design, const Criterion& criterion) {
+  constexpr Index kManyGroups = 500;  // with more in each factor, the criterion is nearly quadratic
+  const auto is_few = [](const Factor& factor) { return factor.groups < kManyGroups; };
+  const bool is_cheap = criterion.flops() < evidence::kCheapFlops &&
+                        std::any_of(design.terms.begin(), design.terms.end(), is_few);
+  std::vector<Shapes> starts;
+  for (Shapes& groups : group_starts(design, is_cheap))
+    starts.push_back(criterion.start(std::move(groups)));
+  // If the data contradicts a stated prior, the evidence may prefer to call it all noise.
+  if (criterion.searches_noise()) {
+    starts.push_back(starts[0]);
+    const double total = std::sqrt(design.weight / design.count) * design.spread.tail<1>()[0];
+    if (total > 0) starts.back().back() = Shape::of(std::sqrt(design.noise.value) / total);
+  }
+  return starts;
+}
+
+}  // namespace
+
+Learned learn(const Design& design, Index most_steps) {
+  const GroupSolver solver =
+      design.terms.size() == 1 ? one_factor(design) : several_factors(design);
+  std::vector<evidence::Variance> variances;
+  for (const Design::Block& block : design.blocks)
+    variances.push_back({block.size(), double(design.terms[block.term].groups)});
+  const auto solve = [&](const Shapes& shapes, const Vector& strengths) {
+    return solve_blocks(design, solver, shapes, strengths);
+  };
+  const Criterion criterion(std::move(variances), design.penalties, design.noise, design.count,
+                            solve, solver.flops);
+
+  Learned learned;
+  learned.minimum = evidence::minimise(criterion, starts_for(design, criterion), most_steps);
+  const Shapes& shapes = learned.minimum.shapes;
+  learned.strengths = criterion.strengths(shapes);
+  const Matrix rows = penalty_rows(design, learned.strengths);
+  const Estimates& found = learned.estimates = solver.estimate(factor_shapes(design, shapes), rows);
+  if (found.log_det == kInfinity) return learned;
+  Solved solved;
+  solved.log_det = found.log_det;
+  solved.residual = found.residual;
+  solved.dof = learned.dof = design.dof();
+  const evidence::Evaluation at_end = criterion.judge(shapes, solved);
+  learned.value = at_end.value;
+  learned.noise = design.noise.is_learned ? square(design.noise.unit * std::sqrt(at_end.noise))
+                                          : design.noise.value;
+  const Index p = design.fixed;
+  learned.held = product(rows.leftCols(p), found.covariance.corner.bottomRightCorner(p, p))
+                     .cwiseProduct(rows.leftCols(p))
+                     .sum();
+  return learned;
+}
+
+}  // namespace bayeslin::hierarchical

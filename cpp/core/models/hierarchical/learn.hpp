@@ -1,0 +1,21 @@
+// Poses a design to the one criterion, and searches it for every variance together.
+#pragma once
+
+#include "core/evidence/search.hpp"
+#include "core/models/hierarchical/solver.hpp"
+
+namespace bayeslin::hierarchical {
+
+struct Learned {
+  evidence::Minimum minimum;  // its shapes start with those of the design's blocks
+  Vector strengths;           // of the penalty rows
+  Estimates estimates;
+  double value = kInfinity;  // the criterion, in the design's units
+  double dof = 0;            // its ν
+  double noise = 0;          // σ², in the data's units
+  double held = 0;           // how many coefficients the penalties decide: tr M
+};
+
+Learned learn(const Design& design, Index most_steps);
+
+}  // namespace bayeslin::hierarchical

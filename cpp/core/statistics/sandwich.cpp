@@ -1,0 +1,110 @@
+#include "core/statistics/sandwich.hpp"
+
+#include "core/linalg/products.hpp"
+#include "core/linalg/spectrum.hpp"
+#include "core/linalg/triangular.hpp"
+
+namespace bayeslin {
+namespace {
+
+// The F statistic of all the coefficients, given a root of their whitened covariance.
+double wald_statistic(const Posterior& fit, const Matrix& root) {
+  constexpr double kSingularRoot = 1e-6;
+  const Precision& precision = *fit.precision;
+  Matrix factor = precision.rank() > 0 ? row_gram(root) : Matrix();
+  const Vector norms = factor.diagonal().cwiseSqrt();
+  if (factor.size() == 0 || !cholesky(factor) ||
+      !(factor.diagonal().minCoeff() > kSingularRoot * norms.maxCoeff()))
+    return std::numeric_limits<double>::quiet_NaN();
+  const Matrix whitened = product(precision.dense_root().topRows(precision.rank()), fit.coef) /
+                          std::sqrt(fit.prior.noise);
+  return solve_upper_transposed(factor, whitened).squaredNorm() / double(precision.rank());
+}
+
+// The prior's penalty, whitened as the scores are.
+Matrix whitened_penalty(const Posterior& fit, const Matrix& basis) {
+  const Prior& prior = fit.prior;
+  Matrix penalty = Matrix::Zero(basis.cols(), basis.cols());
+  if (prior.rank() > 0) {
+    penalty = prior.is_diagonal() ? gram(prior.diagonal.cwiseSqrt().asDiagonal() * basis)
+                                  : gram(product(prior.root, basis));
+  }
+  if (fit.prior_weight() == 0) return penalty;
+  Vector row = -transposed_product(basis, fit.mean.origin);
+  row[0] = std::sqrt(fit.base_leverage());
+  return penalty + fit.prior_weight() * row * row.transpose();
+}
+
+// Gives the last of `robust.fits` the sandwich with this M.
+void set_sandwich(RobustFits& robust, const Matrix& meat, double dof) {
+  constexpr double kRoundingOfMeat = 1e-9;
+  Posterior& fit = robust.fits.back();
+  const Matrix basis = score_basis(fit);
+  if (meat.rows() != basis.cols() || meat.cols() != basis.cols())
+    refuse("the scores do not match the fit");
+  if (!meat.allFinite()) refuse("the covariance overflows float64. Rescale the data");
+  const auto [values, vectors] = symmetric_spectrum(meat + whitened_penalty(fit, basis));
+  if (values[0] < -kRoundingOfMeat * values.cwiseAbs().maxCoeff()) robust.was_indefinite = true;
+  const Matrix root = vectors * values.cwiseMax(0.0).cwiseSqrt().asDiagonal();
+  fit.sandwich.root.resize(fit.features() + 1, root.cols());
+  fit.sandwich.root.row(0) = std::sqrt(fit.base_leverage()) * root.row(0);
+  fit.sandwich.root.bottomRows(fit.features()) = product(basis, root);
+  fit.sandwich.dof = dof;
+  fit.sandwich.wald = wald_statistic(fit, root.bottomRows(root.rows() - 1));
+}
+
+// The rows less the parameters. With none, every error is infinite if the noise was learned.
+double spare_rows(const Posterior& fit, const Absorbed* absorbed) {
+  if (fit.learns_noise) return fit.dof;
+  const double spare = fit.row_weight() - (absorbed ? double(absorbed->rank) : fit.has_intercept) -
+                       fit.precision->effective_coefficients(fit.prior);
+  if (!(spare > kNoDof))
+    refuse("robust errors come from the residuals, and this fit leaves none. Add rows");
+  return spare;
+}
+
+}  // namespace
+
+RobustFits with_row_errors(const ScoredFits& fits, Robust kind, const std::vector<Matrix>& products) {
+  RobustFits robust;
+  for (Index t = 0; t < length(fits.fits); ++t) {
+    const Posterior& fit = robust.fits.emplace_back(*fits.fits[t]);
+    const double spare = spare_rows(fit, fits.absorbed);
+    if (!(spare > 0)) continue;
+    const double factor = kind == Robust::hc1 ? fit.row_weight() / spare : 1;
+    set_sandwich(robust, products.at(t) * factor, spare);
+  }
+  return robust;
+}
+
+RobustFits with_cluster_errors(const ScoredFits& fits, const std::vector<MatrixView>& sums,
+                               const Indices& crossing) {
+  if (sums.size() != 1 && sums.size() != 3) refuse("cluster takes one factor or two");
+  RobustFits robust;
+  for (const MatrixView& table : sums) robust.clusters.push_back((table.row(0).array() > 0).count());
+  const Index fewest = *std::min_element(robust.clusters.begin(), robust.clusters.end());
+  if (fewest < 2)
+    refuse("cluster has only one key with any weight, and errors need two clusters at least");
+  // A factor that is nested in the clusters costs nothing, since its effects cancel in their sums.
+  const Absorbed* const absorbed = fits.absorbed;
+  const bool has_nested = absorbed && length(crossing) < absorbed->table.factors();
+  const Index nested = has_nested ? absorbed->rank - absorbed->rank_bound(crossing) : 0;
+  for (Index t = 0, first = 1; t < length(fits.fits); ++t) {
+    const Posterior& fit = robust.fits.emplace_back(*fits.fits[t]);
+    const Index size = fit.precision->rank() + 1;
+    Matrix meat = Matrix::Zero(size, size);
+    for (Index c = 0; c < length(sums); ++c) {
+      if (sums[c].rows() < first + size) refuse("the scores do not match the fit");
+      const double factor = double(robust.clusters[c]) / double(robust.clusters[c] - 1);
+      meat += (c == 2 ? -factor : factor) * row_gram(sums[c].middleRows(first, size));
+    }
+    first += size;
+    const double spare = spare_rows(fit, absorbed);
+    if (!(spare > 0)) continue;
+    set_sandwich(robust, meat * ((fit.row_weight() - 1) / (spare + double(nested))),
+                 double(fewest - 1));
+  }
+  return robust;
+}
+
+}  // namespace bayeslin

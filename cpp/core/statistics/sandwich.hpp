@@ -1,0 +1,30 @@
+// Covariances of a fit that assume neither equal nor independent noise.
+//
+// Each is A⁻¹(M + P)A⁻¹, where P is the prior's penalty and M adds up products of the scores:
+// - HC0 to HC3: each row's with itself, the residual perhaps raised for its leverage (MacKinnon and
+//   White, 1985).
+// - Clusters: each cluster's sum with itself. For two factors, those of each less those of their
+//   intersection (Cameron, Gelbach and Miller, "Robust inference with multiway clustering", 2011).
+// - HAC: each row's with its neighbours'.
+// If the noise is as the model says, M is near XᵀX, and so this is the posterior's own covariance.
+#pragma once
+
+#include "core/statistics/scores.hpp"
+
+namespace bayeslin {
+
+struct RobustFits {
+  std::vector<Posterior> fits;  // with their sandwiches
+  Indices clusters = {};        // how many have any weight, for each way to cluster
+  bool was_indefinite = false;  // a two-way M had negative eigenvalues, which were set to zero
+};
+
+// From score_products or WindowProducts, over all the rows.
+RobustFits with_row_errors(const ScoredFits& fits, Robust kind, const std::vector<Matrix>& products);
+
+// From cluster_scores, for one factor, or for two and then their intersection. `crossing` lists the
+// absorbed factors that are not nested in the clusters.
+RobustFits with_cluster_errors(const ScoredFits& fits, const std::vector<MatrixView>& sums,
+                               const Indices& crossing);
+
+}  // namespace bayeslin

@@ -1,0 +1,45 @@
+// What is assumed of one target's coefficients and noise before the data.
+#pragma once
+
+#include <optional>
+
+#include "core/posterior/posterior.hpp"
+
+namespace bayeslin {
+
+// The penalty λ Σ base w² on some features, whose strength λ is learned. A spline is one of these,
+// because its basis makes its roughness a sum of squared coefficients. Several may share features.
+struct LearnedPenalty {
+  Indices features;
+  Vector base;
+};
+
+struct Priors {
+  // The prior of the plain features, which are those that no learned penalty covers.
+  enum class Plain {
+    stated,      // as in `stated`, where zero is a flat prior
+    shared,      // one precision for all the standardised features is learned
+    by_feature,  // a precision for each is learned
+  };
+
+  Prior stated;  // its mean holds for every feature, whatever the kind of prior
+  Plain plain = Plain::stated;
+  std::optional<double> noise;  // the variance, which is learned if absent
+  std::vector<LearnedPenalty> learned = {};
+  Vector intercept = {};  // the mean and the variance of its prior, or empty for a flat one
+
+  Indices unscaled = {};  // a shared prior does not standardise these features: the indicators
+  Indices flat = {};      // a shared prior leaves these features out
+  Indices constant = {};  // as in Posterior
+
+  // Those behind a posterior: its prior stays as it is, and learned noise goes on learning.
+  static Priors behind(const Posterior& posterior) {
+    Priors priors{posterior.prior, Plain::stated, std::nullopt};
+    if (!posterior.learns_noise) priors.noise = posterior.prior.noise;
+    priors.intercept = posterior.intercept_prior;
+    priors.constant = posterior.constant;
+    return priors;
+  }
+};
+
+}  // namespace bayeslin
