@@ -46,7 +46,8 @@ void bind_absorbed(py::module_& module) {
   with_state(py::class_<Absorbed>(module, "Absorbed", py::module_local()))
       .def(py::init([](const std::vector<const GroupedMoments*>& levels, const CrossTable* table) {
         const Released release;
-        return Absorbed::of(table ? *table : CrossTable{{levels.at(0)->groups()}, {}, {}, {}}, levels);
+        return Absorbed::of(table ? *table : CrossTable{{levels.at(0)->groups()}, {}, {}, {}},
+                            levels);
       }))
       .def_readonly("features", &Absorbed::features)
       .def_readonly("targets", &Absorbed::targets)

@@ -86,10 +86,8 @@ void bind_hierarchical(py::module_& module) {
 
   with_state(py::class_<Fit>(module, "HierarchicalFit", py::module_local()))
       .def(py::init(&fit_hierarchical))
-      .def_readonly("has_intercept", &Fit::has_intercept)
       .def_readonly("weight", &Fit::weight)
       .def_readonly("is_scaled", &Fit::is_scaled)
-      .def_readonly("dof", &Fit::dof)
       .def_readonly("spent", &Fit::spent)
       .def("population_posterior", &Fit::population_posterior, Unlocked())
       .def("of_family", &Fit::of_family, Unlocked())
@@ -98,19 +96,14 @@ void bind_hierarchical(py::module_& module) {
       .def_readonly("y_centre", &Fit::y_centre)
       .def_readonly("y_spread", &Fit::y_spread)
       .def_readonly("noise", &Fit::noise)
-      .def_readonly("penalties", &Fit::penalties)
-      .def("contrast", &Fit::contrast)
-      .def("population", &Fit::population)
       .def_readonly("criterion", &Fit::criterion)
-      .def_readonly("coef", &Fit::coef)
       .def_readonly("dofs", &Fit::dofs)
       .def_readonly("accuracy", &Fit::accuracy)
       .def_readonly("remaining", &Fit::remaining)
-      .def_readonly("blur", &Fit::blur)
+      .def_readonly("rounding", &Fit::rounding)
       .def_readonly("evaluations", &Fit::evaluations)
       .def_readonly("undetermined", &Fit::undetermined)
       .def_property_readonly("noise_error", [](const Fit& fit) { return fit.accuracy.noise; })
-      .def_property_readonly("dropped", [](const Fit& fit) { return fit.redundancy.dropped; })
       .def("factors",
            [](const Fit& fit) {
              py::list factors;
@@ -118,8 +111,6 @@ void bind_hierarchical(py::module_& module) {
                factors.append(py::make_tuple(own.groups, own.varying, own.root));
              return factors;
            })
-      .def("intercept", &Fit::intercept)
-      .def("deviations", &Fit::deviations, Unlocked())
       .def("group_effects", &Fit::group_effects, Unlocked())
       .def("group_deviations", &Fit::group_deviations, Unlocked())
       .def("line", &line_of_groups, Unlocked())

@@ -49,7 +49,7 @@ struct BoundWindows {
 void bind_robust(py::module_& module) {
   module.def("score_products", &products_of_scores);
   module.def("cluster_scores", &scores_of_clusters);
-  module.def("nesting", &level_nesting);
+  module.def("nesting", &level_nesting, py::arg(), py::arg(), py::arg() = nullptr);
   py::class_<BoundWindows>(module, "WindowProducts", py::module_local())
       .def(py::init([](const ScoredParts& fits, const Absorbed* absorbed, Index lags) {
              return BoundWindows{absorbed, {{fits, absorbed}, lags}};
@@ -60,8 +60,7 @@ void bind_robust(py::module_& module) {
              const FactorCodes codes = absorbed_codes(windows.absorbed, levels, data.view.rows());
              without_gil([&] { windows.products.add(data.view, codes); });
            })
-      .def(
-          "finish", [](BoundWindows& windows) { return windows.products.finish(); }, Unlocked());
+      .def("finish", [](BoundWindows& windows) { return windows.products.finish(); }, Unlocked());
   module.def(
       "with_row_errors",
       [](const ScoredParts& fits, const Absorbed* absorbed, int kind,
@@ -70,10 +69,9 @@ void bind_robust(py::module_& module) {
       },
       Unlocked());
   module.def(
-      "with_cluster_errors",
-      [](const ScoredParts& fits, const Absorbed* absorbed,
-         const std::vector<py::array_t<double, py::array::f_style>>& tables,
-         const Indices& crossing) {
+      "with_cluster_errors", [](const ScoredParts& fits, const Absorbed* absorbed,
+                                const std::vector<py::array_t<double, py::array::f_style>>& tables,
+                                const Indices& crossing) {
         std::vector<MatrixView> sums;
         sums.reserve(tables.size());
         for (const auto& table : tables)

@@ -15,7 +15,7 @@ from bayeslin._models.conformal.batch import Conformal
 from bayeslin._models.conformal.online import ConformalTrace, OnlineConformal
 from bayeslin._models.diagnosis.findings import Finding
 from bayeslin._models.diagnosis.report import Diagnosis, diagnose
-from bayeslin._models.hierarchical.model import HierarchicalRegression
+from bayeslin._models.hierarchical import HierarchicalRegression
 from bayeslin._models.lasso.cross_validated import ElasticNetCV, LassoCV
 from bayeslin._models.lasso.fixed import ElasticNet, Lasso, LassoPath, lasso_path
 from bayeslin._models.least_squares import LeastSquares

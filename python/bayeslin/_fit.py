@@ -1,15 +1,17 @@
 """A model in one line."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 from bayeslin._columns.formula.grammar import Bar
 from bayeslin._columns.frames import frame_of
 from bayeslin._estimators.protocol import _Estimator
+from bayeslin._fitting.group_terms import INTERCEPT
 from bayeslin._io.sources import can_repeat, read_blocks
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.conformal.batch import Conformal
-from bayeslin._models.hierarchical.model import HierarchicalRegression
+from bayeslin._models.hierarchical import HierarchicalRegression
 from bayeslin._models.online.formulas import stream_plan
 from bayeslin._models.online.regression import OnlineRegression
 from bayeslin._persist.state import Stored
@@ -21,7 +23,7 @@ from bayeslin._scan.tables import Table
 
 _OF_OTHER_MODELS = {
     **dict.fromkeys(
-        ("absorb", "cluster", "covariance", "lags"), "Pass bl.LeastSquares() as the model"
+        ("absorb", "cluster", "covariance", "lags"), "Use BayesianRegression or LeastSquares"
     ),
     **dict.fromkeys(
         ("groups", "by"),
@@ -130,34 +132,44 @@ def _set_groups(model: Any, plan: Plan, options: dict[str, Any]) -> list[Any]:
         )
     if "groups" in options or model.varying is not None:
         raise ValueError("the formula's group terms set groups and varying: leave those out")
+    if isinstance(model.covariance, Mapping):
+        raise ValueError("the formula's group terms set covariance: leave that out")
     factors: dict[tuple[str, ...], list[Bar]] = {}
     for bar in plan.parsed.bars:
         factors.setdefault(bar.keys, []).append(bar)
     fixed = [plan.parsed.atoms[term[0]] for term in plan.terms if len(term) == 1]
-    varying, forms = {}, set()
+    varying, covariance = {}, {}
     for keys, bars in factors.items():
-        name, slopes = ":".join(keys), [node for bar in bars for node in bar.slopes]
-        if sum(bar.has_intercept for bar in bars) != 1:
+        name, slopes = ":".join(keys), [node for bar in bars for node in dict.fromkeys(bar.slopes)]
+        if sum(bar.has_intercept for bar in bars) > 1:
             raise ValueError(
-                f"the intercept always varies by a factor, so exactly one group term of {name} "
-                "must have it. For effects that are not correlated, write (1 + x || g)"
+                f"two group terms of {name} have the intercept. Write 0 + in all but one, as in "
+                "(1 | g) + (0 + x | g)"
             )
         for node in slopes:
+            if slopes.count(node) > 1:
+                raise ValueError(f"two group terms of {name} have the slope of {node.name}")
             if node not in fixed and not plan.parsed.has_dot:
                 raise ValueError(
                     f"the slope of {node.name} varies by {name} about the population's, so the "
                     f"formula needs the term {node.text()} too"
                 )
-        varying[name] = [node.name for node in dict.fromkeys(slopes)]
-        is_joint = [not bar.is_diagonal and bar.has_intercept + len(bar.slopes) > 1 for bar in bars]
-        forms |= {"full"} if any(is_joint) else set()
-        forms |= {"diagonal"} if slopes and is_joint != [True] else set()
-    if len(forms) > 1:
-        raise ValueError(
-            "the effects of a group are either all correlated, or none, in every factor alike. "
-            "Write each factor's term once, all with | or all with ||"
-        )
+        varying[name] = [node.name for node in slopes]
+        covariance[name] = _covariance_of(bars, model.covariance)
     model.varying = varying
-    if "diagonal" in forms:
-        model.covariance = "diagonal"
+    forms = list(covariance.values())
+    is_shared = isinstance(forms[0], str) and forms.count(forms[0]) == len(forms)
+    model.covariance = forms[0] if is_shared else covariance
     return [keys if len(keys) > 1 else keys[0] for keys in factors]
+
+
+def _covariance_of(bars: list[Bar], default: object) -> Any:
+    """Return the `covariance` of one factor, given its group terms."""
+    if len(bars) == 1 and bars[0].has_intercept:
+        return "diagonal" if bars[0].is_diagonal else default
+    blocks: list[Any] = []
+    for bar in bars:
+        effects = [INTERCEPT] if bar.has_intercept else []
+        effects += [node.name for node in dict.fromkeys(bar.slopes)]
+        blocks += effects if bar.is_diagonal or default == "diagonal" else [effects]
+    return blocks

@@ -72,7 +72,7 @@ def test_a_spline_beside_groups_is_the_joint_peak_of_reml(tmp_path):
     assert 4 < model.edf_["s(x, k=8)"] < 7
     bl.save(model, tmp_path / "m.npz")
     assert bl.load(tmp_path / "m.npz").edf_ == model.edf_
-    with pytest.raises(ValueError, match='needs method="reml"'):
+    with pytest.raises(ValueError, match='need method="reml"'):
         bl.fit("y ~ s(x) + (1 | g)", frame, method="ml")
 
 

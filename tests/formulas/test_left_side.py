@@ -84,8 +84,8 @@ def test_a_finding_names_the_spline_and_no_second_logarithm(sales):
 
 
 def test_an_option_of_another_model_names_that_model(sales):
-    with pytest.raises(TypeError, match=r"takes no absorb. Pass bl.LeastSquares\(\)"):
-        bl.fit(FORMULA, sales, absorb="shop")
+    with pytest.raises(TypeError, match=r"takes no absorb. Use BayesianRegression or LeastSquares"):
+        bl.fit(FORMULA, sales, bl.Ridge(), absorb="shop")
     with pytest.raises(TypeError, match=r"takes no groups. Add a group term"):
         bl.fit(FORMULA, sales, groups="shop")
     with pytest.raises(TypeError, match="Give the formula to its OnlineRegression"):

@@ -85,8 +85,6 @@ def test_a_name_or_a_level_is_never_code(shops, tmp_path, monkeypatch):
         ("y ~ scale(m > 0)", "m > 0 is constant"),
         ("y ~ x | a", "goes in brackets"),
         ("y ~ x + (z | a)", "needs the term z too"),
-        ("y ~ x + (0 + x | a)", "intercept always varies"),
-        ("y ~ x + z + (x | a) + (z || b)", "all correlated, or none"),
         ("y ~ y + x", "y on both sides"),
         ("y ~ " + "(" * 500 + "x" + ")" * 500, "nested more than"),
         ("y ~ I(x" + " + 1" * 500 + ")", "nested more than"),

@@ -211,7 +211,6 @@ def test_bad_input(rng):
         ("sample_weight is zero", lambda: model.fit(X, y, 0 * y, absorb=keys)),
         ("absorb has no factors", lambda: model.fit(X, y, absorb={})),
         ("read only once", lambda: model.fit_source(iter([frame]), "y", absorb="g")),
-        ("no features", lambda: model.fit_source(frame[["y", "g"]], "y", absorb="g")),
         ("absorb must be given", lambda: model.predict(X)),
         ("but the model was fitted with", lambda: model.predict(X, absorb=keys)),
         ("X contains NaN at row 7", lambda: model.predict(spoilt, absorb=factors)),

@@ -43,7 +43,7 @@ class Sample {
   bool has_frequencies_ = false, has_scales_ = false;
   Indices layout_;  // each segment's columns, or for a categorical, -1 less those
   Vector fractions_;
-  Matrix values_;  // a column for each row: its numbers, targets, frequency and scale
+  Matrix values_;            // a column for each row: its numbers, targets, frequency and scale
   std::vector<Code> codes_;  // each row's levels in turn
 };
 

@@ -54,8 +54,8 @@ struct Entry {
 // What a solver finds at given variances. y is in the solver's own unit. Below, w = Z (∂Γ/∂entry) a
 // for each entry of a group term.
 struct Solved {
-  double log_det = kInfinity;  // ln |V| + ln |A|, or infinity if the system could not be solved
-  double residual = 0, dof = 0;             // Q and ν
+  double log_det = kInfinity;    // ln |V| + ln |A|, or infinity if the system could not be solved
+  double residual = 0, dof = 0;  // Q and ν
   double residual_error = 0, rounding = 0;  // the absolute errors of Q and of log_det
 
   Matrix held;   // M
@@ -73,9 +73,9 @@ using Solve = std::function<Solved(const Shapes&, const Vector&)>;
 // The derivatives are in the coordinates of each basis.
 struct Evaluation {
   double value = kInfinity, rounding = 0;
-  double noise = 0;    // σ², in the solver's unit
-  double spare = 0;    // the rows less the effective number of coefficients in β
-  double misfit = 0;   // Q without the penalties on β
+  double noise = 0;   // σ², in the solver's unit
+  double spare = 0;   // the rows less the effective number of coefficients in β
+  double misfit = 0;  // Q without the penalties on β
   std::vector<Matrix> expected, observed;
 
   // Over the entries: the mean of the Hessian and its expectation, in which the costly traces

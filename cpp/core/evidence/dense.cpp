@@ -148,7 +148,8 @@ Shapes unshrunk(const Criterion& criterion, const DenseProblem& problem) {
     const Vector strengths = is_noise ? Vector(criterion.stated_noise(shapes) * penalties.stated)
                                       : Vector(penalties.learned.col(t));
     const Vector roots = penalties.prior(strengths).diagonal.cwiseSqrt();
-    double say = penalties.has_intercept_row() ? std::sqrt(strengths.tail<1>()[0] / system.weight) : 0;
+    double say =
+        penalties.has_intercept_row() ? std::sqrt(strengths.tail<1>()[0] / system.weight) : 0;
     for (Index j = 0; j < roots.size(); ++j) {
       if (system.x_norms[j] > 0) say = std::max(say, roots[j] / system.x_norms[j]);
     }
@@ -161,12 +162,13 @@ Shapes unshrunk(const Criterion& criterion, const DenseProblem& problem) {
 Shapes with_reserve(const Criterion& criterion, const Shapes& shapes, double reserve) {
   constexpr double kLongestRise = 256;
   const auto excess = [&](double rise) {
-    return criterion.evaluate(raised(criterion, shapes, rise)).spare - reserve;
+    return criterion.evaluate(raised(criterion, shapes, rise)).spare - reserve - kNoDof;
   };
   double low = 0, at_low = excess(low);
   for (double high = 1; at_low < 0 && high <= kLongestRise; high *= 2) {
     const double at_high = excess(high);
-    if (at_high >= 0) return raised(criterion, shapes, find_root(excess, low, at_low, high, at_high));
+    if (at_high >= 0)
+      return raised(criterion, shapes, find_root(excess, low, at_low, high, at_high));
     low = high;
     at_low = at_high;
   }
@@ -175,7 +177,9 @@ Shapes with_reserve(const Criterion& criterion, const Shapes& shapes, double res
 
 // A stated prior that the data contradicts gives the evidence two peaks: fit the data, or call it
 // all noise. So a noise that is searched starts from above, and then also from least squares.
-Shapes search_dense(const Criterion& criterion, DenseProblem& problem, const System& whole) {
+// `problem` is the one that the criterion solves, which may have been narrowed from `posed`.
+Shapes search_dense(const Criterion& criterion, DenseProblem& problem, const DenseProblem& posed) {
+  const System& whole = posed.solver->system();
   constexpr double kSamePeak = 0.025;  // in ln σ
   const auto descend = [&](Shapes start) {
     return minimise(criterion, {std::move(start)}, kMostDenseSteps).shapes;
@@ -184,7 +188,7 @@ Shapes search_dense(const Criterion& criterion, DenseProblem& problem, const Sys
   const bool may_fit_every_row = std::min(free, double(whole.rows)) <= 2 * double(whole.features());
   if (!criterion.searches_noise() && !may_fit_every_row) return descend(criterion.start());
 
-  const Shapes loose = unshrunk(criterion, problem);
+  const Shapes loose = unshrunk(criterion, posed);
   const Evaluation least_squares = criterion.evaluate(loose);
   const double rank = free - least_squares.spare;
   const double share = least_squares.misfit / square(whole.y_norms[problem.target] / problem.unit);
@@ -209,7 +213,8 @@ Shapes search_dense(const Criterion& criterion, DenseProblem& problem, const Sys
   if (std::abs(std::log(start.back().scales[0] / from_above.back().scales[0])) < kSamePeak)
     return from_above;
   const Shapes from_below = settle(std::move(start));
-  const bool is_better = criterion.evaluate(from_below).value < criterion.evaluate(from_above).value;
+  const bool is_better =
+      criterion.evaluate(from_below).value < criterion.evaluate(from_above).value;
   return is_better ? from_below : from_above;
 }
 
@@ -222,7 +227,8 @@ LearnedPrior learn_dense(Solver& solver, Index target, const Priors& priors) {
   double variance = priors.noise.value_or(total_variance(system, target));
   if (searches_noise && whole.penalties.has_intercept_row()) {
     const TwoDoubles level{system.y_mean.origin[target], system.y_mean.offset[target]};
-    const double gap = intercept_through(system.x_mean, level, priors.stated.mean) - priors.intercept[0];
+    const double gap =
+        intercept_through(system.x_mean, level, priors.stated.mean) - priors.intercept[0];
     variance = std::min(variance + square(gap) * system.weight / system.count(), kLargestValue);
   }
   const NoiseVariance noise{variance, !priors.noise, std::sqrt(variance)};
@@ -235,14 +241,14 @@ LearnedPrior learn_dense(Solver& solver, Index target, const Priors& priors) {
 
   const Criterion criterion = criterion_of(whole);
   Shapes shapes = criterion.start();
-  const bool is_informative =
-      priors.noise || searches_noise || (system.y_norms[target] > 0 && system.free_weight() > kNoDof);
+  const bool is_informative = priors.noise || searches_noise ||
+                              (system.y_norms[target] > 0 && system.free_weight() > kNoDof);
   if (is_informative && !shapes.empty()) {
     std::optional<Solver> storage;
     DenseProblem problem = whole.can_narrow() ? whole.narrowed(storage) : whole;
     const Criterion searched = criterion_of(problem);
     shapes = priors.noise ? minimise(searched, {shapes}, kMostDenseSteps).shapes
-                          : search_dense(searched, problem, system);
+                          : search_dense(searched, problem, whole);
   }
 
   const bool fixes_noise = priors.noise || searches_noise;

@@ -6,7 +6,7 @@
 namespace bayeslin::evidence {
 
 struct LearnedPrior {
-  Prior prior;  // at the noise that was given or found
+  Prior prior;                      // at the noise that was given or found
   std::optional<double> effective;  // the number of coefficients, if the search knows it
   bool fixes_noise;                 // otherwise the noise comes from the residuals
 };

@@ -24,7 +24,9 @@ class QuadraticModel {
     constexpr int kHalvings = 60;
     const Vector& values = spectrum_.values;
     const Vector lifted = values.array() + std::max(0.0, -values[0]);
-    const auto step_at = [&](double shift) { return -gradient_.array() / (lifted.array() + shift); };
+    const auto step_at = [&](double shift) {
+      return -gradient_.array() / (lifted.array() + shift);
+    };
     double low = kFlat, high = std::max(kFlat, gradient_.norm() / radius);
     if (step_at(low).matrix().norm() <= radius) high = low;
     for (int i = 0; i < kHalvings && high > low; ++i) {

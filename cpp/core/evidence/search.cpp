@@ -285,8 +285,9 @@ class Search {
     return {std::move(shapes), here_.value, remaining, evaluations_, unknown};
   }
 
-  // A group term whose Γ can move without changing the fit, or -1. Either the fixed effects hide one of
-  // its directions, or the information is singular over the entries that are not held at zero.
+  // A group term whose Γ can move without changing the fit, or -1. Either the fixed effects hide
+  // one of its directions, or the information is singular over the entries that are not held at
+  // zero.
   Index undetermined(const Shapes& shapes) const {
     constexpr double kNothing = 1e-9;
     Indices open;

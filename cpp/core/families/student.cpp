@@ -69,7 +69,8 @@ struct TLikelihood {
       const double fall = (2 * profile(dof) - above - below) / square(kApart);
       const double move = fall > std::abs(slope) ? slope / fall : slope > 0 ? 1 : -1;
       const double before = std::exchange(
-          dof, std::clamp(dof * std::exp(move), StudentFamily::kFewestDof, StudentFamily::kMostDof));
+          dof,
+          std::clamp(dof * std::exp(move), StudentFamily::kFewestDof, StudentFamily::kMostDof));
       if (std::abs(dof / before - 1) < kSettled) break;
     }
     return {best_ratio(dof, ratio), dof};
@@ -244,10 +245,9 @@ double StudentFamily::step(const StudentSums& total, const Posterior& posterior,
 
   // A scale this small is the rounding of the rows that are fitted.
   constexpr double kOfSpread = 1e-10, kOfMean = 4 * kEpsilon, kOfGaussian = 1e-30;
-  const double least =
-      std::max({kOfSpread * std::sqrt(total.y_squares / rows),
-                kOfMean * std::abs(total.y_mean) * std::sqrt(total.weight / rows),
-                kOfGaussian * gaussian_scale_, std::sqrt(kSmallestSquare)});
+  const double least = std::max({kOfSpread * std::sqrt(total.y_squares / rows),
+                                 kOfMean * std::abs(total.y_mean) * std::sqrt(total.weight / rows),
+                                 kOfGaussian * gaussian_scale_, std::sqrt(kSmallestSquare)});
   const bool was_least = has_collapsed_;
   has_collapsed_ = learns_scale_ && scale * std::sqrt(ratio) <= least;
   last_noise_ = noise_;
@@ -256,7 +256,8 @@ double StudentFamily::step(const StudentSums& total, const Posterior& posterior,
 
   // Laplace's approximation: the t's likelihood takes the place of the weighted Gaussian's.
   const Eigen::ArrayXd z = likelihood.squares;
-  const double misfit = square(dof + 1) / (dof + 3) * (likelihood.counts.array() * z / (dof + z)).sum();
+  const double misfit =
+      square(dof + 1) / (dof + 3) * (likelihood.counts.array() * z / (dof + z)).sum();
   evidence_change_ = likelihood.at(1, dof) + 0.5 * (rows * kLogTwoPi + misfit);
 
   const double of_line = move_line(total, posterior, spent, keeps_line);

@@ -42,7 +42,9 @@ class DenseFitter {
     // The prior's row has a precision, where the data's rows have frequencies.
     if (with_row) posterior.log_evidence += 0.5 * std::log(posterior.prior_weight());
     for (const Index j : system().constant_features(priors.unscaled)) {
-      const auto is_among = [&](const Indices& all) { return std::count(all.begin(), all.end(), j); };
+      const auto is_among = [&](const Indices& all) {
+        return std::count(all.begin(), all.end(), j);
+      };
       if ((priors.plain == Plain::shared && !is_among(priors.flat)) || is_among(priors.constant))
         posterior.constant.push_back(j);
     }
@@ -65,7 +67,8 @@ class DenseFitter {
   void count_prior_row(const Priors& priors, Posterior& posterior) const {
     posterior.intercept_prior = priors.intercept;
     posterior.scaling = system().scaling;
-    const double miss = posterior.prior_weight() * square(posterior.intercept - priors.intercept[0]);
+    const double miss =
+        posterior.prior_weight() * square(posterior.intercept - priors.intercept[0]);
     posterior.rss = std::max(posterior.rss - miss, kEpsilon * posterior.rss);
   }
 

@@ -52,7 +52,7 @@ LeastSquaresFit::LeastSquaresFit(const Moments& moments, bool fit_intercept)
   const Prior flat = Prior::isotropic(system.features(), 0);
   const Solution solution = solver.solve(flat, 0, system.targets());
   wants_precise_ = !moments.precise && solution.error > kErrorOfStandardErrors;
-  const bool can_refine = !wants_precise_ && !system.is_wide();
+  const bool can_refine = !wants_precise_ && !system.is_wide() && system.features() > 0;
   const bool is_cheap = double(moments.rows) * double(system.features() + 1) <= kFewValues;
   for (Index t = 0; t < system.targets(); ++t) {
     Posterior& posterior =

@@ -314,7 +314,7 @@ void GroupedMoments::validate() const {
   for (Index g = 0; g < groups() && is_sound; ++g) {
     const GroupView own = (*this)[g];
     is_sound = own.rows() >= 0 && own.rows() < kMostRows && own.weight() >= 0;
-    for (Index j = 0; j < columns(); ++j) 
+    for (Index j = 0; j < columns(); ++j)
       is_sound = is_sound && own.packed()[diagonal ? j : packed_at(j, j)] >= 0;
   }
   require_intact(is_sound, "a value in the moments");

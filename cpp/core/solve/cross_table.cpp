@@ -177,7 +177,8 @@ CrossTable merge_cells(const CrossTable& first, const CrossTable& second) {
     for (const CrossTable* table : {&first, &second}) {
       for (Index level = 0; level < table->sizes[0]; ++level) {
         for (Index cell = table->starts[level]; cell < table->starts[level + 1]; ++cell)
-          visit(level, table->weights[cell], [&](Index f) { return table->places[cell * others + f]; });
+          visit(level, table->weights[cell],
+                [&](Index f) { return table->places[cell * others + f]; });
       }
     }
   });

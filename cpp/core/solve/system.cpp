@@ -103,7 +103,8 @@ System System::with_intercept_row(Index target, double value, const Vector& subt
   const double share = row_weight / merged.weight, rest = weight / merged.weight;
   const TwoDoubles level{y_mean.origin[target], y_mean.offset[target]};
   const Vector row = -std::sqrt(weight * share) * x_mean.origin;
-  const double gap = std::sqrt(weight * share) * (value - intercept_through(x_mean, level, subtracted));
+  const double gap =
+      std::sqrt(weight * share) * (value - intercept_through(x_mean, level, subtracted));
   if (factored) {
     merged.x.conservativeResize(x.rows() + 1, Eigen::NoChange);
     merged.y.conservativeResizeLike(Matrix::Zero(x.rows() + 1, targets()));

@@ -65,7 +65,8 @@ double spare_rows(const Posterior& fit, const Absorbed* absorbed) {
 
 }  // namespace
 
-RobustFits with_row_errors(const ScoredFits& fits, Robust kind, const std::vector<Matrix>& products) {
+RobustFits with_row_errors(const ScoredFits& fits, Robust kind,
+                           const std::vector<Matrix>& products) {
   RobustFits robust;
   for (Index t = 0; t < length(fits.fits); ++t) {
     const Posterior& fit = robust.fits.emplace_back(*fits.fits[t]);
@@ -81,7 +82,8 @@ RobustFits with_cluster_errors(const ScoredFits& fits, const std::vector<MatrixV
                                const Indices& crossing) {
   if (sums.size() != 1 && sums.size() != 3) refuse("cluster takes one factor or two");
   RobustFits robust;
-  for (const MatrixView& table : sums) robust.clusters.push_back((table.row(0).array() > 0).count());
+  for (const MatrixView& table : sums)
+    robust.clusters.push_back((table.row(0).array() > 0).count());
   const Index fewest = *std::min_element(robust.clusters.begin(), robust.clusters.end());
   if (fewest < 2)
     refuse("cluster has only one key with any weight, and errors need two clusters at least");

@@ -20,7 +20,8 @@ struct RobustFits {
 };
 
 // From score_products or WindowProducts, over all the rows.
-RobustFits with_row_errors(const ScoredFits& fits, Robust kind, const std::vector<Matrix>& products);
+RobustFits with_row_errors(const ScoredFits& fits, Robust kind,
+                           const std::vector<Matrix>& products);
 
 // From cluster_scores, for one factor, or for two and then their intersection. `crossing` lists the
 // absorbed factors that are not nested in the clusters.

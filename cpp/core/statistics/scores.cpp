@@ -98,7 +98,8 @@ class RowScores {
 Matrix score_basis(const Posterior& fit) {
   const Precision& precision = *fit.precision;
   if (precision.subspace())
-    refuse("robust errors need more rows than features: the residuals of a wide fit say too little");
+    refuse(
+        "robust errors need more rows than features: the residuals of a wide fit say too little");
   Matrix basis = Matrix::Zero(precision.size(), precision.rank() + 1);
   for (Index i = 0; i < precision.rank(); ++i) {
     const Index feature = precision.deficient() ? precision.deficient()->kept[i] : i;
@@ -175,7 +176,8 @@ WindowProducts::WindowProducts(ScoredFits fits, Index lags) : fits_(std::move(fi
     const Index size = fit->precision->rank() + 1;
     require_memory(double(size + lags), double(size * length(fits_.fits)), 2,
                    "Use fewer targets, or fewer lags");
-    windows_.push_back({Matrix::Zero(size, lags + 1), Matrix::Zero(size, size), Vector::Zero(size)});
+    windows_.push_back(
+        {Matrix::Zero(size, lags + 1), Matrix::Zero(size, size), Vector::Zero(size)});
   }
 }
 

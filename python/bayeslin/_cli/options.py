@@ -9,7 +9,7 @@ from bayeslin._base.texts import printable
 from bayeslin._columns.formula.grammar import parse
 from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._columns.text.notation import TextOptions
-from bayeslin._estimators.sandwich import COVARIANCES
+from bayeslin._fitting.robust import COVARIANCES
 
 # Each model's class, and the options that it takes.
 MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {

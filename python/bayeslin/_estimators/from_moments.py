@@ -10,9 +10,9 @@ from bayeslin import _core
 from bayeslin._base.errors import not_fitted
 from bayeslin._columns.inputs import read_chunk, require_features
 from bayeslin._columns.schema import FeatureSet, Schema
-from bayeslin._estimators.drafts import Draft, solve
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.protocol import _Estimator
+from bayeslin._fitting.drafts import Draft, solve
 from bayeslin._persist.state import State
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import (
@@ -27,13 +27,6 @@ from bayeslin._scan.source import Source
 Self = TypeVar("Self", bound="_MomentsEstimator")
 MOST_PLAIN_FEATURES = 4096  # the cross-products of more take over 128 MB
 NOT_BY_GROUP = "PerGroup takes BayesianRegression, LeastSquares, Ridge, Lasso or ElasticNet, not {}"
-
-
-def in_place_of(call: str) -> str:
-    """Say what to do when `call` has only moments, and the fit needs the rows."""
-    if call == "PerGroup":
-        return "Fit the groups one at a time"
-    return "Use fit, or fit_source for rows that are not in memory"
 
 
 class _MomentsEstimator(_Estimator):

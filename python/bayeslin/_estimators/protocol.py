@@ -31,10 +31,10 @@ from bayeslin._scan.source import MemorySource, Source, open_source, source_of_r
 
 Self = TypeVar("Self", bound="_Estimator")
 _WHO_TAKES = {
-    "noise_scale": "Use BayesianRegression, LeastSquares or Ridge",
+    "noise_scale": "Use BayesianRegression, LeastSquares, Ridge or HierarchicalRegression",
     "groups": "Use HierarchicalRegression or PerGroup",
-    "absorb": "Use LeastSquares",
-    "cluster": "Use LeastSquares",
+    "absorb": "Use BayesianRegression or LeastSquares",
+    "cluster": "Use BayesianRegression or LeastSquares",
 }
 
 
@@ -197,7 +197,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         has_factors = not roles.keys() <= {"noise_scale"}
         sparse = None if has_factors else self._sparse_form
         source = source_of_rows(X, y, sample_weight, rules=self._rules, sparse=sparse, **roles)
-        if self._needs_features or not has_factors:
+        if self._needs_features or not has_factors:  # scikit-learn requires this refusal
             require_features(source.chunk)
         return source
 

@@ -11,9 +11,9 @@ from bayeslin._base.errors import BayeslinWarning, ConvergenceWarning, warn
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
-from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.posterior import _PosteriorEstimator
+from bayeslin._fitting.drafts import Draft
 from bayeslin._persist.state import require_intact
 from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.estimates import DenseEstimate

@@ -11,11 +11,11 @@ from bayeslin._base.arguments import Floats, flag, penalty_grid, require_positiv
 from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
-from bayeslin._estimators.drafts import Draft, solve
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.from_moments import MOST_PLAIN_FEATURES, _MomentsEstimator
-from bayeslin._estimators.parameters import for_targets
 from bayeslin._estimators.point import _PointEstimator, point_fit, warn_of_edge
+from bayeslin._fitting.drafts import Draft, solve
+from bayeslin._fitting.parameters import for_targets
 from bayeslin._persist.parcels import Remade
 from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.fit import Fit

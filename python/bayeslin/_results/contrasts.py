@@ -75,15 +75,20 @@ class Rebased(NamedTuple):
 
 
 def rebased(
-    parts: Sequence[_core.Posterior], features: FeatureSet, stderr: Floats
+    parts: Sequence[_core.Posterior],
+    features: FeatureSet,
+    stderr: Floats,
+    *,
+    has_levels: bool = False,
 ) -> Rebased | None:
     """Restate each level as its difference from the first, or return None if that changes nothing.
 
     A fit that has a coefficient for every level cannot tell them from the intercept, so each has a
-    large error. Their differences are well determined.
+    large error. Their differences are well determined. With `has_levels`, absorbed effects take
+    the place of the intercept.
     """
     offset = parts[0].has_intercept
-    reduced = features.without_first_levels(has_intercept=offset)
+    reduced = features.without_first_levels(has_intercept=offset or has_levels)
     if reduced.width == features.width:
         return None
     spans = [
@@ -93,7 +98,8 @@ def rebased(
     ]
     baselines = [span[0] for span, drops in spans if drops]
     # Each changed parameter, with those that it gains or loses. The constant gains every baseline.
-    changes = [(j, baselines, 1) for j in (range(1) if offset else spans[0][0])]
+    constant = range(offset) if offset or has_levels else spans[0][0]
+    changes = [(j, baselines, 1) for j in constant]
     changes += [(j, [span[0]], -1) for span, drops in spans if drops for j in span[1:]]
     coef, stderr = np.array([part.mean() for part in parts]), np.array(stderr, ndmin=2)
     size = coef.shape[1]

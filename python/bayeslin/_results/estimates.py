@@ -4,6 +4,7 @@
 already been read, and every result has an axis for the targets.
 """
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -54,6 +55,11 @@ class Estimate:
     @property
     def has_covariance(self) -> bool:
         return bool(self.posteriors)
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether its rows had noise scales."""
+        return bool(self.posteriors) and self.posteriors[0].is_scaled
 
     def coef(self) -> Sequence[Floats] | Floats:
         raise NotImplementedError
@@ -161,6 +167,15 @@ class DenseEstimate(Estimate):
     @property
     def has_intercept(self) -> bool:  # type: ignore[override]
         return self.posteriors[0].has_intercept
+
+    def with_posteriors(self, posteriors: Sequence[_core.Posterior]) -> "DenseEstimate":
+        twin = copy.copy(self)
+        twin.posteriors = list(posteriors)
+        return twin
+
+    def spent(self) -> float:
+        """Return the first target's effective number of parameters, of every kind."""
+        return self.has_intercept + self.n_absorbed + self.posteriors[0].effective_coefficients()
 
     def coef(self) -> list[Floats]:
         return [part.coef for part in self.posteriors]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from bayeslin._columns.chunks import Chunk
-from bayeslin._columns.keys import Codes, Keys, recoded
+from bayeslin._columns.keys import Codes, Keys
 
 
 def factor_name(name: str) -> str:
@@ -33,15 +33,3 @@ def first_new_key(chunk: Chunk, role: str, known: Keys) -> tuple[str, object]:
     names = known.names if set(known.names) <= columns.keys() else list(columns)
     keys, codes = chunk.roles.keys(role, names, 0)
     return ":".join(names), keys[codes[known.find(keys)[codes].argmin()]]
-
-
-def codes_among(known: Keys, keys: Keys, codes: Codes) -> Codes:
-    """Return each row's place in `known`, given its place in `keys`."""
-    return codes if keys is known else recoded(codes, known.find(keys))
-
-
-def level_codes(
-    known: Mapping[str, Keys], factors: Mapping[str, tuple[Keys, Codes]]
-) -> list[Codes]:
-    """Return the rows' codes for each factor of `known`. A level that it lacks is UNSEEN."""
-    return [codes_among(keys, *factors[name]) for name, keys in known.items()]

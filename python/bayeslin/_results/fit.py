@@ -104,8 +104,7 @@ class Fit(NamedTuple):
         """Whether the user gave noise scales. A noise model's scales are not in the moments."""
         if self.intervals:
             return self.intervals.is_scaled
-        parts = self.estimate.posteriors
-        return self.moments.is_scaled if self.moments else bool(parts) and parts[0].is_scaled
+        return (self.moments or self.estimate).is_scaled
 
     @property
     def dense(self) -> DenseEstimate:

@@ -2,53 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.keys import UNSEEN, Keys
+from bayeslin._columns.rules import Typical
 from bayeslin._persist.state import State, require_intact
 from bayeslin._results.estimates import DenseEstimate, Dof, Prediction, Query
-
-
-class _Population:
-    """The fixed part of a mixed model, with what a `Fit` reads of one of the core's posteriors."""
-
-    is_scaled, relevant = False, ()
-
-    def __init__(self, core: _core.HierarchicalFit) -> None:
-        self._core, self._first = core, int(not core.has_intercept)
-        self.has_intercept, self.weight, self.dropped = (
-            core.has_intercept,
-            core.weight,
-            core.dropped,
-        )
-        self.coef, self.intercept, self.noise_variance = core.coef, core.intercept(), core.noise
-
-    def mean(self) -> Floats:
-        return np.r_[self.intercept, self.coef][self._first :]
-
-    def deviations(self) -> Floats:
-        return self._core.deviations()[self._first :]
-
-    def contrasts(self, weights: Floats) -> Floats:
-        padded = np.pad(weights, [(0, 0), (self._first, 0)])
-        return np.array([self._core.contrast(row) for row in padded])
-
-    def centre(self) -> Floats:
-        return self._core.centre
-
-    def prior_mean(self) -> Floats:
-        return np.zeros(len(self.coef))
-
-    def prior_precision(self) -> Floats:
-        penalties = self._core.penalties
-        return penalties / self._core.noise if len(penalties) else np.zeros(len(self.coef))
-
-    def moved_constants(self, rows: _core.Rows) -> list[int]:
-        return []
 
 
 class MixedEstimate(DenseEstimate):
@@ -70,9 +33,19 @@ class MixedEstimate(DenseEstimate):
         n_variances: int,
         without_intercept: Sequence[str] = (),
     ) -> None:
-        super().__init__([cast("_core.Posterior", _Population(core))])
+        super().__init__([core.population_posterior()])
         self.core, self.factors = core, factors
         self.n_variances, self.without_intercept = n_variances, without_intercept
+
+    def with_core(self, core: _core.HierarchicalFit) -> "MixedEstimate":
+        return MixedEstimate(core, self.factors, self.n_variances, self.without_intercept)
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.core.is_scaled
+
+    def spent(self) -> float:
+        return self.core.spent
 
     def dof(self) -> Dof:
         return float(self.core.dofs[0])
@@ -89,6 +62,9 @@ class MixedEstimate(DenseEstimate):
     def predict(self, query: Query, include_noise: bool) -> Prediction:
         found = self.core.predict(query.chunk.x, query.codes, True, include_noise)
         return Prediction(*(values[:, np.newaxis] for values in found))
+
+    def typical(self, moments: _core.Moments | None) -> Typical:
+        return super().typical(moments)._replace(shares=self.core.centre)
 
     def profile(self, moments: _core.Moments | None) -> _core.Profile:
         return _core.Profile(self.core.weight, self.core.centre, self.core.spread)

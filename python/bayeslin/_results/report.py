@@ -36,7 +36,9 @@ def summarise(
         fit.each(lambda part: part.mean()),
         facts,
         uncertainty=Uncertainty(stderr, dof, level, with_p_values=fit.method == LEAST_SQUARES),
-        shown=rebased(dense.posteriors, fit.schema.features, stderr),
+        shown=rebased(
+            dense.posteriors, fit.schema.features, stderr, has_levels=dense.n_absorbed > 0
+        ),
         redundant=[names[j] for j in dense.posteriors[0].dropped],
         notes=notes,
     )

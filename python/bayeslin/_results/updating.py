@@ -69,8 +69,8 @@ def updated(fit: Fit, X: object, y: object, sample_weight: object, noise_scale: 
         return fit._replace(estimate=DenseEstimate([part]), stream_prior=prior)
     past = NamedMoments(fit.moments, fit.schema)
     moments = (with_chunk(past, chunk.summable(), precise=past.core.precise) or past).core
-    assumptions = [_core.Assumptions.behind(part) for part in fit.dense.posteriors]
-    parts = _core.fit_bayesian(moments, fit.estimate.has_intercept, assumptions, [])
+    priors = [_core.Priors.behind(part) for part in fit.dense.posteriors]
+    parts = _core.fit_dense(moments, fit.estimate.has_intercept, priors)
     warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
     fit.dense.warn_of_constants(chunk)
     return fit._replace(estimate=DenseEstimate(parts), moments=moments, weights_problem=None)

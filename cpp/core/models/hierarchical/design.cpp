@@ -132,12 +132,14 @@ Matrix Design::pose_priors(const Matrix& root, const Reduced& reduced, const Opt
            "coefficients for fixed numbers, which have no prior");
   }
   if (penalties.learned.cols() > 0 && !priors.noise && !(count > double(d + 1))) {
-    refuse("there are ", count, " rows for ", d + 1, " coefficients, which is too few to learn ",
-           "their prior beside groups. Use fewer features, or give the splines fewer knots, with k");
+    refuse(
+        "there are ", count, " rows for ", d + 1, " coefficients, which is too few to learn ",
+        "their prior beside groups. Use fewer features, or give the splines fewer knots, with k");
   }
   penalty_rows = penalties.as_data();
   if (penalties.has_intercept_row()) penalty_rows.bottomRightCorner(1, d + 1) -= centre.transpose();
-  const double left = count > double(2 * d + 2) ? root(d + 1, d + 1) : std::sqrt(weight) * spread[d];
+  const double left =
+      count > double(2 * d + 2) ? root(d + 1, d + 1) : std::sqrt(weight) * spread[d];
   const double guess = priors.noise.value_or(square(std::max(left, rounding_[d + 1])) / count);
   const Vector strengths = penalties.learned.rowwise().sum() + guess * penalties.stated;
   if (!(strengths.array() < kLargestSquare).all())
@@ -173,7 +175,8 @@ void Design::choose_fixed(const Matrix& root, const Options& options) {
 // `root` is that of all the rows of [1, X, y], centred.
 void Design::add_term(Factor factor, const Matrix& root, const Options& options) {
   check_blocks(factor);
-  Term term{std::move(factor), terms.empty() ? fixed + 1 : terms.back().first + terms.back().size(), {}};
+  Term term{
+      std::move(factor), terms.empty() ? fixed + 1 : terms.back().first + terms.back().size(), {}};
   const Index size = term.size();
   Matrix columns(root.rows(), size), uncentre = Matrix::Identity(size, size);
   Vector rounding = Vector::Zero(size);

@@ -24,7 +24,8 @@ struct Factor {
   std::vector<Code> codes;  // its group for each cell; empty if it is the only factor
 
   // The effects that may be correlated with each other, in rising order. Effect 0 is the intercept,
-  // and effect k the slope of varying[k - 1]. Every slope is in one block, and the intercept may be.
+  // and effect k the slope of varying[k - 1]. Every slope is in one block, and the intercept may
+  // be.
   std::vector<Indices> blocks;
 };
 

@@ -43,14 +43,17 @@ bool is_constant_in_groups(const Reduced& reduced, const Factor& factor, Index j
 Vector dofs_of_groups(const Reduced& reduced, const std::vector<Factor>& factors) {
   Vector dofs = Vector::Constant(reduced.centre.size(), kInfinity);
   for (const Factor& factor : factors) {
-    const auto holds_intercept = [](const Indices& block) { return !block.empty() && block[0] == 0; };
+    const auto holds_intercept = [](const Indices& block) {
+      return !block.empty() && block[0] == 0;
+    };
     Indices resting;
     if (std::any_of(factor.blocks.begin(), factor.blocks.end(), holds_intercept)) {
       resting.push_back(-1);
       for (Index j = 0; j + 1 < dofs.size(); ++j)
         if (is_constant_in_groups(reduced, factor, j)) resting.push_back(j);
     }
-    const double dof = double(std::max<Index>(factor.groups - std::max<Index>(length(resting), 1), 1));
+    const double dof =
+        double(std::max<Index>(factor.groups - std::max<Index>(length(resting), 1), 1));
     resting.insert(resting.end(), factor.varying.begin(), factor.varying.end());
     for (const Index j : resting) dofs[j + 1] = std::min(dofs[j + 1], dof);
   }
@@ -149,27 +152,23 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   if (precise) fit.accuracy.coef = std::sqrt(fit.accuracy.coef);
   fit.remaining = minimum.remaining;
   for (Index b = 0; b < length(design.blocks) && design.terms.size() > 1; ++b)
-    fit.blur += kEpsilon * design.count * minimum.shapes[b].scales.squaredNorm();
+    fit.rounding += kEpsilon * design.count * minimum.shapes[b].scales.squaredNorm();
   fit.evaluations = minimum.evaluations;
   if (minimum.undetermined >= 0) fit.undetermined = design.blocks[minimum.undetermined].term;
-  if (!std::isfinite(fit.noise + fit.level + fit.intercept()) || !fit.coef.allFinite() ||
+  if (!std::isfinite(fit.noise + fit.level + fit.centre.dot(fit.coef)) || !fit.coef.allFinite() ||
       !(fit.noise > 0)) {
     refuse("the fit overflows float64. Rescale the data");
   }
   return fit;
 }
 
-Fit Fit::of_family(bool learns_noise, double evidence_change) const {
+Fit Fit::of_family(bool learns_noise, bool had_scales, double evidence_change) const {
   Fit fit = *this;
+  fit.is_scaled = had_scales;
   if (learns_noise) fit.dof = std::max(weight - spent, 1.0);
   fit.dofs = dofs.cwiseMin(fit.dof);
   fit.criterion -= 2 * evidence_change;
   return fit;
-}
-
-double Fit::intercept() const {
-  if (!has_intercept) return 0;
-  return intercept_through({centre, Vector::Zero(features())}, {level, 0}, coef);
 }
 
 bool Fit::is_in_span(const double* centred, Index stride) const {
@@ -182,59 +181,6 @@ bool Fit::is_in_span(const double* centred, Index stride) const {
     if (std::abs(miss) > slack[j] + kSlack * std::abs(own)) return false;
   }
   return true;
-}
-
-Vector Fit::deviations() const {
-  const Index d = features(), p = fixed_map.cols();
-  Matrix rows = fixed_map.transpose();
-  rows.col(0) -= rows.rightCols(d) * centre;
-  Vector found = column_norms(rows);
-  for (Index j = 0; j <= d; ++j) rows.col(j) /= found[j] > 0 ? found[j] : 1;
-  const Matrix weighed = product(covariance.corner.bottomRightCorner(p, p), rows);
-  for (Index j = 0; j <= d; ++j) found[j] *= std::sqrt(noise * rows.col(j).dot(weighed.col(j)));
-  if (!has_intercept) found[0] = 0;
-  if (has_intercept && !is_in_span(Vector(-centre).data(), 1)) found[0] = kInfinity;
-  for (const Index j : redundancy.dropped) found[1 + j] = kInfinity;
-  for (Index i = 0; i < length(redundancy.kept); ++i)
-    if (!redundancy.dependence.row(i).isZero(0)) found[1 + redundancy.kept[i]] = kInfinity;
-  return found;
-}
-
-Matrix Fit::fixed_covariance() const {
-  const Index p = fixed_map.cols();
-  return product(fixed_map,
-                 product(covariance.corner.bottomRightCorner(p, p), Matrix(fixed_map.transpose())));
-}
-
-Matrix Fit::population(const MatrixView& rows) const {
-  if (rows.cols() != features()) refuse("the rows do not match the features");
-  const Matrix fixed = fixed_covariance();
-  Matrix found(2, rows.rows());
-  Vector row = Vector::Ones(1 + features());
-  for (Index i = 0; i < rows.rows(); ++i) {
-    row.tail(features()) = rows.row(i).transpose() - centre;
-    found(0, i) = level + coef.dot(row.tail(features()));
-    found(1, i) = std::sqrt(noise * std::max(row.dot(product(fixed, row).col(0)), 0.0));
-  }
-  return found;
-}
-
-std::pair<double, double> Fit::contrast(const Vector& weights) const {
-  const Index d = features(), p = fixed_map.cols();
-  if (weights.size() != 1 + d) refuse("a contrast must weigh every parameter");
-  const double estimate = weights[0] * intercept() + coef.dot(weights.tail(d));
-  // Whether the rows determine the sum is judged as for a row of X, so it takes the size of one.
-  double size = weights[0];
-  for (Index j = 0; j < d && weights[0] == 0; ++j)
-    size = std::max(size, std::abs(weights[1 + j]) / (spread[j] > 0 ? spread[j] : 1));
-  if (size == 0) return {estimate, 0};
-  Vector row = weights / size;
-  row.tail(d) -= row[0] * centre;
-  if (!is_in_span(row.data() + 1, 1)) return {estimate, kInfinity};
-  const Matrix mapped = product(Matrix(fixed_map.transpose()), row);
-  const Matrix weighed = product(covariance.corner.bottomRightCorner(p, p), mapped);
-  const double variance = noise * std::max(mapped.col(0).dot(weighed.col(0)), 0.0);
-  return {estimate, std::abs(size) * std::sqrt(variance)};
 }
 
 Matrix Fit::group_effects(Index f) const {
@@ -272,8 +218,8 @@ void Fit::validate() const {
                      multipliers.size() == (factors.size() > 1 ? covariance.values.size() : 0),
                  "the shape of the fit");
   require_intact(centre.allFinite() && coef.allFinite() && fixed_map.allFinite() &&
-                     effects.allFinite() && multipliers.allFinite() && noise > 0 &&
-                     weight > 0 && dof > 0 && std::isfinite(weight + noise + criterion + level),
+                     effects.allFinite() && multipliers.allFinite() && noise > 0 && weight > 0 &&
+                     dof > 0 && std::isfinite(weight + noise + criterion + level),
                  "a value in the fit");
   require_intact((penalties.size() == 0 || penalties.size() == d) && penalties.allFinite() &&
                      (penalties.array() >= 0).all() && prior_mean.size() == penalties.size() &&

@@ -58,29 +58,20 @@ struct Fit {
   // How far to trust it.
   Accuracy accuracy;
   double remaining = 0;
-  double blur = 0;  // about the most that rounding moves the criterion, with several factors
+  double rounding = 0;  // about the most that rounding moves the criterion, with several factors
   Index evaluations = 0, undetermined = -1;
 
   static Fit of(Reduced reduced, std::vector<Factor> factors, const Options& options,
                 const Priors& priors, Index most_steps);
 
-  // For the last fit of a family's working rows. Its noise was given, but may have been learned.
-  Fit of_family(bool learns_noise, double evidence_change) const;
+  // For the last fit of a family's working rows. Its noise was given, but may have been learned,
+  // and its rows had working weights, but perhaps no noise scales.
+  Fit of_family(bool learns_noise, bool had_scales, double evidence_change) const;
 
   Index features() const { return coef.size(); }
-  double intercept() const;
-  Vector deviations() const;  // of [b, w]; infinite where the rows do not determine one
 
   // Of b and w alone, with the groups' effects integrated out.
   Posterior population_posterior() const;
-
-  Matrix fixed_covariance() const;  // of [level, coef], over σ²
-
-  // The mean and the deviation of the population's line, as two rows, at each row of features.
-  Matrix population(const MatrixView& rows) const;
-
-  // The estimate and the deviation of a weighted sum of [b, w].
-  std::pair<double, double> contrast(const Vector& weights) const;
 
   // The mean and the deviation of each group's u, as columns.
   Matrix group_effects(Index factor) const;
@@ -120,7 +111,7 @@ struct Fit {
     field("dof", dof, weight - double(fixed_map.cols()));
     field("accuracy", accuracy);
     field("remaining", remaining);
-    field("blur", blur);
+    field("blur", rounding);
     field("evaluations", evaluations);
     field("undetermined", undetermined);
     Index count = length(factors);

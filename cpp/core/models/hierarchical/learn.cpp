@@ -72,14 +72,16 @@ Shapes start_with(const Design& design, const std::function<double(Index)>& spre
 }
 
 std::vector<Shapes> group_starts(const Design& design, bool is_cheap) {
-  constexpr double kAligned = 0.5;  // the sine of an angle between effects that hides one in another
+  constexpr double kAligned =
+      0.5;  // the sine of an angle between effects that hides one in another
   const double guess = design.first_spread;
   const auto even = [](double spread) { return [spread](Index) { return spread; }; };
   std::vector<Shapes> starts = {start_with(design, even(guess), false)};
   bool is_aligned = false;
   Index effects = 0;
   for (const Design::Block& block : design.blocks) {
-    for (Index k = 0; k < block.size(); ++k) is_aligned = is_aligned || block.own_share(k) < kAligned;
+    for (Index k = 0; k < block.size(); ++k)
+      is_aligned = is_aligned || block.own_share(k) < kAligned;
     effects += block.size();
   }
   if (is_aligned) starts.push_back(start_with(design, even(guess), true));

@@ -219,8 +219,8 @@ Posterior Fit::population_posterior() const {
   for (const Index j : redundancy.kept) rows.push_back(1 + j);
   // These rows of the map are a triangle, so the root is found without squaring their condition.
   const Matrix triangle = fixed_map(rows, Eigen::all);
-  Matrix root = product(precision_root(covariance.corner.bottomRightCorner(p, p)),
-                        invert_upper(triangle));
+  Matrix root =
+      product(precision_root(covariance.corner.bottomRightCorner(p, p)), invert_upper(triangle));
   if (redundancy.dropped.empty() && !std::is_sorted(rows.begin(), rows.end())) {
     Matrix in_order(p, p);
     for (Index i = 0; i < p; ++i) in_order.col(rows[i] - !has_intercept) = root.col(i);
@@ -231,8 +231,19 @@ Posterior Fit::population_posterior() const {
   Vector mean(d + 1);
   mean << level, coef;
   Posterior posterior = posterior_from(root, mean, has_intercept);
+  if (const auto* deficient = posterior.precision->deficient()) {
+    // A contrast has no size of its own, so what it may miss a dependence by follows its leverage.
+    auto precision = std::make_shared<Precision>(*posterior.precision);
+    const Vector sizes = centre.cwiseAbs(), kept = sizes(deficient->kept);
+    auto& form = std::get<Precision::Deficient>(precision->form);
+    form.slack_per_leverage = std::sqrt(weight) * redundancy.slack;
+    form.slack =
+        8 * kEpsilon * (sizes(form.dropped) + form.dependence.cwiseAbs().transpose() * kept);
+    posterior.precision = precision;
+  }
   if (penalties.size() > 0) posterior.prior = Prior::from_diagonal(penalties, prior_mean);
   posterior.prior.noise = noise;
+  posterior.scaling.count = weight;  // its own weight is the precision of its level
   posterior.accuracy = accuracy;
   posterior.log_evidence = -criterion / 2;
   if (dof < kInfinity) posterior.learn_noise_with(std::max(dof, 2 * kNoDof));

@@ -7,7 +7,9 @@ import numpy as np
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.chunks import Chunk, array_rows
+from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._estimators.fitted import Fitted
+from bayeslin._fitting.priors import Priors
 from bayeslin._results.calibrated import ConformalIntervals
 from bayeslin._results.estimates import DenseEstimate, Query
 from bayeslin._results.factors import factor_codes
@@ -47,12 +49,13 @@ def _smoother(fit: Fit, fitted: Fitted, source: Source) -> Fit:
         return fit
     moments = fitted.moments or source.moments(precise=source.starts_precise)
     core, schema = moments.with_features(fit.schema.features)
-    penalties, zeros = _ridge_penalties(fit), np.zeros(schema.features.width)
-    assumptions = [
-        _core.Assumptions(_core.Prior.from_diagonal(zeros + penalty, zeros), False, 1.0)
+    penalties, has_intercept = _ridge_penalties(fit), fit.estimate.has_intercept
+    plain = Schema(FeatureSet(schema.features.width))
+    priors = [
+        Priors(float(penalty), 1.0).for_core(plain, has_intercept)[0]
         for penalty in (np.zeros(schema.n_targets) if penalties is None else penalties)
     ]
-    parts = _core.fit_bayesian(core, fit.estimate.has_intercept, assumptions, [])
+    parts = _core.fit_dense(core, has_intercept, priors)
     return Fit(schema, DenseEstimate(parts), BAYES, core)
 
 

@@ -76,9 +76,8 @@ class Examination:
         self._z = residuals.values / residuals.scales
         columns = self._z, residuals.means, np.arange(self._n)
         x = residuals.chunk.x
-        sample = _core.Sample(x, _SAMPLE_CELLS)
         y = _core.Rows("y", self._n, [(column, None) for column in columns], [], 0)
-        sample.add(_core.Data(x, y, None))
+        sample = _core.Sample(_core.Data(x, y, None), 0, _SAMPLE_CELLS)
         self._n_sampled, along, self._interaction = _core.find_patterns(sample.data())
         self._along = [test for test in along if test.ranges > 1]
         self._overall = _core.find_dependence(self._z, None, 0)

@@ -15,10 +15,10 @@ from bayeslin._base.arguments import (
 from bayeslin._columns.inputs import read_chunk, require_features
 from bayeslin._columns.rules import Levels, table_rules
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
-from bayeslin._estimators.drafts import Draft
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.point import _PointEstimator
+from bayeslin._fitting.drafts import Draft
 from bayeslin._models.lasso.problem import (
     MAX_ITER,
     Settings,

@@ -17,8 +17,8 @@ from bayeslin._base.arguments import (
 from bayeslin._base.errors import ConvergenceWarning, warn
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.schema import Schema
-from bayeslin._estimators.parameters import for_features
 from bayeslin._estimators.point import point_fit
+from bayeslin._fitting.parameters import for_features
 from bayeslin._results.fit import Fit
 
 MAX_ITER = 10_000  # only a safeguard: the duality gap is what stops the solver

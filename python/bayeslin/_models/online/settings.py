@@ -23,7 +23,7 @@ from bayeslin._columns.labels import in_order
 from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._columns.times import as_duration, is_duration, nanoseconds
-from bayeslin._estimators.parameters import checked_copy
+from bayeslin._fitting.parameters import checked_copy
 from bayeslin._persist.state import State
 
 Duration = datetime.timedelta | np.timedelta64

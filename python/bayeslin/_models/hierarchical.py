@@ -1,23 +1,26 @@
 """HierarchicalRegression: a line for each group, with a prior that is learned from the others."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from bayeslin._base.arguments import choice, flag, integer
-from bayeslin._base.errors import TooLargeError
-from bayeslin._columns.roles import layout_in
+from bayeslin._columns.roles import Layout, layout_in
 from bayeslin._columns.rules import Levels
-from bayeslin._columns.schema import MAX_LEVELS, Schema
+from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._estimators.attributes import _GroupAttributes
 from bayeslin._estimators.fitted import Fitted
-from bayeslin._models.hierarchical.cells import read_cells, require_one_target
-from bayeslin._models.hierarchical.factors import LONE, Layout, Varying
-from bayeslin._models.hierarchical.fit import GroupFit, Settings
+from bayeslin._fitting.group_terms import GroupTerms
+from bayeslin._fitting.loop import check_noise, fit_model
+from bayeslin._fitting.mixed import solve_grouped
+from bayeslin._fitting.model import Model
+from bayeslin._fitting.priors import Priors
 from bayeslin._results.grouped import GroupedMoments, named_groups_of, require_groups
 from bayeslin._scan.source import MemorySource, Source
 
 Columns = Sequence[str | int]
+_LONE = "group"  # the factor of an array that has no name
 
 
 class HierarchicalRegression(_GroupAttributes):
@@ -31,13 +34,18 @@ class HierarchicalRegression(_GroupAttributes):
     Parameters
     ----------
     varying : list of str or int, or dict from factor to such a list, optional
-        The columns whose slopes vary by group. The intercept always does. Positions count the
+        The columns whose slopes vary by group. The intercept does too. Positions count the
         columns of X that are not groups.
     method : {"reml", "ml"}
         Restricted or plain maximum likelihood. Compare different features only under ``"ml"``.
-    covariance : {"full", "diagonal"}
+    covariance : {"full", "diagonal"}, or dict from factor to one of those or to a list
         Whether a group's effects may be correlated. A diagonal Ψ depends on where each varying
-        column has its zero.
+        column has its zero. A list names the sets of correlated effects, such as
+        ``[["intercept", "x"], ["z"]]``. If it leaves ``"intercept"`` out, that does not vary.
+    prior_precision, noise_variance, prior_mean, intercept_prior
+        For b, w and σ², as in `BayesianRegression`. Here the prior is flat by default.
+    noise : "constant" or "student"
+        As in `BayesianRegression`.
     fit_intercept : bool
         Whether there is a b. The groups have intercepts either way.
     max_iter : int
@@ -63,7 +71,7 @@ class HierarchicalRegression(_GroupAttributes):
     """
 
     _learns_smoothness = True
-    _roles = ("groups",)
+    _roles = ("groups", "noise_scale")
     _needs_features = False
 
     def __init__(
@@ -71,7 +79,12 @@ class HierarchicalRegression(_GroupAttributes):
         varying: Columns | Mapping[str, Columns] | None = None,
         *,
         method: str = "reml",
-        covariance: str = "full",
+        covariance: str | Mapping[str, Any] = "full",
+        prior_precision: ArrayLike | None = 0,
+        noise_variance: float | None = None,
+        prior_mean: ArrayLike | None = None,
+        intercept_prior: tuple[float, float] | None = None,
+        noise: str = "constant",
         fit_intercept: bool = True,
         max_iter: int = 200,
         unseen: str = "raise",
@@ -80,6 +93,9 @@ class HierarchicalRegression(_GroupAttributes):
         max_levels: int = MAX_LEVELS,
     ) -> None:
         self.varying, self.method, self.covariance = varying, method, covariance
+        self.prior_precision, self.prior_mean = prior_precision, prior_mean
+        self.noise_variance, self.intercept_prior = noise_variance, intercept_prior
+        self.noise = noise
         self.fit_intercept, self.max_iter = fit_intercept, max_iter
         self._set_rules(unseen, missing, levels, max_levels)
 
@@ -88,14 +104,16 @@ class HierarchicalRegression(_GroupAttributes):
         tags.target_tags.multi_output = False
         return tags
 
-    def _settings(self, layout: Layout) -> Settings:
-        return Settings(
-            choice(self.method, "method", ("reml", "ml")) == "reml",
-            choice(self.covariance, "covariance", ("full", "diagonal")) == "diagonal",
+    def _model(self, layout: Layout) -> Model:
+        is_restricted = choice(self.method, "method", ("reml", "ml")) == "reml"
+        max_iter = integer(self.max_iter, "max_iter", least=1)
+        return Model(
             flag(self.fit_intercept, "fit_intercept"),
-            integer(self.max_iter, "max_iter", least=1),
-            Varying(self.varying, list(layout)),
-            layout,
+            Priors(
+                self.prior_precision, self.noise_variance, self.prior_mean, self.intercept_prior
+            ),
+            check_noise(self.noise, self.noise_variance),
+            GroupTerms.of(layout, self.varying, self.covariance, is_restricted, max_iter),
         )
 
     def _read_arrays(
@@ -103,12 +121,13 @@ class HierarchicalRegression(_GroupAttributes):
     ) -> MemorySource:
         groups = require_groups(roles.get("groups"))
         if layout_in(groups) is None and not isinstance(groups, Mapping):
-            roles = roles | {"groups": {LONE: groups}}
+            roles = roles | {"groups": {_LONE: groups}}
         return super()._read_arrays(X, y, sample_weight, roles)
 
     def _fit_rows(self, source: Source) -> Fitted:
         require_groups(source.roles.get("groups"))
-        return _fit_rows(source, self._settings(source.roles["groups"]))
+        solved = fit_model(self._model(source.roles["groups"]), source)
+        return Fitted(solved.schema, None, solved.fit)
 
     def fit_moments(self, moments: GroupedMoments) -> "HierarchicalRegression":
         """Fit one factor on the rows behind these moments alone, and return this estimator.
@@ -120,42 +139,16 @@ class HierarchicalRegression(_GroupAttributes):
         """
         named = named_groups_of(moments)
         with self._changing():
-            require_one_target(named.schema)
             named = named.with_features(self._rules.declare(named.schema.features))
             if named.keys.names == ("groups",):  # as GroupedMoments calls a lone array
-                named = named._replace(keys=named.keys.renamed([LONE]))
+                named = named._replace(keys=named.keys.renamed([_LONE]))
             self._check_features(named.schema.features)
-            settings = self._settings({":".join(named.keys.names): named.keys.names})
-            fit = GroupFit.of_moments(named, settings)
-            fit.warn_of_doubts(precise=moments.precise)
-            schema = named.schema._replace(is_vector=True)
-            self._fitted = Fitted(schema, None, fit.result(schema), n_dropped=moments.n_dropped)
+            model = self._model({":".join(named.keys.names): named.keys.names})
+            model.require_one_pass("fit_moments")
+            solved = solve_grouped(model, named)
+            solved.warn()
+            self._keep(Fitted(solved.schema, None, solved.fit), moments.n_dropped)
         return self
 
     def _population_prior(self) -> Any:
         return self.posterior_for({})
-
-
-def _fit_rows(rows: Source, settings: Settings) -> Fitted:
-    """From the plain summary, or from precise moments if those are wanted and can be had."""
-
-    def from_precise() -> tuple[Schema, GroupFit]:
-        named = rows.grouped("groups", precise=True)
-        require_one_target(named.schema)
-        return named.schema, GroupFit.of_moments(named, settings)
-
-    if precise := rows.precise:
-        schema, fit = from_precise()
-    else:
-        cells = read_cells(rows, settings.varying)
-        schema, features = cells.schema, settings.coef_features(cells.schema.features)
-        summary, keys = cells.to_fit(features)
-        del cells
-        fit = GroupFit.of(summary, features, keys, settings)
-        if fit.wants_precise and rows.can_repeat:
-            del summary
-            with suppress(TooLargeError):  # the plain fit then says how far to trust it
-                (schema, fit), precise = from_precise(), True
-    fit.warn_of_doubts(precise=precise)
-    schema = schema._replace(is_vector=True)
-    return Fitted(schema, None, fit.result(schema))

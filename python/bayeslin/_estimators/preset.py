@@ -1,0 +1,49 @@
+"""Estimators that state a `Model`, and leave the fitting to the one loop."""
+
+from bayeslin._columns.schema import Schema
+from bayeslin._estimators.fitted import Fitted
+from bayeslin._estimators.from_moments import _MomentsEstimator
+from bayeslin._fitting.dense import dense_draft
+from bayeslin._fitting.drafts import Draft
+from bayeslin._fitting.loop import fit_model
+from bayeslin._fitting.model import Model
+from bayeslin._results.fit import Fit
+from bayeslin._results.moments import NamedMoments
+from bayeslin._scan.source import Source
+
+
+class _Preset(_MomentsEstimator):
+    """A model without group terms. Its simplest forms can be fitted from moments alone."""
+
+    _roles = ("noise_scale", "absorb", "cluster")
+    _needs_features = False
+
+    def _model(self) -> Model:
+        """Check the parameters that need no columns, and return the model that they state."""
+        raise NotImplementedError
+
+    def _check_params(self, schema: Schema) -> object:
+        return self._model().core_priors(schema)
+
+    def _fit_rows(self, source: Source) -> Fitted:
+        schema, moments, fit, _ = fit_model(self._model(), source)
+        return Fitted(schema, moments, fit)
+
+    def _draft(self, moments: NamedMoments) -> Draft[Fit]:
+        draft = dense_draft(self._model(), moments)
+
+        def finish(source: Source | None) -> Fit:
+            solved = draft.finish(source)
+            solved.warn()
+            return solved.fit
+
+        return Draft(draft.wants_precise, finish)
+
+    def _require_one_pass(self, call: str) -> None:
+        self._model().require_one_pass(call)
+        fit = self._fitted.result if self._fitted else None
+        if call == "partial_fit" and fit and (fit.errors or fit.estimate.role):
+            raise ValueError(
+                "partial_fit cannot continue a fit with absorbed factors or robust errors, which "
+                "needs all its rows again. Use fit, or fit_source"
+            )

@@ -1,0 +1,96 @@
+"""The solver for a model whose terms are all columns of X. It needs only the moments."""
+
+from bayeslin import _core
+from bayeslin._base.errors import BayeslinWarning, warn
+from bayeslin._base.messages import Message, Option
+from bayeslin._columns.schema import Schema
+from bayeslin._fitting.drafts import Draft, solve
+from bayeslin._fitting.model import Model, Solved
+from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.estimates import DenseEstimate
+from bayeslin._results.fit import BAYES, LEAST_SQUARES, Fit
+from bayeslin._results.moments import NamedMoments
+from bayeslin._results.weights import warn_of_weights, weights_problem
+from bayeslin._scan.source import Source
+from bayeslin._scan.statistics import Summed
+
+
+def solve_dense(model: Model, source: Source) -> Solved:
+    return solve(source, lambda moments: dense_draft(model, moments))[1]
+
+
+def dense_draft(model: Model, moments: NamedMoments) -> Draft[Solved]:
+    if not moments.core.features and not model.has_intercept:
+        raise ValueError("there are no features and no intercept, so there is nothing to fit")
+    return (_bayesian if model.priors else _least_squares)(model, moments)
+
+
+def _bayesian(model: Model, moments: NamedMoments) -> Draft[Solved]:
+    core, schema = moments
+    parts = _core.fit_dense(core, model.has_intercept, model.core_priors(schema))
+
+    def finish(source: Source | None) -> Solved:
+        fit = gaussian_fit(model, schema, DenseEstimate(parts), core, source)
+        return Solved(schema, moments, fit, lambda: warn_of_fit(model, fit, source))
+
+    return Draft(any(part.accuracy.wants_more_digits for part in parts), finish)
+
+
+def _least_squares(model: Model, moments: NamedMoments) -> Draft[Solved]:
+    features = model.coef_features(moments.schema.features, has_constant=model.has_intercept)
+    core, schema = moments.with_features(features)
+    refined = _core.LeastSquaresFit(core, model.has_intercept)
+
+    def finish(source: Source | None) -> Solved:
+        while source and refined.wants_pass:
+            refined.correct(source.reduce(Summed(refined.sums), features).value)
+        fit = gaussian_fit(model, schema, DenseEstimate(refined.posteriors()), core, source)
+        return Solved(moments.schema, moments, fit, lambda: warn_of_fit(model, fit, source))
+
+    return Draft(refined.wants_precise, finish)
+
+
+def gaussian_fit(
+    model: Model,
+    schema: Schema,
+    estimate: DenseEstimate,
+    moments: _core.Moments,
+    source: Source | None,
+) -> Fit:
+    """Return the fit of an estimate that was solved from these moments."""
+    if model.priors:
+        stated = model.priors.stated_precision(schema.features)
+        return Fit(schema, estimate, BAYES, moments, stated_prior=stated)
+    # Least squares is right whatever the weights' scale, so it warns only when the noise is used.
+    problem = _weights_problem(moments, source)
+    return Fit(schema, estimate, LEAST_SQUARES, moments, weights_problem=problem)
+
+
+def warn_of_fit(model: Model, fit: Fit, source: Source | None) -> None:
+    parts, moments = fit.estimate.posteriors, fit.moments
+    assert moments
+    warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
+    if not (priors := model.priors):
+        return
+    if priors.is_learned or priors.noise_variance is None:
+        warn_of_weights(_weights_problem(moments, source))
+    for part in parts:
+        kept = sum(mask := part.relevant)
+        if kept > part.weight / 2 and part.learns_noise and len(mask) + 1 >= part.weight:
+            warn(
+                Message(
+                    f"ARD has kept {kept} features for {part.weight:g} rows. With so many to "
+                    "choose from it fits the noise, and its intervals are too narrow. State ",
+                    Option("noise_variance"),
+                    ", or use ModelAverage or LassoCV",
+                ),
+                BayeslinWarning,
+            )
+            return
+
+
+def _weights_problem(moments: _core.Moments, source: Source | None) -> str | None:
+    if source and "weight" not in source.roles:
+        return None
+    weights = source.chunk.weight if source and source.chunk else None
+    return weights_problem(moments.count, moments.rows, moments.features, weights)

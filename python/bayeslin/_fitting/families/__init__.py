@@ -1,0 +1,1 @@
+"""The families whose rows are reweighted until the fit settles. Each is one file."""

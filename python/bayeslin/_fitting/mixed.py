@@ -1,0 +1,160 @@
+"""The solver for a model with group terms. One pass makes a small summary of each cell."""
+
+from contextlib import suppress
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._base.errors import ConditioningWarning, ConvergenceWarning, TooLargeError, warn
+from bayeslin._columns.keys import Codes, Keys
+from bayeslin._columns.levels import warn_of_key_spellings
+from bayeslin._columns.schema import Schema
+from bayeslin._fitting.cells import Cells, require_one_target, with_weight
+from bayeslin._fitting.model import Model, Solved
+from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.fit import ML, REML, Fit
+from bayeslin._results.grouped import NamedGroups
+from bayeslin._results.mixed import MixedEstimate
+from bayeslin._scan.source import Source
+from bayeslin._scan.statistics import Each, GroupMoments
+
+# These two are in the criterion, which is -2 ln L. There, 1 is a standard error of a variance.
+_CONVERGED = 1e-4
+_WORTH_A_PASS = 1e-5
+
+
+def solve_mixed(model: Model, source: Source) -> Solved:
+    """Fit from the plain summary, or from precise moments if those are wanted and can be had."""
+    assert model.groups
+    if source.precise:
+        return solve_grouped(model, source.reduce(GroupMoments("groups", True)))
+    cells = source.reduce(Each(partial(Cells.of, groups=model.groups)))
+    schema = cells.schema
+    features = model.coef_features(schema.features, has_constant=model.has_intercept)
+    summary, keys = cells.to_fit(features)
+    del cells
+    solved, core = _solved(model, summary, summary.count, schema, keys, precise=False)
+    wants_digits = core.accuracy.wants_more_digits or core.weight * core.noise_error > _WORTH_A_PASS
+    if wants_digits and source.can_repeat:
+        del summary
+        with suppress(TooLargeError):  # the plain fit then says how far to trust it
+            return solve_grouped(model, source.reduce(GroupMoments("groups", True)))
+    return solved
+
+
+def solve_grouped(model: Model, moments: NamedGroups) -> Solved:
+    """Fit from the moments of each cell."""
+    require_one_target(moments.schema)
+    features = model.coef_features(moments.schema.features, has_constant=model.has_intercept)
+    keys, places = with_weight(moments.keys, moments.core.weights())
+    core = moments.with_features(features).core
+    if keys is not moments.keys:
+        core = _core.merge_groups([(core, places)], len(keys))
+    count = float(core.counts().sum())
+    return _solved(model, core, count, moments.schema, keys, precise=core.precise)[0]
+
+
+def _solved(
+    model: Model,
+    rows: _core.GroupSummary | _core.GroupedMoments,
+    count: float,
+    schema: Schema,
+    cells: Keys,
+    *,
+    precise: bool,
+) -> tuple[Solved, _core.HierarchicalFit]:
+    groups, priors = model.groups, model.priors
+    assert groups
+    assert priors
+    schema = schema._replace(is_vector=True)
+    features = model.coef_features(schema.features, has_constant=model.has_intercept)
+    factors = {name: cells.of_columns(columns) for name, columns in groups.layout.items()}
+    blocks = dict(zip(factors, (term.blocks(features) for term in groups.terms), strict=True))
+    _check_factors(factors, count if priors.noise_variance is None else np.inf)
+    given = [
+        (len(keys), term.places(features), codes, blocks[name])
+        for (name, (keys, codes)), term in zip(factors.items(), groups.terms, strict=True)
+    ]
+    options = _core.HierarchicalOptions(groups.restricted, model.has_intercept, features.coef_names)
+    (core_priors,) = model.core_priors(schema.with_features(features))
+    core = _core.HierarchicalFit(
+        rows, groups.varying(features), given, options, core_priors, groups.max_iter
+    )
+    sizes = [len(block) for of_factor in blocks.values() for block in of_factor]
+    estimate = MixedEstimate(
+        core,
+        {name: keys for name, (keys, _) in factors.items()},
+        n_variances=sum(size * (size + 1) // 2 for size in sizes),
+        without_intercept=[name for name, of_factor in blocks.items() if min(of_factor)[0]],
+    )
+    fit = Fit(schema.with_features(features), estimate, REML if groups.restricted else ML)
+    return Solved(schema, None, fit, partial(_warn_of_search, estimate, precise=precise)), core
+
+
+def _check_factors(factors: dict[str, tuple[Keys, Codes]], n_rows: float) -> None:
+    """`n_rows` is infinite if the noise is known, because a group may then have one row."""
+    for name, (keys, _) in factors.items():
+        if len(keys) == 1:
+            raise ValueError(
+                f"factor {name!r} has one group only, {keys[0]!r}, so there is no variation "
+                "between groups to learn. Leave it out, or use a model without groups"
+            )
+        if len(keys) >= n_rows:
+            raise ValueError(
+                f"factor {name!r} has {len(keys):,} groups for {n_rows:,.10g} rows, so the groups' "
+                "variation cannot be told from the noise. Some groups need more than one row, "
+                "unless noise_variance is stated. Weights count as rows"
+            )
+    for (first, (keys, codes)), (second, (others, theirs)) in combinations(factors.items(), 2):
+        if len(keys) == len(others):
+            partners = np.empty(len(keys), dtype=np.int32)
+            partners[codes] = theirs
+            if np.array_equal(partners[codes], theirs):
+                raise ValueError(
+                    f"factors {first!r} and {second!r} group the rows in the same way, so their "
+                    "variances cannot be told apart. Leave one out"
+                )
+
+
+def _warn_of_search(estimate: MixedEstimate, *, precise: bool) -> None:
+    core = estimate.core
+    is_unfinished = core.remaining > _CONVERGED
+    for keys in estimate.factors.values():
+        warn_of_key_spellings(keys)
+    if not core.accuracy.trusts_noise:
+        advice = (
+            "Check whether a feature, or the groups, give y away"
+            if precise
+            else "Use GroupedMoments(precise=True), or fit on rows that can be read twice"
+        )
+        warn(
+            "the residuals are too small beside y to measure, so the noise variance is only an "
+            f"upper bound, and the likelihood means nothing. {advice}",
+            ConditioningWarning,
+        )
+    elif core.rounding > (_CONVERGED if core.undetermined >= 0 or is_unfinished else 1):
+        warn(
+            "the groups differ by so much more than the noise that, with several factors, "
+            "rounding blurs the variances. Nothing is shrunk at that ratio, so absorb the "
+            "factors with LeastSquares instead",
+            ConditioningWarning,
+        )
+    elif core.undetermined >= 0:
+        warn(
+            "the rows cannot tell some of the variation between the groups of "
+            f"{list(estimate.factors)[core.undetermined]!r} from the noise, the features or "
+            "another effect, so group_covariance_ is one of many that fit as well. Let fewer "
+            "slopes vary, or drop a feature that names the groups",
+            ConditioningWarning,
+        )
+    elif is_unfinished:
+        warn(
+            "the search for the groups' variances has not converged: the log-likelihood may "
+            f"still rise by {core.remaining / 2:.2g} or more. Raise max_iter, or let fewer "
+            "slopes vary",
+            ConvergenceWarning,
+        )
+    else:
+        warn_if_inaccurate([core.accuracy], precise=precise)

@@ -1,1 +1,0 @@
-"""Hierarchical regression: the factors, the pass over the rows, the fit, and the estimator."""
