@@ -24,7 +24,17 @@ FITS = {
     "hierarchical": (bl.HierarchicalRegression, {"groups": "agent"}, False),
     "per group": (lambda: bl.PerGroup(bl.BayesianRegression()), {"groups": "agent"}, False),
     "error bars": (bl.BayesianRegression, {"noise_scale": "count"}, False),
-    "student": (lambda: bl.BayesianRegression(noise="student"), {}, True),
+    "student": (lambda: bl.BayesianRegression(noise="student"), {}, False),
+    "varying": (lambda: bl.BayesianRegression(noise="varying", covariance="HC3"), {}, False),
+    "absorbed": (bl.LeastSquares, {"absorb": ["agent", "count"], "cluster": "agent"}, False),
+    "two-way": (bl.BayesianRegression, {"absorb": "count", "cluster": ["agent", "week"]}, False),
+    "robust": (lambda: bl.LeastSquares(covariance="HC2"), {"absorb": "agent"}, False),
+    "newey-west": (lambda: bl.LeastSquares(covariance="HAC"), {}, True),
+    "student groups": (
+        lambda: bl.HierarchicalRegression(noise="student"),
+        {"groups": "agent"},
+        False,
+    ),
     "lms": (lambda: bl.LMS(n_epochs=2), {}, True),
 }
 
@@ -41,7 +51,7 @@ def rents(n=600):
     size, age = rng.normal(size=(2, n))
     rent = 1 + 2 * size - age + (towns == "Chur") + rng.normal(size=12)[agents] + rng.normal(size=n)
     columns = {"size": size, "town": towns, "age": age, "rent": rent, "agent": agents}
-    table = pd.DataFrame(columns | {"count": rng.integers(1, 4, n)})
+    table = pd.DataFrame(columns | {"count": rng.integers(1, 4, n), "week": np.arange(n) // 7})
     table.loc[[3, 4, 290], "size"] = np.nan
     table.loc[[17, 411], "town"] = None
     return table
@@ -65,7 +75,7 @@ def check_fit(name, frame, table, kind):
     assert actual.n_dropped_ == 5
     assert np.abs(expected.coef_).max() > 0.5
     # The search for a hierarchical model's variances stops short of the last digits.
-    tol = 1e-6 if name == "hierarchical" else 1e-9
+    tol = 1e-6 if "groups" in columns and name != "per group" else 1e-9
     for result in ("coef_", "intercept_", "noise_variance_", "mse_path_", "stderr_"):
         if hasattr(expected, result):
             close(getattr(actual, result), getattr(expected, result), tol)

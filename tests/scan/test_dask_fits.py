@@ -89,12 +89,12 @@ def test_workers_with_another_instruction_set_leave_the_refinement_to_the_caller
 
 
 @pytest.mark.parametrize("noise", ["student", "varying"])
-def test_a_noise_model_fetches_rows_only_for_its_sample(noise, monkeypatch):
-    monkeypatch.setattr("bayeslin._models.bayesian._SAMPLE_CELLS", 2000)
+def test_a_noise_model_takes_its_sample_on_the_workers(noise, monkeypatch):
+    monkeypatch.setattr("bayeslin._fitting.loop._SAMPLE_CELLS", 2000)
     table = rents(6000).dropna()[["size", "age", "rent"]]
     with counting_fetches(DaskFrame) as tables:
         actual = bl.BayesianRegression(noise=noise).fit_source(dd.from_pandas(table, 3), "rent")
-    assert tables.call_count == 1
+    assert tables.call_count == 0
     parts = [part.compute() for part in dd.from_pandas(table, 3).partitions]
     expected = bl.BayesianRegression(noise=noise).fit_source(parts, "rent")
     close(actual.predict_interval(table), expected.predict_interval(table), 1e-8)

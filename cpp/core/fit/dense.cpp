@@ -89,7 +89,7 @@ class DenseFitter {
   }
 
   // ARD has a search of its own, which takes features in and out. Beside a prior on the intercept
-  // it chooses the precisions at a first guess of the noise, which is then learned given those.
+  // that search needs the noise, so it takes turns with the search for the noise.
   LearnedPrior learn_each(Index t, const Priors& priors, std::optional<Relevance>& relevance) {
     if (!priors.learned.empty())
       refuse("prior_precision=\"ard\" takes no splines, which learn a prior of their own");
@@ -97,14 +97,21 @@ class DenseFitter {
       relevance = learn_relevance(system(), t, priors.noise);
       return {relevance->prior, relevance->effective, priors.noise.has_value()};
     }
-    Priors first = priors;
-    first.plain = Plain::shared;
-    const double noise = evidence::learn_dense(solver_, t, first).prior.noise;
-    relevance = learn_relevance(with_prior_row(t, priors, noise), t, noise);
-    first.plain = Plain::stated;
-    first.stated = relevance->prior;
-    first.stated.mean = priors.stated.mean;
-    return evidence::learn_dense(solver_, t, first);
+    constexpr int kMostRounds = 200;  // it takes about ten
+    constexpr double kAgreed = 1e-12;
+    Priors given = priors;
+    given.plain = Plain::shared;
+    LearnedPrior learned = evidence::learn_dense(solver_, t, given);
+    given.plain = Plain::stated;
+    for (int round = 0; round < kMostRounds; ++round) {
+      const double noise = learned.prior.noise;
+      relevance = learn_relevance(with_prior_row(t, priors, noise), t, noise);
+      given.stated = relevance->prior;
+      given.stated.mean = priors.stated.mean;
+      learned = evidence::learn_dense(solver_, t, given);
+      if (std::abs(learned.prior.noise / noise - 1) < kAgreed) break;
+    }
+    return learned;
   }
 
   Solver solver_;
