@@ -171,7 +171,8 @@ class Job:
             own.assign(xz=own.x * own.z, z=own.z - rows.z.mean() * ("formula" in has))
             for own in (rows, new)
         )
-        if "absorb" in has and not has & {"cluster", "robust errors"}:
+        is_flat = self.estimator == "LeastSquares"
+        if "absorb" in has and is_flat and not has & {"cluster", "robust errors"}:
             plain.inputs.append(plain.columns.pop("absorb"))
             rows, new = (own.astype({"shop": "category"}) for own in (rows, new))
         found = np.empty((1 + 2 * plain.has_intervals, N, len(np.atleast_1d(self.targets))))
