@@ -78,17 +78,21 @@ void define_directly(py::handle type, const char* name) {
 }
 
 py::object update_with(SharedStream& shared, py::handle features, double y, double weight,
-                       py::handle encoder, std::optional<double> scale, std::optional<Pair> time,
-                       std::pair<Index, double> delay) {
+                       std::optional<double> scale, std::optional<Pair> time,
+                       std::pair<Index, double> delay, py::handle encoder) {
   const LoneFeatures x(features, encoder);
   return x ? update_row(shared, x, lone_row(x, y, weight, scale, time, delay)) : py::none();
 }
 
-py::tuple run_in_stages(SharedStream& shared, const Borrowed<Feed>& feed, bool with_coefs,
-                        bool smooths, const Growth* growth) {
+py::tuple run(SharedStream& shared, const Borrowed<Feed>& feed, bool with_coefs, bool smooths,
+              const Growth* growth) {
   TraceArrays arrays(feed.view.data, with_coefs);
   give(shared.change([&](Stream& stream) {
-    stream.run(feed.view, arrays.trace, growth, smooths && with_coefs);
+    if (growth || smooths) {
+      stream.run(feed.view, arrays.trace, growth, smooths && with_coefs);
+    } else {
+      stream.run(feed.view, arrays.trace);
+    }
     return stream.take_warning(false);
   }));
   return arrays.result();
@@ -107,15 +111,6 @@ py::tuple fit_drift(SharedStream& shared, const Borrowed<Feed>& feed) {
   const StepsFit fit =
       shared.read([&](const Stream& stream) { return stream.fit_drift(feed.view); });
   return py::make_tuple(Vector(fit.steps * fit.noise), fit.noise, fit.dof, fit.has_converged);
-}
-
-py::tuple run(SharedStream& shared, const Borrowed<Feed>& feed, bool with_coefs) {
-  TraceArrays arrays(feed.view.data, with_coefs);
-  give(shared.change([&](Stream& stream) {
-    stream.run(feed.view, arrays.trace);
-    return stream.take_warning(false);
-  }));
-  return arrays.result();
 }
 
 // A batch fit folds the noise scales into the weights, and a stream takes the two separately.
@@ -247,7 +242,7 @@ void bind_stream(py::module_& module) {
       .def("run", &run)
       .def("run",
            [](SharedStream& shared, const Borrowed<Data>& data, bool with_coefs) {
-             return run(shared, {feed_of(data.view), data.owner}, with_coefs);
+             return run(shared, {feed_of(data.view), data.owner}, with_coefs, false, nullptr);
            })
       .def("copy",
            [](SharedStream& shared) {
@@ -259,7 +254,6 @@ void bind_stream(py::module_& module) {
              return shared.read(
                  [&](const Stream& stream) { return stream.options().is_like(options); });
            })
-      .def("run_in_stages", &run_in_stages)
       .def("fit_drift", &fit_drift)
       .def("half_life", reading(&Stream::half_life))
       .def("drift", reading(&Stream::drift))

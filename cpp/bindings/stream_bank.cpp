@@ -17,8 +17,8 @@ Routes routes_of(const Feed& feed, const Codes& codes, const Slots& slots) {
 }
 
 py::object update_key(SharedBank& shared, Index slot, py::handle features, double y, double weight,
-                      py::handle encoder, std::optional<double> scale, std::optional<Pair> time,
-                      std::pair<Index, double> delay) {
+                      std::optional<double> scale, std::optional<Pair> time,
+                      std::pair<Index, double> delay, py::handle encoder) {
   const LoneFeatures x(features, encoder);
   if (!x) return py::none();
   const LoneRow row = lone_row(x, y, weight, scale, time, delay);

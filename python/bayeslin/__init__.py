@@ -12,7 +12,6 @@ from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.bias_variance import BiasVariance, bias_variance
 from bayeslin._models.compare import Comparison, compare
 from bayeslin._models.conformal.batch import Conformal
-from bayeslin._models.conformal.online import ConformalTrace, OnlineConformal
 from bayeslin._models.diagnosis.findings import Finding
 from bayeslin._models.diagnosis.report import Diagnosis, diagnose
 from bayeslin._models.hierarchical import HierarchicalRegression
@@ -21,6 +20,7 @@ from bayeslin._models.lasso.fixed import ElasticNet, Lasso, LassoPath, lasso_pat
 from bayeslin._models.least_squares import LeastSquares
 from bayeslin._models.lms import LMS
 from bayeslin._models.online.bank import OnlinePerGroup
+from bayeslin._models.online.conformal import ConformalTrace, OnlineConformal
 from bayeslin._models.online.drift import DriftFit, fit_drift
 from bayeslin._models.online.regression import OnlineRegression
 from bayeslin._models.per_group.estimator import PerGroup

@@ -613,27 +613,21 @@ class Stream:
         x: object,
         y: float,
         weight: float,
-        encoder: RecordEncoder | None,
         scale: float | None,
         time: tuple[int, int] | None,
         delay: tuple[int, float],
+        encoder: RecordEncoder | None,
         /,
     ) -> tuple[float, float] | None: ...
     def forecast(
         self, x: object, encoder: RecordEncoder | None, /
     ) -> tuple[float, float] | None: ...
     @overload
-    def run(self, feed: Feed, with_coefs: bool, /) -> _Traced: ...
+    def run(
+        self, feed: Feed, with_coefs: bool, smooths: bool, growth: Growth | None, /
+    ) -> _Traced: ...
     @overload
     def run(self, data: Data, with_coefs: bool, /) -> _Traced: ...
-    def run_in_stages(
-        self,
-        feed: Feed,
-        with_coefs: bool,
-        smooths: bool,
-        growth: Growth | None,
-        /,
-    ) -> _Traced: ...
     def fit_drift(self, feed: Feed, /) -> tuple[_Floats, float, float, bool]: ...
     def predict_feed(self, feed: Feed, include_noise: bool, /) -> _Traced: ...
     def dof(self) -> float: ...
@@ -669,10 +663,10 @@ class Bank:
         x: object,
         y: float,
         weight: float,
-        encoder: RecordEncoder | None,
         scale: float | None,
         time: tuple[int, int] | None,
         delay: tuple[int, float],
+        encoder: RecordEncoder | None,
         /,
     ) -> tuple[float, float] | None: ...
     def run(

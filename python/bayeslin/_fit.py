@@ -5,21 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayeslin._columns.formula.grammar import Bar
-from bayeslin._columns.frames import frame_of
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._fitting.group_terms import INTERCEPT
-from bayeslin._io.sources import can_repeat, read_blocks
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.conformal.batch import Conformal
 from bayeslin._models.hierarchical import HierarchicalRegression
-from bayeslin._models.online.formulas import stream_plan
 from bayeslin._models.online.regression import OnlineRegression
+from bayeslin._models.online.sources import fit_stream
 from bayeslin._persist.state import Stored
 from bayeslin._results.formula import Formula
-from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Plan
-from bayeslin._scan.source import open_source
-from bayeslin._scan.tables import Table
 
 _OF_OTHER_MODELS = {
     **dict.fromkeys(
@@ -61,7 +56,7 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
     """
     plan = Plan.of(formula)
     if isinstance(model, OnlineRegression):
-        return _run_stream(plan, source, model, options)
+        return fit_stream(plan, source, model, options)
     if model is None:
         model = HierarchicalRegression() if plan.parsed.bars else BayesianRegression()
     if not isinstance(model, _Estimator):
@@ -79,36 +74,6 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
     if plan.parsed.bars:
         options["groups"] = _set_groups(inner, plan, options)
     return model.fit_source(source, None, formula=plan, **options)
-
-
-def _run_stream(
-    plan: Plan, source: object, model: OnlineRegression, options: dict[str, Any]
-) -> Any:
-    if model.n_samples_:
-        raise ValueError(
-            "model must be a stream that has had no rows. To carry one on, use its run"
-        )
-    arguments = model._settings.arguments()
-    arguments |= {name: options.pop(name) for name in arguments.keys() & options.keys()}
-    stream_plan(plan)
-    columns = {name: options.pop(name, None) for name in ("time", "noise_scale")}
-    delay, weight = options.pop("delay", 0), options.get("weight")
-    rules = {name: arguments[name] for name in ("levels", "max_levels")}
-    missing = "drop" if arguments["missing"] == "skip" else "raise"
-    options |= {"formula": plan, "missing": missing, **columns, **rules}
-    if can_repeat(source):  # so that the levels are not those of the first block alone
-        found: list[Any] = []
-        open_source(source, once=True, **options).ordered(lambda chunk: found.append(chunk.schema))
-        plan = plan.with_features(found[-1].features)
-    arguments["formula"] = plan
-    stream = OnlineRegression(**arguments)
-    scan = ScanOptions(None, **options)
-    with read_blocks(source, scan.request, scan.progress) as blocks:
-        for block in blocks:
-            own = Table(block, scan).columns
-            frame = frame_of(own, block.n_rows)._replace(labels=[weight] if weight else [])
-            stream.run(frame, None, own[weight].array if weight else None, delay=delay, **columns)
-    return stream
 
 
 def _blank_copy(model: Any, plan: Plan, options: dict[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """A stream as an estimator of river, the library for online learning."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -8,10 +9,14 @@ from bayeslin._models.online.regression import OnlineRegression
 
 if TYPE_CHECKING:
     _MiniBatchRegressor = object
+    _Gaussian = object
 else:
     _MiniBatchRegressor = import_extra("river.base", "river").MiniBatchRegressor
+    _Gaussian = import_extra("river.proba", "river").Gaussian
 
 __all__ = ["Regressor"]
+
+_VAST_VARIANCE = 1e300
 
 
 class Regressor(_MiniBatchRegressor):
@@ -50,18 +55,18 @@ class Regressor(_MiniBatchRegressor):
         Parameters
         ----------
         x : dict
-            Maps each feature's name to its value.
+            Maps each feature's name to its value. A name that is left out is zero, so ``{}`` is a
+            row of zeros.
         y, time
             As in `OnlineRegression.update`.
         w : float
             The row's weight, as a frequency.
         """
-        online = self.stream
-        core = online._stream
-        if time is None and core is not None and core.update(x, y, w, online._encoder):
-            return
-        if x or online._feature_set:
-            online.update(_in_order(x), y, w, time=time)
+        current = self.stream._current
+        if time is not None or not (
+            current.direct and current.direct.update(x, y, w, current.encoder)
+        ):
+            self.stream.update(_in_order(x), y, w, time=time)
 
     def predict_one(
         self, x: Mapping[Any, Any], with_dist: bool = False, *, time: Any = None
@@ -77,10 +82,12 @@ class Regressor(_MiniBatchRegressor):
         time : datetime, optional
             When the row is to be forecast. By default, at the time of the last row learned.
         """
-        online = self.stream
-        core = online._stream
-        if time is not None or core is None or not (found := core.forecast(x, online._encoder)):
-            found = self._forecast(x, with_dist, time)
+        current = self.stream._current
+        found = time is None and current.direct and current.direct.forecast(x, current.encoder)
+        if not found:
+            times = None if time is None else [time]
+            means, stds = self.stream.predict([_in_order(x)], True, with_dist, time=times)
+            found = float(means[0]), float(stds[0])
         return _gaussian(*found) if with_dist else found[0]
 
     def predict_dist_one(self, x: Mapping[Any, Any], *, time: Any = None) -> Any:
@@ -95,13 +102,6 @@ class Regressor(_MiniBatchRegressor):
             As in `river.Regressor.predict_one`.
         """
         return self.predict_one(x, True, time=time)
-
-    def _forecast(self, x: Mapping[Any, Any], with_std: bool, time: Any) -> tuple[float, float]:
-        if not x and not self.stream._feature_set:
-            return 0.0, float("inf")
-        times = None if time is None else [time]
-        found = self.stream.predict([_in_order(x)], True, with_std, time=times)
-        return float(found[0][0]), float(found[1][0])
 
     def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
         """Learn from each row of a frame in turn.
@@ -118,7 +118,7 @@ class Regressor(_MiniBatchRegressor):
         self.stream.run(_by_name(X), y, w)
 
     def predict_many(self, X: Any) -> Any:
-        """Return the means, as a series of the frame's own library.
+        """Return the means, as a series of the frame's library.
 
         Parameters
         ----------
@@ -136,19 +136,24 @@ class Regressor(_MiniBatchRegressor):
 
 
 def _in_order(x: Mapping[Any, Any]) -> dict[Any, Any]:
-    """New features then take the same places, whatever the order of the dict."""
+    """Sort a row by name, so that the places of new features do not depend on its order."""
     return {name: x[name] for name in sorted(x, key=str)}
 
 
 def _by_name(X: Any) -> Any:
-    """The same for a frame. pandas' numbered columns are names here, and not positions."""
+    """Sort a frame's columns by name. pandas' numbered columns are names here, not positions."""
     if hasattr(X, "index"):
         X = X.set_axis(list(map(str, X.columns)), axis=1)
         return X[sorted(X.columns)]
     return X.select(sorted(getattr(X, "column_names", X.columns)))
 
 
-def _gaussian(mean: float, std: float) -> Any:
-    from river.proba import Gaussian
+class _Unbounded(_Gaussian):
+    """A forecast of infinite std. river's Gaussian refuses that, and so holds a vast one."""
 
-    return Gaussian._from_state(n=1, m=mean, var=std * std, ddof=0)
+    sigma = math.inf
+
+
+def _gaussian(mean: float, std: float) -> Any:
+    kind: Any = _Gaussian if std * std < _VAST_VARIANCE else _Unbounded
+    return kind._from_state(n=1, m=mean, var=min(_VAST_VARIANCE, std * std), ddof=0)

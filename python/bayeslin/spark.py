@@ -16,7 +16,7 @@ from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._io.spark_frames import by_position, is_spark_frame, partition_number
 from bayeslin._io.spread import in_partition
 from bayeslin._models.conformal.batch import Conformal
-from bayeslin._models.conformal.online import OnlineConformal
+from bayeslin._models.online.conformal import OnlineConformal
 from bayeslin._persist.state import Stored
 from bayeslin._results.formula import Formula
 from bayeslin._results.questions import fit_of

@@ -102,7 +102,7 @@ def test_several_files_gaps_and_kept_columns(table, stream, capsys):
 def test_refusals_name_the_cause_and_keep_the_checkpoint(table, stream, tmp_path):
     stream("rows.csv --target y --time at --half-life 1d --checkpoint state")
     before = (tmp_path / "state").read_bytes()
-    table.to_csv("again.csv", index=False)
+    table[1:].to_csv("again.csv", index=False)
     stream("again.csv --checkpoint state", "time runs backwards at line 2 of again.csv")
     stream("rows.csv --checkpoint state --half-life 2d", "made with another --half-life")
     stream("rows.csv --checkpoint state --window 5", "made with another --window")

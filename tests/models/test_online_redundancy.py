@@ -125,7 +125,7 @@ def test_an_idle_feature_leaves_no_subnormal_numbers_to_slow_each_row(rng, metho
     X[100:, 1] = 0
     online = bl.OnlineRegression(half_life=10, method=method)
     online.run(X, X.sum(axis=1) + rng.normal(size=len(X)))
-    state = online._stream.state()
+    state = online._current.stream.state()
     numbers = np.abs(np.r_[state["x_offset"], state["state"]["upper"].ravel()])
     assert not ((numbers > 0) & (numbers < np.finfo(float).tiny)).any()
     assert np.float64(1e-300) * 1e-10 > 0  # the processor is left as it was

@@ -189,7 +189,7 @@ def test_bad_times_are_refused_by_row_and_change_nothing(rng, options):
         ({"grow": True, "alpha": [1.0, 2.0]}, "one number for them all"),
         ({"grow": True, "unseen": "average"}, "does not apply"),
         ({"grow": True, "n_features": 2}, "does not apply"),
-        ({"missing": "drop"}, "'raise' or 'skip'"),
+        ({"missing": "impute"}, "'skip' or 'drop'"),
     ],
 )
 def test_options_that_cannot_be_are_refused_at_once(options, words):

@@ -54,3 +54,25 @@ def test_polars_frames_and_clones(rng):
     means = model.predict_many(frame)
     assert isinstance(means, pl.Series)
     close(means.to_numpy(), bl.LeastSquares().fit(X[10:], y[10:]).predict(X))
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 1.0}, {"half_life": "auto"}], ids=str)
+def test_a_forecast_with_no_bound_is_a_distribution_too(rng, options):
+    model = bl.river.Regressor(**options)
+    for i, value in enumerate(rng.normal(size=30)):
+        x = {"a": value} | ({"b": value**2} if i >= 20 else {})
+        found, (mean, std) = model.predict_dist_one(x), model.stream.predict([x], return_std=True)
+        assert [found.mu, found.sigma] == pytest.approx([mean[0], std[0]])
+        if i == 0 or (i == 20 and "alpha" not in options):
+            assert (found.sigma, found.cdf(3.0), found(3.0)) == pytest.approx((np.inf, 0.5, 0))
+        model.learn_one(x, rng.normal())
+
+
+def test_an_empty_dict_is_a_row_of_zeros():
+    model = bl.river.Regressor()
+    for y in (4.0, 6.0):
+        model.learn_one({}, y)
+    assert model.predict_one({}) == model.predict_one({"a": 1.0}) == 5
+    model.learn_one({"a": 1.0}, 8.0)
+    close([model.predict_one({}), model.predict_one({"a": 2.0})], [5, 11])
+    assert model.stream.n_samples_ == 3

@@ -174,7 +174,7 @@ def test_noise_scales_are_weighted_least_squares(rng, options):
         (lambda: online.predict_interval(X), "Pass noise_scale"),
         (lambda: online.run(X, y, noise_scale=np.r_[scales[1:], 0]), "is 0 at row 99"),
         (lambda: online.update(X[0], 1.0, noise_scale=np.nan), "noise_scale is missing"),
-        (lambda: online.run(X, y, noise_scale=scales[1:]), "noise_scale has 99 rows"),
+        (lambda: online.run(X, y, noise_scale=scales[1:]), "noise_scale has 99"),
     ]:
         with pytest.raises(ValueError, match=words):
             call()
@@ -243,7 +243,7 @@ def test_growth_past_the_limit_is_refused_and_changes_nothing(rng):
         online.update({"area": 1.0, "town": "d", "more": 1.0}, 1.0)
     with pytest.raises(ValueError, match="NaN at row 1"):
         online.run([{"more": 1.0}, {"area": np.nan}], [1.0, 2.0])
-    with pytest.raises(ValueError, match="held numbers before"):
+    with pytest.raises(ValueError, match="among numbers"):
         online.update({"area": "large"}, 1.0)
     assert snapshot(online) == before
 

@@ -1,129 +1,121 @@
-"""A stream's checkpoint: the model, and how far it has read each file. One write holds both."""
+"""A stream's checkpoint: the model, and which rows it has learned. One write holds both."""
 
 import os
+import signal
+import threading
 import time
-import zlib
-from collections.abc import Iterable, Iterator
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import bayeslin as bl
-from bayeslin._columns.schema import CATEGORY
+from bayeslin._base.errors import BayeslinWarning, warn
+from bayeslin._cli.logs import Log, Logs
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._persist.state import State, require_intact
 
 Model = bl.OnlineRegression | bl.OnlinePerGroup
 
-
-class Checkpoint:
-    """With no path, it only counts the rows."""
-
-    def __init__(self, model: Model, path: str | None, roles: State, seconds: float) -> None:
-        self._model, self._path, self._seconds = model, path, seconds
-        saved = model._progress or {"roles": roles, "rows": 0, "files": []}
-        self.roles, self.rows = saved["roles"], saved["rows"]
-        # By path: its rows so far, the checksum of the first, and that of them all.
-        self._files: dict[str, list[int]] = {path: numbers for path, *numbers in saved["files"]}
-        self._reading: tuple[str, list[int]] | None = None
-        self._saved_at, self._saved_rows = time.monotonic(), self.rows
-        self._is_settled = True  # the model and these counts agree
-        self._must_stop = False
-
-    def new_rows(self, path: str, blocks: Iterable[RowBlock]) -> Iterator[RowBlock]:
-        """The blocks of a file, without the rows that have been learned."""
-        name = os.path.realpath(path)
-        learned, first, checksum = self._files.get(name, (0, 0, 0))
-        done = total = 0
-        for block in blocks:
-            cells = _cells(block)
-            if not done and first != zlib.crc32(cells[0]):  # another file has taken that name
-                learned, first = 0, zlib.crc32(cells[0])
-            old = min(max(learned - done, 0), block.n_rows)
-            if old and done + old == learned and zlib.crc32(cells[:old], total) != checksum:
-                raise _changed(path, learned)
-            done, total = done + block.n_rows, zlib.crc32(cells, total)
-            if old < block.n_rows:
-                self._reading = name, [done, first, total]
-                yield _from_row(block, old)
-                self._reading = None
-        if 0 < done < learned:
-            raise _changed(path, learned)
-
-    def stop(self, *_: object) -> None:
-        """A first signal stops between two blocks, where there is a state to save."""
-        if self._is_settled or self._must_stop:
-            raise KeyboardInterrupt
-        self._must_stop = True
-
-    def begin(self) -> None:
-        """The model is about to take a block."""
-        self._is_settled = False
-
-    def finish(self, n_rows: int) -> None:
-        """It has taken these rows, which may be none, and their forecasts are written."""
-        self.rows += n_rows
-        if self._reading and n_rows:
-            self._files[self._reading[0]] = self._reading[1]
-        self._is_settled = True
-        if self._must_stop:
-            raise KeyboardInterrupt
-        if time.monotonic() - self._saved_at >= self._seconds:
-            self.save()
-
-    def save(self) -> None:
-        if self._path and self._is_settled and self.rows > self._saved_rows:
-            files = [[path, *numbers] for path, numbers in self._files.items()]
-            self._model._progress = {"roles": self.roles, "rows": self.rows, "files": files}
-            bl.save(self._model, self._path)
-            self._saved_at, self._saved_rows = time.monotonic(), self.rows
+# Windows has no SIGHUP.
+_STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
-def load_checkpoint(path: str) -> Model:
+def load_checkpoint(path: str) -> tuple[Model, State | None]:
+    """Return the stream, and its progress unless it was saved from Python."""
     model = bl.load(path)
     if not isinstance(model, Model):
         raise ValueError(f"{path} holds {type(model).__name__}, which is not a stream")
-    progress: Any = model._progress
-    if progress is not None:
-        kinds = {"roles": dict, "rows": int, "files": list}
-        is_whole = (
-            isinstance(progress, dict)
-            and {key: type(own) for key, own in progress.items()} == kinds
-        )
-        require_intact(is_whole, "the checkpoint's progress")
-        for file in progress["files"]:
-            require_intact(list(map(type, file)) == [str, int, int, int], "the checkpoint's files")
-    return model
+    if (progress := model._progress) is not None:
+        types = isinstance(progress, dict) and {key: type(item) for key, item in progress.items()}
+        require_intact(types == {"roles": dict, "rows": int, "files": list}, "the checkpoint")
+    return model, progress
 
 
-def _changed(path: str, learned: int) -> ValueError:
-    return ValueError(
-        f"the checkpoint has learned {learned:,} rows of {path}, and they have changed since. Only "
-        "add rows at its end, or give the new rows another name, or start a new checkpoint"
-    )
+class Checkpoint:
+    """Saves the model at most every so many `seconds`. With no path, it only counts the rows."""
 
+    def __init__(self, model: Model, progress: State, path: str | None, seconds: float) -> None:
+        self._model, self._path, self._seconds = model, path, seconds
+        self._roles, self._logs = progress["roles"], Logs(progress["files"])
+        self.rows: int = progress["rows"]
+        self._saved_at, self._saved_rows = time.monotonic(), self.rows
+        self._lock = threading.Lock()  # held while the model changes, and while it is saved
+        self._timer: threading.Timer | None = None
+        self._latest: tuple[int, Log] | None = None  # what to record of the block in hand
+        self._is_consistent = True  # the model has learned just the rows that are recorded
+        self._must_stop = False
 
-def _cells(block: RowBlock) -> Any:
-    """A number for each cell, row by row, which is the same however the file is cut into blocks."""
-    cells = np.empty((block.n_rows, len(block.names)))
-    for j, name in enumerate(sorted(block.names)):
-        values = block.column(name)
-        if values.kind == CATEGORY:
-            codes = [zlib.crc32(level.encode(errors="replace")) for level in values.levels]
-            cells[:, j] = np.array([*codes, np.nan])[values.array]
-        else:
-            cells[:, j] = values.array
-    return np.nan_to_num(cells, nan=-np.pi, copy=False)
+    def new_rows(
+        self, read: Callable[[], Iterable[RowBlock]], name: str, *, is_file: bool
+    ) -> Iterator[RowBlock]:
+        """Yield the blocks of one source, without the rows that have been learned."""
+        if not self._path:
+            yield from read()
+            return
+        path = os.path.realpath(name) if is_file else ""
+        for block, place, log in self._logs.new_rows(read, path, name):
+            self._latest = place, log
+            yield block
 
+    def learn(
+        self, n_rows: int, run: Callable[[], bl.Trace], write: Callable[[bl.Trace], None]
+    ) -> None:
+        """Run the model over the latest block, and count the block once its forecasts are written.
 
-def _from_row(block: RowBlock, first: int) -> RowBlock:
-    if not first:
-        return block
-    cell = block.cell
-    return block._replace(
-        n_rows=block.n_rows - first,
-        column=lambda name: block.column(name).take(slice(first, None)),
-        where=block.where._replace(row=lambda row: block.where.row(first + row)),
-        verbatim={name: column.slice(first) for name, column in block.verbatim.items()},
-        cell=cell and (lambda row, name: cell(first + row, name)),
-    )
+        If that fails halfway, the model may be ahead of the output, and so it is not saved.
+        """
+        with self._lock:
+            self._is_consistent = False
+            try:
+                trace = run()
+            except (ValueError, TypeError):
+                self._is_consistent = True  # a stream that refuses rows has not changed
+                raise
+            write(trace)
+            self.rows += n_rows
+            if self._latest:
+                self._logs.record(*self._latest)
+            self._is_consistent = True
+        if self._must_stop:
+            raise KeyboardInterrupt
+        wait = self._saved_at + self._seconds - time.monotonic()
+        if wait <= 0:
+            self._save()
+        elif self._path and not self._timer:  # a pipe may now fall idle
+            self._timer = threading.Timer(min(wait, threading.TIMEOUT_MAX), self._save_when_due)
+            self._timer.daemon = True
+            self._timer.start()
+
+    @contextmanager
+    def saving_at_the_end(self) -> Iterator[None]:
+        """Save when the body ends, also by an error or a signal."""
+        taken = [each for each in _STOPS if signal.getsignal(each) != signal.SIG_IGN]
+        handlers = [signal.signal(each, self._stop) for each in taken]
+        try:
+            yield
+        finally:
+            for each, handler in zip(taken, handlers, strict=True):
+                signal.signal(each, handler)
+            self._save()
+
+    def _stop(self, *_: object) -> None:
+        """A first signal waits for the end of the block, when there is a state to save."""
+        if self._is_consistent or self._must_stop:
+            raise KeyboardInterrupt
+        self._must_stop = True
+
+    def _save_when_due(self) -> None:
+        try:
+            self._save()
+        except OSError as error:  # the next save on the main thread will raise it
+            warn(f"the checkpoint could not be written: {error}", BayeslinWarning)
+
+    def _save(self) -> None:
+        with self._lock:
+            timer, self._timer = self._timer, None
+            if timer:
+                timer.cancel()
+            if self._path and self._is_consistent and self.rows > self._saved_rows:
+                files = self._logs.state()
+                self._model._progress = {"roles": self._roles, "rows": self.rows, "files": files}
+                bl.save(self._model, self._path)
+                self._saved_at, self._saved_rows = time.monotonic(), self.rows

@@ -200,7 +200,7 @@ def _add_stream_options(stream: Any, names: dict[str, Any]) -> None:
     add("--noise-scale", metavar="COLUMN", help="a column of each row's relative noise")
     add("--time", metavar="COLUMN", help="a column of dates or times")
     add("--by", help="keep a stream for each key of these columns", **names)
-    add("--missing", choices=["raise", "skip"], help="for rows with gaps")
+    add("--missing", choices=["raise", "skip", "drop"], help="for rows with gaps")
     add("--grow", action="store_true", default=None, help="take new levels and columns")
     add("--levels", action="append", metavar="COLUMN=A,B", help="all its levels")
     for limit in ("levels", "features", "keys"):

@@ -122,6 +122,18 @@ def _mixed_3(result: State, fitted: State, params: State) -> State:
     }
 
 
+_STREAM_OPTIONS_2 = added(
+    "options",
+    clock_half_life=0.0,
+    clock_window=0.0,
+    missing="raise",
+    grow=False,
+    unseen="raise",
+    levels=[],
+    max_levels=1000,
+    max_features=1000,
+)
+
 MIGRATIONS: dict[str, dict[int, Migration]] = {
     "Moments": {2: in_turn(added(files=[]), _features_2("totals", "schema", "features"))},
     "Posterior": {
@@ -132,6 +144,10 @@ MIGRATIONS: dict[str, dict[int, Migration]] = {
         3: added(**_PLAIN_FIT, method="bayes"),
     },
     "ActiveLearner": {2: _features_2("encoding")},
+    "OnlineRegression": {
+        2: in_turn(_features_2("encoding"), _STREAM_OPTIONS_2, added(progress=None))
+    },
+    "OnlineConformal": {3: added(ticks_a_second=10**6)},
     "_Estimator": {
         2: in_turn(
             added("fitted", n_dropped=0, profile=None),

@@ -13,8 +13,8 @@ from bayeslin._columns.schema import NUMBER, missing_column
 from bayeslin._columns.tables import by_labels
 from bayeslin._columns.targets import targets_for
 from bayeslin._columns.values import Mask
-from bayeslin._models.conformal.online import ConformalTrace
 from bayeslin._models.diagnosis.residuals import residuals_of, roles_for
+from bayeslin._models.online.conformal import ConformalTrace
 from bayeslin._results.coverage import by_tenth
 from bayeslin._results.intervals import two_sided_p
 from bayeslin._results.questions import fit_of

@@ -11,8 +11,8 @@ from bayeslin._base.arguments import finite_array, integer
 from bayeslin._columns.inputs import read_features
 from bayeslin._columns.labels import paired
 from bayeslin._columns.values import from_numpy
-from bayeslin._models.conformal.online import OnlineConformal
 from bayeslin._models.online.bank import OnlinePerGroup
+from bayeslin._models.online.conformal import OnlineConformal
 from bayeslin._results.fit import PER_GROUP, Fit
 from bayeslin._results.posterior import posterior_of
 from bayeslin._results.questions import fit_of

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayeslin._base.arguments import Floats, choice, finite_array, flag
 from bayeslin._columns.schema import DATE, missing_column
 from bayeslin._columns.series import column_of
-from bayeslin._models.conformal.online import ConformalTrace
+from bayeslin._models.online.conformal import ConformalTrace
 from bayeslin._results.intervals import interval
 from bayeslin._results.trace import Trace
 from bayeslin.plot._drawing import (

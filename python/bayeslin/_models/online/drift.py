@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import ConvergenceWarning, warn
-from bayeslin._models.online.reading import read_feed
-from bayeslin._models.online.regression import OnlineRegression
+from bayeslin._columns.schema import unnamed
+from bayeslin._models.online.rows import read_labelled_rows
+from bayeslin._models.online.settings import AUTO, Settings
+from bayeslin._models.online.state import StreamState
 
 _FEWEST_SPARE_ROWS = 2  # one for the noise, and one for the drift
 
@@ -69,12 +71,12 @@ def fit_drift(
     (array([0.2]), 1.0)
     >>> live = bl.OnlineRegression(drift=fit.drift, noise_variance=fit.noise_variance)
     """
-    settings = OnlineRegression(
-        drift="auto", fit_intercept=fit_intercept, missing=missing
-    )._settings
-    fed = read_feed(X, y, sample_weight, None, settings, time=time, noise_scale=noise_scale)
-    stream = settings.new_stream(fed.x.features.width, keeps_rows=True)
-    drift, noise_variance, dof, has_converged = stream.fit_drift(fed.feed)
+    settings = Settings(drift=AUTO, fit_intercept=fit_intercept, missing=missing)
+    roles = {"weight": sample_weight, "time": time, "noise_scale": noise_scale}
+    rows = read_labelled_rows(X, y, StreamState(settings, None, None), roles)
+    features = rows.x.features or unnamed(0)
+    stream = settings.new_stream(features.width, keeps_rows=True)
+    drift, noise_variance, dof, has_converged = stream.fit_drift(rows.feed())
     if not dof >= _FEWEST_SPARE_ROWS:
         raise ValueError(
             f"there are too few rows to learn the drift: it takes {_FEWEST_SPARE_ROWS} more than "
@@ -86,5 +88,5 @@ def fit_drift(
             "tell the coefficients' steps apart. Use fewer features, or more rows",
             ConvergenceWarning,
         )
-    names = ["intercept"] * fit_intercept + fed.x.features.coef_names
+    names = ["intercept", *features.coef_names] if fit_intercept else features.coef_names
     return DriftFit(drift, noise_variance, np.array(names, dtype=object))

@@ -1,55 +1,37 @@
 """Bayesian linear regression, row by row."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bayeslin import _core
-from bayeslin._base.arguments import Floats, flag, integer
-from bayeslin._base.errors import not_fitted
-from bayeslin._columns.rules import Levels, table_rules
-from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema, added_weightless
-from bayeslin._columns.times import read_time
+from bayeslin._base.arguments import Floats, integer
+from bayeslin._columns.chunks import array_rows
+from bayeslin._columns.rules import Levels
+from bayeslin._columns.schema import MAX_LEVELS, Schema
+from bayeslin._models.online.base import _OnlineModel
+from bayeslin._models.online.encoding import Encoded, encode_one
 from bayeslin._models.online.formulas import stream_plan
-from bayeslin._models.online.reading import (
-    Fed,
-    encoder_of,
-    label,
-    read_delay,
-    read_feed,
-    scalar,
-)
-from bayeslin._models.online.rows import LoneRow
+from bayeslin._models.online.rows import OneRow, StreamRows, first_forecast, read_one
 from bayeslin._models.online.settings import AUTO, MAX_FEATURES, Duration, Settings
-from bayeslin._persist.state import State, Stored, added, in_turn, require_intact
+from bayeslin._models.online.state import StreamState
+from bayeslin._persist.state import State
 from bayeslin._results.contrasts import Contrast, Weights
-from bayeslin._results.forecast import Forecast
 from bayeslin._results.formula import Formula
-from bayeslin._results.intervals import interval
-from bayeslin._results.moments import column_names
-from bayeslin._results.posterior import Posterior, as_posterior
+from bayeslin._results.posterior import Posterior, as_posterior, line_posterior
+from bayeslin._results.questions import fit_of
+from bayeslin._results.report import summarise
 from bayeslin._results.summary import Summary, Uncertainty
 from bayeslin._results.trace import Trace
+from bayeslin._results.updating import only_posterior, start_stream
 from bayeslin._results.weights import warn_of_weights, weights_problem
 
-Result = TypeVar("Result")
 _AT_ONCE = 0
-_NEW_OPTIONS = added(
-    "options",
-    clock_half_life=0.0,
-    clock_window=0.0,
-    missing="raise",
-    grow=False,
-    unseen="raise",
-    levels=[],
-    max_levels=MAX_LEVELS,
-    max_features=MAX_FEATURES,
-)
 
 
-class OnlineRegression(Stored):
+class OnlineRegression(_OnlineModel):
     """Exact Bayesian linear regression on a stream, at O(d²) a row, for one target.
 
     With no arguments it learns the noise, under a prior too weak to matter in any units.
@@ -83,8 +65,8 @@ class OnlineRegression(Stored):
     method : "cholesky" or "sherman-morrison"
         The first stays exact on hard data. The second is faster, forgets only by a half-life in
         rows, and warns when it has lost accuracy.
-    missing : "raise" or "skip"
-        "skip" learns nothing from a row with a gap. If the gap is in x, its forecast is NaN.
+    missing : "raise", "skip" or "drop"
+        The last two both learn nothing from a row with a gap. If it is in x, the forecast is NaN.
     grow : bool
         A new name or level becomes a feature that was zero until now. A name left out is zero.
     unseen : "raise" or "average"
@@ -106,15 +88,6 @@ class OnlineRegression(Stored):
     >>> round(mean, 6), online.coef_.round(6)
     (9.0, array([2.]))
     """
-
-    _settings: Settings
-    _stream: _core.Stream | None  # made once the number of features is known
-    _has_formula: bool
-    _direct: _core.Stream | None  # the same, if it can be given a row as that comes
-    _feature_set: FeatureSet | None  # None until the first rows say what their columns are
-    _encoder: _core.RecordEncoder | None  # of those
-    _progress: State | None = None  # how far `bayeslin stream` has read, if this is its checkpoint
-    _migrations = {2: in_turn(added_weightless("encoding"), _NEW_OPTIONS, added(progress=None))}  # noqa: RUF012
 
     def __init__(
         self,
@@ -163,11 +136,10 @@ class OnlineRegression(Stored):
             max_features=max_features,
         )
         if plan and plan.given:
-            features = plan.given.with_columns(
-                own._replace(drops_first=False) for own in plan.given.columns
-            )
-            settings = settings.ordered_by(features)
-            self._become(settings, settings.new_stream(features.width, keeps_rows=True), features)
+            columns = (column._replace(drops_first=False) for column in plan.given.columns)
+            self._current = StreamState(settings, None, None).ready_for(
+                plan.given.with_columns(columns)
+            )[0]
             return
         if n_features is None:
             n_features = next(iter(settings.sizes()), None)
@@ -177,25 +149,7 @@ class OnlineRegression(Stored):
         size = 1 if n_features is None else integer(n_features, "n_features", least=least)
         size = 0 if plan and not plan.inputs and not plan.takes_rest else size
         stream = settings.new_stream(size, keeps_rows=True)  # which checks the rest
-        self._become(settings, None if n_features is None else stream, None)
-
-    def _become(
-        self, settings: Settings, stream: _core.Stream | None, features: FeatureSet | None
-    ) -> None:
-        encoder = encoder_of(features, settings)
-        self._has_formula = bool(settings.formula or (features and features.design))
-        self._direct = None if self._has_formula else stream
-        vars(self).update(
-            _settings=settings, _stream=stream, _feature_set=features, _encoder=encoder
-        )
-
-    @classmethod
-    def _of(
-        cls, settings: Settings, stream: _core.Stream | None, features: FeatureSet | None
-    ) -> "OnlineRegression":
-        online = cls.__new__(cls)
-        online._become(settings, stream, features)
-        return online
+        self._current = StreamState(settings, None if n_features is None else stream, None)
 
     @classmethod
     def from_posterior(
@@ -221,72 +175,27 @@ class OnlineRegression(Stored):
         half_life, method, drift, missing, grow, unseen
             As in `OnlineRegression`.
         """
-        part, features = as_posterior(p, "p")._only_part("OnlineRegression"), p._schema.features
+        fit = fit_of(as_posterior(p, "p"))
+        part, features = only_posterior(fit, "OnlineRegression"), fit.schema.features
         if grow and features.design:
             raise ValueError("p has a formula, which fixes the features, so grow does not apply")
-        is_known = not part.learns_noise or not isinstance(drift, str | None)
-        if is_known and part.dof <= 0:
+        if grow and features.preparation.fills is not None:
+            raise ValueError("p imputes gaps, which fixes the features, so grow does not apply")
+        knows_noise = not part.learns_noise or not isinstance(drift, str | None)
+        if knows_noise and part.dof <= 0:
             raise ValueError("drift needs the noise variance, which p has too few rows to know")
-        online = cls(
-            noise_variance=part.noise_variance if is_known else None,
+        settings = Settings(
+            noise_variance=part.noise_variance if knows_noise else None,
             fit_intercept=part.has_intercept,
             half_life=half_life,
             drift=drift,
             method=method,
             missing=missing,
             grow=grow,
-            unseen=unseen or ("raise" if grow else p._rules.unseen),
-        )
-        settings = online._settings.ordered_by(features)
-        online._become(
-            settings, p._stream(settings.options(), settings.drift(features.width)), features
-        )
-        return online
-
-    def _ready_for(
-        self, features: FeatureSet, firsts: list[int] | None = None, *, keeps_rows: bool
-    ) -> tuple[Settings, _core.Stream, _core.Growth | None]:
-        """The settings, the stream, and how it must grow to have these features.
-
-        A prior with labels takes the order of the first columns.
-        """
-        settings, stream = self._settings, self._stream
-        if not stream or (settings.is_labelled and not self._known_features()):
-            if firsts:  # it starts with what the first row names
-                start = min(firsts)
-                firsts = [-1 if row == start else row for row in firsts]
-            settings = settings.ordered_by(features)
-            stream = settings.new_stream(
-                firsts.count(-1) if firsts else features.width, keeps_rows=keeps_rows
-            )
-        grows = firsts and max(firsts) >= 0
-        return (
-            settings,
-            stream,
-            _core.Growth(firsts, settings.beliefs(features.width)) if firsts and grows else None,
-        )
-
-    def _feed(
-        self,
-        features: FeatureSet,
-        firsts: list[int] | None,
-        feed: Callable[[_core.Stream, _core.Growth | None], Result],
-    ) -> Result:
-        """Feed rows. The first that are accepted fix the columns."""
-        settings, stream, growth = self._ready_for(features, firsts, keeps_rows=True)
-        n_rows = stream.rows()
-        # An interrupt, or a warning turned into an error, may come after the rows are in.
-        try:
-            return feed(stream, growth)
-        finally:
-            if stream.rows() > n_rows and stream.features() == features.width:
-                self._become(settings, stream, features)
-
-    def _known_features(self) -> FeatureSet | None:
-        # Rows that came as plain arrays leave no feature set behind.
-        if self._feature_set is None and self._stream is not None and self._stream.rows() > 0:
-            return FeatureSet(self._stream.features())
-        return self._feature_set
+            unseen=unseen or ("raise" if grow else fit.rules.unseen),
+        ).ordered_by(features)
+        stream = start_stream(fit, settings.options(), settings.drift(features.width))
+        return stream_of(StreamState(settings, stream, features), cls)
 
     def update(
         self,
@@ -319,42 +228,29 @@ class OnlineRegression(Stored):
         -----
         Where the rows so far cannot bound the forecast, its std is infinite and its mean finite.
         """
-        stream = self._direct
-        is_plain = time is None and noise_scale is None and delay is _AT_ONCE
+        current = self._current
         if (
-            is_plain
-            and stream is not None
-            and (found := stream.update(x, y, weight, self._encoder))
+            time is None
+            and noise_scale is None
+            and delay is _AT_ONCE
+            and (stream := current.direct) is not None
+            and (found := stream.update(x, y, weight, current.encoder))
         ):
             return found
-        return self._update(x, y, weight, time, noise_scale, delay)
+        return self._update(x, read_one(current, y, weight, time, noise_scale, delay))
 
-    def _update(
-        self, x: Any, y: object, weight: object, time: Any, noise_scale: Any, delay: object
-    ) -> tuple[float, float]:
-        stream, scale = (
-            self._direct,
-            None if noise_scale is None else scalar(noise_scale, "noise_scale"),
-        )
-        extras: Any = scale, None if time is None else read_time(time), read_delay(delay)
-        numbers = label(y, self._settings), scalar(weight, "weight")
-        if stream is not None and (
-            found := stream.update_with(x, *numbers, self._encoder, *extras)
+    def _update(self, x: Any, row: OneRow) -> tuple[float, float]:
+        current = self._current
+        if current.direct is not None and (
+            found := current.direct.update_with(x, *row, current.encoder)
         ):
             return found
         with self._changing():
-            row = LoneRow(x, self._known_features(), self._settings, *numbers)
-            if row.values is None:
-                fed = row.feed(*numbers, time, noise_scale, delay)
-                trace = self._run(fed, None, with_coefs=False, smooths=False)
-                return float(trace.mean[0]), float(trace.std[0])
-            found = self._feed(
-                row.features,
-                None,
-                lambda own, _: own.update_with(row.values, *numbers, None, *extras),
-            )
-        assert found
-        return found
+            encoded = encode_one(x, self._current, row.y, row.weight)
+            if not encoded.is_plain:
+                return first_forecast(self._learn(row.rows(encoded)))
+            vector = encoded.rows.to_array()[0]
+            return self._feed(encoded, lambda stream, _: stream.update_with(vector, *row, None))
 
     def run(
         self,
@@ -391,139 +287,45 @@ class OnlineRegression(Stored):
             With ``drift``: record the estimates at each row given all the rows, later ones too.
             The forecasts are not affected.
         """
-        smooths = flag(smooth, "smooth")
-        if smooths and not self._settings.drifts:
-            raise ValueError(
-                "smooth needs drift: other streams have no model of how the coefficients move"
-            )
-        with_coefs = flag(coefs, "coefs") or smooths
-        with self._changing():
-            known, settings = self._known_features(), self._settings
-            fed = read_feed(
-                X,
-                y,
-                sample_weight,
-                known,
-                settings,
-                time=time,
-                noise_scale=noise_scale,
-                delay=delay,
-            )
-            trace = self._run(fed, y, with_coefs=with_coefs, smooths=smooths)
-            if (
-                fed.weight
-                and len(trace.mean)
-                and not known
-                and not settings.values["noise_variance"]
-            ):
-                total = float(fed.weight.to_array().sum())
-                warn_of_weights(
-                    weights_problem(total, len(trace.mean), fed.x.features.width, fed.weight)
-                )
-        return trace
+        roles = {"weight": sample_weight, "time": time, "noise_scale": noise_scale}
+        return self._run(X, y, roles, delay=delay, coefs=coefs, smooth=smooth)
 
-    def _run(self, fed: Fed, y: object, *, with_coefs: bool, smooths: bool) -> Trace:
-        features = fed.x.features
-        if not self._known_features() and (fed.x.is_undecided or not fed.x.rows.rows):
-            return fed.trace(None, y, with_coefs=with_coefs)
+    def _groups_in(self, X: Any, groups: object) -> None:
+        if groups is not None:
+            raise TypeError("OnlineRegression takes no groups. Use OnlinePerGroup")
 
-        def feed(stream: _core.Stream, growth: _core.Growth | None) -> tuple[Floats, Floats]:
-            if growth or smooths:
-                return stream.run_in_stages(fed.feed, with_coefs, smooths, growth)
-            return stream.run(fed.feed, with_coefs)
+    def _feed(self, x: Encoded, feed: Callable[[_core.Stream, _core.Growth | None], Any]) -> Any:
+        """Call `feed` with the core's stream for these rows. The first rows fix the columns."""
+        assert x.features
+        after, growth = self._current.ready_for(x.features, x.firsts)
+        stream = after.started
+        n_rows = stream.rows()
+        try:
+            return feed(stream, growth)
+        finally:  # an interrupt, or a warning turned into an error, may come after the rows are in
+            if stream.rows() > n_rows and stream.features() == x.features.width:
+                self._current = after
 
-        return fed.trace(self._feed(features, fed.x.firsts, feed), y, with_coefs=with_coefs)
+    def _learn(self, rows: StreamRows, *, coefs: bool = False, smooth: bool = False) -> Trace:
+        if not rows.x.features or not rows.x.rows.rows:
+            return rows.trace(None, with_coefs=coefs)
+        before, feed = self._current, rows.feed()
+        is_first = not before.known
+        arrays = self._feed(rows.x, lambda stream, growth: stream.run(feed, coefs, smooth, growth))
+        if is_first and rows.weights is not None and not before.settings.values["noise_variance"]:
+            weights, width = array_rows(rows.weights, "sample_weight"), rows.x.features.width
+            total = float(rows.weights.sum(dtype=np.float64))
+            warn_of_weights(weights_problem(total, weights.rows, width, weights))
+        return rows.trace(arrays, with_coefs=coefs)
 
-    def _forecast(
-        self, X: Any, with_std: bool, include_noise: bool, time: Any, noise_scale: Any
-    ) -> tuple[Floats, Floats, Any]:
-        with_noise = flag(include_noise, "include_noise") and with_std
-        with self._lock:
-            known = self._known_features()
-            fed = read_feed(
-                X,
-                None,
-                None,
-                known,
-                self._settings,
-                learns=False,
-                time=time,
-                noise_scale=noise_scale,
-            )
-            if fed.x.is_undecided:
-                return fed.forecasts(np.full((3, fed.x.rows.rows), np.nan))
-            _, stream, growth = self._ready_for(fed.x.features, fed.x.firsts, keeps_rows=False)
-            stream = stream.widened(growth) if growth else stream
-            if not fed.is_plain:
-                return fed.forecasts(stream.predict_feed(fed.feed, with_noise)[0])
-            arrays = stream.predict(fed.x.rows, with_std, with_noise)
-        return fed.forecasts(arrays) if with_std else arrays
-
-    def predict(
-        self,
-        X: Any,
-        return_std: bool = False,
-        include_noise: bool = True,
-        *,
-        time: Any = None,
-        noise_scale: ArrayLike | str | None = None,
-    ) -> Any:
-        """Return each row's mean, or (mean, std), without learning.
-
-        Each row is forecast as if it came next: at its ``time``, or else at that of the last row.
-
-        Parameters
-        ----------
-        X, return_std, include_noise, noise_scale
-            As in `Posterior.predict`.
-        time : array of n datetimes, or the name of a column of X, optional
-            When each row is to be forecast. By default, at the time of the last row learned.
-        """
-        mean, std, _ = self._forecast(
-            X, flag(return_std, "return_std"), include_noise, time, noise_scale
-        )
-        return (mean, std) if return_std else mean
-
-    def predict_interval(
-        self,
-        X: Any,
-        level: float = 0.9,
-        include_noise: bool = True,
-        *,
-        time: Any = None,
-        noise_scale: ArrayLike | str | None = None,
-    ) -> tuple[Floats, Floats]:
-        """Return (lower, upper) for each row, without learning.
-
-        Parameters
-        ----------
-        X, level, include_noise, noise_scale
-            As in `Posterior.predict_interval`.
-        time
-            As in `OnlineRegression.predict`.
-        """
-        return interval(*self._forecast(X, True, include_noise, time, noise_scale), level)
-
-    def forecast(
-        self,
-        X: Any,
-        level: float = 0.9,
-        include_noise: bool = True,
-        *,
-        time: Any = None,
-        noise_scale: ArrayLike | str | None = None,
-    ) -> Forecast:
-        """Return each row's mean, std and interval, without learning.
-
-        Parameters
-        ----------
-        X, level, include_noise, noise_scale
-            As in `Posterior.predict_interval`.
-        time
-            As in `OnlineRegression.predict`.
-        """
-        mean, std, dof = self._forecast(X, True, include_noise, time, noise_scale)
-        return Forecast(mean, std, *interval(mean, std, dof, level), level)
+    def _forecast_rows(self, rows: StreamRows, with_std: bool, with_noise: bool) -> Any:
+        assert rows.x.features
+        state, growth = self._current.ready_for(rows.x.features, rows.x.firsts, keeps_rows=False)
+        stream = state.started.widened(growth) if growth else state.started
+        has_roles = rows.times is not None or rows.scales is not None
+        if has_roles or state.settings.skips or rows.x.is_marked:
+            return stream.predict_feed(rows.feed(), with_noise)[0]
+        return stream.predict(rows.x.rows, with_std, with_noise)
 
     def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
         """Return a weighted sum of the parameters, with its interval.
@@ -544,124 +346,79 @@ class OnlineRegression(Stored):
             The probability of each interval.
         """
         with self._lock:
-            stream, title = self._started, "Online regression"
+            stream, settings = self._current.started, self._current.settings
+            title = "Online regression"
             facts = {"n": stream.weight(), "noise std": stream.noise_variance() ** 0.5}
-            if self._settings.values["half_life"] == AUTO:
+            if settings.values["half_life"] == AUTO:
                 facts["half-life"] = stream.half_life()
-            notes = [f"With {', '.join(shown)}"] if (shown := self._settings.shown()) else []
+            notes = [f"With {', '.join(shown)}"] if (shown := settings.shown()) else []
             if stream.features():
-                return self.posterior_._summary(title, level, [facts], notes=notes)
+                return summarise(fit_of(self.posterior_), title, level, [facts], notes)
             coef, std = stream.estimates().T
-            uncertainty = Uncertainty(std, stream.dof(), level)
-        return Summary(
-            title,
-            Schema(self._columns),
-            ["intercept"],
-            coef,
-            [facts],
-            uncertainty=uncertainty,
-            notes=notes,
-        )
-
-    @property
-    def _started(self) -> _core.Stream:
-        if self._stream is None:
-            raise not_fitted("this stream has had no rows, and was not given n_features")
-        return self._stream
-
-    @property
-    def _columns(self) -> FeatureSet:
-        return self._feature_set or FeatureSet(self._started.features())
+            schema, errors = Schema(self._current.columns), Uncertainty(std, stream.dof(), level)
+        return Summary(title, schema, ["intercept"], coef, [facts], uncertainty=errors, notes=notes)
 
     @property
     def coef_(self) -> Floats:
         """The coefficients as they are now, of shape (d,)."""
-        return self._started.coef()
+        return self._current.started.coef()
 
     @property
     def intercept_(self) -> float:
         """Zero without an intercept."""
-        return self._started.intercept()
+        return self._current.started.intercept()
 
     @property
     def noise_variance_(self) -> float:
         """σ². Infinite while there are too few rows to learn it."""
-        return self._started.noise_variance()
+        return self._current.started.noise_variance()
 
     @property
     def n_samples_(self) -> float:
         """The weight of the rows in effect, after any forgetting."""
-        return self._stream.weight() if self._stream else 0.0
+        return stream.weight() if (stream := self._current.stream) else 0.0
 
     @property
     def posterior_(self) -> Posterior:
         """A snapshot, which later rows do not change."""
         with self._lock:
-            part, stream_prior = self._started.posterior()
-            posterior = Posterior._of([part], Schema(self._columns), stream_prior)
-        missing = "drop" if self._settings.skips else "raise"
-        return posterior._under(table_rules(self._settings.rules.unseen, missing))
+            current = self._current
+            line, schema = current.started.posterior(), Schema(current.columns)
+        rules = current.settings.table_rules._replace(declared=(), max_levels=MAX_LEVELS)
+        return line_posterior(line, schema, rules)
 
     @property
     def half_life_(self) -> float:
         """With ``half_life="auto"``, the one in favour now, in rows. It is infinite for none."""
-        if self._settings.values["half_life"] != AUTO:
+        if self._current.settings.values["half_life"] != AUTO:
             raise AttributeError('half_life_ needs half_life="auto"')
-        return self._started.half_life()
+        return self._current.started.half_life()
 
     @property
     def drift_(self) -> Floats:
         """With ``drift``, the variance of the step of each of [b, w]: as stated, or as learned."""
-        if not self._settings.drifts:
+        if not self._current.settings.drifts:
             raise AttributeError("drift_ needs drift")
-        return self._started.drift()
-
-    @property
-    def formula_(self) -> Formula:
-        """The formula, if there is one, from the first rows on."""
-        return Formula._of(self._feature_set or FeatureSet(0))
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns of X, before any encoding."""
-        return self._columns.n_columns
-
-    @property
-    def feature_names_in_(self) -> NDArray[np.object_]:
-        """The columns of X, if they had names."""
-        return column_names(self._columns)
-
-    @property
-    def coef_names_(self) -> NDArray[np.object_]:
-        """The name of each coefficient: a column's, or ``column=level`` for an indicator."""
-        return np.array(self._columns.coef_names, dtype=object)
+        return self._current.started.drift()
 
     def __repr__(self) -> str:
-        method = self._settings.values["method"]
-        shown = [*self._settings.shown(), f"method={method!r}", f"n_samples={self.n_samples_:g}"]
-        return f"<OnlineRegression {', '.join(shown)}>"
+        settings = self._current.settings
+        shown = [f"method={settings.values['method']!r}", f"n_samples={self.n_samples_:g}"]
+        return f"<OnlineRegression {', '.join(settings.shown() + shown)}>"
 
     def _holds_rows(self) -> bool:
-        return self._stream is not None and self._stream.holds_rows()
+        return (stream := self._current.stream) is not None and stream.holds_rows()
 
     def _state(self) -> State:
-        features = self._feature_set
-        return {
-            "options": self._settings.values,
-            "stream": self._stream and self._stream.state(),
-            "encoding": features.state() if features and features.width else None,
-            "progress": self._progress,
-        }
+        return self._current.state() | {"progress": self._progress}
 
     def _restore(self, state: State) -> None:
-        stream = None if state["stream"] is None else _core.Stream.from_state(state["stream"])
-        settings = Settings.from_state(state["options"])
-        # The options are checked by making a stream, which must be no larger than the saved one.
-        size = stream.features() if stream else 1
-        require_intact(set(settings.sizes()) <= {stream and size}, "the stream's prior")
-        settings.new_stream(size, keeps_rows=False)
-        require_intact(not stream or stream.is_like(settings.options()), "the stream's options")
-        features = None if state["encoding"] is None else FeatureSet.from_state(state["encoding"])
-        require_intact(not features or (stream and size == features.width), "the stream")
-        self._become(settings, stream, features)
-        self._progress = state["progress"]
+        self._current, self._progress = StreamState.from_state(state), state["progress"]
+
+
+def stream_of(
+    state: StreamState, cls: type[OnlineRegression] = OnlineRegression
+) -> OnlineRegression:
+    stream = cls.__new__(cls)
+    stream._current = state
+    return stream

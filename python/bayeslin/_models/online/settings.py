@@ -21,7 +21,7 @@ from bayeslin._base.messages import Message, Option
 from bayeslin._columns.formula.grammar import parse
 from bayeslin._columns.labels import in_order
 from bayeslin._columns.rules import table_rules
-from bayeslin._columns.schema import FeatureSet
+from bayeslin._columns.schema import MAX_LEVELS, FeatureSet
 from bayeslin._columns.times import as_duration, is_duration, nanoseconds
 from bayeslin._fitting.parameters import checked_copy
 from bayeslin._persist.state import State
@@ -35,33 +35,47 @@ _SHORTEST_HALF_LIFE = 0.1  # each row then outweighs the one before it a thousan
 _STATE_COPIES = 4  # of the d x d matrix
 _WINDOW_COPIES = 2  # of the rows: a call that may be refused works on a copy
 _EACH_FEATURE = ("prior_precision", "prior_mean", "alpha", "drift")
+_DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys([*_EACH_FEATURE, "noise_variance", "intercept_prior", "formula"]),
+    **dict.fromkeys(["half_life", "window", "levels"]),
+    **{"fit_intercept": True, "method": "cholesky", "missing": "raise", "unseen": "raise"},
+    **{"grow": False, "max_levels": MAX_LEVELS, "max_features": MAX_FEATURES},
+}
 
 
 def _refusal(*parts: str) -> ValueError:
-    """Every other part, from the first, is an option."""
+    """Return an error in which every other part, from the first, is the name of an option."""
     return ValueError(Message(*(part if j % 2 else Option(part) for j, part in enumerate(parts))))
 
 
 class Settings:
-    """Immutable. `values` are the checked arguments, in the form in which they are saved."""
+    """The arguments of `OnlineRegression`, checked. Immutable. `values` is their saved form."""
 
     def __init__(self, **given: Any) -> None:
+        given = _DEFAULTS | given
         noise, drift = given["noise_variance"], given["drift"]
         self.rules = table_rules(given["unseen"], "raise", given["levels"], given["max_levels"])
+        self.skips = choice(given["missing"], "missing", ("raise", "skip", "drop")) != "raise"
+        # The core skips a number's gap itself, so only some rows are read with these rules.
+        self.table_rules = self.rules._replace(missing="drop") if self.skips else self.rules
+        self.has_intercept = flag(given["fit_intercept"], "fit_intercept")
+        self.grows = flag(given["grow"], "grow")
+        self.formula = None if given["formula"] is None else parse(given["formula"]).text
+        self.drifts, self.learns_drift = drift is not None, isinstance(drift, str)
         self.values: dict[str, Any] = {
             "noise_variance": 0.0 if noise is None else number(noise, "noise_variance", above=0),
-            "fit_intercept": flag(given["fit_intercept"], "fit_intercept"),
+            "fit_intercept": self.has_intercept,
             **_forgetting(given["half_life"], given["window"]),
             "method": choice(given["method"], "method", _METHODS),
-            "missing": choice(given["missing"], "missing", ("raise", "skip")),
-            "grow": flag(given["grow"], "grow"),
+            "missing": "skip" if self.skips else "raise",
+            "grow": self.grows,
             "unseen": self.rules.unseen,
             "levels": [[column.name, list(column.levels)] for column in self.rules.declared],
             "max_levels": self.rules.max_levels,
             "max_features": integer(given["max_features"], "max_features", least=1),
         }
-        if (formula := given.get("formula")) is not None:
-            self.values["formula"] = parse(formula).text
+        if self.formula:
+            self.values["formula"] = self.formula
         for name in _EACH_FEATURE:
             if name == "drift" and isinstance(drift, str):
                 self.values[name] = choice(drift, name, [AUTO])
@@ -70,6 +84,7 @@ class Settings:
         if given["intercept_prior"] is not None:
             pair = intercept_prior(given["intercept_prior"], self.has_intercept)
             self.values["intercept_prior"] = pair
+        self.is_labelled = any(isinstance(value, LabelledArray) for value in self.values.values())
         self._refuse_pairs()
 
     def _refuse_pairs(self) -> None:
@@ -80,19 +95,16 @@ class Settings:
             )
         if not values["noise_variance"]:
             if has("prior_precision"):
-                raise _refusal(
-                    "prior_precision",
-                    " needs ",
-                    "noise_variance",
-                    ". With learned noise, give ",
-                    "alpha",
-                )
+                advice = ". With learned noise, give "
+                raise _refusal("prior_precision", " needs ", "noise_variance", advice, "alpha")
             if has("intercept_prior"):
                 raise _refusal("intercept_prior", " needs ", "noise_variance")
             if self.drifts and not self.learns_drift:
                 raise _refusal("drift", " needs ", "noise_variance", ', unless it is "auto"')
         ways = [name for name in ("half_life", "window") if values[name] or values[f"clock_{name}"]]
-        if len(ways := ways + ["drift"] * self.drifts) > 1:
+        if self.drifts:
+            ways.append("drift")
+        if len(ways) > 1:
             raise _refusal(ways[0], " and ", ways[1], " are two ways to forget: give one of them")
         if values["method"] != "cholesky" and ways and not values["half_life"]:
             what = "a half_life that is a duration" if ways == ["half_life"] else ways[0]
@@ -102,44 +114,18 @@ class Settings:
             raise _refusal("formula", " fixes the features, so ", "grow", " does not apply")
         if self.grows and self.rules.unseen != "raise":
             raise _refusal(
-                "grow", " gives a new level its own coefficient, so ", "unseen", " does not apply"
+                "grow", " gives a new level a coefficient, so ", "unseen", " does not apply"
             )
-        for name in self._vectors() if self.grows else ():
-            raise _refusal("grow", " adds features, so ", name, " must be one number for them all")
+        if self.grows and (vectors := self._vectors()):
+            raise _refusal(
+                "grow", " adds features, so ", vectors[0], " must be one number for them all"
+            )
 
     def _vectors(self) -> list[str]:
         return [name for name in _EACH_FEATURE if np.ndim(self.values.get(name, 0))]
 
-    @property
-    def has_intercept(self) -> bool:
-        return self.values["fit_intercept"]
-
-    @property
-    def formula(self) -> str | None:
-        return self.values.get("formula")
-
-    @property
-    def grows(self) -> bool:
-        return self.values["grow"]
-
-    @property
-    def skips(self) -> bool:
-        return self.values["missing"] == "skip"
-
-    @property
-    def drifts(self) -> bool:
-        return "drift" in self.values
-
-    @property
-    def learns_drift(self) -> bool:
-        return isinstance(self.values.get("drift"), str)
-
-    @property
-    def is_labelled(self) -> bool:
-        return any(isinstance(value, LabelledArray) for value in self.values.values())
-
     def sizes(self) -> list[int]:
-        """The numbers of features that the options' shapes imply."""
+        """Return the numbers of features that the options' shapes imply."""
         return [
             size - (name == "drift" and self.has_intercept)
             for name in self._vectors()
@@ -147,19 +133,19 @@ class Settings:
         ]
 
     def ordered_by(self, features: FeatureSet) -> "Settings":
-        """Options with labels take the order of the first columns."""
+        """Return these settings with each labelled option in the order of the features."""
         if not self.is_labelled:
             return self
         arguments = self.arguments()
         for name, value in self.values.items():
             if isinstance(value, LabelledArray):
-                first = ["intercept"] * (name == "drift" and self.has_intercept)
+                first = ["intercept"] if name == "drift" and self.has_intercept else []
                 labels = first + features.labels if features.labels else []
                 arguments[name] = np.asarray(in_order(value, labels, name))
         return Settings(**arguments)
 
     def options(self, *, keeps_rows: bool = True) -> _core.StreamOptions:
-        """A stream that will be given no rows need not hold a window of them."""
+        """Return the core's options. A stream that only forecasts needs no room for a window."""
         values = self.values
         is_chosen = values["half_life"] == AUTO
         options = _core.StreamOptions(
@@ -176,7 +162,7 @@ class Settings:
         return options
 
     def drift(self, size: int) -> Any:
-        """The stated variance of each step, or nothing."""
+        """Return the stated variance of each parameter's step, or an empty array."""
         if not self.drifts or self.learns_drift:
             return np.empty(0)
         of = "parameters [b, w]" if self.has_intercept else "features"
@@ -211,11 +197,11 @@ class Settings:
         return _core.Stream(self.beliefs(size), self.options(keeps_rows=keeps_rows))
 
     def arguments(self) -> dict[str, Any]:
-        """What the constructor would take to make these."""
+        """Return the arguments that would make these settings."""
         return _arguments(self.values)
 
     def shown(self) -> list[str]:
-        """The way of forgetting, as it might be typed."""
+        """Return the way of forgetting, as it might be typed."""
         values = self.values
         shown = [
             f"{name}={values[name]!r}" if values[name] == AUTO else f"{name}={values[name]:g}"
@@ -236,13 +222,8 @@ class Settings:
 
 
 def _forgetting(half_life: Any, window: Any) -> dict[str, Any]:
-    """Zero stands for None, and durations are in nanoseconds."""
-    values: dict[str, Any] = {
-        "half_life": 0.0,
-        "window": 0,
-        "clock_half_life": 0.0,
-        "clock_window": 0.0,
-    }
+    """Return the saved form, in which zero stands for None, and durations are in nanoseconds."""
+    values: State = {"half_life": 0.0, "window": 0, "clock_half_life": 0.0, "clock_window": 0.0}
     if is_duration(half_life):
         values["clock_half_life"] = nanoseconds(half_life, "half_life")
     elif isinstance(half_life, str):
@@ -259,7 +240,7 @@ def _forgetting(half_life: Any, window: Any) -> dict[str, Any]:
 
 
 def _arguments(values: State) -> dict[str, Any]:
-    arguments = dict.fromkeys([*_EACH_FEATURE, "intercept_prior", "formula"]) | values
+    arguments = _DEFAULTS | values
     arguments["levels"] = dict(values["levels"]) or None
     for name in ("noise_variance", "half_life", "window"):
         arguments[name] = values[name] or None

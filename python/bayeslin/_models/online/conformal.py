@@ -10,12 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, number
-from bayeslin._base.arrays import real_array
-from bayeslin._columns.asides import times_in
-from bayeslin._columns.gaps import unmasked
-from bayeslin._columns.inputs import read_targets, read_weights
-from bayeslin._columns.schema import unnamed
-from bayeslin._columns.times import is_duration, nanoseconds, one_time, read_times
+from bayeslin._columns.times import Times, read_times
+from bayeslin._models.online.bank import OnlinePerGroup
+from bayeslin._models.online.base import _OnlineModel
+from bayeslin._models.online.rows import NO_DELAY, Delay, StreamRows, read_one, times_at
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.forecast import Forecast, without_std
 from bayeslin._results.formula import Formula
@@ -33,7 +31,7 @@ class ConformalTrace:
         The forecast of each row and its interval, made before its y was seen.
     level : float
     trace : Trace
-        What the stream's own ``run`` returned.
+        What the stream's ``run`` returned.
 
     Examples
     --------
@@ -87,22 +85,21 @@ class OnlineConformal(Stored):
     _stream: Any
     _level: float
     _tracker: _core.Tracker
-    _waiting: Floats  # rows whose labels are not yet known, as the tracker takes them
-    _waiting_times: NDArray[np.int64]  # in microseconds, or zeros for rows without times
+    _waiting: Floats  # the mean, std, label and two ends of each row whose label is not yet known
+    _waiting_times: NDArray[np.datetime64]  # the start of 1970 for rows without times
 
     def __init__(self, stream: Any, level: float = 0.9) -> None:
         from statistics import NormalDist
 
-        is_stream = isinstance(stream, Stored) and hasattr(stream, "run")
-        if not is_stream or isinstance(stream, OnlineConformal):
-            advice = ". For a batch estimator, use Conformal" * hasattr(stream, "fit")
+        if not isinstance(stream, _OnlineModel):
+            advice = ". For a batch estimator, use Conformal" if hasattr(stream, "fit") else ""
             raise TypeError(
                 "stream must be an OnlineRegression or an OnlinePerGroup, not "
                 f"{type(stream).__name__}{advice}"
             )
         self._stream, self._level = stream, number(level, "level", above=0, below=1)
         self._tracker = _core.Tracker(self._level, -NormalDist().inv_cdf((1 - self._level) / 2))
-        self._waiting, self._waiting_times = np.empty((0, 5)), np.empty(0, dtype=np.int64)
+        self._waiting, self._waiting_times = np.empty((0, 5)), np.empty(0, dtype="M8[s]")
 
     @property
     def stream(self) -> Any:
@@ -126,10 +123,6 @@ class OnlineConformal(Stored):
         formula: Formula = self._stream.formula_
         return formula
 
-    @property
-    def _has_keys(self) -> bool:
-        return hasattr(type(self._stream), "keys_")
-
     def update(
         self, x: ArrayLike | Mapping[str, Any], y: float | None, weight: float = 1.0, **options: Any
     ) -> tuple[float, float, float]:
@@ -145,52 +138,61 @@ class OnlineConformal(Stored):
             Those of the stream's ``update``, such as ``time``, ``delay`` and ``group``.
         """
         with self._lock:
-            if options.get("delay") and self._has_keys:
-                time = options.get("time")
-                self._require_one_clock(options["delay"], None if time is None else one_time(time))
+            if options.get("delay") or len(self._waiting):
+                return self._update_late(x, y, weight, options)
             mean, std = self._stream.update(x, y, weight=weight, **options)
             if type(y) is not float:
-                y = np.nan if y is None else real_array(unmasked(y), "y").item()
-            row = mean, std, y if weight else np.nan
-            if not options.get("delay") and not len(self._waiting):
-                return self._tracker.update(*row)
-            times = None if options.get("time") is None else one_time(options["time"])
-            lower, upper = self._run_late(np.array([row]), times, options.get("delay", 0))
+                y = read_one(self._stream._current, y, 1.0, None, None, 0).y
+            return self._tracker.update(mean, std, y if weight else np.nan)
+
+    def _update_late(
+        self, x: Any, y: Any, weight: float, options: Any
+    ) -> tuple[float, float, float]:
+        time, delay = options.get("time"), options.get("delay", 0)
+        row = read_one(self._stream._current, y, weight, time, None, delay)
+        times = row.time and times_at(*row.time)
+        self._require_one_clock(times, row.delay)
+        mean, std = self._stream.update(x, y, weight=weight, **options)
+        table = np.array([[mean, std, row.y if weight else np.nan]])
+        lower, upper = self._run_late(table, times, row.delay)
         return mean, lower.item(), upper.item()
 
-    def _require_one_clock(self, delay: Any, time: Any) -> None:
-        """A bank's keys each keep their own time, but they share the ends."""
-        if not is_duration(delay):
+    def _require_one_clock(self, times: Times | None, delay: Delay) -> None:
+        """Each key of a bank keeps a separate time, but all of them move the same ends."""
+        if delay == NO_DELAY or not isinstance(self._stream, OnlinePerGroup):
+            return
+        if delay[0]:
             raise ValueError(
                 "a delay in rows counts each key's own, but the ends of OnlineConformal learn from "
                 "all the keys in turn. Give time, and the delay as a duration"
             )
-        if time is None or np.isnat(times := read_times(time).datetimes()).any():
-            return  # which the bank refuses
-        ticks = np.concatenate([self._waiting_times[-1:], _ticks(times)[1]])
-        if (is_back := ticks[1:] < ticks[:-1]).any():
+        if times is None or np.isnat(times.datetimes()).any():
+            return  # the bank refuses these
+        joined = np.concatenate([self._waiting_times[-1:], times.datetimes()])
+        if (is_back := joined[1:] < joined[:-1]).any():
             raise ValueError(
-                f"time runs backwards at row {is_back.argmax() + len(times) - len(is_back)}. With "
-                "a delay, OnlineConformal needs the rows of all the keys in order of time, or its "
-                "ends would learn from labels that are not yet known"
+                f"time runs backwards at row {is_back.argmax() + len(times.ticks) - len(is_back)}. "
+                "With a delay, OnlineConformal needs the rows of all the keys in order of time, or "
+                "its ends would learn from labels that are not yet known"
             )
 
-    def _run_late(self, rows: Floats, times: Any, delay: Any) -> Floats:
-        """The ends of rows of a mean, a std and a label. Labels not yet known then wait."""
+    def _run_late(self, rows: Floats, times: Times | None, delay: Delay) -> Floats:
+        """Return the ends of rows of a mean, a std and a label. Labels not yet known then wait."""
         first, count = len(self._waiting), len(rows)
-        ticks, no_earlier = np.zeros((2, count), np.int64) if times is None else _ticks(times)
-        all_ticks = np.concatenate([self._waiting_times, no_earlier])
-        if is_duration(delay):
-            lag = min(math.ceil(nanoseconds(delay, "delay", or_zero=True) / 1000), 2**62)
-            known = np.searchsorted(np.maximum.accumulate(all_ticks), ticks - lag, side="right")
+        new_times = times.datetimes() if times else np.zeros(count, "M8[s]")
+        all_times = np.concatenate([self._waiting_times, new_times])
+        if delay[1]:
+            ticks, ticks_a_second = read_times(all_times)
+            lag = min(math.ceil(delay[1] / (10**9 // ticks_a_second)), 2**62)
+            known = np.searchsorted(np.maximum.accumulate(ticks), ticks[first:] - lag, side="right")
         else:
-            known = np.arange(first, first + count) - min(int(delay), first + count)
+            known = np.arange(first, first + count) - min(delay[0], first + count)
         table = np.concatenate([self._waiting, np.pad(rows, [(0, 0), (0, 2)])])
         self._tracker, table, learned = self._tracker.run_late(table, known)
-        if not delay and count:  # the last row's label is known too
+        if delay == NO_DELAY and count:  # the last row's label is known too
             self._tracker.update(*table[-1, :3])
             learned = len(table)
-        self._waiting, self._waiting_times = table[learned:].copy(), all_ticks[learned:].copy()
+        self._waiting, self._waiting_times = table[learned:].copy(), all_times[learned:].copy()
         return table[first:, 3:].T
 
     def run(
@@ -211,20 +213,22 @@ class OnlineConformal(Stored):
         **options
             Those of the stream's ``run``, such as ``time``, ``delay`` and ``groups``.
         """
+        roles = {name: options.pop(name, None) for name in ("groups", "time", "noise_scale")}
+        seen: list[StreamRows] = []
+
+        def check(rows: StreamRows) -> None:
+            self._require_one_clock(rows.times, rows.delay)
+            seen.append(rows)
+
         with self._changing():
-            if options.get("delay") and self._has_keys:
-                self._require_one_clock(options["delay"], times_in(X, options.get("time")))
-            trace = self._stream.run(X, y, sample_weight=sample_weight, **options)
-            if y is None:
-                y = self.formula_.target(X)
-            if type(y) is not np.ndarray:
-                y = read_targets(unmasked(y), unnamed(1), None)[0].to_array()
-            labels = real_array(y, "y").reshape(-1)
-            if weights := read_weights(unmasked(sample_weight), len(labels)):
-                labels = np.where(weights.to_array()[:, 0] > 0, labels, np.nan)
-            if options.get("delay") or len(self._waiting):
-                rows = np.column_stack([trace.mean, trace.std, labels])
-                lower, upper = self._run_late(rows, trace._times, options.get("delay", 0))
+            trace = self._stream._run(X, y, roles | {"weight": sample_weight}, check, **options)
+            (rows,) = seen
+            labels = np.asarray(rows.y, dtype=np.float64).reshape(-1)
+            if rows.weights is not None:
+                labels = np.where(rows.weights > 0, labels, np.nan)
+            if rows.delay != NO_DELAY or len(self._waiting):
+                table = np.column_stack([trace.mean, trace.std, labels])
+                lower, upper = self._run_late(table, rows.times, rows.delay)
             else:
                 self._tracker, lower, upper = self._tracker.run(trace.mean, trace.std, labels)
         return ConformalTrace(trace.mean, lower, upper, self._level, trace)
@@ -262,7 +266,7 @@ class OnlineConformal(Stored):
         X, **options
             As in `OnlineConformal.predict`.
         level : float, optional
-            Only this object's own.
+            It may only be this object's ``level``.
         """
         if level not in (None, self._level):
             raise ValueError(f"this OnlineConformal tracks only the level {self._level:g}")
@@ -286,7 +290,9 @@ class OnlineConformal(Stored):
         """
         with self._lock:
             summary: Summary = self._stream.summary(level)
-            held = f", which have held {self.coverage_:.1%} of the rows" * bool(self._tracker.rows)
+            held = (
+                f", which have held {self.coverage_:.1%} of the rows" if self._tracker.rows else ""
+            )
         summary._notes.append(f"Forecasts have conformal {100 * self._level:g}% intervals{held}.")
         return summary
 
@@ -297,12 +303,14 @@ class OnlineConformal(Stored):
         return len(self._waiting) > 0
 
     def _state(self) -> State:
+        ticks, ticks_a_second = read_times(self._waiting_times)
         return {
             "stream": self._stream,
             "level": self._level,
             "tracker": self._tracker.state(),
             "waiting": self._waiting,
-            "waiting_times": self._waiting_times,
+            "waiting_times": ticks,
+            "ticks_a_second": ticks_a_second,
         }
 
     def _restore(self, state: State) -> None:
@@ -311,15 +319,9 @@ class OnlineConformal(Stored):
         self._tracker = _core.Tracker.from_state(state["tracker"])
         rows, times = state["waiting"], state["waiting_times"]
         require_intact(
-            all(type(own) is np.ndarray for own in (rows, times))
+            all(type(each) is np.ndarray for each in (rows, times))
             and (rows.dtype, times.dtype, times.ndim) == (np.float64, np.int64, 1)
             and rows.shape == (len(times), 5),
             "the list of late labels",
         )
-        self._waiting, self._waiting_times = rows, times
-
-
-def _ticks(times: NDArray[np.datetime64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """In microseconds, rounded down and up. A label takes the later, so that it is never early."""
-    ticks = (whole := times.astype("M8[us]")).view(np.int64)
-    return ticks, ticks + (whole < times)
+        self._waiting, self._waiting_times = rows, Times(times, state["ticks_a_second"]).datetimes()
