@@ -143,6 +143,13 @@ def test_rows_in_another_order_are_paired_by_label(X, y):
     close(bl.LeastSquares().fit(xr.DataArray(X), xr.DataArray(y[::-1])).coef_, [1, 10])
 
 
+def test_a_dict_of_series_is_paired_by_label(X, y):
+    columns = {"a": X["a"].sort_values(), "b": X["b"]}
+    model = bl.LeastSquares().fit(columns, y)
+    close(model.coef_, [1, 10])
+    close(model.predict(columns), y[columns["a"].index])
+
+
 def test_every_role_is_paired_by_label(X, y, rng):
     y = y + rng.normal(size=12)
     counts, firms = (

@@ -74,6 +74,17 @@ def test_codes_and_padded_levels_are_the_same_levels():
         close(model.predict(pd.DataFrame({"zip": zips})), [1, 5])
 
 
+def test_codes_are_numbers_where_a_formula_computes_with_them(tmp_path):
+    model = bl.fit("y ~ I(2 * m)", csv(tmp_path, "m,y\n01,2\n02,4\n12,24\n"), bl.LeastSquares())
+    close(model.predict({"m": ["03", "11"]}), [6, 22])
+    close(model.predict({"m": 3}), [6])
+
+
+def test_a_far_date_does_not_overflow_beside_nanoseconds():
+    days = [np.datetime64(1, "ns"), datetime.date(2500, 1, 1)]
+    close(bl.Moments().update({"d": days}, [0, 0]).mean, [193_579 / 2, 0])
+
+
 def means_by(keys, tmp_path):
     lines = "".join(f"{key},{x},{10 * j}\n" for j, key in enumerate(keys) for x in range(3))
     return bl.PerGroup(bl.Ridge()).fit_source(csv(tmp_path, f"g,x,y\n{lines}"), "y", groups="g")

@@ -72,6 +72,8 @@ def test_a_column_that_is_asked_for_stays(people):
     assert bl.scan(people.astype({"email": "category"}), "y").n_features == 64
     with pytest.raises(ValueError, match="left out: 'email' hardly repeats"):
         bl.Ridge().fit(people[["email"]], people["y"])
+    with pytest.raises(ValueError, match="left out: 'email' hardly repeats"):
+        bl.fit("y ~ .", people[["email", "y"]])
 
 
 @pytest.fixture
@@ -115,6 +117,13 @@ def test_a_model_that_imputes_takes_any_gap_and_any_level(gappy):
     new = model.forecast([row, row | {"town": "elsewhere"}, dict.fromkeys(row)])
     assert np.isfinite(new.mean).all()
     assert new.std[1] > new.std[0]
+
+
+def test_declared_levels_gain_one_for_the_gaps(gappy, source):
+    model = bl.Ridge(missing="impute", levels={"town": list("rqp")})
+    names = ["town=r", "town=q", "town=p", "town=(missing)"]
+    assert model.fit(gappy[["town"]], gappy["y"]).coef_names_.tolist() == names
+    assert bl.fit("y ~ town", source(gappy), model).coef_names_.tolist() == names
 
 
 def test_an_array_is_imputed_too(rng):

@@ -10,6 +10,7 @@ from bayeslin._columns.chunks import Chunk, Draw
 from bayeslin._columns.formula.evaluation import term_columns
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.frames import Where as Where
+from bayeslin._columns.preparation import MISSING_LEVEL
 from bayeslin._columns.rules import STRICT, Rules, Typical
 from bayeslin._columns.schema import (
     CATEGORY,
@@ -151,7 +152,8 @@ def _indicators(
     used = {values.levels[code]: code for code in np.flatnonzero(counts).tolist()}
     is_known = before is not None and before.kind == CATEGORY
     is_closed = not may_grow or (before and before.is_fixed and not frame.is_forecast)
-    if before and is_known and is_closed and (unseen := used.keys() - set(before.seen)):
+    free = set() if frame.is_forecast else {MISSING_LEVEL}  # no one need declare it
+    if before and is_known and is_closed and (unseen := used.keys() - set(before.seen) - free):
         is_unseen = np.array([level in unseen for level in values.levels])[codes]
         row = int(np.arange(len(codes))[counted][is_unseen[counted].argmax()])
         problem = f"has the level {values.levels[codes[row]]!r}"

@@ -62,7 +62,7 @@ def read_features(
     `sparse` is "csr", "csc" or "any" to accept sparse input, in that form. `typical` is called if
     the rules take unseen levels.
     """
-    X, roles = read_roles(X, given)
+    X, roles = read_roles(X, given) if given else (X, NO_ROLES)
     if asides:
         roles = _with_asides(roles, asides)
     if known and roles is NO_ROLES:

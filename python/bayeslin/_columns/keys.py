@@ -54,7 +54,9 @@ class Keys:
     def text_columns(self) -> list[str]:
         """Those that a reader of new rows must not take for numbers."""
         return [
-            name for name, own in zip(self.names, self.levels, strict=True) if _kind(own) == _TEXT
+            name
+            for name, levels in zip(self.names, self.levels, strict=True)
+            if _kind(levels) == _TEXT
         ]
 
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -107,8 +109,10 @@ class Keys:
     def union(self, other: "Keys") -> tuple["Keys", Codes, Codes]:
         """The keys of both, and the codes there of these keys and of the other's."""
         other = self._aligned(other)
-        is_alike = list(map(_kind, self.levels)) == list(map(_kind, other.levels))
-        if is_alike and (found := self.find(other)).min(initial=0) != UNSEEN:
+        kinds = list(map(_kind, self.levels))
+        # Text is merged sooner than it is looked up.
+        is_quick = _TEXT not in kinds and kinds == list(map(_kind, other.levels))
+        if is_quick and (found := self.find(other)).min(initial=0) != UNSEEN:
             return self, np.arange(len(self), dtype=np.int32), found
         columns = []
         for j, name in enumerate(self.names):
@@ -121,13 +125,13 @@ class Keys:
     def take(self, kept: NDArray[Any]) -> "Keys":
         """Some of the keys, given by a mask or by rising codes."""
         numbered = [_core.number_keys(column) for column in self.places[kept].T]
-        levels = [own[used] for own, (used, _) in zip(self.levels, numbered, strict=True)]
+        levels = [column[used] for column, (used, _) in zip(self.levels, numbered, strict=True)]
         return Keys(self.names, levels, np.column_stack([codes for _, codes in numbered]))
 
     def of_columns(self, names: Sequence[str]) -> tuple["Keys", Codes]:
         """The keys that some of the columns make, and the code there of each of these keys."""
-        own = map(self.names.index, names)
-        return _combined(names, [(self.levels[j], self.places[:, j].copy()) for j in own])
+        chosen = map(self.names.index, names)
+        return _combined(names, [(self.levels[j], self.places[:, j].copy()) for j in chosen])
 
     def renamed(self, names: Sequence[str]) -> "Keys":
         return Keys(names, self.levels, self.places)
@@ -178,8 +182,10 @@ class Keys:
 
     @cached_property
     def _text_places(self) -> list[dict[str, int]]:
-        texts: list[Any] = [own.tolist() if _kind(own) == _TEXT else [] for own in self.levels]
-        return [{text: place for place, text in enumerate(own)} for own in texts]
+        texts: list[Any] = [
+            levels.tolist() if _kind(levels) == _TEXT else [] for levels in self.levels
+        ]
+        return [{text: place for place, text in enumerate(listed)} for listed in texts]
 
     def _rank(self, places: Codes) -> NDArray[Any]:
         """One number for each row of places, in the same order."""
@@ -214,9 +220,9 @@ class Keys:
         is_table = isinstance(places, np.ndarray) and places.dtype == np.int32 and places.ndim == 2
         require_intact(is_named and is_table, "the list of keys")
         require_intact(0 < len(names) == len(levels) == places.shape[1], "the list of keys")
-        for own, column in zip(levels, places.T, strict=True):
-            is_each_used = np.array_equal(_core.number_keys(column)[0], np.arange(len(own)))
-            require_intact(is_each_used and _is_rising(own), "the list of keys")
+        for distinct, column in zip(levels, places.T, strict=True):
+            is_each_used = np.array_equal(_core.number_keys(column)[0], np.arange(len(distinct)))
+            require_intact(is_each_used and _is_rising(distinct), "the list of keys")
         keys = cls(names, levels, places)
         require_intact(_is_rising(keys._ranks), "the order of the keys")
         return keys
@@ -240,13 +246,6 @@ def read_keys(
     return _combined(list(columns), numbered)
 
 
-def read_factors(
-    columns: Mapping[str, Values], n_rows: int, first_row: int = 0
-) -> dict[str, tuple[Keys, Codes]]:
-    """The same, with each column as a factor of its own."""
-    return {name: read_keys({name: own}, n_rows, first_row) for name, own in columns.items()}
-
-
 def places_among(kept: NDArray[np.bool_]) -> Codes:
     """Each key's code among the `kept` ones, or UNSEEN."""
     places: Codes = kept.cumsum(dtype=np.int32) * kept - 1
@@ -263,8 +262,8 @@ def _combined(
 ) -> tuple[Keys, Codes]:
     first, codes = columns[0]
     places = np.arange(len(first), dtype=np.int32)[:, None]
-    for levels, own in columns[1:]:
-        pairs, codes = _core.number_keys(codes * np.int64(len(levels)) + own)
+    for levels, column in columns[1:]:
+        pairs, codes = _core.number_keys(codes * np.int64(len(levels)) + column)
         earlier, last = np.divmod(pairs, max(len(levels), 1))
         places = np.column_stack([places[earlier], last.astype(np.int32)])
     return Keys(names, [levels for levels, _ in columns], places), codes
@@ -308,7 +307,7 @@ def _numbered(
     if values.kind == CATEGORY:
         if found.min(initial=0) < 0:
             refuse_gaps(array < 0)
-        texts = [values.levels[code] for code in found.tolist()]
+        texts = list(map(values.levels.__getitem__, found.tolist()))
         if as_given:
             return _objects(texts), codes
         texts = list(map(str.strip, texts))
@@ -333,9 +332,13 @@ def _distinct(items: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
     if items.dtype != object:
         levels, codes = _core.number_keys(items.view(np.int64))
         return levels.view(items.dtype), codes
-    listed = items.tolist()  # where these are two sorted runs, as in a union, sorting only merges
-    places = {item: place for place, item in enumerate(sorted(dict.fromkeys(listed)))}
-    return _objects(list(places)), np.array([places[item] for item in listed], dtype=np.int32)
+    # Where these are two sorted runs, as in a union, Python's sort only merges them.
+    order = np.array(sorted(range(len(items)), key=items.tolist().__getitem__), dtype=np.intp)
+    ordered, is_first = items[order], np.ones(len(items), dtype=bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    places = np.empty(len(items), dtype=np.int32)
+    places[order] = is_first.cumsum() - 1
+    return ordered[is_first], places
 
 
 def _objects(items: Sequence[object]) -> NDArray[Any]:

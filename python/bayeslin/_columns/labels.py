@@ -153,6 +153,9 @@ def row_labels(table: Any) -> Any:
     """Return the pandas index of a table's rows, or None."""
     if isinstance(table, Frame):
         table = table.original
+    if isinstance(table, dict):  # of columns, which are put in the order of the first with labels
+        indexes = (axis_labels(column, 0) for column in table.values())
+        return next((index for index in indexes if index is not None), None)
     if isinstance(table, list) and table and all(is_a(row, "pandas", "Series") for row in table):
         index = sys.modules["pandas"].Index([row.name for row in table])
         return index if index.is_unique else None  # windows of one series all have its name

@@ -71,7 +71,7 @@ def table_rules(
     return Rules(
         "average" if missing == "impute" else unseen,
         "drop" if missing == "skip" else missing,
-        tuple(_declared(str(name), own) for name, own in (levels or {}).items()),
+        tuple(_declared(str(name), listed) for name, listed in (levels or {}).items()),
         integer(max_levels, "max_levels", least=1),
     )
 
@@ -103,9 +103,12 @@ class Typical(NamedTuple):
 
     def of(self, first: int, count: int) -> tuple[Floats, tuple[Floats, Floats] | None]:
         """For one categorical: its indicators, and any draw's mean and variance for each target."""
-        own = slice(first, first + count)
+        span = slice(first, first + count)
         if self.prior_mean is None or self.prior_precision is None or not count:
-            return np.array(self.shares[own]), None
-        if not (precision := self.prior_precision[:, own]).all():
-            return np.array(self.shares[own]), None
-        return np.zeros(count), (self.prior_mean[:, own].mean(axis=1), (1 / precision).mean(axis=1))
+            return np.array(self.shares[span]), None
+        if not (precision := self.prior_precision[:, span]).all():
+            return np.array(self.shares[span]), None
+        return np.zeros(count), (
+            self.prior_mean[:, span].mean(axis=1),
+            (1 / precision).mean(axis=1),
+        )

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from bayeslin import _core
 from bayeslin._columns.formula.design import Design, Term
 from bayeslin._columns.formula.nodes import COLUMN, Node
-from bayeslin._columns.preparation import AS_GIVEN, Preparation, flag_name
+from bayeslin._columns.preparation import AS_GIVEN, MISSING_LEVEL, Preparation, flag_name
 from bayeslin._columns.text.notation import Notation
 from bayeslin._persist.state import Migration, State, added, require_intact
 
@@ -105,11 +105,15 @@ class Column(NamedTuple):
         column = self
         if self.is_fixed or other.is_fixed:
             column, rest = (self, other) if self.is_fixed else (other, self)
-            if unlisted := sorted_levels(set(rest.levels) - {NO_LEVEL, *column.levels}):
+            if unlisted := sorted_levels(
+                set(rest.levels) - {NO_LEVEL, MISSING_LEVEL, *column.levels}
+            ):
                 raise ValueError(
                     f"column {self.name!r} has the level {unlisted[0]!r}, which levels does not "
                     "list"
                 )
+            if MISSING_LEVEL in rest.levels and MISSING_LEVEL not in column.levels:
+                column = column._replace(levels=(*column.levels, MISSING_LEVEL))
         elif not set(other.levels) <= set(self.levels):
             levels = {*self.levels, *other.levels} - {NO_LEVEL}
             order = tuple(dict.fromkeys(self.order + other.order))
@@ -226,8 +230,12 @@ class FeatureSet:
         """The columns that are read, with their kinds and any levels."""
         if not (design := self.design):
             return list(self.columns[: len(self.names)])
-        levels = {design.source_of(own.name): own.seen for own in self.columns if own.levels}
-        levels |= {design.source_of(node.name): own for node, own in design.factor_levels.items()}
+        levels = {
+            design.source_of(column.name): column.seen for column in self.columns if column.levels
+        }
+        levels |= {
+            design.source_of(node.name): fixed for node, fixed in design.factor_levels.items()
+        }
         return [Column(name, design.kinds[name], levels.get(name, ())) for name in self.names]
 
     @cached_property
@@ -372,9 +380,13 @@ class FeatureSet:
 
     def state(self) -> State:
         columns = [column._asdict() | {"levels": list(column.levels)} for column in self.columns]
-        columns = [own for own in columns if not own.pop("parts")]  # the formula makes the others
-        weightless = [[own["name"], level] for own in columns for level in own.pop("weightless")]
-        fixed = [own["name"] for own in columns if own.pop("is_fixed")]
+        columns = [
+            saved for saved in columns if not saved.pop("parts")
+        ]  # the formula makes the others
+        weightless = [
+            [saved["name"], level] for saved in columns for level in saved.pop("weightless")
+        ]
+        fixed = [saved["name"] for saved in columns if saved.pop("is_fixed")]
         for saved in columns:
             if order := saved.pop("order"):
                 saved["order"] = list(order)
@@ -406,12 +418,12 @@ class FeatureSet:
         features = cls(columns or state["width"], None, preparation)
         if "formula" in state:
             features = cls.of_design(design := Design.from_state(state["formula"]), preparation)
-            plain = [own[:2] for own in features.columns if not own.parts]
-            is_intact = plain == [own[:2] for own in columns]
+            plain = [column[:2] for column in features.columns if not column.parts]
+            is_intact = plain == [column[:2] for column in columns]
             require_intact(is_intact and {*design.kinds.values()} <= {*_PLURALS}, "the formula")
             saved = iter(columns)
             features = features.with_columns(
-                own if own.parts else next(saved) for own in features.columns
+                column if column.parts else next(saved) for column in features.columns
             )
         require_intact(features.width == state["width"], "the list of columns")
         flags = list(map(flag_name, preparation.flagged))

@@ -10,9 +10,9 @@ from bayeslin._base.arrays import real_array
 from bayeslin._base.labelled import axis_labels, entry_labels
 from bayeslin._base.libraries import is_a
 from bayeslin._columns.frames import Frame, as_frame
-from bayeslin._columns.labels import as_names, places
+from bayeslin._columns.labels import as_names, paired, places
 from bayeslin._columns.series import column_of
-from bayeslin._columns.values import from_numpy, from_objects
+from bayeslin._columns.values import Values, from_numpy, from_objects
 
 
 def by_labels(table: Any, names: Sequence[str] | None, argument: str) -> Any:
@@ -81,8 +81,12 @@ def _from_mapping(table: Mapping[Any, Any], names: Sequence[str] | None, argumen
     """One row; or if every entry in use is a vector, a column for each."""
     labels, values = [str(label) for label in table], list(table.values())
     wanted = set(names or ())
-    used = [own for label, own in zip(labels, values, strict=True) if not wanted or label in wanted]
-    lengths = {len(own) if isinstance(own, list | tuple) or np.ndim(own) else None for own in used}
+    used = [
+        entry for label, entry in zip(labels, values, strict=True) if not wanted or label in wanted
+    ]
+    lengths = {
+        len(entry) if isinstance(entry, list | tuple) or np.ndim(entry) else None for entry in used
+    }
     if lengths <= {None}:
         return _from_mappings([table], argument)
     if len(lengths) > 1:
@@ -90,7 +94,12 @@ def _from_mapping(table: Mapping[Any, Any], names: Sequence[str] | None, argumen
             f"{argument} is a dict, so its entries must all be single values, or all be columns of "
             "one length"
         )
-    return Frame(labels, lengths.pop() or 0, lambda j: column_of(values[j], labels[j]))
+    columns = dict(table)
+
+    def column(j: int) -> Values:
+        return column_of(paired(columns, values[j], labels[j], argument), labels[j])
+
+    return Frame(labels, lengths.pop() or 0, column, original=columns)
 
 
 def _from_mappings(rows: Sequence[Any], argument: str) -> Frame:

@@ -186,7 +186,9 @@ def from_objects(items: list[Any], name: str) -> Values:
     if kind == CATEGORY:
         return from_texts(items)
     if kind == DATE:
-        return _from_times(np.array([_as_time(item if found else None) for item, found in pairs]))
+        return _from_times(
+            _in_one_unit([_as_time(item if found else None) for item, found in pairs])
+        )
     return _numbers([_as_number(item, name) if found else np.nan for item, found in pairs], name)
 
 
@@ -220,6 +222,15 @@ def _kind_of(item: Any, name: str) -> str | None:
     raise WrongTypeError(
         f"column {name!r} holds a {type(item).__name__}, which is not a number, a date or text"
     )
+
+
+def _in_one_unit(times: list[np.datetime64]) -> NDArray[Any]:
+    """Use the finest unit, unless that is nanoseconds and a time lies beyond their range."""
+    finest = np.array(times)
+    if finest.dtype != "datetime64[ns]":
+        return finest
+    coarse = np.array([time.astype("datetime64[us]") for time in times])
+    return finest if np.array_equal(finest.astype(coarse.dtype), coarse, equal_nan=True) else coarse
 
 
 def _as_time(item: Any) -> np.datetime64:

@@ -72,8 +72,8 @@ class Survey(NamedTuple):
                 tallies[node] = tallies[node].joined(theirs)
                 require_few_levels(tallies[node], "the source", max_levels)
             else:
-                own = tallies[node]
-                tallies[node] = own + theirs if isinstance(own, Moments) else own.merged(theirs)
+                mine = tallies[node]
+                tallies[node] = mine + theirs if isinstance(mine, Moments) else mine.merged(theirs)
         return Survey(self.plan, tallies)
 
 
@@ -153,13 +153,22 @@ class Plan:
         return self.products is not None or self.given is not None
 
     @cached_property
+    def only_numbers(self) -> set[str]:
+        """The columns that are only ever computed with."""
+        nodes = [node for node in self.nodes if node.kind != COLUMN]
+        plain = [node for node in self.nodes if node.kind == COLUMN] if nodes else []
+        levelled = [*plain, *(node for node in nodes if node.kind == "C")]
+        levelled += [by for node in nodes if node.kind == "s" for by in node.args[1:]]
+        return {name for node in nodes for name in node.columns} - set(map(column_behind, levelled))
+
+    @cached_property
     def only_levels(self) -> list[str]:
         """The columns that are only ever categorical, and so can keep a file's own spelling."""
         if self.given and self.given.design:
             return [name for name in self.inputs if self.given.design.kinds[name] == CATEGORY]
         nodes = [
             *self.parsed.targets,
-            *(own.args[0] if own.kind == "s" else own for own in self.nodes),
+            *(node.args[0] if node.kind == "s" else node for node in self.nodes),
         ]
         wrapped = [node for node in nodes if node.kind == "C" and column_behind(node)]
         others = {name for node in nodes if node not in wrapped for name in node.columns}
@@ -183,6 +192,9 @@ class Plan:
             for name in (*plan.inputs, *plan.parsed.target_columns)
             if name in columns
         }
+        for name in plan.only_numbers:  # text such as 01 is a code, unless it is computed with
+            if kinds.get(name) == CATEGORY and not columns[name].is_declared:
+                kinds[name] = NUMBER
         kinds |= {name: NUMBER for name in plan.parsed.target_columns if name not in kinds}
         return _resolved(plan, tuple(kinds.items()), rules.declared)
 
@@ -196,7 +208,10 @@ class Plan:
         ]
         found = products(plan.parsed, plan.terms, categorical)
         factors = [
-            atom for own in found for atom, code in own if atom in categorical and code != OPEN
+            atom
+            for product in found
+            for atom, code in product
+            if atom in categorical and code != OPEN
         ]
         for node in plan.nodes:
             for by in node.args[1:] if node.kind == "s" else ():
@@ -238,14 +253,13 @@ class Plan:
         weights = None if frame.weights is None else frame.weights.astype(np.float64)
         unlearned, tallies = self.unlearned, dict[Node, Any]()
         for node in unlearned:
-            if any(own in unlearned for arg in node.args[:1] for own in arg.learners):
+            if any(inner in unlearned for arg in node.args[:1] for inner in arg.learners):
                 continue
             if node.kind not in LEARNERS:
                 alone = frame_of({node.name: rows.values(node)}, frame.n_rows, frame.weights)
-                own = rules._replace(declared=())
-                tallies[node] = frame_parts(alone, None, where, may_grow=True, rules=own)[
-                    1
-                ].columns[0]
+                undeclared = rules._replace(declared=())
+                _, features, _ = frame_parts(alone, None, where, may_grow=True, rules=undeclared)
+                tallies[node] = features.columns[0]
                 continue
             x = rows.numbers(node.args[0], within=node)
             if node.kind == "s":
@@ -276,7 +290,7 @@ class Plan:
         if not (nodes := self.unlearned):
             return
         whole = [node for node in nodes if node.kind == "poly"]
-        nodes = [node for node in nodes if not any(node is own.args[0] for own in whole)]
+        nodes = [node for node in nodes if not any(node is poly.args[0] for poly in whole)]
         needs = [f"{node.name} {_NEEDS.get(node.kind, _NEEDS_LEVELS)}" for node in nodes]
         raise ValueError(
             f"{reader}, so no term can learn from the rows first. But {'; '.join(needs)}"
@@ -287,7 +301,10 @@ class Plan:
         if (given := self.given) and given.design:
             blank = FeatureSet.of_design(given.design, given.preparation).columns
             pairs = zip(given.columns, blank, strict=True)
-            kept = (own._replace(drops_first=False) if own.is_fixed else new for own, new in pairs)
+            kept = (
+                column._replace(drops_first=False) if column.is_fixed else new
+                for column, new in pairs
+            )
             return rules.declare(given.with_columns(kept))
         return rules.declare(self._blank_features)
 

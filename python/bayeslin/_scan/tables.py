@@ -113,8 +113,14 @@ class Table:
         if (plan := options.plan) and not plan.is_resolved:
             left_out = dict(self._preparation.left_out)
             names = [name for name in block.names if name not in left_out]
+            if left_out and set(options.taken).issuperset(names):
+                raise self._no_features()
             given: Any = dict.fromkeys(names) | {name: self._rows[name] for name in rows}
             options.plan = plan.resolved(given, options.taken, options.rules, block.where.name)
+
+    def _no_features(self) -> ValueError:
+        note = FeatureSet(0, None, self._preparation).left_out_note
+        return ValueError(f"{self._where.name} has no column to use as a feature.{note}")
 
     def _frame(self, columns: Mapping[str, Values]) -> Frame:
         weight = self._options.weight
@@ -154,8 +160,7 @@ class Table:
             others = set(options.taken).difference(options.features or ())
             frame = self._frame({name: columns[name] for name in columns if name not in others})
             if not frame.names and not options.columns_holding(KEYS):
-                note = FeatureSet(0, None, self._preparation).left_out_note
-                raise ValueError(f"{where.name} has no column to use as a feature.{note}")
+                raise self._no_features()
         parts, features, _ = frame_parts(frame, known, where, may_grow=True, rules=options.rules)
         features = features.prepared(self._preparation)
         x = _core.Rows(where.name, self.n_rows, parts, features.coef_names, 0)

@@ -42,11 +42,11 @@ class Term(NamedTuple):
 
     @property
     def numbers(self) -> list[Node]:
-        return [own for own in self.members if isinstance(own, Node)]
+        return [member for member in self.members if isinstance(member, Node)]
 
     @property
     def factors(self) -> list[Factor]:
-        return [own for own in self.members if isinstance(own, Factor)]
+        return [member for member in self.members if isinstance(member, Factor)]
 
     @property
     def is_plain(self) -> bool:
@@ -57,7 +57,7 @@ class Term(NamedTuple):
     def cells(self) -> int:
         if self.is_plain:
             return 1
-        return math.prod(len(own.levels) - own.skipped for own in self.factors)
+        return math.prod(len(member.levels) - member.skipped for member in self.factors)
 
     @property
     def functions(self) -> int:
@@ -75,10 +75,10 @@ class Term(NamedTuple):
             numbers = range(1 - self.has_line, self.functions + 1 - self.has_line)
             return [f"{name}[{j}]" for name in self.curve_names for j in numbers]
         choices = [
-            [f"{own.node.name}={level}" for level in own.levels[own.skipped :]]
-            if isinstance(own, Factor)
-            else [own.name]
-            for own in reversed(self.members)
+            [f"{member.node.name}={level}" for level in member.levels[member.skipped :]]
+            if isinstance(member, Factor)
+            else [member.name]
+            for member in reversed(self.members)
         ]
         return [":".join(reversed(choice)) for choice in product(*choices)]
 
@@ -93,7 +93,9 @@ class Term(NamedTuple):
 def learners_of(parsed: Parsed) -> list[Node]:
     """In an order that depends on the text alone, so that a saved file can number them."""
     roots = (*parsed.targets, *parsed.atoms)
-    return list(dict.fromkeys(own for root in roots for own in root.walk() if own.kind in LEARNERS))
+    return list(
+        dict.fromkeys(node for root in roots for node in root.walk() if node.kind in LEARNERS)
+    )
 
 
 def column_behind(node: Node) -> str | None:
@@ -118,30 +120,32 @@ class Design:
         self.parsed, self.has_intercept, self.kinds = parsed, has_intercept, dict(kinds)
         self.learned = dict(learned)
         self._rest, self._products = list(rest), list(products)
-        self._levels = {parsed.atoms[atom]: tuple(own) for atom, own in levels.items()}
-        terms = [self._term(own) for own in products]
+        self._levels = {parsed.atoms[atom]: tuple(fixed) for atom, fixed in levels.items()}
+        terms = [self._term(factors) for factors in products]
         self._require_memory(terms)
         self.terms = {term.name: term for term in terms if term.cells}
         if len(self.terms) < sum(term.cells > 0 for term in terms):
             names = [term.name for term in terms]
             raise ValueError(f"the formula has two terms named {max(names, key=names.count)!r}")
-        self.open = {parsed.atoms[own[0][0]].name for own in products if own[0][1] == OPEN}
+        self.open = {
+            parsed.atoms[factors[0][0]].name for factors in products if factors[0][1] == OPEN
+        }
 
-    def _term(self, own: Product) -> Term:
+    def _term(self, factors: Product) -> Term:
         atoms = self.parsed.atoms
-        first = atoms[own[0][0]]
-        if len(own) == 1 and first.kind == COLUMN and first not in self._levels:
+        first = atoms[factors[0][0]]
+        if len(factors) == 1 and first.kind == COLUMN and first not in self._levels:
             return Term(first.value, (first,))
         if first.kind == "s":
             table = self.learned[first]
             # With two knots nothing bends, and the line is all that there is.
-            if has_line := bool(own[0][1]) or table.shape[1] == 1:
+            if has_line := bool(factors[0][1]) or table.shape[1] == 1:
                 line = (table[:, 0] - table[0, 0]) / np.ptp(table[:, 0])
                 table = np.insert(table, 1, (line - line.mean()) / line.std(), axis=1)
             by = [Factor(node, self._levels[node], 0) for node in first.args[1:]]
             return Term(first.name, (first.args[0], *by), first, table, has_line)
         members: list[Node | Factor] = []
-        for atom, code in own:
+        for atom, code in factors:
             if (node := atoms[atom]) in self._levels and code != OPEN:
                 members.append(Factor(node, self._levels[node], code))
             else:
@@ -168,8 +172,8 @@ class Design:
     @cached_property
     def inputs(self) -> list[str]:
         """The columns that the features are made from."""
-        members = (own for term in self.terms.values() for own in term.members)
-        nodes = (own.node if isinstance(own, Factor) else own for own in members)
+        members = (member for term in self.terms.values() for member in term.members)
+        nodes = (member.node if isinstance(member, Factor) else member for member in members)
         return list(dict.fromkeys(name for node in nodes for name in node.columns))
 
     @cached_property
@@ -205,7 +209,7 @@ class Design:
 
     @cached_property
     def _identity(self) -> tuple[object, ...]:
-        learned = {node: own.tobytes() for node, own in self.learned.items()}
+        learned = {node: table.tobytes() for node, table in self.learned.items()}
         terms = [term.members for term in self.terms.values()]
         return self.parsed.targets, self.has_intercept, list(self.terms), terms, learned
 
@@ -221,33 +225,38 @@ class Design:
             "text": self.parsed.text,
             "rest": self._rest,
             "has_intercept": self.has_intercept,
-            "products": [[list(pair) for pair in own] for own in self._products],
+            "products": [[list(pair) for pair in factors] for factors in self._products],
             "kinds": [list(pair) for pair in self.kinds.items()],
-            "levels": [[atoms.index(node), list(own)] for node, own in self._levels.items()],
+            "levels": [[atoms.index(node), list(fixed)] for node, fixed in self._levels.items()],
             "learned": [self.learned.get(node) for node in learners_of(self.parsed)],
         }
 
     @classmethod
     def from_state(cls, state: State) -> "Design":
         rest, kinds, levels = state["rest"], dict(state["kinds"]), dict(state["levels"])
-        texts = [*rest, *kinds, *kinds.values(), *(text for own in levels.values() for text in own)]
+        texts = [
+            *rest,
+            *kinds,
+            *kinds.values(),
+            *(text for fixed in levels.values() for text in fixed),
+        ]
         require_intact(all(type(text) is str for text in texts), "the formula")
         parsed = parse(state["text"], rest)
         atoms, learners = parsed.atoms, learners_of(parsed)
         require_intact(len(state["learned"]) == len(learners), "the formula")
         pairs = zip(learners, state["learned"], strict=True)
-        learned = {node: own for node, own in pairs if own is not None}
-        products = [tuple((atom, code) for atom, code in own) for own in state["products"]]
-        used = [*levels, *(atom for own in products for atom, _ in own)]
+        learned = {node: table for node, table in pairs if table is not None}
+        products = [tuple((atom, code) for atom, code in factors) for factors in state["products"]]
+        used = [*levels, *(atom for factors in products for atom, _ in factors)]
         require_intact(
             all(type(atom) is int and 0 <= atom < len(atoms) for atom in used)
-            and all(0 < len(own) == len(set(own)) for own in levels.values())
-            and all(own and _is_product(own, atoms, levels) for own in products)
+            and all(0 < len(fixed) == len(set(fixed)) for fixed in levels.values())
+            and all(factors and _is_product(factors, atoms, levels) for factors in products)
             and type(state["has_intercept"]) is bool,
             "the formula",
         )
         for node in (
-            own for root in (*parsed.targets, *(atoms[j] for j in used)) for own in root.walk()
+            part for root in (*parsed.targets, *(atoms[j] for j in used)) for part in root.walk()
         ):
             require_intact(node.kind != COLUMN or node.value in kinds, "the formula")
             require_intact(node.kind not in LEARNERS or _suits(node, learned.get(node)), node.name)
@@ -256,16 +265,16 @@ class Design:
         return design
 
 
-def _is_product(own: Product, atoms: Sequence[Node], levels: Mapping[int, object]) -> bool:
-    for atom, code in own:
+def _is_product(factors: Product, atoms: Sequence[Node], levels: Mapping[int, object]) -> bool:
+    for atom, code in factors:
         kind, args, value = atoms[atom]
         if kind == "s":
             has_levels = all(atoms.index(by) in levels for by in args[1:])
-            codes = range(2 * (len(own) == 1 and has_levels and atom not in levels))
+            codes = range(2 * (len(factors) == 1 and has_levels and atom not in levels))
         elif kind == "poly":
             codes = range(1, 1 + value * (atom not in levels))
         else:
-            is_open = len(own) == 1 and kind in (COLUMN, "C")
+            is_open = len(factors) == 1 and kind in (COLUMN, "C")
             codes = range(OPEN * is_open, 2 if atom in levels else int(kind != "C"))
         if type(code) is not int or code not in codes:
             return False

@@ -123,7 +123,7 @@ class Evaluation:
             found = self._numbers.get(node, 0.0)
             return float(found[row] if np.ndim(found) else found)
 
-        node = next(own for own in part.walk() if not np.isfinite(at(own)))
+        node = next(inner for inner in part.walk() if not np.isfinite(at(inner)))
         if node.kind == COLUMN:
             problem = "has a missing value" if np.isnan(at(node)) else f"has {at(node)}"
             return self._where.error(problem, row, node.value)

@@ -91,7 +91,7 @@ class _Terms(NamedTuple):
 
 
 def _shortened(text: str) -> str:
-    return text[:_SHOWN] + "..." * (len(text) > _SHOWN)
+    return f"{text[:_SHOWN]}..." if len(text) > _SHOWN else text
 
 
 def _group_terms(tokens: Sequence[_Token]) -> set[int]:
@@ -226,7 +226,7 @@ class _Parser:
 
     def _refuse_loner(self, loner: str, at: int) -> None:
         if loner:
-            advice = ". For a curve a level, write s(x, by=f)" * loner.startswith("s(")
+            advice = ". For a curve a level, write s(x, by=f)" if loner.startswith("s(") else ""
             self._refuse(f"{loner} cannot be part of an interaction{advice}", at)
 
     def _power(self) -> _Terms:
@@ -260,7 +260,7 @@ class _Parser:
         if node.kind != "s":
             return _Terms(self._placeholder(node), 1)
         # Each level's curve needs a height of its own.
-        names = [self._placeholder(own) for own in (*node.args[1:], node)]
+        names = [self._placeholder(part) for part in (*node.args[1:], node)]
         return _Terms(f"({' + '.join(names)})", len(names), node.name)
 
     def _placeholder(self, node: Node) -> str:
@@ -371,7 +371,7 @@ class _Parser:
             self._expect(",")
             args.append(self._expression())
         if self._sees(","):
-            advice = ". To choose the baseline, give levels" * (name == "C")
+            advice = ". To choose the baseline, give levels" if name == "C" else ""
             self._refuse(f"{name}() takes no more arguments{advice}")
         self._expect(")")
         if name in ("center", "scale", *_OF_A_TERM) and not args[0].columns:

@@ -95,14 +95,14 @@ class Node(NamedTuple):
         if kind == POWER:
             return f"{args[0].text()}[{value}]"
         if kind == NEGATIVE:
-            own, text = SIGN_PRECEDENCE, f"-{args[0].text(SIGN_PRECEDENCE)}"
+            precedence, text = SIGN_PRECEDENCE, f"-{args[0].text(SIGN_PRECEDENCE)}"
         elif kind in OPERATORS:
-            own = OPERATORS[kind][0]
-            left, right = (_TIGHTEST, own) if kind == "**" else (own, own + 1)
+            precedence = OPERATORS[kind][0]
+            left, right = (_TIGHTEST, precedence) if kind == "**" else (precedence, precedence + 1)
             text = f"{args[0].text(left)} {kind} {args[1].text(right)}"
         else:
             return f"{kind}({', '.join(self._arguments())})"
-        return text if own >= around else f"({text})"
+        return text if precedence >= around else f"({text})"
 
     def _arguments(self) -> list[str]:
         if self.kind == "poly":
@@ -117,7 +117,7 @@ class Node(NamedTuple):
             "period": period and _number(period),
             "knots": knots and f"[{', '.join(map(_number, knots))}]",
         }
-        return [texts[0], *(f"{name}={own}" for name, own in options.items() if own)]
+        return [texts[0], *(f"{name}={option}" for name, option in options.items() if option)]
 
 
 def _number(value: float) -> str:

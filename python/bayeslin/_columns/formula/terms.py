@@ -95,11 +95,11 @@ def _codings(terms: Terms, categorical: frozenset[int]) -> dict[tuple[int, ...],
         " + ".join(["0", *texts]), pandas.DataFrame(rows), context={}, output="numpy"
     )
     return {
-        tuple(_atom(factor) for factor in own.term.factors if factor.expr != "1"): [
+        tuple(_atom(factor) for factor in entry.term.factors if factor.expr != "1"): [
             tuple((_atom(each.factor), int(each.reduced)) for each in scoped.factors)
-            for scoped in own.scoped_terms
+            for scoped in entry.scoped_terms
         ]
-        for own in matrix.model_spec.structure
+        for entry in matrix.model_spec.structure
     }
 
 
@@ -127,9 +127,9 @@ def products(parsed: Parsed, terms: Terms, categorical: Collection[int]) -> list
         if len(term) == 1 and term not in codings and atoms[term[0]].kind == COLUMN:
             found.append(((term[0], 0),))
             continue
-        for own in filter(None, codings.get(term, [tuple((atom, 0) for atom in term)])):
-            atom, code = own[0]
-            if len(own) == 1 and atom in levelled and (has_constant or not code):
+        for factors in filter(None, codings.get(term, [tuple((atom, 0) for atom in term)])):
+            atom, code = factors[0]
+            if len(factors) == 1 and atom in levelled and (has_constant or not code):
                 has_constant = True
                 found.append(((atom, OPEN),))
             elif atoms[atom].kind == "s":
@@ -141,7 +141,7 @@ def products(parsed: Parsed, terms: Terms, categorical: Collection[int]) -> list
                     [(atom, power) for power in range(1, atoms[atom].value + 1)]
                     if atoms[atom].kind == "poly"
                     else [(atom, code)]
-                    for atom, code in reversed(own)
+                    for atom, code in reversed(factors)
                 ]
                 found += [choice[::-1] for choice in product(*choices)]
     return found
