@@ -88,8 +88,7 @@ class DenseFitter {
     return one_penalty_->learn(t, priors.noise);
   }
 
-  // ARD has a search of its own, which takes features in and out. Beside a prior on the intercept
-  // that search needs the noise, so it takes turns with the search for the noise.
+  // ARD has a search of its own, which takes features in and out.
   LearnedPrior learn_each(Index t, const Priors& priors, std::optional<Relevance>& relevance) {
     if (!priors.learned.empty())
       refuse("prior_precision=\"ard\" takes no splines, which learn a prior of their own");
@@ -97,21 +96,33 @@ class DenseFitter {
       relevance = learn_relevance(system(), t, priors.noise);
       return {relevance->prior, relevance->effective, priors.noise.has_value()};
     }
-    constexpr int kMostRounds = 200;  // it takes about ten
-    constexpr double kAgreed = 1e-12;
-    Priors given = priors;
-    given.plain = Plain::shared;
-    LearnedPrior learned = evidence::learn_dense(solver_, t, given);
-    given.plain = Plain::stated;
+    const double noise = priors.noise ? *priors.noise : noise_beside_intercept_prior(t, priors);
+    relevance = learn_relevance(with_prior_row(t, priors, noise), t, noise);
+    return {relevance->prior, relevance->effective, true};
+  }
+
+  // That search takes the noise for RSS over the spare rows, which knows nothing of a stated prior.
+  // At a peak of the evidence, σ² = RSS / (N - γ - γ₀), where γ₀ = 1 - Var(b) / v. It ends there
+  // too if the prior's row counts in RSS, and it is told of N - γ₀ + (b - m)² / v rows.
+  double noise_beside_intercept_prior(Index t, const Priors& priors) {
+    constexpr int kMostRounds = 500;  // it takes about five
+    constexpr double kAgreed = 1e-11;
+    Priors flat = priors;
+    flat.intercept = {};
+    double noise = fit(t, flat).prior.noise, count = system().free_weight() + 1;
     for (int round = 0; round < kMostRounds; ++round) {
-      const double noise = learned.prior.noise;
-      relevance = learn_relevance(with_prior_row(t, priors, noise), t, noise);
-      given.stated = relevance->prior;
-      given.stated.mean = priors.stated.mean;
-      learned = evidence::learn_dense(solver_, t, given);
-      if (std::abs(learned.prior.noise / noise - 1) < kAgreed) break;
+      System with_row = with_prior_row(t, priors, noise);
+      with_row.uncounted += with_row.free_weight() - count;
+      Posterior trial = DenseFitter(std::move(with_row)).fit(t, flat);
+      trial.intercept_prior = priors.intercept;
+      const double surprise = square(trial.intercept - priors.intercept[0]) / priors.intercept[1];
+      const double next = system().free_weight() + held_share(trial) + surprise;
+      const double move = std::abs(trial.prior.noise / noise - 1) + std::abs(next / count - 1);
+      noise = trial.prior.noise;
+      count = next;
+      if (!(move > std::max(kAgreed, trial.accuracy.noise))) break;
     }
-    return learned;
+    return noise;
   }
 
   Solver solver_;
