@@ -1,39 +1,44 @@
 """Moments and predictions for Dask arrays and frames, on whichever scheduler is current."""
 
 import copy
+import enum
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import bayeslin
 from bayeslin._base.arguments import flag
 from bayeslin._base.errors import import_extra
-from bayeslin._base.shuffles import is_dask_array
-from bayeslin._columns.doubts import as_one_part
-from bayeslin._columns.labels import check_rows
-from bayeslin._columns.levels import warn_of_spellings
+from bayeslin._columns.frames import Where, as_frame, frame_of
+from bayeslin._columns.levels import as_one_part, warn_of_spellings
+from bayeslin._columns.preparation import Preparation
 from bayeslin._columns.rules import Levels
-from bayeslin._columns.schema import MAX_LEVELS
-from bayeslin._io.spread import dask_tree, in_partition
-from bayeslin._persist.state import Stored
+from bayeslin._columns.schema import CATEGORY, MAX_LEVELS
+from bayeslin._columns.text.notation import TextOptions
+from bayeslin._columns.text.reader import NotLevels, TextReader
+from bayeslin._io.request import Request
+from bayeslin._io.spread import DaskFrame, dask_tree, in_partition
+from bayeslin._results.forecast_columns import ForecastColumns, new_names
 from bayeslin._results.formula import Formula
-from bayeslin._results.moments import Moments
-from bayeslin._results.questions import Predicts, fit_of
+from bayeslin._results.moments import Moments, NamedMoments, named_moments_of
 from bayeslin._scan.partitions import (
     Partitions,
+    is_dask_array,
     is_frame,
+    labels_agree,
     matched,
     may_match,
-    with_shuffles_alike,
+    paired_by_label,
+    require_one_order,
     with_whole_rows,
 )
 from bayeslin._scan.split import joined_features
 
-__all__ = ["moments", "predict", "scan"]
+__all__ = ["forecast", "moments", "predict", "scan"]
 
 
 def moments(
@@ -51,8 +56,8 @@ def moments(
         The target, or k of them.
     sample_weight, noise_scale : array or series of shape (n,), optional
         As in `Moments.update`, so ``noise_scale`` may also name a column of ``X``.
-        They and ``y`` may be in Dask or in memory, and be chunked in any way. Rows are matched by
-        position, never by index, with a warning if their indexes disagree.
+        They and ``y`` may be in Dask or in memory, and be chunked in any way. Rows are paired as
+        they are in memory: by label if both sides have the same labels, and otherwise by position.
     precise : bool
         As in `Moments`.
 
@@ -71,19 +76,21 @@ def moments(
     shared = {"noise_scale": given.pop("noise_scale")} if np.isscalar(noise_scale) else {}
     given = {name: value for name, value in given.items() if value is not None}
     tables = [Partitions.of(value, name) for name, value in given.items()]
-    leaf = partial(
-        _moments_of_rows, names=[*given], shared=shared, precise=flag(precise, "precise")
-    )
-    tables = with_shuffles_alike(tables)
-    total: Moments | None = None
-    # Partitions of unknown lengths usually match, and then counting their rows would waste a pass.
-    if may_match(tables):
-        total = _total(partial(leaf, was_cut=False), [table.blocks for table in tables])
-    if total is None:
-        total = _total(partial(leaf, was_cut=True), matched(tables))
-    if total is None:
-        raise ValueError("the partitions do not have the lengths that Dask gave for them")
-    return total
+    require_one_order(tables)
+    precise = flag(precise, "precise")
+    leaf = partial(_moments_of_rows, names=list(given), shared=shared, precise=precise)
+    request = Request([], takes_rest=True, kinds={}, text=TextOptions())
+    if not is_frame(X) or not (frame := DaskFrame(X, request)).text_columns:
+        total = _total(partial(leaf, reader=None), tables)
+        assert total is not None
+        return total
+    leaf = partial(leaf, reader=request.reader)
+    total = frame.with_text_settled(request, partial(_total, leaf, tables))
+    if not total.n_rows:
+        return total
+    core, schema = named_moments_of(total)
+    features = schema.features.prepared(Preparation(request.notation))
+    return Moments._of(NamedMoments(core, schema.with_features(features)), precise=precise)
 
 
 def scan(
@@ -100,6 +107,9 @@ def scan(
     precise: bool = False,
     levels: Levels | None = None,
     max_levels: int = MAX_LEVELS,
+    missing_values: Sequence[str] | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
 ) -> Any:
     """Compute the moments of a Dask frame, with columns chosen by name, in one pass.
 
@@ -112,7 +122,7 @@ def scan(
         The table, with both the features and the target.
     target, formula, by, features, categorical, weight, noise_scale, missing, precise, levels
         As in `bayeslin.scan`.
-    max_levels
+    max_levels, missing_values, decimal, date_format
         As in `bayeslin.scan`.
 
     Examples
@@ -125,11 +135,7 @@ def scan(
     (['town=b'], array([4.]))
     """
     options = dict(locals())
-    import_extra("dask", "dask")
-    if not is_frame(options.pop("frame")) or frame.ndim != 2:
-        raise TypeError(
-            f"frame must be a Dask frame, not {_type_name(frame)}. For others, use bayeslin.scan"
-        )
+    _require_frame(options.pop("frame"), "bayeslin.scan")
     return bayeslin.scan(frame, **options)
 
 
@@ -170,44 +176,88 @@ def predict(
     array([1., 3., 5., 7.])
     """
     _require_table(X, "model.predict")
-    if not isinstance(model, Stored) or not hasattr(model, "predict"):
-        raise TypeError(f"model must be a bayeslin model with predict, not {_type_name(model)}")
     options: dict[str, Any] = {}
     if flag(return_std, "return_std"):
-        if isinstance(model, Predicts) and not fit_of(model).has_stds:
-            raise TypeError(
-                f"return_std needs a model with intervals from a std, unlike {_type_name(model)}"
-            )
-        options = {"return_std": True, "include_noise": flag(include_noise, "include_noise")}
+        options = {"include_noise": flag(include_noise, "include_noise")}
         if noise_scale is not None:
             if not np.isscalar(noise_scale):
                 raise TypeError("with Dask, noise_scale must name a column of X, or be one number")
             options["noise_scale"] = noise_scale
+    parts = ["mean", "std"] if return_std else ["mean"]
+    forecasts = ForecastColumns(model, None, options, parts)
+    width = len(forecasts.targets)
     if is_dask_array(X):
         X = with_whole_rows(X, "X")
-    # This checks the columns, and solves a pending partial_fit here instead of on every worker.
-    shape = model.predict(np.empty((0, X.shape[1])) if is_dask_array(X) else X._meta).shape
-    width = 1 if len(shape) == 1 else shape[1]
-    total_width = width * (1 + return_std)
-    shared = import_extra("dask", "dask").delayed(copy.deepcopy(model), traverse=False, pure=False)
-
-    if is_dask_array(X):
-        chunks, meta = (X.chunks[0], (total_width,)), np.empty((0, 0))
-        both = X.map_blocks(_predict_block, shared, options=options, chunks=chunks, meta=meta)
-        starts = range(0, total_width, width)
-        halves = [both[:, j] if len(shape) == 1 else both[:, j : j + width] for j in starts]
+        forecasts.of(np.empty((0, X.shape[1])))  # a wrong number of columns is refused now
+        chunks, meta = (X.chunks[0], (width * len(parts),)), np.empty((0, 0))
+        both = X.map_blocks(_predict_block, _shared(forecasts), chunks=chunks, meta=meta)
+        results = [
+            both[:, j] if forecasts.is_vector else both[:, j :: len(parts)]
+            for j in range(len(parts))
+        ]
     else:
-        meta = _predict_partition(X._meta, model, options)
-        both = X.map_partitions(_predict_partition, shared, options=options, meta=meta)
-        halves = []
-        for j, name in enumerate(["mean", "std"][: 1 + return_std]):
-            columns = list(meta.columns[j * width : (j + 1) * width])
-            if len(shape) == 1:
-                halves.append(both[columns[0]].rename(name))
-            else:
-                names = dict(zip(columns, _target_names(model, width), strict=True))
-                halves.append(both[columns].rename(columns=names))
-    return tuple(halves) if return_std else halves[0]
+        # Dask computes a shuffle once for all that take columns from it. Given the whole frame, it
+        # would compute it again for the caller's own columns, whose rows would then be in another
+        # order. So the function is given two selections, of which neither can be the whole.
+        first, *rest = (X.columns[j] for j in forecasts.places_in(X.columns))
+        selections = [X[[first]], X[rest]] if rest else [X[first]]
+        meta = _predict_selections(forecasts, *(each._meta for each in selections))
+        both = sys.modules["dask.dataframe"].map_partitions(
+            _predict_selections, _shared(forecasts), *selections, meta=meta, align_dataframes=False
+        )
+        results = []
+        for j, part in enumerate(parts):
+            columns = list(meta.columns[j :: len(parts)])
+            names = dict(zip(columns, forecasts.target_names or range(width), strict=True))
+            results.append(
+                both[columns[0]].rename(part)
+                if forecasts.is_vector
+                else both[columns].rename(columns=names)
+            )
+    return tuple(results) if return_std else results[0]
+
+
+def forecast(
+    model: Any, frame: Any, level: float = 0.9, *, prefix: str = "", **options: Any
+) -> Any:
+    """Return the frame with each row's forecast in new columns, lazily.
+
+    A row and its forecast are made together, so nothing that is done later can part them.
+
+    Parameters
+    ----------
+    model : fitted estimator, Posterior or OnlineRegression
+        What to predict with. It is copied as it is now.
+    frame : Dask frame
+        The rows to predict. Columns are matched by name.
+    level : float
+        The probability of each interval.
+    prefix : str
+        Put before the name of each new column.
+    **options
+        As in the model's ``forecast``: ``include_noise``, and ``groups`` or ``noise_scale`` as the
+        names of columns.
+
+    Returns
+    -------
+    Dask frame
+        It has all the columns of ``frame``, and ``mean``, ``std``, ``lower`` and ``upper``. A model
+        without intervals gives only ``mean``, and a conformal one no ``std``. Several targets give
+        ``rent_mean`` and so on.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd
+    >>> model = bl.LeastSquares().fit({"area": [1, 2, 3, 4]}, [3.1, 4.9, 7.2, 8.8])
+    >>> bl.dask.forecast(model, dd.from_dict({"area": [5]}, 1)).compute().round(1)
+       area  mean  std  lower  upper
+    0     5  10.8  0.3    9.9   11.8
+    """
+    _require_frame(frame, "model.forecast")
+    forecasts = ForecastColumns(model, level, options)
+    new_names(list(forecasts.of(frame._meta)), prefix, frame.columns)
+    meta = _with_forecasts(frame._meta, forecasts, prefix)
+    return frame.map_partitions(_with_forecasts, _shared(forecasts), prefix, meta=meta)
 
 
 def _type_name(value: object) -> str:
@@ -224,65 +274,108 @@ def _require_table(X: Any, instead: str) -> None:
         raise ValueError(f"X must have two dimensions, rows and features, not {X.ndim}")
 
 
-def _target_names(model: Any, count: int) -> Sequence[object]:
-    return model._schema.target_names or range(count)
+def _require_frame(frame: Any, instead: str) -> None:
+    import_extra("dask", "dask")
+    if not is_frame(frame) or frame.ndim != 2:
+        raise TypeError(
+            f"frame must be a Dask frame, not {_type_name(frame)}. For others, use {instead}"
+        )
 
 
-class _Share(NamedTuple):
-    """What some of the partitions send."""
+class _Setback(enum.Enum):
+    """Why a partition has no moments, and the pass must be made again in another way."""
 
-    moments: Moments
+    LENGTHS = enum.auto()
+    LABELS = enum.auto()
+    TEXT = enum.auto()
+
+
+def _total(leaf: Any, tables: list[Partitions]) -> Moments | None:
+    """Return the moments of all the partitions, or None if their text is not yet settled."""
+    total: Moments | _Setback = _Setback.LENGTHS
+    # Partitions of unknown lengths usually match, and then counting their rows would waste a pass.
+    if may_match(tables):
+        total = dask_tree(leaf, _add, [table.blocks for table in tables])
+    if total is _Setback.LENGTHS:
+        total = dask_tree(leaf, _add, matched(tables))
+    if total is _Setback.LABELS:
+        total = dask_tree(leaf, _add, matched(paired_by_label(tables)))
+    if total is _Setback.TEXT:
+        return None
+    if isinstance(total, _Setback):
+        raise ValueError(f"the {total.name.lower()} of the partitions differ from pass to pass")
+    # A warning on a worker would come once for each partition, and go to the worker's log.
+    if named := total._named:
+        warn_of_spellings(named.schema.features)
+    return total
 
 
 def _moments_of_rows(
     number: int,
-    *tables: Any,
+    *blocks: Any,
+    reader: TextReader | None,
     names: list[str],
     shared: dict[str, Any],
     precise: bool,
-    was_cut: bool,
-) -> _Share | None:
-    """None if the tables have different lengths."""
-    if len({len(table) for table in tables}) > 1:
-        return None
-    named = dict(zip(names, tables, strict=True))
+) -> Moments | _Setback:
+    if len({len(block) for block in blocks}) > 1:
+        return _Setback.LENGTHS
+    if not labels_agree(blocks):
+        return _Setback.LABELS
+    named = {
+        name: block.reset_index(drop=True) if hasattr(block, "iloc") else block
+        for name, block in zip(names, blocks, strict=True)
+    }
     with in_partition(number):
-        if was_cut:  # labels that only count the rows of each old partition may now look shuffled
-            check_rows(**named)
-        total = Moments(precise).update(**named, **shared)
-        return _Share(total)
+        try:
+            named["X"] = (
+                _with_text_read(named["X"], copy.deepcopy(reader)) if reader else named["X"]
+            )
+        except NotLevels:
+            return _Setback.TEXT
+        return Moments(precise).update(**named, **shared)
 
 
-def _add(*shares: _Share | None) -> _Share | None:
-    known = [share for share in shares if share is not None]
-    if len(known) < len(shares):
-        return None
-    parts = [share.moments for share in known]
+def _with_text_read(rows: Any, reader: TextReader) -> Any:
+    """Return a partition in which text is numbers, dates or declared levels, as in the others."""
+    frame, columns = as_frame(rows, "X"), {}
+    assert frame
+    for j, name in enumerate(frame.names):
+        values = reader.read(name, frame.column(j), Where())
+        columns[name] = values._replace(is_declared=values.kind == CATEGORY)
+    return frame_of(columns, frame.n_rows)
+
+
+def _add(*parts: Any) -> Moments | _Setback:
+    for setback in _Setback:
+        if any(part is setback for part in parts):
+            return setback
     joined_features([part._named.schema.features for part in parts if part._named], MAX_LEVELS)
     with as_one_part():
-        return _Share(reduce(add, parts))
+        return reduce(add, parts)
 
 
-def _total(leaf: Callable[..., _Share | None], tables: list[list[Any]]) -> Moments | None:
-    if (total := dask_tree(leaf, _add, tables)) is None:
-        return None
-    # A warning on a worker would come once for each partition, and go to the worker's log.
-    if named := total.moments._named:
-        warn_of_spellings(named.schema.features)
-    return total.moments
+def _shared(forecasts: ForecastColumns) -> Any:
+    """Return the model as one node of the graph, however many partitions use it."""
+    return import_extra("dask", "dask").delayed(forecasts, traverse=False, pure=False)
 
 
-def _predict_block(
-    rows: Any, model: Any, options: dict[str, Any], block_id: Sequence[int | None] = (None,)
-) -> Any:
-    """The means, and then any stds, side by side."""
+def _predict_block(rows: Any, forecasts: ForecastColumns, block_id: Any = (None,)) -> Any:
     with in_partition(block_id[0]):
-        predicted = model.predict(rows, **options)
-    return np.column_stack(predicted if options else [predicted])
+        return np.column_stack(list(forecasts.of(rows).values()))
 
 
-def _predict_partition(
-    rows: Any, model: Any, options: dict[str, Any], partition_info: Any = None
+def _predict_selections(
+    forecasts: ForecastColumns, *selections: Any, partition_info: Any = None
 ) -> Any:
-    values = _predict_block(rows, model, options, [partition_info and partition_info["number"]])
-    return sys.modules["pandas"].DataFrame(values, index=rows.index).add_prefix("column ")
+    pandas = sys.modules["pandas"]
+    rows = pandas.concat([each.reset_index(drop=True) for each in selections], axis=1)
+    with in_partition(partition_info and partition_info["number"]):
+        return pandas.DataFrame(forecasts.of(rows), index=selections[0].index)
+
+
+def _with_forecasts(
+    rows: Any, forecasts: ForecastColumns, prefix: str, partition_info: Any = None
+) -> Any:
+    with in_partition(partition_info and partition_info["number"]):
+        return rows.assign(**{prefix + name: values for name, values in forecasts.of(rows).items()})

@@ -1,25 +1,20 @@
 """Moments and predictions for Spark DataFrames, on the executors that hold their rows."""
 
-import copy
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from types import GenericAlias
 from typing import Any
 
 import numpy as np
 
 import bayeslin
-from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import import_extra
 from bayeslin._columns.frames import library_of
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._io.spark_frames import by_position, is_spark_frame, partition_number
 from bayeslin._io.spread import in_partition
-from bayeslin._models.conformal.batch import Conformal
-from bayeslin._models.online.conformal import OnlineConformal
-from bayeslin._persist.state import Stored
+from bayeslin._results.forecast_columns import ForecastColumns, new_names
 from bayeslin._results.formula import Formula
-from bayeslin._results.questions import fit_of
 
 __all__ = ["predict", "scan"]
 
@@ -39,6 +34,8 @@ def scan(
     levels: Levels | None = None,
     max_levels: int = MAX_LEVELS,
     missing_values: Sequence[str] | None = None,
+    decimal: str | None = None,
+    date_format: str | None = None,
 ) -> Any:
     """Compute the moments of a Spark DataFrame in one pass, in which no row reaches the driver.
 
@@ -51,7 +48,7 @@ def scan(
         The table, with both the features and the target.
     target, formula, by, features, categorical, weight, noise_scale, missing, precise, levels
         As in `bayeslin.scan`.
-    max_levels, missing_values
+    max_levels, missing_values, decimal, date_format
         As in `bayeslin.scan`.
 
     Examples
@@ -71,7 +68,8 @@ def scan(
 def predict(model: Any, frame: Any, level: float = 0.9, *, prefix: str = "", **options: Any) -> Any:
     """Return the frame with each row's forecast in new columns, lazily.
 
-    The model is copied as it is now. A forecast that is not defined is null.
+    The model is copied as it is now, and only the columns that it reads pass through Python.
+    A forecast that is not defined is null.
 
     Parameters
     ----------
@@ -103,19 +101,24 @@ def predict(model: Any, frame: Any, level: float = 0.9, *, prefix: str = "", **o
     {'area': 5, 'mean': 10.8, 'std': 0.3, 'lower': 9.9, 'upper': 11.8}
     """
     _require_frame(frame, "model.forecast")
-    if not isinstance(model, Stored) or not hasattr(model, "predict"):
-        raise TypeError(f"model must be a bayeslin model with predict, not {type(model).__name__}")
-    types, plain = import_extra("pyspark.sql.types", "spark"), by_position(frame)
-    empty = frame.sparkSession.createDataFrame([], plain.schema).limit(0).toArrow()
-    # This checks the columns, and solves a pending partial_fit here instead of on every executor.
-    found = _forecasts(model, empty.rename_columns(frame.columns), level, options)
-    added = [prefix + name for name in found]
-    taken = {name.lower() for name in frame.columns}
-    if both := [name for name in added if name.lower() in taken]:
-        raise ValueError(f"the frame already has a column {both[0]!r}. Give a prefix")
-    fields = [types.StructField(f"added{j}", types.DoubleType()) for j in range(len(added))]
-    work = partial(_with_forecasts, copy.deepcopy(model), frame.columns, level, options)
-    result = plain.mapInArrow(work, types.StructType([*plain.schema, *fields]))
+    forecasts = ForecastColumns(model, level, options)
+    places = forecasts.places_in(frame.columns)
+    names, plain = [frame.columns[j] for j in places], by_position(frame)
+    used = [plain.columns[j] for j in places]
+    empty = frame.sparkSession.createDataFrame([], plain.select(used).schema).limit(0).toArrow()
+    found = list(forecasts.of(empty.rename_columns(names)))  # a missing column is refused now
+    added = new_names(found, prefix, frame.columns)
+    functions = import_extra("pyspark.sql.functions", "spark")
+
+    def forecast(batches: Iterable[Any]) -> Iterator[Any]:
+        return _forecasts(forecasts, names, batches)
+
+    # Spark tells the kind of a function by its annotations, which need pyarrow.
+    arrays = GenericAlias(Iterator, import_extra("pyarrow", "spark").Array)
+    forecast.__annotations__ = {"batches": arrays, "return": arrays}
+    fields = ", ".join(f"f{j} double" for j in range(len(added)))
+    column = functions.arrow_udf(forecast, fields)(functions.struct(*used))
+    result = plain.withColumn("forecast", column).select(*plain.columns, "forecast.*")
     return result.toDF(*frame.columns, *added)
 
 
@@ -127,36 +130,13 @@ def _require_frame(frame: object, instead: str) -> None:
         raise TypeError(f"frame must be a pyspark.sql.DataFrame, not {kind}. {advice}")
 
 
-def _forecasts(model: Any, rows: Any, level: float, options: dict[str, Any]) -> dict[str, Floats]:
-    if fit_of(model).has_intervals:
-        forecast = model.forecast(rows, level, **options)
-        parts = {part: getattr(forecast, part) for part in ("mean", "std", "lower", "upper")}
-        if isinstance(model, Conformal | OnlineConformal):
-            del parts["std"]
-    else:
-        groups = {name: value for name, value in options.items() if name == "groups"}
-        parts = {"mean": model.predict(rows, **groups)}
-        if unused := sorted(options.keys() - groups.keys()):
-            kind = type(model).__name__
-            raise TypeError(f"{unused[0]} needs a model with intervals, unlike {kind}")
-    if parts["mean"].ndim == 1 or (count := parts["mean"].shape[1]) == 1:
-        return {part: values.ravel() for part, values in parts.items()}
-    targets = model._schema.target_names or [f"y{t}" for t in range(count)]
-    return {
-        f"{target}_{part}": values[:, t]
-        for t, target in enumerate(targets)
-        for part, values in parts.items()
-    }
-
-
-def _with_forecasts(
-    model: Any, names: list[str], level: float, options: dict[str, Any], batches: Iterable[Any]
+def _forecasts(
+    forecasts: ForecastColumns, names: list[str], batches: Iterable[Any]
 ) -> Iterator[Any]:
     arrow, first_row = import_extra("pyarrow", "spark"), 0
     for batch in batches:
         with in_partition(partition_number(), first_row):
-            found = _forecasts(model, batch.rename_columns(names), level, options)
-        for j, values in enumerate(found.values()):
-            batch = batch.append_column(f"added{j}", arrow.array(values, mask=np.isnan(values)))
+            found = forecasts.of(arrow.table(batch.flatten(), names=names))
+        columns = [arrow.array(values, mask=np.isnan(values)) for values in found.values()]
         first_row += len(batch)
-        yield batch
+        yield arrow.StructArray.from_arrays(columns, [f"f{j}" for j in range(len(columns))])

@@ -163,6 +163,8 @@ def test_a_date_is_a_date_or_is_refused(scan, cells, expected):
         ["02134", "10001", "94105"],
         ["1st", "2nd", "3rd"],
         ["12A", "12B", "14A"],
+        ["1935-", "1940-"],
+        ["0", "1", "2", "3+"],
         ["1.2.3", "1.2.4"],
         ["09:30", "10:00"],
     ],
@@ -170,6 +172,19 @@ def test_a_date_is_a_date_or_is_refused(scan, cells, expected):
 def test_codes_and_labels_are_levels(scan, cells):
     names = bl.Ridge().fit_moments(scan(cells * 3)).coef_names_
     assert sorted(names) == sorted(f"x={cell}" for cell in cells)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M %p", "%Y-%m-%dT%H:%M:%S%z"])
+def test_times_mean_the_same_in_every_block(scan, monkeypatch, form):
+    monkeypatch.setattr(lines, "HEAD_BYTES", 200)
+    monkeypatch.setattr(lines, "PASSAGE_BYTES", 300)
+    times = pd.date_range("1969-12-13 00:30", periods=200, freq="7h", tz="UTC")
+    cells = [*times.strftime(form), "NA"]
+    expected = days(*times.tz_convert(None).to_numpy())
+    moments = scan(cells, missing="drop")
+    close([moments.mean[0], moments.scatter[0, 0]], [expected.mean(), 200 * expected.var()])
+    with pytest.raises(ValueError, match=r"at line 203, column 'x', among dates"):
+        scan([*cells, times[0].strftime(form).replace("13", "32")], missing="drop")
 
 
 def test_a_guarded_code_keeps_its_zeros(scan):

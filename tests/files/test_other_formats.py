@@ -175,6 +175,7 @@ def test_a_gap_in_json_lines(put, gap):
     ("content", "message"),
     [
         ('{"x":1,"y":2}\n\n{"x":2,"y"', "no whole JSON object at line 3"),
+        ('// rents\n{"x":1,"y":2}\n', "no whole JSON object at line 1"),
         ('[{"x":1,"y":2}]', r"at line 1 \(it holds a list\). JSON Lines has one object on each"),
         ('{\n "x": 1,\n "y": 2\n}\n', "JSON Lines has one object on each line"),
         ('{"x":1,"y":2}\n{"x":{"a":1},"y":2}\n', "has a dict at line 2, column 'x'"),

@@ -7,7 +7,7 @@ import pytest
 from helpers import close
 
 import bayeslin as bl
-from bayeslin._io import lines
+from bayeslin._io import lines, repeats
 
 
 def refused(words):
@@ -147,8 +147,10 @@ def test_a_row_that_sums_up_the_others(put, rows, place):
         assert bl.scan(path, "y").n_rows == len(rows.split())
 
 
+@pytest.mark.parametrize("short_rows", [10, 1000])
 @pytest.mark.parametrize("is_last", [True, False])
-def test_a_total_in_a_long_file(put, monkeypatch, is_last):
+def test_a_total_in_a_long_file(put, monkeypatch, is_last, short_rows):
+    monkeypatch.setattr(repeats, "_SHORT_ROWS", short_rows)
     monkeypatch.setattr(lines, "HEAD_BYTES", 200)
     monkeypatch.setattr(lines, "PASSAGE_BYTES", 300)
     rows = ["a,1,2\n" * 300, "All,300,600\n"]

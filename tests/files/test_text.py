@@ -64,6 +64,7 @@ VARIANTS = {
     "blank rows": "\n" + CLEAN.replace("\n", '\n\n,,\n  \n"","",""\n'),
     "title": "Rents, by town\nExported,2024,\n\n" + CLEAN,
     "padded title": "Rents;;\ny;;\n;;\n" + GERMAN,
+    "a row of dashes": CLEAN.replace("y\n", "y\n-,,-\n"),
     "sep line": "sep=;\n" + GERMAN,
     "padded cells": CLEAN.replace(",", " ,  ").replace("\n", " \n"),
     "padded quotes": CLEAN.replace(",Bath", ', "Bath" ').replace(",y", ', "y"'),

@@ -16,6 +16,7 @@ from helpers import close, linear_data, run_python, two_worker_cluster
 from spread_cases import same_moments
 
 import bayeslin as bl
+from bayeslin._scan.source import open_source
 
 
 def in_pieces(table, *edges):
@@ -65,7 +66,7 @@ def test_several_targets_unknown_chunks_and_targets_in_memory(rng):
         )
 
 
-def test_frames_are_matched_by_position(rents):
+def test_frames_may_be_cut_differently(rents):
     X, y, weight = in_pieces(rents[FEATURES], 0, 60, 60, 130), rents["rent"], rents["count"]
     expected = bl.Moments().update(rents[FEATURES], y, weight)
     for edges in (0, 60, 60, 130), (10, 20, 30, 40), (100, 100):
@@ -145,7 +146,7 @@ def test_bad_arguments_are_refused(rents):
         (ValueError, "expecting 3 features", lambda: bl.dask.predict(ridge, X)),
         (ValueError, "not fitted", lambda: bl.dask.predict(bl.Ridge(), X)),
         (TypeError, "with intervals", lambda: bl.dask.predict(ridge, X, return_std=True)),
-        (TypeError, "with predict", lambda: bl.dask.predict(bl.Moments(), X)),
+        (TypeError, "a fitted estimator", lambda: bl.dask.predict(bl.Moments(), X)),
     ]:
         with pytest.raises(error, match=words):
             call()
@@ -259,28 +260,95 @@ def line(rng):
 
 
 @pytest.mark.parametrize("shuffle", SHUFFLES.values(), ids=SHUFFLES)
-def test_rows_from_one_shuffled_frame_stay_paired(line, shuffle):
+def test_rows_from_a_shuffled_frame_stay_paired_or_are_refused(line, shuffle):
     frame = shuffle(dd.from_pandas(line, 6))
     X, y, expected = frame[["x"]], frame["y"], bl.Moments().update(line[["x"]], line["y"])
-    for tables in [
-        (X, y),
-        (X.values, y.values),
-        (X, y.values),
-        (X.to_dask_array(lengths=True).rechunk(70), y.to_dask_array(lengths=True)),
-    ]:
-        same_moments(bl.dask.moments(*tables), expected)
-    with pytest.raises(ValueError, match=r"X comes from a Dask shuffle.* y does not"):
-        bl.dask.moments(X, y.compute().to_numpy())
+    both = frame[["x", "y"]].values
+    same_moments(bl.dask.moments(X, y), expected)
+    same_moments(bl.dask.moments(both[:, :1], both[:, 1]), expected)
+    for call in bl.dask.moments, bl.LeastSquares().fit:
+        for target in y.values, y.compute().to_numpy():
+            with pytest.raises(ValueError, match=r"comes from a Dask shuffle.* Persist the frame"):
+                call(X.values, target)
+    kept = frame.persist()
+    X, y = kept[["x"]].values, kept["y"].values
+    same_moments(bl.dask.moments(X, y), expected)
+    close(bl.LeastSquares().fit(X, y).coef_, [2])
 
 
+@pytest.mark.parametrize("features", [["x"], ["x", "z"], ["y", "z"]])
 @pytest.mark.parametrize("shuffle", SHUFFLES.values(), ids=SHUFFLES)
-def test_shuffled_arrays_stay_paired_in_calls_that_compute_them(line, shuffle):
+def test_predictions_stay_on_their_rows_after_a_shuffle(line, shuffle, features):
+    line["z"] = np.cos(line["x"])
+    model = bl.LeastSquares().fit(line[features], line["y"])
     frame = shuffle(dd.from_pandas(line, 6))
-    X, y = frame[["x"]].values, frame["y"].values
-    model = bl.LeastSquares().fit(X, y, 2.0)
-    close([model.coef_[0], model.score(X, y)], [2, 1])
-    with pytest.raises(ValueError, match=r"X comes from a Dask shuffle.* y does not"):
-        model.fit(X, y.compute())
+    predicted = bl.dask.predict(model, frame)
+    assigned, forecast = frame.assign(mean=predicted), bl.dask.forecast(model, frame)
+    for table in assigned, assigned[assigned["y"] > 0], forecast:
+        for name, factor in ("y", 1), ("x", 2):
+            rows = table[[name, "mean"]].compute()
+            close(rows["mean"], factor * rows[name], 1e-9)
+    close((frame["y"] - predicted).compute() + 1, np.ones(600), 1e-9)
+
+
+def test_a_forecast_is_the_frame_with_new_columns(rents):
+    model = bl.BayesianRegression().fit(rents[FEATURES], rents["rent"])
+    frame = in_pieces(rents, 0, 60, 130)
+    found, expected = bl.dask.forecast(model, frame, 0.8).compute(), model.forecast(rents, 0.8)
+    assert list(found) == [*rents, "mean", "std", "lower", "upper"]
+    close(found.iloc[:, -4:].T, [expected.mean, expected.std, expected.lower, expected.upper])
+    with pytest.raises(ValueError, match="already has a column 'mean'"):
+        bl.dask.forecast(model, frame.assign(mean=1))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["02134", "02139"] * 10 + ["10001", "94105"] * 20,
+        ["10001", "94105"] * 20 + ["02134", "02139"] * 10,
+        ["1", "2"] * 10 + ["A", "B", "C", "D"] * 10,
+        ["2.500", "3.000"] * 10 + ["1,5", "2,5"] * 20,
+        ["01/02/2024", "03/02/2024"] * 10 + ["13/02/2024", "14/02/2024"] * 20,
+        ["10 kg", "12 kg"] * 30,
+    ],
+)
+def test_text_is_judged_over_all_the_partitions(rng, cells):
+    table = pd.DataFrame({"x": cells, "y": rng.normal(size=60)})
+    frame, expected = in_pieces(table, 20, 20, 40), bl.scan(table, "y")
+    for moments in bl.dask.scan(frame, "y"), bl.dask.moments(frame[["x"]], frame["y"]):
+        same_moments(moments, expected)
+        found, wanted = (bl.Ridge().fit_moments(each) for each in (moments, expected))
+        close(found.predict(table[:2]), wanted.predict(table[:2]))
+    chunks = []
+    open_source(frame, "y").ordered(chunks.append)
+    assert chunks[-1].schema.features.coef_names == wanted.coef_names_.tolist()
+
+
+def test_a_typo_in_a_partition_of_its_own_is_refused(rng):
+    table = pd.DataFrame({"x": [*(f"{i}.5" for i in range(59)), "1O.5"], "y": rng.normal(size=60)})
+    frame = in_pieces(table, 30, 59)
+    for call in lambda: bl.dask.scan(frame, "y"), lambda: bl.dask.moments(frame[["x"]], frame["y"]):
+        with pytest.raises(ValueError, match=r"partition 2.* '1O\.5' at row 0, column 'x'"):
+            call()
+
+
+@pytest.mark.parametrize("missing", ["drop", "impute"])
+@pytest.mark.parametrize("cells", [["a", "b"], ["1.5", "2.5"]])
+def test_a_partition_may_have_no_text_at_all(rng, cells, missing):
+    table = pd.DataFrame({"t": [None] * 20 + cells * 20, "x": rng.normal(size=60)})
+    table["y"] = rng.normal(size=60)
+    found, wanted = (
+        bl.fit("y ~ t * x", each, missing=missing) for each in (in_pieces(table, 20, 40), table)
+    )
+    close(found.coef_, wanted.coef_, 1e-6)
+
+
+def test_the_index_that_dask_stores_is_no_feature(line, tmp_path):
+    import polars as pl
+
+    dd.from_pandas(line, 2).to_parquet(tmp_path)
+    for source in tmp_path, pl.scan_parquet(tmp_path), pl.read_parquet(tmp_path):
+        same_moments(bl.scan(source, "y"), bl.scan(line, "y"))
 
 
 def test_a_masked_array_is_refused_by_either_route():
@@ -290,20 +358,19 @@ def test_a_masked_array_is_refused_by_either_route():
             call(X, np.ones(3))
 
 
-def test_row_labels_that_disagree_are_refused(line):
+def test_rows_are_paired_by_label(line):
     X, y = in_pieces(line[["x"]], 200, 400), line["y"]
     swapped = y.iloc[np.r_[:300, 301, 300, 302:600]]
+    expected = bl.Moments().update(line[["x"]], y, y.abs())
     for other in y[::-1], in_pieces(y[::-1], 200, 400), in_pieces(swapped, 50):
-        with pytest.raises(ValueError, match="labels of X and y disagree"):
-            bl.dask.moments(X, other)
-    with pytest.raises(ValueError, match=r"partition 1.*X and sample_weight .* row 100"):
-        bl.dask.moments(X, y, swapped.abs())
+        same_moments(bl.dask.moments(X, other, swapped.abs()), expected)
+    with pytest.raises(ValueError, match="labels of X and y disagree"):
+        bl.dask.moments(in_pieces(line[["x"]][1:], 200), y.drop(5))
 
 
 def test_row_labels_that_only_count_pass_quietly(line):
     expected = bl.Moments().update(line[["x"]], line["y"])
     X, y = in_pieces(line[["x"]], 200), in_pieces(line["y"], 400)
     counted = X.reset_index(drop=True), y.reset_index(drop=True)
-    same_moments(bl.dask.moments(counted[0], y), expected)
-    with pytest.raises(ValueError, match="labels of X and y disagree"):
-        bl.dask.moments(*counted)
+    for tables in counted, (counted[0], y), (X, counted[1]), (X, line["y"].set_axis(range(1, 601))):
+        same_moments(bl.dask.moments(*tables), expected)

@@ -175,6 +175,52 @@ def test_least_squares_keeps_every_digit_from_parquet(spark, tmp_path):
     close(parameters(model), exact_ridge(table.drop(columns="y"), table["y"]), 1e-14)
 
 
+def test_a_stored_pandas_index_is_no_feature(spark, tmp_path):
+    table = TABLE[["size", "rent"]].dropna()
+    table.to_parquet(tmp_path / "a.parquet")
+    frame = spark.read.parquet(str(tmp_path))
+    assert "__index_level_0__" in frame.columns
+    same_moments(bl.spark.scan(frame, "rent"), bl.scan(table, "rent"))
+
+
+def test_summaries_may_pass_the_limit_on_results(spark):
+    """Each of the three has 700 levels, and so takes 4 MB, where the session allows 2."""
+    rows = spark.range(4200, numPartitions=3).selectExpr("id % 700 as k", "sin(id) as y")
+    expected = bl.scan(rows.toArrow(), "y", categorical=["k"])
+    same_moments(bl.spark.scan(rows, "y", categorical=["k"]), expected)
+
+
+def test_a_partition_may_pass_the_limit_on_results(spark):
+    """Its rows take 3 MB, and a model that learns from them in order fetches them all."""
+    ids = np.arange(20_000)
+    columns = [f"(id + {j}) % 7 / 7d as x{j}" for j in range(19)]
+    rows = spark.range(len(ids), numPartitions=1).selectExpr(*columns, "id % 5 as y")
+    table = pd.DataFrame({f"x{j}": (ids + j) % 7 / 7 for j in range(19)} | {"y": ids % 5})
+    actual, expected = (bl.LMS(n_epochs=1).fit_source(each, "y") for each in (rows, table))
+    close(actual.coef_, expected.coef_)
+
+
+def test_text_is_judged_over_all_the_partitions(spark):
+    table = pd.DataFrame({"code": [*["10001", "94105"] * 9, "02134", "02134"], "y": range(20)})
+    same_moments(bl.spark.scan(cut(spark, table, (18,)), "y"), bl.scan(table, "y"))
+
+
+def test_predictions_pass_over_columns_that_they_do_not_use(spark, frame):
+    from pyspark.ml.functions import array_to_vector
+
+    model = bl.Ridge(missing="drop").fit_source(TABLE, "rent", features=["age"])
+    odd = frame.select(
+        "*",
+        array_to_vector(F.array("age", "rent")).alias("vector"),
+        F.expr("interval '1-2' year to month").alias("span"),
+        F.struct("age", "age").alias("pair"),
+        "town",
+    )
+    result = bl.spark.predict(model, odd)
+    assert result.schema.fields[:-1] == odd.schema.fields
+    check_columns(result.select("mean").toArrow(), {"mean": model.predict(TABLE)})
+
+
 def test_a_frame_with_no_rows_has_empty_moments(frame):
     assert bl.spark.scan(frame.limit(0), "rent").n_rows == 0
     with pytest.raises(ValueError, match="no rows to fit"):
@@ -267,7 +313,7 @@ def test_bad_predictions_are_refused(frame):
         bl.spark.predict(model, frame.withColumnRenamed("rent", "Mean"))
     with pytest.raises(ValueError, match="fit"):
         bl.spark.predict(bl.Ridge(), frame)
-    with pytest.raises(TypeError, match="model must be a bayeslin model"):
+    with pytest.raises(TypeError, match="model must be a fitted estimator"):
         bl.spark.predict(frame, frame)
     with pytest.raises(TypeError, match="noise_scale needs a model with intervals"):
         bl.spark.predict(bl.Ridge().fit_source(TABLE, "rent", **OPTIONS), frame, noise_scale=2)

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayeslin._base.errors import WrongTypeError
-from bayeslin._base.libraries import is_a
-from bayeslin._base.shuffles import computed, is_dask_array
+from bayeslin._base.libraries import dask_shuffles, is_a, unpairable
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -23,7 +22,7 @@ def real_array(value: Any, name: str) -> NDArray[Any]:
             "a model that does, such as BayesianRegression, Ridge or Lasso"
         )
     if type(value) not in (np.ndarray, list):
-        value = _with_gaps_in_sight(value)
+        value = _with_gaps_in_sight(value, name)
     if (place := _first_masked(value)) is not None:
         at = " at row " + ", column ".join(map(str, place)) if place else ""
         raise ValueError(f"{name} has a masked value{at}")
@@ -57,12 +56,14 @@ def native(array: NDArray[Any]) -> NDArray[Any]:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def _with_gaps_in_sight(value: Any) -> Any:
+def _with_gaps_in_sight(value: Any, name: str) -> Any:
     """np.asarray would drop a Dask array's mask, and fill the nulls of an Arrow dictionary."""
     if is_a(value, "pandas", "Series") and isinstance(value.dtype, np.dtype):
         return value.values  # a Series is slow to say that it lacks an attribute
-    if is_dask_array(value):
-        return computed(value)
+    if is_a(value, "dask.array", "Array") or is_a(value, "dask.dataframe", "Series"):
+        if dask_shuffles(value):
+            raise unpairable(name)
+        return value.compute()
     if is_a(value, "polars", "Series") and str(value.dtype).endswith("Int128"):  # numpy has none
         return value.alias("").cast(float)
     if is_a(value, "pyarrow", "ChunkedArray") and hasattr(value.type, "index_type"):

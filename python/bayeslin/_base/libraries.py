@@ -35,3 +35,23 @@ def _find_kind(value: object) -> str | None:
     if frames.is_polars_dataframe(value):
         return "polars"
     return "lazy polars" if frames.is_polars_lazyframe(value) else None
+
+
+def dask_shuffles(value: object) -> set[str]:
+    """Return the names of the shuffles behind a Dask collection that order rows by chance.
+
+    Those on disk and between workers add rows to a partition in the order in which tasks run.
+    """
+    graph = value.__dask_graph__() if hasattr(value, "__dask_graph__") else ()
+    names = {key[0] for key in graph if isinstance(key, tuple) and isinstance(key[0], str)}
+    is_on_disk = any(name.startswith("shuffle-partition-") for name in names)
+    starts = ("shuffle-transfer-", "hash-join-transfer-", *(["diskshuffle-"] if is_on_disk else []))
+    return {name for name in names if name.startswith(starts)}
+
+
+def unpairable(name: str) -> ValueError:
+    return ValueError(
+        f"{name} comes from a Dask shuffle, as after set_index or a merge, which orders the rows "
+        "differently each time, so they cannot be paired with others. Persist the frame first, or "
+        "pass the frame itself to fit_source or bayeslin.dask.scan"
+    )

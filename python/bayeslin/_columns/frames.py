@@ -75,7 +75,11 @@ class Frame(NamedTuple):
 def row_labels(names: Sequence[str], schema: Any = None) -> list[str]:
     """The columns that were the index of a pandas frame. An Arrow `schema` knows the named ones."""
     index = _pandas_notes(schema).get("index_columns", ())
-    return [name for name in names if name in index or re.fullmatch(r"__index_level_\d+__", name)]
+    return [
+        name
+        for name in names
+        if name in index or re.fullmatch(r"__index_level_\d+__|__null_dask_index__", name)
+    ]
 
 
 def _pandas_notes(schema: Any) -> dict[str, Any]:

@@ -15,7 +15,6 @@ import numpy as np
 
 from bayeslin._base.labelled import axis_labels, entry_labels, parameter_labels
 from bayeslin._base.libraries import is_a
-from bayeslin._base.shuffles import is_dask_array, shuffles_in
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.schema import listed
 
@@ -111,8 +110,6 @@ def paired(X: Any, value: Any, name: str, first: str = "X") -> Any:
     """Return `value`, which has an entry for each row of X, with its rows in the order of X's."""
     if type(value) in _UNLABELLED and type(X) is np.ndarray:
         return value
-    if (is_dask_array(X) or is_dask_array(value)) and np.ndim(value):
-        check_shuffles({first: _shuffles_of(X), name: _shuffles_of(value)})
     if type(value) in _UNLABELLED:
         return value
     order = _row_order(row_labels(X), row_labels(value), first, name)
@@ -121,22 +118,6 @@ def paired(X: Any, value: Any, name: str, first: str = "X") -> Any:
     if isinstance(value, list):
         return [value[row] for row in order]
     return getattr(value, "iloc", value)[order]
-
-
-def _shuffles_of(array: Any) -> set[str]:
-    return shuffles_in(array.__dask_graph__()) if is_dask_array(array) else set()
-
-
-def check_shuffles(shuffles: Mapping[str, set[str]]) -> None:
-    """Refuse arguments of which only some have been through a Dask shuffle."""
-    shuffled = [name for name, found in shuffles.items() if found]
-    others = [name for name, found in shuffles.items() if not found]
-    if shuffled and others:
-        raise ValueError(
-            f"{shuffled[0]} comes from a Dask shuffle, as after set_index or a merge, and "
-            f"{others[0]} does not. A shuffle may order the rows differently each time, so they "
-            "cannot be paired by position. Take both from one frame, or persist it first"
-        )
 
 
 def check_rows(**arguments: Any) -> None:

@@ -13,12 +13,11 @@ import pyarrow.compute as pc
 
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.frames import Where
-from bayeslin._columns.schema import CATEGORY, DATE, NUMBER
-from bayeslin._columns.series import from_arrow
-from bayeslin._columns.text.dates import may_be_compact
+from bayeslin._columns.schema import CATEGORY, NUMBER
 from bayeslin._columns.text.numbers import Numbers, is_number, shown_decimal
 from bayeslin._columns.text.reader import shortened
-from bayeslin._columns.values import WHOLE_FLOATS, Values
+from bayeslin._columns.values import Values
+from bayeslin._io.cells import read_cells
 from bayeslin._io.header import (
     SAMPLE_ROWS,
     Header,
@@ -36,6 +35,8 @@ _DELIMITERS = "\t;|,"  # the earlier wins a tie, because commas also occur in nu
 _HEAD_LINES = 40  # a wide table needs more bytes than usual to show so many
 _SAMPLE_CELLS = 5000
 _THREAD_BYTES = 2**20  # what one of pyarrow's threads parses at a time; a record must fit in it
+# JSON may follow a comment or a fence, which is then refused for what it is.
+_JSON = re.compile(rb'\s*((//|#|```).*\s*)?(\{\s*["}]|\[\s*\{)')
 _LINE = re.compile(rb"[^\r\n]*(?:\r*\n|\r)")
 
 
@@ -55,7 +56,7 @@ def text_blocks(
     pieces, head, skipped = whole_lines(read, path, request), b"", request.text.skip_rows or 0
     for piece in pieces:
         head += piece
-        if re.match(rb'\s*(\{\s*["}]|\[\s*\{)', head):
+        if _JSON.match(head):
             yield from json_blocks(chain([head], pieces), path, request, keys)
             return
         filled = (line for line in islice(_LINE.finditer(head), skipped, None) if line[0].strip())
@@ -128,7 +129,7 @@ class _Parser:
         )
         self.delimiter, self._names = rows.passage.delimiter, header.names
         self._header_line, self._header_width = int(rows.lines[header.row]), len(cells[header.row])
-        self.first_line = self._header_line + 1
+        self.first_line = int(rows.lines[header.first_below - 1]) + 1
         refuse_numbers_as_names(header, path, f"line {self._header_line}")
         self._places = request.choose(header.names, path, keys=keys)
         self._read = [name for name in self._places if request.wants_values(name)]
@@ -136,8 +137,8 @@ class _Parser:
         self._unnamed = range(last_named + 1, len(header.names))
         self._as_text = set(request.verbatim)
 
-        below = cells[header.row + 1 :]
-        where = Where(path, lambda row: f"line {rows.lines[header.row + 1 + row]}")
+        below = cells[header.first_below :]
+        where = Where(path, lambda row: f"line {rows.lines[header.first_below + row]}")
         if all(len(row) == len(header.names) for row in below[1:2]):
             refuse_units(below, self._places, where, request)
         # Semicolons are the sign of a locale that may write a thousand as 1.000. Elsewhere a comma
@@ -170,15 +171,12 @@ class _Parser:
             list(self._places), len(table), column, where, len(passage.data), kept, cell
         )
 
-    def _decimal_of(self, name: str) -> str | None:
-        return self._reader.decimal_of(name) or (None if self._reader.point_may_group else ".")
-
     def _parse(self, passage: Passage, rows: Callable[[], Rows]) -> Any:
         """Return typed columns if the passage is clean, and otherwise text to be looked into."""
         reader, width = self._reader, len(self._names)
         decimal = reader.decimal or reader.remembered.decimal or "."
         as_text = dict.fromkeys([*self._places.values(), *self._unnamed] or [0], pa.string())
-        typed, has_leading_zero = {}, cache(lambda: _has_leading_zero(passage))
+        typed, has_leading_zero = {}, cache(passage.has_leading_zero)
         for name in (
             name for name in self._read if name in reader.kinds and name not in self._as_text
         ):
@@ -186,7 +184,9 @@ class _Parser:
                 typed[self._places[name]] = pa.dictionary(pa.int32(), pa.string())
             elif reader.may_be_plain(name) and reader.spelling(name).unit == "":
                 may_be_codes = reader.is_inferred(name) and not reader.spelling(name).decimal
-                if self._decimal_of(name) == decimal and not (may_be_codes and has_leading_zero()):
+                if reader.likely_decimal(name) == decimal and not (
+                    may_be_codes and has_leading_zero()
+                ):
                     typed[self._places[name]] = pa.int64() if name in reader.keys else pa.float64()
 
         def read(types: dict[int, Any], block_size: int) -> Any:
@@ -215,46 +215,10 @@ class _Parser:
             raise ValueError(f"{self._path} cannot be parsed: {error}") from None
 
     def _values(self, name: str, cells: Any, where: Where) -> Values:
-        if cells.type == pa.string() and (converted := self._converted(name, cells)) is not None:
-            cells = converted
-        if cells.type == pa.string():
-            cells = cells.dictionary_encode()
-        if not pa.types.is_dictionary(cells.type):
-            return self._reader.read(name, from_arrow(cells, name), where)
-        values = Values(CATEGORY, cells.indices.to_numpy(), cells.dictionary.to_pylist())
-        if (values := self._reader.read(name, values, where)).integers is not None:
-            self._as_text.add(name)
+        values = read_cells(name, cells, self._reader, where)
+        if values.kind == NUMBER and values.integers is not None:
+            self._as_text.add(name)  # the parser would round such long numbers
         return values
-
-    def _converted(self, name: str, text: Any) -> Any:
-        """Return plain numbers or ISO 8601 times as Arrow reads them, which is quicker, or None."""
-        reader = self._reader
-        is_date = reader.kinds.get(name) == DATE and not reader.date_format
-        if not (is_date or reader.may_be_plain(name)):
-            return None
-        text = pc.if_else(pc.is_in(text, pa.array(reader.gap_spellings(NUMBER))), None, text)
-        if text.null_count == len(text):
-            return None
-        if is_date:
-            zone = "UTC" if re.search(r":.*[-+Z]", text.drop_null()[0].as_py()) else None
-            return _cast(text, pa.timestamp("ns", zone))
-        if (decimal := self._decimal_of(name)) != ".":
-            text = pc.replace_substring(text, ".", "?")
-            text = pc.replace_substring(text, ",", ".") if decimal else text
-        if (converted := _cast(text, pa.float64())) is None:
-            return None
-        numbers = converted.drop_null().to_numpy()
-        is_whole = (numbers == np.floor(numbers)).all()
-        if np.isnan(numbers).any() or (is_whole and np.abs(numbers).max() >= WHOLE_FLOATS):
-            return None
-        if name in reader.keys and not is_whole:
-            return None
-        if is_whole and reader.is_inferred(name):
-            has_codes = pc.match_substring_regex(text.filter(pc.starts_with(text, "0")), r"^0\d")
-            if has_codes.true_count or (name not in reader.kinds and may_be_compact(numbers)):
-                return None
-        reader.settle_as_plain(name, None if is_whole else decimal)
-        return converted
 
     def _check_unnamed_cells(self, table: Any, rows: Callable[[], Rows]) -> None:
         """A cell that is split in two pushes the last value of its row past the last name."""
@@ -322,21 +286,3 @@ class _Parser:
                 Option("skip_rows"),
             )
         )
-
-
-def _cast(text: Any, kind: Any) -> Any:
-    try:
-        text[:64].cast(kind)  # Arrow would word an error for every bad cell
-        return text.cast(kind)
-    except pa.ArrowInvalid:
-        return None
-
-
-def _has_leading_zero(passage: Passage) -> bool:
-    """Return whether some cell starts with a zero and a digit, which pyarrow would drop."""
-    array = np.frombuffer(passage.data, np.uint8)
-    is_digit = array - np.uint8(ord("0")) < 10
-    before = np.flatnonzero((array[1:-1] == ord("0")) & is_digit[2:] & ~is_digit[:-2])
-    before -= array[before] == ord(" ")
-    starts = list((passage.delimiter + '"\r\n\t ').encode())
-    return bool(re.match(rb"0\d", passage.data) or np.isin(array[before], starts).any())

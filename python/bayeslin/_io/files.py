@@ -44,7 +44,8 @@ class FileReader:
             request.files.append(file.path)
             with closing(_read(file, request)) as blocks:
                 if request.is_training:
-                    blocks = self._copies.refusing(file, refusing_totals(blocks))
+                    again = partial(_read, file, request) if os.path.isfile(file.path) else None
+                    blocks = self._copies.refusing(file, refusing_totals(blocks, again))
                 for block in blocks:
                     yield (
                         _with_keys(block, file, index, key_column, request) if file.keys else block

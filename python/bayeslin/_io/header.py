@@ -17,6 +17,7 @@ class Header(NamedTuple):
     """Of two headers, the one with the greater `merit` is more likely the true one."""
 
     row: int
+    first_below: int  # the row at which the values start
     names: list[str]  # one for each cell of a row, and "" where the header has none
     merit: tuple[float, ...]
 
@@ -49,7 +50,13 @@ def find_header(rows: Sequence[list[str]], wanted: Collection[str], *, is_first:
     names, below = rows[-place], rows[1 - place :]
     agreement = (sum(len(cells) == width for cells in below) + fits) / (len(below) + 1)
     names = (names + [""] * width)[:width] if fits else names
-    return Header(-place, names, (n_wanted, fits, width > 1, agreement, place))
+    # A rule under the header, or a row of units that are all dashes, holds nothing.
+    is_ruled = len(names) > 1 and any(
+        re.fullmatch(r"[-=\u2013]+", "".join(row)) for row in below[:1]
+    )
+    return Header(
+        -place, 1 - place + is_ruled, names, (n_wanted, fits, width > 1, agreement, place)
+    )
 
 
 def _fits(names: list[str], below: Sequence[list[str]], width: int) -> bool:

@@ -14,6 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv
 
+_CACHE_BYTES = 2**17
 _FEED, _RETURN, _QUOTE = b'\n\r"'
 
 
@@ -33,6 +34,19 @@ class Passage(NamedTuple):
     @property
     def has_quoted_newline(self) -> bool:
         return len(self.record_ends) < len(self.line_ends)
+
+    def has_leading_zero(self) -> bool:
+        """Return whether some cell may be a code such as 007, of which pyarrow would make 7."""
+        array, end = np.frombuffer(self.data, np.uint8), ord(self.delimiter)
+        for start in range(0, len(array), _CACHE_BYTES):
+            part = array[start : start + _CACHE_BYTES + 4]
+            is_digit = part - np.uint8(ord("0")) < 10
+            is_edge = (part == end) | (part <= _QUOTE)  # which takes in line ends and padding
+            opens = is_edge[1:-3] & (is_edge[:-4] | (part[1:-3] != ord(" ")))
+            is_zero = opens & (part[2:-2] == ord("0")) & is_digit[3:-1]
+            if (is_zero & (is_digit[4:] | is_edge[4:])).any():
+                return True
+        return bool(re.match(rb"\W?0\d", self.data))
 
     def rows(self) -> "Rows":
         starts = np.append(0, self.record_ends + 1)[:-1]
@@ -62,7 +76,8 @@ class Rows(NamedTuple):
     def widths(self) -> NDArray[np.intp]:
         """Return the number of cells in each row."""
         array = np.frombuffer(self.passage.data, np.uint8)
-        marks = _unquoted(np.flatnonzero(array == ord(self.passage.delimiter)), array)
+        marks = np.flatnonzero(array == ord(self.passage.delimiter))
+        marks = _unquoted(marks, _quotes(self.passage.data))
         return np.searchsorted(marks, self.stops) - np.searchsorted(marks, self.starts) + 1
 
     def cells(self, rows: Sequence[int]) -> list[list[str]]:
@@ -108,13 +123,12 @@ def parse(
 
 def cut(data: bytes, delimiter: str, first_line: int) -> tuple[Passage, bytes, bool]:
     """Return the whole records of some lines, the rest, and whether that starts a stray quote."""
-    array = np.frombuffer(data, np.uint8)
-    line_ends, stop = _line_ends(data), len(data)
-    record_ends = _unquoted(line_ends, array) if _QUOTE in data else line_ends
-    if not _is_tidy(data, delimiter.encode(), record_ends):
+    line_ends, quotes, stop = _line_ends(data), _quotes(data), len(data)
+    record_ends = _unquoted(line_ends, quotes)
+    if not _is_tidy(data, delimiter.encode(), quotes, record_ends):
         data, stop = _tidied(data, delimiter)
         line_ends = _line_ends(data[:stop])
-        record_ends = _unquoted(line_ends, np.frombuffer(data, np.uint8))
+        record_ends = _unquoted(line_ends, _quotes(data))
     size = record_ends[-1] + 1 if len(record_ends) else 0
     line_ends = line_ends[: np.searchsorted(line_ends, size)]
     passage = Passage(data[:size], delimiter, first_line, line_ends, record_ends)
@@ -136,18 +150,22 @@ def _line_ends(data: bytes) -> NDArray[np.intp]:
     return np.flatnonzero(is_end)
 
 
-def _unquoted(places: NDArray[np.intp], array: NDArray[np.uint8]) -> NDArray[np.intp]:
+def _quotes(data: bytes) -> NDArray[np.intp]:
+    return np.flatnonzero(np.frombuffer(data if _QUOTE in data else b"", np.uint8) == _QUOTE)
+
+
+def _unquoted(places: NDArray[np.intp], quotes: NDArray[np.intp]) -> NDArray[np.intp]:
     """Return the places that follow an even number of quotes."""
-    return places[np.searchsorted(np.flatnonzero(array == _QUOTE), places) % 2 == 0]
+    return places[np.searchsorted(quotes, places) % 2 == 0] if len(quotes) else places
 
 
-def _is_tidy(data: bytes, mark: bytes, record_ends: NDArray[np.intp]) -> bool:
+def _is_tidy(
+    data: bytes, mark: bytes, quotes: NDArray[np.intp], record_ends: NDArray[np.intp]
+) -> bool:
     array = np.frombuffer(data, np.uint8)
-    if _QUOTE in data:
-        quotes = np.flatnonzero(array == _QUOTE)
-        outside = array.take(np.append(quotes[::2] - 1, quotes[1::2] + 1), mode="clip")
-        if outside.tobytes().strip(mark + b'"\r\n'):
-            return False
+    outside = array.take(np.append(quotes[::2] - 1, quotes[1::2] + 1), mode="clip")
+    if outside.tobytes().strip(mark + b'"\r\n'):
+        return False
     # The first two bytes of its rows show that most passages have no blank row.
     starts, filler = np.append(0, record_ends + 1)[:-1], mark + b' \t"'
     second = array[starts[np.isin(array[starts], list(filler))] + 1]

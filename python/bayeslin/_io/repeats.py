@@ -1,9 +1,11 @@
 """Refusing rows that would count twice: a row of totals, and a copy of another file."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -16,7 +18,9 @@ from bayeslin._io.row_blocks import RowBlock, RowBlocks
 
 _ROUNDING = 1e-3  # of a sum or a mean that was written out
 _DOUBLING = 2.1  # in a series that doubles, each term is nearly the sum of those before it
-_SAMPLE_ROWS = 256  # the first rows show how large an ordinary value is
+_SAMPLE_ROWS = 256  # so many show how large an ordinary value is
+_SHORT_ROWS = 100_000
+_TINY = np.finfo(np.float64).tiny
 
 
 def _readable(block: RowBlock) -> dict[str, Values]:
@@ -28,96 +32,119 @@ def _readable(block: RowBlock) -> dict[str, Values]:
     return columns
 
 
-class _ColumnSum:
-    """The sum of a column of numbers, its first values, and its last."""
-
-    def __init__(self) -> None:
-        self.total, self.count, self.last = 0.0, 0, np.nan
-        self.sample, self._n_sampled = np.full(_SAMPLE_ROWS, np.nan), 0
-
-    def add(self, numbers: Floats) -> None:
-        sampled = numbers[: _SAMPLE_ROWS - self._n_sampled]
-        self.sample[self._n_sampled :][: len(sampled)] = sampled
-        self._n_sampled += len(sampled)
-        self.last = float(numbers[-1])
-        if np.isnan(total := numbers.sum(dtype=np.float64)):
-            numbers = numbers[~np.isnan(numbers)]
-            total = numbers.sum(dtype=np.float64)
-        self.total, self.count = self.total + float(total), self.count + len(numbers)
+def _numbers(block: RowBlock) -> dict[str, Floats]:
+    return {name: each.array for name, each in _readable(block).items() if each.kind == NUMBER}
 
 
-def refusing_totals(blocks: Iterable[RowBlock]) -> RowBlocks:
-    """Pass on a file's blocks, and raise before the last if an end row sums up the other rows."""
-    sums: dict[str, _ColumnSum] = defaultdict(_ColumnSum)
-    held, first, n_rows = None, ("", False), 0
+class _Sums:
+    """The sum and the count of the numbers in each column."""
+
+    def __init__(self, blocks: Iterable[RowBlock] = ()) -> None:
+        self.totals, self.counts = defaultdict[str, float](float), Counter[str]()
+        for block in blocks:
+            self.add(block)
+
+    def add(self, block: RowBlock) -> None:
+        for name, numbers in _numbers(block).items():
+            with np.errstate(all="ignore"):
+                if np.isnan(total := numbers.sum(dtype=np.float64)):
+                    numbers = numbers[~np.isnan(numbers)]
+                    total = numbers.sum(dtype=np.float64)
+            self.totals[name] += float(total)
+            self.counts[name] += len(numbers)
+
+
+def refusing_totals(blocks: Iterable[RowBlock], again: Callable[[], RowBlocks] | None) -> RowBlocks:
+    """Pass on a file's blocks, and raise before the last if an end row sums up the other rows.
+
+    A long file that can be read `again` is summed only if such a row stands out by its size.
+    """
+    sums, n_rows, is_summed = _Sums(), 0, True
+    first = held = None
     for block in filter(lambda block: block.n_rows, blocks):
         if held:
             yield held
-        else:
-            first = block.where.row(0), _has_label(block, 0)
+        first = first or _End(block, 0)
         held, n_rows = block, n_rows + block.n_rows
-        with np.errstate(all="ignore"):
-            for name, values in _readable(block).items():
-                if values.kind == NUMBER:
-                    sums[name].add(values.array)
-    if held is None:
+        if is_summed := n_rows <= _SHORT_ROWS or not again:
+            sums.add(block)
+    if held is None or first is None:
         return
-    for row in (-1, 0) if n_rows > 2 and sums else ():
-        is_labelled = _has_label(held, -1) if row else first[1]
-        with np.errstate(all="ignore"):
-            found = _summary_in(list(sums.values()), row, n_rows, is_labelled=is_labelled)
-        if found:
-            place = held.where.row(held.n_rows - 1) if row else first[0]
+    ends = [_End(held, -1, first if n_rows > held.n_rows else None), first] if n_rows > 2 else []
+    if again and not is_summed and any(end.stands_out for end in ends):
+        sums, is_summed = _Sums(again()), True
+    for end in ends:
+        if is_summed and (found := end.summary(sums)):
             raise ValueError(
-                f"{held.where.name} has a row at {place} that holds the {found} of the other rows. "
-                "Remove it, or move it among the others if it is a row like any other"
+                f"{held.where.name} has a row at {end.place()} that holds the {found} of the other "
+                "rows. Remove it, or move it among the others if it is a row like any other"
             )
     yield held
 
 
-def _has_label(block: RowBlock, row: int) -> bool:
-    """Return whether a row has a level that no other row has."""
-    levels = (values.array for values in _readable(block).values() if values.kind == CATEGORY)
-    return any(np.count_nonzero(codes == codes[row]) == 1 for codes in levels)
+class _End:
+    """The numbers in the first or the last row of a file, and those of a few other rows."""
 
+    def __init__(self, block: RowBlock, row: int, first: "_End | None" = None) -> None:
+        columns, near = _numbers(block), slice(-_SAMPLE_ROWS, None) if row else slice(_SAMPLE_ROWS)
+        self.names, self._is_last = list(columns), row < 0
+        self.place = partial(block.where.row, row % block.n_rows)
+        levels = (each.array for each in _readable(block).values() if each.kind == CATEGORY)
+        self._has_label = any(np.count_nonzero(codes == codes[row]) == 1 for codes in levels)
+        # The rows start with the end row, and go inwards.
+        rows = [numbers[near][:: -1 if row else 1] for numbers in columns.values()]
+        self.rows = np.array(rows, dtype=np.float64).reshape(
+            len(rows), min(block.n_rows, _SAMPLE_ROWS)
+        )
+        if first and first.names == self.names and block.n_rows < _SAMPLE_ROWS:
+            self.rows = np.hstack([self.rows, first.rows[:, ::-1]])
+        # The row's size is so many times that of the largest of the others.
+        largest = np.fmax.reduce(np.abs(self.rows[:, 1:]), axis=1, initial=_TINY)
+        with np.errstate(all="ignore"):
+            self._excess = np.abs(self.rows[:, 0]) / largest
+        self.stands_out = any(
+            np.count_nonzero(_DOUBLING * np.abs(columns[name]) > abs(float(columns[name][row])))
+            == 1
+            for name in compress(self.names, self._excess > _DOUBLING)
+        )
 
-def _summary_in(sums: list[_ColumnSum], row: int, n_rows: int, *, is_labelled: bool) -> str | None:
-    """Return "totals" or "means" if the first or the last row holds those, beyond mere chance."""
-    value = np.array([each.last if row else each.sample[0] for each in sums])
-    rest = np.array([each.total for each in sums]) - value
-    samples = np.array([each.sample[:n_rows] for each in sums])
-    others = samples[:, :-1] if row else samples[:, 1:]
-    least, most = np.fmin.reduce(others, axis=1), np.fmax.reduce(others, axis=1)
-    n_terms, excess = (np.abs(others) > 0).sum(axis=1), np.abs(value) / np.maximum(most, -least)
-    # A column tells nothing if it has a gap in this row, or hardly any number to add up.
-    tells = np.isfinite(value) & (n_terms >= 2)
-    is_sum = tells & (np.abs(value - rest) <= _ROUNDING * np.abs(value))
-    if (is_sum & (n_terms >= 4) & (excess > _DOUBLING)).any():
-        return "totals"  # the other cells of the row may be rates or means
-    # Sums of two numbers may be chance, above all in a row that goes on counting, as 3 after 1, 2.
-    is_counter = (np.diff(samples, n=2) == 0).all(axis=1) & (samples[:, 0] != samples[:, 1])
-    least_terms = 2 if is_labelled and not is_counter.any() else 3
-    if not (tells & ~is_counter & (n_terms >= least_terms)).any():
-        return None
-    # Small whole numbers of both signs often add up to one of themselves.
-    if is_sum[tells].all() and (is_sum & ((excess > 1) | (value != np.round(value)))).any():
-        return "totals"
-    if not is_labelled:
-        return None
-    follows_subtotals = np.abs(2 * value - rest) <= _ROUNDING * np.abs(value)
-    if (follows_subtotals & (excess > 1) & (n_terms >= 6))[tells].all():
-        return "totals"
-    mean = rest / (np.array([each.count for each in sums]) - 1)
-    tells &= most > least
-    is_mean = np.abs(value - mean) <= _ROUNDING * (most - least)
-    return "means" if row and n_rows > 3 and tells.sum() > 1 and is_mean[tells].all() else None
+    @np.errstate(all="ignore")
+    def summary(self, sums: _Sums) -> str | None:
+        """Return "totals" or "means" if the row holds those of the others, beyond mere chance."""
+        value, others, excess = self.rows[:, 0], self.rows[:, 1:], self._excess
+        rest = np.array([sums.totals[name] for name in self.names]) - value
+        n_terms = (np.abs(others) > 0).sum(axis=1)
+        # A column tells nothing if it has a gap in this row, or hardly any number to add up.
+        tells = np.isfinite(value) & (n_terms >= 2)
+        is_sum = tells & (np.abs(value - rest) <= _ROUNDING * np.abs(value))
+        if (is_sum & (n_terms >= 4) & (excess > _DOUBLING)).any():
+            return "totals"  # the other cells of the row may be rates or means
+        # A sum of two may be chance, above all in a row that goes on counting, as 3 after 1 and 2.
+        steps = np.diff(self.rows)
+        is_counter = ((steps == steps[:, :1]) & (steps != 0)).all(axis=1)
+        least_terms = 2 if self._has_label and not is_counter.any() else 3
+        if not (tells & ~is_counter & (n_terms >= least_terms)).any():
+            return None
+        # Small whole numbers of both signs often add up to one of themselves.
+        if is_sum[tells].all() and (is_sum & ((excess > 1) | (value != np.round(value)))).any():
+            return "totals"
+        if not self._has_label:
+            return None
+        follows_subtotals = np.abs(2 * value - rest) <= _ROUNDING * np.abs(value)
+        if (follows_subtotals & (excess > 1) & (n_terms >= 6))[tells].all():
+            return "totals"
+        mean = rest / (np.array([sums.counts[name] for name in self.names]) - 1)
+        spread = np.fmax.reduce(others, axis=1) - np.fmin.reduce(others, axis=1)
+        is_mean = (np.abs(value - mean) <= _ROUNDING * spread)[tells & (spread > 0)]
+        has_means = self._is_last and others.shape[1] > 2 and len(is_mean) > 1 and is_mean.all()
+        return "means" if has_means else None
 
 
 class Copies:
     """Refuses a file that has the same rows as an earlier one, in any order and any format.
 
-    Files are first compared by the sums of their columns' bits, which cost almost nothing. Only
-    those that agree in that are read again, for a checksum of their rows.
+    Files are first compared by the sums of their columns' bits, and long files by only two
+    columns. Those that agree are read again, for a checksum of their rows.
     """
 
     def __init__(self, read: Callable[[File], RowBlocks]) -> None:
@@ -130,10 +157,13 @@ class Copies:
         n_rows = 0
         for block in blocks:
             n_rows += block.n_rows
-            for name, values in _readable(block).items():
-                if values.kind != CATEGORY:
-                    bits = values.array.astype(np.float64, copy=False).view(np.uint64)
-                    sums[name] = (sums[name] + int(bits.sum())) % 2**64
+            numbers = _numbers(block)
+            ends = {min(numbers, default=""), max(numbers, default="")}
+            for name in numbers if n_rows <= _SHORT_ROWS else ends & numbers.keys():
+                bits = numbers[name].astype(np.float64, copy=False).view(np.uint64)
+                sums[name] = (sums[name] + int(bits.sum())) % 2**64
+            if n_rows > _SHORT_ROWS:
+                sums = defaultdict(int, {name: sums[name] for name in ends})
             yield block
         alike = self._files[n_rows, frozenset(sums.items()), frozenset(file.keys.items())]
         for other in alike if n_rows else ():

@@ -49,6 +49,7 @@ class Request:
         self.takes_rest, self.text, self.verbatim = takes_rest, text, verbatim
         self.reader = TextReader(text, notation, kinds, levels, keys)
         self.is_training, self.is_log = is_training and not is_log, is_log
+        self.is_text_settled = False  # for all the partitions of a cluster's frame
         self.files: list[str] = []  # those that the latest pass has read
         self._named, self._leaves_out = set(names), leaves_out
         self._first_table: str | None = None

@@ -129,6 +129,7 @@ def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
     if isinstance(source, Fresh):
         return source.tables, False
     if frame := spread_frame(source, request):
+        frame.settle_text(request)
         return frame.tables(), False
     library = library_of(source)
     if library == "dask":

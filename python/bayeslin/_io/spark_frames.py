@@ -1,8 +1,10 @@
 """A Spark DataFrame as Arrow tables, on the executors that hold its partitions."""
 
 import pickle
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from bayeslin._base.errors import import_extra
 from bayeslin._base.libraries import is_a
+from bayeslin._columns.frames import row_labels
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import block_rows
 from bayeslin._io.spread import FAN_IN, NAME, Fresh, Leaf, Merge, SpreadFrame
@@ -18,6 +21,8 @@ from bayeslin._io.spread import FAN_IN, NAME, Fresh, Leaf, Merge, SpreadFrame
 # of numbers than for as many columns.
 _BUNDLED = {"double", "float", "long", "integer"}
 _NESTED = {"array", "map", "struct", "variant", "vectorudt", "matrixudt"}
+_TEXT = {"string", "varchar", "char"}
+_MOST_FETCHED = 2**28  # bytes in one job, if Spark allows so many
 _OUTPUT = "number long, payload binary"
 
 Outcome = bytes | Exception
@@ -28,7 +33,7 @@ def is_spark_frame(value: object) -> bool:
 
 
 def by_position(frame: Any) -> Any:
-    """With plain names. Spark reads a dot in a name as a path, and takes X and x for one name."""
+    """Rename the columns, because Spark reads a dot as a path, and takes X and x for one name."""
     return frame.toDF(*(f"c{j}" for j in range(len(frame.columns))))
 
 
@@ -58,13 +63,13 @@ class _Layout(NamedTuple):
         arrow = import_extra("pyarrow", "spark")
         columns: dict[int, Any] = {}
         for places, field in zip(self.bundles, arrow.Table.from_batches(batches), strict=True):
-            own = _unbundled(field, len(places)) if len(places) > 1 else [field]
-            columns.update(zip(places, own, strict=True))
+            parts = _unbundled(field, len(places)) if len(places) > 1 else [field]
+            columns.update(zip(places, parts, strict=True))
         return arrow.table([columns[j] for j in sorted(columns)], names=self.names)
 
 
 def _unbundled(field: Any, width: int) -> list[Any]:
-    """The columns of a field that has `width` numbers in each row."""
+    """Return the columns of a field that has `width` numbers in each row."""
     arrow, chunks = import_extra("pyarrow", "spark"), [chunk.flatten() for chunk in field.chunks]
 
     def transposed(parts: list[Any]) -> Any:
@@ -77,7 +82,7 @@ def _unbundled(field: Any, width: int) -> list[Any]:
         return list(map(arrow.array, transposed([chunk.to_numpy() for chunk in chunks])))
     values = transposed([chunk.fill_null(0).to_numpy() for chunk in chunks])
     gaps = transposed([chunk.is_null().to_numpy(zero_copy_only=False) for chunk in chunks])
-    return [arrow.array(own, mask=mask) for own, mask in zip(values, gaps, strict=True)]
+    return [arrow.array(column, mask=mask) for column, mask in zip(values, gaps, strict=True)]
 
 
 class SparkFrame(SpreadFrame):
@@ -89,7 +94,13 @@ class SparkFrame(SpreadFrame):
         if type(frame).__module__.startswith("pyspark.sql.connect"):
             raise TypeError("summaries are merged in an RDD, which Spark Connect does not have")
         fields = frame.schema.fields
-        places = sorted(request.choose([field.name for field in fields], NAME).values())
+        chosen = request.choose(frame.columns, NAME, row_labels(frame.columns))
+        places = sorted(chosen.values())
+        self.text_columns = {
+            name: fields[j].name
+            for name, j in chosen.items()
+            if fields[j].dataType.typeName() in _TEXT
+        }
         bundles: dict[object, list[int]] = {}
         for j, field in enumerate(fields[place] for place in places):
             if (kind := field.dataType.typeName()) in _NESTED:
@@ -101,8 +112,8 @@ class SparkFrame(SpreadFrame):
         self._layout = _Layout([fields[place].name for place in places], list(bundles.values()))
         array = import_extra("pyspark.sql.functions", "spark").array
         named = ([f"c{places[j]}" for j in bundle] for bundle in bundles.values())
-        chosen = [array(*names) if len(names) > 1 else names[0] for names in named]
-        self._frame = by_position(by_position(frame).select(*chosen))
+        columns = [array(*names) if len(names) > 1 else names[0] for names in named]
+        self._frame = by_position(by_position(frame).select(*columns))
 
     def reduced(self, leaf: Leaf, merge: Merge) -> bytes:
         level = self._frame.mapInArrow(partial(_summarise, self._layout, leaf), _OUTPUT).rdd
@@ -111,18 +122,76 @@ class SparkFrame(SpreadFrame):
             count = -(-count // FAN_IN)
             level = level.keyBy(_parent).partitionBy(count, int).values()
             level = level.mapPartitionsWithIndex(partial(_merge_children, merge), True)
-        if not (last := level.collect()):
+        if not (last := list(_fetched(level.map(itemgetter(1)), list(range(count))))):
             return leaf(0, Fresh([]))
-        if isinstance(total := _merged(merge, last), Exception):
+        if isinstance(total := _merged(merge, enumerate(last)), Exception):
             raise total
         return total
 
     def tables(self) -> Iterator[Any]:
         ipc = import_extra("pyarrow.ipc", "spark")
-        for row in self._frame.mapInArrow(
-            partial(_serialise, self._layout), _OUTPUT
-        ).toLocalIterator():
-            yield ipc.open_stream(row.payload).read_all()
+        payloads = self._frame.mapInArrow(partial(_serialise, self._layout), _OUTPUT).rdd
+        payloads = payloads.map(itemgetter(1))
+        for number in range(payloads.getNumPartitions()):
+            for payload in _fetched(payloads, [number]):
+                yield ipc.open_stream(payload).read_all()
+
+
+def _fetched(payloads: Any, partitions: list[int]) -> Iterator[bytes]:
+    """Bring the payloads of some partitions to the driver, in order.
+
+    Spark fails a job whose results pass spark.driver.maxResultSize. So if they are large, they are
+    computed again, kept on the executors, and fetched in pieces by a series of jobs.
+    """
+    context = payloads.context
+    limit = context.getConf().get("spark.driver.maxResultSize", "1g").strip().lower()
+    size, unit = re.findall(r"(\d+)([kmgtp]?)", limit)[0]
+    budget = min(
+        (int(size) << 10 * " kmgtp".index(unit or " ")) // 2 or _MOST_FETCHED, _MOST_FETCHED
+    )
+    if not partitions:
+        return
+    found = context.runJob(payloads, partial(_if_small, budget // len(partitions)), partitions)
+    if None not in found:
+        yield from found
+        return
+    pieces = payloads.flatMap(partial(_in_pieces, budget // FAN_IN)).persist()
+    try:
+        sizes = context.runJob(pieces, _sizes, partitions)
+        for number, lengths in zip(partitions, sizes, strict=True):
+            # A job takes the pieces that end within one half of the budget.
+            _, starts = np.unique(np.cumsum(lengths) // (budget // 2), return_index=True)
+            waiting: list[bytes] = []
+            for start, stop in pairwise([*starts.tolist(), len(lengths)]):
+                for piece in context.runJob(pieces, partial(_between, start, stop), [number]):
+                    if piece:
+                        waiting.append(piece)
+                    else:
+                        yield b"".join(waiting)
+                        waiting = []
+    finally:
+        pieces.unpersist()
+
+
+def _if_small(budget: int, payloads: Iterable[bytes]) -> Sequence[bytes | None]:
+    found, size = [], 0
+    for payload in payloads:
+        if (size := size + len(payload)) <= budget:
+            found.append(payload)
+    return found if size <= budget else [None]
+
+
+def _in_pieces(size: int, payload: bytes) -> list[bytes]:
+    """An empty piece marks the end of a payload."""
+    return [*(payload[start : start + size] for start in range(0, len(payload), size)), b""]
+
+
+def _sizes(pieces: Iterable[bytes]) -> list[list[int]]:
+    return [list(map(len, pieces))]
+
+
+def _between(start: int, stop: int, pieces: Iterable[bytes]) -> Iterable[bytes]:
+    return islice(pieces, start, stop)
 
 
 def _output(payload: bytes) -> Any:
@@ -147,7 +216,7 @@ def _parent(child: Sequence[Any]) -> int:
 
 
 def _merged(merge: Merge, children: Iterable[Sequence[Any]]) -> Outcome:
-    """In the order of the partitions, whichever came first."""
+    """Merge in the order of the partitions, whichever of them finished first."""
     parts = [pickle.loads(payload) for _, payload in sorted(children, key=itemgetter(0))]
     errors = (part for part in parts if isinstance(part, Exception))
     return next(errors, None) or (_outcome(merge, *parts) if len(parts) > 1 else parts[0])

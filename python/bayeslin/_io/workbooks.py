@@ -52,7 +52,7 @@ def sheet_blocks(file: File, request: Request) -> RowBlocks:
     rows, numbers, sample, header = _best_table(tables, file.path)
     refuse_numbers_as_names(header, file.path, f"row {numbers[header.row]}")
     places = request.choose(header.names, file.path, keys=list(file.keys))
-    start = header.row + 1
+    start = header.first_below
     where = Where(file.path, lambda row: f"row {numbers[start + row]}")
     refuse_units(sample[start:], places, where, request)
     columns = {

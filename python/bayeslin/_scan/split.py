@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from bayeslin._columns.frame_rows import require_few_levels
 from bayeslin._columns.levels import as_one_part
 from bayeslin._columns.schema import FeatureSet
+from bayeslin._columns.text.reader import NotLevels
 from bayeslin._io.sources import spread_frame
 from bayeslin._io.spread import NAME, in_partition
 from bayeslin._persist.parcels import CannotTravel, packed, unpacked
@@ -30,10 +31,14 @@ def on_partitions(
     sent = copy.copy(reading)
     sent.source, sent.options = None, copy.copy(reading.options)
     sent.options.progress, sent.is_partition = False, True
-    try:
+
+    def attempt() -> bytes | None:
         leaf = partial(_read, packed((sent, work)))
         branch = partial(_merge, packed(merge), reading.options.rules.max_levels)
-        result, reading.found = unpacked(frame.reduced(leaf, branch))
+        return frame.reduced(leaf, branch) or None
+
+    try:
+        result, reading.found = unpacked(frame.with_text_settled(sent.options.request, attempt))
     except CannotTravel:
         return work(reading)
     return result
@@ -42,12 +47,17 @@ def on_partitions(
 def _read(message: bytes, number: int, rows: object) -> bytes:
     reading, work = unpacked(message)
     reading.source = rows
-    with in_partition(number):
-        result = work(reading)
+    try:
+        with in_partition(number):
+            result = work(reading)
+    except NotLevels:
+        return b""  # raised on a worker, it would be logged as a failure
     return packed((result, reading.found))
 
 
 def _merge(message: bytes, max_levels: int, *results: bytes) -> bytes:
+    if not all(results):
+        return b""
     merge, shares = unpacked(message), [unpacked(result) for result in results]
     features = joined_features([found.features for _, found in shares], max_levels)
 

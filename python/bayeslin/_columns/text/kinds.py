@@ -24,7 +24,7 @@ def kind_of(cells: Sequence[str], counts: NDArray[np.intp], date_format: str | N
 
     A column with a few bad cells still has the kind of the others, so that those are refused.
     """
-    step = -(-len(cells) // _SAMPLE_CELLS)
+    step = max(-(-len(cells) // _SAMPLE_CELLS), 1)
     sample, weights = cells[::step], counts[::step]
     if not _MAY_BE_A_VALUE.search("\0" + "\0".join(sample)):
         return CATEGORY
@@ -83,10 +83,10 @@ def _are_measurements(
     numbers: Numbers, is_number: NDArray[np.bool_], counts: NDArray[np.intp]
 ) -> bool:
     words = [cell for cell, flag in zip(numbers.cells, is_number, strict=True) if not flag]
-    if not words:
-        return True
     n_numbers = len(numbers.cells) - len(words)
     are_whole = all(form.is_whole for form in numbers.forms if form.marks)
+    if not words:  # accounts write a debt as 50- or (50), but a column of those is one of labels
+        return not (are_whole and all(cell[-1] in "-)" for cell in numbers.examples))
     if are_whole and n_numbers <= _FEW_GRADES:
         repeats = counts[~is_number].min() > 1 and counts[is_number].sum() > 2 * n_numbers
         if repeats or all(map(_RANGE.fullmatch, words)):

@@ -55,6 +55,10 @@ def read_text(
     return reader.read(name, values, where)
 
 
+class NotLevels(Exception):
+    """A column that was presumed to hold levels has cells that look like numbers or dates."""
+
+
 class _Cells(NamedTuple):
     """The different cells of a column that are not missing."""
 
@@ -95,6 +99,7 @@ class TextReader:
         self.decimal = options.decimal  # for the columns that have not shown their own
         self.point_may_group = False  # whether 1.234 is ambiguous when no other number shows a mark
         self._marks_differ = False
+        self.presumed: Collection[str] = ()  # columns that are in `kinds` as levels, unseen
         self._levels, self._remembered = levels or {}, dict(remembered.columns)
         self.date_format = options.date_format or remembered.date_format
         if self.date_format:
@@ -169,6 +174,9 @@ class TextReader:
             or self.remembered.decimal
         )
 
+    def likely_decimal(self, name: str) -> str | None:
+        return self.decimal_of(name) or (None if self.point_may_group else ".")
+
     def is_inferred(self, name: str) -> bool:
         """Return whether the kind of this column is left to its cells."""
         return name not in self._given
@@ -178,8 +186,12 @@ class TextReader:
         kind = self.kinds.get(name)
         if values.kind == NUMBER and kind == DATE and dates.may_be_compact(values.array):
             values = as_categories(values)
+        if values.kind == NUMBER and kind == CATEGORY and np.isnan(values.array).all():
+            values = Values(CATEGORY, np.full(len(values.array), -1, np.int32))
         if values.kind != CATEGORY:
             return self._without_codes(values)
+        if name in self.presumed and self._kind_of(self._cells(name, values, where)) != CATEGORY:
+            raise NotLevels(name)
         if kind == CATEGORY and not self.is_inferred(name):
             return as_categories(self._as_levels(name, values, where))
         if kind == CATEGORY or (kind is None and values.is_declared):
@@ -190,14 +202,16 @@ class TextReader:
         if name in self.keys:
             kind = self.kinds[name] = kind_of_key(cells.texts, self.date_format)
         elif kind is None:
-            counts = np.bincount(cells.codes + 1)[1:]
-            kind = self.kinds[name] = kind_of(cells.texts, counts, self.date_format)
+            kind = self.kinds[name] = self._kind_of(cells)
         if kind == CATEGORY:
             return self._as_levels(name, values, where)
         if kind == DATE:
             times = self._dates(cells)
             return from_numpy(np.append(times, np.array(["NaT"], times.dtype))[cells.codes], name)
         return self._without_codes(self._numbers(cells))
+
+    def _kind_of(self, cells: _Cells) -> str:
+        return kind_of(cells.texts, np.bincount(cells.codes + 1)[1:], self.date_format)
 
     def _without_values(self, name: str, values: Values, where: Where) -> Values:
         """A word such as None alone does not show whether it is a level or a gap among numbers."""

@@ -1,0 +1,80 @@
+"""A model's forecasts as new columns of a table, for the partitions of a cluster."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bayeslin._base.arguments import Floats
+from bayeslin._columns.roles import columns_in, layout_in
+from bayeslin._results.factors import key_columns
+from bayeslin._results.questions import fit_of
+
+_PARTS = ("mean", "std", "lower", "upper")
+
+
+class ForecastColumns:
+    """A copy of a model as it is now, with the `options` of its forecasts.
+
+    With no `level`, it gives the `parts` that `predict` does, and otherwise all that the model has.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        level: float | None,
+        options: Mapping[str, Any],
+        parts: Sequence[str] = _PARTS,
+    ) -> None:
+        fit = fit_of(model)  # this solves a pending partial_fit here, and not on every worker
+        self._model, self._level, self._options = copy.deepcopy(model), level, dict(options)
+        has = {
+            "mean": True,
+            "std": fit.has_stds,
+            "lower": fit.has_intervals,
+            "upper": fit.has_intervals,
+        }
+        self._parts = [part for part in parts if has[part]]
+        needs = ["return_std"] if level is None and self._parts != parts else []
+        if self._parts == ["mean"]:
+            needs += sorted(options.keys() - {"groups", "absorb"})
+        if needs:
+            kind = type(model).__name__
+            raise TypeError(f"{needs[0]} needs a model with intervals from a std, unlike {kind}")
+        schema = fit.schema
+        self.target_names, self.is_vector = schema.target_names, schema.is_vector
+        self.targets = schema.target_names or [f"y{t}" for t in range(schema.n_targets)]
+        self._is_named = bool(schema.features.columns) or not schema.features.width
+        self._inputs = {*schema.features.names, *key_columns(fit.estimate.factors)}
+        for value in options.values():
+            layout = layout_in(list(value) if isinstance(value, tuple) else value)
+            self._inputs.update(columns_in(layout or {}))
+
+    def places_in(self, names: Sequence[object]) -> list[int]:
+        """Return the columns that the model reads. One that was fitted on an array reads all."""
+        used = [j for j, name in enumerate(names) if str(name) in self._inputs]
+        is_complete = self._inputs.issubset(map(str, names))  # or else an error lists them all
+        return (used or [0]) if self._is_named and is_complete else list(range(len(names)))
+
+    def of(self, rows: Any) -> dict[str, Floats]:
+        """Return each part for the first target, then each for the second, and so on."""
+        if self._parts == ["mean"]:
+            found = [self._model.predict(rows, **self._options)]
+        elif self._level is None:
+            found = self._model.predict(rows, True, **self._options)
+        else:
+            forecast = self._model.forecast(rows, self._level, **self._options)
+            found = [getattr(forecast, part) for part in self._parts]
+        width = len(self.targets)
+        return {
+            part if width == 1 else f"{target}_{part}": values.reshape(len(values), width)[:, t]
+            for t, target in enumerate(self.targets)
+            for part, values in zip(self._parts, found, strict=True)
+        }
+
+
+def new_names(found: Sequence[str], prefix: str, taken: Sequence[object]) -> list[str]:
+    """Return the names of the new columns. Spark takes names that differ in case for one."""
+    added, lowered = [prefix + name for name in found], {str(name).lower() for name in taken}
+    if both := [name for name in added if name.lower() in lowered]:
+        raise ValueError(f"the frame already has a column {both[0]!r}. Give a prefix")
+    return added
