@@ -244,6 +244,22 @@ def test_a_new_level_follows_the_model_or_the_option(run, frame):
     [
         ("--by town", bl.PerGroup(bl.BayesianRegression()), {"groups": "town"}),
         ("--by shop --model ridge", bl.PerGroup(bl.Ridge()), {"groups": "shop"}),
+        ("--model bayesian --covariance HC1", bl.BayesianRegression(covariance="HC1"), {}),
+        (
+            "--absorb town:shop --cluster shop --prior-precision 2 --prior-mean 1",
+            bl.BayesianRegression(2.0, prior_mean=1.0),
+            {"absorb": [("town", "shop")], "cluster": "shop"},
+        ),
+        (
+            "--groups shop --noise student --prior-precision 2 --intercept-prior 0 9",
+            bl.HierarchicalRegression(noise="student", prior_precision=2.0, intercept_prior=(0, 9)),
+            {"groups": "shop"},
+        ),
+        (
+            "--groups shop --noise-scale bar --noise-variance 1",
+            bl.HierarchicalRegression(noise_variance=1.0),
+            {"groups": "shop", "noise_scale": "bar"},
+        ),
         ("--covariance HAC --lags 3", bl.LeastSquares(covariance="HAC", lags=3), {}),
         (
             "--absorb town,shop --cluster shop",
@@ -253,16 +269,18 @@ def test_a_new_level_follows_the_model_or_the_option(run, frame):
     ],
 )
 def test_groups_apart_absorbed_and_clustered(run, frame, options, model, arguments):
-    frame = frame.assign(shop=np.arange(150) % 7)
+    frame = frame.assign(shop=np.arange(150) % 7, bar=1 + np.arange(150) % 3)
     frame.to_csv("shops.csv", index=False)
     model.fit(frame.drop(columns="y"), frame["y"], **arguments)
     printed = run(f"fit shops.csv --target y {options} -o fit.npz")
     assert printed.strip() == model.summary().to_string()
-    predicted = table(run("predict fit.npz shops.csv"))
+    scale = arguments.get("noise_scale")
+    data = "shops.csv --noise-scale bar" if scale else "shops.csv"
+    predicted = table(run(f"predict fit.npz {data}"))
     close(predicted["mean"], model.predict(frame))
     if "ridge" not in options:
-        close(predicted["upper"], model.predict_interval(frame)[1])
-    assert f"{model.score(frame, frame['y']):.6g}" in run("score fit.npz shops.csv")
+        close(predicted["upper"], model.predict_interval(frame, noise_scale=scale)[1])
+    assert f"{model.score(frame, frame['y']):.6g}" in run(f"score fit.npz {data}")
 
 
 @pytest.mark.parametrize(

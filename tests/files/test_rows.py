@@ -133,6 +133,8 @@ def test_the_margins_of_a_pivot_table(tmp_path, form):
         ("Good,0,1 Poor,1,3 Good,3,6 Average,2,4", None),
         ("All,0,1 Some,1,3 Some,4,6 All,2,4", None),
         ("Shell,0,1 BP,4,6 Total,1,3", None),
+        ("a,1,1 a,1,3 a,2,5 a,4,9", None),
+        ("2024-01-01,1,1 2024-01-02,1,3 2024-01-03,2,5 2024-01-04,4,9", None),
         ("a,1,2 b,2,4 c,3,6", None),
         ("a,0,0 a,1,2 a,2,4 a,3,6", None),
         ("a,1,1 a,2,2 a,3,4 a,4,8 a,6,15", None),

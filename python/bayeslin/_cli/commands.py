@@ -59,11 +59,11 @@ def _fit(args: argparse.Namespace) -> None:
         "levels": declared_levels(args.levels),
         **{name: getattr(args, name) for name in ("weight", "missing", "precise", "max_levels")},
     }
-    if args.groups:
-        options["groups"] = factors(args.groups)
+    for role in ("groups", "absorb", "cluster"):
+        if given := getattr(args, role):
+            options[role] = factors(given)
     if args.by:
         model, options["groups"] = bl.PerGroup(model), listed(args.by)
-    options |= {name: listed(own) for name in ("absorb", "cluster") if (own := getattr(args, name))}
     if args.noise_scale:
         if "noise_scale" not in model._roles:
             to = "--by" if args.by else f"--model {args.model}"

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 import bayeslin as bl
@@ -11,24 +12,23 @@ from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._columns.text.notation import TextOptions
 from bayeslin._fitting.robust import COVARIANCES
 
+_PRIORS = ("prior_precision", "prior_mean", "noise_variance", "intercept_prior", "noise")
+_ROBUST = ("absorb", "cluster", "covariance", "lags")
+_ROLES = ("groups", "absorb", "cluster")  # these name columns, and are no parameters of a model
 # Each model's class, and the options that it takes.
 MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
-    "bayesian": (
-        bl.BayesianRegression,
-        ("prior_precision", "noise_variance", "intercept_prior", "noise"),
-    ),
-    "least-squares": (bl.LeastSquares, ("covariance", "lags")),
+    "bayesian": (bl.BayesianRegression, (*_PRIORS, *_ROBUST)),
+    "least-squares": (bl.LeastSquares, _ROBUST),
     "ridge": (bl.Ridge, ("alpha",)),
     "lasso": (bl.Lasso, ("alpha", "standardize")),
     "elastic-net": (bl.ElasticNet, ("alpha", "l1_ratio", "standardize")),
     "average": (bl.ModelAverage, ("g", "prior_inclusion", "method", "n_sweeps", "random_state")),
-    "hierarchical": (bl.HierarchicalRegression, ("varying", "method", "diagonal", "max_iter")),
+    "hierarchical": (
+        bl.HierarchicalRegression,
+        ("groups", "varying", "method", "diagonal", "max_iter", *_PRIORS),
+    ),
 }
 CROSS_VALIDATED = {"lasso": bl.LassoCV, "elastic-net": bl.ElasticNetCV}
-# The model that each of these options asks for.
-_NEEDS = {"groups": "hierarchical"} | dict.fromkeys(
-    ("absorb", "cluster", "covariance"), "least-squares"
-)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,7 +37,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def precision(text: str) -> float | str:
-    """Named for argparse, which says "invalid precision value"."""
+    """argparse puts this function's name in its error: "invalid precision value"."""
     return text if text == "ard" else float(text)
 
 
@@ -81,17 +81,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = fit.add_argument_group("the model").add_argument
     add("--model", choices=list(MODELS), help="default: bayesian, or the one that an option needs")
     add("--no-intercept", action="store_true", help="fit through the origin")
-    add("--prior-precision", type=precision, metavar="X|ard", help="bayesian (default: learned)")
     add("--conformal", action="store_true", help="intervals that assume no distribution")
-    add("--noise", choices=["constant", "varying", "student"], help="bayesian (default: constant)")
-    add("--noise-variance", type=float, metavar="X", help="bayesian (default: learned)")
-    add(
-        "--intercept-prior",
-        type=float,
-        nargs=2,
-        metavar=("MEAN", "VARIANCE"),
-        help="bayesian (default: flat)",
-    )
     add(
         "--alpha",
         type=float,
@@ -106,7 +96,20 @@ def make_parser() -> argparse.ArgumentParser:
         help="hierarchical (default: reml), or average (default: exact up to 25 columns)",
     )
     add("--by", help="fit the model apart for each key of these columns", **names)
-    add = fit.add_argument_group("least squares").add_argument
+    add = fit.add_argument_group("a Bayesian or hierarchical model").add_argument
+    add(
+        "--prior-precision",
+        type=precision,
+        metavar="X|ard",
+        help="default: learned, or flat beside groups",
+    )
+    add("--prior-mean", type=float, metavar="X", help="of every coefficient (default: 0)")
+    add(
+        "--intercept-prior", type=float, nargs=2, metavar=("MEAN", "VARIANCE"), help="default: flat"
+    )
+    add("--noise", choices=["constant", "varying", "student"], help="default: constant")
+    add("--noise-variance", type=float, metavar="X", help="default: learned")
+    add = fit.add_argument_group("least squares, or a Bayesian model").add_argument
     add("--absorb", help="factors whose levels each get an effect", **names)
     add("--cluster", help="one factor or two, within which errors may be correlated", **names)
     add("--covariance", choices=COVARIANCES, help="default: classical")
@@ -178,7 +181,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def _add_stream_options(stream: Any, names: dict[str, Any]) -> None:
-    """What is not given is None, so that a checkpoint can supply it."""
+    """An option that is not given is None, so that a checkpoint can supply it."""
     add = stream.add_argument
     add("data", metavar="DATA", nargs="+", help="files, folders or globs, or - for standard input")
     add("--checkpoint", metavar="FILE", help="carry on from this file, and keep it up to date")
@@ -229,15 +232,15 @@ def listed(values: list[str] | None) -> list[str] | None:
 def declared_levels(values: list[str] | None) -> dict[str, list[str]]:
     levels: dict[str, list[str]] = {}
     for value in values or ():
-        name, _, own = value.partition("=")
-        if not own:
+        name, _, listing = value.partition("=")
+        if not listing:
             raise ValueError(f"--levels takes a column and its levels, as in town=a,b, not {value}")
-        levels.setdefault(name.strip(), []).extend(listed([own]) or ())
+        levels.setdefault(name.strip(), []).extend(listed([listing]) or ())
     return levels
 
 
 def factors(values: list[str]) -> list[tuple[str, ...]]:
-    """Each factor's columns, which colons part unless they follow a backslash."""
+    """Return each factor's columns. A colon separates them unless it follows a backslash."""
     split = [re.split(r"(?<!\\):", factor) for factor in listed(values) or ()]
     return [tuple(name.replace("\\:", ":") for name in names) for names in split]
 
@@ -246,11 +249,11 @@ def _varying(values: list[str], groups: list[str]) -> dict[str, list[str]]:
     """Columns vary by every factor, unless they follow the name of one."""
     varying: dict[str, list[str]] = {name: [] for name in groups}
     for value in values:
-        name, _, own = value.partition("=")
-        is_named = bool(own) and name in varying
+        name, _, columns = value.partition("=")
+        is_named = bool(columns) and name in varying
         for factor in [name] if is_named else groups:
-            varying[factor] += listed([own if is_named else value]) or ()
-    return {name.replace("\\:", ":"): own for name, own in varying.items()}
+            varying[factor] += listed([columns if is_named else value]) or ()
+    return {name.replace("\\:", ":"): columns for name, columns in varying.items()}
 
 
 def text_options(args: argparse.Namespace) -> TextOptions:
@@ -259,25 +262,27 @@ def text_options(args: argparse.Namespace) -> TextOptions:
     return options._replace(delimiter=delimiter, missing_values=listed(args.missing_values))
 
 
+def _default_model(args: argparse.Namespace, given: Collection[str]) -> str:
+    if args.groups or (args.formula is not None and parse(args.formula).bars):
+        return "hierarchical"
+    is_robust = args.absorb or args.cluster or args.covariance
+    return "least-squares" if is_robust and set(given).isdisjoint(_PRIORS) else "bayesian"
+
+
 def estimator(args: argparse.Namespace) -> Any:
-    needs = {name: model for name, model in _NEEDS.items() if getattr(args, name)}
-    has_bars = args.formula is not None and parse(args.formula).bars
-    args.model = args.model or next(
-        iter(needs.values()), "hierarchical" if has_bars else "bayesian"
-    )
-    for name, model in needs.items():
-        if model != args.model:
-            raise ValueError(f"{as_flag(name)} does not apply to --model {args.model}")
-        if args.by:
-            raise ValueError(f"{as_flag(name)} cannot be combined with --by")
-    if args.by and args.alpha is None and args.model in CROSS_VALIDATED:
-        raise ValueError(f"--by needs --alpha for --model {args.model}")
-    kind, takes = MODELS[args.model]
+    """Return the model that the options of `fit` describe, and put its name in `args.model`."""
     settings = {name for _, names in MODELS.values() for name in names}
     given = {name: value for name in sorted(settings) if (value := getattr(args, name)) is not None}
+    args.model = args.model or _default_model(args, given)
+    kind, takes = MODELS[args.model]
     for name in given:
         if name not in takes:
             raise ValueError(f"{as_flag(name)} does not apply to --model {args.model}")
+        if args.by and name in (*_ROLES, "covariance"):
+            raise ValueError(f"{as_flag(name)} cannot be combined with --by")
+    if args.by and args.alpha is None and args.model in CROSS_VALIDATED:
+        raise ValueError(f"--by needs --alpha for --model {args.model}")
+    given = {name: value for name, value in given.items() if name not in _ROLES}
     if given.pop("diagonal", False):
         given["covariance"] = "diagonal"
     if args.varying:

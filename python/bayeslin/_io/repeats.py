@@ -11,7 +11,7 @@ import numpy as np
 
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.digests import digest_of
-from bayeslin._columns.schema import CATEGORY, NUMBER
+from bayeslin._columns.schema import CATEGORY, DATE, NUMBER
 from bayeslin._columns.values import Values
 from bayeslin._io.folders import File
 from bayeslin._io.row_blocks import RowBlock, RowBlocks
@@ -89,8 +89,12 @@ class _End:
         columns, near = _numbers(block), slice(-_SAMPLE_ROWS, None) if row else slice(_SAMPLE_ROWS)
         self.names, self._is_last = list(columns), row < 0
         self.place = partial(block.where.row, row % block.n_rows)
-        levels = (each.array for each in _readable(block).values() if each.kind == CATEGORY)
+        others = [each for each in _readable(block).values() if each.kind != NUMBER]
+        levels = (each.array for each in others if each.kind == CATEGORY)
         self._has_label = any(np.count_nonzero(codes == codes[row]) == 1 for codes in levels)
+        has_date = any(each.kind == DATE and np.isfinite(each.array[row]) for each in others)
+        has_levels = any(each.kind == CATEGORY and each.array[row] >= 0 for each in others)
+        self._looks_ordinary = has_date or (has_levels and not self._has_label)
         # The rows start with the end row, and go inwards.
         rows = [numbers[near][:: -1 if row else 1] for numbers in columns.values()]
         self.rows = np.array(rows, dtype=np.float64).reshape(
@@ -123,7 +127,7 @@ class _End:
         steps = np.diff(self.rows)
         is_counter = ((steps == steps[:, :1]) & (steps != 0)).all(axis=1)
         least_terms = 2 if self._has_label and not is_counter.any() else 3
-        if not (tells & ~is_counter & (n_terms >= least_terms)).any():
+        if self._looks_ordinary or not (tells & ~is_counter & (n_terms >= least_terms)).any():
             return None
         # Small whole numbers of both signs often add up to one of themselves.
         if is_sum[tells].all() and (is_sum & ((excess > 1) | (value != np.round(value)))).any():
