@@ -18,6 +18,7 @@ import pandas as pd
 
 import bayeslin as bl
 from bayeslin._persist.state import FORMAT_VERSION
+from bayeslin._results.questions import Predicts, fit_of
 
 SAVED = Path(__file__).resolve().parents[1] / "tests" / "saved"
 TOWNS = ["Bern", "Genève", "Zürich"]
@@ -135,6 +136,31 @@ def makers() -> dict[str, Callable[[], Any]]:
         "online-conformal-late": lambda: timed(
             bl.OnlineConformal(bl.OnlineRegression(alpha=0.1), level=0.5)
         ),
+        "bayesian-absorbed": lambda: bl.fit(
+            "y ~ s(size, k=5)", X.assign(y=y + X["size"] ** 2), absorb="town", cluster="day"
+        ),
+        "absorbed-alone": lambda: bl.fit("y ~ 1", X.assign(y=y), bl.LeastSquares(), absorb="town"),
+        "absorbed-tuple": lambda: bl.LeastSquares(unseen="average").fit(
+            *uneven(), absorb=[("town", "day")]
+        ),
+        "intercept-alone": lambda: bl.fit("y ~ 1", X.assign(y=y)),
+        "bayesian-robust": lambda: bl.BayesianRegression(covariance="HC3").fit(*uneven()),
+        "hierarchical-student": lambda: bl.HierarchicalRegression(
+            prior_precision=1.0, noise="student"
+        ).fit(*uneven(), groups="day"),
+        "hierarchical-scaled": lambda: bl.HierarchicalRegression(noise_variance=1.0).fit(
+            X, y, groups="day", noise_scale=1 + X["size"] ** 2
+        ),
+        "hierarchical-slopes": lambda: bl.fit(
+            "y ~ size + (0 + size | town) + (1 | day)", X.assign(y=y)
+        ),
+        "per-group-scaled": lambda: bl.PerGroup(bl.LeastSquares()).fit(
+            X, y, groups="town", noise_scale=1 + X["size"] ** 2
+        ),
+        "conformal-absorbed": lambda: bl.Conformal(bl.LeastSquares()).fit(*uneven(), absorb="town"),
+        "imputed": lambda: bl.BayesianRegression(missing="impute").fit(
+            X.assign(size=X["size"].shift()), y
+        ),
         "lms": lambda: unconverged_lms(),
         "stream": lambda: stream(alpha=0.1),
         "stream-window": lambda: stream(alpha=0.1, window=12),
@@ -174,26 +200,34 @@ def results(obj: Any) -> dict[str, Any]:
     """What a user can read from the object."""
     X, _ = rows(1, 4)
     if isinstance(obj, bl.ActiveLearner):
-        own = {"pending": obj.pending_, "gain": obj.information_gain_, "variances": obj.variances_}
-        return own | results(obj.posterior_)
+        picks = {
+            "pending": obj.pending_,
+            "gain": obj.information_gain_,
+            "variances": obj.variances_,
+        }
+        return picks | results(obj.posterior_)
     if isinstance(obj, bl.Formula):
         return {"design": obj.design_matrix(X)}
     if isinstance(obj, bl.GroupedMoments):
-        return {"rows": [own.n_rows for own in obj.values()]} | results(obj.pooled())
+        return {"rows": [group.n_rows for group in obj.values()]} | results(obj.pooled())
     if isinstance(obj, bl.OnlinePerGroup):
         return {"coef": obj.coef_, "interval": obj.predict_interval(X, groups=np.arange(4) % 2)}
     if isinstance(obj, bl.Moments):
         return {"n_samples": obj.n_samples, "mean": obj.mean, "scatter": obj.scatter}
     found = {"predict": obj.predict(X)}
     if hasattr(obj, "predict_interval"):
-        found["interval"] = obj.predict_interval(X)
+        scales = {"noise_scale": 2} if isinstance(obj, Predicts) and fit_of(obj).is_scaled else {}
+        found["interval"] = obj.predict_interval(X, **scales)
     names = ["coef_", "intercept_", "noise_variance_", "log_evidence_", "alpha_", "mse_path_"]
     return found | {name: getattr(obj, name) for name in names if hasattr(type(obj), name)}
 
 
 def takes_moments(model: Any) -> bool:
     params = model.get_params()
-    return params.get("noise", "constant") == "constant" and params.get("covariance") != "HAC"
+    return (
+        params.get("noise", "constant") == "constant"
+        and params.get("covariance", "classical") == "classical"
+    )
 
 
 def carried_on(obj: Any) -> Any:

@@ -10,6 +10,7 @@ from helpers import close, linear_data, parameters, same_posterior, snapshot
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
+from sklearn import clone
 
 import bayeslin as bl
 from bayeslin import reference as ref
@@ -237,3 +238,24 @@ def test_a_model_average_is_that_of_the_rows_over_their_scales(rows):
     close(model.forecast(X, noise_scale=scales).upper, expected)
     first, second = (bl.ModelAverage().fit(X, y, noise_scale=unit * scales) for unit in (1, 1000))
     close(first.stderr_, second.stderr_)
+
+
+@pytest.mark.parametrize(
+    "model", [bl.LeastSquares(), bl.BayesianRegression(), bl.Ridge(), bl.Lasso(0.01, tol=1e-12)]
+)
+def test_each_group_takes_its_scales(rows, model):
+    X, y, scales = rows
+    shop = np.arange(120) % 3
+    moments = bl.GroupedMoments().update(X, y, shop, noise_scale=scales)
+    assert moments.n_samples == 120
+    fitted = bl.PerGroup(model).fit(X, y, groups=shop, noise_scale=scales)
+    for each in (fitted, bl.PerGroup(model).fit_moments(moments)):
+        assert each.n_samples_.tolist() == [40] * 3
+        for key in range(3):
+            alone = clone(model).fit(X[key::3], y[key::3], noise_scale=scales[key::3])
+            close(each.coef_[key], alone.coef_, 1e-7)
+            if hasattr(model, "forecast"):
+                found = each.forecast(X, groups=shop, noise_scale=scales).upper[key::3]
+                close(found, alone.forecast(X[key::3], noise_scale=scales[key::3]).upper, 1e-7)
+                with pytest.raises(ValueError, match="fitted with noise scales"):
+                    each.forecast(X, groups=shop)

@@ -31,7 +31,7 @@ from bayeslin._scan.source import MemorySource, Source, open_source, source_of_r
 
 Self = TypeVar("Self", bound="_Estimator")
 _WHO_TAKES = {
-    "noise_scale": "Use BayesianRegression, LeastSquares, Ridge or HierarchicalRegression",
+    "noise_scale": "Use BayesianRegression, LeastSquares, Ridge or Lasso",
     "groups": "Use HierarchicalRegression or PerGroup",
     "absorb": "Use BayesianRegression or LeastSquares",
     "cluster": "Use BayesianRegression or LeastSquares",

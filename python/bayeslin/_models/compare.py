@@ -94,8 +94,7 @@ def compare(models: Mapping[str, object]) -> Comparison:
         raise ValueError(f"compare needs two models or more, but models has {len(models)}")
     evidences = {name: _evidence_of(name, model) for name, model in models.items()}
     for (a, first), (b, second) in combinations(evidences.items(), 2):
-        problem = _other_rows(first.observed, second.observed) or _other_priors(first, second)
-        if problem:
+        if problem := _problem(first, second):
             raise ValueError(f"{a!r} and {b!r} cannot be compared: {problem}")
     one = next(iter(evidences.values()))
     count, notes = one.observed.n_samples, []
@@ -123,6 +122,21 @@ def _evidence_of(name: object, model: object) -> Evidence:
     if isinstance(found, str):
         raise ValueError(f"{name!r} cannot be compared: {found}")
     return found
+
+
+def _problem(first: Evidence, second: Evidence) -> str | None:
+    if first.absorbed != second.absorbed:
+        return (
+            "absorbed effects have a flat prior, which is improper, so both must absorb the same "
+            "factors. To weigh a factor, fit it as a group term"
+        )
+    problem = _other_rows(first.observed, second.observed) or _other_priors(first, second)
+    if problem and (first.is_reweighted or second.is_reweighted):
+        return (
+            f"{problem}. Noise scales and Student noise reweigh a hierarchical model's rows, which "
+            "can also cause this. If so, score the models on held-out rows"
+        )
+    return problem
 
 
 def _differ(first: tuple[Any, Any], second: tuple[Any, Any]) -> bool:
@@ -181,11 +195,6 @@ def _other_priors(first: Evidence, second: Evidence) -> str | None:
             "REML gives the fixed effects a flat prior, so they must be the same in both, but "
             f'these {how}: {listed(differ)}. Fit hierarchical models with method="ml" to compare '
             "their features"
-        )
-    if differ != ["intercept"]:
-        return (
-            "absorbed effects have a flat prior, which is improper, so both must absorb the same "
-            f"factors, but these differ: {listed(differ)}"
         )
     return (
         "only one has an intercept with a flat prior, which is improper, and leaves an arbitrary "

@@ -50,7 +50,7 @@ class Estimate:
     factors: Mapping[str, Keys] = MappingProxyType({})
     role: ClassVar[str | None] = None
     sparse_form: ClassVar[str | None] = None  # the form in which it takes a sparse X
-    rounds_dof: ClassVar[bool] = False  # whether nearly every row has a dof of its own
+    has_row_dofs: ClassVar[bool] = False  # a row's dof depends on the parts of its variance
 
     @property
     def has_covariance(self) -> bool:
@@ -73,6 +73,10 @@ class Estimate:
     def predict(self, query: Query, include_noise: bool) -> Prediction:
         """With `include_noise`, every row's variance also holds the one noise variance."""
         raise NotImplementedError
+
+    def noise_variances(self, query: Query) -> Floats:
+        """Return the noise variance of each target, or of each row and target."""
+        return np.array([part.noise_variance for part in self.posteriors])
 
     def profile(self, moments: _core.Moments | None) -> _core.Profile | None:
         """Return the features' means and deviations over the fit's rows, if they are known."""

@@ -8,7 +8,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.schema import Schema
 from bayeslin._results.curves import penalised
-from bayeslin._results.fit import AVERAGE, BAYES, LEAST_SQUARES, ML, REML, Fit
+from bayeslin._results.fit import AVERAGE, BAYES, LEAST_SQUARES, REML, Fit
 from bayeslin._results.mixed import MixedEstimate
 
 _INTERCEPT = {"intercept": (1.0, 0.0)}
@@ -41,6 +41,8 @@ class Evidence(NamedTuple):
     flat: dict[str, tuple[float, float]]  # what has a flat prior: its column's mean and deviation
     method: str = BAYES
     n_learned: int = 0  # under ML, the numbers that the likelihood was maximised over
+    absorbed: frozenset[tuple[str, int]] = frozenset()  # each factor's name and number of levels
+    is_reweighted: bool = False  # a mixed model's means and deviations are of reweighted rows
 
 
 def evidence_of(fit: Fit, owner: str) -> Evidence | str:
@@ -87,28 +89,33 @@ def _bayesian_evidence(fit: Fit) -> Evidence | str:
         )
     if any(part.dof <= 0 for part in parts):
         return "it has too few rows to learn the noise. Add rows, or state noise_variance"
-    flat = {name: (float(len(keys)), 0.0) for name, keys in fit.estimate.factors.items()}
-    if parts[0].has_flat_intercept:
-        flat |= _INTERCEPT
-    return Evidence(value, Observed.of(fit.moments, fit.schema), flat)
+    flat = _INTERCEPT if parts[0].has_flat_intercept else {}
+    absorbed = frozenset((name, len(keys)) for name, keys in fit.estimate.factors.items())
+    return Evidence(value, Observed.of(fit.moments, fit.schema), flat, absorbed=absorbed)
 
 
 def _mixed_evidence(fit: Fit, estimate: MixedEstimate) -> Evidence | str:
     core, features, population = estimate.core, fit.schema.features, estimate.posteriors[0]
     if not core.accuracy.trusts_noise:
         return "its residuals are too small to measure, so its likelihood means nothing"
-    columns = zip(features.coef_names, core.centre, core.spread, strict=True)
+    precisions = population.prior_precision()
     flat = {
-        name: (mean, deviation)
-        for j, (name, mean, deviation) in enumerate(columns)
-        if j not in population.dropped
+        name: (core.centre[j], core.spread[j])
+        for j, name in enumerate(features.coef_names)
+        if not precisions[j] and j not in population.dropped
     }
-    if estimate.has_intercept:
+    if population.has_flat_intercept:
         flat |= _INTERCEPT
     y_mean, y_deviation = np.array([[core.y_centre], [core.y_spread]])
     observed = Observed(fit.schema.target_names, core.weight, y_mean, y_deviation, core.weight)
+    is_reweighted = fit.is_scaled or bool(fit.noise.parts)
+    evidence = Evidence(
+        -core.criterion / 2, observed, flat, fit.method, is_reweighted=is_reweighted
+    )
     if fit.method == REML:
-        return Evidence(-core.criterion / 2, observed, flat, REML)
-    if penalised(features):
-        return 'BIC cannot count the parameters of its splines. Fit it with method="reml"'
-    return Evidence(-core.criterion / 2, observed, flat, ML, len(flat) + estimate.n_variances + 1)
+        return evidence
+    if precisions.any() or population.has_intercept != population.has_flat_intercept:
+        kind = "splines" if penalised(features) else "priors"
+        return f'BIC cannot count the parameters of its {kind}. Fit it with method="reml"'
+    n_learned = len(flat) + estimate.n_variances + population.learns_noise + len(fit.noise.parts)
+    return evidence._replace(n_learned=n_learned)

@@ -186,7 +186,7 @@ class Fit(NamedTuple):
 
     def takes(self, role: str) -> bool:
         if role == "noise_scale":
-            return bool(self.intervals or self.estimate.posteriors)
+            return self.has_intervals
         return role == self.estimate.role
 
     def read_with_targets(
@@ -228,8 +228,8 @@ class Fit(NamedTuple):
             self.require_scales(chunk)
         if include_noise and ("noise_scale" in chunk.roles or self.noise.parts):
             mean, std, dof = estimate.predict(query, False)
-            np.hypot(std, self.noise_stds(chunk), out=std)
-            if np.ndim(dof) == 2:  # a row's dof depends on how much of its variance is noise
+            np.hypot(std, self.noise_stds(query), out=std)
+            if estimate.has_row_dofs:
                 dof = estimate.predict(query, True).dof
             if self.noise.parts:
                 dof = np.minimum(dof, self.noise.dofs(self.schema.n_targets))
@@ -243,8 +243,8 @@ class Fit(NamedTuple):
             dof = chunk.with_gaps(dof)
         return Prediction(chunk.means(mean), chunk.stds(std), dof)
 
-    def noise_stds(self, chunk: Chunk) -> Floats:
-        return self.noise.stds([part.noise_variance for part in self.dense.posteriors], chunk)
+    def noise_stds(self, query: Query) -> Floats:
+        return self.noise.stds(self.estimate.noise_variances(query), query.chunk)
 
     def forecast(
         self, X: object, level: float, include_noise: bool, roles: RoleArguments, owner: str
@@ -255,7 +255,7 @@ class Fit(NamedTuple):
             return self.intervals.forecast(self, X, level, roles, owner)
         mean, std, dof = self.predictive(self.read(X, roles, owner), include_noise)
         if type(dof) is np.ndarray and dof.ndim == 2:
-            lower, upper = row_intervals(mean, std, dof, level, rounds=self.estimate.rounds_dof)
+            lower, upper = row_intervals(mean, std, dof, level, rounds=self.estimate.has_row_dofs)
         else:
             lower, upper = interval(mean, std, dof, level)
         if self.schema.is_vector:

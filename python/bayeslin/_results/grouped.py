@@ -106,7 +106,13 @@ class GroupedMoments(_Totals[NamedGroups], Mapping[Any, Moments]):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def update(
-        self, X: ArrayLike, y: ArrayLike, groups: Any, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        noise_scale: ArrayLike | None = None,
     ) -> "GroupedMoments":
         """Add rows, in one threaded pass, and return these moments.
 
@@ -114,7 +120,7 @@ class GroupedMoments(_Totals[NamedGroups], Mapping[Any, Moments]):
         ----------
         X : array or frame of shape (n, d)
             It may have no columns. A categorical column has the same levels in every group.
-        y, sample_weight
+        y, sample_weight, noise_scale
             As in `Moments.update`.
         groups : array of shape (n,), str, list of str, or dict of arrays
             Integers, text or dates; or the name of a column of X, which is then no feature.
@@ -130,6 +136,7 @@ class GroupedMoments(_Totals[NamedGroups], Mapping[Any, Moments]):
                 may_grow=True,
                 owner="GroupedMoments",
                 groups=require_groups(groups),
+                noise_scale=noise_scale,
             )
             keys, codes = chunk.keys("groups")
             if chunk.n_rows:
@@ -161,7 +168,7 @@ class GroupedMoments(_Totals[NamedGroups], Mapping[Any, Moments]):
 
     @property
     def n_samples(self) -> float:
-        return float(self._named.core.weights().sum()) if self._named else 0.0
+        return float(self._named.core.counts().sum()) if self._named else 0.0
 
     def __repr__(self) -> str:
         return self._repr(

@@ -24,7 +24,7 @@ class MixedEstimate(DenseEstimate):
 
     role = "groups"
     sparse_form = None
-    rounds_dof = True
+    has_row_dofs = True
 
     def __init__(
         self,

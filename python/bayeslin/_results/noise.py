@@ -18,9 +18,9 @@ class NoiseModel(NamedTuple):
     kind: str = "constant"
     parts: Sequence[_core.Noise] = ()  # one for each target, unless the noise is constant
 
-    def stds(self, variances: Sequence[float], chunk: Chunk) -> Floats:
-        """Return the noise's std for each row and target, given each posterior's noise variance."""
-        stds = np.tile(np.sqrt(variances), (chunk.n_rows, 1))
+    def stds(self, variances: Floats, chunk: Chunk) -> Floats:
+        """Return the noise's std for each row and target, given the estimate's noise variances."""
+        stds = np.sqrt(np.broadcast_to(variances, (chunk.n_rows, variances.shape[-1])))
         for t, noise in enumerate(self.parts):
             scale = noise.scale if variances[t] < np.inf else np.inf
             stds[:, t] = noise.shape(chunk.x) * scale

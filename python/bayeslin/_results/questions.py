@@ -134,11 +134,12 @@ class Infers(Forecasts):
         """
         fit = self._fit
         roles = {"noise_scale": noise_scale, "groups": groups, "absorb": absorb}
-        chunk = fit.read(X, roles, self._name).chunk
+        query = fit.read(X, roles, self._name)
+        chunk = query.chunk
         fit.require_scales(chunk)
         chunk.x.check()
         fit.warn_of_noise()
-        return fit.by_row(chunk.with_gaps(fit.noise_stds(chunk)))
+        return fit.by_row(chunk.with_gaps(fit.noise_stds(query)))
 
     def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
         """Return a weighted sum of the parameters, with its std and interval.

@@ -72,8 +72,8 @@ def residuals_of(
         means = fit.means(fit.read(X, roles, "the model"))[kept, 0]
     scales = chunk.scales.to_array()[:, 0] if chunk.scales else np.ones(len(means))
     if fit.estimate.posteriors and not fit.intervals:
-        read = fit.read(X, roles, "the model").chunk
-        noise = read.with_gaps(fit.noise_stds(read))[kept, 0]
+        query = fit.read(X, roles, "the model")
+        noise = query.chunk.with_gaps(fit.noise_stds(query))[kept, 0]
         scales = noise / noise.mean() if noise.size and np.isfinite(noise).all() else scales
     of_groups = chunk.roles.columns.get("groups", {})
     values = chunk.y.to_array()[:, 0] - means

@@ -57,7 +57,7 @@ class PerGroup(_Wrapper, Forecasts):
     array([1.])
     """
 
-    _roles = ("groups",)
+    _roles = ("groups", "noise_scale")
     _inner_name, _refusal = "estimator", NOT_BY_GROUP
 
     def __init__(self, estimator: Any) -> None:
@@ -141,7 +141,7 @@ class PerGroup(_Wrapper, Forecasts):
     @property
     def n_samples_(self) -> Floats:
         """The sum of each group's weights."""
-        return self._fits.moments.core.weights()
+        return self._fits.moments.core.counts()
 
     @property
     def status_(self) -> NDArray[np.object_]:

@@ -112,6 +112,13 @@ class GroupFits(Estimate):
     def has_covariance(self) -> bool:
         return isinstance(self.template, _PosteriorEstimator)
 
+    @property
+    def is_scaled(self) -> bool:
+        return self.moments.core.is_scaled
+
+    def noise_variances(self, query: Query) -> Floats:
+        return self._uncertainty[1][query.codes[0]]
+
     def new_level_advice(self, rules: Rules) -> str:
         return "Leave its rows out, or use HierarchicalRegression, which predicts new groups"
 
