@@ -11,7 +11,7 @@ from bayeslin._models.average import ModelAverage
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.bias_variance import BiasVariance, bias_variance
 from bayeslin._models.compare import Comparison, compare
-from bayeslin._models.conformal.batch import Conformal
+from bayeslin._models.conformal.estimator import Conformal
 from bayeslin._models.diagnosis.findings import Finding
 from bayeslin._models.diagnosis.report import Diagnosis, diagnose
 from bayeslin._models.hierarchical import HierarchicalRegression

@@ -8,7 +8,7 @@ from bayeslin._columns.formula.grammar import Bar
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._fitting.group_terms import INTERCEPT
 from bayeslin._models.bayesian import BayesianRegression
-from bayeslin._models.conformal.batch import Conformal
+from bayeslin._models.conformal.estimator import Conformal
 from bayeslin._models.hierarchical import HierarchicalRegression
 from bayeslin._models.online.regression import OnlineRegression
 from bayeslin._models.online.sources import fit_stream

@@ -11,6 +11,7 @@ from scipy.linalg import block_diag, null_space
 
 import bayeslin as bl
 from bayeslin import _core
+from bayeslin._results.questions import fit_of
 from bayeslin._scan.plans import Histogram
 from bayeslin.reference.splines import learn_smoothness, spline_basis, spline_roughness
 
@@ -108,7 +109,10 @@ def test_a_flat_prior_gives_mgcvs_fit():
 def test_what_is_learned_is_a_peak_of_the_evidence(options):
     frame = wavy(200)
     model = bl.fit("y ~ s(x) + z", frame, **options)
-    X, precision = model.formula_.design_matrix(frame), model.posterior_._parts[0].prior_precision()
+    X, precision = (
+        model.formula_.design_matrix(frame),
+        fit_of(model).estimate.posteriors[0].prior_precision(),
+    )
     bends = np.array([bool(name[-1] == "]" and name[-3:] != "[0]") for name in model.coef_names_])
 
     def evidence(of_bends=1.0, of_rest=1.0, of_noise=1.0):

@@ -147,7 +147,7 @@ def test_the_posterior_of_a_groups_line(rng, layout, fit_intercept):
     for key in seen, dict(list(seen.items())[1:]), {}:
         groups = {name: np.full(4, key.get(name, 999)) for name in seen}
         mean, covariance = twin_prediction(case, model, corners, groups, fit_intercept)
-        line = model.posterior_for(key) if key else model._population_prior()
+        line = model.posterior_for(key) if key else model.posterior_for({})
         close(line.mean, to_line @ mean, 1e-9)
         close(line.covariance, to_line @ covariance @ to_line.T, 1e-9)
         close(line.predict(corners, True), model.predict(corners, True, groups=groups), 1e-9)
@@ -179,7 +179,7 @@ def test_effects_and_their_deviations_solve_hendersons_equations(rng):
 def test_a_new_groups_line_learns_from_its_rows_as_a_seen_one_did(rng):
     case = case_of(rng, "slopes")
     model, (X, y) = case.fit(), (rng.normal(size=(5, 3)), rng.normal(size=5))
-    prior, rows = model._population_prior(), sm.add_constant(X)
+    prior, rows = model.posterior_for({}), sm.add_constant(X)
     precision = prior.precision + rows.T @ rows / model.noise_variance_
     updated = prior.update(X, y)
     close(updated.precision, precision, 1e-9)

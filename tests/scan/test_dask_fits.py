@@ -25,7 +25,7 @@ from spread_cases import (
 import bayeslin as bl
 from bayeslin import _core
 from bayeslin._io.spread import DaskFrame
-from bayeslin._persist.parcels import packed
+from bayeslin._persist.transport import packed
 from bayeslin._scan.source import open_source
 from bayeslin._scan.statistics import Summed
 
@@ -75,10 +75,10 @@ def test_worker_processes_give_the_bits_of_threads(tmp_path):
 
 
 def test_workers_with_another_instruction_set_leave_the_refinement_to_the_caller(monkeypatch):
-    def on_other_hardware(parcel):
+    def on_other_hardware(message):
         with monkeypatch.context() as patch:
             patch.setattr(_core, "isa", "another")
-            return pickle.loads(parcel)
+            return pickle.loads(message)
 
     monkeypatch.setattr("bayeslin._scan.split.unpacked", on_other_hardware)
     table = hard_table()
@@ -114,11 +114,11 @@ def test_work_that_cannot_travel_is_done_on_the_rows_in_turn():
         assert tables.call_count == fetches
 
 
-def test_a_parcel_names_no_instruction_set_and_a_digest_no_process(tmp_path):
+def test_a_message_names_no_instruction_set_and_a_digest_no_process(tmp_path):
     moments = bl.Moments().update([[0.0], [2.0]], [1.0, 5.0])._named.core
-    parcel = packed((moments.mean, _core.accumulate, _core.Moments, lambda: _core.isa))
-    assert _core.__name__.encode() not in parcel
-    assert pickle.loads(parcel)[0]().tolist() == [1, 3]
+    message = packed((moments.mean, _core.accumulate, _core.Moments, lambda: _core.isa))
+    assert _core.__name__.encode() not in message
+    assert pickle.loads(message)[0]().tolist() == [1, 3]
     code = """
         from bayeslin._columns.series import column_of
         from bayeslin._columns.digests import digest_of

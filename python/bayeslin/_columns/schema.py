@@ -13,7 +13,7 @@ from bayeslin._columns.formula.design import Design, Term
 from bayeslin._columns.formula.nodes import COLUMN, Node
 from bayeslin._columns.preparation import AS_GIVEN, MISSING_LEVEL, Preparation, flag_name
 from bayeslin._columns.text.notation import Notation
-from bayeslin._persist.state import Migration, State, added, require_intact
+from bayeslin._persist.state import State, require_intact
 
 MAX_LEVELS = 1000  # a column with more is likely an identifier, and its moments pass 8 MB
 _NAMES_SHOWN = 12  # about a line of an error
@@ -440,11 +440,6 @@ def _preparation_in(state: State) -> Preparation:
 def unnamed(width: int) -> FeatureSet:
     """The features of an array, shared so that what they cache is worked out once."""
     return FeatureSet(width)
-
-
-def added_weightless(*within: str) -> Migration:
-    """Format 2's change to the saved features that the keys `within` lead to."""
-    return added(*within, weightless=[], fixed=[])
 
 
 class Schema(NamedTuple):

@@ -17,7 +17,7 @@ from bayeslin._columns.levels import as_one_part
 from bayeslin._columns.schema import CATEGORY
 from bayeslin._columns.values import Values
 from bayeslin._io.request import Request
-from bayeslin._persist.parcels import CannotTravel
+from bayeslin._persist.transport import CannotTravel
 
 FAN_IN = 8  # summaries in one addition: few rounds, and at 1,000 features only 64 MB of inputs
 NAME = "the frame"

@@ -149,6 +149,3 @@ class HierarchicalRegression(_GroupAttributes):
             solved.warn()
             self._keep(Fitted(solved.schema, None, solved.fit), moments.n_dropped)
         return self
-
-    def _population_prior(self) -> Any:
-        return self.posterior_for({})

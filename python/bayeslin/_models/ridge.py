@@ -16,7 +16,7 @@ from bayeslin._estimators.from_moments import MOST_PLAIN_FEATURES, _MomentsEstim
 from bayeslin._estimators.point import _PointEstimator, point_fit, warn_of_edge
 from bayeslin._fitting.drafts import Draft, solve
 from bayeslin._fitting.parameters import for_targets
-from bayeslin._persist.parcels import Remade
+from bayeslin._persist.transport import Remade
 from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments

@@ -1,15 +1,13 @@
 """The versioned state that pickles and saved files both carry, and its migrations."""
 
 import inspect
-from collections.abc import Mapping
 from typing import ClassVar
 
 from bayeslin._persist.lock import Locked
-from bayeslin._persist.migrations import MIGRATIONS, Migration, State, added, in_turn
+from bayeslin._persist.migrations import MIGRATIONS
+from bayeslin._persist.migrations import State as State
 
 FORMAT_VERSION = 3
-
-__all__ = ["Migration", "State", "added", "in_turn"]
 
 
 def readable_version(version: object) -> int:
@@ -38,7 +36,6 @@ class Stored(Locked):
     """
 
     _classes: ClassVar[dict[str, type["Stored"]]] = {}
-    _migrations: ClassVar[Mapping[int, Migration]] = {}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -53,10 +50,7 @@ class Stored(Locked):
             step
             for base in reversed(cls.__mro__)
             if base.__module__.startswith("bayeslin.")
-            for step in {
-                **MIGRATIONS.get(base.__name__, {}),
-                **vars(base).get("_migrations", {}),
-            }.items()
+            for step in MIGRATIONS.get(base.__name__, {}).items()
         ]
         for since, migrate in sorted(steps, key=lambda step: step[0]):
             if saved < since:

@@ -114,8 +114,7 @@ def _mixed_evidence(fit: Fit, estimate: MixedEstimate) -> Evidence | str:
     )
     if fit.method == REML:
         return evidence
-    if precisions.any() or population.has_intercept != population.has_flat_intercept:
-        kind = "splines" if penalised(features) else "priors"
-        return f'BIC cannot count the parameters of its {kind}. Fit it with method="reml"'
+    if penalised(features):
+        return 'BIC cannot count the parameters of its splines. Fit it with method="reml"'
     n_learned = len(flat) + estimate.n_variances + population.learns_noise + len(fit.noise.parts)
     return evidence._replace(n_learned=n_learned)

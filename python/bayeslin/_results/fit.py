@@ -79,16 +79,6 @@ class Fit(NamedTuple):
             details = {**details, "edf": np.array([list(edf.values()) for edf in self.edf()])}
         return self._replace(estimate=estimate, errors=errors, details=details)
 
-    # Banks still use these two names.
-
-    @property
-    def factors(self) -> Any:
-        return self.estimate.factors
-
-    @property
-    def core(self) -> Any:
-        return vars(self.estimate)["core"]
-
     # What kind of fit this is.
 
     @property

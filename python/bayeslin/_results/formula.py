@@ -51,10 +51,6 @@ class Formula(Stored):
     def __init__(self) -> None:
         raise TypeError("a Formula comes from a model's formula_. To fit one, pass its text to fit")
 
-    @classmethod
-    def _of(cls, features: FeatureSet) -> "Formula":  # the streams still use this name
-        return formula_of(features)
-
     def __str__(self) -> str:
         return self._design.parsed.text
 

@@ -1,6 +1,5 @@
 """`Posterior`: the public face of a Bayesian fit."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,7 @@ from bayeslin._results.estimates import DenseEstimate, Query
 from bayeslin._results.fit import BAYES, Fit
 from bayeslin._results.fit_state import fit_state, restored_fit
 from bayeslin._results.questions import Infers, fit_of
-from bayeslin._results.report import summarise
-from bayeslin._results.summary import Summary
-from bayeslin._results.updating import only_posterior, start_stream, updated
+from bayeslin._results.updating import updated
 
 _DRAW_COPIES = 3  # of one target's draws, in making them
 
@@ -195,36 +192,6 @@ class Posterior(Stored, Infers):
     def _restore(self, state: State) -> None:
         require_intact(state["method"] == BAYES, "the posterior")
         self._fit = restored_fit(state)
-
-    # The streams and the command line still use the names below.
-
-    @classmethod
-    def _of(cls, parts: list[_core.Posterior], schema: Schema, prior: Any) -> "Posterior":
-        return line_posterior((parts[0], prior), schema)
-
-    @property
-    def _parts(self) -> Sequence[_core.Posterior]:
-        return self._fit.estimate.posteriors
-
-    @property
-    def _schema(self) -> Schema:
-        return self._fit.schema
-
-    @property
-    def _rules(self) -> Rules:
-        return self._fit.rules
-
-    def _under(self, rules: Rules) -> "Posterior":
-        return posterior_of(self._fit.under(rules))
-
-    def _only_part(self, user: str) -> _core.Posterior:
-        return only_posterior(self._fit, user)
-
-    def _stream(self, options: _core.StreamOptions, drift: Any) -> _core.Stream:
-        return start_stream(self._fit, options, drift)
-
-    def _summary(self, title: str, level: float, facts: Any, notes: Any = ()) -> Summary:
-        return summarise(self._fit, title, level, facts, notes)
 
 
 def posterior_of(fit: Fit) -> Posterior:

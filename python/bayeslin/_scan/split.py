@@ -11,7 +11,7 @@ from bayeslin._columns.schema import FeatureSet
 from bayeslin._columns.text.reader import NotLevels
 from bayeslin._io.sources import spread_frame
 from bayeslin._io.spread import NAME, in_partition
-from bayeslin._persist.parcels import CannotTravel, packed, unpacked
+from bayeslin._persist.transport import CannotTravel, packed, unpacked
 from bayeslin._scan.reading import Found, Pass
 
 Result = TypeVar("Result")

@@ -1,6 +1,6 @@
 """Work and its results as bytes, on their way between the processes of one cluster.
 
-Unlike a pickle, a parcel is never kept, so it may name anything private. The core is named without
+Unlike a pickle, a message is never kept, so it may name anything private. The core is named without
 its instruction set, since each worker chooses its own.
 """
 
@@ -18,7 +18,7 @@ from bayeslin._base.errors import import_extra
 
 
 class CannotTravel(TypeError):
-    """Something in a parcel cannot leave its process, such as a core object with no state."""
+    """Something in a message cannot leave its process, such as a core object with no state."""
 
 
 @dataclass
@@ -40,8 +40,8 @@ def packed(value: object) -> bytes:
     return buffer.getvalue()
 
 
-def unpacked(parcel: bytes) -> Any:
-    return pickle.loads(parcel)
+def unpacked(message: bytes) -> Any:
+    return pickle.loads(message)
 
 
 def _is_in_core(value: object) -> bool:
