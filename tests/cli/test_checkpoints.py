@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import close
 
@@ -128,8 +129,9 @@ def test_logs_that_only_start_alike_are_both_learned(stream, name, start):
         ("log.csv", log(0, 150).replace(LINES[5], "1,1\n")),
         ("copy.csv", log(0, 150).replace(LINES[70], "1,1\n")),
         ("copy.csv", log(0, 70) + "".join(LINES[200:300])),
+        ("copy.csv", log(0, 6)),
     ],
-    ids=["cut short", "trimmed", "first row", "early row", "edited copy", "cut and regrown"],
+    ids=["cut short", "trimmed", "first row", "early row", "edited copy", "regrown", "its start"],
 )
 def test_a_log_whose_learned_rows_have_changed_is_refused(stream, name, text):
     Path("log.csv").write_text(log(0, 100))
@@ -153,9 +155,21 @@ def test_a_checkpoint_of_format_2_carries_on(stream):
     model = bl.load("state")
     model._progress["files"] = [file[:4] for file in model._progress["files"]]
     bl.save(model, "state")
+    Path("log.csv").write_text(log(0, 150).replace(LINES[70], "1,1\n"))
+    stream("log.csv", says="they have changed since", status=1)
     Path("log.csv").write_text(log(0, 150))
     assert stream("log.csv") == 50
     assert_learned(150)
+
+
+def test_a_log_with_times_is_the_same_in_any_format(stream):
+    times = pd.date_range("2031-01-01", periods=len(DATA), freq="37min 1s 123ms")
+    frame = pd.DataFrame({"at": times, "x": DATA[:, 0], "y": DATA[:, 1]})
+    frame[:100].to_csv("log.csv", index=False)
+    frame[:200].to_json("log.jsonl", orient="records", lines=True, date_format="iso")
+    frame[:300].astype({"at": "M8[ms]"}).to_parquet("log.parquet")
+    for path in ("log.csv", "log.jsonl", "log.parquet"):
+        assert stream(path, "--time", "at") == 100
 
 
 @posix

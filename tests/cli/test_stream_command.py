@@ -168,3 +168,14 @@ def test_a_kill_at_any_moment_loses_no_checkpoint_and_learns_no_row_twice(table,
     stream(f"{flags} killed")
     stream(f"{flags} whole")
     assert (tmp_path / "killed").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+def test_identifiers_totals_and_copies_are_refused(table, stream):
+    table.assign(email=[f"p{i}@example.org" for i in range(300)]).to_csv("people.csv", index=False)
+    stream("people.csv --target y", "'email' of people.csv hardly repeats")
+    assert len(stream("people.csv --target y --keep email")) == 300
+    assert len(stream("people.csv --target y --categorical email --grow")) == 300
+    stream("rows.csv people.csv --target y --features x", "have the same rows")
+    sums = table[["x", "y"]].abs()
+    pd.concat([sums, sums.sum().to_frame().T]).to_csv("sums.csv", index=False)
+    stream("sums.csv --target y", "holds the totals")

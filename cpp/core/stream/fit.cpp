@@ -209,7 +209,7 @@ Posterior StreamFit::posterior(Vector coef) const {
 }
 
 bool StreamFit::holds_rows() const {
-  const double few = double(features() + 1);
+  const double few = 2 * double(features() + 1);
   return count > 0 && (count <= few || (rows > 0 && (double(rows) <= few || covariance())));
 }
 

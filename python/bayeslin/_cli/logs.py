@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import BayeslinWarning, warn
-from bayeslin._columns.schema import CATEGORY
+from bayeslin._columns.schema import CATEGORY, DATE
+from bayeslin._columns.values import exact_times
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._persist.state import require_intact
 
 _TELLING_ROWS = 16  # two logs that start with so many varied rows in common are the same log
+_FEW_CHANGES = 3  # fewer are enough for an input that is nothing but the start of a log
 _ENDING_ROWS = 8
 _ODD = np.uint64(0x9E3779B97F4A7C15)  # a multiplier that spreads bits well
 
@@ -83,9 +85,14 @@ class _Reading:
             shared = count
         return shared, False
 
+    def has_name_of(self, log: Log) -> bool:
+        return bool(log.path) and log.path == self.log.path
+
     def is_surely(self, log: Log, shared: int) -> bool:
         """Return whether so many first rows in common with a log can be no coincidence."""
-        needed = 1 if log.path and log.path == self.log.path else _TELLING_ROWS - 1
+        needed = 1 if self.has_name_of(log) else _TELLING_ROWS - 1
+        if needed == 1 and log.rows > 2 and 2 not in log.checksums:
+            return True  # format 2 has too few checksums to tell how many rows are shared
         return len(self.changes) >= needed and self.changes[needed - 1] <= shared
 
 
@@ -164,17 +171,15 @@ class Logs:
                 if is_sure := reading.is_surely(log, shared):
                     sure_rows = max(sure_rows, shared)
                 if shared == log.rows and not differs:
-                    found, is_found_surely = (
-                        place,
-                        is_sure or bool(log.path == reading.log.path != ""),
-                    )
+                    found, is_found_surely = place, is_sure or reading.has_name_of(log)
                 elif not differs:
                     undecided.append(place)
             held = [each for each in held if each[1].rows > sure_rows]
             if not (rivals := undecided):
                 break
         learned = 0 if found is None else self._logs[found].rows
-        if sure_rows > learned:
+        is_cut_short = rivals and found is None and len(reading.changes) >= _FEW_CHANGES
+        if sure_rows > learned or is_cut_short:
             raise _changed(name)
         if learned and not is_found_surely:
             warn(
@@ -210,6 +215,9 @@ def _cells(block: RowBlock) -> Floats:
         if values.kind == CATEGORY:
             codes = [zlib.crc32(level.encode(errors="replace")) for level in values.levels]
             cells[:, j] = np.array([*codes, np.nan])[values.array]
+        elif values.kind == DATE:  # its days are rounded differently for each unit of time
+            since = exact_times(values).astype("M8[us]") - np.datetime64(0, "us")
+            cells[:, j] = since / np.timedelta64(1, "D")
         else:
             cells[:, j] = values.array
     cells[np.isnan(cells)] = -np.pi

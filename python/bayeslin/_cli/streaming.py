@@ -4,7 +4,6 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
@@ -20,15 +19,19 @@ from bayeslin._cli.checkpoints import Checkpoint
 from bayeslin._cli.options import listed, text_options
 from bayeslin._cli.outputs import plain
 from bayeslin._cli.stream_options import ONE_COLUMN, open_model, span
+from bayeslin._columns.census import Tally
 from bayeslin._columns.frames import frame_of
+from bayeslin._columns.rules import STRICT
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER
 from bayeslin._columns.text.notation import PLAIN
+from bayeslin._columns.values import Columns
 from bayeslin._io.delimited import arriving_blocks
 from bayeslin._io.files import FileReader
 from bayeslin._io.folders import File, find_files
 from bayeslin._io.missing import refuse_bad_value
+from bayeslin._io.repeats import Copies
 from bayeslin._io.request import Request
-from bayeslin._io.row_blocks import RowBlock
+from bayeslin._io.row_blocks import RowBlock, RowBlocks
 from bayeslin._persist.atomic import require_writable
 from bayeslin._scan.plans import Plan
 
@@ -68,14 +71,16 @@ class _Streamer:
 
     def learn_from(self, sources: list[str]) -> None:
         files: list[Any] = [None] if sources == ["-"] else find_files(sources)
+        copies = Copies(lambda file: _blocks(file, self._request()))
         for file in files:
-            if file and not file.size and len(files) > 1 and os.path.isfile(file.path):
-                continue  # a writer has left it empty
             request, name = self._request(), file.path if file else _STANDARD_INPUT
-            read = partial(_blocks, file, request)
-            for block in self.checkpoint.new_rows(
-                read, name, is_file=bool(file) and os.path.isfile(name)
-            ):
+            is_file = file is not None and os.path.isfile(name)
+            if is_file and not file.size and len(files) > 1:
+                continue  # a writer has left it empty
+            blocks = self.checkpoint.new_rows(
+                partial(_blocks, file, request), name, is_file=is_file
+            )
+            for block in copies.refusing(file, blocks) if is_file and not self._is_log else blocks:
                 run, write = partial(self._run, block, request), partial(self._write, block)
                 self.checkpoint.learn(block.n_rows, run, write)
 
@@ -107,7 +112,6 @@ class _Streamer:
             levels={column.name: frozenset(column.seen) for column in columns},
             notation=known.notation if known else PLAIN,
             verbatim=self._keep,
-            is_training=False,  # a pipe could not wait to see whether a row is a total
             is_log=self._is_log,
         )
 
@@ -122,6 +126,8 @@ class _Streamer:
             if not roles.get("began_in_python"):  # so its integer keys came as text too
                 for name in roles["by"]:
                     model._book.allow_text(name, columns[name].levels)
+        if request.takes_rest and not model._current.known:
+            self._refuse_identifiers(columns, block)
         try:
             trace = model.run(frame_of(columns, block.n_rows), y, weight, **options)
         except (ValueError, TypeError) as error:
@@ -139,6 +145,16 @@ class _Streamer:
         model._current = model._current.with_notation(request.notation)
         return trace
 
+    def _refuse_identifiers(self, columns: Columns, block: RowBlock) -> None:
+        """A batch fit leaves such text out. A stream cannot know that it will not repeat later."""
+        for name in columns.keys() - self._with_roles:
+            if Tally.of(columns[name], None).reason_to_leave_out(STRICT):
+                raise ValueError(
+                    f"column {name!r} of {block.where.name} hardly repeats, so it looks like an "
+                    "identifier. Name the columns to use with --features, or list it in "
+                    "--categorical"
+                )
+
     def _write(self, block: RowBlock, trace: bl.Trace) -> None:
         mean, ends = trace.mean, trace.interval(self._level)
         if self._undoes and hasattr(self._model, "formula_"):  # or no row has a forecast yet
@@ -150,7 +166,7 @@ class _Streamer:
         self._output.write(pa.table([*kept, numbers, *results], names=self._keep + self._results))
 
 
-def _blocks(file: File | None, request: Request) -> Iterator[RowBlock]:
+def _blocks(file: File | None, request: Request) -> RowBlocks:
     """Read a file, or standard input. Leave out empty blocks, and columns that are only kept."""
     with ExitStack() as stack:
         if file and os.path.isfile(file.path):

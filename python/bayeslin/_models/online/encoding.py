@@ -23,6 +23,7 @@ from bayeslin._columns.targets import targets_for
 from bayeslin._columns.values import Mask
 from bayeslin._models.online.formulas import first_features
 from bayeslin._models.online.growth import Growing
+from bayeslin._models.online.settings import Settings
 from bayeslin._models.online.state import StreamState
 
 
@@ -58,41 +59,43 @@ def encode(X: Any, state: StreamState, weights: Any = None, name: str = "X") -> 
     table = by_labels(X, known.names if known else None, name)
     if settings.formula and not known and not (known := first_features(table, settings, name)):
         return _undecided(table.n_rows, name)
-    is_named = isinstance(table, Frame) and (not known or known.columns or known.design)
-    if not isinstance(table, Frame) and settings.skips:
-        table = unmasked(table)
-    if settings.drifts and not (known and known.width) and not (is_named and settings.grows):
-        shape = (
-            (table.n_rows, len(table.data_names)) if isinstance(table, Frame) else np.shape(table)
-        )
-        if shape[1:] == (0,) or (known and known.design):
-            return Encoded(_core.Rows(name, shape[0], [], [], 0), known or unnamed(0))
+    if not isinstance(table, Frame):
+        return _read(unmasked(table) if settings.skips else table, known, settings, name)
+    if known and known.width and not known.columns:  # it has learned from arrays
+        return _read(table, known, settings, name)
     may_be_unseen = settings.rules.declared and settings.rules.unseen == "average"
-    if is_named and (settings.grows or (not known and (settings.skips or may_be_unseen))):
-        frame = table if table is X else table._replace(original=X)
-        grown = Growing(frame, known, settings, name)
+    is_first = not known and table.data_names
+    if settings.grows or (is_first and (settings.skips or may_be_unseen)):
+        grown = Growing(table if table is X else table._replace(original=X), known, settings, name)
         if not grown.features:
             return _undecided(table.n_rows, name)
         if not may_be_unseen:
             return Encoded(grown.rows, grown.features, grown.blank, firsts=grown.firsts)
         known = grown.features
-    if is_named and weights is not None and known and np.shape(weights) in ((), (table.n_rows,)):
+    if known and weights is not None and np.shape(weights) in ((), (table.n_rows,)):
         table = table._replace(weights=np.broadcast_to(weights, table.n_rows))
-    drops = is_named and settings.skips and known and not known.is_numeric
+    return _read(table, known, settings, name)
+
+
+def _read(table: Any, known: FeatureSet | None, settings: Settings, name: str) -> Encoded:
+    """Read rows that bring no new feature, unless they are the first."""
+    is_frame = isinstance(table, Frame)
+    if settings.drifts and not (known and known.width):  # only a level may drift
+        shape = (table.n_rows, len(table.data_names)) if is_frame else np.shape(table)
+        if shape[1:] == (0,) or (known and known.design and is_frame):
+            return Encoded(_core.Rows(name, shape[0], [], [], 0), known or unnamed(0))
+    # The core skips a gap in a plain number by itself, and without a copy.
+    has_terms = known and is_frame and not known.is_numeric
     chunk = read_features(
         table,
         known,
         sparse="csr",
         name=name,
         owner="the stream",
-        rules=settings.table_rules if drops else settings.rules,
+        rules=settings.table_rules if has_terms else settings.rules,
         typical=partial(_typical, known) if known else None,
     )
-    return (
-        _in_their_places(chunk)
-        if drops or (known and known.indicators)
-        else Encoded(chunk.x, chunk.schema.features)
-    )
+    return _in_their_places(chunk) if has_terms else Encoded(chunk.x, chunk.schema.features)
 
 
 def _undecided(n_rows: int, name: str) -> Encoded:

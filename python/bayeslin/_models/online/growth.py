@@ -11,8 +11,9 @@ from bayeslin._columns.frames import Frame, Where, frame_of
 from bayeslin._columns.gaps import missing_rows
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.meanings import as_first_read, as_fitted
+from bayeslin._columns.preparation import Preparation
 from bayeslin._columns.schema import CATEGORY, Column, FeatureSet
-from bayeslin._columns.values import Mask, Part, Values
+from bayeslin._columns.values import Columns, Mask, Part, Values
 from bayeslin._models.online.settings import Settings
 
 # The core needs one feature. If the first rows name none, this one stands in. It has always been
@@ -38,24 +39,15 @@ class Growing:
         self._blank = np.zeros(n_rows, dtype=bool)
         before = {each.name: each for each in known.columns if each != _STAND_IN} if known else {}
         new = [each for each in frame.data_names if each not in before]
-        if not settings.grows:
-            settings.rules.declared_among(new, name)
-        given, preparation = as_first_read(frame.read(new, name), settings.rules, self._where)
-        if known:
-            old = frame.read([each for each in frame.names if each in before], name)
-            given |= as_fitted(old, known, self._where)
-            preparation = known.preparation.joined(preparation) if new else known.preparation
         declared = {column.name: column for column in settings.rules.declared}
-        if settings.rules.unseen == "average":  # the caller then reads the rows, with new levels
-            given = {each: values for each, values in given.items() if each not in declared}
+        given, preparation = self._read(frame, known, new)
         present = _rows_by_name(frame.original) if settings.grows else {}
         columns, parts, firsts = [], [], []
         for each in [*before, *new]:
             absent = np.full(n_rows, each not in given or each in present)
             absent[present.get(each, [])] = False
-            if found := self._column(
-                each, given.get(each), before.get(each) or declared.get(each), absent
-            ):
+            column = before.get(each) or declared.get(each)
+            if found := self._column(each, given.get(each), column, absent):
                 columns.append(found[0])
                 parts.append(found[1])
                 firsts += _first_rows(*found, before.get(each), absent) if settings.grows else []
@@ -75,6 +67,21 @@ class Growing:
         self.features = features if is_settled else None
         self.blank = self._blank if self._blank.any() else None
         self.firsts = firsts if max(firsts, default=-1) >= 0 else None
+
+    def _read(
+        self, frame: Frame, known: FeatureSet | None, new: list[str]
+    ) -> tuple[Columns, Preparation]:
+        """Return the frame's columns, and how they and the known ones are written."""
+        rules, where = self._settings.rules, self._where
+        if not self._settings.grows:
+            declared = rules.declared_among(new, where.name)
+            if rules.unseen == "average":  # the caller reads these, as they may have new levels
+                new = [name for name in new if name not in declared]
+        columns, preparation = as_first_read(frame.read(new, where.name), rules, where)
+        if not known:
+            return columns, preparation
+        old = frame.read([name for name in frame.names if name in known.inputs_by_name], where.name)
+        return columns | as_fitted(old, known, where), known.preparation.joined(preparation)
 
     def _column(
         self, name: str, values: Values | None, before: Column | None, absent: Mask

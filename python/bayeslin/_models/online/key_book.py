@@ -102,7 +102,9 @@ class KeyBook:
             for j, given in enumerate(order)
         ]
         listed = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
-        if len(distinct := dict.fromkeys(listed)) < len(listed):  # two spellings of one key
+        are_integers = {*kinds, *map(_kind, keys.levels)} == {_INTEGERS}
+        if not are_integers and len(distinct := dict.fromkeys(listed)) < len(listed):
+            # Two spellings have turned out to be one key.
             places = {key: place for place, key in enumerate(distinct)}
             codes, listed = np.array([places[key] for key in listed], np.int32)[codes], list(places)
         slots = np.array([self.slots.get(key, -1) for key in listed], dtype=np.int64)

@@ -56,7 +56,6 @@ class Settings:
         noise, drift = given["noise_variance"], given["drift"]
         self.rules = table_rules(given["unseen"], "raise", given["levels"], given["max_levels"])
         self.skips = choice(given["missing"], "missing", ("raise", "skip", "drop")) != "raise"
-        # The core skips a number's gap itself, so only some rows are read with these rules.
         self.table_rules = self.rules._replace(missing="drop") if self.skips else self.rules
         self.has_intercept = flag(given["fit_intercept"], "fit_intercept")
         self.grows = flag(given["grow"], "grow")
