@@ -106,6 +106,13 @@ def test_a_late_label_is_held_only_until_it_is_learned(wrap, rows, tmp_path):
     assert (permissions(learned), rows_in(learned.read_bytes(), rows)) == (0o644, [])
 
 
+@pytest.mark.parametrize(("end", "expected"), [(1, 0o600), (100, 0o644)])
+def test_the_posterior_of_a_few_rows_is_private(end, expected, rows, tmp_path):
+    feed(model := bl.OnlineRegression(), rows, 0, end)
+    bl.save(model.posterior_, path := tmp_path / "saved")
+    assert permissions(path) == expected
+
+
 def test_rows_that_have_left_a_window_are_not_saved(rows):
     model = bl.OnlineRegression(window=100 * HOUR)
     feed(model, rows, 0, 100)

@@ -1,5 +1,7 @@
 """bayeslin.river."""
 
+import random
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,6 +16,7 @@ from river import checks, datasets, evaluate, linear_model, metrics, preprocessi
 
 @pytest.mark.parametrize("options", [{}, {"half_life": 50, "alpha": 1.0}], ids=str)
 def test_rivers_own_checks(options):
+    random.seed(0)  # river drops features at random, and some draws leave them nearly dependent
     checks.check_estimator(bl.river.Regressor(**options))
 
 

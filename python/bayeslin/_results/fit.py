@@ -104,6 +104,8 @@ class Fit(NamedTuple):
         return self.estimate
 
     def holds_rows(self) -> bool:
+        if self.stream_prior:  # as for the stream itself, whose sums give very few rows away
+            return 0 < self.estimate.posteriors[0].weight <= 2 * (self.schema.features.width + 1)
         return shows_rows(self.moments) or self.estimate.holds_rows()
 
     def profile(self) -> _core.Profile | None:
