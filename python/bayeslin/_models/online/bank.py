@@ -93,9 +93,8 @@ class OnlinePerGroup(_OnlineModel):
     ) -> "OnlinePerGroup":
         """Go live from a fitted `HierarchicalRegression` of one factor.
 
-        Each of its groups starts from that group's posterior, and a new key from the population's: what
-        the others taught. The noise variance stays as it was fitted, and from here on the keys
-        learn apart.
+        Each of its groups starts from that group's posterior, and a new key from the population's.
+        The noise variance stays as it was fitted, and from here on the keys learn apart.
 
         Parameters
         ----------
