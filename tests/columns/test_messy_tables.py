@@ -79,7 +79,7 @@ def test_a_column_that_is_asked_for_stays(people):
 @pytest.fixture
 def gappy(people):
     table = people.assign(z=np.sin(np.arange(60.0)), w=np.arange(60) % 3 + 1)
-    table.loc[:9, "x"], table.loc[5:44:2, "town"], table.loc[[0, 40], "y"] = np.nan, None, np.nan
+    table.loc[:9, "x"], table.loc[5:24, "town"], table.loc[[0, 40], "y"] = np.nan, None, np.nan
     return table
 
 
@@ -149,7 +149,7 @@ def test_imputing_needs_all_the_rows_first(gappy):
 
 def test_one_error_lists_every_column_with_gaps(gappy, source):
     listing = (
-        r"'x' \(10 missing\), 'town' \(20 missing\), 'y' \(2 missing\).*lose 28 of the 60 rows"
+        r"'x' \(10 missing\), 'town' \(20 missing\), 'y' \(2 missing\).*lose 26 of the 60 rows"
     )
     for call in (
         lambda: bl.fit("y ~ .", source(gappy)),
@@ -195,5 +195,5 @@ def test_real_tables_go_from_file_to_forecast(package, name, target, tmp_path):
 
 
 def test_skip_is_drop(gappy):
-    assert bl.scan(gappy, "y", missing="skip").n_dropped == 28
+    assert bl.scan(gappy, "y", missing="skip").n_dropped == 26
     assert bl.Ridge(missing="skip").fit(gappy[["x"]], gappy["y"]).n_dropped_ == 11

@@ -1,5 +1,7 @@
 """Splines: their basis, their smoothness, and what they combine with."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,13 +13,15 @@ from scipy.linalg import block_diag, null_space
 
 import bayeslin as bl
 from bayeslin import _core
+from bayeslin._columns.formula.smooths.protocol import Basis, Smooth
+from bayeslin._columns.formula.smooths.spline import Histogram
+from bayeslin._columns.formula.smooths.table import SMOOTHS
 from bayeslin._results.questions import fit_of
-from bayeslin._scan.plans import Histogram
 from bayeslin.reference.splines import learn_smoothness, spline_basis, spline_roughness
 
 
 def knots_of(model, name):
-    return model._schema.features.design.terms[name].table[:, 0]
+    return model._schema.features.design.terms[name].basis.knots
 
 
 def wavy(n, seed=0, noise=0.3):
@@ -260,10 +264,59 @@ def test_a_feature_that_dwarfs_the_noise_leaves_the_curves_alone():
     assert steep.edf_ == pytest.approx(plain.edf_, abs=0.1)
 
 
+@dataclass(frozen=True)
+class Wave(Smooth):
+    """A kind of term that only this test knows: cos(2πjx / period), with two penalties."""
+
+    period: float = 1.0
+    needs, is_stated = "", True
+
+    class Functions(Basis):
+        width = 3
+
+        def __init__(self, rates):
+            self.rates = rates
+
+        def penalties(self):
+            return [([0, 1, 2], np.ones(3)), ([1, 2], np.array([1.0, 4.0]))]
+
+        def part(self, variables, cells, n_cells):
+            return np.cos(np.outer(variables[0], self.rates)), None
+
+    @classmethod
+    def of(cls, **options):
+        return cls(**options)
+
+    def tally(self, variables, weights):
+        raise AssertionError("it has nothing to learn")
+
+    def learn(self, tally):
+        return 2 * np.pi * np.arange(1.0, 4) / self.period
+
+    def suits(self, learned):
+        return learned.shape == (3,)
+
+    def basis(self, learned, *, with_line):
+        return self.Functions(learned)
+
+
+def test_a_kind_of_smooth_term_needs_only_its_class(monkeypatch, rng, tmp_path):
+    monkeypatch.setitem(SMOOTHS, "wave", Wave)
+    x = rng.uniform(0, 10, 400)
+    rows = pd.DataFrame({"x": x, "y": np.cos(np.pi * x) + 0.1 * rng.normal(size=400)})
+    bl.save(bl.fit("y ~ wave(x, period=2)", [rows[:99], rows[99:]]), tmp_path / "wave.npz")
+    model = bl.load(tmp_path / "wave.npz")
+    assert model.coef_names_.tolist() == [f"wave(x, period=2)[{j}]" for j in (1, 2, 3)]
+    assert model.predict({"x": [0, 1]}) == pytest.approx([1, -1], abs=0.03)
+    assert 0.99 < model.edf_["wave(x, period=2)"] < 3
+
+
 def test_an_outlier_that_swamps_the_knots_is_named():
     frame = wavy(300)
     frame.loc[0, "x"] = 1e5
     assert bl.fit("y ~ s(x)", frame).edf_["s(x)"] > 5
     frame.loc[0, "x"] = 1e12
-    with pytest.raises(ValueError, match=r"to 1e\+12, so s\(x\) would have only 2 knots"):
+    with pytest.raises(
+        ValueError, match=r"in s\(x\), .* to 1e\+12, so there would be only 2 knots"
+    ):
         bl.fit("y ~ s(x)", frame)

@@ -11,12 +11,12 @@ from bayeslin._base.messages import Message, Option
 from bayeslin._cli.outputs import plain
 from bayeslin._columns.frame_rows import frame_rows
 from bayeslin._columns.frames import Frame, Where, frame_of
-from bayeslin._columns.gaps import Mask, missing_rows
+from bayeslin._columns.gaps import missing_rows
 from bayeslin._columns.roles import check_limits
 from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import CATEGORY, NUMBER, Column, FeatureSet
 from bayeslin._columns.text.notation import TextOptions
-from bayeslin._columns.values import Columns
+from bayeslin._columns.values import Columns, Mask
 from bayeslin._io.missing import TO_DROP, refuse_bad_value, without_rows
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock

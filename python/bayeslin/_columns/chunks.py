@@ -258,24 +258,6 @@ class Chunk:
             values[draw.rows] = np.hypot(values[draw.rows], np.sqrt(draw.variance))
         return self.with_gaps(self.unbounded(values))
 
-    # Former names, until their last users have switched.
-
-    @property
-    def features(self) -> "Chunk":
-        return self
-
-    @property
-    def rows(self) -> _core.Rows:
-        return self.x
-
-    @property
-    def feature_set(self) -> FeatureSet:
-        return self.schema.features
-
-    @property
-    def source(self) -> object:
-        return self.table
-
 
 def joined(chunks: Sequence[Chunk], *, keeps_places: bool = False) -> Chunk:
     """Return consecutive chunks of one pass as one. The last has the levels of them all.

@@ -8,8 +8,7 @@ from bayeslin._base.messages import Message, Option
 from bayeslin._columns.census import MessyTableError
 from bayeslin._columns.chunks import Chunk, Draw
 from bayeslin._columns.formula.evaluation import term_columns
-from bayeslin._columns.frames import Frame
-from bayeslin._columns.frames import Where as Where
+from bayeslin._columns.frames import Frame, Where
 from bayeslin._columns.preparation import MISSING_LEVEL
 from bayeslin._columns.rules import STRICT, Rules, Typical
 from bayeslin._columns.schema import (
@@ -21,12 +20,9 @@ from bayeslin._columns.schema import (
     sorted_levels,
 )
 from bayeslin._columns.spellings import spelt_like
-from bayeslin._columns.values import Part as Part
-from bayeslin._columns.values import Values, as_categories
+from bayeslin._columns.values import Part, Values, as_categories
 
 _TYPICAL = -2  # the core's code for a level that is like the others
-
-Features = Chunk  # its former name
 
 
 def matrix_rows(

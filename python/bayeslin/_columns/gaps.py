@@ -7,8 +7,7 @@ import numpy as np
 
 from bayeslin._columns.preparation import MISSING_LEVEL, Preparation, flag_name
 from bayeslin._columns.schema import CATEGORY, NUMBER
-from bayeslin._columns.values import Columns, Values, as_categories
-from bayeslin._columns.values import Mask as Mask
+from bayeslin._columns.values import Columns, Mask, Values, as_categories
 
 
 def gaps_in(values: Values) -> Mask:

@@ -1,6 +1,6 @@
 """Rows in memory, in any form that users have them, as a chunk."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.arrays import real_array, require_matrix
 from bayeslin._columns.census import FEW_VALUES, Census, add_advice
-from bayeslin._columns.chunks import Chunk
-from bayeslin._columns.chunks import array_rows as array_rows
-from bayeslin._columns.chunks import without_unfitted as without_unfitted
+from bayeslin._columns.chunks import Chunk, array_rows
 from bayeslin._columns.frame_rows import frame_rows, matrix_rows
 from bayeslin._columns.frames import Frame, Where, frame_of
 from bayeslin._columns.gaps import empty_column, filled, missing_rows, no_rows_left, unmasked
@@ -24,9 +22,7 @@ from bayeslin._columns.rules import STRICT, Rules, Typical
 from bayeslin._columns.schema import NUMBER, FeatureSet, Schema, unnamed
 from bayeslin._columns.sparse import read_sparse
 from bayeslin._columns.tables import by_labels, needs_names
-from bayeslin._columns.targets import target_parts
-from bayeslin._columns.targets import targets_for as targets_for
-from bayeslin._columns.targets import targets_in as targets_in
+from bayeslin._columns.targets import target_parts, targets_for
 from bayeslin._columns.text.notation import PLAIN
 from bayeslin._columns.values import Columns, Mask, Part, Values, from_numpy
 
@@ -54,7 +50,6 @@ def read_features(
     owner: str = "the model",
     rules: Rules = STRICT,
     typical: Callable[[], Typical] | None = None,
-    asides: Mapping[str, Values] | None = None,
     **given: object,
 ) -> Chunk:
     """Read rows that are to be forecast, with the roles that are `given`.
@@ -63,8 +58,6 @@ def read_features(
     the rules take unseen levels.
     """
     X, roles = read_roles(X, given) if given else (X, NO_ROLES)
-    if asides:
-        roles = _with_asides(roles, asides)
     if known and roles is NO_ROLES:
         if _is_ready(X, known, rules):
             return Chunk(_core.Rows(name, len(X), [(X, None)], [], 0), known.bare_schema)
@@ -92,7 +85,6 @@ def read_chunk(
     owner: str = "the model",
     rules: Rules = STRICT,
     typical: Callable[[], Typical] | None = None,
-    asides: Mapping[str, Values] | None = None,
     **given: object,
 ) -> Chunk:
     """Read rows with their targets, and with the roles that are `given`. X may have no columns.
@@ -102,19 +94,13 @@ def read_chunk(
     `read_features`.
     """
     has_roles = given and any(value is not None for value in given.values())
-    if (
-        rules is STRICT
-        and not (has_roles or asides)
-        and (chunk := _plain_chunk(X, y, sample_weight, known))
-    ):
+    if rules is STRICT and not has_roles and (chunk := _plain_chunk(X, y, sample_weight, known)):
         return chunk
     features = known.features if known else None
     y = paired(X, targets_for(X, y, features), "y")
     if sample_weight is not None:
         given["weight"] = unmasked(sample_weight) if rules.drops else sample_weight
     table, roles = read_roles(X, given, y)
-    if asides:
-        roles = _with_asides(roles, asides)
     table = by_labels(table, features.names if features else None, "X")
     is_whole_fit = not (known or may_grow or forecasts)
     reading = _Reading("X", owner, sparse, rules, typical, forecasts, may_grow, is_whole_fit)
@@ -366,58 +352,14 @@ def advice_on(columns: Columns, targets: Any, roles: Roles, rules: Rules) -> str
     return Census.of(columns | others, lengths.pop()).advice(columns, rules)
 
 
-def read_targets(
-    y: object, features: FeatureSet, known: Schema | None
-) -> tuple[_core.Rows, Schema]:
-    parts, schema = target_parts(y, features, known)
-    labels = () if schema.is_vector else schema.target_names
-    return _core.Rows("y", len(parts[0][0]), parts, labels, 0), schema
-
-
-def read_weights(sample_weight: object, n_rows: int) -> _core.Rows | None:
-    weights = read_roles(None, {"weight": sample_weight})[1].numbers("weight")
-    if weights is None:
-        return None
-    return array_rows(
-        weights if weights.ndim else np.broadcast_to(weights, n_rows), "sample_weight"
-    )
-
-
-def with_weights(frame: Frame, sample_weight: object) -> Frame:
-    """Return a frame that knows its rows of weight 0, which make no level."""
-    weights = real_array(sample_weight, "sample_weight")
-    if weights.shape not in ((), (frame.n_rows,)):
-        return frame  # it is refused where the rows are paired
-    return frame._replace(weights=np.broadcast_to(weights, frame.n_rows))
-
-
 def for_scoring(X: Any, known: FeatureSet, sample_weight: object) -> Any:
     """Return X for `predict`, such that a row of weight 0 may have any level, as in fitting."""
     if sample_weight is None or not known.indicators:
         return X
-    if real_array(sample_weight, "sample_weight").all():
+    if (weights := real_array(sample_weight, "sample_weight")).all():
         return X
     if not isinstance(table := by_labels(X, known.names, "X"), Frame):
         return table
-    return with_weights(table._replace(original=X), sample_weight)
-
-
-# Former names, until their last users have switched.
-
-Batch = Chunk
-_needs_names = needs_names
-
-
-def _with_weights(frame: Frame, sample_weight: object, *, fixes_levels: bool) -> Frame:
-    is_weightless = fixes_levels and not real_array(sample_weight, "sample_weight").any()
-    return frame if is_weightless else with_weights(frame, sample_weight)
-
-
-def _with_asides(roles: Roles, asides: Mapping[str, Values]) -> Roles:
-    return Roles({**roles.columns, "by": dict(asides)}, roles.layouts)
-
-
-def read_batch(*arguments: Any, bare: bool = False, **options: Any) -> Chunk:
-    chunk = read_chunk(*arguments, **options)
-    is_known = len(arguments) > 3 and arguments[3]
-    return chunk if bare or is_known else require_features(chunk)
+    if weights.shape not in ((), (table.n_rows,)):
+        return X  # they are refused where the rows are paired
+    return table._replace(original=X, weights=np.broadcast_to(weights, table.n_rows))

@@ -91,11 +91,3 @@ def read_time(value: Any) -> tuple[int, int]:
         raise ValueError("time is missing")
     seconds, rest = divmod(int(ticks[0]), ticks_a_second)
     return seconds, rest * (10**9 // ticks_a_second)
-
-
-def one_time(value: Any) -> NDArray[Any]:
-    """One time, as a vector."""
-    seconds, rest = read_time(value)
-    if rest % 1000:
-        return np.array([seconds * 10**9 + rest], dtype="datetime64[ns]")
-    return np.array([seconds * 10**6 + rest // 1000], dtype="datetime64[us]")

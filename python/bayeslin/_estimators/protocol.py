@@ -264,7 +264,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
                 f"the formula has {'an' if has_intercept else 'no'} intercept, so it needs "
                 f"fit_intercept={has_intercept}"
             )
-        splines = [node.name for node in formula.atoms if node.kind == "s"]
+        splines = [node.name for node in formula.atoms if node.is_smooth]
         if splines and not self._learns_smoothness:
             raise ValueError(
                 f"{self._name} has no evidence to learn the smoothness of {splines[0]} from. Use "

@@ -75,11 +75,7 @@ class Priors(NamedTuple):
         of_intercept = None
         if self.intercept_prior is not None:
             of_intercept = intercept_prior(self.intercept_prior, has_intercept)
-        splines = [
-            (list(curve.bends), np.ones(len(curve.bends)))
-            for curve in curves_of(features)
-            if curve.bends
-        ]
+        splines = [penalty for curve in curves_of(features) for penalty in curve.penalties]
         indicators = features.indicators
         return [
             _core.Priors(stated[t % len(stated)], kind, noise, splines, of_intercept, indicators)

@@ -111,7 +111,7 @@ class BayesianRegression(_Preset, _BayesianAttributes):
 
     def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
         super()._check_formula(formula, has_intercept=has_intercept)
-        if any(node.kind == "s" for node in formula.atoms):
+        if any(node.is_smooth for node in formula.atoms):
             self._priors().refuse_splines()
 
     def _group_model(self, schema: Schema) -> tuple[_core.GroupModel, FeatureSet]:

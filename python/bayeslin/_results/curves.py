@@ -17,9 +17,16 @@ class Curve(NamedTuple):
     line: int | None  # the feature that is its straight line, if that is a term of its own
 
     @property
-    def bends(self) -> range:
+    def penalties(self) -> list[tuple[list[int], Floats]]:
+        """The features of each of its penalties, and the diagonal of their roughness."""
+        assert self.term.basis
+        pairs = self.term.basis.penalties()
+        return [([self.block[j] for j in places], base) for places, base in pairs]
+
+    @property
+    def bends(self) -> list[int]:
         """The features that have roughness."""
-        return self.block[self.term.has_line :]
+        return sorted({j for features, _ in self.penalties for j in features})
 
     @property
     def features(self) -> list[int]:
@@ -27,7 +34,8 @@ class Curve(NamedTuple):
 
     def basis(self, x: Floats) -> Floats:
         """Evaluate the curve's features at x, in the order of `features`."""
-        basis = _core.Rows("x", len(x), [(x, self.term.expansion(0))], [], 0).to_array()
+        assert self.term.basis
+        basis = _core.Rows("x", len(x), [self.term.basis.part([x], None, 0)], [], 0).to_array()
         return basis if self.line is None else np.column_stack([basis, x])
 
 
@@ -37,9 +45,9 @@ def curves_of(features: FeatureSet) -> list[Curve]:
     terms = features.design.terms
     starts, found = dict(zip(features.terms, features.starts, strict=True)), []
     for name, term in terms.items():
-        if not term.spline:
+        if not term.smooth or not term.basis:
             continue
-        is_apart = not term.has_line and not term.spline.value.period
+        is_apart = term.smooth.value.can_be_straight and not term.basis.has_line
         line = starts.get(term.numbers[0].name) if is_apart else None
         for j, curve_name in enumerate(term.curve_names):
             first = starts[name] + j * term.functions
@@ -49,7 +57,7 @@ def curves_of(features: FeatureSet) -> list[Curve]:
 
 def penalised(features: FeatureSet) -> list[tuple[int, int]]:
     """Return the first column and the width of each spline's penalised block."""
-    return [(curve.bends.start, len(curve.bends)) for curve in curves_of(features) if curve.bends]
+    return [(curve.bends[0], len(curve.bends)) for curve in curves_of(features) if curve.bends]
 
 
 def effective_dofs(features: FeatureSet, precision: Floats, deviations: Floats) -> dict[str, float]:

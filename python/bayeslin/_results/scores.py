@@ -5,26 +5,26 @@ import numpy as np
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import BayeslinWarning, warn
-from bayeslin._columns.chunks import array_rows
-from bayeslin._columns.inputs import read_chunk, read_targets, read_weights
-from bayeslin._columns.rules import Rules
-from bayeslin._columns.schema import Schema, unnamed
+from bayeslin._columns.gaps import unmasked
+from bayeslin._columns.inputs import read_chunk
+from bayeslin._columns.rules import STRICT, Rules
+from bayeslin._columns.schema import Schema
+from bayeslin._columns.targets import target_parts
+
+_DROP = Rules(missing="drop")
 
 
 def r_squared(
     predicted: Floats, y: object, sample_weight: object, schema: Schema, rules: Rules
 ) -> float:
     """Return R², averaged over the targets. Rows that `rules` drop are left out."""
-    if rules.drops:
-        known = schema.with_features(unnamed(schema.n_targets))
-        columns = predicted.reshape(len(predicted), schema.n_targets)
-        chunk = read_chunk(columns, y, sample_weight, known, rules=rules._replace(missing="drop"))
-        rows, targets, weights = chunk.x, chunk.y, chunk.weight
-    else:
-        rows, targets = array_rows(predicted, "X"), read_targets(y, schema.features, schema)[0]
-        weights = read_weights(sample_weight, rows.rows)
-    score = _core.r_squared(_core.Data(rows, targets, weights))
-    if (np.count_nonzero(weights.to_array()) if weights else rows.rows) < 2:
+    parts = target_parts(unmasked(y) if rules.drops else y, schema.features, schema)[0]
+    targets = parts[0][0] if len(parts) == 1 else np.column_stack([array for array, _ in parts])
+    columns = predicted.reshape(len(predicted), schema.n_targets)
+    rules = _DROP if rules.drops else STRICT
+    chunk = read_chunk(columns, targets, sample_weight, rules=rules, may_grow=True)
+    score, weights = _core.r_squared(chunk.data), chunk.numbers("weight")
+    if (chunk.n_rows if weights is None else np.count_nonzero(weights)) < 2:
         warn(
             "R² is not defined on one row, so the score is NaN. Score more rows, or use the "
             "squared error",

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.formula.design import Design, column_behind
 from bayeslin._columns.formula.evaluation import Evaluation
 from bayeslin._columns.formula.grammar import Parsed, parse
-from bayeslin._columns.formula.nodes import COLUMN, LEARNERS, Node
+from bayeslin._columns.formula.nodes import COLUMN, Node
 from bayeslin._columns.formula.terms import OPEN, Product, Terms, expand, products
 from bayeslin._columns.frame_rows import frame_parts, require_few_levels
 from bayeslin._columns.frames import Frame, Where, frame_of
@@ -25,43 +24,15 @@ from bayeslin._columns.values import Values
 from bayeslin._results.formula import Formula
 from bayeslin._results.moments import Moments
 
-KNOTS = 20
 _PLANS_KEPT = 32
 _INDEPENDENT = 1e-13  # the share of a power's squares that the lower powers must leave
-
-
-class Histogram(NamedTuple):
-    """As in the core's data/histogram.hpp."""
-
-    shift: int
-    least: Floats
-    weights: Floats
-    largest: float
-
-    @classmethod
-    def of(cls, x: Floats, weights: Floats | None) -> "Histogram":
-        bins = _core.histogram(x, np.empty(0) if weights is None else weights, 0)
-        return cls(*bins, np.max(x if weights is None else x[weights > 0], initial=-np.inf))
-
-    def merged(self, other: "Histogram") -> "Histogram":
-        least, weights = np.r_[self.least, other.least], np.r_[self.weights, other.weights]
-        bins = _core.histogram(least, weights, max(self.shift, other.shift))
-        return Histogram(*bins, max(self.largest, other.largest))
-
-    def knots(self, count: int, period: float) -> Floats:
-        knots = _core.histogram_knots(*self, count)
-        if len(knots) == 1:  # a constant, which any other knot will serve
-            return np.append(knots, knots + (period / 2 or max(abs(knots[0]), 1)))
-        if period and len(knots) > 2 and knots[0] + period - knots[-1] < np.diff(knots).min() / 2:
-            return _core.histogram_knots(*self, count + 1)[:-1]  # the ends all but meet
-        return knots
 
 
 class Survey(NamedTuple):
     """What one pass over some of the rows found, for the plan as their first block resolved it."""
 
     plan: "Plan"
-    tallies: Mapping[Node, Any]  # Moments, a Histogram, or a Column with its levels
+    tallies: Mapping[Node, Any]  # Moments, a smooth term's tally, or a Column with its levels
 
     def merged(self, other: "Survey", max_levels: int) -> "Survey":
         for name, kind in self.plan.kinds.items():
@@ -107,8 +78,8 @@ class Plan:
         alone = [parsed.atoms[term[0]] for term in terms if len(term) == 1]
         if both := [node.name for node in parsed.targets if node in alone]:
             raise ValueError(f"the formula has {both[0]} on both sides")
-        stated = (node for node in alone if node.kind == "s" and node.value.knots)
-        learned = {node: _table(node, np.array(node.value.knots)) for node in stated}
+        stated = (node for node in alone if node.is_smooth and node.value.is_stated)
+        learned = {node: _lesson(node, None) for node in stated}
         return Plan(parsed, terms, rest, learned=learned)
 
     def with_rest(self, rest: tuple[str, ...]) -> "Plan":
@@ -158,7 +129,7 @@ class Plan:
         nodes = [node for node in self.nodes if node.kind != COLUMN]
         plain = [node for node in self.nodes if node.kind == COLUMN] if nodes else []
         levelled = [*plain, *(node for node in nodes if node.kind == "C")]
-        levelled += [by for node in nodes if node.kind == "s" for by in node.args[1:]]
+        levelled += [by for node in nodes for by in node.by]
         return {name for node in nodes for name in node.columns} - set(map(column_behind, levelled))
 
     @cached_property
@@ -168,7 +139,11 @@ class Plan:
             return [name for name in self.inputs if self.given.design.kinds[name] == CATEGORY]
         nodes = [
             *self.parsed.targets,
-            *(node.args[0] if node.kind == "s" else node for node in self.nodes),
+            *(
+                part
+                for node in self.nodes
+                for part in (node.variables if node.is_smooth else [node])
+            ),
         ]
         wrapped = [node for node in nodes if node.kind == "C" and column_behind(node)]
         others = {name for node in nodes if node not in wrapped for name in node.columns}
@@ -214,7 +189,7 @@ class Plan:
             if atom in categorical and code != OPEN
         ]
         for node in plan.nodes:
-            for by in node.args[1:] if node.kind == "s" else ():
+            for by in node.by:
                 if atoms.index(by) not in categorical:
                     raise ValueError(
                         f"in {node.name}, by must be categorical. For a curve for each of its "
@@ -243,7 +218,7 @@ class Plan:
     def may_learn(self) -> bool:
         """Whether an interaction has levels is not known until the plan is resolved."""
         has_factors = any(len(term) > 1 for term in self.terms) or any(
-            node.kind == "s" and node.args[1:] for node in self.nodes
+            node.by for node in self.nodes
         )
         return bool(self.unlearned) or (not self.is_resolved and (has_factors or self.takes_rest))
 
@@ -253,19 +228,19 @@ class Plan:
         weights = None if frame.weights is None else frame.weights.astype(np.float64)
         unlearned, tallies = self.unlearned, dict[Node, Any]()
         for node in unlearned:
-            if any(inner in unlearned for arg in node.args[:1] for inner in arg.learners):
+            if any(inner in unlearned for arg in node.variables for inner in arg.learners):
                 continue
-            if node.kind not in LEARNERS:
+            if not node.may_learn:
                 alone = frame_of({node.name: rows.values(node)}, frame.n_rows, frame.weights)
                 undeclared = rules._replace(declared=())
                 _, features, _ = frame_parts(alone, None, where, may_grow=True, rules=undeclared)
                 tallies[node] = features.columns[0]
                 continue
-            x = rows.numbers(node.args[0], within=node)
-            if node.kind == "s":
-                period = node.value.period
-                tallies[node] = Histogram.of(x % period if period else x, weights)
+            variables = [rows.numbers(arg, within=node) for arg in node.variables]
+            if node.is_smooth:
+                tallies[node] = node.value.tally(variables, weights)
             else:
+                (x,) = variables
                 powers = np.vander(x, (node.value or 1) + 1, increasing=True)[:, 1:]
                 tallies[node] = Moments(precise=node.kind == "poly").update(powers, x, weights)
         return Survey(self, tallies)
@@ -291,7 +266,7 @@ class Plan:
             return
         whole = [node for node in nodes if node.kind == "poly"]
         nodes = [node for node in nodes if not any(node is poly.args[0] for poly in whole)]
-        needs = [f"{node.name} {_NEEDS.get(node.kind, _NEEDS_LEVELS)}" for node in nodes]
+        needs = [f"{node.name} {_needs(node)}" for node in nodes]
         raise ValueError(
             f"{reader}, so no term can learn from the rows first. But {'; '.join(needs)}"
         )
@@ -332,35 +307,27 @@ _NEEDS = {
     "center": "needs a mean: subtract a number in I()",
     "scale": "needs a mean and a deviation: write them as numbers in I()",
     "poly": "needs moments: write the powers in I()",
-    "s": "needs knots: list them in knots=[...]",
 }
 
 
-def _is_empty(tally: Moments | Histogram | Column) -> bool:
+def _needs(node: Node) -> str:
+    return str(node.value.needs) if node.is_smooth else _NEEDS.get(node.kind, _NEEDS_LEVELS)
+
+
+def _is_empty(tally: Any) -> bool:
     if isinstance(tally, Column):
         return tally.levels == (NO_LEVEL,)
-    return not (tally.n_samples if isinstance(tally, Moments) else len(tally.least))
+    return not tally.n_samples if isinstance(tally, Moments) else bool(tally.is_empty)
 
 
-def _table(node: Node, knots: Floats) -> Floats:
-    try:
-        return np.column_stack([knots, _core.spline_bends(knots, node.value.period)])
-    except ValueError as error:
-        raise ValueError(f"in {node.name}, {error}") from None
-
-
-def _lesson(node: Node, tally: Moments | Histogram) -> Floats:
-    """As a design keeps it. scale and poly follow formulaic: over n - 1, and to a norm of 1."""
-    if isinstance(tally, Histogram):
-        count, period = node.value.k or KNOTS, node.value.period
-        knots = tally.knots(count, period)
-        if 2 * len(knots) < min(count, len(tally.least)) - 1 and not period:
-            raise ValueError(
-                f"most values of {node.args[0].name} are all but equal beside its range, from "
-                f"{knots[0]:g} to {knots[-1]:g}, so {node.name} would have only {len(knots)} "
-                "knots. Remove the outliers, take a logarithm, or list the knots"
-            )
-        return _table(node, knots)
+def _lesson(node: Node, tally: Any) -> Floats:
+    """Return what a design keeps. scale divides by n - 1, and poly's columns have a norm of 1."""
+    if node.is_smooth:
+        try:
+            learned: Floats = node.value.learn(tally)
+        except ValueError as error:
+            raise ValueError(f"in {node.name}, {error}") from None
+        return learned
     mean, scatter, n = tally.mean[:-1], tally.scatter[:-1, :-1], tally.n_samples
     if node.kind != "poly":
         if node.kind == "scale" and not scatter[0, 0] > 0:

@@ -3,18 +3,13 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
-
-from numpy.typing import NDArray
 
 from bayeslin._columns.census import Census
 from bayeslin._columns.chunks import Chunk, joined
 from bayeslin._columns.digests import digest_of
-from bayeslin._columns.frames import Where
 from bayeslin._columns.gaps import empty_column
-from bayeslin._columns.roles import check_limits
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._columns.text.notation import Notation
 from bayeslin._io.row_blocks import RowBlock
@@ -23,7 +18,6 @@ from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Plan, Survey
 from bayeslin._scan.statistics import Part, RunningSum, Statistic, dense_work, merge
 from bayeslin._scan.tables import Table, census_of, text_census_of
-from bayeslin._scan.tables import numbers_in as numbers_in
 
 # Multiplications that take about half a second. Only the main thread sees Ctrl-C.
 _LONG_WORK = 4e9
@@ -43,6 +37,7 @@ class Found:
     n_dropped: int = 0
     digest: int = 0
     empty_column: str | None = None  # one that had no value in a whole block
+    lengths: dict[int, int] = field(default_factory=dict)  # of each partition, by its number
 
 
 class Pass:
@@ -56,6 +51,8 @@ class Pass:
     ) -> None:
         self.source, self.options, self.digests = source, options, digests
         self.features = features
+        self.starts: dict[int, int] = {}  # each partition's first row, if an earlier pass counted
+        self.first_row = 0
         self.is_partition = False  # one partition cannot settle what to leave out of them all
         self.found = Found(features)
 
@@ -160,7 +157,7 @@ class Pass:
     ) -> Job | None:
         """Use a block, or if that is long work, return it as a job."""
         block, notation = noted
-        table, first_row = Table(block, self.options, notation), self.found.n_seen
+        table, first_row = Table(block, self.options, notation), self.first_row + self.found.n_seen
         if not self._count(table, block):
             return None
         chunk = table.chunk(self.found.features, first_row)
@@ -214,8 +211,3 @@ def _overlapped(blocks: Iterable[Noted], use: Callable[[Noted], Job | None]) -> 
                 raise earlier from None
             raise
         finish_pending()
-
-
-def require_scales(scales: NDArray[Any], name: str, where: Where) -> None:
-    """The former name of `check_limits`, until its last user has switched."""
-    check_limits("noise_scale", scales, name, where)

@@ -5,22 +5,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
-from bayeslin import _core
 from bayeslin._columns.census import FEW_VALUES, Census, MessyTableError, add_advice
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.frames import Frame, is_table
 from bayeslin._columns.gaps import no_rows_left
 from bayeslin._columns.inputs import advice_on, read_chunk
-from bayeslin._columns.keys import Keys
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.preparation import AS_GIVEN
-from bayeslin._columns.roles import Layout, columns_in
+from bayeslin._columns.roles import Layout
 from bayeslin._columns.rules import STRICT, Rules
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._io.sources import can_repeat
-from bayeslin._results.grouped import NamedGroups
 from bayeslin._results.moments import Moments, NamedMoments, has_many_targets
 from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Plan, Survey
@@ -28,11 +26,9 @@ from bayeslin._scan.reading import Found, Pass, source_changed
 from bayeslin._scan.split import on_partitions
 from bayeslin._scan.statistics import (
     FoldMoments,
-    GroupMoments,
     MomentsOf,
     Part,
     Statistic,
-    Summed,
     merge,
 )
 from bayeslin._scan.tables import ONE_PASS, Table, census_of, explained, text_census_of, whole_block
@@ -103,29 +99,6 @@ class Source(ABC):
             n_dropped = len(range(fold, self.n_seen, k)) - (named.core.rows if named else 0)
             folds.append(Moments._of(named, precise=precise, n_dropped=n_dropped, files=self.files))
         return folds
-
-    # Former names, until their last users have switched.
-
-    @property
-    def asides(self) -> Mapping[str, list[str]]:
-        return {role: columns_in(each) for role, each in self.roles.items() if role != "weight"}
-
-    @property
-    def may_have_weights(self) -> bool:
-        return "weight" in self.roles
-
-    @property
-    def weights(self) -> _core.Rows | None:
-        return self.chunk.weight if self.chunk else None
-
-    def total(self, features: FeatureSet, of: Callable[[_core.Data], Part]) -> Part:
-        return self.reduce(Summed(of), features).value
-
-    def blocks(self, use: Callable[[Chunk], None], features: FeatureSet | None = None) -> None:
-        self.ordered(use, features)
-
-    def grouped(self, argument: str, *, precise: bool, only: Keys | None = None) -> NamedGroups:
-        return self.reduce(GroupMoments(argument, precise, only))
 
 
 def source_of_rows(
@@ -235,8 +208,13 @@ class BlockSource(Source):
         self, statistic: Statistic[Part], features: FeatureSet | None = None
     ) -> Part | None:
         work = partial(Pass.reduce, statistic=statistic)
-        merge_parts = partial(_merge_parts, statistic)
-        return self._pass(features, lambda reading: on_partitions(reading, work, merge_parts))
+
+        def read(reading: Pass) -> Part | None:
+            return on_partitions(
+                reading, work, partial(_merge_parts, statistic, not reading.starts)
+            )
+
+        return self._pass(features, read)
 
     def ordered(self, use: Callable[[Chunk], None], features: FeatureSet | None = None) -> None:
         self._pass(features, lambda reading: reading.run(use))
@@ -292,7 +270,13 @@ class BlockSource(Source):
         else:
             self._learn()
         digests = self.can_repeat and (not self._once or self._first is not None)
-        return Pass(self._source, self._options, features or self._features, digests=digests)
+        reading = Pass(self._source, self._options, features or self._features, digests=digests)
+        if self._first:
+            lengths = self._first.lengths
+            reading.starts = dict(
+                zip(lengths, accumulate(lengths.values(), initial=0), strict=False)
+            )
+        return reading
 
     def _learn(self) -> None:
         """Before the first pass, make those that imputation and a formula need."""
@@ -340,8 +324,13 @@ def _may_have_identifier(found: Found, options: ScanOptions) -> bool:
     return most >= FEW_VALUES and 2 * most > found.n_seen - found.n_dropped
 
 
-def _merge_parts(statistic: Statistic[Part], earlier: Any, later: Any, n_rows: int) -> Any:
-    return merge(earlier, None if later is None else statistic.moved(later, n_rows))
+def _merge_parts(
+    statistic: Statistic[Part], counts_from_zero: bool, earlier: Any, later: Any, n_rows: int
+) -> Any:
+    """In a first pass, no partition knows how many rows come before it."""
+    if later is not None and counts_from_zero:
+        later = statistic.moved(later, n_rows)
+    return merge(earlier, later)
 
 
 def _merge_surveys(rules: Rules, earlier: Any, later: Any, n_rows: int) -> Any:

@@ -46,12 +46,13 @@ def on_partitions(
 
 def _read(message: bytes, number: int, rows: object) -> bytes:
     reading, work = unpacked(message)
-    reading.source = rows
+    reading.source, reading.first_row = rows, reading.starts.get(number, 0)
     try:
         with in_partition(number):
             result = work(reading)
     except NotLevels:
         return b""  # raised on a worker, it would be logged as a failure
+    reading.found.lengths = {number: reading.found.n_seen}
     return packed((result, reading.found))
 
 
@@ -69,6 +70,7 @@ def _merge(message: bytes, max_levels: int, *results: bytes) -> bytes:
             first.n_dropped + second.n_dropped,
             (first.digest + second.digest) % 2**64,
             first.empty_column or second.empty_column,
+            first.lengths | second.lengths,
         )
 
     with as_one_part():

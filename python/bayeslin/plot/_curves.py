@@ -10,6 +10,7 @@ from bayeslin._base.arguments import Floats, number
 from bayeslin._base.errors import import_extra
 from bayeslin._columns.formula.design import Term
 from bayeslin._columns.formula.nodes import COLUMN
+from bayeslin._columns.formula.smooths.spline import SplineBasis
 from bayeslin._columns.schema import DATE, FeatureSet, missing_column
 from bayeslin._results.curves import Curve, curves_of
 from bayeslin._results.intervals import interval
@@ -102,10 +103,9 @@ def _panels(ax: Any, count: int) -> list[Any]:
 
 def _grid(term: Term, features: FeatureSet) -> tuple[Floats, Floats, Callable[[Floats], Any]]:
     """Return where to draw, the knots, and a function that puts both in the axis's units."""
-    assert term.spline
-    assert term.table is not None
+    assert isinstance(term.basis, SplineBasis)
     assert features.design
-    knots, node, period = term.table[:, 0], term.numbers[0], term.spline.value.period
+    knots, node, period = term.basis.knots, term.numbers[0], term.basis.period
     ends = (0, period) if period else knots[[0, -1]]
     knots = knots % period if period else knots
     x = np.union1d(np.linspace(ends[0], ends[1], _POINTS), knots)

@@ -12,12 +12,13 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import TooLargeError
 from bayeslin._columns.formula.grammar import Parsed, parse
-from bayeslin._columns.formula.nodes import COLUMN, LEARNERS, POWER, Node
+from bayeslin._columns.formula.nodes import COLUMN, POWER, Node
+from bayeslin._columns.formula.smooths.protocol import Basis
 from bayeslin._columns.formula.terms import OPEN, Product
 from bayeslin._persist.state import State, require_intact
 
 # center and scale have the mean and the deviation. poly has the map from the powers of its
-# argument to its columns. s has its knots, and beside them the values of its functions that bend.
+# argument to its columns. A smooth term has whatever its `learn` returned.
 Learned = Mapping[Node, Floats]
 
 _WORKING_COPIES = 6  # of the features' products, in a fit
@@ -32,13 +33,12 @@ class Factor(NamedTuple):
 
 
 class Term(NamedTuple):
-    """The product of some numbers and of some factors' indicators, or a spline."""
+    """The product of some numbers and of some factors' indicators, or a smooth term."""
 
     name: str
     members: tuple[Node | Factor, ...]
-    spline: Node | None = None
-    table: Floats | None = None  # the spline's knots, and then its functions' values there
-    has_line: bool = False  # its first function is a straight line, and has no roughness
+    smooth: Node | None = None
+    basis: Basis | None = None  # of the smooth term
 
     @property
     def numbers(self) -> list[Node]:
@@ -51,7 +51,7 @@ class Term(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """It is one column of numbers or of levels, like those of a frame."""
-        return not self.spline and Factor not in map(type, self.members)
+        return not self.smooth and Factor not in map(type, self.members)
 
     @property
     def cells(self) -> int:
@@ -61,7 +61,7 @@ class Term(NamedTuple):
 
     @property
     def functions(self) -> int:
-        return 1 if self.table is None else self.table.shape[1] - 1
+        return self.basis.width if self.basis else 1
 
     @property
     def curve_names(self) -> list[str]:
@@ -71,8 +71,9 @@ class Term(NamedTuple):
     @property
     def feature_names(self) -> list[str]:
         """The first factor's level changes fastest."""
-        if self.spline:
-            numbers = range(1 - self.has_line, self.functions + 1 - self.has_line)
+        if self.basis:
+            first = 0 if self.basis.has_line else 1
+            numbers = range(first, first + self.functions)
             return [f"{name}[{j}]" for name in self.curve_names for j in numbers]
         choices = [
             [f"{member.node.name}={level}" for level in member.levels[member.skipped :]]
@@ -82,20 +83,11 @@ class Term(NamedTuple):
         ]
         return [":".join(reversed(choice)) for choice in product(*choices)]
 
-    def expansion(self, levels: int) -> _core.Expansion:
-        if not self.spline or self.table is None:
-            return _core.Expansion(levels)
-        return _core.Expansion(
-            levels, self.table[:, 0], self.spline.value.period, self.table[:, 1:]
-        )
-
 
 def learners_of(parsed: Parsed) -> list[Node]:
     """In an order that depends on the text alone, so that a saved file can number them."""
     roots = (*parsed.targets, *parsed.atoms)
-    return list(
-        dict.fromkeys(node for root in roots for node in root.walk() if node.kind in LEARNERS)
-    )
+    return list(dict.fromkeys(node for root in roots for node in root.walk() if node.may_learn))
 
 
 def column_behind(node: Node) -> str | None:
@@ -136,14 +128,10 @@ class Design:
         first = atoms[factors[0][0]]
         if len(factors) == 1 and first.kind == COLUMN and first not in self._levels:
             return Term(first.value, (first,))
-        if first.kind == "s":
-            table = self.learned[first]
-            # With two knots nothing bends, and the line is all that there is.
-            if has_line := bool(factors[0][1]) or table.shape[1] == 1:
-                line = (table[:, 0] - table[0, 0]) / np.ptp(table[:, 0])
-                table = np.insert(table, 1, (line - line.mean()) / line.std(), axis=1)
-            by = [Factor(node, self._levels[node], 0) for node in first.args[1:]]
-            return Term(first.name, (first.args[0], *by), first, table, has_line)
+        if first.is_smooth:
+            basis = first.value.basis(self.learned[first], with_line=bool(factors[0][1]))
+            by = [Factor(node, self._levels[node], 0) for node in first.by]
+            return Term(first.name, (*first.variables, *by), first, basis)
         members: list[Node | Factor] = []
         for atom, code in factors:
             if (node := atoms[atom]) in self._levels and code != OPEN:
@@ -186,14 +174,6 @@ class Design:
             and len(term.members) == 1
             for term in self.terms.values()
         )
-
-    @cached_property
-    def expansions(self) -> dict[str, _core.Expansion]:
-        return {
-            name: term.expansion(term.cells if term.factors else 0)
-            for name, term in self.terms.items()
-            if term.numbers and not term.is_plain
-        }
 
     def source_of(self, name: str) -> str | None:
         """The column whose levels the categorical of this name has."""
@@ -259,17 +239,19 @@ class Design:
             part for root in (*parsed.targets, *(atoms[j] for j in used)) for part in root.walk()
         ):
             require_intact(node.kind != COLUMN or node.value in kinds, "the formula")
-            require_intact(node.kind not in LEARNERS or _suits(node, learned.get(node)), node.name)
+            require_intact(not node.may_learn or _suits(node, learned.get(node)), node.name)
         design = cls(parsed, rest, state["has_intercept"], products, kinds, levels, learned)
-        design.expansions  # noqa: B018 (the core checks the knots)
+        for term in design.terms.values():
+            if term.basis:  # so that the core checks it now
+                term.basis.part([np.empty(0)] * len(term.numbers), None, 0)
         return design
 
 
 def _is_product(factors: Product, atoms: Sequence[Node], levels: Mapping[int, object]) -> bool:
     for atom, code in factors:
-        kind, args, value = atoms[atom]
-        if kind == "s":
-            has_levels = all(atoms.index(by) in levels for by in args[1:])
+        kind, _, value = node = atoms[atom]
+        if node.is_smooth:
+            has_levels = all(atoms.index(by) in levels for by in node.by)
             codes = range(2 * (len(factors) == 1 and has_levels and atom not in levels))
         elif kind == "poly":
             codes = range(1, 1 + value * (atom not in levels))
@@ -286,9 +268,8 @@ def _suits(node: Node, learned: object) -> bool:
         return False
     if not np.isfinite(learned).all():
         return False
-    if node.kind == "s":
-        is_table = learned.ndim == 2 and learned.shape[0] >= 2 and learned.shape[1] >= 1
-        return is_table and bool((np.diff(learned[:, 0]) > 0).all())
+    if node.is_smooth:
+        return bool(node.value.suits(learned))
     if node.kind == "poly":
         return learned.shape == (node.value + 1, node.value)
     return learned.shape == (2,) and (node.kind == "center" or learned[1] > 0)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._columns.formula.design import Design, Factor, Learned, Term
@@ -174,7 +175,7 @@ class Evaluation:
 
     def product(self, term: Term) -> Floats:
         with np.errstate(over="ignore"):  # the core refuses it
-            return reduce(np.multiply, (self.numbers(node, term.spline) for node in term.numbers))
+            return reduce(np.multiply, (self.numbers(node) for node in term.numbers))
 
 
 def term_columns(design: Design, frame: Frame, where: Where) -> tuple[Columns, dict[str, Part]]:
@@ -188,10 +189,15 @@ def term_columns(design: Design, frame: Frame, where: Where) -> tuple[Columns, d
             plain[name] = Values(NUMBER, rows.product(term)) if others else rows.values(first)
         elif not term.numbers:
             parts[name] = rows.cells(term), term.cells
+        elif term.basis:
+            variables = [rows.numbers(node, term.smooth) for node in term.numbers]
+            by = (rows.cells(term), term.cells) if term.factors else (None, 0)
+            parts[name] = term.basis.part(variables, *by)
         else:
-            x = rows.product(term)
-            array = np.stack([x, rows.cells(term)]).T if term.factors else x
-            parts[name] = array, design.expansions[name]
+            parts[name] = (
+                np.stack([rows.product(term), rows.cells(term)]).T,
+                _core.Expansion(term.cells),
+            )
     return plain, parts
 
 

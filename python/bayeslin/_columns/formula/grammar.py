@@ -8,11 +8,10 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from difflib import get_close_matches
-from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
 
-from bayeslin import _core
 from bayeslin._columns.formula.nodes import (
     COLUMN,
     CONSTANT,
@@ -22,9 +21,10 @@ from bayeslin._columns.formula.nodes import (
     OPERATORS,
     SIGN_PRECEDENCE,
     Node,
-    Smooth,
     column,
 )
+from bayeslin._columns.formula.smooths.protocol import Option, Smooth
+from bayeslin._columns.formula.smooths.table import SMOOTHS
 
 MOST_CHARACTERS = 100_000
 MOST_TERMS = 10_000  # that the operators may make, before repeats are removed
@@ -36,8 +36,7 @@ _TOKEN = re.compile(
     rf"\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{NAME})"
     r"|`(?P<quoted>[^`]+)`|(?P<symbol>\*\*|\|\||%in%|[<>=!]=|[-+*/:^~|%<>=,.(){}\[\]])|(?P<bad>\S))"
 )
-_OF_A_TERM = ("C", "poly", "s")  # they make several columns, so nothing can be computed from them
-_CALLS = (*FUNCTIONS, "I", "center", "scale", *_OF_A_TERM)
+_CALLS = (*FUNCTIONS, "I", "center", "scale", "C", "poly")  # and those of SMOOTHS
 _TERM_OPERATORS = ({"*", "/", "%in%"}, {":"})  # from the loosest, after sums
 _SHOWN = 30  # characters of the formula, in an error
 
@@ -88,6 +87,11 @@ class _Terms(NamedTuple):
     skeleton: str
     size: int  # at most
     loner: str = ""  # one of them that can only be added
+
+
+def _is_wide(call: str) -> bool:
+    """Whether a call makes several columns, so that nothing can be computed from it."""
+    return call in ("C", "poly") or call in SMOOTHS
 
 
 def _shortened(text: str) -> str:
@@ -184,7 +188,7 @@ class _Parser:
 
     def _target(self) -> Node:
         start, node = self._at, self._atom()
-        if node.kind in _OF_A_TERM:
+        if _is_wide(node.kind):
             self._refuse(f"{node.kind}() cannot be a target", start)
         return node
 
@@ -257,10 +261,10 @@ class _Parser:
             self._expect(")")
             return terms._replace(skeleton=f"({terms.skeleton})")
         node = self._atom()
-        if node.kind != "s":
+        if not node.is_smooth:
             return _Terms(self._placeholder(node), 1)
         # Each level's curve needs a height of its own.
-        names = [self._placeholder(part) for part in (*node.args[1:], node)]
+        names = [self._placeholder(part) for part in (*node.by, node)]
         return _Terms(f"({' + '.join(names)})", len(names), node.name)
 
     def _placeholder(self, node: Node) -> str:
@@ -272,7 +276,7 @@ class _Parser:
             token = self._tokens[self._at]
             if token.kind == "number" and token.text in ("0", "1"):
                 has_intercept = (self._next().text == "1") == (sign == "+")
-            elif sign == "-" or (node := self._atom()).kind in ("s", "poly"):
+            elif sign == "-" or (node := self._atom()).kind in ("poly", *SMOOTHS):
                 self._refuse("only a sum of plain terms can vary by group", self._at - 1)
             else:
                 slopes.append(node)
@@ -346,23 +350,23 @@ class _Parser:
             self._expect(")")
             return node
         start, node = self._at, self._atom(is_operand=True)
-        if node.kind in _OF_A_TERM:
+        if _is_wide(node.kind):
             self._refuse(f"nothing can be computed from {node.kind}()", start)
         return node
 
     def _call(self) -> Node:
         written = self._tokens[self._at].text
         name = written.removeprefix("np.") if written[3:] in FUNCTIONS else written
-        if name not in _CALLS:
-            near = get_close_matches(name, _CALLS, 1)
+        if name not in (calls := (*_CALLS, *SMOOTHS)):
+            near = get_close_matches(name, calls, 1)
             hint = f"Did you mean {near[0]}? " if near else ""
-            listed = f"{hint}They are {', '.join(_CALLS)}"
+            listed = f"{hint}They are {', '.join(calls)}"
             self._refuse(f"{_shortened(name)} is not a listed function. {listed}")
         self._at += 2
         args = [self._expression()]
         value: Any = None
-        if name == "s":
-            value = self._smooth(args)
+        if name in SMOOTHS:
+            value = self._smooth(name, args)
         elif name == "poly":
             self._expect(",")
             self._at += 2 * (self._tokens[self._at].text == "degree" and self._sees("=", ahead=1))
@@ -374,49 +378,45 @@ class _Parser:
             advice = ". To choose the baseline, give levels" if name == "C" else ""
             self._refuse(f"{name}() takes no more arguments{advice}")
         self._expect(")")
-        if name in ("center", "scale", *_OF_A_TERM) and not args[0].columns:
+        if (name in ("center", "scale") or _is_wide(name)) and not args[0].columns:
             self._refuse(f"{name}() must be given a column", self._at - 1)
         return Node(name, tuple(args), value)
 
-    def _smooth(self, args: list[Node]) -> Smooth:
-        """The options of s. Its `by` joins `args`."""
-        options: dict[str, Any] = {}
+    def _smooth(self, call: str, args: list[Node]) -> Smooth:
+        """Read the rest of a smooth term. Its other variables and its `by` join `args`."""
+        kind = SMOOTHS[call]
+        while len(args) < kind.n_variables:
+            self._expect(",")
+            args.append(self._expression())
+        unused, options = ["by", *(field.name for field in fields(kind))], {}
+        usage = f"{', '.join(f'{name}=' for name in unused[:-1])} or {unused[-1]}="
         while self._take(","):
-            name = self._tokens[self._at].text
-            if name not in ("by", *Smooth._fields) or name in options:
-                self._refuse("s() takes one column, and then by=, k=, period= or knots=, once each")
-            self._next()
+            if (name := self._tokens[self._at].text) not in unused:
+                columns = "one column" if kind.n_variables == 1 else f"{kind.n_variables} columns"
+                self._refuse(f"{call}() takes {columns}, and then {usage}, once each")
+            unused.remove(self._next().text)
             self._expect("=")
-            if name == "by":
-                with self._deeper():
-                    options[name] = self._atom()
-                if options[name].kind not in (COLUMN, "C"):
-                    self._refuse("by must be a column, or C() of one", self._at - 1)
-            elif name == "k":
-                options[name] = self._whole("k", 3, _core.most_knots)
-            elif name == "period":
-                options[name] = self._number("period")
-                if not options[name] > 0:
-                    self._refuse("period must be above 0", self._at - 1)
-            else:
-                options[name] = self._knots()
-        args += [options.pop("by")] if "by" in options else []
-        k, period, knots = smooth = Smooth(**options)
-        if knots and (k or (period and knots[-1] - knots[0] >= period)):
-            self._refuse(
-                "give k or knots, not both" if k else "the knots must lie within one period"
-            )
-        return smooth
+            if name != "by":
+                options[name] = self._option(name)
+                continue
+            with self._deeper():
+                args.append(self._atom())
+            if args[-1].kind not in (COLUMN, "C"):
+                self._refuse("by must be a column, or C() of one", self._at - 1)
+        try:
+            return kind.of(**options)
+        except ValueError as error:
+            reason = str(error)
+        self._refuse(reason)
 
-    def _knots(self) -> tuple[float, ...]:
-        self._expect("[")
-        knots = [self._number("a knot")]
+    def _option(self, name: str) -> Option:
+        if not self._take("["):
+            return self._number(name)
+        numbers = [self._number(f"each of {name}")]
         while self._take(","):
-            knots.append(self._number("a knot"))
-        if not 3 <= len(knots) <= _core.most_knots or any(a >= b for a, b in pairwise(knots)):
-            self._refuse(f"knots must list from 3 to {_core.most_knots} numbers, rising")
+            numbers.append(self._number(f"each of {name}"))
         self._expect("]")
-        return tuple(knots)
+        return tuple(numbers)
 
     def _number(self, what: str) -> float:
         sign = -1 if self._take("-") else 1

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayeslin._columns.formula.smooths.table import SMOOTHS
+
 COLUMN, CONSTANT, NEGATIVE, POWER = "column", "constant", "negative", "power"
-LEARNERS = ("center", "scale", "poly", "s")
 NAME = r"[^\W\d][\w.]*"
 
 FUNCTIONS: Mapping[str, np.ufunc] = {
@@ -41,19 +43,11 @@ OPERATORS: Mapping[str, tuple[int, Callable[[Any, Any], Any]]] = {
 SIGN_PRECEDENCE, _TIGHTEST = 4, 6
 
 
-class Smooth(NamedTuple):
-    """The options of ``s``."""
-
-    k: int | None = None
-    period: float = 0.0
-    knots: tuple[float, ...] = ()
-
-
 class Node(NamedTuple):
     """A column, a constant, an operator or a function.
 
-    ``poly`` takes its argument scaled, and POWER is one of its columns. The second argument of
-    ``s`` is its ``by``.
+    ``poly`` takes its argument scaled, and POWER is one of its columns. A smooth term's arguments
+    are its variables, and then any ``by``.
     """
 
     kind: str
@@ -67,6 +61,25 @@ class Node(NamedTuple):
         yield self
 
     @property
+    def is_smooth(self) -> bool:
+        return self.kind in SMOOTHS
+
+    @property
+    def may_learn(self) -> bool:
+        """Whether it is of a kind that keeps something learned from the rows."""
+        return self.kind in ("center", "scale", "poly") or self.is_smooth
+
+    @property
+    def variables(self) -> tuple["Node", ...]:
+        """Its arguments, without the ``by`` of a smooth term."""
+        return self.args[: self.value.n_variables] if self.is_smooth else self.args
+
+    @property
+    def by(self) -> tuple["Node", ...]:
+        """The factor for each of whose levels a smooth term has a curve, if there is one."""
+        return self.args[len(self.variables) :]
+
+    @property
     def columns(self) -> list[str]:
         if self.kind == COLUMN:
             return [self.value]
@@ -77,8 +90,8 @@ class Node(NamedTuple):
         """The parts that must see the rows first."""
         if not self.args:
             return []
-        found = (node for node in self.walk() if node.kind in LEARNERS)
-        return [node for node in found if node.kind != "s" or not node.value.knots]
+        found = (node for node in self.walk() if node.may_learn)
+        return [node for node in found if not (node.is_smooth and node.value.is_stated)]
 
     @property
     def name(self) -> str:
@@ -107,20 +120,14 @@ class Node(NamedTuple):
     def _arguments(self) -> list[str]:
         if self.kind == "poly":
             return [self.args[0].args[0].text(), str(self.value)]
-        texts = [arg.text() for arg in self.args]
-        if self.kind != "s":
-            return texts
-        k, period, knots = self.value
-        options = {
-            "by": "".join(texts[1:]),
-            "k": k,
-            "period": period and _number(period),
-            "knots": knots and f"[{', '.join(map(_number, knots))}]",
-        }
-        return [texts[0], *(f"{name}={option}" for name, option in options.items() if option)]
+        texts = [arg.text() for arg in self.variables] + [f"by={by.text()}" for by in self.by]
+        options = asdict(self.value) if self.is_smooth else {}
+        return texts + [f"{name}={_number(option)}" for name, option in options.items() if option]
 
 
-def _number(value: float) -> str:
+def _number(value: float | tuple[float, ...]) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_number, value))}]"
     return repr(value).removesuffix(".0")
 
 

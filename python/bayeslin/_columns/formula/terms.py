@@ -17,7 +17,7 @@ MOST_CROSSED = 8  # categoricals in one term: formulaic weighs every subset of t
 Terms = tuple[tuple[int, ...], ...]  # each has its atoms, and the intercept has none
 
 # Each factor's atom, and a code. For a categorical that is the number of first levels to leave out,
-# or OPEN. For poly it is the power, and for s whether it holds its own straight line.
+# or OPEN. For poly it is the power, and for a smooth term whether it holds its straight line.
 Product = tuple[tuple[int, int], ...]
 OPEN = -1  # a categorical on its own: it is read like any column, and so may gain levels
 
@@ -132,9 +132,9 @@ def products(parsed: Parsed, terms: Terms, categorical: Collection[int]) -> list
             if len(factors) == 1 and atom in levelled and (has_constant or not code):
                 has_constant = True
                 found.append(((atom, OPEN),))
-            elif atoms[atom].kind == "s":
-                x, *by = atoms[atom].args
-                has_line = not atoms[atom].value.period and (bool(by) or x not in alone)
+            elif (node := atoms[atom]).is_smooth:
+                is_apart = not node.by and node.args[0] in alone
+                has_line = node.value.can_be_straight and not is_apart
                 found.append(((atom, int(has_line)),))
             else:
                 choices = [

@@ -89,7 +89,7 @@ class Examination:
             return "the fitted value" if column == _FITTED else "the order of the rows"
         term = self._term(column)
         names = self._residuals.chunk.schema.features.coef_names
-        return repr(term.name if term and term.spline else names[column])
+        return repr(term.name if term and term.smooth else names[column])
 
     def _term(self, feature: int) -> Term | None:
         features = self._residuals.chunk.schema.features
@@ -144,7 +144,7 @@ class Examination:
             return "Fit a formula with a spline s(x) for the main features"
         node = Node(COLUMN, value=features.coef_names[feature])
         if term := self._term(feature):
-            if term.spline:
+            if term.smooth:
                 return f"Give {term.name} more knots, with k"
             node = term.numbers[-1]
             if node.kind == POWER:

@@ -26,7 +26,7 @@ def stream_plan(formula: object) -> Plan:
             "a stream cannot learn the variances of a group term. Use OnlinePerGroup, perhaps "
             "with from_hierarchical"
         )
-    if splines := [node.name for node in plan.parsed.atoms if node.kind == "s"]:
+    if splines := [node.name for node in plan.parsed.atoms if node.is_smooth]:
         raise ValueError(
             f"a stream cannot learn the smoothness of {splines[0]}. Fit the history with "
             "bayeslin.fit, and carry on from it with OnlineRegression.from_posterior"

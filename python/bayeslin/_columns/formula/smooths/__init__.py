@@ -1,0 +1,1 @@
+"""The kinds of smooth term, each in a file of this folder. `table.py` lists them."""

@@ -1,0 +1,135 @@
+"""`s(x)`: a natural or cyclic cubic spline, whose roughness is a sum of squared coefficients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats
+from bayeslin._columns.formula.smooths.protocol import Basis, Option, Penalty, Smooth
+
+KNOTS = 20
+
+
+class Histogram(NamedTuple):
+    """As in the core's data/histogram.hpp."""
+
+    shift: int
+    least: Floats
+    weights: Floats
+    largest: float
+
+    @classmethod
+    def of(cls, x: Floats, weights: Floats | None) -> "Histogram":
+        bins = _core.histogram(x, np.empty(0) if weights is None else weights, 0)
+        return cls(*bins, np.max(x if weights is None else x[weights > 0], initial=-np.inf))
+
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.least)
+
+    def merged(self, other: "Histogram") -> "Histogram":
+        least, weights = np.r_[self.least, other.least], np.r_[self.weights, other.weights]
+        bins = _core.histogram(least, weights, max(self.shift, other.shift))
+        return Histogram(*bins, max(self.largest, other.largest))
+
+    def knots(self, count: int, period: float) -> Floats:
+        knots = _core.histogram_knots(*self, count)
+        if len(knots) == 1:  # a constant, which any other knot will serve
+            return np.append(knots, knots + (period / 2 or max(abs(knots[0]), 1)))
+        if period and len(knots) > 2 and knots[0] + period - knots[-1] < np.diff(knots).min() / 2:
+            return _core.histogram_knots(*self, count + 1)[:-1]  # the ends all but meet
+        return knots
+
+
+class SplineBasis(Basis):
+    """`table` has the knots, and beside them the values of each function there."""
+
+    def __init__(self, table: Floats, period: float, *, with_line: bool) -> None:
+        # With two knots nothing bends, and the line is all that there is.
+        self.has_line = with_line or table.shape[1] == 1
+        self.knots, self.period, self._values = table[:, 0], period, table[:, 1:]
+        if self.has_line:
+            line = (self.knots - self.knots[0]) / np.ptp(self.knots)
+            self._values = np.column_stack([(line - line.mean()) / line.std(), self._values])
+        self.width = self._values.shape[1]
+        self._expansions: dict[int, _core.Expansion] = {}
+
+    def penalties(self) -> list[Penalty]:
+        bends = range(self.has_line, self.width)
+        return [(bends, np.ones(len(bends)))] if bends else []
+
+    def part(
+        self, variables: Sequence[Floats], cells: NDArray[np.int32] | None, n_cells: int
+    ) -> tuple[NDArray[Any], Any]:
+        """The core evaluates the functions as it reads the rows, so they are never stored."""
+        if n_cells not in self._expansions:
+            expansion = _core.Expansion(n_cells, self.knots, self.period, self._values)
+            self._expansions[n_cells] = expansion
+        (x,) = variables
+        return x if cells is None else np.stack([x, cells]).T, self._expansions[n_cells]
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_expansions": {}}  # the core's objects cannot be sent to a worker
+
+
+@dataclass(frozen=True)
+class Spline(Smooth):
+    k: int | None = None
+    period: float = 0.0
+    knots: tuple[float, ...] = ()
+
+    needs = "needs knots: list them in knots=[...]"
+
+    @classmethod
+    def of(cls, **options: Option) -> "Spline":
+        most = _core.most_knots
+        k, period, knots = (options.get(name) for name in ("k", "period", "knots"))
+        if k is not None and not (isinstance(k, float) and k.is_integer() and 3 <= k <= most):
+            raise ValueError(f"k must be a whole number from 3 to {most}")
+        if period is not None and not (isinstance(period, float) and period > 0):
+            raise ValueError("period must be above 0")
+        if knots is None:
+            return cls(None if k is None else int(k), period or 0.0)
+        knots = knots if isinstance(knots, tuple) else (knots,)
+        if not 3 <= len(knots) <= most or any(a >= b for a, b in pairwise(knots)):
+            raise ValueError(f"knots must list from 3 to {most} numbers, rising")
+        if k:
+            raise ValueError("give k or knots, not both")
+        if period and knots[-1] - knots[0] >= period:
+            raise ValueError("the knots must lie within one period")
+        return cls(None, period or 0.0, knots)
+
+    @property
+    def is_stated(self) -> bool:
+        return bool(self.knots)
+
+    @property
+    def can_be_straight(self) -> bool:
+        return not self.period
+
+    def tally(self, variables: Sequence[Floats], weights: Floats | None) -> Histogram:
+        (x,) = variables
+        return Histogram.of(x % self.period if self.period else x, weights)
+
+    def learn(self, tally: Histogram | None) -> Floats:
+        count = self.k or KNOTS
+        knots = np.array(self.knots) if tally is None else tally.knots(count, self.period)
+        if tally and 2 * len(knots) < min(count, len(tally.least)) - 1 and not self.period:
+            raise ValueError(
+                f"most values are all but equal beside their range, from {knots[0]:g} to "
+                f"{knots[-1]:g}, so there would be only {len(knots)} knots. Remove the outliers, "
+                "take a logarithm, or list the knots"
+            )
+        return np.column_stack([knots, _core.spline_bends(knots, self.period)])
+
+    def suits(self, learned: Floats) -> bool:
+        is_table = learned.ndim == 2 and learned.shape[0] >= 2 and learned.shape[1] >= 1
+        return is_table and bool((np.diff(learned[:, 0]) > 0).all())
+
+    def basis(self, learned: Floats, *, with_line: bool) -> SplineBasis:
+        return SplineBasis(learned, self.period, with_line=with_line)
