@@ -20,9 +20,9 @@ from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS
 from bayeslin._columns.text.notation import TextOptions
 from bayeslin._columns.text.reader import NotLevels, TextReader
+from bayeslin._forecast_columns import ForecastColumns, new_names
 from bayeslin._io.request import Request
 from bayeslin._io.spread import DaskFrame, dask_tree, in_partition
-from bayeslin._results.forecast_columns import ForecastColumns, new_names
 from bayeslin._results.formula import Formula
 from bayeslin._results.moments import Moments, NamedMoments, named_moments_of
 from bayeslin._scan.partitions import (

@@ -11,9 +11,9 @@ from bayeslin._base.errors import import_extra
 from bayeslin._columns.frames import library_of
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS
+from bayeslin._forecast_columns import ForecastColumns, new_names
 from bayeslin._io.spark_frames import by_position, is_spark_frame, partition_number
 from bayeslin._io.spread import in_partition
-from bayeslin._results.forecast_columns import ForecastColumns, new_names
 from bayeslin._results.formula import Formula
 
 __all__ = ["predict", "scan"]

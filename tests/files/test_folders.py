@@ -48,8 +48,13 @@ def test_what_a_shell_expands(put, tmp_path):
     put("_SUCCESS", "{}")
     for source in (sorted(tmp_path.iterdir()), tmp_path.iterdir(), tmp_path.rglob("*")):
         assert bl.scan(source, "y").files == (path,)
-    with refused(r"a\.csv~ is a backup"):
+    with refused(r"a\.csv~ seems a backup"):
         bl.scan([put("a.csv~", OTHER_ROWS), path], "y")
+
+
+def test_a_file_with_an_unknown_suffix_is_not_passed_over(put, tmp_path):
+    paths = put("a.csv"), put("a.csv.2024-01-01", OTHER_ROWS), put("b.out", "x,y\n1,1\n")
+    assert bl.scan(tmp_path, "y").files == paths
 
 
 def test_a_leftover_is_read_when_it_is_asked_for(put, tmp_path):

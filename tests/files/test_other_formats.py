@@ -187,6 +187,15 @@ def test_a_fault_in_json_lines_is_placed(put, content, message):
         bl.scan(put("a.jsonl", content), "y")
 
 
+def test_a_key_that_first_appears_late(put, monkeypatch):
+    monkeypatch.setattr(lines, "HEAD_BYTES", 50)
+    path = put("a.jsonl", '{"y":1}\n' * 30 + '{"x":1,"y":2}\n{"x":4,"y":2}\n')
+    moments = bl.scan(path, "y", features=["x"], missing="drop")
+    assert (moments.n_dropped, moments.mean[0]) == (30, 2.5)
+    with pytest.raises(ValueError, match="no column 'z'"):
+        bl.scan(path, "y", features=["z"])
+
+
 def test_a_nested_value_that_is_not_used_does_no_harm(put):
     path = put("a.jsonl", '{"x":1,"y":2,"z":[1]}\n{"x":2,"y":2,"z":"a"}\n')
     assert bl.scan(path, "y", features=["x"]).n_rows == 2

@@ -65,6 +65,7 @@ VARIANTS = {
     "title": "Rents, by town\nExported,2024,\n\n" + CLEAN,
     "padded title": "Rents;;\ny;;\n;;\n" + GERMAN,
     "a row of dashes": CLEAN.replace("y\n", "y\n-,,-\n"),
+    "comments": "# from a, b, y\n# in March\n" + CLEAN,
     "sep line": "sep=;\n" + GERMAN,
     "padded cells": CLEAN.replace(",", " ,  ").replace("\n", " \n"),
     "padded quotes": CLEAN.replace(",Bath", ', "Bath" ').replace(",y", ', "y"'),
@@ -179,6 +180,18 @@ def test_options_override_the_guesses(scan):
     holds(scan("x,z,z,y\n1,0,0,2\n5,0,0,2\n", features=["x"]), [1, 5])
 
 
+def test_one_column_with_decimal_commas(put):
+    close(bl.fit("y ~ 1", put("a.csv", "y\n1,5\n2,5\n5\n")).intercept_, 3)
+
+
+@pytest.mark.parametrize("keys", [[True, False], [1.0, 3.0], ["007", "07"], [7, 2**60]])
+def test_the_keys_of_a_file_match_those_of_its_frame(put, keys):
+    frame = pd.DataFrame({"g": keys * 3, "x": [0, 1, 2, 4, 5, 9], "y": [1, 7, 2, 3, 5, 4]})
+    model = bl.PerGroup(bl.Ridge()).fit_source(put("a.csv", frame.to_csv()), "y", groups="g")
+    expected = bl.PerGroup(bl.Ridge()).fit(frame[["g", "x"]], frame["y"], groups="g")
+    close(model.predict(frame), expected.predict(frame))
+
+
 def test_levels_in_a_file_match_integers_in_a_frame(scan):
     model = bl.LeastSquares().fit_moments(scan(column(["3", "10.0"]), categorical=["x"]))
     close(model.predict(pd.DataFrame({"x": [10, 3]})), [2, 1])
@@ -193,6 +206,12 @@ class TestLateSurprises:
     def test_a_column_that_starts_empty(self, scan):
         holds(scan(column([""] * 300 + ["1", "4"]), missing="drop"), [1, 4])
         assert names(scan(column(["NA"] * 300 + ["b", "a"]), missing="drop")) == ["x=a", "x=b"]
+
+    def test_numbers_after_a_long_run_of_dashes(self, scan):
+        content = column(["-"] * 300 + ["1", "4"])
+        with pytest.raises(ValueError, match=r"'1' at line 302.* held only '-'.* missing_values"):
+            scan(content, missing="drop")
+        holds(scan(content, missing="drop", missing_values=["-"]), [1, 4])
 
     def test_a_late_accent_in_windows_1252(self, scan):
         content = column(["a"] * 300 + ["é€"]).encode("cp1252")

@@ -22,7 +22,7 @@ PYTHON_LAYERS = [
     "_fitting",
     "_estimators",
     "_models/*",
-    "_fit",
+    "_fit _forecast_columns",
     "__init__",
     "_cli plot dask river spark",
     "__main__",

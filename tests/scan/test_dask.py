@@ -291,6 +291,20 @@ def test_predictions_stay_on_their_rows_after_a_shuffle(line, shuffle, features)
     close((frame["y"] - predicted).compute() + 1, np.ones(600), 1e-9)
 
 
+def test_a_bank_and_a_conformal_stream_forecast(rents):
+    bank, conformal = (
+        bl.OnlinePerGroup(bl.OnlineRegression()),
+        bl.OnlineConformal(bl.OnlineRegression()),
+    )
+    bank.run(rents[FEATURES], rents["rent"], groups="town")
+    conformal.run(rents[["size"]], rents["rent"])
+    for model in bank, conformal:
+        found = bl.dask.forecast(model, in_pieces(rents, 60)).compute()
+        assert ("std" in found) == (model is bank)
+        close(found["upper"], model.forecast(rents, 0.9).upper)
+        close(bl.dask.predict(model, in_pieces(rents, 60)).compute(), model.predict(rents))
+
+
 def test_a_forecast_is_the_frame_with_new_columns(rents):
     model = bl.BayesianRegression().fit(rents[FEATURES], rents["rent"])
     frame = in_pieces(rents, 0, 60, 130)

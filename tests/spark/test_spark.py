@@ -298,7 +298,7 @@ def test_conformal_intervals_take_error_bars(frame):
         for source in (frame, TABLE)
     )
     result = bl.spark.predict(actual, frame, 0.8, **options).toArrow()
-    assert result.column_names[-4:] == ["count", "mean", "lower", "upper"]
+    assert result.column_names == [*TABLE, "mean", "lower", "upper"]
     lower, upper = expected.predict_interval(TABLE, 0.8, **options)
     check_columns(result, {"lower": lower, "upper": upper})
 

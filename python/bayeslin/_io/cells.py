@@ -41,7 +41,7 @@ def _as_levels(coded: Any) -> Values:
 def _converted(name: str, text: Any, reader: TextReader) -> Any:
     kind = reader.kinds.get(name)
     text = pc.if_else(pc.is_in(text, pa.array(reader.gap_spellings(NUMBER))), None, text)
-    if kind == CATEGORY or text.null_count == len(text):
+    if kind == CATEGORY or name in reader.lone_words or text.null_count == len(text):
         return None
     first = text[pc.index(text.is_valid(), True).as_py()].as_py()
     if kind != NUMBER and not reader.date_format and _ISO_DATE.match(first):

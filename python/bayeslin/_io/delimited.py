@@ -42,7 +42,7 @@ _LINE = re.compile(rb"[^\r\n]*(?:\r*\n|\r)")
 
 def arriving_blocks(read: Callable[[int], bytes], name: str, request: Request) -> RowBlocks:
     """Give each row of a pipe as soon as it is whole. `read` waits for one byte or more."""
-    return text_blocks(read, name, request, (), head_lines=2)
+    return text_blocks(read, name, request, (), is_live=True)
 
 
 def text_blocks(
@@ -50,21 +50,23 @@ def text_blocks(
     path: str,
     request: Request,
     keys: Sequence[str],
-    head_lines: int = _HEAD_LINES,
+    *,
+    is_live: bool = False,
 ) -> RowBlocks:
     """Read delimited text or JSON Lines. The caller adds any of the `keys` that they lack."""
     pieces, head, skipped = whole_lines(read, path, request), b"", request.text.skip_rows or 0
+    head_lines = 2 if is_live else _HEAD_LINES  # a header and a row must do for a live pipe
     for piece in pieces:
         head += piece
         if _JSON.match(head):
-            yield from json_blocks(chain([head], pieces), path, request, keys)
+            yield from json_blocks(chain([head], pieces), path, request, keys, is_live=is_live)
             return
         filled = (line for line in islice(_LINE.finditer(head), skipped, None) if line[0].strip())
         if len(list(islice(filled, head_lines))) == head_lines or len(head) > LONGEST_RECORD:
             break
     start = sum(len(line[0]) for line in islice(_LINE.finditer(head), min(skipped, len(head))))
     if not (head := head[start:]).strip():
-        if request.is_log or head_lines < _HEAD_LINES:
+        if request.is_log or is_live:
             return
         raise ValueError(f"{path} has no header" + (f" after line {skipped}" if skipped else ""))
     parser = _Parser(head, skipped + 1, path, request, keys)
@@ -101,7 +103,11 @@ def _best_layout(
     head = head[: max(found.end() for found in lines)] if head.count(b'"', 0, 2**16) == 0 else head
     marks = request.text.delimiter or (request.reader.remembered.delimiter or "") + _DELIMITERS
     layouts, stray_lines = [], []
-    for mark in [mark for mark in marks if mark.encode() in head] or marks[-1]:
+    first_line = re.split(rb"[\r\n]", head.lstrip(), maxsplit=1)[0]
+    present = [mark for mark in marks if mark.encode() in head]
+    if not any(mark.encode() in first_line for mark in present):
+        present.append(request.text.delimiter or ";")  # one column may have decimal commas
+    for mark in dict.fromkeys(present):
         passage, rest, _ = cut(head, mark, line)
         stray_lines += [passage.next_line] if rest else []
         if n_rows := len((rows := passage.rows()).starts):

@@ -15,9 +15,11 @@ from bayeslin._columns.schema import as_number
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 COLUMNAR = (".parquet", ".parq", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
-_TEXT = (".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".data", ".jsonl", ".ndjson")
-_PACKING = re.compile(r"(\.(gz|bz2|xz|zst|lz4|zip|\d+))*$")
-_BACKUP = re.compile(r"~$|\.(bak|old|orig|tmp)$")
+# A folder may also hold notes, models, backups and unfinished copies.
+_NO_TABLE = re.compile(
+    r"(?i)^(readme|license)(\.|$)|[~#]$|\.(md|rst|json|ya?ml|crc|log|pdf|html|npz|png|py|ipynb|db|ini"
+    r"|identifier|bak\d*|backup|old|orig|te?mp|swp|part|crdownload|inprogress|_copying_)(\.(gz|\d+))?$"
+)
 # Spark and spreadsheets leave these beside a table, and a shell's * passes them on by name.
 _LEFTOVER = re.compile(
     r"_(temporary|SUCCESS|(common_|spark_)?metadata|(started|committed)_\d+)$|~\$|\..*\.crc$"
@@ -44,8 +46,8 @@ def find_files(sources: Sequence[Any]) -> list[File]:
     if paths in (sorted(paths), sorted(paths, key=lambda path: re.sub(r"[\W_]", "", path.lower()))):
         paths.sort(key=_numeric_order)
     for path in paths:
-        if (original := _BACKUP.sub("", path)) != path and original in paths:
-            raise ValueError(f"{path} is a backup of {original}. Name only one of them")
+        if (original := _NO_TABLE.sub("", path)) != path and original in paths:
+            raise ValueError(f"{path} seems a backup of {original}. Name only one of them")
     found = [pair for path in paths for pair in _expand(path)]
     if len(found) > 1 or found[0][0] not in paths:
         _refuse_versioned_table(found)
@@ -100,11 +102,7 @@ def _expand(source: str) -> list[tuple[str, str]]:
     if not found:
         lack = "No data files in" if os.path.isdir(source) else "No such file"
         raise FileNotFoundError(errno.ENOENT, lack, source)
-    # Notes and backups are passed over, but a table may have any suffix if nothing else is there.
-    found = {
-        path for path in found if Path(path).stem.upper() not in ("README", "LICENSE")
-    } or found
-    tables = list(filter(_has_table_suffix, found)) or found
+    tables = [path for path in found if not _NO_TABLE.search(Path(path).name)] or found
     return [(path, root) for path in sorted(sorted(tables), key=_numeric_order)]
 
 
@@ -152,9 +150,3 @@ def _keys(path: str, root: str | None) -> dict[str, str]:
 def _is_hidden(name: str) -> bool:
     is_key = name.startswith("_") and "=" in name
     return not is_key and name.startswith((".", "_", "~$"))
-
-
-def _has_table_suffix(path: str) -> bool:
-    """Hive and `split` give their files no suffix at all."""
-    suffix = Path(_PACKING.sub("", Path(path).name.lower(), count=1) or "-").suffix
-    return suffix in ("", *_TEXT, *COLUMNAR, *WORKBOOKS)

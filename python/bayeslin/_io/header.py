@@ -38,6 +38,7 @@ def find_header(rows: Sequence[list[str]], wanted: Collection[str], *, is_first:
     for index, cells in enumerate(rows[:1] if is_first else rows):
         fits = _fits(cells, rows[index + 1 :], width)
         is_full = fits and len(cells) - cells.count("") >= max(usual - 1, min(usual, 2))
+        is_full &= all(len(below) == width for below in rows[index + 1 : index + 2])
         if is_in_table and any(map(is_number, cells)):
             continue
         n_wanted = len(wanted.intersection(map(folded, cells)))
@@ -83,7 +84,7 @@ def refuse_units(
     rows: Sequence[list[str]], places: Mapping[str, int], where: Where, request: Request
 ) -> None:
     """Raise if the first of the `rows` below the header has words above columns of numbers."""
-    if len(rows) < 2 or any(re.match(r"[-+.]?\d(?!0* ?[^\W\d])", cell) for cell in rows[0]):
+    if len(rows) < 2 or any(is_number(cell) or re.match(r"\d+[-/.:]\d", cell) for cell in rows[0]):
         return
     gaps = {gap.lower() for gap in request.reader.gap_spellings(NUMBER)}
     for name, j in places.items():

@@ -18,6 +18,7 @@ from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock, RowBlocks, block_rows, read_now
 
 _OBJECTS_PER_FLOAT = 8  # an object takes about so much more memory
+_MOST_HELD_BYTES = 2**25
 _NUMBERS = {int, float, bool, Decimal, type(None)}
 
 
@@ -67,7 +68,7 @@ def _values(name: str, items: Sequence[Any], where: Where, request: Request) -> 
         values = from_objects(list(items), name)
         if reader.kinds.get(name) == CATEGORY:
             return reader.read(name, as_categories(values), where)
-        if name in reader.kinds or not may_be_compact(values.array):
+        if name in reader.kinds or not (name in reader.lone_words or may_be_compact(values.array)):
             reader.kinds.setdefault(name, NUMBER)
             return reader.read(name, values, where)
     for nested in types & {dict, list, bytes, memoryview}:
@@ -92,28 +93,37 @@ def cursor_blocks(cursor: Any, name: str, request: Request) -> RowBlocks:
         if isinstance(rows[0], Mapping):
             rows = [list(row.values()) for row in rows]
         columns = {column: [row[j] for row in rows] for column, j in places.items()}
-        where = Where(name, lambda row, first=first: f"row {first + row}")  # type: ignore[misc]
+        where = numbered(name, "row", range(first, first + len(rows)))
         yield object_block(columns, len(rows), where, len(rows), request)
         first += len(rows)
 
 
 def json_blocks(
-    pieces: Iterable[bytes], path: str, request: Request, keys: Sequence[str]
+    pieces: Iterable[bytes], path: str, request: Request, keys: Sequence[str], *, is_live: bool
 ) -> RowBlocks:
     """Read one JSON object from each line. A key that a line lacks is a missing value."""
     first_line, names = 1, dict[str, None]()
-    for piece in pieces:
+    rows, lines, size = list[dict[str, Any]](), list[int](), 0
+    for piece in chain(pieces, [b""]):
         texts = piece.splitlines()
-        lines = [first_line + j for j, text in enumerate(texts) if text.strip()]
-        rows = _json_objects([text for text in texts if text.strip()], lines, path)
+        numbers = [first_line + j for j, text in enumerate(texts) if text.strip()]
+        found = _json_objects([text for text in texts if text.strip()], numbers, path)
+        names |= dict.fromkeys(chain.from_iterable(found))
+        rows, lines, size = rows + found, lines + numbers, size + len(piece)
         first_line += len(texts)
-        if rows:
-            names |= dict.fromkeys(chain.from_iterable(rows))
-            listed = list(names)
-            places = request.choose([name.strip() for name in listed], path, keys=keys)
+        listed, spelt = list(names), [name.strip() for name in names]
+        is_complete = {*request.respelt(spelt), *keys}.issuperset(request.names)
+        # A key that is wanted may first appear far down the file.
+        if rows and (is_complete or is_live or not piece or size > _MOST_HELD_BYTES):
+            places = request.choose(spelt, path, keys=keys)
             columns = {name: [row.get(listed[j]) for row in rows] for name, j in places.items()}
-            where = Where(path, lambda row, lines=lines: f"line {lines[row]}")  # type: ignore[misc]
-            yield object_block(columns, len(rows), where, len(piece), request)
+            yield object_block(columns, len(rows), numbered(path, "line", lines), size, request)
+            rows, lines, size = [], [], 0
+
+
+def numbered(source: str, word: str, numbers: Sequence[int]) -> Where:
+    """Return how errors name the rows of a block, which have these numbers in their source."""
+    return Where(source, lambda row: f"{word} {numbers[row]}")
 
 
 def _json_objects(texts: list[bytes], lines: list[int], path: str) -> list[dict[str, Any]]:

@@ -6,8 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.schema import missing_column
-from bayeslin._columns.text.notation import PLAIN, Notation
-from bayeslin._columns.text.notation import TextOptions as TextOptions
+from bayeslin._columns.text.notation import PLAIN, Notation, TextOptions
 from bayeslin._columns.text.reader import TextReader
 
 

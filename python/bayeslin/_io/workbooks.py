@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from bayeslin._base.errors import import_extra
 from bayeslin._base.messages import Message, Option
-from bayeslin._columns.frames import Where
 from bayeslin._columns.schema import listed, missing_column
 from bayeslin._io.folders import File
 from bayeslin._io.header import (
@@ -14,7 +13,7 @@ from bayeslin._io.header import (
     refuse_numbers_as_names,
     refuse_units,
 )
-from bayeslin._io.objects import as_text, object_block
+from bayeslin._io.objects import as_text, numbered, object_block
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlocks
 
@@ -53,7 +52,7 @@ def sheet_blocks(file: File, request: Request) -> RowBlocks:
     refuse_numbers_as_names(header, file.path, f"row {numbers[header.row]}")
     places = request.choose(header.names, file.path, keys=list(file.keys))
     start = header.first_below
-    where = Where(file.path, lambda row: f"row {numbers[start + row]}")
+    where = numbered(file.path, "row", numbers[start:])
     refuse_units(sample[start:], places, where, request)
     columns = {
         name: [None if row[j] == "" else row[j] for row in rows[start:]]

@@ -45,6 +45,8 @@ def kind_of_key(cells: Sequence[str], date_format: str | None) -> str:
     numbers = Numbers(cells)
     if date_format and not np.isnat(parse_as_stated(cells, date_format).times).any():
         return DATE
+    if all(form.unit == BOOLEAN for form in numbers.forms):
+        return NUMBER
     is_whole = (_WHOLE_NUMBER.fullmatch(cell) for cell in numbers.examples)
     if all(is_whole) and not any("." in cell and cell.rstrip("0")[-1] != "." for cell in cells):
         return NUMBER

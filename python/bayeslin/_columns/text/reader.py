@@ -99,6 +99,7 @@ class TextReader:
         self.decimal = options.decimal  # for the columns that have not shown their own
         self.point_may_group = False  # whether 1.234 is ambiguous when no other number shows a mark
         self._marks_differ = False
+        self.lone_words: dict[str, str] = {}  # of the columns that have had nothing else so far
         self.presumed: Collection[str] = ()  # columns that are in `kinds` as levels, unseen
         self._levels, self._remembered = levels or {}, dict(remembered.columns)
         self.date_format = options.date_format or remembered.date_format
@@ -205,6 +206,11 @@ class TextReader:
             kind = self.kinds[name] = self._kind_of(cells)
         if kind == CATEGORY:
             return self._as_levels(name, values, where)
+        if word := self.lone_words.get(name):
+            advice = f", after rows that held only {word!r}. List that in "
+            cells.refuse(
+                [True] * len(cells.texts), advice, Option("missing_values"), _OR_CATEGORICAL
+            )
         if kind == DATE:
             times = self._dates(cells)
             return from_numpy(np.append(times, np.array(["NaT"], times.dtype))[cells.codes], name)
@@ -217,6 +223,7 @@ class TextReader:
         """A word such as None alone does not show whether it is a level or a gap among numbers."""
         levels = self._as_levels(name, values, where)
         if name not in self.kinds and (levels.array >= 0).any():
+            self.lone_words[name] = levels.levels[levels.array.max()]
             return levels
         return Values(self.kinds.get(name, NUMBER), np.full(len(values.array), np.nan))
 

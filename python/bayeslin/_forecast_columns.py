@@ -6,6 +6,8 @@ from typing import Any
 
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.roles import columns_in, layout_in
+from bayeslin._models.online.bank import OnlinePerGroup
+from bayeslin._models.online.conformal import OnlineConformal
 from bayeslin._results.factors import key_columns
 from bayeslin._results.questions import fit_of
 
@@ -25,14 +27,23 @@ class ForecastColumns:
         options: Mapping[str, Any],
         parts: Sequence[str] = _PARTS,
     ) -> None:
-        fit = fit_of(model)  # this solves a pending partial_fit here, and not on every worker
-        self._model, self._level, self._options = copy.deepcopy(model), level, dict(options)
-        has = {
-            "mean": True,
-            "std": fit.has_stds,
-            "lower": fit.has_intervals,
-            "upper": fit.has_intervals,
-        }
+        self.target_names: Sequence[str] = ()
+        self.is_vector, n_targets = True, 1
+        self._inputs: set[str] | None = None  # None if the model may read any column
+        if isinstance(model, OnlinePerGroup | OnlineConformal):  # these have no single fit
+            has_stds, has_intervals = isinstance(model, OnlinePerGroup), True
+        else:
+            fit = fit_of(model)  # this solves a pending partial_fit here, and not on every worker
+            has_stds, has_intervals = fit.has_stds, fit.has_intervals
+            features, n_targets, self.is_vector, self.target_names = fit.schema
+            if features.columns or not features.width:
+                self._inputs = {
+                    *features.names,
+                    *key_columns(fit.estimate.factors),
+                    *_named_in(options),
+                }
+        self.targets = self.target_names or [f"y{t}" for t in range(n_targets)]
+        has = {"mean": True, "std": has_stds, "lower": has_intervals, "upper": has_intervals}
         self._parts = [part for part in parts if has[part]]
         needs = ["return_std"] if level is None and self._parts != parts else []
         if self._parts == ["mean"]:
@@ -40,20 +51,13 @@ class ForecastColumns:
         if needs:
             kind = type(model).__name__
             raise TypeError(f"{needs[0]} needs a model with intervals from a std, unlike {kind}")
-        schema = fit.schema
-        self.target_names, self.is_vector = schema.target_names, schema.is_vector
-        self.targets = schema.target_names or [f"y{t}" for t in range(schema.n_targets)]
-        self._is_named = bool(schema.features.columns) or not schema.features.width
-        self._inputs = {*schema.features.names, *key_columns(fit.estimate.factors)}
-        for value in options.values():
-            layout = layout_in(list(value) if isinstance(value, tuple) else value)
-            self._inputs.update(columns_in(layout or {}))
+        self._model, self._level, self._options = copy.deepcopy(model), level, dict(options)
 
     def places_in(self, names: Sequence[object]) -> list[int]:
-        """Return the columns that the model reads. One that was fitted on an array reads all."""
-        used = [j for j, name in enumerate(names) if str(name) in self._inputs]
-        is_complete = self._inputs.issubset(map(str, names))  # or else an error lists them all
-        return (used or [0]) if self._is_named and is_complete else list(range(len(names)))
+        """Return the columns that the model reads, or all if it will have to refuse them."""
+        if self._inputs is None or not self._inputs.issubset(map(str, names)):
+            return list(range(len(names)))
+        return [j for j, name in enumerate(names) if str(name) in self._inputs] or [0]
 
     def of(self, rows: Any) -> dict[str, Floats]:
         """Return each part for the first target, then each for the second, and so on."""
@@ -70,6 +74,12 @@ class ForecastColumns:
             for t, target in enumerate(self.targets)
             for part, values in zip(self._parts, found, strict=True)
         }
+
+
+def _named_in(options: Mapping[str, Any]) -> list[str]:
+    """Return the columns that options such as `groups` name."""
+    values = (list(value) if isinstance(value, tuple) else value for value in options.values())
+    return [name for value in values for name in columns_in(layout_in(value) or {})]
 
 
 def new_names(found: Sequence[str], prefix: str, taken: Sequence[object]) -> list[str]:
