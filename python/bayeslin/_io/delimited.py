@@ -99,8 +99,9 @@ def _best_layout(
     head: bytes, line: int, path: str, wanted: set[str], request: Request
 ) -> tuple[Header, Rows, list[list[str]]]:
     """Try each delimiter on the first lines. Return the best header, its rows and their cells."""
-    lines = islice(_LINE.finditer(head), 2 * SAMPLE_ROWS)
-    head = head[: max(found.end() for found in lines)] if head.count(b'"', 0, 2**16) == 0 else head
+    size = max(found.end() for found in islice(_LINE.finditer(head), 2 * SAMPLE_ROWS))
+    if b'"' not in head[:size]:  # or else a quoted cell might be cut
+        head = head[:size]
     marks = request.text.delimiter or (request.reader.remembered.delimiter or "") + _DELIMITERS
     layouts, stray_lines = [], []
     first_line = re.split(rb"[\r\n]", head.lstrip(), maxsplit=1)[0]
@@ -130,9 +131,8 @@ class _Parser:
         self, head: bytes, line: int, path: str, request: Request, keys: Sequence[str]
     ) -> None:
         self._path, self._request, self._reader = path, request, request.reader
-        header, rows, cells = _best_layout(
-            head, line, path, set(request.names) - set(keys), request
-        )
+        wanted = set(request.names) - set(keys)
+        header, rows, cells = _best_layout(head, line, path, wanted, request)
         self.delimiter, self._names = rows.passage.delimiter, header.names
         self._header_line, self._header_width = int(rows.lines[header.row]), len(cells[header.row])
         self.first_line = int(rows.lines[header.first_below - 1]) + 1
@@ -147,17 +147,17 @@ class _Parser:
         where = Where(path, lambda row: f"line {rows.lines[header.first_below + row]}")
         if all(len(row) == len(header.names) for row in below[1:2]):
             refuse_units(below, self._places, where, request)
-        # Semicolons are the sign of a locale that may write a thousand as 1.000. Elsewhere a comma
-        # in a column that is not in use may well be that of a list.
-        has_semicolons = self.delimiter == ";"
-        used = [
-            self._places[name] for name in self._read if self._reader.kinds.get(name) != CATEGORY
-        ]
-        columns = range(len(header.names)) if has_semicolons else used
-        sample = (row[j] for row in below for j in columns if j < len(row) and "\0" not in row[j])
+        # Semicolons are the sign of a locale that may write a thousand as 1.000.
+        self._reader.start_file(self._shown_decimal(below), point_may_group=self.delimiter == ";")
+
+    def _shown_decimal(self, rows: list[list[str]]) -> str | None:
+        """Unless semicolons separate cells, a comma in an unused column may be that of a list."""
+        kinds = self._reader.kinds
+        used = [self._places[name] for name in self._read if kinds.get(name) != CATEGORY]
+        columns = range(len(self._names)) if self.delimiter == ";" else used
+        sample = (row[j] for row in rows for j in columns if j < len(row) and "\0" not in row[j])
         forms = Numbers(list(islice(sample, _SAMPLE_CELLS))).forms
-        decimal = shown_decimal([form for form in forms if not form.unit or form.has_known_unit])
-        self._reader.start_file(decimal, point_may_group=has_semicolons)
+        return shown_decimal([form for form in forms if not form.unit or form.has_known_unit])
 
     def block(self, passage: Passage) -> RowBlock:
         rows = cache(passage.rows)  # only an error needs them
@@ -182,18 +182,12 @@ class _Parser:
         reader, width = self._reader, len(self._names)
         decimal = reader.decimal or reader.remembered.decimal or "."
         as_text = dict.fromkeys([*self._places.values(), *self._unnamed] or [0], pa.string())
-        typed, has_leading_zero = {}, cache(passage.has_leading_zero)
-        for name in (
-            name for name in self._read if name in reader.kinds and name not in self._as_text
-        ):
-            if reader.kinds[name] == CATEGORY:
-                typed[self._places[name]] = pa.dictionary(pa.int32(), pa.string())
-            elif reader.may_be_plain(name) and reader.spelling(name).unit == "":
-                may_be_codes = reader.is_inferred(name) and not reader.spelling(name).decimal
-                if reader.likely_decimal(name) == decimal and not (
-                    may_be_codes and has_leading_zero()
-                ):
-                    typed[self._places[name]] = pa.int64() if name in reader.keys else pa.float64()
+        has_leading_zero = cache(passage.has_leading_zero)
+        typed = {
+            self._places[name]: self._direct_type(name, decimal, has_leading_zero)
+            for name in self._read
+            if name not in self._as_text
+        }
 
         def read(types: dict[int, Any], block_size: int) -> Any:
             return parse(
@@ -219,6 +213,19 @@ class _Parser:
             if len(ragged := np.flatnonzero(rows().widths() != width)):
                 raise self._ragged(rows(), ragged[0], width) from None
             raise ValueError(f"{self._path} cannot be parsed: {error}") from None
+
+    def _direct_type(self, name: str, decimal: str, has_leading_zero: Callable[[], bool]) -> Any:
+        """Return the type to which the parser itself may convert a column."""
+        reader = self._reader
+        if reader.kinds.get(name) == CATEGORY:
+            return pa.dictionary(pa.int32(), pa.string())
+        spelling = reader.spelling(name)
+        is_plain = reader.may_be_plain(name) and spelling.unit == ""
+        if not is_plain or reader.likely_decimal(name) != decimal:
+            return pa.string()
+        if reader.is_inferred(name) and not spelling.decimal and has_leading_zero():
+            return pa.string()
+        return pa.int64() if name in reader.keys else pa.float64()
 
     def _values(self, name: str, cells: Any, where: Where) -> Values:
         values = read_cells(name, cells, self._reader, where)
