@@ -54,24 +54,24 @@ void bind_absorbed(py::module_& module) {
       .def_readonly("rank", &Absorbed::rank)
       .def_readonly("has_converged", &Absorbed::has_converged)
       .def_readonly("is_rank_exact", &Absorbed::is_rank_exact)
-      .def_property_readonly("sizes", [](const Absorbed& own) { return own.table.sizes; })
-      .def(
-          "within_moments",
-          [](const Absorbed& own, const Borrowed<Data>& data, const CodeList& given, bool precise) {
-            const FactorCodes codes = level_codes(own, given, data.view.rows());
-            return without_gil([&] { return own.within_moments(data.view, codes, precise); });
-          })
+      .def_property_readonly("sizes", [](const Absorbed& absorbed) { return absorbed.table.sizes; })
+      .def("within_moments",
+           [](const Absorbed& absorbed, const Borrowed<Data>& data, const CodeList& given,
+              bool precise) {
+             const FactorCodes codes = level_codes(absorbed, given, data.view.rows());
+             return without_gil([&] { return absorbed.within_moments(data.view, codes, precise); });
+           })
       .def("absorbed_features", &Absorbed::absorbed_features)
       .def("fit", &fit_within, Unlocked())
       .def("effects",
-           [](const Absorbed& own, const Posterior& fit, Index target) {
-             require_fit(own, fit, target);
-             return own.effects(fit, target);
+           [](const Absorbed& absorbed, const Posterior& fit, Index target) {
+             require_fit(absorbed, fit, target);
+             return absorbed.effects(fit, target);
            })
       .def("intercept",
-           [](const Absorbed& own, const Posterior& fit, Index target) {
-             require_fit(own, fit, target);
-             return own.intercept(fit, target);
+           [](const Absorbed& absorbed, const Posterior& fit, Index target) {
+             require_fit(absorbed, fit, target);
+             return absorbed.intercept(fit, target);
            })
       .def("goodness", &goodness_within)
       .def("forecast", &absorbed_forecast);

@@ -15,7 +15,7 @@ inline const Code* codes_for(const Codes& codes, Index rows) {
 
 using CodeList = std::vector<Codes>;
 
-// The codes of several factors, each from `least` to below that factor's size.
+// Checks and returns the codes of several factors, each from `least` to below that factor's size.
 inline std::vector<const Code*> checked_codes(const CodeList& given, const Indices& sizes,
                                               Index rows, Code least) {
   if (given.size() != sizes.size()) refuse("there must be codes for each factor");

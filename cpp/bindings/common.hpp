@@ -17,7 +17,8 @@ namespace py = pybind11;
 using Array = py::array_t<double>;
 using Unlocked = py::call_guard<Released>;
 
-// numpy may spell this machine's byte order in three ways, and the other in only this one.
+// numpy has three spellings for this machine's byte order, but only this one for the opposite
+// order.
 inline constexpr char kForeignOrder = PY_LITTLE_ENDIAN ? '>' : '<';
 
 // A view of Python's arrays, with the references that keep them alive.

@@ -36,9 +36,9 @@ Segment expanded(const py::array& values, const Expansion& expansion, Index coun
   return segment;
 }
 
-// Each part is an array of one or two dimensions with None, or int32 codes with their level count.
-// A vector in place of the count is what the columns hold for a typical level, and an Expansion
-// works out columns from the array.
+// Each part is a pair: an array of one or two dimensions with None, or int32 codes with their
+// number of levels. The second item may instead be a vector, which gives the columns' values for a
+// typical level, or an Expansion, which computes the columns from the array.
 Borrowed<Rows> make_rows(std::string name, Index count, const py::list& parts,
                          std::vector<std::string> labels, Index first_row) {
   Rows rows(std::move(name), count);
@@ -106,7 +106,7 @@ Borrowed<Rows> make_sparse(Index rows, Index columns, bool by_rows,
   return {Rows::of(view), py::make_tuple(starts, places, values)};
 }
 
-// The rows of a dict or of a short list of them, or nothing if the encoder does not take one.
+// Returns the rows of a dict or of a short list of dicts, or nothing if the encoder rejects any.
 std::optional<Borrowed<Rows>> record_rows(const RecordEncoder& encoder, py::handle records) {
   constexpr Index kMostValues = 1 << 16;  // these rows are dense, unlike a frame's
   const py::tuple all = PyList_CheckExact(records.ptr())

@@ -32,8 +32,9 @@ class Released {
  private:
   static void give_up() { state_ = PyEval_SaveThread(); }
 
-  // Before 3.14, Python ends a thread that asks too late by unwinding its stack, which aborts the
-  // process at the first destructor. The thread waits for the exit instead, as later Pythons do.
+  // Before 3.14, Python ends a thread that asks for the GIL during shutdown by unwinding its stack,
+  // which aborts the process at the first destructor. The thread waits for the exit instead, as
+  // later Pythons do.
   static void take_back() {
     try {
       PyEval_RestoreThread(std::exchange(state_, nullptr));
@@ -42,7 +43,8 @@ class Released {
     }
   }
 
-  KeepThreads threads_;  // for this call alone
+  // Worker threads are kept only for the length of this call.
+  KeepThreads threads_;
   static inline thread_local PyThreadState* state_ = nullptr;
 };
 

@@ -16,9 +16,10 @@ py::tuple numbered_keys(const py::array_t<std::int64_t, py::array::c_style>& val
 
 GroupedMoments accumulated_groups(const Borrowed<Data>& data, const Codes& codes, Index groups,
                                   bool precise, bool diagonal) {
-  const Code* const own = codes_for(codes, data.view.rows());
-  return without_gil(
-      [&] { return accumulate_groups(data.view, own, groups, precise && !diagonal, diagonal); });
+  const Code* const row_codes = codes_for(codes, data.view.rows());
+  return without_gil([&] {
+    return accumulate_groups(data.view, row_codes, groups, precise && !diagonal, diagonal);
+  });
 }
 
 // Each part comes with the place of each of its groups in the result.
@@ -53,8 +54,8 @@ void bind_groups(py::module_& module) {
       .def_readonly("targets", &GroupedMoments::targets)
       .def_readonly("precise", &GroupedMoments::precise)
       .def_property_readonly("groups", &GroupedMoments::groups)
-      .def("rows", [](const GroupedMoments& own) { return Vector(own.table.row(0)); })
-      .def("weights", [](const GroupedMoments& own) { return Vector(own.table.row(1)); })
+      .def("rows", [](const GroupedMoments& grouped) { return Vector(grouped.table.row(0)); })
+      .def("weights", [](const GroupedMoments& grouped) { return Vector(grouped.table.row(1)); })
       .def_property_readonly("is_scaled", &GroupedMoments::is_scaled)
       .def("counts",
            [](const GroupedMoments& moments) {

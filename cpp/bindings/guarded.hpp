@@ -9,7 +9,8 @@
 
 namespace bayeslin::bindings {
 
-inline unsigned forks = 0;  // between the first process and this one
+// The number of forks between the first process and this one.
+inline unsigned forks = 0;
 
 // The lock is only ever waited for without the GIL, because its holder takes the GIL to look for
 // Ctrl-C. It is recursive, because a signal handler may then read the object.
@@ -42,7 +43,7 @@ class Guarded {
     return work(value_);
   }
 
-  // For work that takes less time than handing the GIL over would.
+  // This variant is for work that may take less time than releasing the GIL would.
   template <class IsQuick, class Work>
   void change_quickly(IsQuick is_quick, Work work) {
     renew_after_fork();
@@ -67,7 +68,7 @@ class Guarded {
     int& count_;
   };
 
-  // A child has none of its parent's other threads, and one of them may have held the lock.
+  // A forked child has none of its parent's other threads, and one of them may have held the lock.
   void renew_after_fork() {
     if (forks_ == forks) return;
     if (changes_ > 0) {

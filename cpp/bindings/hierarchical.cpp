@@ -46,7 +46,7 @@ py::tuple predict_groups(const hierarchical::Fit& fit, const Borrowed<Rows>& x,
   const Index count = x.view.rows();
   if (groups.size() != fit.factors.size()) refuse("each factor needs a column of groups");
   std::vector<const Code*> codes;
-  for (const Codes& own : groups) codes.push_back(codes_for(own, count));
+  for (const Codes& factor_codes : groups) codes.push_back(codes_for(factor_codes, count));
   Array means(count), stds(with_std ? count : 0), dofs(with_std ? count : 0);
   without_gil(
       [&, mean = means.mutable_data(), std = stds.mutable_data(), dof = dofs.mutable_data()] {
@@ -55,7 +55,8 @@ py::tuple predict_groups(const hierarchical::Fit& fit, const Borrowed<Rows>& x,
   return py::make_tuple(means, stds, dofs);
 }
 
-// With the prior that a stream from it would keep. Each stream sets its own weak share.
+// Returns the posterior of these groups' regression line, and the prior that a stream started from
+// it would keep. Each stream sets its weak prior's share itself.
 std::pair<Posterior, StreamPrior> line_of_groups(const hierarchical::Fit& fit,
                                                  const Indices& groups) {
   const Posterior line = fit.line(groups);
@@ -69,9 +70,9 @@ void bind_hierarchical(py::module_& module) {
   with_state(py::class_<Summary>(module, "GroupSummary", py::module_local()))
       .def(py::init(
           [](const Borrowed<Data>& data, const Codes& codes, Index groups, const Indices& varying) {
-            const Code* const own = codes_for(codes, data.view.rows());
+            const Code* const row_codes = codes_for(codes, data.view.rows());
             return without_gil(
-                [&] { return hierarchical::summarise(data.view, own, groups, varying); });
+                [&] { return hierarchical::summarise(data.view, row_codes, groups, varying); });
           }))
       .def_static("merged", &merged_summaries)
       .def_property_readonly("count",
@@ -107,8 +108,8 @@ void bind_hierarchical(py::module_& module) {
       .def("factors",
            [](const Fit& fit) {
              py::list factors;
-             for (const FittedFactor& own : fit.factors)
-               factors.append(py::make_tuple(own.groups, own.varying, own.root));
+             for (const FittedFactor& fitted : fit.factors)
+               factors.append(py::make_tuple(fitted.groups, fitted.varying, fitted.root));
              return factors;
            })
       .def("group_effects", &Fit::group_effects, Unlocked())

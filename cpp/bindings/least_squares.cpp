@@ -15,7 +15,8 @@ FitSums added(FitSums total, const FitSums& other) {
   return total;
 }
 
-// For each target a column: the RSS, and then each entry of the gradient, high part first.
+// Returns a column for each target, which holds the RSS and then each entry of the gradient. Each
+// number is two doubles, with the high part first.
 Matrix state_of_sums(const FitSums& sums) {
   const auto& all = sums.of_targets;
   Matrix state(all.empty() ? 1 : 1 + 2 * length(all[0].gradient), length(all));
@@ -50,9 +51,9 @@ struct RecordedFit : LeastSquaresFit {
 };
 
 RecordedFit recorded_fit(py::object moments, bool fit_intercept, std::vector<FitSums> corrections) {
-  const auto& own = moments.cast<const Moments&>();
+  const auto& core_moments = moments.cast<const Moments&>();
   RecordedFit fit = without_gil([&] {
-    RecordedFit made(own, fit_intercept);
+    RecordedFit made(core_moments, fit_intercept);
     for (const FitSums& total : corrections) made.correct(total.of_targets);
     return made;
   });

@@ -1,4 +1,4 @@
-// The entry point, which alone knows the name of its instruction set.
+// The module's entry point. No other file knows the name of the instruction set.
 #include <pybind11/pybind11.h>
 
 namespace bayeslin::bindings {

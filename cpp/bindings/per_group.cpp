@@ -40,10 +40,11 @@ GroupModel lasso_by_group(bool fit_intercept, double alpha, const LassoOptions& 
     LassoProblem problem(moments, fit_intercept);
     GroupFit found{Matrix::Zero(moments.features, moments.targets), Vector(moments.targets)};
     for (Index t = 0; t < moments.targets; ++t) {
-      const LassoFit own = problem.path(t, Vector::Constant(1, alpha), options, {}).at(0);
-      for (Index k = 0; k < own.coef.size(); ++k) found.coef(own.features[k], t) = own.coef[k];
-      found.intercept[t] = own.intercept;
-      found.has_converged = found.has_converged && own.gap <= largest_gap;
+      const LassoFit lasso = problem.path(t, Vector::Constant(1, alpha), options, {}).at(0);
+      for (Index k = 0; k < lasso.coef.size(); ++k)
+        found.coef(lasso.features[k], t) = lasso.coef[k];
+      found.intercept[t] = lasso.intercept;
+      found.has_converged = found.has_converged && lasso.gap <= largest_gap;
     }
     return found;
   };
@@ -98,8 +99,8 @@ Array means_by_group(const ModelOfGroups& each, const Parameters& parameters,
                      const Borrowed<Rows>& x, const Codes& codes) {
   each.require_shape(parameters);
   Array means({x.view.rows(), each.targets()});
-  without_gil([&, own = codes_for(codes, x.view.rows()), out = means.mutable_data()] {
-    predict_groups(each.model, each.sources.moments, parameters.data(), x.view, own, out);
+  without_gil([&, row_codes = codes_for(codes, x.view.rows()), out = means.mutable_data()] {
+    predict_groups(each.model, each.sources.moments, parameters.data(), x.view, row_codes, out);
   });
   return means;
 }
@@ -108,20 +109,22 @@ py::tuple stds_by_group(const ModelOfGroups& each, const Borrowed<Rows>& x, cons
                         const Codes& groups, bool include_noise) {
   Array stds({x.view.rows(), each.targets()});
   const std::vector<Code> wanted(groups.data(), groups.data() + groups.size());
-  const GroupDoubts doubts = without_gil([&, own = codes_for(codes, x.view.rows()),
-                                          out = stds.mutable_data()] {
-    return predict_group_stds(each.model, each.sources, x.view, own, wanted, include_noise, out);
-  });
-  return py::make_tuple(stds, doubts.dof, doubts.trusts_noise, doubts.moves_constants);
+  const GroupUncertainty uncertainty =
+      without_gil([&, row_codes = codes_for(codes, x.view.rows()), out = stds.mutable_data()] {
+        return predict_group_stds(each.model, each.sources, x.view, row_codes, wanted,
+                                  include_noise, out);
+      });
+  return py::make_tuple(stds, uncertainty.dof, uncertainty.trusts_noise,
+                        uncertainty.moves_constants);
 }
 
 py::tuple deviations_by_group(const ModelOfGroups& each) {
   Array deviations(each.shape()), noise({each.groups(), each.targets()});
-  const GroupDoubts doubts =
+  const GroupUncertainty uncertainty =
       without_gil([&, first = deviations.mutable_data(), second = noise.mutable_data()] {
         return group_deviations(each.model, each.sources, first, second);
       });
-  return py::make_tuple(deviations, noise, doubts.dof, doubts.trusts_noise);
+  return py::make_tuple(deviations, noise, uncertainty.dof, uncertainty.trusts_noise);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 namespace {
 
-// 0 for the baseline, 1 for AVX2 with FMA, 2 for AVX-512 as well.
+// Returns 0 for the baseline, 1 for AVX2 with FMA, and 2 for AVX-512 as well.
 long level() {
 #if defined(__GNUC__) && defined(__x86_64__)
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;

@@ -24,14 +24,15 @@ class RecordEncoder {
 
   Index width() const { return width_; }
 
-  // For a stream that grows: a name that is left out is zero, and a new one is out of the ordinary.
+  // Returns an encoder for a stream whose features grow. It reads a missing name as zero, and
+  // rejects a record that has a new name.
   RecordEncoder sparse() const {
     RecordEncoder copy = *this;
     copy.is_sparse_ = true;
     return copy;
   }
 
-  // Writes width() values. Returns false for anything out of the ordinary, such as a gap or a new
+  // Writes width() values. Returns false for anything unusual, such as a missing value or a new
   // level: the code that reads frames then decides what it means. The GIL must be held.
   bool encode(PyObject* record, double* out) const {
     if (!PyDict_CheckExact(record)) return false;
@@ -60,7 +61,8 @@ class RecordEncoder {
 
  private:
   struct Column {
-    py::object name, number, levels;  // a name that spells an integer may come as one
+    // If the name spells an integer, a record may use that integer, `number`, as its key.
+    py::object name, number, levels;
     Index first, count;
   };
 

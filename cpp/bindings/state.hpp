@@ -1,5 +1,5 @@
-// Core objects to and from nested dicts of numbers and arrays, through their `fields` methods.
-// The result does not depend on the instruction set.
+// Converts core objects to and from nested dicts of numbers and arrays, through their `fields`
+// methods. The result does not depend on the instruction set.
 #pragma once
 
 #include "bindings/common.hpp"
@@ -55,7 +55,7 @@ struct StateReader {
   static constexpr bool kLoads = true;
   py::dict state;
 
-  // A field that older files lack.
+  // This overload is for a field that older files lack.
   template <class T>
   void operator()(const char* name, T& value, const T& if_missing) {
     if (state.contains(name)) return (*this)(name, value);

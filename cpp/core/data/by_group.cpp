@@ -9,20 +9,22 @@
 namespace bayeslin {
 namespace {
 
-// Rows that are held at once, in slabs that are each sorted by range.
+// A buffer of rows. It is filled in slabs, and each slab is sorted by range of group codes.
 class HeldRows {
  public:
   HeldRows(const Rows& rows, const Code* codes, Index groups)
       : rows_(rows), codes_(codes), groups_(groups), width_(rows.columns()) {
     constexpr Index kMostRanges = 128, kRangeValues = 1 << 16;
     constexpr Index kSlabValues = 1 << 15, kLongestSlab = 1 << 12;
-    // A group's state is worth fetching for a few rows, unless that takes too much memory.
+    // Loading a group's state is costly, so the buffer holds a few rows for each group, unless that
+    // takes too much memory.
     constexpr Index kRowsPerGroup = 4, kLeastValues = 1 << 20, kMostValues = 1 << 23;
     slab_ = std::clamp<Index>(kSlabValues / (width_ + 1), 64, kLongestSlab);
     const Index values =
         std::clamp(kRowsPerGroup * groups * (width_ + 1), kLeastValues, kMostValues);
     capacity = std::min(rows.rows(), round_up(values / (width_ + 1) + 1, slab_));
-    // As few ranges as fit in cache and keep the threads busy. No bit depends on them.
+    // Use as few ranges as fit in cache and keep the threads busy. The results do not depend on
+    // their number.
     const Index wanted = std::max<Index>(capacity * width_ / kRangeValues, 4 * thread_count());
     while ((groups - 1) >> shift_ >= std::min(wanted, kMostRanges)) ++shift_;
     ranges = ((groups - 1) >> shift_) + 1;
@@ -97,7 +99,7 @@ class HeldRows {
     }
   }
 
-  // Calls visit(entry, its place among the rows held). It can start to fetch their values.
+  // Calls visit(entry, its position in the buffer). It can also prefetch the rows' values.
   template <class Visit>
   void for_entries(Index range, bool wants_values, Visit visit) const {
     for (Index slab = 0; slab * slab_ < count_; ++slab) {

@@ -8,7 +8,7 @@
 
 namespace bayeslin {
 
-// Some rows of one group, in their first order.
+// Some rows of one group, in their original order.
 struct GroupRun {
   Index group, count;
   const double* const* rows;  // each is the row's values, as doubles

@@ -38,7 +38,7 @@ void report(const Fault& fault) {
   refuse_value(fault.rows->name(), fault.rows->place(fault.row, fault.column), fault.value);
 }
 
-// A quick look, on threads, that does not say what is wrong.
+// Checks the matrix quickly, on threads, without finding out what is wrong with it.
 bool is_sound(const Sparse& x, Index stored, Index extent) {
   constexpr Index kEntriesAtOnce = 1 << 18;
   if (x.starts[0] != 0 || x.non_zeros() > stored ||

@@ -22,7 +22,8 @@ class BinTable {
 
   void add(double value, double weight) {
     constexpr std::uint64_t kGoldenOdd = 0x9E3779B97F4A7C15;
-    value += 0.0;  // which makes one value of the two zeros
+    // Adding zero turns -0 into +0, so that both fall in one bin.
+    value += 0.0;
     std::uint64_t key;
     std::memcpy(&key, &value, sizeof key);
     key >>= shift;
@@ -49,7 +50,8 @@ class BinTable {
 
  private:
   void coarsen() {
-    // Two sorted keys part at the highest bit in which they differ, so the shift can be read off.
+    // Two neighbouring keys share a bin once the shift passes the highest bit in which they differ,
+    // so the shift that is needed can be read from the sorted keys.
     std::vector<Bin> before = bins();
     std::sort(before.begin(), before.end(),
               [](const Bin& a, const Bin& b) { return a.key < b.key; });
@@ -93,7 +95,8 @@ Histogram Histogram::of(const VectorView& values, const VectorView& weights, int
 
 Vector Histogram::knots(Index count, double largest) const {
   constexpr int kCappingRounds = 60;  // each at least halves the excess
-  constexpr double kApart = 1e-9;     // of the range: nearer knots would cost the basis its digits
+  // Knots that are nearer than this share of the range would cost the basis its digits.
+  constexpr double kApart = 1e-9;
   const Index bins = least.size();
   if (bins == 0 || weights.size() != bins || count < 2)
     refuse("there are no values to put knots at");

@@ -12,8 +12,9 @@ namespace {
 using Key = std::int64_t;
 using KeyBits = std::uint64_t;
 
-constexpr Index kKeysAtOnce = 1 << 16;    // between two looks for an interrupt
-constexpr double kFlopsPerKey = 16;       // what a lookup is worth
+constexpr Index kKeysAtOnce = 1 << 16;  // between two looks for an interrupt
+// A lookup takes as long as this many flops.
+constexpr double kFlopsPerKey = 16;
 constexpr Index kTableEntriesPerRow = 2;  // so that the table is no larger than the keys
 
 template <class Visit>
@@ -30,7 +31,7 @@ std::vector<Key> number_by_table(const Key* values, Index count, Key least, Inde
   for_runs_of_keys(count, [&table, values, least](Index first, Index end) {
     std::atomic<Code>* entries = table.data();
     for (Index i = first; i < end; ++i) {
-      // Writing only once keeps the threads from taking the line from each other.
+      // Writing each entry only once keeps the threads from contending for its cache line.
       if (auto& entry = entries[values[i] - least]; !entry.load(kRelaxed)) entry.store(1, kRelaxed);
     }
   });
@@ -93,9 +94,11 @@ class Arrivals {
   std::vector<Slot> slots_ = std::vector<Slot>(size_t(1) << bits_);
 };
 
-// Each thread numbers a share of the rows. The shares leave no trace, since the keys are sorted.
+// Each thread numbers a share of the rows. The keys are then sorted, so the result does not depend
+// on the shares.
 std::vector<Key> number_by_hashing(const Key* values, Index count, Code* codes) {
-  constexpr Index kMostShares = 8;  // each may come to hold every key
+  // The shares are few, because each may come to hold every key.
+  constexpr Index kMostShares = 8;
   const Index shares = std::min({Index(thread_count()), kMostShares, 1 + count / kKeysAtOnce});
   const auto start = [&](Index share) { return count * share / shares; };
   std::vector<std::vector<std::pair<Key, Code>>> found(shares);

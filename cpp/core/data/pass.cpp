@@ -9,9 +9,11 @@ void for_each_block(const Rows& rows, const Vector& origin, double flops_per_row
   const Index width = rows.columns();
   if (origin.size() != width)
     refuse("X has ", width, " features, but ", origin.size(), " are expected");
-  // Short rows stay in the first-level cache; long ones are packed often enough to repay it.
+  // A block of short rows stays in the first-level cache. A block of long rows has enough of them
+  // to repay the cost of packing.
   constexpr Index kShortRow = 64, kMostRows = 192;
-  // A task repays its scratch memory, and ends soon enough to answer an interrupt.
+  // A task must be long enough to repay its scratch memory, and short enough to answer an
+  // interrupt.
   constexpr double kLeastFlops = 1e6, kMostFlops = 3e7, kTasks = 16;
   const Index most = Block::rows_within(width <= kShortRow ? kFirstLevelBytes : kSecondLevelBytes,
                                         width, kMostRows);

@@ -29,9 +29,9 @@ class Rows {
   Rows without_indicators() const;
   Rows column(Index j) const;  // of dense rows
 
-  // For errors: the columns' names, and the number that the first row goes by.
+  // Sets the columns' names and the first row's number, for use in error messages.
   void describe(std::vector<std::string> labels, Index first_row);
-  // The same, for rows that were picked from more: the number of each.
+  // Sets the number of each row in error messages, for rows that were picked from a larger set.
   void renumber(std::shared_ptr<const Indices> numbers) { numbers_ = std::move(numbers); }
 
   Index rows() const { return rows_; }
@@ -54,11 +54,11 @@ class Rows {
   Vector row(Index i) const;
   Matrix to_matrix() const;
 
-  // The rows themselves, if they are one array of aligned doubles with no gaps along a row.
+  // Returns the data in place, if it is one array of aligned doubles with no gaps along a row.
   const double* plain_rows() const;
   Index plain_stride() const { return segments_.front().row_stride / 8; }
 
-  // The matrix itself, if these rows are the whole of a sparse one.
+  // Returns the sparse matrix, if these rows are exactly the whole of one.
   const Sparse* sparse() const;
   bool has_indicators() const;
 
@@ -91,7 +91,8 @@ struct Data {
 
   // Copies weights to `out`, or ones if there are none. Does not check them.
   void weights(Index first, Index count, double* out) const;
-  // The weights with no regard to scales, and the scales. Ones stand in here too.
+  // These return the frequency weights before scaling, and the noise scales. Each is all ones if it
+  // was not given.
   Vector frequencies() const;
   Vector scales() const;
 

@@ -10,7 +10,7 @@
 namespace bayeslin {
 namespace {
 
-// Puts the values of these rising ranks in their sorted places.
+// Partially sorts the values, so that each of the increasing `ranks` holds the value of that rank.
 void select_ranks(double* values, Index from, Index to, const Index* ranks, Index count) {
   if (count == 0) return;
   const Index half = count / 2, rank = ranks[half];
@@ -136,8 +136,8 @@ void Sample::validate() const {
 }
 
 Vector weighted_quantiles(const Vector& values, const Vector& weights, const Vector& shares) {
-  constexpr double kJustShort =
-      1 - 1e-12;  // so that a rank that is whole does not hang on rounding
+  // This keeps a rank that is a whole number from depending on rounding error.
+  constexpr double kJustShort = 1 - 1e-12;
   const Index n = values.size();
   Vector found(shares.size());
   if (weights.minCoeff() == weights.maxCoeff()) {

@@ -13,7 +13,8 @@ namespace bayeslin {
 class Sample {
  public:
   Sample() = default;
-  // The first of these rows has the number `first_row`. The values are not checked.
+  // `first_row` is the number of the first of these rows in the whole data. The values are not
+  // checked.
   Sample(const Data& data, Index first_row, Index most);
 
   Sample merged(const Sample& other) const;  // both must have the same columns
@@ -41,13 +42,14 @@ class Sample {
 
   Index most_ = 0, seen_ = 0, targets_ = 0;
   bool has_frequencies_ = false, has_scales_ = false;
-  Indices layout_;  // each segment's columns, or for a categorical, -1 less those
+  // Each segment's number of columns n, stored as -1 - n for a categorical.
+  Indices layout_;
   Vector fractions_;
   Matrix values_;            // a column for each row: its numbers, targets, frequency and scale
   std::vector<Code> codes_;  // each row's levels in turn
 };
 
-// Of each share, the least value that has that much of the weight at or below it.
+// Returns, for each share, the least value that has that much of the weight at or below it.
 Vector weighted_quantiles(const Vector& values, const Vector& weights, const Vector& shares);
 
 }  // namespace bayeslin

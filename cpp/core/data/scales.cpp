@@ -35,7 +35,7 @@ Scaling Scaling::of(const Data& data) {
     const Vector frequencies = data.frequencies();
     return {frequencies.sum(), (frequencies.array() * Numbers(s, n).array().log()).sum()};
   }
-  // One logarithm serves four rows.
+  // Four rows are multiplied together, so that they need only one logarithm.
   double total = 0;
   Index i = 0;
   for (; i + 4 <= n; i += 4) total += std::log((s[i] * s[i + 1]) * (s[i + 2] * s[i + 3]));

@@ -7,10 +7,11 @@
 
 namespace bayeslin {
 
-// Within these, a fourth power is still far from the ends of float64.
+// The fourth power of a scale within these limits is still far from overflow and underflow.
 inline constexpr double kSmallestScale = 1e-60, kLargestScale = 1e60;
 
-// What the weights of scaled rows do not tell. Both are zero for rows without scales.
+// The two totals of rows with noise scales that cannot be recovered from their weights. Both are
+// zero for rows without scales.
 struct Scaling {
   double count = 0;       // Σ frequency
   double log_scales = 0;  // Σ frequency ln s
@@ -35,7 +36,8 @@ struct Scaling {
 // Refuses the first scale that is missing or out of range.
 void check_scales(const Rows& scales);
 
-// The same rows, with their noise multiplied by these scales. It keeps a copy of them.
+// Returns the same rows, with their noise multiplied by these scales. The result keeps a copy of
+// the scales.
 Data with_scales(const Data& data, const Rows& scales);
 
 }  // namespace bayeslin

@@ -19,20 +19,20 @@ struct Segment {
   Dtype dtype;
   Index row_stride, column_stride, columns;
 
-  // The array is one column of int32 codes, and stands for `columns` columns: 1 in the column that
-  // the code names and 0 elsewhere. A negative code names none.
+  // If this is set, the array is one column of int32 codes, and stands for `columns` columns: 1 in
+  // the column that the code names and 0 elsewhere. A negative code names none.
   bool indicators = false;
 
-  // There is no array, and the values are this matrix's, from row `skipped` on.
+  // If this is set, there is no array, and the values are this matrix's, from row `skipped` on.
   std::optional<Sparse> sparse = {};
   Index skipped = 0;
 
-  // What the columns hold in a row whose code is kTypical: a level that is like the others. Only
-  // for forecasts and streams: moments cannot be taken of such rows.
+  // A row whose code is kTypical has an average level, and its columns hold `typical`. Only
+  // forecasts and streams allow such rows: their moments cannot be taken.
   static constexpr Index kTypical = -2;
   const double* typical = nullptr;
 
-  // The array holds doubles from which this works out the columns.
+  // If this is set, the array holds doubles from which the expansion computes the columns.
   const Expansion* expansion = nullptr;
 
   bool is_dense() const { return !indicators && !sparse && !expansion; }

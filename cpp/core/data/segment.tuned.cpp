@@ -83,8 +83,8 @@ void transpose_rows(const char* from, Index row_stride, Index rows, Index column
                     const double* shift, double* out, Index stride, Upcoming upcoming) {
   static constexpr int kColumns = kTransposedColumns<Value>;
   static constexpr int kLanes = std::is_same_v<Value, double> ? simd::kWidth : kSquareSide;
-  // Eight long rows side by side are more than the processor follows, so the next eight are
-  // fetched.
+  // The hardware prefetcher cannot follow eight long rows at once, so the next eight are fetched
+  // explicitly.
   constexpr Index kLongRow = 1024;  // bytes
   const bool is_long = columns * Index{sizeof(Value)} >= kLongRow && !upcoming.start;
   Prefetcher ahead(upcoming.start ? upcoming.start : from, upcoming.bytes,
@@ -120,7 +120,7 @@ void transpose_rows(const char* from, Index row_stride, Index rows, Index column
   }
 }
 
-// A short run of a column is too short for the processor to see the next one coming.
+// The hardware prefetcher cannot predict the next run of a column when the runs are short.
 void prefetch_next_run(const char* from, Index bytes) {
   constexpr Index kPage = 4096;
   Prefetcher prefetcher(from, 2 * bytes, 0);
@@ -181,8 +181,9 @@ void pack_expanded(const Segment& segment, Index first, Index rows, Index column
   }
   for (Index j = 0; j < count; ++j) std::fill_n(out + j * stride, rows, -shift[j]);
   for (Index i = 0; i < rows; ++i) {
-    const Index own = expand_row(expansion, segment, first + i, values), start = own - column;
-    if (own < 0) continue;
+    const Index set_start = expand_row(expansion, segment, first + i, values),
+                start = set_start - column;
+    if (set_start < 0) continue;
     for (Index j = std::max<Index>(start, 0); j < std::min(start + expansion.width(), count); ++j)
       out[j * stride + i] = values[j - start] - shift[j];
   }
@@ -198,7 +199,7 @@ void copy_expanded(const Segment& segment, Index first, Index rows, double* out,
   }
 }
 
-// A loop over so few doubles would cost more than they do.
+// For so few doubles, the overhead of a loop would cost more than copying them.
 template <int Most = kPerCacheLine>
 void copy_short_rows(const char* from, Index apart, Index rows, Index columns, double* out,
                      Index stride) {

@@ -11,7 +11,8 @@
 namespace bayeslin {
 namespace {
 
-// B = rootᵀroot and D, with the whole range as the unit of length.
+// The matrices B = rootᵀroot and D of spline.hpp, with the knots' whole range as the unit of
+// length.
 struct Curvature {
   Vector ends, spacings;
   Matrix root, differences;

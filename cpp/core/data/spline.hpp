@@ -15,12 +15,14 @@ class Spline {
  public:
   static constexpr Index kMostKnots = 200, kPadding = 8;
 
-  // Column j of `values` is function j at the knots. A `period` of zero is none.
+  // Column j of `values` is function j at the knots. A `period` of zero means that the spline is
+  // not cyclic.
   Spline(const Vector& knots, double period, const Matrix& values);
 
-  // A basis of the splines that bend, in which the roughness is a multiple of the sum of the
-  // squared coefficients: the eigenvectors of DᵀB⁻¹D, smoothest first, each over the root of its
-  // eigenvalue. At the knots they are orthogonal to one another, and to all that has no roughness.
+  // Returns a basis of the penalised splines, in which the roughness is a multiple of the sum of
+  // the squared coefficients: the eigenvectors of DᵀB⁻¹D, smoothest first, each over the root of
+  // its eigenvalue. At the knots they are orthogonal to one another, and to all that has no
+  // roughness.
   static Matrix bends(const Vector& knots, double period);
 
   Index width() const { return width_; }
@@ -34,8 +36,8 @@ class Spline {
   double period_;
   Index width_;
 
-  // Column i serves an x that has reached i ends. It has the coefficients of 1, t, t² and t³, where
-  // t = (x - origins[i]) scales[i].
+  // Column i is the cubic for an x that is at or beyond i of the pieces' ends. It has the
+  // coefficients of 1, t, t² and t³, where t = (x - origins[i]) scales[i].
   Matrix pieces_;
   Vector origins_, scales_;
 };

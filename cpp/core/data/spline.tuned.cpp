@@ -6,7 +6,8 @@ namespace bayeslin {
 
 void Spline::evaluate(double x, double* out) const {
   if (period_ > 0) x -= period_ * std::floor((x - ends_[0]) / period_);
-  // A bisection with no branch to mispredict. A NaN ends in the first piece, and fills it.
+  // This bisection has no branch to mispredict. A NaN lands in the first piece, and makes the
+  // results NaN.
   const double* const ends = ends_.data();
   Index i = 0;
   for (Index left = ends_.size(); left > 1; left -= left / 2)

@@ -7,14 +7,16 @@
 namespace bayeslin {
 
 struct SplitRows {
-  // Below this, a categorical's indicators are as quick to multiply as its levels are to look up.
+  // With fewer levels than this, multiplying a categorical's indicators is as quick as looking up
+  // its levels.
   static constexpr Index kManyLevels = 32;
 
   struct Categorical {
     Segment codes;
     Index first;  // its first column
 
-    // The level of a row, or the number of levels if it has none, and one more if it is typical.
+    // Returns the row's level. A row with no level gives the number of levels, and a row with the
+    // typical level gives one more than that.
     Index level(Index row) const {
       const Index code = codes.code(row);
       if (code == Segment::kTypical && codes.typical) return codes.columns + 1;
@@ -40,7 +42,8 @@ struct SplitRows {
   explicit SplitRows(const Rows& rows)
       : SplitRows(rows, [](Index, Index levels) { return levels >= kManyLevels; }) {}
 
-  // Of a matrix with a row for each column of the whole, the rows of the plain columns.
+  // `whole` has a row for every column. Returns its rows for the plain columns, which are those
+  // that were not set apart.
   Matrix plain_part(const MatrixView& whole) const {
     Matrix part(plain.columns(), whole.cols());
     Index next = 0;

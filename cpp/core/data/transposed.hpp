@@ -1,4 +1,4 @@
-// A matrix with a column for each row, as rows.
+// A view of a matrix as Rows, in which each column of the matrix is one row.
 #pragma once
 
 #include "core/data/rows.hpp"

@@ -14,8 +14,8 @@
 namespace bayeslin {
 namespace {
 
-// Of a column's norm: the residual at which the iteration stops, and the error that it may leave
-// where the levels are weakly linked.
+// Both are relative to a column's norm. The first is the residual at which the iteration stops, and
+// the second is the error that it may leave where the levels are weakly linked.
 constexpr double kLevelTolerance = 1e-12, kLevelError = 1e-8;
 constexpr double kNullError = 1e-4;  // in the entries of the null vector, which start within ±32
 constexpr Index kLevelsForExactRank = 2000;
@@ -24,7 +24,7 @@ Index within_rows(Index columns) {
   return std::max<Index>((1 << 15) / (columns + 2), 16 * columns);
 }
 
-// Rows that are padded to whole cache lines.
+// Returns a view of rows that are padded to whole cache lines.
 Rows padded_rows(const double* values, Index count, Index width, Index whole, const char* name) {
   const Eigen::OuterStride<> stride(round_up(whole, kPerCacheLine));
   return rows_of_columns(
@@ -37,8 +37,8 @@ Absorbed Absorbed::of(CrossTable table, const std::vector<const GroupedMoments*>
   const GroupedMoments& largest = *levels.at(0);
   const Index p = largest.columns(), count = largest.groups();
   for (Index f = 0; f < table.factors(); ++f) {
-    const GroupedMoments& own = *levels.at(f);
-    if (!own.diagonal || own.columns() != p || own.groups() != table.sizes[f])
+    const GroupedMoments& of_factor = *levels.at(f);
+    if (!of_factor.diagonal || of_factor.columns() != p || of_factor.groups() != table.sizes[f])
       refuse("the levels do not match the table");
   }
   table.validate();
@@ -115,7 +115,8 @@ void Absorbed::fit_others(const std::vector<const GroupedMoments*>& levels) {
   if (is_rank_exact) rank = count + level_leverage().rank();
 }
 
-// It is so if the random null vector is constant on each component.
+// The null space is plain if the connected components explain all of it. That holds if the random
+// null vector is constant on each component.
 bool Absorbed::has_plain_null_space() const {
   for (Index f = 1; f < table.factors() && table.factors() > 2; ++f) {
     const Indices linked = table.components(0, f);
@@ -127,7 +128,7 @@ bool Absorbed::has_plain_null_space() const {
   return true;
 }
 
-// Each component that a factor forms with an earlier one costs it a level.
+// Each connected component that a factor forms with an earlier factor lowers its rank by one.
 Index Absorbed::rank_bound(const Indices& factors) const {
   Index bound = factors.empty();
   for (Index i = 0; i < length(factors); ++i) {
@@ -144,7 +145,7 @@ Index Absorbed::rank_bound(const Indices& factors) const {
 }
 
 const LevelLeverage& Absorbed::level_leverage() const {
-  // Two threads may both form it. The first to finish is kept, and never replaced.
+  // Two threads may both compute this. The first result is kept, and never replaced.
   static std::mutex mutex;
   std::unique_lock lock(mutex);
   if (leverage_) return *leverage_;
@@ -186,12 +187,12 @@ Moments Absorbed::within_moments(const Data& data, const FactorCodes& codes, boo
   parallel_in_order(ceil_divide(data.rows(), step), flops, [&](Index i) {
     Buffer storage;
     const Data part = data.slice(i * step, std::min(step, data.rows() - i * step));
-    return [&total, own = accumulate(within(part, codes, i * step, storage), precise)] {
-      total.merge(own);
+    return [&total, part_moments = accumulate(within(part, codes, i * step, storage), precise)] {
+      total.merge(part_moments);
     };
   });
-  // Only over all the rows is the mean of X̃ zero, so that of these goes back into their sums. The
-  // mean of X takes its place, and says what a typical row is.
+  // The mean of X̃ is zero only over all the rows, so the mean of these rows is added back into
+  // their sums. The mean of X is stored in its place, to describe a typical row.
   const Matrix mean_row = std::sqrt(total.weight) * total.mean.origin.transpose();
   Matrix& second = total.second_moments;
   if (!precise) {
@@ -207,7 +208,7 @@ Moments Absorbed::within_moments(const Data& data, const FactorCodes& codes, boo
   return total;
 }
 
-// The norm of the error in each column of X̃.
+// Returns the norm of the error in each column of X̃.
 Vector Absorbed::rounding() const {
   const Vector means = first.col(table.sizes[0]).head(features).cwiseAbs();
   const double share = table.factors() > 1 ? kLevelError : 2 * kEpsilon;
@@ -219,7 +220,8 @@ System Absorbed::system(const Moments& within) const {
     refuse("the moments do not match the levels");
   System posed(within, true);
   posed.uncounted = double(rank - 1);
-  // The solver judges rank by the rounding of a column's mean, so it is given a mean with as much.
+  // The solver judges rank by the rounding error of a column's mean. So it is given an artificial
+  // mean whose rounding error equals that of X̃.
   posed.x_mean = {rounding() / (kEpsilon * std::sqrt(posed.weight)), Vector::Zero(features)};
   return posed;
 }
@@ -255,7 +257,8 @@ double Absorbed::intercept(const Posterior& posterior, Index target) const {
   return intercept_through(mean, {mean.origin[y], mean.offset[y]}, posterior.coef);
 }
 
-// The first factor's level, and then the others' places. Returns whether they are determined.
+// Writes the row's level of the first factor, and then its places in the other factors. Returns
+// whether the data determines that combination of levels.
 bool Absorbed::find_places(const FactorCodes& codes, Index row, Index* places) const {
   double null = 0;
   for (Index f = 0, start = 0; f < table.factors(); ++f) {
@@ -304,9 +307,9 @@ Index Absorbed::predict(const Rows& rows, const FactorCodes& codes,
       for (Index i = 0; i < count; ++i) {
         means[at + i * targets] -= left[i * stride + features + t];
         if (!stds) continue;
-        double& own = stds[at + i * targets];
-        own = as_leverage ? own + of_levels[i]
-                          : std::hypot(own, std::sqrt(posterior.prior.noise * of_levels[i]));
+        double& entry = stds[at + i * targets];
+        entry = as_leverage ? entry + of_levels[i]
+                            : std::hypot(entry, std::sqrt(posterior.prior.noise * of_levels[i]));
       }
     }
     Indices places(table.factors());

@@ -33,23 +33,26 @@ struct Absorbed {
 
   Index columns() const { return features + targets; }
 
-  // At least the rank of the indicators of some of the factors, and for two, exactly that.
+  // Returns an upper bound on the rank of these factors' indicators. It is exact for two factors.
   Index rank_bound(const Indices& factors) const;
 
-  // These rows, which start at `start` of the codes, less their fits. They live in `storage`.
+  // Returns these rows less their fits on the levels. Their codes begin at `start`, and the result
+  // points into `storage`.
   Data within(const Data& part, const FactorCodes& codes, Index start, Buffer& storage) const;
   Moments within_moments(const Data& data, const FactorCodes& codes, bool precise) const;
 
-  // The least-squares problem of X's coefficients, with the levels' effects integrated out. A
-  // feature that is left with nothing but rounding is redundant in it.
+  // Returns the least-squares problem of X's coefficients, with the levels' effects integrated out.
+  // A feature that is left with nothing but rounding is redundant in it.
   System system(const Moments& within) const;
   Indices absorbed_features(const Moments& within) const;
 
-  // For one target, the effects of each factor, whose weighted mean is zero; and what is left over.
+  // For one target, these return the effects of each factor, whose weighted mean is zero, and the
+  // intercept that remains.
   std::vector<Vector> effects(const Posterior& posterior, Index target) const;
   double intercept(const Posterior& posterior, Index target) const;
 
-  // Of the levels of each row, on their own. Infinite where they are not determined.
+  // Returns each row's leverage in a fit on the levels alone. It is infinite if the data does not
+  // determine the row's levels.
   Vector leverages(const FactorCodes& codes, Index start, Index count) const;
 
   // The results have a column for each target, and `stds` may be null. If `as_leverage`, they are
@@ -75,7 +78,7 @@ struct Absorbed {
     field("is_rank_exact", is_rank_exact);
   }
 
-  // Formed on first use. Call it before any threads need it.
+  // This is computed on first use, so call it once before starting threads that need it.
   const LevelLeverage& level_leverage() const;
 
  private:

@@ -19,7 +19,8 @@ Refinement::Refinement(Posterior posterior, Index target)
       target_(target),
       norms_(column_norms(posterior_.precision->root)),
       w_(posterior_.features() + 1) {
-  // Only the kept columns are refined, so the dropped ones first hand over their share.
+  // Only the kept columns are refined, so the dropped columns' coefficients are first moved onto
+  // the kept columns that they depend on.
   Vector basic(norms_.size());
   for (Index i = 0; i < basic.size(); ++i) basic[i] = posterior_.coef[column(i)];
   if (const auto* deficient = posterior_.precision->deficient())
@@ -33,7 +34,7 @@ Index Refinement::column(Index i) const {
   return deficient ? deficient->kept[i] : i;
 }
 
-// Turns the fit about the mean of the rows.
+// Changes the coefficients by `step`, and keeps the fitted value at the mean of the rows.
 void Refinement::move(const Vector& step) {
   for (Index i = 0; i < step.size(); ++i) {
     w_[column(i)] = w_[column(i)] + TwoDoubles{step[i], 0};
@@ -111,8 +112,10 @@ ResidualSums Refinement::sums(const Data& data) const {
 
 void Refinement::correct(const ResidualSums& total) {
   constexpr int kMostRounds = 10;
-  constexpr double kDiverging = 1e3;      // times the first correction
-  constexpr double kMargin = 100;         // by which the estimate of δ may be too low
+  // A correction that is this many times the first means that the refinement is diverging.
+  constexpr double kDiverging = 1e3;
+  // The estimate of δ may be too low by this factor.
+  constexpr double kMargin = 100;
   constexpr double kRoundingTerm = 1e-8;  // a term this far below the largest may be truly zero
   constexpr double kFinished = kEpsilon * 1e-3;  // then the last bit is nearly always right
   if (total.gradient.size() != w_.size()) refuse("the residuals are of different fits");
@@ -135,7 +138,7 @@ void Refinement::correct(const ResidualSums& total) {
   rss_ = total.rss - rotated.squaredNorm() - lift * sum.high;
   w_.back() = w_.back() + TwoDoubles{lift, 0};
   move(step);
-  // What this step leaves wrong, against the smallest term that is more than rounding.
+  // Compare the error left after this step with the smallest term that is more than rounding error.
   const Vector terms = kept_coef().cwiseProduct(norms_).cwiseAbs();
   const double smallest =
       terms.size() > 0 ? std::max(terms.minCoeff(), kRoundingTerm * terms.maxCoeff()) : 0;

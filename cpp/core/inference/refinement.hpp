@@ -10,7 +10,8 @@
 
 namespace bayeslin {
 
-// What a pass finds of one target's residuals r. Those of two sets of rows add.
+// The sums that one pass collects from one target's residuals r. Sums over two sets of rows can be
+// added.
 struct ResidualSums {
   std::vector<TwoDoubles> gradient;  // [X, 1]ᵀ(ω r)
   double rss = 0;
@@ -28,8 +29,8 @@ class Refinement {
   ResidualSums sums(const Data& data) const;
   void correct(const ResidualSums& total);
 
-  // With better coefficients, intercept and RSS, and the accuracy reached. It is as it was if the
-  // corrections did not shrink.
+  // Returns the posterior with refined coefficients, intercept and RSS, and the accuracy reached.
+  // It is unchanged if the corrections did not shrink.
   Posterior result() const;
 
  private:

@@ -56,7 +56,7 @@ Matrix Surface::at(const Rows& rows) const {
           add_ramp(knots[k - 1], knots[k], heights(k, f) - heights(k - 1, f), values.column(0), n,
                    sum);
         }
-        // A sum of overflows has no value, and takes the largest.
+        // A sum of overflowed terms can be NaN, and is then given the largest value.
         for (Index i = 0; i < n; ++i)
           out(first + i, f + 1) = std::max(low[f], std::min(high[f], sum[i]));
       }
@@ -152,7 +152,7 @@ void SurfaceFit::fill_basis(const Rows& rows) {
     means_[j] = dot(&basis_(0, j), shares.data(), n);
     basis_.col(j).array() -= means_[j];
   };
-  // The mean magnitude comes first, so that the squares are in range.
+  // Divide by the mean magnitude first, so that the squares are in range.
   const auto standardise = [&](Index j, double least) {
     auto column = basis_.col(j);
     const double magnitude = column.cwiseAbs().dot(shares);
@@ -188,8 +188,9 @@ void SurfaceFit::fill_basis(const Rows& rows) {
 }
 
 SurfaceFit::Regression SurfaceFit::regress(const Vector& target) const {
-  constexpr double kLeastGain = 4;           // in twice the log evidence, over a flat function
-  constexpr double kRowsPerCoefficient = 8;  // so that the fit never nears every row
+  constexpr double kLeastGain = 4;  // in twice the log evidence, over a flat function
+  // This keeps the fit from coming close to interpolating the rows.
+  constexpr double kRowsPerCoefficient = 8;
   constexpr double kLargestLogPenalty = 6, kLogStep = 0.5;
   constexpr int kPenalties = 41;
   const Index n = target.size(), size = basis_.cols();
@@ -243,7 +244,7 @@ Vector SurfaceFit::add(const Regression& fit, const Vector& target, bool leaves_
   surface_.high[f] = range[1];
 
   const Vector values = fit.values.cwiseMax(range[0]).cwiseMin(range[1]);
-  // A constant moves every row alike, so it flatters none.
+  // A constant fit moves every row alike, so it favours none and needs no leave-one-out correction.
   if (!leaves_out || fit.penalty == kInfinity) return values;
   const Vector roots = (spectrum_.values.array() + fit.penalty).rsqrt();
   const Matrix whitened = product(basis_, Matrix(spectrum_.vectors * roots.asDiagonal()));
@@ -262,7 +263,8 @@ Vector SurfaceFit::add_location(const Vector& residuals, bool leaves_out) {
 Vector SurfaceFit::add_log_scale(const Vector& residuals, double typical, bool leaves_out) {
   // A residual of zero has no logarithm, and would draw the scale down without end.
   constexpr double kLeastSize = 1.0 / 300;  // of the typical
-  constexpr double kLargestRatio = 6;       // to the scale. A farther row counts as that far
+  // The ratio of a residual to the scale is capped at this.
+  constexpr double kLargestRatio = 6;
   constexpr int kScoringSteps = 3;
   const Vector sizes = residuals.cwiseAbs().cwiseMax(kLeastSize * typical);
   const auto ratios = [&](const Vector& log_scales) -> Vector {

@@ -1,4 +1,4 @@
-// How residuals move and spread with x.
+// Models of how the location and the scale of residuals vary with x.
 //
 // A surface is additive: a broken line in the fitted value, with knots at its deciles, plus a line
 // in each feature that may bend at the feature's mean, plus an effect for each level. It is a ridge
@@ -26,7 +26,8 @@ struct Surface {
 
   Index functions() const { return heights.cols(); }
 
-  // A row for each row: its fitted value, and then each function.
+  // Returns a row for each of `rows`, which holds its fitted value and then the value of each
+  // function.
   Matrix at(const Rows& rows) const;
 
   void validate(Index features, Index count) const;
@@ -43,14 +44,15 @@ struct Surface {
   }
 };
 
-// The segments of `rows` that are few enough for a basis: each one's first column, and itself.
+// Returns the segments of `rows` that have few enough columns for a basis, each with the index of
+// its first column.
 std::vector<std::pair<Index, Segment>> basis_segments(const Rows& rows);
 
-// How many rows with these columns make a basis of about so many numbers.
+// Returns how many rows with these columns make a basis of about `cells` numbers.
 Index rows_for_basis(const Rows& rows, Index cells);
 
-// A size for residuals that far rows do not move: the third quartile of their magnitudes. It is no
-// less than `least_share` of their mean, for where most are zero.
+// Returns a size for residuals that is robust to outliers: the third quartile of their magnitudes.
+// In case most are zero, it is at least `least_share` of their mean magnitude.
 double typical_size(const Vector& residuals, const Vector& weights, double least_share);
 
 // Adds functions to a surface, from rows that are few enough to hold in a dense basis.
@@ -79,7 +81,8 @@ class SurfaceFit {
   Vector weights_, fitted_;
   double total_;
 
-  // Its columns are the hats, then the features in `straight_`, then those in `bent_`.
+  // The columns are the hat functions of the fitted value, then the features in `straight_`, then
+  // those in `bent_`.
   Matrix basis_;
   Indices straight_, bent_;
   Vector means_, factors_;  // by which the columns were centred, and then multiplied

@@ -7,7 +7,7 @@ namespace bayeslin {
 
 inline constexpr int kBand = 24;  // diagonals below the main one
 
-// off[j] joins j to j + 1, and the last is zero.
+// off[j] is the entry (j, j + 1). The last entry of `off` is zero.
 struct Tridiagonal {
   Vector main, off;
 };

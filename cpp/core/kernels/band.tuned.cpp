@@ -76,7 +76,7 @@ class Band {
     at(i, j) = reflection_.result;
   }
 
-  // tau A v, for the square A that starts at (i, j).
+  // Returns tau A v, for the square block A that starts at (i, j).
   BAYESLIN_INLINE Strip times_v(Index i, Index j) {
     Strip even{}, odd{};
     for (int k = 0; k < kBand; k += 2) {

@@ -5,7 +5,8 @@
 
 namespace bayeslin {
 
-// What a block may take of the smallest caches in common use, beside what else is at work.
+// A block may use this many bytes. They leave room for other data in the smallest caches in common
+// use.
 inline constexpr Index kFirstLevelBytes = 24'000, kSecondLevelBytes = 200'000;
 
 // Zeroed doubles that start on a cache line, and are padded with zeros to the end of one.
@@ -45,7 +46,8 @@ class Block {
         stride_(odd_lines(round_up(capacity, kRowPadding))),
         values_(stride_ * round_up(columns, 4)) {}
 
-  // As many rows as keep `columns` columns within `bytes`, between two tiles and `most`.
+  // Returns as many rows as keep `columns` columns within `bytes`, but at least two tiles and at
+  // most `most`.
   static Index rows_within(Index bytes, Index columns, Index most) {
     const Index rows = bytes / (8 * std::max<Index>(columns, 1)) / kRowPadding * kRowPadding;
     return std::clamp(rows, 2 * kRowPadding, round_up(most, kRowPadding));

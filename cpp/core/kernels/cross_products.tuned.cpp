@@ -43,7 +43,7 @@ BAYESLIN_INLINE void tile(Weights weights, const double* a, Index a_stride, cons
   BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) add_four_sums(sums[j], out + j * out_stride);
 }
 
-// The upper triangle of Count columns against themselves.
+// Adds the upper triangle of the cross-products of Count columns with themselves.
 template <int Count, class Weights>
 BAYESLIN_INLINE void corner(Weights weights, const double* a, Index stride, Index rows, double* out,
                             Index out_stride, Prefetcher& prefetcher) {
@@ -53,11 +53,11 @@ BAYESLIN_INLINE void corner(Weights weights, const double* a, Index stride, Inde
   const double* const end = a + rows;
   do {
     prefetcher.advance();
-    Pack own[Count];
+    Pack loaded[Count];
     BAYESLIN_UNROLLED_FOR (int j = 0; j < Count; ++j) {
-      own[j] = load_once(a + j * stride);
-      const Pack right = weighed(own[j], weights);
-      BAYESLIN_UNROLLED_FOR (int i = 0; i <= j; ++i) sums[j][i] = fma(own[i], right, sums[j][i]);
+      loaded[j] = load_once(a + j * stride);
+      const Pack right = weighed(loaded[j], weights);
+      BAYESLIN_UNROLLED_FOR (int i = 0; i <= j; ++i) sums[j][i] = fma(loaded[i], right, sums[j][i]);
     }
     a += kWidth;
     step_on(weights);
@@ -73,7 +73,7 @@ struct Product {
   Index out_stride;
   Prefetcher prefetcher;
 
-  // Four columns of a from i, against `count` of b from j.
+  // Adds the products of four columns of a, from i, with `count` columns of b, from j.
   template <int Count = kTileColumns>
   BAYESLIN_INLINE void add_tile(Index i, Index j, Index count) {
     if constexpr (Count > 1) {
@@ -83,7 +83,7 @@ struct Product {
                 out + i + j * out_stride, out_stride, prefetcher);
   }
 
-  // The upper triangle of the columns from `first` to `last` against themselves.
+  // Adds the upper triangle of the cross-products of the columns from `first` to `last`.
   BAYESLIN_INLINE void add_triangle(Index first, Index last) {
     for (Index i = first; i < last; i += 4) {
       double* const to = out + i + i * out_stride;
@@ -104,7 +104,8 @@ struct Product {
     }
   }
 
-  // A narrow tile has too few sums to keep the processor busy, so the last two share evenly.
+  // A narrow tile has too few sums to keep the processor busy, so the last two tiles share their
+  // columns evenly.
   static Index tile_columns(Index left) {
     return left > kTileColumns && left < 2 * kTileColumns - 1 ? (left + 1) / 2
                                                               : std::min<Index>(left, kTileColumns);

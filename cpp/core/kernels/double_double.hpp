@@ -11,7 +11,7 @@ struct TwoDoubles {
   double high = 0, low = 0;
 };
 
-// a + b exactly (Knuth).
+// Returns a + b exactly (Knuth).
 inline TwoDoubles exact_sum(double a, double b) {
   const double high = a + b, from_b = high - a;
   return {high, (a - (high - from_b)) + (b - from_b)};
@@ -31,7 +31,7 @@ inline namespace split {
 inline constexpr bool kFusesProducts = false;
 #endif
 
-// a b exactly. Without a fused multiply-add, by Dekker's split into 26-bit halves.
+// Returns a b exactly. Without a fused multiply-add, it uses Dekker's split into 26-bit halves.
 inline TwoDoubles exact_product(double a, double b) {
   const double high = a * b;
   if constexpr (kFusesProducts) {

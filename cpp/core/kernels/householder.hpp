@@ -7,15 +7,15 @@
 
 namespace bayeslin {
 
-// Makes RᵀR grow by BᵀB. R is upper triangular, and its diagonal stays non-negative.
-// The block is used up. Columns that are zero in the whole block cost nothing.
+// Makes RᵀR grow by BᵀB. R is upper triangular, and its diagonal stays non-negative. The block is
+// overwritten. Columns that are zero in the whole block cost nothing.
 //
 // R may be wider than it is tall. The columns from its last row on are then targets, which are kept
 // apart: each has its products with the earlier columns and with itself, but not with the others.
 // The last row holds the norm of what the earlier columns leave of each.
 void absorb_block(Matrix& root, Block& block);
 
-// The same for a matrix of any height, which is left as it is.
+// Does the same for a matrix of any height, and leaves that matrix unchanged.
 void absorb_rows(Matrix& root, const MatrixView& rows);
 
 }  // namespace bayeslin

@@ -24,13 +24,13 @@ struct Cells {
 void sweep_cells(const Cells& cells, Index first, Index end, Index width, const double* in,
                  const double* given, double* out, double* means);
 
-// The rows are padded to whole cache lines. Row i loses the `width` numbers at values + codes[i] *
-// stride, or those of level `otherwise` if its code is negative. Then, unless `second` is zero,
-// those so much further on.
+// The rows are padded to whole cache lines. Subtracts from row i the `width` numbers at values +
+// codes[i] * stride, or those of level `otherwise` if its code is negative. Unless `second` is
+// zero, it then also subtracts the numbers that lie `second` entries further on.
 void subtract_levels(double* rows, Index count, Index width, const std::int32_t* codes,
                      Index otherwise, const double* values, Index stride, Index second);
 
-// The `width` numbers at sums + codes[i] * stride gain row i. These rows have no padding.
+// Adds row i to the `width` numbers at sums + codes[i] * stride. These rows have no padding.
 void add_to_levels(const double* rows, Index count, Index width, const std::int32_t* codes,
                    double* sums, Index stride);
 

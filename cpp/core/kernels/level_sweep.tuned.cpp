@@ -53,10 +53,10 @@ void subtract_levels(double* rows, Index count, Index width, const std::int32_t*
     for (const Index at : {Index{0}, second, second + width - 1})
       Prefetcher(later + at, 0, 0).advance();
     double* const row = rows + i * padded;
-    const double* const own = values_of(i);
+    const double* const level_values = values_of(i);
     simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
-      const simd::Pack left = simd::subtract(get(row), get(own));
-      put(row, second ? simd::subtract(left, get(own + second)) : left);
+      const simd::Pack left = simd::subtract(get(row), get(level_values));
+      put(row, second ? simd::subtract(left, get(level_values + second)) : left);
     });
   }
 }
@@ -66,9 +66,9 @@ void add_to_levels(const double* rows, Index count, Index width, const std::int3
   for (Index i = 0; i < count; ++i) {
     const double* const later = sums + codes[std::min(i + kLevelsAhead, count - 1)] * stride;
     for (const Index at : {Index{0}, width - 1}) Prefetcher(later + at, 0, 0).advance();
-    double* const own = sums + codes[i] * stride;
+    double* const level_sums = sums + codes[i] * stride;
     simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
-      put(own, simd::add(get(own), get(rows + i * width)));
+      put(level_sums, simd::add(get(level_sums), get(rows + i * width)));
     });
   }
 }

@@ -10,10 +10,11 @@ using namespace simd;
 // A tile's sums fill three quarters of the registers.
 constexpr Index kTileRows = 3 * kWidth;
 constexpr int kPanelWidth = kRegisters / 4;
-// Larger tiles take fewer turns, so each turn must fetch more of the rows to come.
+// Larger tiles need fewer iterations, so each iteration must prefetch more of the next rows.
 constexpr int fetches_per_turn(Index columns) { return kWidth == 8 && columns > 4 ? 3 : 1; }
 
-// Three packs of rows against Count columns. Calls sink(row, column, pack) for each result.
+// Multiplies three packs of rows by Count columns, and calls sink(row, column, pack) for each
+// result.
 template <int Count, class Sink>
 BAYESLIN_INLINE void panel_product(const double* in, Index stride, Index rows, Index depth,
                                    const double* panel, Index column, Prefetcher& prefetcher,
@@ -42,7 +43,7 @@ BAYESLIN_INLINE void panel_product(const double* in, Index stride, Index rows, I
   }
 }
 
-// The same for any count of columns up to Most.
+// Does the same for any number of columns up to Most.
 template <int Most, class... Arguments>
 BAYESLIN_INLINE void any_panel_product(Index count, Arguments&&... arguments) {
   if constexpr (Most > 1) {

@@ -12,8 +12,8 @@ namespace bayeslin {
 struct Reflection {
   double tau, result;
 
-  // For the vector (top, below), where `below` is replaced by the rest of v. If that is zero
-  // already, tau is zero and the result is `top`.
+  // Makes the reflection for the vector (top, below), and replaces `below` by the rest of v. If
+  // `below` is zero already, tau is zero and the result is `top`.
   static Reflection make(double top, double* below, Index count);
 
   // Reflects another vector in place.

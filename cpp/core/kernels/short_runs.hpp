@@ -1,4 +1,5 @@
-// Means and cross-products of rows that lie apart, and may be very few. Nothing is transposed.
+// Means and cross-products of rows that are scattered in memory, and may be very few. Nothing is
+// transposed.
 #pragma once
 
 #include "core/kernels/block.hpp"
@@ -14,11 +15,10 @@ void centre_run(const double* const* rows, Index count, Index width, const doubl
 // packed += Σ z zᵀ over such padded rows. Entry (i, j), for i ≤ j, is packed[j (j + 1) / 2 + i].
 void add_outer_products(const double* rows, Index count, Index width, double* packed);
 
-// The diagonal of the same, on its own.
+// Adds only the diagonal of Σ z zᵀ.
 void add_squares(const double* rows, Index count, Index width, double* squares);
 
-// Copies row i of `count`, which lie end to end, to row places[i] of `out`, unless that is
-// negative.
+// Copies each row i of `count` contiguous rows to row places[i] of `out`, unless that is negative.
 void scatter_rows(const double* rows, Index count, Index width, const Index* places, double* out);
 
 }  // namespace bayeslin

@@ -61,7 +61,7 @@ BAYESLIN_INLINE Pack load_first(const double* from, Index count) {
   return Lanes<kWidth>::load_first(from, count);
 }
 
-// For a value that is used twice, which GCC would otherwise read from memory twice.
+// Loads a value that is used twice. GCC would otherwise read it from memory twice.
 template <int Width = kWidth>
 BAYESLIN_INLINE PackOf<Width> load_once(const double* from) {
   PackOf<Width> a = load<Width>(from);
@@ -71,8 +71,8 @@ BAYESLIN_INLINE PackOf<Width> load_once(const double* from) {
   return a;
 }
 
-// For a running sum in an unrolled loop, which GCC would otherwise put off until the loop has
-// ended, with all its terms spilt to the stack.
+// Use this on a running sum in an unrolled loop. GCC would otherwise put off the additions until
+// the loop has ended, and spill all the terms to the stack.
 template <class P>
 BAYESLIN_INLINE P now(P a) {
 #if defined(__GNUC__) && defined(BAYESLIN_LANES) && !defined(BAYESLIN_SIMDE)

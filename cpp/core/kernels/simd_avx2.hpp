@@ -1,4 +1,4 @@
-// simd.hpp on four lanes. simd_baseline.hpp says what each call means.
+// The operations of simd.hpp on four lanes. simd_baseline.hpp says what each call means.
 #pragma once
 
 #include "core/base/types.hpp"
@@ -72,7 +72,7 @@ BAYESLIN_INLINE void add_four_sums(const __m256d* packs, double* to) {
   store_unaligned(to, add(Lanes<4>::load(to), sums(packs)));
 }
 
-// Needs no shuffle across the halves of a vector, and so is faster than transposing a square.
+// This needs no shuffle across the halves of a vector, and so is faster than transposing a square.
 BAYESLIN_INLINE void load_pair(const char* from, Index row_stride, __m256d* columns) {
   const auto rows_from = [&](int i) {
     const auto row = [&](int k) {

@@ -1,4 +1,5 @@
-// simd.hpp on eight lanes, beside the four of AVX2. simd_baseline.hpp says what each call means.
+// The operations of simd.hpp on eight lanes, beside the four of AVX2. simd_baseline.hpp says what
+// each call means.
 #pragma once
 
 #include "core/kernels/simd_avx2.hpp"
@@ -46,7 +47,7 @@ BAYESLIN_INLINE __m512d where_less(__m512d a, __m512d b, __m512d yes, __m512d no
   return _mm512_mask_blend_pd(_mm512_cmp_pd_mask(a, b, _CMP_LT_OQ), no, yes);
 }
 
-// The first and third quarters of a and then of b; and the second and fourth.
+// These return the first and third quarters of a and then of b, and likewise the second and fourth.
 BAYESLIN_INLINE __m512d even_quarters(__m512d a, __m512d b) {
   return _mm512_shuffle_f64x2(a, b, 0x88);
 }

@@ -1,4 +1,5 @@
-// simd.hpp on Eigen's packets: SSE2, NEON, or plain doubles. It also states what each call means.
+// The operations of simd.hpp on Eigen's packets: SSE2, NEON, or plain doubles. It also states what
+// each call means.
 #pragma once
 
 #include <cstring>
@@ -46,21 +47,21 @@ BAYESLIN_INLINE Packet max(Packet a, Packet b) { return packet::pmax(a, b); }
 BAYESLIN_INLINE Packet min(Packet a, Packet b) { return packet::pmin(a, b); }
 BAYESLIN_INLINE Packet abs(Packet a) { return packet::pabs(a); }
 
-// a b + c and c - a b, in one rounding where the processor can.
+// These return a b + c and c - a b, with one rounding where the processor can.
 BAYESLIN_INLINE Packet fma(Packet a, Packet b, Packet c) { return packet::pmadd(a, b, c); }
 BAYESLIN_INLINE Packet fms(Packet a, Packet b, Packet c) { return fma(packet::pnegate(a), b, c); }
 
-// Over the lanes.
+// These reduce the lanes to one number.
 BAYESLIN_INLINE double sum(Packet a) { return packet::predux(a); }
 BAYESLIN_INLINE double largest(Packet a) { return packet::predux_max(a); }
 BAYESLIN_INLINE bool any_less(Packet a, Packet b) { return largest(subtract(b, a)) > 0; }
 
-// `yes` in the lanes where a < b, and `no` in the others.
+// Returns `yes` in the lanes where a < b, and `no` in the others.
 BAYESLIN_INLINE Packet where_less(Packet a, Packet b, Packet yes, Packet no) {
   return packet::pselect(packet::pcmp_lt(a, b), yes, no);
 }
 
-// Takes as many packs as they have lanes, as a square matrix.
+// Transposes a square matrix, which is given as one pack for each row.
 BAYESLIN_INLINE void transpose(Packet* square) {
   packet::PacketBlock<Packet, kWidth> block;
   BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) block.packet[i] = square[i];
@@ -68,7 +69,7 @@ BAYESLIN_INLINE void transpose(Packet* square) {
   BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) square[i] = block.packet[i];
 }
 
-// Lane i is the sum of pack i of a square.
+// Returns a pack whose lane i is the sum of pack i of the square.
 BAYESLIN_INLINE Packet sums(const Packet* square) {
   Packet columns[kWidth];
   BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) columns[i] = square[i];
@@ -83,7 +84,8 @@ BAYESLIN_INLINE void add_four_sums(const Packet* packs, double* to) {
     store_unaligned(to + i, add(Lanes<kWidth>::load(to + i), sums(packs + i)));
 }
 
-// Two adjacent columns of a pack's worth of rows, which are `row_stride` bytes apart.
+// Loads two adjacent columns from as many rows as a pack has lanes. The rows are `row_stride` bytes
+// apart.
 BAYESLIN_INLINE void load_pair(const char* from, Index row_stride, Packet* columns) {
   double values[2][kWidth];
   BAYESLIN_UNROLLED_FOR (int i = 0; i < kWidth; ++i) {

@@ -5,7 +5,7 @@
 
 namespace bayeslin {
 
-// While one of these lives, this thread rounds such results to zero.
+// While an object of this class exists, this thread rounds such results to zero.
 template <bool IsOn>
 struct FlushSubnormals {
   FlushSubnormals() {}

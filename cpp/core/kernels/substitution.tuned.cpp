@@ -9,7 +9,7 @@ using namespace simd;
 
 constexpr Index kCorner = 24;  // the side of a triangle that is too small to repay matrix products
 
-// Each lane takes a column.
+// Each lane solves for one column.
 void substitute_corner(const Operand& t, bool is_upper, double* x, Index stride, Index count) {
   constexpr int kPacks = 2, kColumns = kPacks * kWidth;
   const Index size = t.rows;
@@ -37,7 +37,7 @@ void substitute_corner(const Operand& t, bool is_upper, double* x, Index stride,
   }
 }
 
-// A few unknowns at a time, so that T is read along whichever way it is stored.
+// Solves for a few unknowns at a time, so that T is read in the order in which it is stored.
 void substitute_vector(const Operand& t, bool is_upper, double* x) {
   constexpr Index kUnknowns = 8;
   const Index size = t.rows;
@@ -65,7 +65,7 @@ void substitute_vector(const Operand& t, bool is_upper, double* x) {
 
 }  // namespace
 
-// By halves, so that nearly all the work is in matrix products.
+// Splits T in halves recursively, so that nearly all the work is in matrix products.
 void substitute(const Operand& t, bool is_upper, double* x, Index stride, Index count) {
   const Index size = t.rows;
   if (count == 1) return substitute_vector(t, is_upper, x);

@@ -5,7 +5,7 @@
 
 namespace bayeslin {
 
-// The lanes of the vectors that suit a triangle of this size, on this instruction set.
+// Returns the number of lanes that suits a triangle of this size, on this instruction set.
 Index triangle_width(Index size);
 
 // Rows come in panels of that width. A panel is a run of squares from the diagonal to the right
@@ -54,8 +54,8 @@ class Triangle {
   Buffer values_;
 };
 
-// What a kernel knows of a triangle when it is compiled, so that small sizes unroll. With no
-// Panels, their number is known only at run time.
+// The shape of a triangle at compile time, so that loops over small ones unroll. If Panels is zero,
+// the number of panels is known only at run time.
 template <int Width, int Panels = 0>
 struct Shape {
   static constexpr int kWidth = Width, kPanels = Panels, kSquare = Width * Width;

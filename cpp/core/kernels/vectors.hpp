@@ -45,7 +45,8 @@ class Combination {
     factors_.push_back(factor);
     columns_.push_back(column);
   }
-  void add_to(double* out, Index count) const;  // threads share a long one
+  // Threads share the work if the columns are long.
+  void add_to(double* out, Index count) const;
 
  private:
   std::vector<double> factors_;

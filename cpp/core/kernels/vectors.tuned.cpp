@@ -62,7 +62,7 @@ void Combination::add_to(double* out, Index count) const {
   const Index band = round_up(std::max(kLeastBand, ceil_divide(count, kMostBands)), kWidth);
   if (count <= band)
     return add_columns(columns_.data(), factors_.data(), length(factors_), count, out);
-  // It runs at the speed of the cache, where a number costs about eight flops.
+  // This loop is limited by the cache, where reading a number costs about eight flops.
   parallel_for(ceil_divide(count, band), 8.0 * double(count * length(factors_)), [&](Index task) {
     std::vector<const double*> parts = columns_;
     for (const double*& part : parts) part += task * band;

@@ -62,7 +62,8 @@ Matrix gram(const MatrixView& a) {
 }
 
 Matrix row_gram(const MatrixView& a) {
-  // Threads share the columns, in runs long enough to repay a matrix each.
+  // Threads share the columns, in runs that are long enough to repay a separate result matrix for
+  // each.
   const Index size = a.rows(), step = std::max<Index>(1024, 4 * size);
   Matrix out = Matrix::Zero(size, size);
   const double flops = a.cols() > 2 * step ? volume(size, size, a.cols()) : 0;

@@ -11,7 +11,8 @@
 namespace bayeslin {
 
 Spectrum symmetric_spectrum(const Matrix& matrix) {
-  constexpr Index kQuickSize = 300;  // done before anyone would press Ctrl-C
+  // A matrix up to this size is done too soon to need a check for Ctrl-C.
+  constexpr Index kQuickSize = 300;
   if (matrix.size() == 0) return {};
   const auto found = std::make_shared<Eigen::SelfAdjointEigenSolver<Matrix>>();
   const auto decompose = [found, matrix] { found->compute(matrix); };

@@ -10,10 +10,12 @@ struct Spectrum {
   Matrix vectors;
 };
 
-// In rising order. Each value is right to the rounding of the largest.
+// Returns the eigenvalues in increasing order. Each is accurate to the rounding error of the
+// largest.
 Spectrum symmetric_spectrum(const Matrix& matrix);
 
-// Of RᵀR, in any order, given R's condition number. Each value is right to about ten digits.
+// Returns the spectrum of RᵀR, in any order, given R's condition number. Each value is right to
+// about ten digits.
 //
 // If R is ill-conditioned, pairs of R's columns are rotated until all are orthogonal: their squared
 // norms are then the values, and the product of the rotations holds the vectors. It is slower, but

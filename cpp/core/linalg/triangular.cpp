@@ -18,7 +18,8 @@ void solve_by_panels(const MatrixView& root, MatrixSpan right, bool transposed) 
              [&](Index j, Index n) { solve_in_place(root, right.middleCols(j, n), transposed); });
 }
 
-// Panels narrow to single entries in two steps: one for threads, and one for vectors.
+// The matrix is split into panels at two levels: wide ones for threads, and narrow ones for
+// vectors.
 bool factor_by_panels(MatrixSpan a) {
   constexpr Index kNarrowPanel = 24;
   const Index size = a.cols();

@@ -16,7 +16,7 @@ Matrix solve_upper(const MatrixView& root, Matrix right);             // R⁻¹ 
 Matrix solve_upper_transposed(const MatrixView& root, Matrix right);  // R⁻ᵀ right
 Matrix invert_upper(const MatrixView& root);
 
-// An estimate of ‖(R diag(1 / scale))⁻¹‖₂, from below and usually within a factor of two.
+// Returns an estimate of ‖(R diag(1 / scale))⁻¹‖₂, from below and usually within a factor of two.
 double inverse_norm(const Matrix& root, const Vector& scale);
 
 }  // namespace bayeslin

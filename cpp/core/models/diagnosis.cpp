@@ -15,7 +15,7 @@ namespace {
 
 double ratio_or_zero(double top, double bottom) { return bottom > 0 ? top / bottom : 0; }
 
-// Less the mean, and over the largest magnitude.
+// Returns the values less their mean, divided by the largest magnitude.
 Vector centred_in_range(const Vector& values) {
   const Vector centred = values.array() - values[0];
   const double largest = centred.cwiseAbs().maxCoeff();
@@ -24,7 +24,8 @@ Vector centred_in_range(const Vector& values) {
 }
 
 Vector clipped_residuals(const Vector& residuals) {
-  constexpr double kFarthest = 5;  // in mean magnitudes: four deviations of a Gaussian
+  // Residuals are clipped at this many mean magnitudes, which is four deviations of a Gaussian.
+  constexpr double kFarthest = 5;
   const Vector centred = centred_in_range(residuals);
   const double limit = kFarthest * centred.cwiseAbs().mean();
   return centred_in_range(centred.cwiseMax(-limit).cwiseMin(limit));
@@ -35,8 +36,8 @@ double kurtosis_of(const Vector& values) {
   return squares.sum() > 0 ? squares.cwiseAbs2().mean() / square(squares.mean()) : 3;
 }
 
-// The range of each value, numbered from 0. Ties stay together, and a range that is too small for
-// its spread to be judged joins the next.
+// Returns the range of each value, numbered from 0. Ties stay together, and a range that is too
+// small for its spread to be judged joins the next.
 std::pair<Indices, Index> ranges_of(const Vector& values) {
   constexpr Index kRowsInRange = 40, kFewestRows = 10, kMostRanges = 10;
   const Index n = values.size(), wanted = std::clamp<Index>(n / kRowsInRange, 3, kMostRanges);

@@ -1,6 +1,6 @@
-// Statistics of residuals, for what an interval assumes of them. Each comes with a size, and with a
-// test that stays valid under the other faults as far as it can: far residuals are clipped, and
-// sums are measured against their own squares rather than against one variance.
+// Statistics of residuals, which check the assumptions behind an interval. Each has an effect size,
+// and a test that stays valid under the other violations as far as it can: outlying residuals are
+// clipped, and sums are measured against their own squares rather than against one variance.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,8 @@ struct Along {
   double kurtosis = 3;      // of the residuals, each over its range's mean magnitude
 };
 
-// The product of two centred features that the residuals follow most surely.
+// The product of two centred features for which the evidence of an effect on the residuals is
+// strongest.
 struct Interaction {
   Index first = 0, second = 0, pairs = 0;
   double z = 0, correlation = 0;
@@ -47,9 +48,10 @@ struct Dependence {
 // `codes` is null, or each row's group, from 0 to `groups`.
 Dependence find_dependence(const Vector& residuals, const std::int32_t* codes, Index groups);
 
-// Two columns: each row's residual as a t on the other rows' degrees of freedom, and by how many
-// standard errors it moves its own least-squares fit (DFFITS: Belsley, Kuh and Welsch, 1980). Both
-// are zero for a row that the others cannot forecast. The number is those degrees of freedom.
+// Returns two columns: each row's externally studentised residual, and by how many standard errors
+// the row moves its least-squares fitted value (DFFITS: Belsley, Kuh and Welsch, 1980). Both are
+// zero for a row that the others cannot forecast. It also returns the studentised residuals'
+// degrees of freedom.
 std::pair<Matrix, double> find_influence(const Data& data);
 
 }  // namespace bayeslin

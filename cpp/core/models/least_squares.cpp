@@ -4,15 +4,16 @@ namespace bayeslin {
 namespace {
 
 constexpr double kTwoDigits = 300;
-constexpr double kErrorOfStandardErrors =
-    1e-11;                              // the most that they may have: no pass refines them
+// This is the largest error allowed in the standard errors, which no pass refines.
+constexpr double kErrorOfStandardErrors = 1e-11;
 constexpr double kFewValues = 200'000;  // a pass over so many takes under a millisecond
 
 bool is_unfinished(const std::optional<Refinement>& refinement) {
   return refinement && !refinement->is_done();
 }
 
-// Whether plain arithmetic has lost more than about two digits of the fit or of its residuals.
+// Returns whether plain arithmetic has lost more than about two digits of the fit or of its
+// residuals.
 bool has_lost_digits(const System& system, const Solution& solution, const Posterior& posterior,
                      Index t) {
   const double terms = posterior.mean.origin.cwiseAbs().dot(posterior.coef.cwiseAbs());
@@ -21,8 +22,8 @@ bool has_lost_digits(const System& system, const Solution& solution, const Poste
          solution.noise_error[t] > kErrorOfStandardErrors || terms > kTwoDigits * size;
 }
 
-// Of `count` parameters. R² is beside a fit that leaves the norm `total`, and F tests the `slopes`
-// coefficients without which `within` is left.
+// Returns the goodness of a fit with `count` parameters. R² compares it with a fit whose residual
+// norm is `total`. F tests `slopes` coefficients, without which the residual norm is `within`.
 Goodness goodness_of(const Posterior& fit, double total, double within, bool has_constant,
                      Index count, Index slopes) {
   const double undefined = std::numeric_limits<double>::quiet_NaN();
@@ -108,7 +109,7 @@ std::vector<Goodness> goodness_of_fit(const Moments& moments,
   if (length(posteriors) != moments.targets) refuse("there must be one fit for each target");
   const Index count = posteriors[0]->precision->rank() + posteriors[0]->has_intercept;
   Solver centred(System(moments, true));
-  // Centring costs the features a direction just when they span the constant.
+  // Centring lowers the features' rank by one exactly when they span the constant.
   const bool has_constant =
       posteriors[0]->has_intercept ||
       centred.solve(Prior::isotropic(moments.features, 0), 0, 1).precision->rank() < count;

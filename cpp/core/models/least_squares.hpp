@@ -13,16 +13,16 @@ class LeastSquaresFit {
 
   LeastSquaresFit(const Moments& moments, bool fit_intercept);
 
-  // Plain moments could not give the standard errors' digits.
+  // Returns whether plain moments were too inaccurate for the standard errors.
   bool wants_precise() const { return wants_precise_; }
 
-  // Whether a pass over the rows would gain digits, or cost next to nothing. For a pass, add up
-  // `sums` over the rows behind the moments, and give the total to `correct`.
+  // Returns whether a pass over the rows would gain digits, or cost next to nothing. For a pass,
+  // add up `sums` over the rows behind the moments, and give the total to `correct`.
   bool wants_pass() const;
   Sums sums(const Data& data) const;
   void correct(const Sums& total);
 
-  // One for each target, sharing one precision.
+  // Returns a posterior for each target. They share one precision.
   std::vector<Posterior> posteriors() const;
 
  private:
@@ -32,22 +32,23 @@ class LeastSquaresFit {
   bool wants_precise_;
 };
 
-// At the maximum-likelihood noise variance, RSS / n.
+// Returns the log-likelihood at the maximum-likelihood noise variance, RSS / n.
 double log_likelihood(const Posterior& posterior);
 
-// The fit beside the mean of y alone. If there is no intercept, and no features add up to one, it
-// is beside zero instead.
+// Compares the fit with the mean of y alone. If there is no intercept, and no features add up to
+// one, it compares the fit with zero instead.
 struct Goodness {
   double r_squared, adjusted_r_squared, within_r_squared, aic, bic, f_statistic, f_dof;
 };
 std::vector<Goodness> goodness_of_fit(const Moments& moments,
                                       const std::vector<const Posterior*>& posteriors);
 
-// The same with absorbed factors, whose effects count in R² and in the criteria, but not in F.
+// Returns the goodness of fit with absorbed factors, whose effects count in R² and in the
+// information criteria, but not in F.
 std::vector<Goodness> goodness_within(const Absorbed& absorbed, const Moments& within,
                                       const std::vector<const Posterior*>& posteriors);
 
-// Whether a fit that no pass refines has standard errors that want more digits.
+// Returns whether a fit that is not refined needs precise moments for its standard errors.
 bool wants_precise_errors(const std::vector<Posterior>& posteriors);
 
 }  // namespace bayeslin

@@ -5,8 +5,8 @@
 
 namespace bayeslin {
 
-// The mean over targets of 1 - RSS / TSS, where data.x holds the predictions of data.y. A constant
-// target scores 1 if it is predicted exactly, and 0 if not.
+// Returns the mean over targets of 1 - RSS / TSS, where data.x holds the predictions of data.y. A
+// constant target scores 1 if it is predicted exactly, and 0 if not.
 double r_squared(const Data& data);
 
 // Accumulates over training sets. Each result is a mean over the test points and targets.
@@ -14,7 +14,8 @@ class BiasVariance {
  public:
   BiasVariance(Vector truth, double noise_variance);
 
-  // The predictions of one fit, and standard normals to make its noisy targets from.
+  // Adds the predictions of one fit. `normals` holds standard normals from which its noisy targets
+  // are made.
   void add(const VectorView& predictions, const VectorView& normals);
 
   double bias2() const { return (mean_ - truth_).squaredNorm() / double(truth_.size()); }

@@ -18,7 +18,8 @@ namespace bayeslin {
 namespace {
 
 constexpr Index kBlockRows = 192, kTallBlockRows = 288;  // the taller for many columns
-constexpr Index kFewColumns = 64;        // a whole chunk of so few ends before anyone waits for it
+// With so few columns, a whole chunk is done before another thread has to wait for it.
+constexpr Index kFewColumns = 64;
 constexpr Index kManyColumns = 160;      // a block of more outgrows the second-level cache
 constexpr Index kVeryManyColumns = 720;  // with more, a matrix for each thread is too much memory
 
@@ -67,7 +68,7 @@ class Chunk {
     }
   }
 
-  // Which of `candidates` hold anything but zeros.
+  // Returns the columns among `candidates` that are not all zero.
   Indices varying(const Indices& candidates) const {
     Indices found;
     Block block(count_, 1);
@@ -82,8 +83,8 @@ class Chunk {
   Vector shift;
 
  private:
-  // One of the heaviest rows, moved by the mean difference of a few others from it: a column that
-  // is constant comes out exact.
+  // The guess is one of the heaviest rows, plus the mean difference of a few other rows from it.
+  // That is exact for a constant column.
   void guess_mean(double heaviest) {
     constexpr Index kSamples = 12;
     Index anchor = 0;
@@ -107,10 +108,11 @@ class Chunk {
   const double* weights_ = nullptr;
 };
 
-// Memory should be busy all the time. So packing, which is much of the work on few columns, fetches
-// its share of the next block, and the products fetch the rest.
+// Splits the prefetching of the next block, to keep memory busy all the time. Packing, which is
+// much of the work on few columns, fetches its share, and the products fetch the rest.
 std::pair<Upcoming, Upcoming> share_out(Upcoming next, Index columns) {
-  constexpr Index kEvenAt = 8;  // columns, at which the two take as long
+  // Packing and the products take equally long at this many columns.
+  constexpr Index kEvenAt = 8;
   const Index early = next.bytes * kEvenAt / (kEvenAt + columns);
   if (!next.start) return {};
   return {{next.start, early}, {static_cast<const char*>(next.start) + early, next.bytes - early}};
@@ -125,7 +127,7 @@ Index panel_width(Index size, int threads) {
   return round_up(std::max<Index>(ceil_divide(size, panels), 48), 12);
 }
 
-// The upper triangle of the chunk's cross-products, in a matrix with spare rows.
+// Returns the upper triangle of the chunk's cross-products, in a matrix with spare rows.
 Matrix cross_products(const Chunk& chunk, int threads) {
   const Index size = chunk.columns() + 1;
   const Index width = panel_width(size, threads), panels = ceil_divide(size, width);
@@ -267,7 +269,8 @@ Index chunk_rows(Index rows, Index columns, bool precise) {
   if (precise ? rows < columns : columns >= kVeryManyColumns) {
     return precise ? rows : kLongestChunk;
   }
-  // Enough rows to repay a merge, and where the data allows, enough chunks to share out evenly.
+  // A chunk has enough rows to repay a merge. Where the data allows, there are also enough chunks
+  // to share evenly among threads.
   const Index least = std::max(precise ? 8 * columns : std::max(16 * columns, 4 * kBlockRows),
                                kLeastProducts / (columns * columns));
   const Index wanted = std::clamp(rows / 16, least, std::max(least, kLongChunk));

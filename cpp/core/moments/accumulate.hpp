@@ -6,8 +6,8 @@
 
 namespace bayeslin {
 
-// One threaded pass that checks, centres and accumulates. The data is never copied whole, unless
-// precise moments of wide data are asked for. The bits do not depend on the thread count.
+// Checks, centres and accumulates the rows in one threaded pass. The data is never copied whole,
+// unless precise moments of wide data are asked for. The bits do not depend on the thread count.
 // Moments with their targets apart are precise.
 Moments accumulate(const Data& data, bool precise, bool targets_apart = false);
 

@@ -6,8 +6,8 @@
 
 namespace bayeslin {
 
-// origin + offset. Rows are centred by subtracting the origin, which is exact when they are near
-// it, and the offset is folded into whatever follows. So a timestamp loses nothing.
+// The mean is origin + offset. Rows are centred by subtracting the origin, which is exact when they
+// are near it, and the offset is folded into whatever follows. So a timestamp loses nothing.
 struct Centre {
   Vector origin, offset;
 
@@ -41,7 +41,7 @@ struct Centre {
   }
 };
 
-// y_mean - meanᵀcoef, where the terms may nearly cancel.
+// Returns y_mean - meanᵀcoef, accurately even if the terms nearly cancel.
 inline double intercept_through(const Centre& mean, TwoDoubles y_mean, const VectorView& coef) {
   for (Index j = 0; j < coef.size(); ++j) {
     add_product(y_mean.high, y_mean.low, -coef[j], mean.origin[j], mean.offset[j]);

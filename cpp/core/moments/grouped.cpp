@@ -113,7 +113,7 @@ class GroupAdder {
     return first_beyond(group, square(kLargestValue)) == width_;
   }
 
-  // Takes the first `count` scratch rows, which have this weight and are centred on this mean. One
+  // Adds the first `count` scratch rows, which have this weight and are centred on this mean. One
   // more row carries the distance between the two means.
   void add_centred(GroupSpan group, Index count, double weight, const double* origin,
                    const double* offset) {
@@ -154,7 +154,8 @@ class GroupAdder {
     store_triangle(root, group);
   }
 
-  // The first column whose sum of squares is not below `bound`, or else the number of columns.
+  // Returns the first column whose sum of squares is not below `bound`, or else the number of
+  // columns.
   Index first_beyond(GroupSpan group, double bound) const {
     for (Index j = 0; j < width_; ++j) {
       double squares = precise_ ? 0 : group.packed()[diagonal_ ? j : packed_at(j, j)];
@@ -218,16 +219,16 @@ GroupedMoments GroupedMoments::empty(Index features, Index targets, Index groups
 
 Moments GroupedMoments::group(Index g) const {
   if (g < 0 || g >= groups() || diagonal) refuse("there is no group ", g);
-  const GroupView own = (*this)[g];
+  const GroupView view = (*this)[g];
   Moments moments;
   moments.features = features;
   moments.targets = targets;
   moments.precise = precise;
-  moments.rows = Index(own.rows());
-  moments.weight = own.weight();
+  moments.rows = Index(view.rows());
+  moments.weight = view.weight();
   moments.scaling = scaling(g);
-  moments.mean = {Numbers(own.origin(), columns()), Numbers(own.offset(), columns())};
-  Matrix& second = moments.second_moments = upper_triangle(own);
+  moments.mean = {Numbers(view.origin(), columns()), Numbers(view.offset(), columns())};
+  Matrix& second = moments.second_moments = upper_triangle(view);
   for (Index j = 0; j < columns() && !precise; ++j)
     for (Index i = 0; i < j; ++i) second(j, i) = second(i, j);
   return moments;
@@ -280,21 +281,21 @@ GroupedMoments GroupedMoments::with_features(const Indices& sources) const {
   for_group_ranges(result, [&](Index first, Index end) {
     for (Index g = first; g < end; ++g) {
       const GroupView old = (*this)[g];
-      const GroupSpan own = span_of(result, g);
-      own.rows() = old.rows();
-      own.weight() = old.weight();
+      const GroupSpan fresh = span_of(result, g);
+      fresh.rows() = old.rows();
+      fresh.weight() = old.weight();
       if (precise) {
         Matrix root = Matrix::Zero(length(from), length(from));
         absorb_rows(root, group(g).with_features(sources).second_moments);
-        store_triangle(root, own);
+        store_triangle(root, fresh);
       }
       for (Index j = 0; j < length(from); ++j) {
         if (from[j] < 0) continue;
-        own.origin()[j] = old.origin()[from[j]];
-        own.offset()[j] = old.offset()[from[j]];
-        if (diagonal) own.packed()[j] = old.packed()[from[j]];
+        fresh.origin()[j] = old.origin()[from[j]];
+        fresh.offset()[j] = old.offset()[from[j]];
+        if (diagonal) fresh.packed()[j] = old.packed()[from[j]];
         for (Index i = 0; i <= j && !precise && !diagonal; ++i) {
-          if (from[i] >= 0) own.second_moment(i, j) = old.second_moment(from[i], from[j]);
+          if (from[i] >= 0) fresh.second_moment(i, j) = old.second_moment(from[i], from[j]);
         }
       }
     }
@@ -312,10 +313,10 @@ void GroupedMoments::validate() const {
   constexpr double kMostRows = 1e18;
   bool is_sound = table.allFinite();
   for (Index g = 0; g < groups() && is_sound; ++g) {
-    const GroupView own = (*this)[g];
-    is_sound = own.rows() >= 0 && own.rows() < kMostRows && own.weight() >= 0;
+    const GroupView view = (*this)[g];
+    is_sound = view.rows() >= 0 && view.rows() < kMostRows && view.weight() >= 0;
     for (Index j = 0; j < columns(); ++j)
-      is_sound = is_sound && own.packed()[diagonal ? j : packed_at(j, j)] >= 0;
+      is_sound = is_sound && view.packed()[diagonal ? j : packed_at(j, j)] >= 0;
   }
   require_intact(is_sound, "a value in the moments");
 }

@@ -36,14 +36,14 @@ struct GroupedMoments {
   bool precise = false;
   Matrix table;  // a column for each group
 
-  // In place of its triangle, each group has only the diagonal of S. For absorbing, which needs no
-  // more. These are never precise.
+  // If this is set, each group has only the diagonal of S in place of its triangle. Absorbing fixed
+  // effects needs no more. Such moments are never precise.
   bool diagonal = false;
 
   // If the rows have noise scales or working weights, each group's Scaling as a column.
   Matrix scalings = {};
 
-  // Refuses, with the size, if they would not fit in memory.
+  // Throws an error that states the size if the moments would not fit in memory.
   static GroupedMoments empty(Index features, Index targets, Index groups, bool precise,
                               bool diagonal = false);
 
@@ -64,7 +64,7 @@ struct GroupedMoments {
   // come twice. Precise moments take only precise ones.
   void merge(const GroupedMoments& other, const Code* places);
 
-  // As in Moments.
+  // Selects feature columns, as Moments::with_features does.
   GroupedMoments with_features(const Indices& sources) const;
 
   void validate() const;
@@ -79,8 +79,8 @@ struct GroupedMoments {
   }
 };
 
-// One threaded pass that checks, centres and accumulates. Row i belongs to group codes[i], or to
-// none if that is negative. The bits do not depend on the thread count.
+// Checks, centres and accumulates the rows in one threaded pass. Row i belongs to group codes[i],
+// or to none if that is negative. The bits do not depend on the thread count.
 GroupedMoments accumulate_groups(const Data& data, const Code* codes, Index groups, bool precise,
                                  bool diagonal = false);
 

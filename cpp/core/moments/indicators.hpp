@@ -9,8 +9,8 @@
 
 namespace bayeslin {
 
-// The plain moments of `data`, given those of its other columns, at O((numbers + categoricals)²) a
-// row however many levels there are. Every code must name a level.
+// Returns the plain moments of `data`, given those of its other columns, at O((numbers +
+// categoricals)²) a row however many levels there are. Every code must name a level.
 Moments with_indicators(const Moments& of_numbers, const Data& data);
 
 }  // namespace bayeslin

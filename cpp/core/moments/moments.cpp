@@ -17,8 +17,8 @@ std::shared_ptr<const Matrix> products_known_to(const Moments& moments) {
   return moments.known_products->matrix;
 }
 
-// A factor of the rows of `top` and `bottom` together, for these moments. A `top` of full height
-// must be triangular.
+// Returns a factor of the rows of `top` and `bottom` together, for these moments. A `top` of full
+// height must be triangular.
 Matrix stack(const Moments& moments, const Matrix& top, const Matrix& bottom) {
   const Index height = std::min(top.rows() + bottom.rows(), moments.full_height());
   moments.require_room(height);
@@ -65,7 +65,7 @@ std::shared_ptr<const Matrix> Moments::row_products() const {
     copy_upper_to_lower(all);
   }
   const auto formed = std::make_shared<const Matrix>(std::move(all));
-  // Kept only once rows have been added, as more are then likely to come.
+  // The row products are cached only once rows have been added, as more are then likely to come.
   const std::lock_guard lock(products_mutex);
   if (known) known_products->matrix = formed;
   return formed;
@@ -134,7 +134,8 @@ void Moments::merge_onto(const Moments& before, const Moments& other) {
       if (second_moments(j, j) == 0 && difference[j] != 0) second_moments(j, j) = kTraceOfScatter;
     }
   }
-  // Stepping from the heavier side keeps a far-off row of little weight from costing digits.
+  // Updating the mean from the heavier side keeps a far-off row of little weight from costing
+  // digits.
   if (other.weight > weight) {
     mean = other.mean;
     mean.move(-(weight / total) * difference);

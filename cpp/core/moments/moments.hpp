@@ -47,12 +47,12 @@ struct Moments {
   void merge(const Moments& other) { merge_onto(*this, other); }
   Moments merged(const Moments& other) const;
 
-  // FFᵀ over the features, for wide moments. It is kept, and a merge passes it on, so that only the
-  // products of new rows are ever formed.
+  // Returns FFᵀ over the features, for wide moments. It is cached, and a merge passes it on, so
+  // that only the products of new rows are ever formed.
   std::shared_ptr<const Matrix> row_products() const;
 
-  // The moments of other feature columns: entry j of `sources` is the column that becomes feature
-  // j, or -1 for a column of zeros.
+  // Returns the moments of other feature columns: entry j of `sources` is the column that becomes
+  // feature j, or -1 for a column of zeros.
   Moments with_features(const Indices& sources) const;
 
   // Refuses a job for which `rows` rows of these second moments would not fit in memory.
@@ -76,7 +76,8 @@ struct Moments {
   }
 
  private:
-  // These moments are `before`, or a copy of it that may lack a precise factor.
+  // Sets these moments to the merge of `before` and `other`. On entry they are `before`, or a copy
+  // of it that may lack its precise factor.
   void merge_onto(const Moments& before, const Moments& other);
 };
 

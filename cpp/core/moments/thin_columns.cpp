@@ -1,6 +1,7 @@
 // Threads share the columns, and each sum takes its terms in the order of the rows, so the bits do
 // not depend on the thread count. A long plain sum would round far more than the dense pass does.
-// So a sum is put aside, with no rounding, whenever it holds about kTermsAtOnce terms' worth.
+// So a running sum is flushed into its total, with no rounding error, whenever it has grown to the
+// size of about kTermsAtOnce terms.
 #include "core/moments/thin_columns.hpp"
 
 #include "core/data/pass.hpp"
@@ -15,7 +16,7 @@ constexpr Index kSparseRowsAtOnce = 256;
 constexpr double kThinShare = 1.0 / 8;  // with more non-zeros, the dense kernels are quicker too
 
 // Moves all that it can of `recent` into `total`, and leaves their sum exactly as it was.
-BAYESLIN_INLINE void put_aside(double& recent, double& total) {
+BAYESLIN_INLINE void flush_sum(double& recent, double& total) {
   const TwoDoubles sum = exact_sum(total, recent);
   total = sum.high;
   recent = sum.low;
@@ -50,13 +51,14 @@ Census take_census(const Data& data, const Sparse& x) {
     for_weighted_rows(part, [&](Index first, Index count, const double* weights) {
       for (Index i = 0; i < count; ++i) {
         const double weight = weights[i];
-        double pairs = 4;  // a non-zero costs about so many before its first product
+        // A non-zero has a fixed cost of about this many pairs.
+        double pairs = 4;
         x.for_each(start + first + i, [&](Index j, double value) {
-          double* const own = &census.sums(0, j);
-          own[Census::kCount] += 1;
-          own[Census::kWeight] += weight;
-          own[Census::kSquares] += weight * value * value;
-          own[Census::kPairs] += pairs++;
+          double* const column_sums = &census.sums(0, j);
+          column_sums[Census::kCount] += 1;
+          column_sums[Census::kWeight] += weight;
+          column_sums[Census::kSquares] += weight * value * value;
+          column_sums[Census::kPairs] += pairs++;
         });
         census.sums(Census::kWeight, x.columns) += weight;
       }
@@ -132,13 +134,13 @@ void ThinColumns::add_pairs(Index begin, Index end, Matrix& scatter) const {
         for (Index k = 0; k < before; ++k) {
           const Index i = places[k];
           sums[i] += weighted * values[k];
-          if (std::abs(sums[i]) > reach * reach_[i]) put_aside(sums[i], scatter(j, i));
+          if (std::abs(sums[i]) > reach * reach_[i]) flush_sum(sums[i], scatter(j, i));
         }
       }
       panel.clear();
     }
   };
-  // Enough pairs that each line of a panel is used often, for the once that it is fetched.
+  // Gather enough pairs that each cache line of a panel is used many times once it is fetched.
   const Index enough = std::max(kSumsInPanel, end * end - begin * begin);
   Index waiting = 0;
   for_weighted_rows(data_, [&](Index first, Index count, const double* weights) {
@@ -157,9 +159,11 @@ void ThinColumns::add_pairs(Index begin, Index end, Matrix& scatter) const {
   add_waiting();
 }
 
-// A column for each thin x in the range: Σ ω x [z - origin, 1, x], where z is a row of others().
+// Returns a column for each thin x in the range: Σ ω x [z - origin, 1, x], where z is a row of
+// others().
 Matrix ThinColumns::sums_with_others(Index begin, Index end, const Vector& origin) const {
-  constexpr Index kLongRun = 8;  // from here, a call of a kernel repays itself
+  // A run of this length or more repays a call to a kernel.
+  constexpr Index kLongRun = 8;
   const Data rest = others();
   const Rows joined = rest.x.beside(rest.y);
   const Index width = joined.columns();
@@ -181,7 +185,7 @@ Matrix ThinColumns::sums_with_others(Index begin, Index end, const Vector& origi
         sums[width] += weighted;
         sums[width + 1] += weighted * value;
         if (++terms[j - begin] % kTermsAtOnce != 0) return;
-        for (Index i = 0; i < width + 2; ++i) put_aside(sums[i], total(i, j - begin));
+        for (Index i = 0; i < width + 2; ++i) flush_sum(sums[i], total(i, j - begin));
       });
     }
   });

@@ -16,10 +16,10 @@ class ThinColumns {
   // `data` is borrowed, and its X must be the whole of a matrix that is sparse by rows.
   explicit ThinColumns(const Data& data);
 
-  // The same rows with their full columns alone. It borrows from this object.
+  // Returns the same rows with only their full columns. The result borrows from this object.
   Data others() const;
 
-  // The plain moments of all the columns, given those of others().
+  // Returns the plain moments of all the columns, given those of others().
   Moments joined_to(const Moments& of_others) const;
 
  private:
@@ -29,7 +29,7 @@ class ThinColumns {
   const Data& data_;
   Sparse x_;
   Indices sources_;  // each column's place among the full ones, or -1
-  Vector reach_;     // a sum of products of columns i and j is put aside at reach[i] reach[j]
+  Vector reach_;     // the sum of products of columns i and j is flushed at reach[i] reach[j]
   Vector work_;      // of the columns up to each
   Index full_ = 0;
   std::vector<std::int64_t> starts_;  // the full columns, as a sparse matrix

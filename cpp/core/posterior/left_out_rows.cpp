@@ -5,7 +5,8 @@
 namespace bayeslin {
 namespace {
 
-// A leverage has the relative error of the coefficients, so 1 - uh below this is zero.
+// A leverage has the relative error of the coefficients, so a value of 1 - uh below the one
+// returned counts as zero.
 double least_rest_of(const Posterior& posterior) {
   return std::max(1e-11, 10 * posterior.accuracy.coef);
 }
@@ -66,7 +67,7 @@ Vector studentised_residuals(const Posterior& posterior, const Data& data,
   if (data.y.columns() != 1 || fit.coef.cols() != 1) refuse("residuals are of one target");
   Vector residuals(n), h(n), y(n);
   const Leverage of_rows(*posterior.precision, posterior.mean, posterior.base_leverage(), data.x);
-  // Both are taken about the posterior's centre.
+  // Both levels are taken at the posterior's centre.
   const double level = fit.level[0] + (posterior.mean - fit.mean).dot(fit.coef.col(0));
   predict(data.x, {posterior.mean, fit.coef, Vector::Constant(1, level)}, {residuals.data()},
           &of_rows, {}, {h.data()});

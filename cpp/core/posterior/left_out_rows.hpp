@@ -15,9 +15,9 @@ namespace bayeslin {
 // of NaN and an infinite std. Refuses rows that are not those of the fit.
 Matrix left_out_forecasts(const Posterior& posterior, const Data& data, Index target);
 
-// r / (s √(1 - uh) √(1 + (1 - u)h)), for each row's residual r under `fit`, and with h over s². If
-// that is the posterior's own fit, this is the error of the row's forecast from the others, over
-// that forecast's deviation at σ = 1. It is NaN for a row that the others cannot forecast.
+// Returns r / (s √(1 - uh) √(1 + (1 - u)h)), for each row's residual r under `fit`, and with h over
+// s². If that is the posterior's own fit, this is the error of the row's forecast from the others,
+// over that forecast's deviation at σ = 1. It is NaN for a row that the others cannot forecast.
 Vector studentised_residuals(const Posterior& posterior, const Data& data,
                              const LinearFunction& fit);
 

@@ -17,7 +17,7 @@ class Leverage {
   double base() const { return base_; }
   double flops_per_row() const;
 
-  // `block` is as a RowMap takes it. `out` has room for its padded rows.
+  // `block` is laid out as RowMap describes. `out` has room for its padded rows.
   void operator()(Index first, Block& block, double* out, Upcoming upcoming) const;
 
  private:
@@ -25,7 +25,8 @@ class Leverage {
   SplitRows rows_;
   Vector offset_;
   double base_;
-  RowMap whiten_, misses_;  // the second: by how much a row breaks each dependence
+  // `misses_` gives the amount by which a row breaks each linear dependence.
+  RowMap whiten_, misses_;
 };
 
 }  // namespace bayeslin

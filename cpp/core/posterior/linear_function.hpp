@@ -1,4 +1,4 @@
-// What predictions are made from, and where they go.
+// The linear function that makes predictions, and the array that receives them.
 #pragma once
 
 #include <functional>
@@ -20,7 +20,7 @@ struct Output {
   Index stride = 1;
 };
 
-// Turns some rows' leverages into what is wanted of them, in place.
+// Converts some rows' leverages, in place, into the result that the caller wants, such as stds.
 using Finish = std::function<void(Eigen::Map<Vector>& leverages)>;
 
 }  // namespace bayeslin

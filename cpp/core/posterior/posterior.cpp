@@ -21,7 +21,7 @@ Matrix require_finite(Matrix matrix, const char* what) {
 
 }  // namespace
 
-// The series avoids cancelling two huge ln Γ.
+// For large dof, a series avoids subtracting two huge values of ln Γ.
 double log_t_constant(double dof) {
   constexpr double kLargestForGamma = 300;  // Γ overflows at half of 343
   if (dof > kLargestForGamma) return -0.5 * kLogTwoPi - 1 / (4 * dof) + 1 / (24 * dof * dof * dof);
@@ -84,12 +84,12 @@ void Posterior::require_proper(const char* what) const {
 void Posterior::predict(const Rows& rows, Output means, Output stds, bool include_noise) const {
   if (!stds.data) return bayeslin::predict(rows, mean_function(), means);
   const Leverage of_rows(*precision, mean, base_leverage(), rows);
-  const double deviation = std::sqrt(prior.noise), own = include_noise ? 1 : 0;
+  const double deviation = std::sqrt(prior.noise), added_variance = include_noise ? 1 : 0;
   const auto finish = [&](Eigen::Map<Vector>& h) {
-    h = deviation * (h.array() + (dof > 0 ? own : kInfinity)).sqrt();
+    h = deviation * (h.array() + (dof > 0 ? added_variance : kInfinity)).sqrt();
   };
   bayeslin::predict(rows, mean_function(), means, &of_rows, finish, stds);
-  if (sandwich) sandwich.replace(rows, mean, deviation, own, stds);
+  if (sandwich) sandwich.replace(rows, mean, deviation, added_variance, stds);
 }
 
 void Posterior::leverage(const Rows& rows, Output out) const {
@@ -202,7 +202,8 @@ Matrix Posterior::covariance() const {
     root.row(0) -= mean.origin.transpose() * root.bottomRows(d);
     return require_finite(row_gram(root.bottomRows(d + has_intercept)), "covariance");
   }
-  // The rows of T, with TTᵀ the covariance of w; b = level - meanᵀw adds one more.
+  // The factor holds the rows of T, where TTᵀ is the covariance of w. The intercept b = level -
+  // meanᵀw adds one more row.
   const Matrix factor =
       std::sqrt(prior.noise) * precision->correlate_normals(Matrix::Identity(d, d));
   Matrix all(d, d + has_intercept);

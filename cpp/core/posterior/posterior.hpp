@@ -7,8 +7,9 @@
 
 namespace bayeslin {
 
-// Held centred: w ~ N(coef, noise A⁻¹), and independently of it the regression function at `mean`
-// is N(level, noise / weight). The parameters [b, w] are derived only to be shown.
+// The posterior is held in centred form: w ~ N(coef, noise A⁻¹), and independently of it the
+// regression function at `mean` is N(level, noise / weight). The parameters [b, w] are derived only
+// to be shown.
 struct Posterior {
   bool has_intercept = false;
   double weight = 0;
@@ -30,10 +31,12 @@ struct Posterior {
   // include.
   Vector intercept_prior;
   Scaling scaling;  // of the rows alone
-  // For robust errors. The covariance, stds, deviations, contrasts and draws then follow it.
+  // If this robust covariance is set, the covariance, stds, deviations, contrasts and draws all use
+  // it.
   Sandwich sandwich;
 
-  // One column of a solution, for a system from which the prior mean's fit was subtracted.
+  // Makes the posterior from one column of a solution. The prior mean's fit must have been
+  // subtracted from the system.
   static Posterior from_solution(const System& system, Index target, const Solution& solution,
                                  Index column, Prior prior);
 
@@ -42,7 +45,8 @@ struct Posterior {
 
   // Marks the noise as learned, with these degrees of freedom.
   void learn_noise_with(double spare_weight);
-  // The same, and sets it to RSS / dof, given the effective number of coefficients.
+  // Marks the noise as learned and sets it to RSS / dof, given the effective number of
+  // coefficients.
   void estimate_noise(const System& system, Index target, double effective);
 
   Index features() const { return coef.size(); }
@@ -61,21 +65,22 @@ struct Posterior {
   void predict(const Rows& rows, Output means, Output stds, bool include_noise) const;
   void leverage(const Rows& rows, Output out) const;
 
-  // The constant features that these rows move.
+  // Returns the features that were constant in fitting, but have another value in these rows.
   Indices moved_constants(const Rows& rows) const;
 
-  // Of the parameters: [b, w], or w without an intercept.
+  // These describe the parameters, which are [b, w], or w alone without an intercept.
   Vector parameter_mean() const;
   Vector parameter_deviations() const;
   Matrix covariance() const;
   Matrix parameter_precision() const;
-  // The estimate and the deviation of cᵀ[b, w], as two columns, for each row c of `combinations`.
+  // Returns the estimate and the deviation of cᵀ[b, w], as two columns, for each row c of
+  // `combinations`.
   Matrix contrasts(const MatrixView& combinations) const;
   double entropy() const;
   double kl_divergence(const Posterior& other) const;
 
-  // A draw for each column of standard normals. `chi_squares` has dof degrees of freedom, and is
-  // empty if the noise is known.
+  // Returns a draw for each column of standard normals. `chi_squares` has dof degrees of freedom,
+  // and is empty if the noise is known.
   Matrix sample(const Matrix& normals, const Vector& chi_squares) const;
 
   // Refuses to give `what` if the posterior is improper, and says why it is.
@@ -109,13 +114,13 @@ struct Posterior {
   double leverage_at(const Vector& centred) const;
 };
 
-// ln of the Student-t density at zero.
+// Returns the log of the Student-t density at zero.
 double log_t_constant(double dof);
 
-// Of each y, under a Student-t of that mean and scale.
+// Returns the log density of each y, under a Student-t with the matching mean and scale.
 Vector log_densities(const Vector& y, const Vector& means, const Vector& stds, double dof);
 
-// The mean functions of posteriors fitted to the same rows, side by side.
+// Returns the mean functions of posteriors fitted to the same rows, side by side.
 LinearFunction joint_mean_function(const std::vector<const Posterior*>& posteriors);
 
 }  // namespace bayeslin

@@ -12,7 +12,7 @@ double Sandwich::deviation(double on_level, const Vector& on_coef) const {
   return safe_norm(mixed.data(), mixed.size());
 }
 
-void Sandwich::replace(const Rows& rows, const Centre& mean, double unit, double own,
+void Sandwich::replace(const Rows& rows, const Centre& mean, double unit, double added_variance,
                        Output stds) const {
   const SplitRows split(rows);
   const RowMap map(split, mean, root.bottomRows(mean.size()), root.row(0), RowMap::Use::norms);
@@ -21,7 +21,7 @@ void Sandwich::replace(const Rows& rows, const Centre& mean, double unit, double
       map.squared_norms(first, block, squares.column(0), upcoming);
       for (Index i = 0; i < block.rows(); ++i) {
         double& std = stds.data[(first + i) * stds.stride];
-        if (std < kInfinity) std = unit * std::sqrt(own + squares.column(0)[i]);
+        if (std < kInfinity) std = unit * std::sqrt(added_variance + squares.column(0)[i]);
       }
     };
   });

@@ -1,4 +1,5 @@
-// A covariance that stands in for a posterior's own. statistics/sandwich.hpp makes them.
+// A robust covariance, which replaces the model's covariance in a posterior.
+// statistics/sandwich.hpp computes it.
 #pragma once
 
 #include "core/posterior/predict.hpp"
@@ -6,19 +7,21 @@
 namespace bayeslin {
 
 struct Sandwich {
-  // The covariance of [level, w] is σ² root rootᵀ, wherever the fit determines them. Empty for
-  // none.
+  // The covariance of [level, w] is σ² root rootᵀ, wherever the fit determines them. `root` is
+  // empty if there is no robust covariance.
   Matrix root;
   double dof = 0;   // of intervals
   double wald = 0;  // F, for w = 0; NaN if the covariance is singular
 
   explicit operator bool() const { return root.size() > 0; }
 
-  // Of on_level level + on_coefᵀw, in units of σ.
+  // Returns the deviation of on_level · level + on_coefᵀw, in units of σ.
   double deviation(double on_level, const Vector& on_coef) const;
 
-  // Replaces each finite entry of `stds` by unit √(own + the row's variance in units of σ²).
-  void replace(const Rows& rows, const Centre& mean, double unit, double own, Output stds) const;
+  // Replaces each finite entry of `stds` by unit √(added_variance + the row's variance in units of
+  // σ²).
+  void replace(const Rows& rows, const Centre& mean, double unit, double added_variance,
+               Output stds) const;
 
   template <class Archive>
   void fields(Archive& field) {

@@ -27,13 +27,13 @@ RowMap::RowMap(const SplitRows& rows, const Centre& mean, const MatrixView& b,
   flops_ = plain_.flops_per_row();
   for (const SplitRows::Categorical& each : rows.large) {
     const Index count = each.codes.columns;
-    const auto own = b.middleRows(each.first, count);
+    const auto level_rows = b.middleRows(each.first, count);
     Matrix table = Matrix::Zero(b.cols(), count + 2);
-    table.leftCols(count) = own.transpose();
+    table.leftCols(count) = level_rows.transpose();
     if (each.codes.typical)
-      table.col(count + 1) = transposed_product(own, Numbers(each.codes.typical, count));
+      table.col(count + 1) = transposed_product(level_rows, Numbers(each.codes.typical, count));
     table.colwise() +=
-        Vector(start - transposed_product(own, mean.origin.segment(each.first, count)));
+        Vector(start - transposed_product(level_rows, mean.origin.segment(each.first, count)));
     start.setZero();  // the first categorical carries it
     flops_ += 4.0 * double(turns && rows.large.size() == 1 ? plain.rows() + 1 : b.cols());
     if (!turns) {
@@ -68,7 +68,8 @@ void RowMap::squared_norms(Index first, const Block& block, double* out, Upcomin
       out[i] += levels_[0].squares[rows_->large[0].level(first + i)];
       continue;
     }
-    // Summed before they are squared, because nested categoricals cancel.
+    // The levels' shares are summed before they are squared, because those of nested categoricals
+    // cancel.
     sum.setZero();
     for (size_t c = 0; c < levels_.size(); ++c)
       add_multiple(1, levels_[c].outside.col(rows_->large[c].level(first + i)).data(), sum.size(),

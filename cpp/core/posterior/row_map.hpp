@@ -1,7 +1,7 @@
 // The map x -> Bᵀ(x - mean) + constant, for rows that may have large categoricals.
 //
 // Each level's share of the result is worked out once, and a row adds those of its levels to that
-// of its plain columns. If only norms are wanted, the results are turned so that the plain columns
+// of its plain columns. If only norms are wanted, the results are rotated so that the plain columns
 // reach just as many directions as there are of them. What a level has in all the other directions
 // is then one number.
 #pragma once

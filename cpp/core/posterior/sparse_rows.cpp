@@ -57,25 +57,29 @@ void predict_sparse(const Sparse& x, const LinearFunction& function, Output mean
   if (!result.allFinite()) refuse("a prediction overflows. Rescale the data");
 }
 
-// A row goes to B(x - mean): its whitened form, and under that its misses of each dependence. The
-// mean's part is worked out once, but for the columns in which that could cancel digits of h.
+// Each row is mapped to B(x - mean), which holds its whitened form and then its deviation from each
+// linear dependence. The mean's part is computed once, except in the columns where that could
+// cancel digits of h.
 void sparse_leverages(const Sparse& x, const Precision& precision, const Centre& mean, double base,
                       const Finish& finish, Output out) {
-  constexpr double kNear = 16;  // times √base, which √h is never below
+  // This is a multiple of √base, which is a lower bound on √h.
+  constexpr double kNear = 16;
   const Index d = x.columns, rank = precision.rank();
   const auto* deficient = precision.deficient();
   Matrix b = deficient ? Matrix(Matrix::Zero(d, d)) : Matrix(precision.whitener().transpose());
   Indices tops(d), far;  // a column of B is zero above its top
   for (Index j = 0; j < d; ++j) {
-    const Index own = !deficient ? j : j < rank ? deficient->kept[j] : deficient->dropped[j - rank];
-    tops[own] = j;
+    const Index feature = !deficient ? j
+                          : j < rank ? deficient->kept[j]
+                                     : deficient->dropped[j - rank];
+    tops[feature] = j;
     if (!deficient) continue;
     if (j >= rank) {
-      b(j, own) = 1;
+      b(j, feature) = 1;
       continue;
     }
-    b.col(own).head(rank) = precision.whitener().row(j);
-    b.col(own).tail(d - rank) = -deficient->dependence.row(j);
+    b.col(feature).head(rank) = precision.whitener().row(j);
+    b.col(feature).tail(d - rank) = -deficient->dependence.row(j);
   }
   Vector near = mean.origin + mean.offset, origin = Vector::Zero(d);
   for (Index j = 0; j < d; ++j) {

@@ -13,7 +13,8 @@ Index CrossTable::first_place(Index factor) const {
 }
 
 void CrossTable::sweep(const Matrix& in, const Matrix& given, Matrix* out, Matrix* means) const {
-  // Each part adds to a matrix of its own, so there are few unless the places are few.
+  // Each part of the sweep adds to a separate matrix, so there are few parts unless that matrix is
+  // small.
   constexpr Index kMostParts = 16, kLeastCells = 1 << 15, kCellsPerPlace = 4;
   const Index parts = std::clamp<Index>(
       weights.size() / std::max(kLeastCells, kCellsPerPlace * in.cols()), 1, kMostParts);
@@ -23,13 +24,13 @@ void CrossTable::sweep(const Matrix& in, const Matrix& given, Matrix* out, Matri
   };
   if (out) out->setZero(in.rows(), in.cols());
   parallel_in_order(parts, 8.0 * double(length(places) * in.rows()), [&](Index part) {
-    auto own = std::make_shared<Matrix>();
-    if (out && parts > 1) own->setZero(in.rows(), in.cols());
-    double* const sums = !out ? nullptr : parts > 1 ? own->data() : out->data();
+    auto part_sums = std::make_shared<Matrix>();
+    if (out && parts > 1) part_sums->setZero(in.rows(), in.cols());
+    double* const sums = !out ? nullptr : parts > 1 ? part_sums->data() : out->data();
     sweep_cells(cells(), first_level(part), first_level(part + 1), in.rows(), in.data(),
                 given.size() > 0 ? given.data() : nullptr, sums, means ? means->data() : nullptr);
-    return [out, own] {
-      if (own->size() > 0) *out += *own;
+    return [out, part_sums] {
+      if (part_sums->size() > 0) *out += *part_sums;
     };
   });
 }
@@ -65,10 +66,10 @@ Indices CrossTable::components(Index g, Index f) const {
   };
   for (Index level = 0, count = sizes[f]; level < sizes[0] && count > 1; ++level) {
     for (Index cell = starts[level]; cell < starts[level + 1]; ++cell) {
-      const Index* const own = &places[cell * others];
-      Index& met = first_met[g > 0 ? own[g - 1] - from_g : level];
-      if (met < 0) met = own[f - 1] - from_f;
-      const Index a = root(met), b = root(own[f - 1] - from_f);
+      const Index* const cell_places = &places[cell * others];
+      Index& met = first_met[g > 0 ? cell_places[g - 1] - from_g : level];
+      if (met < 0) met = cell_places[f - 1] - from_f;
+      const Index a = root(met), b = root(cell_places[f - 1] - from_f);
       parent[std::max(a, b)] = std::min(a, b);
       count -= a != b;
     }
@@ -122,25 +123,27 @@ CrossTable sorted_cells(Indices sizes, Index cells, ForEachCell for_each_cell) {
   });
   poll_interrupt();
 
-  // Open addressing. A slot is empty if its cell belongs to an earlier level.
+  // The hash table uses open addressing. A slot counts as empty if its cell belongs to an earlier
+  // level.
   int bits = 12;
   while ((Index(1) << bits) < 2 * longest) ++bits;
   Indices slots(size_t(1) << bits, -1), starts(levels + 1);
   Index kept = 0;
   for (Index level = 0; level < levels; starts[++level] = kept) {
     for (Index cell = next[level]; cell < next[level + 1]; ++cell) {
-      const Index* const own = &places[cell * others];
+      const Index* const cell_places = &places[cell * others];
       std::uint64_t hash = 0;
-      for (Index f = 0; f < others; ++f) hash = (hash + std::uint64_t(own[f])) * 0x9E3779B97F4A7C15;
+      for (Index f = 0; f < others; ++f)
+        hash = (hash + std::uint64_t(cell_places[f])) * 0x9E3779B97F4A7C15;
       size_t at = hash >> (64 - bits);
       while (slots[at] >= starts[level] &&
-             !std::equal(own, own + others, &places[slots[at] * others]))
+             !std::equal(cell_places, cell_places + others, &places[slots[at] * others]))
         at = (at + 1) & (slots.size() - 1);
       if (slots[at] >= starts[level]) {
         weights[slots[at]] += weights[cell];
         continue;
       }
-      for (Index f = 0; f < others; ++f) places[kept * others + f] = own[f];
+      for (Index f = 0; f < others; ++f) places[kept * others + f] = cell_places[f];
       weights[slots[at] = kept++] = weights[cell];
     }
   }
@@ -186,7 +189,8 @@ CrossTable merge_cells(const CrossTable& first, const CrossTable& second) {
 
 bool solve_crossed(const CrossTable& table, const Vector& place_weights, const Matrix& right,
                    const Matrix& given, const Vector& tolerances, Matrix& effects) {
-  // Beside the weights, S is this small only along a direction that is null but for rounding.
+  // Relative to the weights, S is this small only along a direction that is null up to rounding
+  // error.
   constexpr double kNull = 1e-14;
   const Index width = effects.rows(), count = effects.cols();
   Vector diagonal = Vector::Zero(count);

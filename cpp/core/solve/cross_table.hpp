@@ -28,11 +28,12 @@ struct CrossTable {
   Vector weights;
 
   Index factors() const { return length(sizes); }
-  Index first_place(Index factor) const;  // from factor 1. That of factors() counts the places
+  // `factor` counts from 1. first_place(factors()) is the total number of places.
+  Index first_place(Index factor) const;
   Index all_places() const { return first_place(factors()); }
   Cells cells() const { return {starts.data(), places.data(), weights.data(), factors() - 1}; }
 
-  // As sweep_cells, over all the levels. `given` may be empty, and the results null.
+  // Runs sweep_cells over all the levels. `given` may be empty, and the outputs may be null.
   void sweep(const Matrix& in, const Matrix& given, Matrix* out, Matrix* means) const;
 
   // Calls visit(level, places, their weights in the level, its weight) for each level of the first
@@ -40,7 +41,8 @@ struct CrossTable {
   using Visit = std::function<void(Index, const Indices&, const Vector& by_place, double)>;
   void for_profiles(const Visit& visit) const;
 
-  // For each level of factor f, the first that it is linked to by way of the levels of factor g.
+  // Returns, for each level of factor f, the first level of f that is connected to it through the
+  // levels of factor g.
   Indices components(Index g, Index f) const;
 
   void validate() const;
@@ -54,10 +56,12 @@ struct CrossTable {
   }
 };
 
-// The table of some rows, whose levels are numbered among `sizes`. A level may have no cell in it.
+// Returns the table of some rows, whose levels are numbered among `sizes`. A level may have no cell
+// in it.
 CrossTable count_cells(Indices sizes, const Data& data, const FactorCodes& codes);
 
-// The table of the rows of both. Its size grows with the distinct combinations, and not the rows.
+// Returns the table of the rows of both tables. Its size grows with the number of distinct
+// combinations, and not of rows.
 CrossTable merge_cells(const CrossTable& first, const CrossTable& second);
 
 // Moves `effects`, which has a column for each place, until S effects = right - DᵀΩD₁ given. Row j

@@ -9,14 +9,14 @@
 namespace bayeslin {
 namespace {
 
-// S on the `kept` places, each scaled by the root of its weight.
+// Returns S on the `kept` places, each scaled by the root of its weight.
 Matrix scaled_complement(const CrossTable& table, const Indices& kept, const Vector& scale) {
   const Index others = table.factors() - 1;
   Matrix whole = Matrix::Zero(table.all_places(), table.all_places());
   for (Index cell = 0; cell < table.weights.size(); ++cell) {
-    const Index* const own = &table.places[cell * others];
+    const Index* const cell_places = &table.places[cell * others];
     for (Index f = 0; f < others * others; ++f)
-      whole(own[f % others], own[f / others]) += table.weights[cell];
+      whole(cell_places[f % others], cell_places[f / others]) += table.weights[cell];
   }
   table.for_profiles([&](Index, const Indices& used, const Vector& by_place, double total) {
     for (const Index j : used) {

@@ -11,14 +11,16 @@ namespace bayeslin {
 
 class LevelLeverage {
  public:
-  static constexpr Index kMostLevels = 10'000;  // beyond the first factor's: 800 MB, for a minute
+  // This many levels outside the first factor take 800 MB, and about a minute.
+  static constexpr Index kMostLevels = 10'000;
 
   // `is_plain` says that S is null only on the components that each factor forms with the first.
   LevelLeverage(const CrossTable& table, const Vector& place_weights, bool is_plain);
 
   Index rank() const { return rank_; }  // of S
 
-  // The second term. Level table.sizes[0] is the first factor's typical one.
+  // Returns the second term, (e - c)ᵀS⁻(e - c). Level table.sizes[0] is the first factor's typical
+  // level.
   double at(const CrossTable& table, Index level, const Index* places) const;
 
  private:

@@ -20,7 +20,7 @@ double Precision::log_det() const {
 }
 
 const Matrix& Precision::whitener() const {
-  // Two threads may both form it. The first to finish is kept, and never replaced.
+  // Two threads may both compute this. The first result is kept, and never replaced.
   static std::mutex mutex;
   std::unique_lock lock(mutex);
   if (whitener_) return *whitener_;

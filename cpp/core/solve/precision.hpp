@@ -23,8 +23,8 @@ struct Precision {
     Vector slack, slack_per_leverage;
   };
 
-  // For wide data. With S = diag(scale) and Q = basis, orthonormal and d x n,
-  // A = S (Q RᵀR Qᵀ + complement (I - QQᵀ)) S.
+  // This form is for wide data. With S = diag(scale) and Q = basis, orthonormal and d x n, A = S (Q
+  // RᵀR Qᵀ + complement (I - QQᵀ)) S.
   struct Subspace {
     Vector scale;
     Matrix basis;
@@ -41,21 +41,22 @@ struct Precision {
   Index size() const { return rank() + (deficient() ? length(deficient()->dropped) : 0); }
   double log_det() const;
 
-  // R⁻¹, formed on first use.
+  // Returns R⁻¹, which is computed on first use.
   const Matrix& whitener() const;
 
-  // F with FᵀF = A: square, and triangular unless the form is deficient.
+  // Returns F with FᵀF = A. It is square, and triangular unless the form is deficient.
   Matrix dense_root() const;
 
-  // The diagonal of √(A⁻¹); infinite for a coefficient that the data does not determine.
+  // Returns the roots of the diagonal of A⁻¹. They are infinite for coefficients that the data does
+  // not determine.
   Vector deviations() const;
 
-  // T z for some T with TTᵀ = A⁻¹, for each column z. The form may not be deficient.
+  // Returns T z for some T with TTᵀ = A⁻¹, for each column z. The form may not be deficient.
   Matrix correlate_normals(const Matrix& normals) const;
 
   double squared_norm(const Vector& v) const;  // vᵀAv
 
-  // γ = tr(A⁻¹XᵀX), given the P that went into A.
+  // Returns γ = tr(A⁻¹XᵀX), given the P that went into A.
   double effective_coefficients(const Prior& prior) const;
 
   void validate() const;

@@ -30,7 +30,8 @@ Prior Prior::from_matrix(const Matrix& precision, Vector mean) {
   Prior prior = from_diagonal(precision.diagonal(), std::move(mean));
   if ((precision.array() != 0).count() == prior.rank()) return prior;
 
-  // Judged with a unit diagonal, so that the features' units do not matter.
+  // The matrix is scaled to a unit diagonal for this check, so that the features' units do not
+  // matter.
   const Vector scale =
       (prior.diagonal.array() > 0).select(prior.diagonal.cwiseSqrt(), std::sqrt(kTiny));
   const Matrix scaled =

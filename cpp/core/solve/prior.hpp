@@ -13,7 +13,7 @@ struct Prior {
   double noise = 1;
   double log_det = 0;  // of P; minus infinity if it is singular
 
-  // These refuse what is not positive semi-definite.
+  // These throw if the precision is not positive semi-definite.
   static Prior from_diagonal(Vector diagonal, Vector mean);
   static Prior from_matrix(const Matrix& precision, Vector mean);
   static Prior isotropic(Index size, double penalty);
@@ -22,10 +22,10 @@ struct Prior {
   bool is_diagonal() const { return root.size() == 0; }
   Index rank() const { return is_diagonal() ? (diagonal.array() > 0).count() : root.rows(); }
 
-  // The same Λ₀, as a penalty for another noise variance.
+  // Returns the same Λ₀, as a penalty for another noise variance.
   Prior at_noise(double new_noise) const;
 
-  // The sum of vᵀPv over the columns v.
+  // Returns the sum of vᵀPv over the columns v.
   double quadratic(const MatrixView& columns) const;
   Matrix matrix() const;
 

@@ -12,11 +12,13 @@ namespace bayeslin {
 namespace {
 
 constexpr double kNegligible = 1e-13;  // a share of a dependence that is only rounding
-constexpr double kNearlyBest = 0.1;    // an earlier pivot that is this good wins, and costs a digit
-constexpr double kModestShare = 30;    // its square, in KKᵀ, costs three digits
+// An earlier pivot wins if it is this share of the best, which can cost one digit.
+constexpr double kNearlyBest = 0.1;
+// The square of an entry this large, in KKᵀ, costs three digits.
+constexpr double kModestShare = 30;
 
 // The choice of pivots that both factorisations share. Row i of `rows` is row i of R, with the
-// columns in their first order. `left` is the norm of what remains of each column.
+// columns in their original order. `left` is the norm of what remains of each column.
 class Pivots {
  public:
   Pivots(const Matrix& rows, const Vector& left, Vector noise)
@@ -32,7 +34,7 @@ class Pivots {
   const Indices& open() const { return open_; }
   Index rank() const { return length(found_.kept); }
 
-  // The next column to eliminate, or -1. The caller then writes the next row of R.
+  // Returns the next column to eliminate, or -1. The caller then writes the next row of R.
   Index next() {
     poll_interrupt();
     copy_last_pivot();
@@ -77,7 +79,8 @@ class Pivots {
     root_.col(rank() - 1).head(rank()) = rows_.col(found_.kept.back()).head(rank());
   }
 
-  // The rounding that survives when the kept columns cancel each of these.
+  // Returns, for each of these columns, the rounding error that is left when the kept columns
+  // cancel it.
   Vector noise_of(const Indices& columns) const {
     const Matrix shares =
         solve_upper(root_.topLeftCorner(rank(), rank()), rows_(Eigen::seqN(0, rank()), columns));
@@ -140,7 +143,8 @@ RankReveal reveal_by_reflections(Matrix x, Matrix y, const Vector& rounding) {
     const auto reflect = [&](auto column) {
       reflection.apply(below, height - 1, column[0], column.data() + 1);
       if (reflection.result < 0)
-        column[0] = -column[0];  // row r turns, so that the pivot is positive
+        // Row r is negated, so that the pivot is positive.
+        column[0] = -column[0];
     };
     x(r, j) = left[j];
     for (Index t = 0; t < y.cols(); ++t) reflect(y.col(t).tail(height));

@@ -16,14 +16,15 @@ struct RankReveal {
   Matrix rotated;     // root⁻ᵀ Xᵀy, for the kept columns
 };
 
-// `rounding` is each column's own noise, relative to its norm.
+// `rounding` is the rounding error in each column, relative to its norm.
 RankReveal reveal_by_cholesky(const Matrix& gram, const Matrix& cross, const Vector& rounding);
 RankReveal reveal_by_reflections(Matrix x, Matrix y, const Vector& rounding);
 
-// Of all w that fit as `basic` does on the kept columns alone, the one of least norm.
+// Returns the w of least norm among those that give the same fit as `basic` does on the kept
+// columns alone.
 Matrix least_norm(Indices kept, Indices dropped, Matrix dependence, Matrix basic);
 
-// What the two factorisations take for zero, relative to a unit column.
+// The two factorisations treat anything below these as zero, relative to a unit column.
 inline const double kCholeskyNoise = std::sqrt(16 * kEpsilon);
 inline constexpr double kReflectionNoise = 16 * kEpsilon;
 

@@ -11,7 +11,7 @@
 namespace bayeslin {
 namespace {
 
-// A penalty this large hides a column that varies too little to square.
+// Under a penalty this large, it does not matter that a column varies too little to be squared.
 constexpr double kHidingPenalty = 1e10 * kSmallestScatter;
 
 // The estimate of the condition number can be this much too low.
@@ -36,7 +36,8 @@ class ScaledSolve {
       if (prior.diagonal[j] < kHidingPenalty) system.require_resolved_feature(j);
       const double norm = std::hypot(system.x_norms[j], std::sqrt(prior.diagonal[j]));
       scale_[j] = norm > 0 ? norm : 1;
-      // A prior of its own holds a coefficient, whatever the rounding in its column.
+      // A coefficient with a penalty is determined by its prior, whatever the rounding error in its
+      // column.
       rounding_[j] = prior.is_diagonal() && prior.diagonal[j] > 0 ? 0 : rounding_[j] / scale_[j];
     }
   }
@@ -46,7 +47,7 @@ class ScaledSolve {
     const Matrix basic = solve_upper(found_.root, found_.rotated);
     Solution solution;
     solution.error = kEpsilon * (system_.factored ? condition_ : square(condition_));
-    if (!system_.factored) solution.error = std::max(solution.error, doubt_about_rank(basic));
+    if (!system_.factored) solution.error = std::max(solution.error, error_from_rank(basic));
     solution.precision = precision();
     const Precision& precision = *solution.precision;
     solution.coef = kept_scale().cwiseInverse().asDiagonal() * basic;
@@ -75,7 +76,7 @@ class ScaledSolve {
     return kConditionMargin * condition_ * (noise + rounding_.maxCoeff()) < 1;
   }
 
-  // With nothing dropped, the columns go back to their own order.
+  // If nothing is dropped, the columns go back to their original order.
   void keep_pivoted(RankReveal pivoted) {
     if (pivoted.dropped.empty()) {
       const Index count = y_.cols();
@@ -132,10 +133,11 @@ class ScaledSolve {
     keep_pivoted(reveal_by_reflections(found_.root, found_.rotated, rounding_));
   }
 
-  // Cross-products cannot tell copies from columns 1e-8 apart. But a difference that matters is
-  // correlated with the residual, and that shows at first order.
-  double doubt_about_rank(const Matrix& basic) const {
-    double doubt = 0;
+  // Estimates the error from having dropped columns that may not be redundant. Cross-products
+  // cannot tell copies from columns 1e-8 apart. But a difference that matters is correlated with
+  // the residual, and that shows at first order.
+  double error_from_rank(const Matrix& basic) const {
+    double rank_error = 0;
     for (Index i = 0; i < length(found_.dropped); ++i) {
       const Index j = found_.dropped[i];
       if (system_.x_norms[j] == 0) continue;
@@ -146,10 +148,10 @@ class ScaledSolve {
       for (Index t = 0; t < y_.cols(); ++t) {
         const double left = y_(j, t) / scale_[j] - weights.dot(y_.col(t)(found_.kept));
         const bool matters = std::abs(left) > noise * (y_norms_[t] + basic.col(t).stableNorm());
-        doubt = std::max(doubt, matters ? 1 : std::sqrt(kEpsilon));
+        rank_error = std::max(rank_error, matters ? 1 : std::sqrt(kEpsilon));
       }
     }
-    return doubt;
+    return rank_error;
   }
 
   std::shared_ptr<Precision> precision() const {

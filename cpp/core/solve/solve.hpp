@@ -22,7 +22,7 @@ struct Accuracy {
   static constexpr double kTrustedCoef = 2e-5;      // the digits that a summary prints are right
   static constexpr double kTrustedNoise = 1e-3;     // far below the noise's own uncertainty
 
-  // When the rows are at hand, precise moments are worth a second pass.
+  // Returns whether precise moments are worth a second pass, if the rows can be read again.
   bool wants_more_digits() const { return std::max(coef, noise) > kWorthSecondPass; }
   bool trusts_coef() const { return coef < kTrustedCoef; }
   bool trusts_noise() const { return noise < kTrustedNoise; }

@@ -59,7 +59,7 @@ double Sweep::entry(Index i, Index j) const {
 void Sweep::set_penalty(Index j, double penalty) {
   // M grows by factor c cᵀ, where c is its column j, which itself becomes c times `stretch`.
   Vector c = has(j) ? rows_[slots_[j]] : columns_.products_with(j);
-  double factor, stretch, own;
+  double factor, stretch, new_diagonal;
   if (!has(j)) {
     Vector shares(length(members_));
     for (Index k = 0; k < shares.size(); ++k) shares[k] = c[members_[k]];
@@ -67,17 +67,17 @@ void Sweep::set_penalty(Index j, double penalty) {
       add_multiple(-shares[k], rows_[k].data(), size(), c.data());
     for (Index k = 0; k < shares.size(); ++k) c[members_[k]] = rows_[k][j];
     stretch = 1 / (diagonal_[j] + penalty);
-    factor = own = -stretch;
+    factor = new_diagonal = -stretch;
     slots_[j] = length(members_);
     members_.push_back(j);
     rows_.emplace_back();
   } else if (const double variance = -diagonal_[j]; penalty < kInfinity) {
     stretch = 1 / (1 + (penalty - penalties_[j]) * variance);
     factor = (penalty - penalties_[j]) * stretch;
-    own = -variance * stretch;
+    new_diagonal = -variance * stretch;
   } else {
     factor = stretch = 1 / variance;
-    own = stretch - penalties_[j];
+    new_diagonal = stretch - penalties_[j];
     rows_[slots_[j]].swap(rows_.back());
     members_[slots_[j]] = members_.back();
     slots_[members_.back()] = slots_[j];
@@ -85,7 +85,7 @@ void Sweep::set_penalty(Index j, double penalty) {
     members_.pop_back();
     rows_.pop_back();
   }
-  growth_ += std::max(-own, -diagonal_[j]);
+  growth_ += std::max(-new_diagonal, -diagonal_[j]);
   penalties_[j] = penalty;
 
   for (Index k = 0; k < length(members_); ++k) {
@@ -98,10 +98,10 @@ void Sweep::set_penalty(Index j, double penalty) {
   add_products(factor, c.data(), c.data(), size(), diagonal_.data());
   objective_ += factor * with_y * with_y;
   target_[j] = stretch * with_y;
-  diagonal_[j] = own;
+  diagonal_[j] = new_diagonal;
   if (!has(j)) return;
   c *= stretch;
-  c[j] = own;
+  c[j] = new_diagonal;
   rows_[slots_[j]] = std::move(c);
 }
 
@@ -127,7 +127,7 @@ double Sweep::restart(Vector penalties) {
   return log_det;
 }
 
-// One step of iterative refinement, from the residuals themselves.
+// Takes one step of iterative refinement, from the residuals themselves.
 void Sweep::refine_target() {
   Vector residuals = y_, gradient(length(members_));
   for (const Index j : members_)

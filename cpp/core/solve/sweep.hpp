@@ -13,7 +13,7 @@
 
 namespace bayeslin {
 
-// Some of a system's features, scaled to unit norm, or left at zero.
+// Some of a system's features, each scaled to unit norm unless it is zero.
 class UnitColumns {
  public:
   UnitColumns(const System& system, Indices chosen);
@@ -31,7 +31,7 @@ class UnitColumns {
 
 class Sweep {
  public:
-  // The target is scaled to unit norm too, and is column size(). No feature is in.
+  // The target is scaled to unit norm too, and is column size(). The fit starts with no features.
   Sweep(const UnitColumns& columns, Index target);
 
   Index size() const { return columns_.size(); }
@@ -52,7 +52,8 @@ class Sweep {
   double restart(Vector penalties);
   const Vector& penalties() const { return penalties_; }
 
-  // Whether changes have left far more rounding than there was when it was last marked.
+  // These track whether changes have left far more rounding error than there was at the last
+  // mark_fresh().
   void mark_fresh() { growth_at_start_ = growth_; }
   bool has_drifted() const;
 

@@ -26,7 +26,7 @@ System::System(const Moments& moments, bool fit_intercept)
   const Matrix& second_moments = moments.second_moments;
   x_mean = fit_intercept ? moments.mean.segment(0, d) : Centre::zero(d);
   y_mean = fit_intercept ? moments.mean.segment(d, k) : Centre::zero(k);
-  // Without an intercept the mean goes back in, as one more row.
+  // Without an intercept, the mean is added back as one more row.
   const Vector mean_row = std::sqrt(weight) * moments.mean.origin;
   if (factored) {
     x.resize(second_moments.rows() + !fit_intercept, d);
@@ -117,7 +117,7 @@ System System::with_intercept_row(Index target, double value, const Vector& subt
   for (Index j = 0; j < features(); ++j) merged.x_norms[j] = std::hypot(x_norms[j], row[j]);
   merged.y_norms[target] = std::hypot(y_norms[target], gap);
 
-  // The means step from the heavier side, which keeps their digits.
+  // The means are updated from the heavier side, which keeps their digits.
   Vector y_step = Vector::Zero(targets());
   y_step[target] = (value - level.high) - level.low;
   if (share < rest) {

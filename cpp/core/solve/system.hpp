@@ -5,7 +5,7 @@
 
 namespace bayeslin {
 
-// Degrees of freedom below this are rounding.
+// Degrees of freedom below this are rounding error, and count as zero.
 inline constexpr double kNoDof = 1e-9;
 
 // X and y are centred if there is an intercept. From plain moments, `x` is XᵀX and `y` is Xᵀy. From
@@ -13,7 +13,8 @@ inline constexpr double kNoDof = 1e-9;
 struct System {
   bool factored = false, has_intercept = false;
   double weight = 0;
-  double uncounted = 0;  // of the weight: what is not evidence of the noise, such as a prior's row
+  // The part of the weight that is not evidence of the noise, such as a prior's row.
+  double uncounted = 0;
   Scaling scaling;
   Index rows = 0;
   Matrix x, y;
@@ -29,13 +30,15 @@ struct System {
   double count() const { return scaling ? scaling.count : weight; }
   double free_weight() const { return count() - uncounted - has_intercept; }
 
-  // For each feature, the norm of the rounding that its mean alone puts into the stored values.
+  // Returns, for each feature, the norm of the rounding error that the size of its mean puts into
+  // the stored values.
   Vector rounding() const { return kEpsilon * std::sqrt(weight) * x_mean.origin.cwiseAbs(); }
 
-  // The features that vary by no more than that, apart from those in `except`.
+  // Returns the features that vary by no more than rounding(), apart from those in `except`.
   Indices constant_features(const Indices& except) const;
 
-  // Column norms to standardise by. Constant columns, and those in `unscaled`, get a variance of 1.
+  // Returns the column norms to standardise by. Constant columns, and those in `unscaled`, get a
+  // variance of 1.
   Vector standard_norms(const Indices& unscaled = {}) const;
 
   // Replaces the target by y - Xw.

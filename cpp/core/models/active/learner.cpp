@@ -17,7 +17,8 @@ bool is_unbounded(const Stream& stream) {
 // Every variance must be finite, so a prior that is flat anywhere gains a negligible one.
 Prior made_proper(Prior prior, const Vector& deviations) {
   if (prior.rank() == prior.size()) return prior;
-  constexpr double kNegligibleShare = 1e-12;  // of one row's information, as in a stream
+  // The weak prior holds this share of one row's information, as in a stream.
+  constexpr double kNegligibleShare = 1e-12;
   const Vector weak = kNegligibleShare * deviations.cwiseAbs2();
   if (prior.is_diagonal()) {
     prior.diagonal = (prior.diagonal.array() > 0).select(prior.diagonal, weak);
@@ -124,7 +125,7 @@ Stream& Learner::planned() {
   return planned_.emplace(std::move(stream));
 }
 
-// A variance does not depend on the label, so any will do.
+// A variance does not depend on the label, so the row can be planned with any label.
 void Learner::plan(Index row) {
   Stream& stream = planned();
   if (planned_scores_.is_valid() || shortlist_.best() >= 0) {
@@ -162,13 +163,13 @@ Index Learner::pick_from_pool() {
 
   // If the rounding left by rank-1 changes could decide the pick, the scores are computed afresh.
   const double error = planned_scores_.leverage_error();
-  bool is_in_doubt = error > tie;
+  bool is_ambiguous = error > tie;
   if (averages_) {
     const auto errors =
         (planned_scores_.reach_error() + error * std::abs(best)) / (1 + (h - error).max(0.0));
-    is_in_doubt = (errors > tie && scores_.array() + errors >= best).any();
+    is_ambiguous = (errors > tie && scores_.array() + errors >= best).any();
   }
-  if (is_in_doubt) {
+  if (is_ambiguous) {
     planned_scores_.invalidate();
     return pick_from_pool();
   }

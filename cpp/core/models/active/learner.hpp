@@ -11,7 +11,7 @@
 
 namespace bayeslin {
 
-// A call that throws changes nothing that can be seen: all but the saved fields is a cache.
+// A call that throws has no visible effect, because everything but the saved fields is a cache.
 class Learner {
  public:
   Learner() = default;
@@ -30,10 +30,10 @@ class Learner {
   const Vector& gains() const { return gains_; }
   Vector variances();
 
-  // A copy of the saved fields alone.
+  // Returns a copy that has only the saved fields.
   Learner without_caches() const;
 
-  // After loading the fields: checks them, and borrows the pool.
+  // Call this after loading the fields. It checks them, and borrows the pool.
   void restore(Rows pool);
   template <class Archive>
   void fields(Archive& field) {

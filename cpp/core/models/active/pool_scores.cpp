@@ -48,7 +48,7 @@ Change::Change(const Pool& pool, const Posterior& without, Index row, bool with_
 void PoolScores::note(const Change& change, double sign) {
   if (!is_valid_) return;
   queue_.emplace_back(change, sign);
-  // So many changes cost more to apply than the scores do to recompute.
+  // Beyond this many changes, recomputing the scores is cheaper than applying the changes.
   if (length(queue_) > change.leverage.size() / 2 + 4) invalidate();
 }
 

@@ -14,7 +14,7 @@ struct Pool {
 
   Vector row(Index i) const;
 
-  // Σ times each column.
+  // Returns Σ times each column.
   Matrix covary(const Posterior& posterior, const Matrix& columns) const;
 };
 

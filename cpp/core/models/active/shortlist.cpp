@@ -6,12 +6,13 @@ namespace bayeslin {
 
 Shortlist::Shortlist(const Pool& pool, const Vector& scores, double peak_leverage) {
   constexpr Index kPoolPerListed = 16,
-                  kShortestList = 32;   // a longer or shorter list saves no time
-  constexpr Index kSampledAbove = 128;  // puts the cut within about a tenth of its place
+                  kShortestList = 32;  // a longer or shorter list saves no time
+  // This many sampled rows put the cutoff within about a tenth of its true rank.
+  constexpr Index kSampledAbove = 128;
   const Index size = scores.size(), d = pool.rows.columns();
   const Index wanted = std::min(size / kPoolPerListed, 2 * size / d);
   if (wanted < kShortestList) return;
-  // The cut comes from a sample, which is as good and far quicker than sorting.
+  // The cutoff is estimated from a sample, which is good enough and far quicker than sorting.
   const Index stride = std::max<Index>(1, wanted / kSampledAbove) | 1;
   std::vector<double> sample;
   for (Index i = 0; i < size; i += stride) sample.push_back(scores[i]);
@@ -21,7 +22,8 @@ Shortlist::Shortlist(const Pool& pool, const Vector& scores, double peak_leverag
     if (scores[i] > *cut) rows_.push_back(i);
   }
   if (length(rows_) > 3 * wanted) rows_.clear();
-  // Further below the peak, the rounding of the rank-1 changes could decide a pick.
+  // For leverages further below the peak than this, the rounding error of the rank-1 changes could
+  // decide a pick.
   bound_ = std::max(*cut, 8 * kEpsilon / kTie * peak_leverage);
   leverage_ = scores(rows_);
 

@@ -15,15 +15,16 @@ class Shortlist {
   // `scores` is minus infinity for rows that are not open. The list takes O(pool) memory.
   Shortlist(const Pool& pool, const Vector& scores, double peak_leverage);
 
-  // A label for `row` is on its way.
+  // Updates the list for a label that has been requested for `row`.
   void note(const Change& change, Index row);
 
-  // The open row of highest leverage, or -1 if the list can no longer vouch for it.
+  // Returns the open row of highest leverage, or -1 if a row outside the list might now be higher.
   Index best() const;
 
  private:
   static constexpr Index kBlockRows = 96;
-  static constexpr double kFlopsPerFetch = 8;  // the time of a number that is not in a near cache
+  // Fetching a number that is not in a near cache takes as long as this many flops.
+  static constexpr double kFlopsPerFetch = 8;
 
   Indices rows_;
   std::vector<Block> blocks_;

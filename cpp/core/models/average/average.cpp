@@ -18,7 +18,8 @@ constexpr double kMostFlopsByDefault = 5e10;
 // The features that a search sees, in its order. A feature that is constant, or that its own term
 // makes redundant, has no coefficient in any subset.
 struct TermLayout {
-  Indices terms, starts{0};  // each of the search's terms, among the user's; and as in SubsetSpace
+  // `terms` has the user's index of each term in the search. `starts` is as in SubsetSpace.
+  Indices terms, starts{0};
   Precision::Deficient columns;
 
   TermLayout(const System& system, const Indices& widths) : terms(widths.size()) {
@@ -26,18 +27,19 @@ struct TermLayout {
     std::partial_sum(widths.begin(), widths.end(), firsts.begin() + 1);
     if (firsts.back() != system.features() || *std::min_element(widths.begin(), widths.end()) < 0)
       refuse("the terms do not match the features");
-    // Enumeration decides the last first, and of two copies gives that one the coefficient.
+    // Enumeration decides the last term first, and of two copies it gives the coefficient to the
+    // one that it decides first.
     std::iota(terms.rbegin(), terms.rend(), 0);
     std::stable_sort(terms.begin(), terms.end(),
                      [&](Index a, Index b) { return widths[a] < widths[b]; });
     const Vector rounding = system.rounding();
     std::vector<Matrix> shares;
     for (const Index term : terms) {
-      Indices own;
+      Indices varying;
       for (Index j = firsts[term]; j < firsts[term + 1]; ++j) {
-        if (system.x_norms[j] > rounding[j]) own.push_back(j);
+        if (system.x_norms[j] > rounding[j]) varying.push_back(j);
       }
-      shares.push_back(add_term(system, own, firsts[term], firsts[term + 1]));
+      shares.push_back(add_term(system, varying, firsts[term], firsts[term + 1]));
       starts.push_back(length(columns.kept));
     }
     const Index dropped = length(columns.dropped);
@@ -82,8 +84,9 @@ struct TermLayout {
   }
 };
 
-// The packed triangle that enumeration starts from, out of the fit on all the features. What that
-// fit found redundant is so here to the last digits, even if it came from plain moments.
+// Builds the packed triangle that enumeration starts from, out of the fit on all the features. A
+// column that was redundant in that fit is redundant here to full precision, even if the fit came
+// from plain moments.
 Vector triangle_of_full_fit(const Solution& full, Index t, const UnitColumns& columns,
                             double y_norm) {
   const Index d = columns.size();
@@ -101,9 +104,9 @@ Vector triangle_of_full_fit(const Solution& full, Index t, const UnitColumns& co
   return triangle;
 }
 
-// R with (RᵀR)⁻¹ = covariance / noise, on unit columns. Rounding can leave the covariance a little
-// short of positive definite. Its diagonal is raised to mend that, and `error` is set to the most
-// that this adds to a typical row's variance, as a share of it.
+// Returns R with (RᵀR)⁻¹ = covariance / noise, on unit columns. Rounding can leave the covariance a
+// little short of positive definite. Its diagonal is raised to mend that, and `error` is set to the
+// most that this adds to a typical row's variance, as a share of it.
 Matrix precision_root_of(const SubsetMixture& mixture, double& error) {
   constexpr double kLeastVariance = 1e-30;  // for a feature that is never in
   const Index d = mixture.mean.size();
@@ -152,7 +155,7 @@ Posterior matching_posterior(const SubsetMixture& mixture, const UnitColumns& co
   solution.precision->root = precision_root_of(ordered, error);
   solution.precision->root *= (is_full ? system.x_norms : columns.norms).asDiagonal();
   if (!is_full) solution.precision->form = layout.columns;
-  // A variance needs as few digits as the noise does, and more of the moments would not add any.
+  // A variance needs only as many digits as the noise does, and precise moments would not add any.
   if (error >= Accuracy::kTrustedNoise) solution.error = Accuracy::kTrustedCoef;
 
   Posterior posterior = Posterior::from_solution(system, t, solution, 0, Prior::isotropic(d, 0));

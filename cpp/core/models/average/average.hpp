@@ -27,7 +27,7 @@ struct ModelAverage {
   bool is_exact;
 };
 
-// One for each target.
+// Returns one average for each target.
 std::vector<ModelAverage> average_models(const Moments& moments, const AverageOptions& options);
 
 }  // namespace bayeslin

@@ -1,4 +1,4 @@
-// Every subset, depth first, at a constant cost each on average.
+// Visits every subset, depth first, at a constant cost each on average.
 //
 // A node decides the last term that is left. It holds a lower-triangular factor of [y, X] for the
 // columns that are left, less their fit by those that are in. To take a column in is to drop the
@@ -15,17 +15,17 @@
 namespace bayeslin {
 namespace {
 
-// Rotates `row`, which is used up, into a packed triangle of `size` rows.
+// Rotates `row` into a packed triangle of `size` rows, and overwrites `row`.
 void rotate_into_packed(double* triangle, Index size, double* row) {
   for (Index i = size - 1; i >= 0; --i) {
-    double* const own = triangle + packed(i);
-    const double norm = std::sqrt(square(own[i]) + square(row[i]));
+    double* const pivot_row = triangle + packed(i);
+    const double norm = std::sqrt(square(pivot_row[i]) + square(row[i]));
     if (norm == 0) continue;
-    const double cosine = own[i] / norm, sine = row[i] / norm;
-    own[i] = norm;
+    const double cosine = pivot_row[i] / norm, sine = row[i] / norm;
+    pivot_row[i] = norm;
     for (Index j = 0; j < i; ++j) {
-      const double a = own[j], b = row[j];
-      own[j] = cosine * a + sine * b;
+      const double a = pivot_row[j], b = row[j];
+      pivot_row[j] = cosine * a + sine * b;
       row[j] = cosine * b - sine * a;
     }
   }
@@ -102,23 +102,24 @@ class Subtree {
 
   void leave(Index term, const double* triangle, Path path, SubsetMixture& out) {
     const Index first = space_.starts[term], end = space_.starts[term + 1];
-    double* const own = copy_of(triangle, term);
-    for (Index j = first; j < end; ++j) rotate_into_packed(own, first + 1, own + packed(j + 1));
-    visit(term, own, path, out);
+    double* const rotated = copy_of(triangle, term);
+    for (Index j = first; j < end; ++j)
+      rotate_into_packed(rotated, first + 1, rotated + packed(j + 1));
+    visit(term, rotated, path, out);
     out.inclusion[term] = 0;
     for (Index j = first; j < end; ++j) zero_column(j, out);
   }
 
   void take(Index term, const double* triangle, Path path, SubsetMixture& out) {
     const Index first = space_.starts[term], end = space_.starts[term + 1];
-    double* own = nullptr;
+    double* rotated = nullptr;
     for (Index j = end - 1; j >= first; --j) {
       if (std::abs(triangle[packed(j + 1) + j + 1]) > tolerance_) {
         ++path.rank;
         continue;
       }
-      if (!own) triangle = own = copy_of(triangle, term);
-      rotate_into_packed(own, j + 1, own + packed(j + 1));
+      if (!rotated) triangle = rotated = copy_of(triangle, term);
+      rotate_into_packed(rotated, j + 1, rotated + packed(j + 1));
     }
     visit(term, triangle, {path.bits | std::uint64_t{1} << term, path.terms_in + 1, path.rank},
           out);
@@ -169,7 +170,8 @@ double flops_of_node(const SubsetSpace& space, Index term) {
 
 }  // namespace
 
-// The two are weighed as in a merge of moments, so that no squares of means are ever subtracted.
+// The two mixtures are weighed as in a merge of moments, so that no squares of means are ever
+// subtracted.
 void SubsetMixture::absorb(SubsetMixture& other, double to_scale) {
   if (other.log_weight == -kInfinity) return;
   const bool is_lighter = log_weight < other.log_weight;
@@ -216,7 +218,8 @@ SubsetAverage enumerate_subsets(const SubsetSpace& space, const Vector& triangle
     tree->visit(space.terms(), triangle.data(), {}, tree->mixture);
     return [&, tree] {
       result.mixture.absorb(tree->mixture, space.to_scale());
-      for (auto& own = tree->best.kept; !own.empty(); own.pop()) best.offer(own.top());
+      for (auto& subtree_best = tree->best.kept; !subtree_best.empty(); subtree_best.pop())
+        best.offer(subtree_best.top());
     };
   });
   for (; !best.kept.empty(); best.kept.pop()) {

@@ -1,4 +1,4 @@
-// Subsets by Markov chains, where there are too many to visit.
+// Samples subsets by Markov chains, for when there are too many to enumerate.
 //
 // A sweep redraws each term given the others, and an inclusion is the mean of those conditional
 // probabilities, which varies far less than a count would. Of two near copies, one is rarely let go
@@ -16,9 +16,10 @@ namespace bayeslin {
 namespace {
 
 constexpr Index kChains = 8, kAlikeTerms = 3, kChangesAtOnce = 30;
-constexpr double kRedundantShare = 1e-10;  // of a column's squares, left by the others
+// A column is redundant if the others leave less than this share of its sum of squares.
+constexpr double kRedundantShare = 1e-10;
 
-// For each term, the others that have the largest correlations with it.
+// Returns, for each term, the others that have the largest correlations with it.
 std::vector<Indices> alike_terms(const SubsetSpace& space, const UnitColumns& columns) {
   const Index terms = space.terms();
   std::vector<Indices> alike(terms);
@@ -28,7 +29,8 @@ std::vector<Indices> alike_terms(const SubsetSpace& space, const UnitColumns& co
                  for (Index j = space.starts[t]; j < space.starts[t + 1]; ++j)
                    largest = largest.cwiseMax(columns.products_with(j).cwiseAbs());
                  for (Index other = 0; other < terms; ++other) {
-                   // Rounded, so that ties do not turn on the features' units.
+                   // The correlations are rounded, so that ties do not depend on the features'
+                   // units.
                    for (Index j = space.starts[other]; j < space.starts[other + 1]; ++j)
                      likeness[other] = std::max(likeness[other], double(float(largest[j])));
                  }
@@ -70,7 +72,7 @@ class SubsetChain {
 
   Vector inclusion() const { return sums_.inclusion / double(recorded_); }
 
-  // Ends the chain.
+  // Ends the chain, and returns the mixture of the subsets that it visited.
   SubsetMixture mixture() {
     const double count = double(recorded_);
     SubsetMixture result = std::move(sums_);
@@ -137,12 +139,14 @@ class SubsetChain {
     return going;
   }
 
-  // Whether a column of which so much is left adds to a subset of this rank.
+  // Returns whether a column adds to the rank of a subset, given the share of it that the subset
+  // leaves unexplained.
   bool adds_rank(double share, Index rank) const {
     return share > kRedundantShare && rank < space_.full_rank;
   }
 
-  // Gaussian elimination, on the few rows and columns of the swept matrix that the move involves.
+  // Finds the log weight after a move by Gaussian elimination, on the few rows and columns of the
+  // swept matrix that the move involves.
   double log_weight_after(Index leaving, Index entering) {
     constexpr double kFlopsOfTrial = 400;
     const Index going = list_columns(leaving, entering), size = length(listed_);
@@ -203,7 +207,8 @@ class SubsetChain {
     return w;
   }
 
-  // Sums are about the first subset's coefficients, so they neither cancel nor fill in.
+  // The sums are taken about the first subset's coefficients, so they neither cancel nor become
+  // dense.
   void record() {
     constexpr Index kMostRemembered = 1 << 23;  // bytes of subsets
     const double noise = space_.spread(std::max(sweep_.objective(), 0.0)) / space_.free;
@@ -231,7 +236,8 @@ class SubsetChain {
   Sweep sweep_;
   std::mt19937_64 random_;
   Subset subset_;
-  Indices redundant_, listed_;  // the first: columns of the subset that are not swept
+  // `redundant_` holds the columns of the subset that are not swept.
+  Indices redundant_, listed_;
   std::vector<double> small_;
   Index terms_in_ = 0, recorded_ = 0, changes_ = 0;
   double current_ = 0;  // the subset's log weight
@@ -239,17 +245,17 @@ class SubsetChain {
   Vector origin_;
 };
 
-// Weights are known up to their total. Half the chains name some subsets, and the time that the
-// other half spend among those tells their share of it (George and McCulloch, "Approaches for
-// Bayesian variable selection", 1997).
+// The weights are known only up to a constant factor. Half the chains pick a set of subsets, and
+// the time that the other half spend in that set estimates its total probability (George and
+// McCulloch, "Approaches for Bayesian variable selection", 1997).
 std::vector<std::pair<double, Subset>> best_visited(std::vector<SubsetChain>& chains) {
   std::map<Subset, double> all;
   double largest = -kInfinity, hits = 0, visits = 0;
   const auto gather = [&](Index first, Index end) {
     for (Index i = first; i < end; ++i) {
-      for (const auto& [subset, own] : chains[i].visited) {
-        all.emplace(subset, own.log_weight);
-        largest = std::max(largest, own.log_weight);
+      for (const auto& [subset, tally] : chains[i].visited) {
+        all.emplace(subset, tally.log_weight);
+        largest = std::max(largest, tally.log_weight);
       }
     }
     double total = 0;
@@ -258,9 +264,9 @@ std::vector<std::pair<double, Subset>> best_visited(std::vector<SubsetChain>& ch
   };
   const double log_named = gather(0, kChains / 2);
   for (Index i = kChains / 2; i < kChains; ++i) {
-    for (const auto& [subset, own] : chains[i].visited) {
-      visits += own.count;
-      if (all.count(subset)) hits += own.count;
+    for (const auto& [subset, tally] : chains[i].visited) {
+      visits += tally.count;
+      if (all.count(subset)) hits += tally.count;
     }
   }
   const double log_total =
@@ -306,8 +312,8 @@ SubsetAverage sample_subsets(const SubsetSpace& space, const UnitColumns& column
   }
   result.best = best_visited(chains);
   for (SubsetChain& chain : chains) {
-    SubsetMixture own = chain.mixture();
-    result.mixture.absorb(own, space.to_scale());
+    SubsetMixture chain_mixture = chain.mixture();
+    result.mixture.absorb(chain_mixture, space.to_scale());
   }
   return result;
 }

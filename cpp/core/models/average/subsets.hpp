@@ -29,14 +29,14 @@ struct SubsetSpace {
   double spread(double rss) const { return rss + (1 - rss) / (1 + g); }   // S
   bool allows(Index rank) const { return double(rank) < free - kNoDof; }  // some noise is left
 
-  // ln of the posterior probability, up to a constant.
+  // Returns the log of the posterior probability, up to a constant.
   double log_weight(Index terms_in, Index rank, double rss) const {
     if (!allows(rank)) return -kInfinity;
     return double(terms_in) * log_odds -
            0.5 * (double(rank) * log_one_plus_g + free * std::log(spread(rss)));
   }
 
-  // Takes a variance to the square of a Student-t's scale.
+  // Returns the factor that converts a Student-t's variance to its squared scale.
   double to_scale() const { return (free - 2) / free; }
 };
 
@@ -54,7 +54,7 @@ struct SubsetMixture {
         mean(Vector::Zero(columns)),
         covariance(Vector::Zero(packed(columns))) {}
 
-  // Takes in `other`, which is used up, as far as its own terms and columns go.
+  // Merges in `other`, over the terms and columns that `other` has. It overwrites `other`.
   void absorb(SubsetMixture& other, double to_scale);
 };
 
@@ -73,7 +73,8 @@ struct SubsetAverage {
 SubsetAverage enumerate_subsets(const SubsetSpace& space, const Vector& triangle, double tolerance);
 double enumeration_flops(const SubsetSpace& space);
 
-// With no `sweeps`, it goes on until the inclusions are known to about 0.003, or its budget ends.
+// If `sweeps` is not given, sampling goes on until the inclusion probabilities are known to about
+// 0.003, or its budget ends.
 SubsetAverage sample_subsets(const SubsetSpace& space, const UnitColumns& columns, Index target,
                              Index sweeps, std::uint64_t seed);
 

@@ -14,7 +14,8 @@ namespace bayeslin {
 namespace {
 
 constexpr Index kMostBins = 20;
-constexpr double kRowsInRange = 300, kRowsBeyondEnd = 15;  // the fewest in a range of its own
+// A range needs at least this many rows in all, and this many beyond each end.
+constexpr double kRowsInRange = 300, kRowsBeyondEnd = 15;
 
 // A score's cell is its sign, and the top bits of its magnitude plus 1/8: 256 to a power of two, up
 // to 2⁹. The last cell holds all that are larger.
@@ -30,8 +31,8 @@ Index cell_of_score(double score) {
   return kCellsOfSign + (step ^ -Index(score < 0));
 }
 
-// Counting in from one end, the outer score of the cell in which the weight reaches `rank`, and
-// that cell's weight.
+// Counts in from one end to the cell in which the cumulative weight reaches `rank`. Returns that
+// cell's outer score and its weight.
 std::pair<double, double> score_of_rank(const MatrixView& cells, double sign, double rank) {
   if (rank < 1) return {sign * kInfinity, 0};
   std::vector<std::pair<double, double>> sorted;
@@ -56,8 +57,10 @@ double independent_errors(const Posterior& smoother) {
 Calibrator::Calibrator(const Data& sample, const Vector& errors, const Vector& coef,
                        bool is_whole) {
   constexpr double kLeastShareOfMean = 1e-10;
-  constexpr double kFarthest = 12;  // in typical sizes. A farther row moves the location no more
-  constexpr double kRowsForShape = 100;  // on fewer, a shape would flatter the scores
+  // Errors are clipped at this many typical sizes when the location is fitted.
+  constexpr double kFarthest = 12;
+  // On fewer rows, a fitted location and scale would make the scores look too small.
+  constexpr double kRowsForShape = 100;
   if (errors.size() != sample.rows()) refuse("each row needs an error");
   const auto is_lost = errors.array().isNaN();
   const Vector weights = is_lost.select(0, sample.frequencies());
@@ -90,7 +93,8 @@ Calibrator::Calibrator(const Data& sample, const Vector& errors, const Vector& c
 }
 
 void Calibrator::add(const Data& data, const Posterior& smoother, const LinearFunction& fit) {
-  // A part stays in cache from its errors to its shapes, and repays the making of their maps.
+  // A part is small enough to stay in cache while its errors, locations and scales are computed,
+  // and large enough to repay setting up their maps.
   constexpr Index kRowsInCache = 1024;
   const Index n = data.rows(), d = data.x.columns(), step = std::max(kRowsInCache, d * d / 2);
   parallel_in_order(ceil_divide(n, step), double(n) * square(double(d + 16)), [&](Index task) {
@@ -166,21 +170,22 @@ Matrix Calibration::ends(double level) const {
   for (Index k = 0; k < found.rows(); ++k) {
     const Index from = bounds[k], size = bounds[k + 1] - from;
     const double weight = counts.segment(from, size).sum();
-    // Rounding down in every range would add up to more than the level asks.
+    // If every range rounded its rank down, the total coverage would be higher than the level asks.
     const double rank = std::floor((weight + 1) * tail + (found.rows() > 1 ? 0.5 : 0));
-    const auto own = cells.middleRows(starts[from], starts[from + size] - starts[from]);
+    const auto range_cells = cells.middleRows(starts[from], starts[from + size] - starts[from]);
     found(k, 0) =
         weight > 0 ? counts.segment(from, size).dot(centres.segment(from, size)) / weight : 0;
     for (const Index side : {1, 2}) {
       const double sign = side == 1 ? -1 : 1;
-      const auto [score, tied] = score_of_rank(own, sign, rank);
+      const auto [score, tied] = score_of_rank(range_cells, sign, rank);
       found(k, side) = score;
       if (tied >= std::max(kFewestTied, kTiedShare * weight))
         ties.emplace_back(k, side, sign * score);
     }
   }
-  // The ranges' ends are drawn towards that of all the rows, as far as chance explains how unevenly
-  // that one is missed (James and Stein's factor, on Pearson's χ²).
+  // Each range's end is shrunk towards the end for all the rows. The more that chance explains the
+  // differences between the ranges' miss rates at that common end, the more they shrink (James and
+  // Stein's factor, on Pearson's χ²).
   for (Index side = 1; side <= 2 && found.rows() > 1; ++side) {
     const double sign = side == 1 ? -1 : 1;
     const double pooled = score_of_rank(cells, sign, std::floor((counts.sum() + 1) * tail)).first;
@@ -196,8 +201,9 @@ Matrix Calibration::ends(double level) const {
     const double kept = std::max(1 - double(found.rows() - 1) / chi_square, 0.0);
     found.col(side) = pooled + kept * (found.col(side).array() - pooled);
   }
-  // Where many rows share the score of an end, a new one may fall a hair beyond it, and then all of
-  // its like do. So that end steps clear of them, and the lines to its neighbours do not cut back.
+  // If many rows tie at the score of an end, a new row may fall just beyond it, and then so do all
+  // the rows like it. So that end is moved clear of the tie, and the interpolation to the
+  // neighbouring ranges may not move it back.
   for (const auto& [k, side, outward] : ties) {
     const double sign = side == 1 ? -1 : 1, clear = outward + kClearance * (1 + std::abs(outward));
     for (Index j = std::max<Index>(k - 1, 0); j < std::min(k + 2, found.rows()); ++j)

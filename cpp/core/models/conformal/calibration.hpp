@@ -23,10 +23,10 @@ struct Calibration {
   Indices starts;          // of each bin's cells, and then their end
   Matrix cells;            // a row for each: its least score, its largest, and its weight
 
-  // A row for each range of fitted values: its centre, and the scores of the two ends.
+  // Returns a row for each range of fitted values: its centre, and the scores of the two ends.
   Matrix ends(double level) const;
 
-  // Lower and upper, as columns, for rows with these forecasts.
+  // Returns the lower and upper ends, as two columns, for rows with these forecasts.
   Matrix interval(const Rows& rows, const Vector& means, const Vector& spreads,
                   const Matrix& ends) const;
 
@@ -46,11 +46,12 @@ struct Calibration {
 // the residuals' degrees of freedom, or for wide data about n (d - n) / d.
 double independent_errors(const Posterior& smoother);
 
-// Errors that are NaN are passed over.
+// Errors that are NaN are skipped.
 class Calibrator {
  public:
-  // Learns the location and the scale from a sample. If that is the whole, its rows are counted
-  // too, each by the location and scale that the others give it, and add is not to be called.
+  // Learns the location and the scale from a sample. If the sample is all the data, its rows are
+  // counted too, each by the location and scale that the others give it, and add is not to be
+  // called.
   Calibrator(const Data& sample, const Vector& errors, const Vector& coef, bool is_whole);
 
   // Counts these rows, whose errors are their studentised_residuals.
@@ -61,7 +62,8 @@ class Calibrator {
   struct Cell {
     double least = kInfinity, largest = -kInfinity, weight = 0;
   };
-  // Does what any thread may, and returns the rest, which must run in turn.
+  // Does the part of the counting that is safe on any thread. Returns a function for the rest, and
+  // those functions must run one at a time, in order.
   std::function<void()> counting(const Matrix& shapes, const Vector& errors, Vector weights);
 
   Calibration made_;

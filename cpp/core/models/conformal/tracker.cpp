@@ -18,7 +18,8 @@ BAYESLIN_INLINE std::pair<double, double> tracked_interval(const Tracker& t, dou
 
 BAYESLIN_INLINE void track(Tracker& t, double mean, double deviation, double lower, double upper,
                            double y, double step) {
-  constexpr double kMemory = 0.98;     // of the size: about 50 rows
+  // The running mean of the errors' size remembers about 50 rows.
+  constexpr double kMemory = 0.98;
   constexpr double kLargestRise = 10;  // so that one wild row is soon forgotten
   constexpr double kLeastWidth = 0.1;  // in units
   const double score = std::abs(y - mean) / deviation;
@@ -31,13 +32,14 @@ BAYESLIN_INLINE void track(Tracker& t, double mean, double deviation, double low
     t.above += y > upper ? step : 0;
     ++t.misses;
   }
-  // The ends may both pass the mean, but not each other. Raising one only makes misses rarer.
+  // Either end may pass the mean, but the ends may not cross. Widening the interval only makes
+  // misses rarer.
   if (t.below + t.above < kLeastWidth || std::min(t.below, t.above) < -Tracker::kFarthest) {
     const double lift = std::max(kLeastWidth - t.below - t.above, 0.0) / 2;
     t.below = std::max(t.below + lift, -Tracker::kFarthest);
     t.above = std::max(t.above + lift, -Tracker::kFarthest);
   }
-  // Forecasts that are exact say nothing of how far the others miss.
+  // An exact forecast says nothing about the size of the other forecasts' errors.
   if (score > kSmallestSquarable) {
     t.size = kMemory * t.size + std::min((1 - kMemory) * std::min(score, kLargestSquarable),
                                          (1 - kMemory) * kLargestRise * t.size);
@@ -62,7 +64,8 @@ void Tracker::learn(double mean, double deviation, double lower, double upper, d
 
 void Tracker::run(Index count, const double* means, const double* deviations, const double* y,
                   double* lower, double* upper) {
-  Tracker now = *this;  // which the outputs cannot alias
+  // The outputs cannot alias a local copy.
+  Tracker now = *this;
   for (Index i = 0; i < count; ++i) {
     const auto [low, high] = tracked_interval(now, means[i], deviations[i]);
     lower[i] = low;
@@ -73,7 +76,8 @@ void Tracker::run(Index count, const double* means, const double* deviations, co
 }
 
 Index Tracker::run_late(Matrix& table, const Indices& known) {
-  // Steps that answer to old intervals overshoot, so they shorten with the labels awaited.
+  // Updates that are based on old intervals overshoot, so the step shrinks as more labels are
+  // outstanding.
   constexpr double kLagThatHalves = 20;
   const Index first = table.rows() - length(known);
   if (first < 0 || table.cols() != 5) refuse("each y needs a forecast");

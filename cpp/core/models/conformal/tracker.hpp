@@ -25,16 +25,16 @@ struct Tracker {
 
   std::pair<double, double> interval(double mean, double deviation) const;
 
-  // From a row's forecast, the interval that it was given, and its label.
+  // Updates the tracker from a row's forecast, the interval that it was given, and its label.
   void learn(double mean, double deviation, double lower, double upper, double y);
 
   // Gives each row its interval, and learns from it.
   void run(Index count, const double* means, const double* deviations, const double* y,
            double* lower, double* upper);
 
-  // For labels that come late. A row of `table` is a mean, a std, a label, and two ends. The last
-  // rows get their ends here, each once its entry of `known` rows have been learned from. Returns
-  // how many have been.
+  // Runs the tracker when labels arrive late. A row of `table` is a mean, a std, a label, and two
+  // ends. The last rows get their ends here: each gets them once the tracker has learned from as
+  // many rows as its entry of `known`. Returns the number of rows learned from.
   Index run_late(Matrix& table, const Indices& known);
 
   void validate() const;

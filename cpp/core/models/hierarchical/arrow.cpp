@@ -15,7 +15,8 @@ namespace {
 
 constexpr Index kRowsBetweenPolls = 64;
 
-// Writes each column of a sparse row, counted from the corner, and returns how many are before it.
+// Writes the columns of sparse row i, counted from the start of the corner. Returns how many of
+// them lie before the corner.
 Index corner_places(const Arrow& arrow, Index i, Indices& places) {
   places.resize(arrow.listed(i) + arrow.border);
   Index before = 0;
@@ -24,7 +25,7 @@ Index corner_places(const Arrow& arrow, Index i, Indices& places) {
   return before;
 }
 
-// The upper triangle of TTᵀ, for an upper-triangular T.
+// Adds the upper triangle of TTᵀ to `out`, for an upper-triangular T.
 void add_outer_square(const MatrixView& triangle, Matrix& out) {
   const Index size = triangle.cols();
   const Operand t = Operand::of(triangle);
@@ -52,7 +53,8 @@ double recursive_entry(const Arrow& inverse, const Vector& multipliers, Index i,
 }  // namespace
 
 Arrow Arrow::with_fill(std::vector<Indices> entries, Index corner_size, Index border) {
-  constexpr double kCopies = 5;  // the pattern, the factor, its inverse, and the covariance twice
+  // Memory is needed for the pattern, the factor, its inverse, and the covariance twice.
+  constexpr double kCopies = 5;
   require_memory(double(corner_size), double(corner_size), kCopies,
                  "Crossed factors, other than the largest, share one dense matrix: give them fewer "
                  "groups or varying slopes");
@@ -60,13 +62,14 @@ Arrow Arrow::with_fill(std::vector<Indices> entries, Index corner_size, Index bo
   arrow.border = border;
   for (Index i = 0; i < length(entries); ++i) {
     if (i % kRowsBetweenPolls == 0) poll_interrupt();
-    Indices own = std::move(entries[i]);
-    std::sort(own.begin(), own.end());
-    own.erase(std::unique(own.begin(), own.end()), own.end());
-    // The row's first entry gains all its others.
-    if (!own.empty() && own[0] < length(entries))
-      entries[own[0]].insert(entries[own[0]].end(), own.begin() + 1, own.end());
-    arrow.columns.insert(arrow.columns.end(), own.begin(), own.end());
+    Indices row_columns = std::move(entries[i]);
+    std::sort(row_columns.begin(), row_columns.end());
+    row_columns.erase(std::unique(row_columns.begin(), row_columns.end()), row_columns.end());
+    // Eliminating this row fills in all its other columns in the row of its first column.
+    if (!row_columns.empty() && row_columns[0] < length(entries))
+      entries[row_columns[0]].insert(entries[row_columns[0]].end(), row_columns.begin() + 1,
+                                     row_columns.end());
+    arrow.columns.insert(arrow.columns.end(), row_columns.begin(), row_columns.end());
     arrow.starts.push_back(length(arrow.columns));
   }
   arrow.values = Vector::Zero(arrow.offset(arrow.sparse()));

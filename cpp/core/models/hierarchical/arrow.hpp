@@ -17,7 +17,8 @@ struct Arrow {
   Vector values;                  // for each sparse row: its diagonal, those, and its border
   Matrix corner;
 
-  // Zeros, with room for these entries of each sparse row and for all that their elimination fills.
+  // Returns a zero matrix, with room for these entries of each sparse row and for the fill-in from
+  // eliminating them.
   static Arrow with_fill(std::vector<Indices> entries, Index corner_size, Index border);
 
   Index sparse() const { return length(starts) - 1; }
@@ -25,16 +26,17 @@ struct Arrow {
   Index listed(Index i) const { return starts[i + 1] - starts[i]; }
   Index offset(Index i) const { return starts[i] + i * (1 + border); }
 
-  // The column of entry `at` after the diagonal, in a sparse row.
+  // Returns the column of entry `at` after the diagonal, in sparse row i.
   Index column(Index i, Index at) const {
     return at < listed(i) ? columns[starts[i] + at] : size() - border + at - listed(i);
   }
 
-  // For i ≤ j. It is null if there is no room for that entry.
+  // Returns entry (i, j), where i ≤ j, or null if that entry is not stored.
   const double* find(Index i, Index j) const;
   double& at(Index i, Index j) { return const_cast<double&>(*find(i, j)); }
 
-  // Row i's entries in the border, `stride` apart, for i before the border.
+  // Returns row i's entries in the border, which are `stride` apart. Row i must be before the
+  // border.
   const double* border_of(Index i, Index& stride) const;
 
   void validate() const;
@@ -61,8 +63,9 @@ class ArrowFactor {
   void forward(Matrix& right) const;
   void backward(Matrix& right) const;
 
-  // The inverse, or that of the part before the border. `shortfall` is 1 less its diagonal, before
-  // the border, with all its digits even if it is tiny.
+  // Returns the inverse of the whole matrix, or of the part before the border. `shortfall` is set
+  // to 1 less the inverse's diagonal, before the border, and keeps all its digits even if it is
+  // tiny.
   Arrow inverse(bool with_border, Vector& shortfall) const;
 
   const Vector& multipliers() const { return factor_.values; }  // K, laid out as the values are
@@ -75,7 +78,8 @@ class ArrowFactor {
   bool is_definite_;
 };
 
-// Any entry of the inverse, from those that `inverse` has room for and the factor's multipliers.
+// Computes any entry of the inverse, from the entries stored in `inverse` and the factor's
+// multipliers.
 double inverse_entry(const Arrow& inverse, const Vector& multipliers, Index i, Index j);
 
 }  // namespace bayeslin::hierarchical

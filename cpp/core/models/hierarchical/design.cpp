@@ -35,7 +35,8 @@ Matrix stacked_rows(const MatrixView& top, const MatrixView& bottom) {
   return both;
 }
 
-// Which of some columns are redundant, given the rounding of each. `dependence` is in their units.
+// Finds which columns are redundant, given the rounding error of each. The result's `dependence` is
+// in the columns' units.
 RankReveal reveal_columns(const Matrix& columns, const Vector& rounding) {
   const Vector norms = column_norms(columns);
   const Vector inverse = (norms.array() > 0).select(norms.cwiseInverse(), 0);
@@ -87,12 +88,12 @@ std::vector<bool> learned_features(const Penalties& penalties) {
 
 }  // namespace
 
-double Design::rounding_of(const VectorView& coef) const {
+double WhitenedDesign::rounding_of(const VectorView& coef) const {
   return square(rounding_.dot(coef.cwiseAbs()));
 }
 
 // Returns the root of all the rows of [1, X, y], centred.
-Matrix Design::measure(const Reduced& reduced, const Options& options) {
+Matrix WhitenedDesign::measure(const Reduced& reduced, const Options& options) {
   const Index width = reduced.rows.cols(), d = width - 2, y = width - 1;
   Matrix root = triangle_of(stacked_rows(triangle_of(reduced.rows), reduced.pooled));
   const Vector norms = column_norms(root);
@@ -112,8 +113,8 @@ Matrix Design::measure(const Reduced& reduced, const Options& options) {
 }
 
 // Sets the penalties and their centred rows. Returns those rows at a first guess of the strengths.
-Matrix Design::pose_priors(const Matrix& root, const Reduced& reduced, const Options& options,
-                           const Priors& priors) {
+Matrix WhitenedDesign::pose_priors(const Matrix& root, const Reduced& reduced,
+                                   const Options& options, const Priors& priors) {
   const Index d = centre.size() - 1;
   if (priors.plain == Priors::Plain::by_feature)
     refuse("prior_precision=\"ard\" takes no group terms. State a prior, or learn one with None");
@@ -148,7 +149,7 @@ Matrix Design::pose_priors(const Matrix& root, const Reduced& reduced, const Opt
 }
 
 // Finds the redundant features, and makes `map` pick the others, with the learned ones last.
-void Design::choose_fixed(const Matrix& root, const Options& options) {
+void WhitenedDesign::choose_fixed(const Matrix& root, const Options& options) {
   const Index width = root.cols(), d = width - 2;
   // Without an intercept, the features and y are not centred.
   Matrix raw = Matrix::Identity(width, width);
@@ -173,7 +174,7 @@ void Design::choose_fixed(const Matrix& root, const Options& options) {
 }
 
 // `root` is that of all the rows of [1, X, y], centred.
-void Design::add_term(Factor factor, const Matrix& root, const Options& options) {
+void WhitenedDesign::add_term(Factor factor, const Matrix& root, const Options& options) {
   check_blocks(factor);
   Term term{
       std::move(factor), terms.empty() ? fixed + 1 : terms.back().first + terms.back().size(), {}};
@@ -208,8 +209,8 @@ void Design::add_term(Factor factor, const Matrix& root, const Options& options)
   terms.push_back(std::move(term));
 }
 
-Design::Design(Reduced reduced, std::vector<Factor> factors, const Options& options,
-               const Priors& priors)
+WhitenedDesign::WhitenedDesign(Reduced reduced, std::vector<Factor> factors, const Options& options,
+                               const Priors& priors)
     : restricted(options.restricted),
       weight(reduced.weight),
       count(reduced.count()),
@@ -256,7 +257,7 @@ Design::Design(Reduced reduced, std::vector<Factor> factors, const Options& opti
   auto unmixed = whitening.block(fixed - learned, fixed - learned, learned, learned);
   const Matrix mixed = unmixed;
   unmixed = column_norms(mixed).asDiagonal();
-  // y loses the same rough fit either way.
+  // Adjust the column of y, so that unmixing does not change the rough fit subtracted from it.
   auto of_y = whitening.col(fixed).segment(fixed - learned, learned);
   if (learned > 0) of_y = unmixed * solve_upper(mixed, Matrix(of_y));
   map = product(map, invert_upper(whitening));

@@ -51,7 +51,7 @@ struct Redundancy {
   }
 };
 
-struct Design {
+struct WhitenedDesign {
   struct Term : Factor {
     Index first = 0;  // its first column of `rows`
     Matrix map;       // takes [1, its varying features, centred] to those columns
@@ -66,12 +66,12 @@ struct Design {
     Matrix to_effects;  // from that basis to the effects. An intercept is taken at the centre
 
     Index size() const { return length(effects); }
-    // How much of effect k the effects before it in the term do not explain, as a sine.
-    double own_share(Index k) const { return axes(effects[k], k); }
+    // Returns the share of effect k that the term's earlier effects do not explain, as a sine.
+    double unexplained_share(Index k) const { return axes(effects[k], k); }
   };
 
-  Design(Reduced reduced, std::vector<Factor> factors, const Options& options,
-         const Priors& priors);
+  WhitenedDesign(Reduced reduced, std::vector<Factor> factors, const Options& options,
+                 const Priors& priors);
 
   bool restricted;
   double weight, count;  // of the rows. They differ if the rows have noise scales
@@ -83,10 +83,11 @@ struct Design {
   Penalties penalties;
   evidence::NoiseVariance noise;
 
-  // As in Reduced, with the columns [fixed, y, each term's]. The other two lack the last.
+  // These are as in Reduced. `rows` has the columns [fixed, y, each term's columns], and the other
+  // two have only [fixed, y].
   Matrix rows, pooled, penalty_rows;
 
-  // From [1, X - centre, y - centre] to the first fixed + 1 columns.
+  // This maps [1, X - centre, y - centre] to the first fixed + 1 columns.
   Matrix map;
   Vector centre, spread;  // of [X, y]: the mean and the deviation
   Redundancy redundancy;
@@ -94,7 +95,7 @@ struct Design {
   double log_det = 0;       // of the part of `map` for the fixed columns
   double first_spread = 1;  // a guess at an effect's deviation, over that of the noise
 
-  // The rounding of a column `coef` of multiples of [1, X, y], as a sum of squares.
+  // Returns the rounding error of the column [1, X, y] · coef, as a sum of squares.
   double rounding_of(const VectorView& coef) const;
 
   double dof() const { return count - double(restricted ? fixed - penalties.rows() : 0); }

@@ -39,7 +39,8 @@ bool is_constant_in_groups(const Reduced& reduced, const Factor& factor, Index j
   return true;
 }
 
-// For the intercept and each feature; infinite for one that rests on the rows.
+// Returns the degrees of freedom that the groups give the intercept and each feature. They are
+// infinite for a coefficient that is estimated from the rows rather than from the groups.
 Vector dofs_of_groups(const Reduced& reduced, const std::vector<Factor>& factors) {
   Vector dofs = Vector::Constant(reduced.centre.size(), kInfinity);
   for (const Factor& factor : factors) {
@@ -60,12 +61,13 @@ Vector dofs_of_groups(const Reduced& reduced, const std::vector<Factor>& factors
   return dofs;
 }
 
-FittedFactor fitted_factor(const Design& design, Index t, const Shapes& shapes, Index first) {
-  const Design::Term& term = design.terms[t];
+FittedFactor fitted_factor(const WhitenedDesign& design, Index t, const Shapes& shapes,
+                           Index first) {
+  const WhitenedDesign::Term& term = design.terms[t];
   const Matrix zero = Matrix::Zero(term.size(), term.size());
   FittedFactor factor{term.groups, first, term.varying, zero, zero};
   for (Index b = 0; b < length(design.blocks); ++b) {
-    const Design::Block& block = design.blocks[b];
+    const WhitenedDesign::Block& block = design.blocks[b];
     if (block.term != t) continue;
     const auto columns = Eigen::seqN(block.first, block.size());
     const Matrix root = product(block.to_effects, shapes[b].root());
@@ -84,8 +86,8 @@ FittedFactor fitted_factor(const Design& design, Index t, const Shapes& shapes, 
   return factor;
 }
 
-// In the data's units, with the constants that the search leaves out.
-double criterion_of(const Design& design, const Learned& learned, const Scaling& scaling) {
+// Returns the criterion in the data's units, with the constants that the search leaves out.
+double criterion_of(const WhitenedDesign& design, const Learned& learned, const Scaling& scaling) {
   double value = learned.value + 2 * learned.dof * std::log(design.y_scale()) +
                  2 * scaling.log_scales - (design.restricted ? 2 * design.log_det : 0);
   if (design.penalties.root.rows() == 0) return value;
@@ -102,7 +104,7 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   fit.dofs = dofs_of_groups(reduced, factors);
   const bool precise = reduced.precise;
   const Scaling scaling = reduced.scaling;
-  const Design design(std::move(reduced), std::move(factors), options, priors);
+  const WhitenedDesign design(std::move(reduced), std::move(factors), options, priors);
   Learned learned = learn(design, most_steps);
   const evidence::Minimum& minimum = learned.minimum;
   Estimates& found = learned.estimates;
@@ -175,10 +177,10 @@ bool Fit::is_in_span(const double* centred, Index stride) const {
   constexpr double kSlack = 1e-6;
   const auto& [kept, dropped, dependence, slack] = redundancy;
   for (Index j = 0; j < length(dropped); ++j) {
-    const double own = centred[dropped[j] * stride];
-    double miss = own;
+    const double actual = centred[dropped[j] * stride];
+    double miss = actual;
     for (Index i = 0; i < length(kept); ++i) miss -= dependence(i, j) * centred[kept[i] * stride];
-    if (std::abs(miss) > slack[j] + kSlack * std::abs(own)) return false;
+    if (std::abs(miss) > slack[j] + kSlack * std::abs(actual)) return false;
   }
   return true;
 }

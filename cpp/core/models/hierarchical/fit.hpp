@@ -15,7 +15,8 @@ struct FittedFactor {
   Index groups = 0, first = 0;  // its first entry of v
   Indices varying;
   Matrix root;
-  Matrix centred_root;  // the same, for the value at the centre in place of the intercept
+  // This is like `root`, with the value at the centre in place of the intercept.
+  Matrix centred_root;
 
   Index size() const { return 1 + length(varying); }
 
@@ -49,13 +50,14 @@ struct Fit {
   Vector multipliers;
 
   // The degrees of freedom of the intercept and of each coefficient. One that varies by a factor,
-  // or whose feature is constant within its groups, rests on those groups and not on the rows.
+  // or whose feature is constant within its groups, takes them from the number of groups and not of
+  // rows.
   Vector dofs;
 
   // Each feature's prior precision times σ², and its prior mean. Empty if every prior is flat.
   Vector penalties, prior_mean;
 
-  // How far to trust it.
+  // The estimated numerical error of the fit.
   Accuracy accuracy;
   double remaining = 0;
   double rounding = 0;  // about the most that rounding moves the criterion, with several factors
@@ -64,26 +66,28 @@ struct Fit {
   static Fit of(Reduced reduced, std::vector<Factor> factors, const Options& options,
                 const Priors& priors, Index most_steps);
 
-  // For the last fit of a family's working rows. Its noise was given, but may have been learned,
-  // and its rows had working weights, but perhaps no noise scales.
+  // Adjusts the last fit of a family's working rows. That fit was given its noise, which the family
+  // may have learned, and its rows had working weights, though the data may have had no noise
+  // scales.
   Fit of_family(bool learns_noise, bool had_scales, double evidence_change) const;
 
   Index features() const { return coef.size(); }
 
-  // Of b and w alone, with the groups' effects integrated out.
+  // Returns the posterior of b and w alone, with the groups' effects integrated out.
   Posterior population_posterior() const;
 
-  // The mean and the deviation of each group's u, as columns.
+  // Returns the mean and the deviation of each group's u, as columns.
   Matrix group_effects(Index factor) const;
   Matrix group_deviations(Index factor) const;
 
   // codes[f][i] is row i's group in factor f, or negative for one that is new. `stds` and
-  // `row_dofs` may be null together. The degrees of freedom are those of the variances that the row
-  // leans on.
+  // `row_dofs` may be null together. The degrees of freedom are those of the variances that
+  // contribute to the row's variance.
   void predict(const Rows& rows, const std::vector<const Code*>& codes, double* means, double* stds,
                double* row_dofs, bool include_noise) const;
 
-  // Of the line of rows that have these groups, one for each factor, with σ² taken as known.
+  // Returns the posterior of the regression line for rows in these groups, one for each factor,
+  // with σ² taken as known.
   Posterior line(const Indices& groups) const;
 
   void validate() const;

@@ -8,13 +8,13 @@ namespace {
 using evidence::Criterion;
 using evidence::Solved;
 
-// A factor's blocks side by side. An effect that is in no block has a scale of zero.
-Shapes factor_shapes(const Design& design, const Shapes& of_blocks) {
+// Joins the shapes of each factor's blocks. An effect that is in no block has a scale of zero.
+Shapes factor_shapes(const WhitenedDesign& design, const Shapes& of_blocks) {
   Shapes shapes;
-  for (const Design::Term& term : design.terms)
+  for (const WhitenedDesign::Term& term : design.terms)
     shapes.push_back({Matrix::Identity(term.size(), term.size()), Vector::Zero(term.size())});
   for (Index b = 0; b < length(design.blocks); ++b) {
-    const Design::Block& block = design.blocks[b];
+    const WhitenedDesign::Block& block = design.blocks[b];
     Shape& shape = shapes[block.term];
     shape.basis.middleCols(block.first, block.size()) = block.axes * of_blocks[b].basis;
     shape.scales.segment(block.first, block.size()) = of_blocks[b].scales;
@@ -22,11 +22,11 @@ Shapes factor_shapes(const Design& design, const Shapes& of_blocks) {
   return shapes;
 }
 
-Matrix penalty_rows(const Design& design, const Vector& strengths) {
+Matrix penalty_rows(const WhitenedDesign& design, const Vector& strengths) {
   return strengths.cwiseSqrt().asDiagonal() * design.penalty_rows;
 }
 
-Solved solve_blocks(const Design& design, const GroupSolver& solver, const Shapes& shapes,
+Solved solve_blocks(const WhitenedDesign& design, const GroupSolver& solver, const Shapes& shapes,
                     const Vector& strengths) {
   const Matrix rows = penalty_rows(design, strengths);
   Derivatives found = solver.differentiate(factor_shapes(design, shapes), rows);
@@ -36,7 +36,7 @@ Solved solve_blocks(const Design& design, const GroupSolver& solver, const Shape
   solved.residual = found.residual;
   solved.dof = design.dof();
   solved.information = std::move(found.information);
-  for (const Design::Block& block : design.blocks) {
+  for (const WhitenedDesign::Block& block : design.blocks) {
     const Index first = block.first, size = block.size();
     solved.expected.push_back(found.expected[block.term].block(first, first, size, size));
     solved.observed.push_back(found.observed[block.term].block(first, first, size, size));
@@ -49,17 +49,17 @@ Solved solve_blocks(const Design& design, const GroupSolver& solver, const Shape
   return solved;
 }
 
-// Each effect gets the deviation spread(its number). A slope that is not correlated with the
-// intercept turns about x = 0: `by_slopes` measures it by its spread about the mean of x, and
-// otherwise it is measured by its whole effect.
-Shapes start_with(const Design& design, const std::function<double(Index)>& spread,
+// Returns a starting point in which effect k has the deviation spread(k). A slope that is not
+// correlated with the intercept turns about x = 0: `by_slopes` measures it by its spread about the
+// mean of x, and otherwise it is measured by its whole effect.
+Shapes start_with(const WhitenedDesign& design, const std::function<double(Index)>& spread,
                   bool by_slopes) {
   Shapes shapes;
   Index effect = 0;
-  for (const Design::Block& block : design.blocks) {
+  for (const WhitenedDesign::Block& block : design.blocks) {
     Vector scales(block.size());
     for (Index k = 0; k < block.size(); ++k)
-      scales[k] = spread(effect++) / (by_slopes ? block.own_share(k) : 1);
+      scales[k] = spread(effect++) / (by_slopes ? block.unexplained_share(k) : 1);
     // The search keeps the largest scale first.
     Index largest = 0;
     scales.maxCoeff(&largest);
@@ -71,17 +71,17 @@ Shapes start_with(const Design& design, const std::function<double(Index)>& spre
   return shapes;
 }
 
-std::vector<Shapes> group_starts(const Design& design, bool is_cheap) {
-  constexpr double kAligned =
-      0.5;  // the sine of an angle between effects that hides one in another
+std::vector<Shapes> group_starts(const WhitenedDesign& design, bool is_cheap) {
+  // Two effects are hard to tell apart if the sine of the angle between them is below this.
+  constexpr double kAligned = 0.5;
   const double guess = design.first_spread;
   const auto even = [](double spread) { return [spread](Index) { return spread; }; };
   std::vector<Shapes> starts = {start_with(design, even(guess), false)};
   bool is_aligned = false;
   Index effects = 0;
-  for (const Design::Block& block : design.blocks) {
+  for (const WhitenedDesign::Block& block : design.blocks) {
     for (Index k = 0; k < block.size(); ++k)
-      is_aligned = is_aligned || block.own_share(k) < kAligned;
+      is_aligned = is_aligned || block.unexplained_share(k) < kAligned;
     effects += block.size();
   }
   if (is_aligned) starts.push_back(start_with(design, even(guess), true));
@@ -99,7 +99,7 @@ std::vector<Shapes> group_starts(const Design& design, bool is_cheap) {
   return starts;
 }
 
-std::vector<Shapes> starts_for(const Design& design, const Criterion& criterion) {
+std::vector<Shapes> starts_for(const WhitenedDesign& design, const Criterion& criterion) {
   constexpr Index kManyGroups = 500;  // with more in each factor, the criterion is nearly quadratic
   const auto is_few = [](const Factor& factor) { return factor.groups < kManyGroups; };
   const bool is_cheap = criterion.flops() < evidence::kCheapFlops &&
@@ -118,11 +118,11 @@ std::vector<Shapes> starts_for(const Design& design, const Criterion& criterion)
 
 }  // namespace
 
-Learned learn(const Design& design, Index most_steps) {
+Learned learn(const WhitenedDesign& design, Index most_steps) {
   const GroupSolver solver =
       design.terms.size() == 1 ? one_factor(design) : several_factors(design);
   std::vector<evidence::Variance> variances;
-  for (const Design::Block& block : design.blocks)
+  for (const WhitenedDesign::Block& block : design.blocks)
     variances.push_back({block.size(), double(design.terms[block.term].groups)});
   const auto solve = [&](const Shapes& shapes, const Vector& strengths) {
     return solve_blocks(design, solver, shapes, strengths);

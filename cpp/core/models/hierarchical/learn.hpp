@@ -1,4 +1,5 @@
-// Poses a design to the one criterion, and searches it for every variance together.
+// Learns all the variances of a design together, by searching the criterion of
+// evidence/criterion.hpp.
 #pragma once
 
 #include "core/evidence/search.hpp"
@@ -16,6 +17,6 @@ struct Learned {
   double held = 0;           // how many coefficients the penalties decide: tr M
 };
 
-Learned learn(const Design& design, Index most_steps);
+Learned learn(const WhitenedDesign& design, Index most_steps);
 
 }  // namespace bayeslin::hierarchical

@@ -16,7 +16,8 @@ namespace {
 
 constexpr Index kGroupLanes = 120, kRunsInTask = 16;
 
-// I + Σ vvᵀ = LDLᵀ in each lane, by an update for each v that cancels nothing on the diagonal.
+// Factors I + Σ vvᵀ = LDLᵀ in each lane, by a rank-1 update for each v. The updates cancel no
+// digits on the diagonal.
 class LaneFactors {
  public:
   LaneFactors(Index size, Index lanes)
@@ -25,7 +26,7 @@ class LaneFactors {
         pivots_(Matrix::Ones(lanes, size)),
         scratch_(lanes, 3) {}
 
-  // `v` has a row for each lane, and is used up.
+  // `v` has a row for each lane, and is overwritten.
   void add(Matrix& v) {
     const Index lanes = v.rows();
     auto left = scratch_.col(0).array(), gain = scratch_.col(1).array();
@@ -68,7 +69,7 @@ class LaneFactors {
   Matrix lower_, pivots_, scratch_, inverse_roots_;
 };
 
-// Sums over the groups. They add in the groups' order.
+// Sums over the groups, which are added in the groups' order.
 struct GroupSums {
   double log_det = 0;
   Matrix products, expected, observed;
@@ -88,16 +89,18 @@ struct GroupRun {
   LaneFactors factors;
   Block& block;  // whitened: the fixed columns, y, and then Z if there is room
 
-  GroupRun(const Design& design, const Shape& shape, Index first, Index lanes, Block& block)
+  GroupRun(const WhitenedDesign& design, const Shape& shape, Index first, Index lanes, Block& block)
       : first(first), lanes(lanes), factors(shape.scales.size(), lanes), block(block) {
     const Index q = shape.scales.size(), width = design.fixed + 1;
-    const auto own = [&](Index i, Index j) { return &design.rows(i * design.cells + first, j); };
+    const auto reduced_entry = [&](Index i, Index j) {
+      return &design.rows(i * design.cells + first, j);
+    };
     z = Matrix::Zero(q * lanes, q);
     Matrix v(lanes, q);
     for (Index k = 0; k < q; ++k) {
       for (Index i = 0; i < q; ++i) {
         for (Index l = i; l < q; ++l)  // a group's Z is upper triangular
-          add_multiple(shape.basis(l, k), own(i, width + l), lanes, &z(i * lanes, k));
+          add_multiple(shape.basis(l, k), reduced_entry(i, width + l), lanes, &z(i * lanes, k));
       }
       v = shape.scales[k] * Eigen::Map<Matrix>(&z(0, k), lanes, q);
       factors.add(v);
@@ -106,7 +109,7 @@ struct GroupRun {
     block.resize(q * lanes);
     for (Index j = 0; j < std::min(block.columns(), width + q); ++j) {
       for (Index i = 0; i < q; ++i) {
-        const double* from = j < width ? own(i, j) : &z(i * lanes, j - width);
+        const double* from = j < width ? reduced_entry(i, j) : &z(i * lanes, j - width);
         std::copy_n(from, lanes, block.column(j) + i * lanes);
       }
       factors.whiten(block.column(j));
@@ -121,11 +124,11 @@ struct GroupRun {
 
 class OneFactor {
  public:
-  OneFactor(const Design& design, const Shape& shape, const Matrix& penalty_rows)
+  OneFactor(const WhitenedDesign& design, const Shape& shape, const Matrix& penalty_rows)
       : design_(design), shape_(shape), p_(design.fixed), q_(shape.scales.size()) {
-    const GroupSums sums = add_runs(p_ + 1, [](GroupRun& run, GroupSums& own) {
-      own.log_det += run.factors.log_det();
-      add_cross_products(run.block, run.block, own.products.data(), own.products.rows());
+    const GroupSums sums = add_runs(p_ + 1, [](GroupRun& run, GroupSums& run_sums) {
+      run_sums.log_det += run.factors.log_det();
+      add_cross_products(run.block, run.block, run_sums.products.data(), run_sums.products.rows());
     });
     Matrix root = sums.products.topRows(p_ + 1) + gram(design.pooled);
     if (has_penalties_ = penalty_rows.rows() > 0; has_penalties_) root += gram(penalty_rows);
@@ -142,7 +145,7 @@ class OneFactor {
     if (!is_definite_) return {};
     const std::vector<Entry>& entries = design_.entries;
     const Index count = length(entries), first = p_ + 1 + q_;
-    GroupSums sums = add_runs(first + count, [&](GroupRun& run, GroupSums& own) {
+    GroupSums sums = add_runs(first + count, [&](GroupRun& run, GroupSums& run_sums) {
       const Index lanes = run.lanes;
       const Matrix scores = scores_of(run);
       for (Index k = 0; k < count; ++k) {
@@ -155,13 +158,13 @@ class OneFactor {
             add_products(1, whitened_z(run, column) + at, &scores(0, row), lanes, w + at);
         }
       }
-      add_cross_products(run.block, run.block, own.products.data(), own.products.rows());
+      add_cross_products(run.block, run.block, run_sums.products.data(), run_sums.products.rows());
       const Matrix links = design_.restricted ? links_of(run) : Matrix(0, q_);
       const Matrix weighed = design_.restricted ? times_covariance(links, lanes) : links;
       for (Index k = 0; k < q_; ++k) {
         for (Index l = 0; l < q_; ++l) {
-          own.observed(k, l) += dot(&scores(0, k), &scores(0, l), lanes);
-          own.expected(k, l) -= dot(links.col(k).data(), weighed.col(l).data(), links.rows());
+          run_sums.observed(k, l) += dot(&scores(0, k), &scores(0, l), lanes);
+          run_sums.expected(k, l) -= dot(links.col(k).data(), weighed.col(l).data(), links.rows());
         }
       }
     });
@@ -205,14 +208,14 @@ class OneFactor {
     GroupSums total = zero;
     const double flops = 2 * volume(groups * q_, columns + 8, columns + 8);
     parallel_in_order(ceil_divide(groups, step), flops, [&](Index task) {
-      GroupSums own = zero;
+      GroupSums run_sums = zero;
       Block block(q_ * std::min(kGroupLanes, groups), columns);
       for (Index g = task * step; g < std::min(groups, (task + 1) * step); g += kGroupLanes) {
         poll_interrupt();
         GroupRun run(design_, shape_, g, std::min(kGroupLanes, groups - g), block);
-        add(run, own);
+        add(run, run_sums);
       }
-      return [&total, own = std::move(own)] { total += own; };
+      return [&total, run_sums = std::move(run_sums)] { total += run_sums; };
     });
     return total;
   }
@@ -221,7 +224,8 @@ class OneFactor {
     return run.block.column(p_ + 1 + k);
   }
 
-  // a = ZᵀV⁻¹(y - Xβ), with a row for each group. The block's y becomes the residual.
+  // Returns a = ZᵀV⁻¹(y - Xβ), with a row for each group. It replaces the block's y by the
+  // residual.
   Matrix scores_of(GroupRun& run) const {
     double* const residuals = run.block.column(p_);
     for (Index j = 0; j < p_; ++j)
@@ -282,7 +286,7 @@ class OneFactor {
     }
   }
 
-  const Design& design_;
+  const WhitenedDesign& design_;
   const Shape& shape_;
   Index p_, q_;
   bool is_definite_ = false, has_penalties_ = false;
@@ -293,7 +297,7 @@ class OneFactor {
 
 }  // namespace
 
-GroupSolver one_factor(const Design& design) {
+GroupSolver one_factor(const WhitenedDesign& design) {
   const Index columns = design.rows.cols() + length(design.entries) + 8;
   return {[&design](const Shapes& shapes, const Matrix& penalty_rows) {
             return OneFactor(design, shapes[0], penalty_rows).differentiate();

@@ -1,4 +1,4 @@
-// What a fit says of new rows, and of one group's line.
+// Predictions from a hierarchical fit: for new rows, and for one group's regression line.
 #include "core/data/checks.hpp"
 #include "core/data/pass.hpp"
 #include "core/kernels/householder.hpp"
@@ -10,13 +10,14 @@
 namespace bayeslin::hierarchical {
 namespace {
 
-// The multiple of an entry of v that a row's mean holds.
+// The coefficient of one entry of v in a row's mean.
 struct Loading {
   Index effect;
   double value;
 };
 
-// The variance of Σ loadings · v + fixed · β, over σ², less that of its second part alone.
+// Returns the variance of Σ loadings · v + fixed · β, less the variance of fixed · β alone, over
+// σ².
 double effects_variance(const Fit& fit, const std::vector<Loading>& loadings, const double* fixed,
                         Index fixed_stride) {
   double variance = 0;
@@ -31,13 +32,14 @@ double effects_variance(const Fit& fit, const std::vector<Loading>& loadings, co
       others += loadings[b].value *
                 inverse_entry(fit.covariance, fit.multipliers, loadings[b].effect, effect);
     }
-    const double own = loadings[a].value * *fit.covariance.find(effect, effect);
-    variance += loadings[a].value * (own + 2 * others);
+    const double diagonal_term = loadings[a].value * *fit.covariance.find(effect, effect);
+    variance += loadings[a].value * (diagonal_term + 2 * others);
   }
   return variance;
 }
 
-// Rows come in any order, so each would otherwise wait for its group's entries in turn.
+// Prefetches the groups' entries. Rows come in any order, so each would otherwise wait on a cache
+// miss.
 void fetch_groups(const Fit& fit, const FittedFactor& factor, const Code* codes, Index count,
                   bool with_covariance) {
   const auto fetch = [](const double* entry) { Prefetcher(entry, 0, 0).advance(); };
@@ -54,7 +56,7 @@ void fetch_groups(const Fit& fit, const FittedFactor& factor, const Code* codes,
   }
 }
 
-// The upper-triangular R with RᵀR the inverse of `covariance`.
+// Returns the upper-triangular R with RᵀR the inverse of `covariance`.
 Matrix precision_root(const Matrix& covariance) {
   Matrix reversed = covariance.reverse();
   if (!cholesky(reversed))
@@ -165,24 +167,24 @@ Posterior Fit::unpenalised_line(const Indices& groups) const {
   // Within the span of the rows, a redundant feature's slope acts through the features that it is
   // made of.
   const Index rank = length(kept);
-  Matrix own(size, has_level + rank);
-  if (has_level) own.col(0) = map.row(0);
+  Matrix kept_map(size, has_level + rank);
+  if (has_level) kept_map.col(0) = map.row(0);
   for (Index i = 0; i < rank; ++i) {
-    own.col(has_level + i) = map.row(1 + kept[i]);
+    kept_map.col(has_level + i) = map.row(1 + kept[i]);
     for (Index j = 0; j < length(dropped); ++j)
-      own.col(has_level + i) += dependence(i, j) * map.row(1 + dropped[j]).transpose();
+      kept_map.col(has_level + i) += dependence(i, j) * map.row(1 + dropped[j]).transpose();
   }
   // A full precision has the features in their order.
-  if (dropped.empty()) own.rightCols(d) = map.bottomRows(d).transpose();
-  const Vector unscale = column_norms(own).cwiseInverse();
-  own = own * unscale.asDiagonal();
+  if (dropped.empty()) kept_map.rightCols(d) = map.bottomRows(d).transpose();
+  const Vector unscale = column_norms(kept_map).cwiseInverse();
+  kept_map = kept_map * unscale.asDiagonal();
   const Matrix root =
-      precision_root(transposed_product(own, product(joint, own))) * unscale.asDiagonal();
+      precision_root(transposed_product(kept_map, product(joint, kept_map))) * unscale.asDiagonal();
   return posterior_from(root, mean, has_level);
 }
 
-// `root` is that of the precision of the level and the kept features. Those are in their own order
-// if none is dropped. `mean` is that of the level and all the features.
+// `root` is the root of the precision of the level and the kept features, which are in their
+// original order if none is dropped. `mean` is the mean of the level and all the features.
 Posterior Fit::posterior_from(const Matrix& root, const Vector& mean, bool has_level) const {
   const auto& [kept, dropped, dependence, slack] = redundancy;
   const Index d = features(), rank = length(kept);
@@ -217,7 +219,8 @@ Posterior Fit::population_posterior() const {
   const Index d = features(), p = fixed_map.cols();
   Indices rows(has_intercept, 0);
   for (const Index j : redundancy.kept) rows.push_back(1 + j);
-  // These rows of the map are a triangle, so the root is found without squaring their condition.
+  // These rows of the map are a triangle, so the root is found without squaring their condition
+  // number.
   const Matrix triangle = fixed_map(rows, Eigen::all);
   Matrix root =
       product(precision_root(covariance.corner.bottomRightCorner(p, p)), invert_upper(triangle));
@@ -232,7 +235,8 @@ Posterior Fit::population_posterior() const {
   mean << level, coef;
   Posterior posterior = posterior_from(root, mean, has_intercept);
   if (const auto* deficient = posterior.precision->deficient()) {
-    // A contrast has no size of its own, so what it may miss a dependence by follows its leverage.
+    // A contrast has no natural size, so the tolerance within which it must satisfy a dependence
+    // grows with its leverage.
     auto precision = std::make_shared<Precision>(*posterior.precision);
     const Vector sizes = centre.cwiseAbs(), kept = sizes(deficient->kept);
     auto& form = std::get<Precision::Deficient>(precision->form);
@@ -243,7 +247,8 @@ Posterior Fit::population_posterior() const {
   }
   if (penalties.size() > 0) posterior.prior = Prior::from_diagonal(penalties, prior_mean);
   posterior.prior.noise = noise;
-  posterior.scaling.count = weight;  // its own weight is the precision of its level
+  // The posterior's `weight` is the precision of its level, so the count of rows is kept here.
+  posterior.scaling.count = weight;
   posterior.accuracy = accuracy;
   posterior.log_evidence = -criterion / 2;
   if (dof < kInfinity) posterior.learn_noise_with(std::max(dof, 2 * kNoDof));
@@ -253,7 +258,7 @@ Posterior Fit::population_posterior() const {
 Posterior Fit::line(const Indices& groups) const {
   Posterior posterior = unpenalised_line(groups);
   if (!redundancy.dropped.empty()) return posterior;
-  // What forgetting would leave of it is the line of a new group.
+  // If a stream forgot all of this group's rows, it would be left with the line of a new group.
   const Posterior population = unpenalised_line(Indices(factors.size(), -1));
   const Matrix& root = population.precision->root;
   posterior.prior = {column_norms(root).cwiseAbs2(), root, population.coef, noise,

@@ -11,9 +11,10 @@ namespace bayeslin::hierarchical {
 namespace {
 
 constexpr Index kGroupsReducedAtOnce = 2048;
-constexpr double kLostPivot = 1e-13;  // of a sum of squares: what is left is only rounding
+// A pivot below this share of its sum of squares is only rounding error.
+constexpr double kLostPivot = 1e-13;
 
-// Everything but the rows after each group's first.
+// Starts the reduced rows: it fills in everything but the rows after each group's first.
 Reduced with_means(const Summary& summary) {
   const Index width = summary.columns(), groups = summary.groups();
   Reduced reduced;
@@ -48,22 +49,23 @@ void count_pooled_rows(Reduced& reduced) {
   }
 }
 
-// The first rows of the Cholesky factor of a group's scatter, with the varying features first. Each
-// is written as a column.
+// Writes the first rows of the Cholesky factor of a group's scatter, with the varying features
+// first. Each row is written as a column.
 void factor_group(const Summary& summary, Index g, double* out) {
   const Index width = summary.columns();
   for (Index k = 0; k < length(summary.varying); ++k) {
-    const Index own = summary.varying[k];
+    const Index pivot_column = summary.varying[k];
     Eigen::Map<Vector> row(out + k * width, width);
     row = Numbers(summary.products(g, k), width);
-    const double whole = row[own];
-    for (Index l = 0; l < k; ++l) row -= out[l * width + own] * Numbers(out + l * width, width);
+    const double whole = row[pivot_column];
+    for (Index l = 0; l < k; ++l)
+      row -= out[l * width + pivot_column] * Numbers(out + l * width, width);
     for (Index l = 0; l < k; ++l) row[summary.varying[l]] = 0;
-    row *= row[own] > kLostPivot * std::abs(whole) ? 1 / std::sqrt(row[own]) : 0;
+    row *= row[pivot_column] > kLostPivot * std::abs(whole) ? 1 / std::sqrt(row[pivot_column]) : 0;
   }
 }
 
-// A root of a scatter that rounding may have left a little indefinite.
+// Returns a root of a scatter that rounding may have left a little indefinite.
 Matrix root_of_scatter(const Matrix& scatter, const Vector& norms) {
   const Index width = scatter.cols();
   const Vector inverse = (norms.array() > 0).select(norms.cwiseInverse(), 0);
@@ -119,18 +121,19 @@ Reduced reduce(const GroupedMoments& moments, const Indices& varying) {
   for (Index j = 0; j < width; ++j)
     if (std::find(varying.begin(), varying.end(), j) == varying.end()) order.push_back(j);
 
-  Matrix own(width, width), root(width, width), pooled = Matrix::Zero(width, width);
+  Matrix group_root(width, width), root(width, width), pooled = Matrix::Zero(width, width);
   Vector squares = Vector::Zero(width);
   for (Index g = 0; g < groups; ++g) {
     poll_interrupt();
-    own.setZero();
+    group_root.setZero();
     for (Index j = 0; j < width; ++j) {
-      for (Index i = 0; i <= order[j]; ++i) own(i, j) = moments[g].second_moment(i, order[j]);
-      squares[order[j]] += own.col(j).squaredNorm();
+      for (Index i = 0; i <= order[j]; ++i)
+        group_root(i, j) = moments[g].second_moment(i, order[j]);
+      squares[order[j]] += group_root.col(j).squaredNorm();
     }
-    if (own.isZero(0)) continue;
+    if (group_root.isZero(0)) continue;
     root.setZero();
-    absorb_rows(root, own);
+    absorb_rows(root, group_root);
     for (Index k = 0; k < slopes; ++k) {
       for (Index j = k; j < width; ++j)
         reduced.rows((k + 1) * groups + g, 1 + order[j]) = root(k, j);

@@ -21,8 +21,8 @@ struct Reduced {
   Matrix rows, pooled;
   double pooled_count = 0;  // how many rows it stands for
 
-  // What was squared to get here, and so sets the rounding: the norm of each column of [X, y]
-  // within the groups. Precise moments square nothing.
+  // The norm of each column of [X, y] within the groups. Plain moments square these, so they set
+  // the rounding error. Precise moments square nothing.
   Vector norms;
   bool precise = false;
 

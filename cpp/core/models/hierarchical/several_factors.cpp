@@ -15,8 +15,8 @@ namespace {
 
 constexpr Index kRowsBetweenLooks = 4096;
 
-// Derivatives are found by dividing by the scales. This one stands in for zero: it changes no sum,
-// and all that is proportional to it keeps its digits.
+// Derivatives are found by dividing by the scales. This scale stands in for zero: it changes no
+// sum, and all that is proportional to it keeps its digits.
 constexpr double kLeastScale = 1e-40;
 
 bool is_nested_in(const Factor& inner, const Factor& outer) {
@@ -31,14 +31,14 @@ bool is_nested_in(const Factor& inner, const Factor& outer) {
 
 class SeveralFactors {
  public:
-  explicit SeveralFactors(const Design& design)
+  explicit SeveralFactors(const WhitenedDesign& design)
       : design_(design), p_(design.fixed), slots_(design.rows.cols() - p_ - 1) {
     const Index sparse = order_terms();
     gather_rows();
     std::vector<Indices> entries(sparse);
     for (Index r = 0; r < rows_.cols(); ++r) {
-      Indices& own = entries[effects_of(r)[0]];
-      own.insert(own.end(), effects_of(r) + 1, effects_of(r) + slots_);
+      Indices& row_columns = entries[effects_of(r)[0]];
+      row_columns.insert(row_columns.end(), effects_of(r) + 1, effects_of(r) + slots_);
     }
     fixed_products_ = row_gram(rows_.topRows(p_ + 1)) + gram(design.pooled);
     pattern_ = Arrow::with_fill(std::move(entries), effects_ - sparse + p_, p_);
@@ -112,7 +112,8 @@ class SeveralFactors {
   // Numbers the effects, and returns how many of them are sparse. A row has a slot for each of its
   // effects, in the same order.
   Index order_terms() {
-    constexpr Index kSmallFactor = 32;  // quicker in the corner
+    // A factor this small is quicker to handle in the dense corner.
+    constexpr Index kSmallFactor = 32;
     const auto effects = [&](Index t) { return design_.terms[t].groups * design_.terms[t].size(); };
     order_.resize(design_.terms.size());
     std::iota(order_.begin(), order_.end(), 0);
@@ -140,7 +141,7 @@ class SeveralFactors {
     return sparse;
   }
 
-  // The rows that are not zero, in the order of the first factor's groups.
+  // Collects the rows that are not zero, in the order of the first factor's groups.
   void gather_rows() {
     const Factor& lead = design_.terms[order_[0]];
     const auto group_of = [&](Index row) { return lead.codes[row % design_.cells]; };
@@ -156,7 +157,7 @@ class SeveralFactors {
       const Index r = places[group_of(row)]++;
       rows_.col(r) = design_.rows.row(row);
       for (const Index t : order_) {
-        const Design::Term& term = design_.terms[t];
+        const WhitenedDesign::Term& term = design_.terms[t];
         for (Index k = 0; k < term.size(); ++k) {
           row_effects_[r * slots_ + first_slots_[t] + k] =
               firsts_[t] + term.codes[row % design_.cells] * term.size() + k;
@@ -170,7 +171,7 @@ class SeveralFactors {
   Solved solve(const Shapes& shapes, const Matrix& penalty_rows) const {
     Matrix roots = Matrix::Zero(slots_, slots_);
     for (Index t = 0; t < length(shapes); ++t) {
-      const Design::Term& term = design_.terms[t];
+      const WhitenedDesign::Term& term = design_.terms[t];
       roots.block(term.first - p_ - 1, first_slots_[t], term.size(), term.size()) =
           shapes[t].root();
     }
@@ -202,7 +203,8 @@ class SeveralFactors {
     return solved;
   }
 
-  // From the rows themselves: a difference of sums of squares would cancel.
+  // Computes the residual from the rows themselves, because a difference of sums of squares would
+  // cancel.
   double residual_of(const Solved& solved, const Matrix& penalty_rows) const {
     Vector coef = Vector::Ones(p_ + 1);
     coef.head(p_) = -solved.mean.tail(p_);
@@ -232,15 +234,15 @@ class SeveralFactors {
       Matrix w(count, std::min(kRowsBetweenLooks, rows_.cols() - first));
       for (Index r = first; r < first + w.cols(); ++r) {
         const Index* const effects = effects_of(r);
-        double* const own = &w(0, r - first);
+        double* const row_w = &w(0, r - first);
         for (Index k = 0; k < count; ++k) {
           const Index a = first_slots_[entries[k].term] + entries[k].row;
           const Index b = first_slots_[entries[k].term] + entries[k].column;
-          own[k] = unscale[k] * (solved.z(a, r) * solved.mean[effects[b]] +
-                                 solved.z(b, r) * solved.mean[effects[a]]);
+          row_w[k] = unscale[k] * (solved.z(a, r) * solved.mean[effects[b]] +
+                                   solved.z(b, r) * solved.mean[effects[a]]);
         }
         for (Index a = 0; a < slots_; ++a)
-          right.col(effects[a]) += solved.z(a, r) * Numbers(own, count);
+          right.col(effects[a]) += solved.z(a, r) * Numbers(row_w, count);
       }
       squares += row_gram(w);
       right.rightCols(p_) += product(w, Matrix(rows_.block(0, first, p_, w.cols()).transpose()));
@@ -249,7 +251,7 @@ class SeveralFactors {
     return squares - row_gram(right);
   }
 
-  const Design& design_;
+  const WhitenedDesign& design_;
   Index p_, slots_, effects_ = 0;
   Indices order_, firsts_, first_slots_;  // of the terms
   Matrix rows_;                           // the design's, as columns
@@ -260,7 +262,7 @@ class SeveralFactors {
 
 }  // namespace
 
-GroupSolver several_factors(const Design& design) {
+GroupSolver several_factors(const WhitenedDesign& design) {
   const auto shared = std::make_shared<const SeveralFactors>(design);
   return {[shared](const Shapes& shapes, const Matrix& penalty_rows) {
             return shared->differentiate(shapes, penalty_rows);

@@ -6,7 +6,8 @@
 
 namespace bayeslin::hierarchical {
 
-// What the criterion needs. The derivatives are by factor, in the coordinates of its basis.
+// The values and derivatives that the criterion needs. Each factor's derivatives are in the
+// coordinates of its basis.
 struct Derivatives {
   double log_det = kInfinity, residual = 0;
   Vector coef;        // β
@@ -16,7 +17,8 @@ struct Derivatives {
   Matrix shifts;       // A⁻¹XᵀV⁻¹w for each entry, if there are penalty rows
 };
 
-// The posterior given Γ, of the effects in units of Λ and then of β. The covariance lacks σ².
+// The posterior, given Γ, of the effects in units of Λ and then of β. The covariance is divided by
+// σ².
 struct Estimates {
   double log_det = kInfinity, residual = 0;
   Indices firsts;  // each factor's first effect. A group's effects are adjacent
@@ -32,8 +34,8 @@ struct GroupSolver {
   double flops;  // of one call, roughly
 };
 
-// Both borrow the design.
-GroupSolver one_factor(const Design& design);
-GroupSolver several_factors(const Design& design);
+// Both solvers borrow the design.
+GroupSolver one_factor(const WhitenedDesign& design);
+GroupSolver several_factors(const WhitenedDesign& design);
 
 }  // namespace bayeslin::hierarchical

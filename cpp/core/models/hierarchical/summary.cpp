@@ -19,7 +19,7 @@ void fetch_run(const double* start, Index count) {
   for (Index done = 0; done < count + kPerCacheLine - 1; done += kPerCacheLine) lines.advance();
 }
 
-// Each group's heaviest row, the first among equals, as a column.
+// Returns each group's heaviest row as a column. Of rows with equal weights, it takes the first.
 Matrix anchor_rows(const Rows& joined, const Vector& weights, const Code* codes, Index groups) {
   Indices chosen(groups, -1);
   for (Index i = joined.rows() - 1; i >= 0; --i) {
@@ -53,7 +53,8 @@ void add_to_groups(const Matrix& steps, const double* weights, const Code* codes
   }
 }
 
-// Turns sums about the anchors into means, and products about those.
+// Turns sums about the anchors into means, and products about the anchors into products about the
+// means.
 void centre_groups(const Matrix& anchors, Summary& summary) {
   const Index width = summary.columns(), groups = summary.groups();
   Index heaviest = 0;
@@ -130,15 +131,16 @@ void Summary::merge(const Summary& other, const Code* places, const Indices& sou
     for (Index g = first; g < std::min(other.groups(), first + kGroupsAtOnce); ++g) {
       if (other.weight(g) == 0) continue;
       if (places[g] < 0 || places[g] >= groups()) refuse("a group with rows has no place");
-      double* const own = &table(0, places[g]);
-      const double share = other.weight(g) / (own[0] + other.weight(g)), joint = own[0] * share;
-      own[0] += other.weight(g);
+      double* const merged = &table(0, places[g]);
+      const double share = other.weight(g) / (merged[0] + other.weight(g)),
+                   joint = merged[0] * share;
+      merged[0] += other.weight(g);
       for (Index j = 0; j < width; ++j) {
-        gap[j] = entry(other.mean(g), j) + apart[j] - own[1 + j];
-        own[1 + j] += share * gap[j];
+        gap[j] = entry(other.mean(g), j) + apart[j] - merged[1 + j];
+        merged[1 + j] += share * gap[j];
       }
       for (Index k = 0; k < length(varying); ++k) {
-        double* const sums = own + 1 + (k + 1) * width;
+        double* const sums = merged + 1 + (k + 1) * width;
         for (Index j = 0; j < width; ++j) {
           sums[j] += joint * gap[varying[k]] * gap[j] +
                      (rows[k] < 0 ? 0 : entry(other.products(g, rows[k]), j));
@@ -168,19 +170,19 @@ Summary summarise(const Data& data, const Code* codes, Index groups, const Indic
   const Index chunk = std::max(kSecondLevelBytes / (8 * width), 2 * width);
   parallel_in_order(ceil_divide(rows, chunk), volume(rows, width + 8, width + 8), [&](Index task) {
     const Index first = task * chunk, count = std::min(chunk, rows - first);
-    const Code* const own = codes + first;
+    const Code* const chunk_codes = codes + first;
     const double* const weight = data.weight ? weights.data() + first : nullptr;
     const auto steps = std::make_shared<Matrix>(width, count);
     joined.copy(first, count, steps->data(), width);
     for (Index i = 0; i < count; ++i) {
-      if (i + kRowsAhead < count) fetch_run(&anchors(0, own[i + kRowsAhead]), width);
-      steps->col(i) -= anchors.col(own[i]);
+      if (i + kRowsAhead < count) fetch_run(&anchors(0, chunk_codes[i + kRowsAhead]), width);
+      steps->col(i) -= anchors.col(chunk_codes[i]);
     }
     Matrix products = weight ? row_gram(*steps * Numbers(weight, count).cwiseSqrt().asDiagonal())
                              : row_gram(*steps);
-    return [&summary, steps, weight, own, products = std::move(products)] {
+    return [&summary, steps, weight, chunk_codes, products = std::move(products)] {
       summary.scatter += products;
-      add_to_groups(*steps, weight, own, summary);
+      add_to_groups(*steps, weight, chunk_codes, summary);
     };
   });
   if (!(summary.scatter.trace() + anchors.squaredNorm() < 0.25 * square(kLargestValue)))
@@ -200,12 +202,12 @@ Summary summarise(const GroupedMoments& plain, const Indices& varying) {
     const GroupView group = plain[g];
     if (group.weight() == 0) continue;
     summary.scaling += plain.scaling(g);
-    double* const own = &summary.table(0, g);
-    own[0] = group.weight();
+    double* const group_column = &summary.table(0, g);
+    group_column[0] = group.weight();
     for (Index j = 0; j < width; ++j) {
-      own[1 + j] = (group.origin()[j] - summary.origin[j]) + group.offset()[j];
+      group_column[1 + j] = (group.origin()[j] - summary.origin[j]) + group.offset()[j];
       for (Index k = 0; k < length(varying); ++k)
-        own[1 + (k + 1) * width + j] = group.second_moment(varying[k], j);
+        group_column[1 + (k + 1) * width + j] = group.second_moment(varying[k], j);
       for (Index i = 0; i <= j; ++i) summary.scatter(i, j) += group.second_moment(i, j);
     }
   }

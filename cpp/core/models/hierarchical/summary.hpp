@@ -18,7 +18,7 @@ struct Summary {
   Matrix table;
   Scaling scaling = {};  // of all the rows
 
-  // Refuses, with the size, if the fit would not have room.
+  // Throws an error that states the size if the fit would not fit in memory.
   static Summary empty(Index columns, Indices varying, Index groups);
 
   Index columns() const { return origin.size(); }
@@ -42,8 +42,8 @@ struct Summary {
   }
 };
 
-// One threaded pass, in which row i belongs to group codes[i]. Each group is centred on a row of
-// its own, so it loses nothing by lying far from the others.
+// Summarises the rows in one threaded pass, in which row i belongs to group codes[i]. Each group is
+// centred on a row of its own, so it loses nothing by lying far from the others.
 Summary summarise(const Data& data, const Code* codes, Index groups, const Indices& varying);
 
 Summary summarise(const GroupedMoments& plain, const Indices& varying);

@@ -1,4 +1,4 @@
-// The shared parts of the designs, and the Gram form.
+// The parts that the three forms of X share, and the Gram form.
 #include "core/models/lasso/designs.hpp"
 
 #include "core/data/checks.hpp"
@@ -7,7 +7,7 @@
 
 namespace bayeslin {
 
-void Design::find_inverse_norms() {
+void ScaledColumns::find_inverse_norms() {
   summary.require_resolved_targets();
   for (Index j = 0; j < summary.x_norms.size(); ++j) {
     if (summary.x_norms[j] < kLargestValue) continue;
@@ -19,7 +19,7 @@ void Design::find_inverse_norms() {
                       .select(norms.inverse(), 0);
 }
 
-Index RowDesign::read_targets(const Data& data, bool fit_intercept) {
+Index ColumnsWithRows::read_targets(const Data& data, bool fit_intercept) {
   const Index count = data.y.rows();
   const Data of_targets{Rows("X", count), data.y, data.weight};
   summary = System(accumulate(of_targets, false, data.y.columns() > 1), fit_intercept);

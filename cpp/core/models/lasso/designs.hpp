@@ -17,7 +17,7 @@
 
 namespace bayeslin {
 
-struct Design {
+struct ScaledColumns {
   System summary;
   Vector inverse_norms;  // zero for a constant feature
 
@@ -30,7 +30,7 @@ struct Design {
   void find_inverse_norms();
 };
 
-class GramColumns : public Design {
+class GramColumns : public ScaledColumns {
  public:
   static constexpr bool kHasRows = false;
   explicit GramColumns(System system);
@@ -46,8 +46,8 @@ class GramColumns : public Design {
   Indices features_;
 };
 
-// What the two designs with rows share.
-struct RowDesign : Design {
+// The common part of the dense and sparse forms, which have the rows of X.
+struct ColumnsWithRows : ScaledColumns {
   static constexpr bool kHasRows = true;
 
   Index rows() const { return roots.size(); }
@@ -57,14 +57,15 @@ struct RowDesign : Design {
   Vector target;   // the one in use, of unit norm
 
  protected:
-  // One stays near the cache, and the other with its factor takes over half a gigabyte.
+  // The small Gram matrix stays near the cache. The largest takes over half a gigabyte with its
+  // factor.
   static constexpr Index kSmallGram = 1024, kLargestGram = 6000;
 
   // Reads y and the weights, and returns the heaviest row.
   Index read_targets(const Data& data, bool fit_intercept);
 };
 
-class DenseColumns : public RowDesign {
+class DenseColumns : public ColumnsWithRows {
  public:
   using Residual = Vector;
   DenseColumns(const Data& data, bool fit_intercept);
@@ -76,7 +77,7 @@ class DenseColumns : public RowDesign {
   void fill_gram(const Indices& slots, MatrixSpan gram) const;
   double gradient(const Vector& w, Vector& out) const;
 
-  // The gradients of several w, for little more than the time of one.
+  // Computes the gradients of several w, in little more than the time of one.
   Vector gradients(const MatrixView& ws, Matrix& out) const;
 
   Residual zero() const { return Vector::Zero(rows()); }
@@ -103,7 +104,7 @@ class DenseColumns : public RowDesign {
   std::vector<Block> shelves_;
 };
 
-class SparseColumns : public RowDesign {
+class SparseColumns : public ColumnsWithRows {
  public:
   // The residual is `values` less its part along the roots of the weights, which `along` measures.
   struct Residual {

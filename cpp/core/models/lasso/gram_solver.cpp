@@ -13,7 +13,8 @@ namespace bayeslin {
 constexpr double kSmallestPivot = 1e-14;
 constexpr double kDependentPivot = 1e-9;
 
-// Below this, the active features can stand in for an unpenalised one, which would never leave.
+// Below this pivot, the active features can stand in for an unpenalised feature, which would never
+// leave the active set if it entered.
 constexpr double kRedundantPivot = 1e-11;
 
 struct GramSolver::Problem {
@@ -98,7 +99,8 @@ void GramSolver::refresh_gradient(Problem& problem) const {
   fit.add_to(problem.gradient.data(), problem.gradient.size());
 }
 
-// Updates each coefficient that wants to leave zero, keenest first. Returns whether any did.
+// Updates each zero coefficient that violates its optimality condition, the worst first. Returns
+// whether any moved.
 bool GramSolver::sweep(Problem& problem) {
   const Penalty& penalty = problem.penalty;
   const double rounding = gradient_rounding(problem.w);

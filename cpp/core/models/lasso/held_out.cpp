@@ -24,7 +24,8 @@ Vector held_out_errors(const LassoPath& path, Index target, const Moments& momen
   const Index y = moments.features + target;
   for (Index a = 0; a < length(path); ++a) {
     poll_interrupt();
-    // The residual is vᵀ[X, y] less the intercept: its variance, plus the square of its mean.
+    // The residual is vᵀ[X, y] less the intercept. Its mean square is its variance plus the square
+    // of its mean.
     Indices columns = path[a].features;
     Vector v(length(columns) + 1);
     v << -path[a].coef, 1;
@@ -63,7 +64,7 @@ Vector held_out_errors(const LassoPath& path, Index target, const Data& data) {
     held.push_back(i);
   }
 
-  // Feature by feature, so that each column is read once for the whole path.
+  // Work feature by feature, so that each column is read once for the whole path.
   Indices used;
   for (const LassoFit& fit : path)
     used.insert(used.end(), fit.features.begin(), fit.features.end());

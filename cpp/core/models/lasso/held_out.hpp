@@ -7,7 +7,7 @@
 
 namespace bayeslin {
 
-// The weighted mean squared error of each fit on held-out rows.
+// Returns the weighted mean squared error of each fit on held-out rows.
 Vector held_out_errors(const LassoPath& path, Index target, const Moments& moments);
 Vector held_out_errors(const LassoPath& path, Index target, const Data& data);
 

@@ -39,8 +39,8 @@ LassoOptions LassoProblem::for_design(LassoOptions options) const {
 }
 
 Profile LassoProblem::profile() const {
-  const System& summary =
-      std::visit([](const Design& design) -> const System& { return design.summary; }, design_);
+  const System& summary = std::visit(
+      [](const ScaledColumns& design) -> const System& { return design.summary; }, design_);
   Profile all{summary.weight, Vector::Zero(features()), Vector::Zero(features())};
   for (Index j = 0; j < summary.x_norms.size(); ++j) {
     const Index place = used_ ? used_->original(j) : j;
@@ -52,7 +52,7 @@ Profile LassoProblem::profile() const {
 
 Index LassoProblem::features() const {
   if (used_) return used_->all_columns();
-  return std::visit([](const Design& design) { return design.features(); }, design_);
+  return std::visit([](const ScaledColumns& design) { return design.features(); }, design_);
 }
 
 double LassoProblem::largest_alpha(Index target, const LassoOptions& given) {

@@ -26,13 +26,15 @@ class LassoProblem {
   Index features() const;
   Profile profile() const;
 
-  // The smallest penalty at which no penalised feature is used.
+  // Returns the smallest penalty at which no penalised feature is used.
   double largest_alpha(Index target, const LassoOptions& options);
 
-  // `count` penalties, evenly spaced in their logarithm, from the largest down to `eps` times it.
+  // Returns `count` penalties, evenly spaced in their logarithm, from the largest down to `eps`
+  // times it.
   Vector grid(Index target, const LassoOptions& options, Index count, double eps);
 
-  // The fits at `alphas`, which must not rise. `start` is empty, or coefficients to start from.
+  // Returns the fits at `alphas`, which must not rise. `start` is empty, or coefficients to start
+  // from.
   LassoPath path(Index target, const Vector& alphas, const LassoOptions& options,
                  const Vector& start);
 

@@ -1,4 +1,4 @@
-// What a lasso path is asked for, and what it holds.
+// The options and the results of a lasso path.
 #pragma once
 
 #include "core/base/types.hpp"
@@ -19,7 +19,8 @@ struct LassoFit {
   Indices features;  // those that are not zero
   Vector coef;
   double intercept = 0;
-  // Checked against every feature, and relative to the objective with no penalised feature in use.
+  // The duality gap, checked against every feature. It is relative to the objective with no
+  // penalised feature in use.
   double gap = 0;
   Index rounds = 0;
 };

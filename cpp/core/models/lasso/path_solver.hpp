@@ -10,15 +10,18 @@
 namespace bayeslin {
 
 inline constexpr double kHugePenalty = 1e100;  // keeps any feature out, and can still be squared
-inline constexpr double kLeastNullRss =
-    1e-6;                                  // a gap relative to less could not be told from rounding
-inline constexpr double kWildStart = 1e4;  // a scaled coefficient from data of another scale
+// A gap relative to less than this could not be told from rounding error.
+inline constexpr double kLeastNullRss = 1e-6;
+// A scaled starting coefficient beyond this must come from data of another scale.
+inline constexpr double kWildStart = 1e4;
 
-// Walking down to a distant penalty: the ratio of one stop to the last, the gap that will do at a
-// stop, and the share of the first penalty below which all is rounding.
+// A distant penalty is approached through intermediate ones. These are the ratio of each to the one
+// before, the duality gap that is enough at each, and the share of the first penalty below which
+// only rounding error is left.
 inline constexpr double kWalkStep = 0.6, kWalkGap = 1e-4, kWalkFloor = 1e-14;
 
-// Penalties that are solved ahead of one check: how many, and down to what share of the last.
+// Several penalties are solved before one check of all the features. These limit how many, and how
+// small a share of the last penalty they may reach.
 inline constexpr Index kMostAhead = 6;
 inline constexpr double kFurthestAhead = 0.68;
 inline constexpr double kFurthestGuess = 8;  // steps over which a gradient is extrapolated
@@ -28,8 +31,8 @@ inline constexpr double kFurthestGuess = 8;  // steps over which a gradient is e
 inline constexpr double kNearEntering = 0.96, kWiderPerStep = 0.01, kFallenBack = 0.2;
 inline constexpr Index kLeastRecruits = 24;
 
-inline constexpr double kWorkingSetGap =
-    0.3;  // of the tolerance, which leaves room for the other features
+// The working set is solved to this share of the tolerance, which leaves room for other features.
+inline constexpr double kWorkingSetGap = 0.3;
 inline constexpr int kMostIdleChecks = 3;
 
 template <class Columns>
@@ -69,7 +72,8 @@ class PathSolver {
       return columns_.inverse_norms[j] > 0 && (w > 0 || !options_.positive) ? w : 0;
     };
     for (Index j = 0; j < coef.size(); ++j) {
-      if (!(std::abs(scaled(j)) < kWildStart)) return;  // worse than zero
+      // Such a start is worse than starting from zero.
+      if (!(std::abs(scaled(j)) < kWildStart)) return;
       if (scaled(j) != 0 && slot_of_[j] < 0) fresh.push_back(j);
     }
     if (fresh.empty()) return;
@@ -125,7 +129,8 @@ class PathSolver {
 
   LassoFit fit(double alpha) {
     Index rounds = options_.max_rounds;
-    // Far from the last solution, it is quicker to walk there. Below rounding there is no further.
+    // A penalty far below the last is reached more quickly in steps. The steps end where only
+    // rounding error is left.
     const double floor = std::max(alpha, kWalkFloor * alpha_);
     while (0.5 * alpha_ > floor && alpha_ < kInfinity && rounds > 1) {
       Index spare = rounds - 1;
@@ -157,7 +162,7 @@ class PathSolver {
     return result;
   }
 
-  // The penalties of the scaled problem when alpha is 1.
+  // Finds the penalties of the scaled problem when alpha is 1.
   void find_unit_penalties() {
     const Index d = columns_.features();
     const Vector factor =
@@ -240,36 +245,38 @@ class PathSolver {
            null_objective_;
   }
 
-  // Brings the features nearest to entering into the working set. Returns whether any is past it.
-  // The more `steps` of the path they must serve, the wider the net.
+  // Brings the features nearest to entering into the working set. Returns whether any of them
+  // should already have entered. The more `steps` of the path the set must serve, the more features
+  // it takes.
   bool recruit(const VectorView& gradient, double alpha, Index steps = 1) {
     const double near = kNearEntering - kWiderPerStep * double(steps);
     const double rounding = gradient_rounding(w_);
-    const auto keenness = [&](Index j) {
+    const auto pull_ratio = [&](Index j) {
       return (penalty_.pull(gradient[j]) - rounding) / std::max(at(alpha, unit_l1_[j]), kTiny);
     };
-    std::vector<std::pair<double, Index>> keen;
+    std::vector<std::pair<double, Index>> candidates;
     for (Index j = 0; j < gradient.size(); ++j) {
       if (penalty_.pull(gradient[j]) - rounding <= near * at(alpha, unit_l1_[j]) ||
           slot_of_[j] >= 0)
         continue;
-      keen.emplace_back(-coarse(keenness(j)), j);
+      candidates.emplace_back(-coarse(pull_ratio(j)), j);
     }
     const Index active = (w_.array() != 0).count();
-    const auto last = keen.begin() +
-                      std::min(length(keen), (1 + steps / 4) * (kLeastRecruits +
-                                                                (has_gram_ ? active / 4 : active)));
-    std::partial_sort(keen.begin(), last, keen.end());
+    const auto last =
+        candidates.begin() +
+        std::min(length(candidates),
+                 (1 + steps / 4) * (kLeastRecruits + (has_gram_ ? active / 4 : active)));
+    std::partial_sort(candidates.begin(), last, candidates.end());
     Indices fresh, spare;
-    for (auto item = keen.begin(); item != last; ++item) fresh.push_back(item->second);
+    for (auto item = candidates.begin(); item != last; ++item) fresh.push_back(item->second);
     for (Index slot = 0; slot < w_.size() && length(spare) < length(fresh); ++slot) {
-      if (w_[slot] == 0 && keenness(features_[slot]) < near - kFallenBack && alpha < recycled_at_)
+      if (w_[slot] == 0 && pull_ratio(features_[slot]) < near - kFallenBack && alpha < recycled_at_)
         spare.push_back(slot);
     }
-    // Slots are reused once for each penalty, so that the working set cannot go round in circles.
+    // Slots are reused once for each penalty, so that the working set cannot cycle.
     recycled_at_ = std::min(recycled_at_, alpha);
     admit(fresh, spare);
-    return !keen.empty() && keen.front().first <= -1;
+    return !candidates.empty() && candidates.front().first <= -1;
   }
 
   // Puts features into these slots, and then into new ones.
@@ -306,7 +313,7 @@ class PathSolver {
   Vector unit_l1_, unit_l2_, cross_;
   double null_objective_ = 0.5;
 
-  // Over all features, at the last two penalties.
+  // The gradients of all the features, at the last two penalties.
   Vector gradient_, last_gradient_;
   double rss_ = 0, alpha_ = 0, last_alpha_ = 0, recycled_at_ = kInfinity;
 

@@ -13,13 +13,13 @@ struct Penalty {
   Vector l1, l2;
   bool positive = false;
 
-  // How hard the data pulls a coefficient away from zero.
+  // Returns how hard the data pulls a coefficient away from zero.
   double pull(double gradient) const { return positive ? gradient : std::abs(gradient); }
 
-  // Whether the objective has a corner, or a wall, where coefficient j is zero.
+  // Returns whether the objective has a kink, or a constraint, where coefficient j is zero.
   bool has_corner(Index j) const { return positive || l1[j] > 0; }
 
-  // The best w[j] with the others fixed.
+  // Returns the best w[j] with the others fixed.
   double minimiser(Index j, double w, double gradient) const {
     const double target = w + gradient;
     return std::copysign(std::max(pull(target) - l1[j], 0.0), positive ? 1 : target) / (1 + l2[j]);
@@ -33,11 +33,11 @@ struct Penalty {
 // A solver gives up after this many rounds that improve nothing.
 inline constexpr int kMostIdleRounds = 8;
 
-// The rounding error of a gradient. A pull within this of its penalty does not exceed it.
+// Returns the rounding error of a gradient. A pull within this of its penalty does not exceed it.
 inline double gradient_rounding(const VectorView& w) { return 4 * kEpsilon * (1 + w.lpNorm<1>()); }
 
-// A key to rank features by. Copies of a feature tie in it, whatever the rounding, so that every
-// route to the same data picks the same one of their equally good solutions.
+// Returns a rounded key to rank features by. Copies of a feature tie in it despite rounding error,
+// so the same one of their equally good solutions is picked however the data was given.
 inline double coarse(double value) {
   constexpr double kLargest = std::numeric_limits<float>::max();
   return static_cast<float>(std::clamp(value, -kLargest, kLargest));
@@ -48,7 +48,8 @@ inline double feasible_scale(double scale, double pull, double l1) {
   return pull * scale > l1 ? l1 / pull : scale;
 }
 
-// The largest s ≤ 1 for which s times the residual is feasible in the dual, on these features.
+// Returns the largest s ≤ 1 for which s times the residual is feasible in the dual, on these
+// features.
 inline double dual_scale(const Penalty& penalty, const VectorView& w, const VectorView& gradient,
                          double rounding) {
   double scale = 1;
@@ -59,7 +60,8 @@ inline double dual_scale(const Penalty& penalty, const VectorView& w, const Vect
   return scale;
 }
 
-// Primal less dual, rearranged so that no large terms cancel. The l2 term counts as extra rows.
+// Returns the primal objective less the dual, rearranged so that no large terms cancel. The l2 term
+// counts as extra rows.
 inline double duality_gap(const Penalty& penalty, const VectorView& w, const VectorView& gradient,
                           double rss, double scale) {
   const double ridge = penalty.l2.cwiseProduct(w).dot(w);

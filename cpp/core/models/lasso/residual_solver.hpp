@@ -41,12 +41,13 @@ class ResidualSolver {
   }
 
  private:
-  static constexpr int kSweeps = 3;              // settle most signs, before each Newton step
+  // This many sweeps before each Newton step settle most of the signs.
+  static constexpr int kSweeps = 3;
   static constexpr int kMostGradientSteps = 60;  // the signs will change again, so more are wasted
   static constexpr double kEnoughFall = 1e-6;    // in the squared slope, for the same reason
   static constexpr double kFlat = 1e-13;         // a curvature that is only rounding
-  static constexpr double kShortestStep =
-      1e-4;  // of the Newton step; a sweep does better than less
+  // A sweep does better than a smaller share of the Newton step than this.
+  static constexpr double kShortestStep = 1e-4;
 
   void sweep() {
     poll_interrupt();
@@ -57,7 +58,7 @@ class ResidualSolver {
     }
   }
 
-  // Approximately, the step to the minimum for the present signs.
+  // Returns an approximate step to the minimum for the present signs.
   Vector newton_step(const Indices& active) const {
     const Index size = length(active);
     const Vector l2 = penalty_.l2(active), scale = (1 + l2.array()).inverse();
@@ -85,7 +86,7 @@ class ResidualSolver {
     return step;
   }
 
-  // Takes as much of that step as helps, stopping each coefficient at zero.
+  // Takes as much of the Newton step as helps, stopping each coefficient at zero.
   void polish() {
     Indices active;
     for (Index j = 0; j < w_.size(); ++j) {

@@ -32,7 +32,7 @@ SparseColumns::SparseColumns(const Data& data, bool fit_intercept) : x_(*data.x.
     summary.x_mean.origin[j] = mean;
     summary.x_norms[j] = std::sqrt(std::max(0.0, squares - sum * mean));
     if (!is_mostly_mean(j)) return;
-    // Again about one of its own values, which makes a constant column exact.
+    // Measure the column again about one of its values, which makes a constant column exact.
     summary.x_mean.origin[j] = 0;
     x.for_each(j,
                [&](Index i, double value) { summary.x_mean.origin[j] += i == anchor ? value : 0; });
@@ -43,7 +43,8 @@ SparseColumns::SparseColumns(const Data& data, bool fit_intercept) : x_(*data.x.
   find_inverse_norms();
 }
 
-// Such a column has few zeros, and centring it by correction terms would cancel digits.
+// A column that is mostly its mean has few zeros, and centring it by correction terms would cancel
+// digits.
 bool SparseColumns::is_mostly_mean(Index feature) const {
   constexpr double kOverOneDigit = 16;
   return square(summary.x_mean.origin[feature]) * summary.weight >

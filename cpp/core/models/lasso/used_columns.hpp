@@ -24,7 +24,7 @@ class UsedColumns {
   Index all_columns() const { return x_.columns; }
   Index original(Index j) const { return columns_[j]; }
 
-  // The entries of the used columns. An empty vector stays empty.
+  // Returns the entries of the used columns. An empty vector stays empty.
   Vector pick(const Vector& all) const { return all.size() == 0 ? all : Vector(all(columns_)); }
 
  private:

@@ -24,8 +24,8 @@ struct Lms {
   double default_rate() const { return largest_energy > 0 ? 0.25 / largest_energy : 0; }
 };
 
-// The state after passing over the rows in order; the last batch of a pass may be short. A rate
-// that diverges is refused. Sparse X must be stored by rows.
+// Returns the state after passing over the rows in order; the last batch of a pass may be short. A
+// rate that diverges is refused. Sparse X must be stored by rows.
 Lms train_lms(const Lms& state, const Data& data, const LmsOptions& options);
 
 }  // namespace bayeslin

@@ -7,7 +7,8 @@
 namespace bayeslin {
 namespace {
 
-// The two kinds of rows. Rows are numbered within the run that was last loaded.
+// The trainer reads rows through this class or its sparse counterpart. Rows are numbered within the
+// run that was last loaded.
 class DenseRows {
  public:
   DenseRows(const Data& data, Index capacity)
@@ -239,7 +240,7 @@ Lms train(const Lms& state, const Data& data, const LmsOptions& options, Index f
     refuse("the rows do not match the model");
   }
   if (options.batch_size < 1) refuse("batch_size must be at least 1");
-  // A whole number of batches, where one fits.
+  // A run holds a whole number of batches, if a batch is small enough.
   const Index capacity = options.batch_size <= 8 * fits ? round_up(fits, options.batch_size) : fits;
   Lms trained = state;
   Trainer(state, trained, make_rows(capacity), data, options, capacity).run();

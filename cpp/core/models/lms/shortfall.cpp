@@ -8,7 +8,7 @@
 namespace bayeslin {
 namespace {
 
-// Evenly spaced rows.
+// A sample of evenly spaced rows.
 struct LmsSample {
   LmsSample(const Lms& state, const Data& data, Index most) {
     const Index step = ceil_divide(data.rows(), most), count = ceil_divide(data.rows(), step);
@@ -39,7 +39,8 @@ struct LmsSample {
     shares /= shares.sum();
   }
 
-  // The others have too few values in a sample to judge by.
+  // Returns the columns with the most non-zeros. The others have too few values in a sample to
+  // judge by.
   static Indices fullest_columns(const Sparse& sparse, Index step) {
     constexpr size_t kJudged = 64;
     std::map<Index, Index> counts;
@@ -61,12 +62,13 @@ struct LmsSample {
   double mean_weight;
 };
 
-// Places among the sample's columns. The one after the last is the intercept's.
+// Returns the positions, among the sample's columns, of those that converge slowly. The position
+// after the last stands for the intercept.
 Indices slow_columns(const LmsSample& sample, double training, const LmsOptions& options) {
   constexpr double kEnoughDecay =
       2;  // an error that has shrunk by e² leaves under 2% of its square
-  constexpr double kBadlyScaled =
-      0.01;  // of the mean curvature. A stated rate may stop short of the rest on purpose
+  // This is a share of the mean curvature. A stated rate may leave the rest unconverged on purpose.
+  constexpr double kBadlyScaled = 0.01;
   const Index d = sample.x.rows();
   const double one = options.fit_intercept;
   const Vector mean = one * product(sample.x, sample.shares);
@@ -117,7 +119,7 @@ std::optional<Index> find_shortfall(const Lms& state, const Data& data, Index al
                           centred(sample.y.row(t)).stableNorm();
     const Vector gradient = transposed_product(x, errors);
     double gain = square(gradient.squaredNorm() / product(x, gradient).norm());
-    // Less twice what a sample would show by chance.
+    // Subtract twice the gain that a sample would show by chance.
     if (roots.size() < all_rows)
       gain -= 2 * double(x.cols()) * sample.shares.maxCoeff() * errors.squaredNorm();
     if (!(gain > kMissedShare)) continue;

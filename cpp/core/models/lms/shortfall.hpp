@@ -12,8 +12,9 @@ namespace bayeslin {
 
 inline constexpr Index kLmsSample = 2048;  // rows, at most
 
-// The feature to blame, or their number for the intercept; none if little is lost. `data` is the
-// `all_rows` that were trained on, or an even sample of them.
+// Returns the feature that converged too slowly, or the number of features if it was the intercept,
+// or nothing if little is lost. `data` is the `all_rows` rows that were trained on, or an even
+// sample of them.
 std::optional<Index> find_shortfall(const Lms& state, const Data& data, Index all_rows,
                                     const LmsOptions& options);
 

@@ -24,7 +24,8 @@ void for_few_groups(Index groups, const GroupModel& model, double other_flops, V
                [&](Index i) { visit(i * step, std::min(groups, (i + 1) * step)); });
 }
 
-// Nothing if a separate fit would be refused, and then `reason` says why.
+// Returns nothing if a separate fit of the group would be refused, and then sets `reason` to say
+// why.
 std::optional<GroupFit> try_fit(const GroupModel& model, const Moments& moments,
                                 std::string& reason) {
   poll_interrupt();
@@ -70,24 +71,24 @@ GroupStatus status_of(const GroupModel& model, GroupView group, const Moments& m
 
 // Calls use(i, t, posterior) for each target of each of `count` groups that has a fit.
 template <class GroupAt, class Use>
-GroupDoubts for_posteriors(const GroupModel& model, const GroupSources& sources, Index count,
-                           double other_flops, GroupAt group_at, Use use) {
+GroupUncertainty for_posteriors(const GroupModel& model, const GroupSources& sources, Index count,
+                                double other_flops, GroupAt group_at, Use use) {
   if (!model.has_posteriors) refuse("this model has no posterior");
-  GroupDoubts doubts{Matrix::Zero(sources.moments.targets, count)};
+  GroupUncertainty uncertainty{Matrix::Zero(sources.moments.targets, count)};
   std::atomic<bool> trusts_noise{true};
   for_few_groups(count, model, other_flops, [&](Index first, Index end) {
     std::string reason;
     for (Index i = first; i < end; ++i) {
       const auto fit = try_fit(model, sources.of(group_at(i), model), reason);
       for (Index t = 0; fit && t < length(fit->posteriors); ++t) {
-        doubts.dof(t, i) = fit->posteriors[t].dof;
+        uncertainty.dof(t, i) = fit->posteriors[t].dof;
         if (!fit->posteriors[t].accuracy.trusts_noise()) trusts_noise = false;
         use(i, t, fit->posteriors[t]);
       }
     }
   });
-  doubts.trusts_noise = trusts_noise;
-  return doubts;
+  uncertainty.trusts_noise = trusts_noise;
+  return uncertainty;
 }
 
 void require_features(const GroupModel& model, const Rows& rows) {
@@ -112,8 +113,10 @@ GroupFit GroupFit::of(std::vector<Posterior> posteriors, bool wants_precise) {
 
 Moments GroupSources::of(Index g, const GroupModel& model) const {
   if (g < 0 || g >= moments.groups()) refuse("there is no group ", g);
-  Moments own = has_precise(g) ? precise->group(places[g]) : moments.group(g);
-  return length(model.columns) == own.features ? own : own.with_features(model.columns);
+  Moments group_moments = has_precise(g) ? precise->group(places[g]) : moments.group(g);
+  return length(model.columns) == group_moments.features
+             ? group_moments
+             : group_moments.with_features(model.columns);
 }
 
 std::string fit_groups(const GroupModel& model, const GroupSources& sources, GroupResults results) {
@@ -140,8 +143,8 @@ std::string fit_groups(const GroupModel& model, const GroupSources& sources, Gro
                       [&](Index j) { return quick.is_constant(j); });
         continue;
       }
-      const Moments own = sources.of(g, model);
-      const auto fit = try_fit(model, own, reason);
+      const Moments group_moments = sources.of(g, model);
+      const auto fit = try_fit(model, group_moments, reason);
       if (!fit) {
         std::fill_n(out, size, kNoFit);
         results.status[g] = group.weight() > 0 ? GroupStatus::refused : GroupStatus::no_rows;
@@ -150,10 +153,10 @@ std::string fit_groups(const GroupModel& model, const GroupSources& sources, Gro
       Eigen::Map<Matrix> parameters(out, d + 1, moments.targets);
       parameters.topRows(d) = fit->coef;
       parameters.row(d) = fit->intercept;
-      results.status[g] = status_of(model, group, own, *fit);
+      results.status[g] = status_of(model, group, group_moments, *fit);
       // A separate fit of wide rows starts from precise moments.
-      const bool is_wide = model.has_posteriors && own.rows < d;
-      results.wants_precise[g] = !own.precise && (fit->wants_precise || is_wide);
+      const bool is_wide = model.has_posteriors && group_moments.rows < d;
+      results.wants_precise[g] = !group_moments.precise && (fit->wants_precise || is_wide);
     }
     const std::lock_guard lock(mutex);
     if (reason.empty() || first > first_refused) return;
@@ -180,7 +183,7 @@ void predict_groups(const GroupModel& model, const GroupedMoments& moments,
       for (Index t = 0; t < targets; ++t) {
         const double* const coef = parameters + (g * targets + t) * (d + 1);
         double mean = 0;
-        // About the group's mean, a feature far from zero cancels nothing.
+        // Predicting about the group's mean cancels no digits, even if a feature is far from zero.
         if (model.passes_through_mean) {
           for (Index j = 0; j < d; ++j)
             mean += coef[j] * ((x(j, i) - origin[model.columns[j]]) - offset[model.columns[j]]);
@@ -196,9 +199,10 @@ void predict_groups(const GroupModel& model, const GroupedMoments& moments,
   });
 }
 
-GroupDoubts predict_group_stds(const GroupModel& model, const GroupSources& sources,
-                               const Rows& rows, const Code* codes, const std::vector<Code>& groups,
-                               bool include_noise, double* stds) {
+GroupUncertainty predict_group_stds(const GroupModel& model, const GroupSources& sources,
+                                    const Rows& rows, const Code* codes,
+                                    const std::vector<Code>& groups, bool include_noise,
+                                    double* stds) {
   require_features(model, rows);
   const Index d = rows.columns(), targets = sources.moments.targets;
   Indices starts(groups.size() + 2), order(rows.rows());
@@ -213,31 +217,31 @@ GroupDoubts predict_group_stds(const GroupModel& model, const GroupSources& sour
       const Index count = std::min(step, starts[g + 1] - first);
       Matrix x(d, count);
       for (Index i = 0; i < count; ++i) rows.copy(order[first + i], 1, &x(0, i), d);
-      const Rows own = rows_of_columns(x);
+      const Rows group_rows = rows_of_columns(x);
       Vector found(count);
-      posterior.predict(own, {}, {found.data()}, include_noise);
+      posterior.predict(group_rows, {}, {found.data()}, include_noise);
       for (Index i = 0; i < count; ++i) stds[order[first + i] * targets + t] = found[i];
-      if (!posterior.moved_constants(own).empty()) moves_constants = true;
+      if (!posterior.moved_constants(group_rows).empty()) moves_constants = true;
     }
   };
-  GroupDoubts doubts = for_posteriors(
+  GroupUncertainty uncertainty = for_posteriors(
       model, sources, length(groups), double(rows.rows()) * square(double(d + 8)),
       [&](Index g) { return groups[g]; }, forecast);
-  doubts.moves_constants = moves_constants;
-  return doubts;
+  uncertainty.moves_constants = moves_constants;
+  return uncertainty;
 }
 
-GroupDoubts group_deviations(const GroupModel& model, const GroupSources& sources,
-                             double* deviations, double* noise_variances) {
+GroupUncertainty group_deviations(const GroupModel& model, const GroupSources& sources,
+                                  double* deviations, double* noise_variances) {
   const Index d = length(model.columns), targets = sources.moments.targets;
   const Index groups = sources.moments.groups();
   std::fill_n(deviations, groups * targets * (d + 1), kNoFit);
   std::fill_n(noise_variances, groups * targets, kNoFit);
   const auto measure = [&](Index g, Index t, const Posterior& posterior) {
     const Vector all = posterior.parameter_deviations();
-    Eigen::Map<Vector> own(deviations + (g * targets + t) * (d + 1), d + 1);
-    own.head(d) = all.tail(d);
-    own[d] = posterior.has_intercept ? all[0] : 0;
+    Eigen::Map<Vector> group_out(deviations + (g * targets + t) * (d + 1), d + 1);
+    group_out.head(d) = all.tail(d);
+    group_out[d] = posterior.has_intercept ? all[0] : 0;
     noise_variances[g * targets + t] = posterior.noise_variance();
   };
   return for_posteriors(model, sources, groups, 0, [](Index g) { return g; }, measure);

@@ -8,7 +8,7 @@
 
 namespace bayeslin {
 
-// What a model makes of one group's moments.
+// A model's fit to one group's moments.
 struct GroupFit {
   Matrix coef;  // a column for each target
   Vector intercept;
@@ -25,8 +25,9 @@ struct GroupModel {
   std::optional<double> penalty = {};  // if it is ridge with one penalty, or least squares
   bool passes_through_mean = fit_intercept;
 
-  Indices columns = {};     // the features of the moments that it uses, in order
-  Indices indicators = {};  // among those: a level that a group lacks is no fault, under a penalty
+  Indices columns = {};  // the features of the moments that it uses, in order
+  // The indicators among those columns. Under a penalty, a group may lack a level.
+  Indices indicators = {};
 };
 
 enum class GroupStatus : std::int8_t {
@@ -63,24 +64,26 @@ struct GroupResults {
 // group that was refused, if any was.
 std::string fit_groups(const GroupModel& model, const GroupSources& sources, GroupResults results);
 
-// The mean of each row, under the parameters of group codes[i]. `means` has a row for each.
+// Writes the mean of each row i, under the parameters of group codes[i], to row i of `means`.
 void predict_groups(const GroupModel& model, const GroupedMoments& moments,
                     const double* parameters, const Rows& rows, const Code* codes, double* means);
 
-// What rests on a group's posterior. These fit each group that they need again, which costs less
-// than keeping a million posteriors would.
-struct GroupDoubts {
+// The functions below need the groups' posteriors, and return this. They refit each group that they
+// need, which costs less than keeping a million posteriors would.
+struct GroupUncertainty {
   Matrix dof;  // a row for each target, and a column for each group asked for
   bool trusts_noise = true, moves_constants = false;
 };
 
-// The std of each row, which belongs to group groups[codes[i]].
-GroupDoubts predict_group_stds(const GroupModel& model, const GroupSources& sources,
-                               const Rows& rows, const Code* codes, const std::vector<Code>& groups,
-                               bool include_noise, double* stds);
+// Writes the std of each row i, which belongs to group groups[codes[i]].
+GroupUncertainty predict_group_stds(const GroupModel& model, const GroupSources& sources,
+                                    const Rows& rows, const Code* codes,
+                                    const std::vector<Code>& groups, bool include_noise,
+                                    double* stds);
 
-// For every group, laid out like the parameters: their deviations. And for each target, the noise.
-GroupDoubts group_deviations(const GroupModel& model, const GroupSources& sources,
-                             double* deviations, double* noise_variances);
+// Writes the deviations of every group's parameters, laid out like the parameters, and its noise
+// for each target.
+GroupUncertainty group_deviations(const GroupModel& model, const GroupSources& sources,
+                                  double* deviations, double* noise_variances);
 
 }  // namespace bayeslin

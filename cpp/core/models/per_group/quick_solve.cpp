@@ -3,9 +3,11 @@
 namespace bayeslin {
 namespace {
 
-// A separate fit asks for precise moments at this error, and for the noise at the second.
+// A separate fit asks for precise moments beyond these limits. The first is for the coefficients,
+// and the second for the noise.
 constexpr double kQuickCondition = 1e-11 / kEpsilon, kQuickNoiseError = 1e-8;
-// Far enough inside float64 that no product of a few leaves it.
+// These limits are far enough inside the range of float64 that a product of a few values stays in
+// range.
 constexpr double kLeastQuickSquares = 1e-100, kMostQuickSquares = 1e100;
 
 double short_dot(const double* a, const double* b, Index count) {
@@ -14,7 +16,8 @@ double short_dot(const double* a, const double* b, Index count) {
   return sum;
 }
 
-// Row i of the inverse of a lower triangle, given its own row i and the inverse's earlier rows.
+// Computes row i of the inverse of a lower triangle, from the triangle's row i and the inverse's
+// earlier rows.
 template <class Square>
 void invert_row(const double* row, Index i, Square& inverse) {
   const double pivot = inverse[i][i] = 1 / row[i];
@@ -25,7 +28,7 @@ void invert_row(const double* row, Index i, Square& inverse) {
   }
 }
 
-// In place.
+// These replace v by its product with a lower triangle, or with the transpose.
 template <class Square>
 void times_lower(const Square& lower, Index size, double* v) {
   for (Index i = size - 1; i >= 0; --i) v[i] = short_dot(lower[i], v, i + 1);
@@ -41,7 +44,8 @@ void times_lower_transposed(const Square& lower, Index size, double* v) {
 
 }  // namespace
 
-// Of two columns of the moments. Without an intercept, their means go back in.
+// Returns the product of two columns of the moments. Without an intercept, their means are added
+// back.
 double QuickSolve::product(Index i, Index j) const {
   const double about_mean = group_.second_moment(i, j);
   return centres_ ? about_mean
@@ -49,7 +53,8 @@ double QuickSolve::product(Index i, Index j) const {
 }
 
 bool QuickSolve::scale_columns() {
-  constexpr double kAboveRounding = 1e-18;  // of the mean's square: the spread has seven digits
+  // A variance above this share of the mean's square leaves the spread seven digits.
+  constexpr double kAboveRounding = 1e-18;
   live_ = 0;
   for (Index j = 0; j < length(columns_); ++j) {
     const Index column = columns_[j];
@@ -91,7 +96,7 @@ bool QuickSolve::factor() {
   return condition_ < kQuickCondition;
 }
 
-// The norm is in the data's units, so L goes back to those.
+// The norm to be minimised is in the data's units, so L is scaled back to those.
 bool QuickSolve::factor_for_least_norm() {
   for (Index i = 0; i < live_; ++i) {
     for (Index r = 0; r < rank_; ++r) lower_[i][r] = r > i ? 0 : lower_[i][r] / scale_[order_[i]];

@@ -1,5 +1,6 @@
 // Least squares and ridge for one small group, with no allocation: a fit then costs about as much
-// as reading twenty of its rows. It takes only what plain moments settle beyond doubt.
+// as reading twenty of its rows. It accepts only groups for which plain moments are certainly
+// accurate enough.
 //
 // The scaled Gram matrix gets a pivoted Cholesky factor, S = LLᵀ. Columns that are exactly constant
 // are left out, and n rows allow only n - 1 pivots, so a short group's rank needs no threshold.
@@ -26,7 +27,7 @@ class QuickSolve {
   // to the general solver.
   bool run(GroupView group, double* out);
 
-  // After a run.
+  // Returns the rank that the last run found.
   Index rank() const { return rank_; }
   bool is_constant(Index j) const { return scale_[j] == 0; }
 

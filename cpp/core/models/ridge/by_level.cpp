@@ -8,8 +8,8 @@
 namespace bayeslin {
 
 void fill_null_direction(MatrixSpan scatter, LevelRange levels) {
-  auto own = scatter.block(levels.first, levels.first, levels.count, levels.count);
-  own.array() += own.trace() / square(double(levels.count));
+  auto level_block = scatter.block(levels.first, levels.first, levels.count, levels.count);
+  level_block.array() += level_block.trace() / square(double(levels.count));
 }
 
 bool RidgeByLevel::is_quicker(Index features, Index levels, Index alphas) {
@@ -26,20 +26,20 @@ RidgeByLevel::RidgeByLevel(const System& system, LevelRange levels,
     if (j < levels.first || j >= levels.first + levels.count) others.push_back(j);
   }
   const Index count = length(others), size = count + system.has_intercept;
-  const auto own = Eigen::seqN(levels.first, levels.count),
+  const auto indicators = Eigen::seqN(levels.first, levels.count),
              targets = Eigen::seqN(0, system.targets());
-  weights_ = system.has_intercept ? Vector(system.weight * system.x_mean.origin(own))
-                                  : Vector(system.x.diagonal()(own));
+  weights_ = system.has_intercept ? Vector(system.weight * system.x_mean.origin(indicators))
+                                  : Vector(system.x.diagonal()(indicators));
   offset_ = system.x_mean.offset(others);
   const Vector inverse = (weights_.array() > 0).select(weights_.cwiseInverse(), 0);
-  const Matrix sums = system.x(own, others), scatter = system.x(others, others);
+  const Matrix sums = system.x(indicators, others), scatter = system.x(others, others);
   means_ = Matrix::Ones(levels.count, size);
   means_.rightCols(count) = inverse.asDiagonal() * sums;
   target_means_ = inverse.asDiagonal() * system.y.middleRows(levels.first, levels.count);
   Matrix within = scatter - transposed_product(sums, means_.rightCols(count));
   Matrix target_within = system.y(others, targets) - transposed_product(sums, target_means_);
-  // A column that is constant within each level has no scatter there, and so no rounding of it
-  // either.
+  // A column that is constant within each level has no scatter there, and so no rounding error in
+  // that scatter either.
   Vector rounded = scatter.diagonal();
   for (Index j = 0; j < count; ++j) {
     if (within(j, j) > kOnlyRounding * scatter(j, j)) continue;

@@ -25,11 +25,11 @@ void fill_null_direction(MatrixSpan scatter, LevelRange levels);
 
 class RidgeByLevel {
  public:
-  // From a system of cross-products. `levels` is the one of its `categoricals` to eliminate.
+  // `system` must hold cross-products. `levels` is the one of its `categoricals` to eliminate.
   RidgeByLevel(const System& system, LevelRange levels, const std::vector<LevelRange>& categoricals,
                const Vector& alphas);
 
-  // Whether this is less work a row than the decomposition of the whole system.
+  // Returns whether this is less work for each row than decomposing the whole system.
   static bool is_quicker(Index features, Index levels, Index alphas);
 
   double error = 0;    // relative

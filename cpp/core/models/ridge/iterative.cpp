@@ -16,17 +16,17 @@ class RidgeIteration {
     if (data.weight) data.weights(0, x_.rows, (weights_ = Vector(x_.rows)).data());
   }
 
-  // Makes the profile, and b for a target that is centred already.
+  // Computes the features' profile, and the right-hand side b for a target that is already centred.
   void pose(const Vector& y, double weight) {
     const Index d = x_.columns;
     const Matrix sums = add_up_rows(3, [&](Index i, double* out) {
-      const double own = weight_of(i), target = y[i];
+      const double row_weight = weight_of(i), target = y[i];
       x_.for_each(i, [&](Index j, double value) {
-        out[3 * j] += own * value;
-        out[3 * j + 1] += own * value * value;
-        out[3 * j + 2] += own * value * target;
+        out[3 * j] += row_weight * value;
+        out[3 * j + 1] += row_weight * value * value;
+        out[3 * j + 2] += row_weight * value * target;
       });
-      out[3 * d] += own * target;
+      out[3 * d] += row_weight * target;
     });
     const Vector squares = sums.row(1).head(d), mean = sums.row(0).head(d) / weight;
     const Vector scatter = (squares - weight * mean.cwiseAbs2()).cwiseMax(0);
@@ -74,7 +74,8 @@ class RidgeIteration {
  private:
   double weight_of(Index i) const { return weights_.size() > 0 ? weights_[i] : 1; }
 
-  // The total of what add(row, sums) adds to `height` sums for each column, and for one more.
+  // Calls add(row, sums) for every row, and returns the totals. There are `height` sums for each
+  // column of X, and for one extra column.
   template <class Add>
   Matrix add_up_rows(Index height, Add add) const {
     constexpr Index kEntriesInPart = 1 << 18;
@@ -91,7 +92,7 @@ class RidgeIteration {
     return total;
   }
 
-  // ZᵀZ p.
+  // Returns ZᵀZ p.
   Vector times(const Vector& p) const {
     const Index d = x_.columns;
     const double at_mean = mean_.dot(p);
@@ -108,7 +109,7 @@ class RidgeIteration {
   Vector weights_, mean_, diagonal_, squares_, right_;
 };
 
-// How many passes take as long as forming and solving the moments, roughly.
+// Returns roughly how many passes take as long as forming and solving the moments.
 double steps_worth_moments(const Sparse& x) {
   const double entries = double(x.non_zeros() + x.rows), d = double(x.columns);
   return (10 * entries + 2 * square(entries) / double(x.rows) + d * d * (10 + d / 100)) / entries;

@@ -13,10 +13,11 @@ namespace {
 
 constexpr Index kMostRows = 96;  // in a block
 
-// From far below the smallest eigenvalue of XᵀX to far above the largest.
+// Returns a grid from far below the smallest eigenvalue of XᵀX to far above the largest.
 Vector default_alphas(const System& system) {
   constexpr double kDecadesBelow = 6, kDecadesAbove = 3, kPerDecade = 5;
-  constexpr double kManyRows = 1e3;  // each tenfold more can afford a tenth of the shrinking
+  // Each tenfold increase in the rows beyond this can afford a tenth of the shrinkage.
+  constexpr double kManyRows = 1e3;
   constexpr Index kMostAlphas = 100;
   const Vector norms = system.x_norms;
   const double total = norms.squaredNorm() > 0 ? norms.squaredNorm() : 1;
@@ -42,7 +43,8 @@ struct Decomposition {
 };
 
 Decomposition decompose(Solver& solver, double alpha) {
-  constexpr double kRaise = 100;  // of an alpha that is lost in rounding
+  // An alpha that is lost in rounding error is raised by this factor.
+  constexpr double kRaise = 100;
   const System& system = solver.system();
   const Solution solution =
       solver.solve(Prior::isotropic(system.features(), alpha), 0, system.targets());
@@ -99,8 +101,9 @@ LeaveOneOut::LeaveOneOut(const Moments& moments, bool fit_intercept, Vector give
 }
 
 void LeaveOneOut::note_spectrum(const Vector& eigenvalues) {
-  // An eigenvalue this far below the least alpha is rounding. One that an alpha shrinks by less
-  // than a thousandth, or by more than 99%, has nothing more to gain that way.
+  // An eigenvalue this far below the least alpha is rounding error. If an alpha shrinks a direction
+  // by less than a thousandth, a smaller alpha gains nothing there. If it shrinks it by more than
+  // 99%, a larger alpha gains nothing.
   constexpr double kOnlyRounding = 1e-6, kUnshrunk = 1e-3, kShrunkAway = 1e-2;
   for (const double eigenvalue : eigenvalues) {
     can_go_lower |=

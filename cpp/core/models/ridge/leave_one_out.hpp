@@ -13,21 +13,22 @@
 
 namespace bayeslin {
 
-// One unit of weight is left out at a time, or all of a lighter row.
+// One unit of a row's weight is left out at a time, or the whole row if its weight is below one.
 class LeaveOneOut {
  public:
   // Empty `alphas` asks for a grid that spans the spectrum of XᵀX.
   LeaveOneOut(const Moments& moments, bool fit_intercept, Vector alphas,
               const std::vector<LevelRange>& categoricals);
 
-  // The weighted sums of squared errors over some of the rows behind the moments: a row for each
-  // alpha, and a column for each target.
+  // Returns the weighted sums of squared errors over some of the rows behind the moments: a row for
+  // each alpha, and a column for each target.
   Matrix squared_errors(const Data& data) const;
 
-  // From their total over all the rows. Infinite where it is lost in rounding.
+  // Returns the mean errors, given the total of squared_errors over all the rows. A mean is
+  // infinite if it is lost in rounding error.
   Matrix mean_errors(const Matrix& total) const;
 
-  // The fit to all the rows, at a penalty for each target.
+  // Returns the fit to all the rows, at a penalty for each target.
   RidgeFit fit(const Vector& chosen) const { return fit_ridge(moments_, has_intercept_, chosen); }
 
   Vector alphas;

@@ -6,10 +6,11 @@
 namespace bayeslin {
 namespace {
 
-// w = Xᵀ(XXᵀ + alpha I)⁻¹y: several times faster than a basis of the rows, if well conditioned.
-// `root` starts as XXᵀ.
+// Solves the dual form, w = Xᵀ(XXᵀ + alpha I)⁻¹y. If that is well conditioned, it is several times
+// faster than finding a basis of the rows. `root` starts as XXᵀ.
 std::optional<Solution> solve_dual(const MatrixView& x, Matrix y, Matrix root, double alpha) {
-  // One step of refinement squares the error: these are what it can mend, and what needs mending.
+  // One step of refinement squares the error. These are the largest error that it can mend, and the
+  // smallest that is worth mending.
   constexpr double kMendable = 1e-6, kWorthMending = 1e-13;
   root.diagonal().array() += alpha;
   const Vector scale = root.diagonal().cwiseSqrt();
@@ -20,8 +21,8 @@ std::optional<Solution> solve_dual(const MatrixView& x, Matrix y, Matrix root, d
   const auto solve = [&](const Matrix& right) {
     return solve_upper(root, solve_upper_transposed(root, right));
   };
-  // The dual is of the size of y / X², which could leave the range of a double. So y takes X's
-  // size.
+  // The dual is of the size of y / X², which could leave the range of a double. So y is scaled to
+  // the size of X.
   const Vector norms = column_norms(y),
                units = (norms.array() > 0).select(norms, 1) / scale.maxCoeff();
   y = y * units.cwiseInverse().asDiagonal();
@@ -36,7 +37,8 @@ std::optional<Solution> solve_dual(const MatrixView& x, Matrix y, Matrix root, d
   return solution;
 }
 
-// XXᵀ for a system with no intercept, whose first row is the mean's, given that of its other rows.
+// Returns XXᵀ for a system with no intercept, whose first row is the mean, given XXᵀ for its other
+// rows.
 Matrix with_mean_row(const Matrix& others, const Matrix& x) {
   Matrix all(x.rows(), x.rows());
   all.bottomRightCorner(others.rows(), others.rows()) = others;
