@@ -88,7 +88,7 @@ list(REMOVE_ITEM common_sources ${tuned_sources})
 list(FILTER binding_sources EXCLUDE REGEX "/(module|probe)\\.cpp$")
 
 # Compiled once. The time is spent in the tuned files, so these can do with less optimising.
-add_objects(common "${common_sources}" core "core/(models|stream)")
+add_objects(common "${common_sources}" core "core/(groups|models|stream)")
 add_objects(bindings "${binding_sources}" bindings)
 target_link_libraries(bindings PRIVATE pybind11::headers Python::Module)
 target_compile_definitions(bindings PRIVATE

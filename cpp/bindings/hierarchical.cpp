@@ -1,6 +1,6 @@
 #include "bindings/codes.hpp"
 #include "bindings/state.hpp"
-#include "core/models/hierarchical/fit.hpp"
+#include "core/groups/fit.hpp"
 #include "core/stream/stream_prior.hpp"
 
 namespace bayeslin::bindings {

@@ -38,6 +38,7 @@ CPP_LAYERS = [
     "core/terms",
     "core/evidence",
     "core/inference",
+    "core/groups",
     "core/statistics core/families core/fit",
     "core/stream",
     "core/models/*",

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "core/evidence/criterion.hpp"
-#include "core/models/hierarchical/reduced.hpp"
+#include "core/groups/reduced.hpp"
 
 namespace bayeslin::hierarchical {
 

@@ -4,12 +4,12 @@
 //
 // Every step is the same for each group. So a run of groups takes it together, one to a lane.
 #include "core/base/parallel.hpp"
+#include "core/groups/solver.hpp"
 #include "core/kernels/cross_products.hpp"
 #include "core/kernels/matrix_product.hpp"
 #include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/triangular.hpp"
-#include "core/models/hierarchical/solver.hpp"
 
 namespace bayeslin::hierarchical {
 namespace {

@@ -1,8 +1,8 @@
 // What the solvers for group terms have in common. evidence/criterion.hpp has the notation.
 #pragma once
 
-#include "core/models/hierarchical/arrow.hpp"
-#include "core/models/hierarchical/design.hpp"
+#include "core/groups/arrow.hpp"
+#include "core/groups/design.hpp"
 
 namespace bayeslin::hierarchical {
 

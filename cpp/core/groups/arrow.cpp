@@ -1,4 +1,4 @@
-#include "core/models/hierarchical/arrow.hpp"
+#include "core/groups/arrow.hpp"
 
 #include <algorithm>
 #include <map>

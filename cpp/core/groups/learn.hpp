@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/evidence/search.hpp"
-#include "core/models/hierarchical/solver.hpp"
+#include "core/groups/solver.hpp"
 
 namespace bayeslin::hierarchical {
 

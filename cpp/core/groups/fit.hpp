@@ -5,7 +5,7 @@
 // and learn.hpp are the steps, in that order.
 #pragma once
 
-#include "core/models/hierarchical/solver.hpp"
+#include "core/groups/solver.hpp"
 #include "core/posterior/posterior.hpp"
 
 namespace bayeslin::hierarchical {

@@ -1,4 +1,4 @@
-#include "core/models/hierarchical/design.hpp"
+#include "core/groups/design.hpp"
 
 #include <numeric>
 

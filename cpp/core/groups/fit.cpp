@@ -1,8 +1,8 @@
-#include "core/models/hierarchical/fit.hpp"
+#include "core/groups/fit.hpp"
 
+#include "core/groups/learn.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/triangular.hpp"
-#include "core/models/hierarchical/learn.hpp"
 
 namespace bayeslin::hierarchical {
 namespace {

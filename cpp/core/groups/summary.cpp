@@ -1,4 +1,4 @@
-#include "core/models/hierarchical/summary.hpp"
+#include "core/groups/summary.hpp"
 
 #include <memory>
 

@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "core/base/parallel.hpp"
+#include "core/groups/solver.hpp"
 #include "core/linalg/products.hpp"
-#include "core/models/hierarchical/solver.hpp"
 
 namespace bayeslin::hierarchical {
 namespace {

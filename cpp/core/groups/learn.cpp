@@ -1,4 +1,4 @@
-#include "core/models/hierarchical/learn.hpp"
+#include "core/groups/learn.hpp"
 
 #include "core/linalg/products.hpp"
 

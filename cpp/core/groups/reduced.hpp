@@ -5,7 +5,7 @@
 // any model, and is pooled over the groups. A rotation changes no likelihood.
 #pragma once
 
-#include "core/models/hierarchical/summary.hpp"
+#include "core/groups/summary.hpp"
 
 namespace bayeslin::hierarchical {
 

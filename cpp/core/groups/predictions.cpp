@@ -1,11 +1,11 @@
 // Predictions from a hierarchical fit: for new rows, and for one group's regression line.
 #include "core/data/checks.hpp"
 #include "core/data/pass.hpp"
+#include "core/groups/fit.hpp"
 #include "core/kernels/householder.hpp"
 #include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/triangular.hpp"
-#include "core/models/hierarchical/fit.hpp"
 
 namespace bayeslin::hierarchical {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/models/hierarchical/reduced.hpp"
+#include "core/groups/reduced.hpp"
 
 #include <numeric>
 
