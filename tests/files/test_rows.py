@@ -2,12 +2,13 @@
 
 import random
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import close
 
 import bayeslin as bl
-from bayeslin._io import lines, repeats
+from bayeslin._io import lines, totals
 
 
 def refused(words):
@@ -130,6 +131,14 @@ def test_the_margins_of_a_pivot_table(tmp_path, form):
         ("a,.2,4 b,.3,3 c,.5,5 d,.1,4 z,.275,16", "line 6 that holds the totals"),
         ("a,1,1 b,1,3 s,2,4 c,2,5 d,4,4 s,6,9 z,8,13", "line 8 that holds the totals"),
         ("a,0,1 b,1,3 c,2,5 Average,1,3", "line 5 that holds the means"),
+        ("a,1,2 b,5,3 c,2,9 d,4,1 e,8,5 Total,20,20 Mean,4,4", "line 7 that holds the totals"),
+        ("a,1,2 b,5,3 c,2,9 d,4,1 e,8,5 Total,20,20 Mean,4,4 Note,,", "line 7 that holds the tot"),
+        ("a,1,2 a,5,3 a,2,9 s,8,14 b,4,1 b,3,3 b,7,2 t,14,6", "line 9 that holds a subtotal"),
+        (
+            "s,.2,14 a,.5,3 a,.1,11 t,.3,4 b,.3,4 u,.4,6.5 c,.7,2 c,.1,4.5 v,.2,30 d,.1,10 d,.6,20",
+            "line 2 that holds a subtotal",
+        ),
+        ("a,1,1 a,2,1 a,3,2 a,4,3 a,5,5 a,6,8 a,7,13 a,8,21 a,9,34 a,10,55 a,11,89 a,12,144", None),
         ("Good,0,1 Poor,1,3 Good,3,6 Average,2,4", None),
         ("All,0,1 Some,1,3 Some,4,6 All,2,4", None),
         ("Shell,0,1 BP,4,6 Total,1,3", None),
@@ -152,13 +161,20 @@ def test_a_row_that_sums_up_the_others(put, rows, place):
 @pytest.mark.parametrize("short_rows", [10, 1000])
 @pytest.mark.parametrize("is_last", [True, False])
 def test_a_total_in_a_long_file(put, monkeypatch, is_last, short_rows):
-    monkeypatch.setattr(repeats, "_SHORT_ROWS", short_rows)
+    monkeypatch.setattr(totals, "_SHORT_ROWS", short_rows)
     monkeypatch.setattr(lines, "HEAD_BYTES", 200)
     monkeypatch.setattr(lines, "PASSAGE_BYTES", 300)
     rows = ["a,1,2\n" * 300, "All,300,600\n"]
     path = put("a.csv", "g,x,y\n" + "".join(rows if is_last else rows[::-1]))
     with refused(f"a row at line {302 if is_last else 2} that holds the totals"):
         bl.scan(path, "y", features=["x"])
+
+
+def test_subtotals_of_long_groups(put, rng):
+    groups = [rng.integers(1, 1000, size=(400, 2)) for _ in range(3)]
+    table = np.vstack([part for group in groups for part in (group, group.sum(axis=0))])
+    with refused("line 1204 that holds a subtotal"):
+        bl.scan(put("a.csv", pd.DataFrame(table, columns=["x", "y"]).to_csv(index=False)), "y")
 
 
 def test_ordinary_tables_are_not_taken_to_have_totals(put, rng):

@@ -25,11 +25,11 @@ from bayeslin._columns.rules import STRICT
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER
 from bayeslin._columns.text.notation import PLAIN
 from bayeslin._columns.values import Columns
+from bayeslin._io.copies import Copies
 from bayeslin._io.delimited import arriving_blocks
 from bayeslin._io.files import FileReader
 from bayeslin._io.folders import File, find_files
 from bayeslin._io.missing import refuse_bad_value
-from bayeslin._io.repeats import Copies
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock, RowBlocks
 from bayeslin._persist.atomic import require_writable

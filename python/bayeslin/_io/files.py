@@ -18,11 +18,12 @@ from bayeslin._columns.frames import Where
 from bayeslin._columns.schema import CATEGORY
 from bayeslin._columns.values import Values
 from bayeslin._io.columnar import arrow_blocks, parquet_blocks
+from bayeslin._io.copies import Copies
 from bayeslin._io.delimited import text_blocks
 from bayeslin._io.folders import COLUMNAR, WORKBOOKS, File
-from bayeslin._io.repeats import Copies, refusing_totals
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock, RowBlocks, read_now
+from bayeslin._io.totals import refusing_totals
 from bayeslin._io.workbooks import sheet_blocks
 from bayeslin._persist.atomic import naming_errors
 

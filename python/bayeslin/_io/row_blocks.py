@@ -1,10 +1,13 @@
 """What every reader gives back: consecutive rows, few enough to hold in memory."""
 
 from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from bayeslin._base.arguments import Floats
 from bayeslin._columns.frames import Where, as_frame
-from bayeslin._columns.values import Values
+from bayeslin._columns.schema import NUMBER
+from bayeslin._columns.values import Columns, Values
 from bayeslin._io.request import Request
 
 _BLOCK_CELLS = 2**21  # 16 MB of float64
@@ -26,6 +29,17 @@ class RowBlock(NamedTuple):
     work: float  # its share of the source, for a progress bar
     verbatim: Mapping[str, Any]  # Arrow arrays of the columns that are wanted as they stand
     cell: Callable[[int, str], str] | None = None  # what a text file has there
+
+    def readable(self) -> Columns:
+        """Return the columns that have values. The error of any other is left to its user."""
+        columns = {}
+        for name in self.names:
+            with suppress(KeyError, ValueError, TypeError):
+                columns[name] = self.column(name)
+        return columns
+
+    def numbers(self) -> dict[str, Floats]:
+        return {name: each.array for name, each in self.readable().items() if each.kind == NUMBER}
 
 
 RowBlocks = Generator[RowBlock, None, None]
