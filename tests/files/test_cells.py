@@ -90,6 +90,47 @@ def test_a_sign_as_exporters_write_it(scan, minus):
     close(scan([f"{minus}2", f"{minus}1", "0", "'+7"]).mean, [1, 1.5])
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["~10", "~12"],
+        ["1h 30m", "2h 5m"],
+        ["5'10", "6'1"],
+        ["4.5/5", "3.0/5"],
+    ],
+)
+def test_a_quantity_that_is_not_one_number_is_refused(scan, cells):
+    with pytest.raises(ValueError, match="line 2, column 'x', which is not one number"):
+        scan(cells)
+    assert scan(cells, categorical=["x"]).n_features == 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "time"),
+    [
+        ("13.1.99", "1999-01-13"),
+        ("1-31-24", "2024-01-31"),
+        ("Jan 13, 24", "2024-01-13"),
+        ("2024M03", "2024-03-01"),
+        ("15/Jan/2024:10:00:00 +0100", "2024-01-15T09:00"),
+        ("15JAN2024:10:00:00", "2024-01-15T10:00"),
+        ("January 15, 2024 at 10:00 PM", "2024-01-15T22:00"),
+        ("Mon Jan 15 10:00:00 2024", None),
+        ("13 de enero de 2024", None),
+    ],
+)
+def test_a_rarer_spelling_of_a_date_is_read_or_refused(scan, cell, time):
+    if time:
+        close(scan([cell] * 2).mean[0], days(time)[0])
+    else:
+        with pytest.raises(ValueError, match=r"among dates.*date_format"):
+            scan([cell] * 2)
+
+
+def test_versions_are_levels(scan):
+    assert scan(["3.9.18", "3.10.12", "3.13.11"]).n_features == 3
+
+
 def test_ranges_and_bounds_are_levels(scan):
     assert scan(["<18", "18\u201365", "65+", "#1"]).n_features == 4
 
@@ -110,6 +151,16 @@ def test_ranges_and_bounds_are_levels(scan):
         (["$1.50", "2", "US$3"], None),
         (["$1.50", "2", "-$1,003.50"], [1.5, 2, -1003.5]),
         (["EUR 1,5", "EUR 2"], [1.5, 2]),
+        (["kr 100", "kr 250"], [100, 250]),
+        (["Rs. 1,200.50", "Rs. 250"], [1200.5, 250]),
+        (["100円", "250円"], [100, 250]),
+        (["1,200.5 sq ft", "900 sq ft"], [1200.5, 900]),
+        (["10 years old", "1 year old"], [10, 1]),
+        (["$1.2M", "$3M"], [1.2, 3]),
+        (["$12/mo", "$7/mo"], [12, 7]),
+        (["1.5x", "2x"], [1.5, 2]),
+        (["1 days 06:00:00", "-1 days +18:00:00", "3 days"], [1.25, -0.25, 3]),
+        (["$1.2M", "$300K"], None),
         (["10 kg", "500 g"], None),
         (["10kg", "500g"], None),
         (["10 kg", "12 kg", "11"], None),

@@ -265,3 +265,10 @@ def test_damaged_text_gives_a_result_or_a_value_error(scan, small_chunks):
             outcomes.append(str(error))
     assert 30 < outcomes.count(True) < 270
     assert [text for text in outcomes if text is not True and "data.csv" not in text] == []
+
+
+def test_a_header_that_spaces_separate_asks_for_the_delimiter(put):
+    path = put("a.txt", "x y\n1 2\n3 4\n")
+    with pytest.raises(ValueError, match="To split that, set delimiter"):
+        bl.scan(path, "y")
+    assert bl.scan(path, "y", delimiter=" ").n_rows == 2

@@ -189,7 +189,7 @@ def test_the_command_line(table, tmp_path, monkeypatch, capsys, flags, options, 
     close(pd.read_csv("out.csv").to_numpy(), expected, 1e-7)
     assert main(["score", "model.npz", "sales.csv"]) == 0
     assert f"{model.score(table, table['y']):.6g}" in capsys.readouterr().out
-    assert main("fit sales.csv --target y --model ridge --groups shop".split()) == 1
+    assert main(["fit", "sales.csv", "--target", "y", "--model", "ridge", "--groups", "shop"]) == 1
     assert "--groups does not apply" in capsys.readouterr().err
 
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Collection
 
 from bayeslin._columns.schema import as_number
+from bayeslin._columns.text.numbers import duration_days
 from bayeslin._columns.values import Values
 
-_DURATION = re.compile(r"(-?\d+) days?,? \+?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 _NANOSECONDS = re.compile(r"(?<=\.\d{6})\d+")
 
 
@@ -53,10 +53,8 @@ def _time_of(level: str) -> tuple[datetime.datetime, str] | float | None:
     """Return the moment that a level spells, with any digits beyond microseconds, or its days."""
     if not level[:2].lstrip("-")[:1].isdigit():
         return None
-    if found := _DURATION.fullmatch(level):
-        days, hours, minutes, seconds = map(float, found.groups())
-        length = datetime.timedelta(days, seconds, minutes=minutes, hours=hours)
-        return length / datetime.timedelta(1)
+    if (days := duration_days(level)) is not None:
+        return days
     if not re.match(r"\d{4}-\d\d-\d\d", level):
         return None
     try:

@@ -45,6 +45,9 @@ def _converted(name: str, text: Any, reader: TextReader) -> Any:
         return None
     first = text[pc.index(text.is_valid(), True).as_py()].as_py()
     if kind != NUMBER and not reader.date_format and _ISO_DATE.match(first):
+        earliest, latest = pc.min_max(text).as_py().values()
+        if earliest < "1678" or latest >= "2262":  # older pyarrow lets nanoseconds overflow
+            return None
         times = _cast(text, pa.timestamp("ns", "UTC" if re.search(":.*[-+Z]", first) else None))
         if times is not None:
             reader.kinds[name] = DATE

@@ -1,5 +1,6 @@
 """What a reader is asked for: which columns, and how their text is written."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -89,7 +90,12 @@ class Request:
         counts = Counter(filter(None, spelt))
         for name in self.names:
             if name not in counts:
-                raise missing_column(name, list(counts), where)
+                error = missing_column(name, list(counts), where)
+                if len(names) == 1 and name in re.split(r"\W+", names[0]):
+                    error = ValueError(
+                        Message(f"{error}. To split that, set ", Option("delimiter"))
+                    )
+                raise error
         if self.takes_rest:
             named, labels = set(self.names), {*labels, *self._leaves_out}
             rest = [name for name in counts if name not in named and name not in labels]

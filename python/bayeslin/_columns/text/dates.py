@@ -25,28 +25,29 @@ _NAME, _DAY = r"(?P<name>[a-z]{3,9})\.?", r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
 _DAYS = [
     r"(?P<y>\d{4})(?:[-/.]|\. |年)(?P<m>\d\d?)(?:[-/.]|\. |月)(?P<d>\d\d?)[.日]?",
     r"(?P<first>\d\d?)(?:[-/.]|\. )(?P<second>\d\d?)(?:[-/.]|\. )(?P<y>\d{4})",
-    r"(?P<first>\d\d?)/(?P<second>\d\d?)/(?P<third>\d\d)",
-    r"(?P<first>\d\d)[-.](?P<second>\d\d)[-.](?P<third>\d\d)",
+    r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)(?P<third>\d\d)",
     r"(?P<compact>)(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)"
     r"(?:T?(?P<compact_H>\d\d)(?P<compact_M>\d\d)(?P<compact_S>\d\d)Z?$)?",
     rf"{_DAY}[-/ ]?{_NAME}(?:[-/ ]|, )?(?P<y>\d{{4}}|\d\d)",
-    rf"{_NAME}[- ]{_DAY}(?:[- ]|, ?)(?P<y>\d{{4}})",
+    rf"{_NAME}[- ]{_DAY}(?:[- ]|, ?)(?P<y>\d{{4}}|\d\d)",
     rf"(?P<y>\d{{4}})[- ]{_NAME}(?:[- ]{_DAY})?",
     rf"{_NAME}[- ](?P<y>\d{{4}})",
-    r"(?P<compact>)(?P<y>\d{4})[-/](?P<m>\d\d)",
+    r"(?P<compact>)(?P<y>\d{4})[-/M](?P<m>\d\d)",
     r"(?P<compact>)(?P<m>\d\d?)/(?P<y>\d{4})",
     r"(?P<y>\d{4})[- ]?Q(?P<quarter>\d)",
     r"Q(?P<quarter>\d)[- ](?P<y>\d{4})",
 ]
 _TIME = (
-    r"(?:(?:T|,? +)(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<fraction>\d{1,9})\d*)?)?"
+    r"(?:(?:[T:]|,? +(?:at )?)(?P<H>\d\d?):(?P<M>\d\d)"
+    r"(?::(?P<S>\d\d)(?:[.,](?P<fraction>\d{1,9})\d*)?)?"
     r"(?:\s?(?P<half>[AP])M)? ?(?:Z|UTC|GMT)?"
     r"(?:(?P<zone>[-+])(?P<zone_H>\d\d)(?::?(?P<zone_M>\d\d))?)?)?"
 )
 # Text like this is a date even if it cannot be read, and so must not become a level.
 PLAINLY_A_DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?\.?[- ][^\W\d]{3,9}\.?[- ]\d{4}"
-    rf"|\d{{4}}-W\d\d(-\d)?|(?i:{'|'.join(_MONTH_NUMBERS)})-\d\d)([T ]\d\d?:\d\d.*)?"
+    rf"|\d{{4}}-W\d\d(-\d)?|(?i:{'|'.join(_MONTH_NUMBERS)})-\d\d"
+    r"|\d\d? de \w+ de \d{4}|\w{3} \w{3} +\d\d? \d\d:\d\d:\d\d( \w+)? \d{4})([T ]\d\d?:\d\d.*)?"
 )
 _NUMERIC_FORMAT = re.compile(r"%([dmYy])[-/.]%([dm])[-/.]%([dYy])([ T]%[HI]:%M(:%S)?( %p)?)?")
 _PROBE = datetime.datetime(2023, 11, 24, 15, 47, 58, tzinfo=datetime.timezone.utc)

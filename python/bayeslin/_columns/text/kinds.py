@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER
 from bayeslin._columns.text.dates import PLAINLY_A_DATE, parse_as_stated, parse_dates
 from bayeslin._columns.text.notation import DATE_ORDERS
-from bayeslin._columns.text.numbers import BOOLEAN, Form, Numbers
+from bayeslin._columns.text.numbers import BOOLEAN, PLAINLY_A_QUANTITY, Form, Numbers
 
 _SAMPLE_CELLS = 1000  # so many different cells show whether a column is mostly words or dates
 _NUMBERS_PER_WORD = 4  # with more different numbers for each word, the words are typos or gaps
 _FEW_GRADES = 12  # a scale such as 1, 2, 3 and "other" has no more steps than this
 _MAY_BE_A_VALUE = re.compile(r"\d|\0(?i:true|false|-?inf)")
 _WHOLE_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.0)?")
+_VERSION = re.compile(r"\d\.\d\d?\.\d\d?|\d\d\.\d\.\d\d?")
 _RANGE = re.compile(r"[<>≤≥]=? ?\d.*|\d+ ?\+.*|\d+ ?([-\u2013]|to|or) ?\w.*")
 
 
@@ -33,6 +34,9 @@ def kind_of(cells: Sequence[str], counts: NDArray[np.intp], date_format: str | N
     n_dates = weights[_are_dates(sample, numbers, date_format)].sum()
     if 2 * n_dates >= weights.sum() + is_number.all():
         return DATE
+    is_compound = np.array([bool(PLAINLY_A_QUANTITY.fullmatch(cell)) for cell in numbers.examples])
+    if 2 * weights[is_compound[numbers.shapes]].sum() > weights.sum():
+        return NUMBER  # so that it is refused
     if not _are_measurements(numbers, is_number, weights):
         return CATEGORY
     forms = [form for form in Numbers(cells).forms if form.marks]
@@ -63,6 +67,9 @@ def _are_dates(
     for order in DATE_ORDERS:
         if not found.all():
             found |= ~np.isnat(parse_dates(cells, order).times)
+    # 3.9.18 may be a version, so such cells are dates only if they all are, with the day first.
+    if not date_format and any(map(_VERSION.fullmatch, numbers.examples)):
+        found &= not np.isnat(parse_dates(cells, "dmy").times).any()
     return found
 
 
@@ -74,7 +81,8 @@ def _are_quantities(forms: Sequence[Form]) -> NDArray[np.bool_]:
         if form.unit in ("", BOOLEAN):
             return bool(form.marks)
         if has_one_unit:
-            return form.has_known_unit or form.is_unit_apart
+            has_fractions = not all(each.is_whole for each in forms)
+            return form.has_known_unit or form.is_unit_apart or has_fractions
         is_one_letter = len(form.unit) == 1 and form.unit.isalpha() and not form.is_unit_apart
         return form.has_known_unit and not (is_one_letter and form.is_whole)
 

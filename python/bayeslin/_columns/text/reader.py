@@ -13,7 +13,13 @@ from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, as_number, level_te
 from bayeslin._columns.text import dates
 from bayeslin._columns.text.kinds import kind_of, kind_of_key
 from bayeslin._columns.text.notation import DATE_ORDERS, PLAIN, Notation, Spelling, TextOptions
-from bayeslin._columns.text.numbers import BOOLEAN, Numbers, is_currency, shown_decimal
+from bayeslin._columns.text.numbers import (
+    BOOLEAN,
+    PLAINLY_A_QUANTITY,
+    Numbers,
+    is_currency,
+    shown_decimal,
+)
 from bayeslin._columns.values import Values, as_categories, from_numpy
 
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NA", "<NA>", "\\N", "?"]
@@ -287,6 +293,8 @@ class TextReader:
             advice = Message(advice, " or the column in ", Option("categorical"))
         if not any(form.marks for form in forms) and name not in self.spellings:
             advice = Message(", which must hold numbers")
+        if self.is_inferred(name) and any(map(PLAINLY_A_QUANTITY.fullmatch, numbers.examples)):
+            advice = Message(", which is not one number. Write it as one", _OR_CATEGORICAL)
         cells.refuse(np.array([not form.marks for form in forms])[shapes], advice)
         if self.is_inferred(name) and all(form.is_whole for form in forms):
             cells.refuse(
