@@ -172,7 +172,9 @@ def test_a_kill_at_any_moment_loses_no_checkpoint_and_learns_no_row_twice(table,
 
 def test_identifiers_totals_and_copies_are_refused(table, stream):
     table.assign(email=[f"p{i}@example.org" for i in range(300)]).to_csv("people.csv", index=False)
-    stream("people.csv --target y", "'email' of people.csv hardly repeats")
+    stream("people.csv --target y", "'email' hardly repeats")
+    stream("people.csv --target y --grow", "'email' hardly repeats")
+    assert len(stream("people.csv --target y --features email")) == 300
     assert len(stream("people.csv --target y --keep email")) == 300
     assert len(stream("people.csv --target y --categorical email --grow")) == 300
     stream("rows.csv people.csv --target y --features x", "have the same rows")

@@ -274,3 +274,10 @@ def test_a_parameter_that_lacks_a_name_says_so():
             in_order(value, ["a", "b"], "alpha")
     with pytest.raises(ValueError, match="the data has no names"):
         in_order({"a": 1}, [], "alpha")
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(5), pd.date_range("2024-01-01", periods=5)])
+def test_labels_that_one_side_has_as_text_pair_the_rows(index):
+    X = pd.DataFrame({"x": [3.0, 1, 4, 0, 2]}, index=index)
+    as_text = X.set_axis(index.astype(str)).sort_values("x")
+    close(bl.LeastSquares().fit(as_text, 2 * X["x"]).coef_, [2])

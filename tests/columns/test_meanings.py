@@ -176,3 +176,10 @@ def test_polars_names_are_no_patterns_and_its_long_integers_are_numbers():
     y = pl.Series("^y$", [1, 2, 3, 5], dtype=pl.Int128)
     model = bl.Ridge(missing="drop").fit(pl.DataFrame(columns), y)
     close(model.coef_, bl.Ridge(missing="drop").fit(pd.DataFrame(columns), [1, 2, 3, 5]).coef_)
+
+
+def test_a_code_for_a_gap_is_refused_as_one():
+    rows = pd.DataFrame({"x": [1.0, 2, 4], "y": [1.0, 3, 4]})
+    model = bl.LeastSquares().fit_source(rows, "y", missing_values=["-999"])
+    with pytest.raises(ValueError, match="or the code for one, at row 1, column 'x'"):
+        model.predict({"x": [1, -999]})

@@ -197,3 +197,20 @@ def test_real_tables_go_from_file_to_forecast(package, name, target, tmp_path):
 def test_skip_is_drop(gappy):
     assert bl.scan(gappy, "y", missing="skip").n_dropped == 26
     assert bl.Ridge(missing="skip").fit(gappy[["x"]], gappy["y"]).n_dropped_ == 11
+
+
+@pytest.mark.parametrize("options", [{}, {"missing": "skip"}, {"formula": "y ~ ."}])
+def test_a_stream_refuses_text_that_hardly_repeats(options):
+    rows = pd.DataFrame({"x": np.arange(30.0), "mail": [f"p{i}@example.org" for i in range(30)]})
+    y = rows["x"] % 7
+
+    def run(rows, **more):
+        stream = bl.OnlineRegression(**options, **more)
+        stream.run(rows.assign(y=y) if "formula" in options else rows, y)
+        return len(stream.coef_names_)
+
+    with pytest.raises(ValueError, match="'mail' hardly repeats"):
+        run(rows)
+    assert run(rows.astype({"mail": "category"})) == 31
+    assert run(rows, levels={"mail": list(rows["mail"])}) == 31
+    assert run(rows.assign(mail=(rows["x"] ** 2).astype(str))) == 2

@@ -19,12 +19,10 @@ from bayeslin._cli.checkpoints import Checkpoint
 from bayeslin._cli.options import listed, text_options
 from bayeslin._cli.outputs import plain
 from bayeslin._cli.stream_options import ONE_COLUMN, open_model, span
-from bayeslin._columns.census import Tally
 from bayeslin._columns.frames import frame_of
-from bayeslin._columns.rules import STRICT
+from bayeslin._columns.meanings import refuse_identifiers
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER
 from bayeslin._columns.text.notation import PLAIN
-from bayeslin._columns.values import Columns
 from bayeslin._io.copies import Copies
 from bayeslin._io.delimited import arriving_blocks
 from bayeslin._io.files import FileReader
@@ -86,11 +84,8 @@ class _Streamer:
 
     def _request(self) -> Request:
         """Ask for the columns that the model has by now, to be read as it has read them."""
-        roles, known, settings = (
-            self._roles,
-            self._model._current.known,
-            self._model._current.settings,
-        )
+        roles, state = self._roles, self._model._current
+        known, settings = state.known, state.settings
         columns = [*settings.rules.declared, *(known.inputs if known else ())]
         kinds = dict.fromkeys(roles["categorical"] or (), CATEGORY)
         kinds |= {column.name: column.kind for column in columns}
@@ -126,10 +121,13 @@ class _Streamer:
             if not roles.get("began_in_python"):  # so its integer keys came as text too
                 for name in roles["by"]:
                     model._book.allow_text(name, columns[name].levels)
-        if request.takes_rest and not model._current.known:
-            self._refuse_identifiers(columns, block)
+        for name in roles["features"] or ():  # text that was asked for is used, however it repeats
+            columns[name] = columns[name]._replace(is_declared=columns[name].kind == CATEGORY)
+        frame, state = frame_of(columns, block.n_rows), model._current
+        if request.takes_rest and state.settings.grows and not state.known:  # others check this
+            refuse_identifiers(frame, self._with_roles, state.settings.rules, block.where.name)
         try:
-            trace = model.run(frame_of(columns, block.n_rows), y, weight, **options)
+            trace = model.run(frame, y, weight, **options)
         except (ValueError, TypeError) as error:
             # The model speaks of rows of X, so find the fault again in the terms of the file.
             needed = {
@@ -144,16 +142,6 @@ class _Streamer:
             raise ValueError(_in_terms_of(block, error)) from None
         model._current = model._current.with_notation(request.notation)
         return trace
-
-    def _refuse_identifiers(self, columns: Columns, block: RowBlock) -> None:
-        """A batch fit leaves such text out. A stream cannot know that it will not repeat later."""
-        for name in columns.keys() - self._with_roles:
-            if Tally.of(columns[name], None).reason_to_leave_out(STRICT):
-                raise ValueError(
-                    f"column {name!r} of {block.where.name} hardly repeats, so it looks like an "
-                    "identifier. Name the columns to use with --features, or list it in "
-                    "--categorical"
-                )
 
     def _write(self, block: RowBlock, trace: bl.Trace) -> None:
         mean, ends = trace.mean, trace.interval(self._level)

@@ -12,7 +12,14 @@ from bayeslin._columns.census import FEW_VALUES, Census, add_advice
 from bayeslin._columns.chunks import Chunk, array_rows
 from bayeslin._columns.frame_rows import frame_rows, matrix_rows
 from bayeslin._columns.frames import Frame, Where, frame_of
-from bayeslin._columns.gaps import empty_column, filled, missing_rows, no_rows_left, unmasked
+from bayeslin._columns.gaps import (
+    empty_column,
+    filled,
+    gaps_in,
+    missing_rows,
+    no_rows_left,
+    unmasked,
+)
 from bayeslin._columns.labels import paired
 from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.meanings import as_first_read, as_fitted, with_text_read
@@ -220,6 +227,8 @@ def _read_frame(
     columns, preparation = frame.read(names, where.name), AS_GIVEN
     if known:
         columns, preparation = as_fitted(columns, known, where), known.preparation
+        if known.notation.missing_values and not rules.drops and preparation.fills is None:
+            _refuse_gaps(columns, where)
     else:
         columns, preparation = as_first_read(columns, rules, where)
     weights, kept, n_rows = roles.numbers("weight"), None, frame.n_rows
@@ -249,6 +258,13 @@ def _read_frame(
         chunk.schema = chunk.schema.features.prepared(preparation).bare_schema
     chunk.kept, chunk.table = kept, frame_of(columns, n_rows)
     return chunk
+
+
+def _refuse_gaps(columns: Columns, where: Where) -> None:
+    """Raise for the first gap. The core would call it NaN, though the user may have given -999."""
+    for name, values in columns.items():
+        if (gaps := gaps_in(values)).any():
+            raise where.error("has a missing value, or the code for one,", int(gaps.argmax()), name)
 
 
 def _prepared(

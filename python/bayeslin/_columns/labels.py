@@ -8,6 +8,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import combinations
 from typing import Any
 
@@ -108,8 +109,6 @@ def _require_all(labels: Sequence[str], names: Sequence[str], argument: str) -> 
 
 def paired(X: Any, value: Any, name: str, first: str = "X") -> Any:
     """Return `value`, which has an entry for each row of X, with its rows in the order of X's."""
-    if type(value) in _UNLABELLED and type(X) is np.ndarray:
-        return value
     if type(value) in _UNLABELLED:
         return value
     order = _row_order(row_labels(X), row_labels(value), first, name)
@@ -148,20 +147,31 @@ def _row_order(left: Any, right: Any, first: str, second: str) -> Any:
     # Different lengths are an error, which is raised where the rows are paired.
     if left is None or right is None or left is right or len(left) != len(right):
         return None
+    if _label_kind(left) != _label_kind(right):
+        left, right = _read_like(left, right), _read_like(right, left)
     if _label_kind(left) != _label_kind(right) or left.equals(right):
         return None
     if left.is_unique and right.is_unique and (order := right.get_indexer(left)).min() >= 0:
         return None if (order[1:] > order[:-1]).all() else order
     # 0, 1, 2... is what a scaler or reset_index leaves, so those are positions and not labels.
-    if _only_counts(left) or _only_counts(right):
+    if only_counts(left) or only_counts(right):
         return None
     if _first_difference(left, right) is None:
         return None
     raise _rows_disagree(left, right, first, second)
 
 
+def _read_like(index: Any, other: Any) -> Any:
+    """Return labels of text as numbers or dates, if they spell just the labels of the `other`."""
+    if _label_kind(index) == "string" and other.dtype.kind in "fiuM":
+        with suppress(ValueError, TypeError, OverflowError):
+            if (converted := index.astype(other.dtype)).isin(other).all():
+                return converted
+    return index
+
+
 def _label_kind(index: Any) -> object:
-    """Labels of different kinds, such as numbers and dates, cannot be compared."""
+    """Return the kind of some labels. Two kinds, such as numbers and dates, cannot be compared."""
     if index.nlevels > 1:
         return index.nlevels
     values = getattr(index, "categories", index)
@@ -172,7 +182,8 @@ def _label_kind(index: Any) -> object:
     return values.inferred_type.replace("integer", "number")
 
 
-def _only_counts(index: Any) -> bool:
+def only_counts(index: Any) -> bool:
+    """Return whether the labels are 0, 1, 2 and so on."""
     return index.dtype.kind in "iu" and index.equals(sys.modules["pandas"].RangeIndex(len(index)))
 
 

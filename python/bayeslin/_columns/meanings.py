@@ -1,9 +1,12 @@
 """Text in a frame or a dict means what it does in a file."""
 
+from collections.abc import Collection
+
 import numpy as np
 
-from bayeslin._columns.census import UNREADABLE
-from bayeslin._columns.frames import Where
+from bayeslin._base.messages import Message, Option
+from bayeslin._columns.census import FEW_VALUES, HARDLY_REPEATS, UNREADABLE, Tally
+from bayeslin._columns.frames import Frame, Where
 from bayeslin._columns.preparation import AS_GIVEN, Preparation
 from bayeslin._columns.roles import ROLES, TIMES, Roles
 from bayeslin._columns.rules import Rules
@@ -32,9 +35,23 @@ def as_first_read(columns: Columns, rules: Rules, where: Where) -> tuple[Columns
             left_out.append((name, UNREADABLE))
             del columns[name]
     notation = reader.notation if reader.spellings else PLAIN
-    return columns, Preparation(
-        notation, tuple(left_out)
-    ) if left_out or notation != PLAIN else AS_GIVEN
+    is_as_given = not left_out and notation == PLAIN
+    return columns, AS_GIVEN if is_as_given else Preparation(notation, tuple(left_out))
+
+
+def refuse_identifiers(frame: Frame, spared: Collection[str], rules: Rules, where: str) -> None:
+    """Raise if a stream's first rows have text that hardly repeats, outside the `spared` columns.
+
+    A batch fit leaves such text out, but a stream cannot know that it will not repeat later.
+    """
+    if not FEW_VALUES <= frame.n_rows <= 2 * rules.max_levels:
+        return  # among more rows, an identifier is refused for its number of levels
+    spared = {*spared, *(column.name for column in rules.declared)}
+    columns = frame.read([name for name in frame.data_names if name not in spared], where)
+    for name, values in as_first_read(columns, rules, Where(where))[0].items():
+        if values.levels and Tally.of(values, None).reason_to_leave_out(rules) == HARDLY_REPEATS:
+            problem = f"column {name!r} hardly repeats, so it looks like an identifier. "
+            raise ValueError(Message(problem, "Leave it out, or declare its ", Option("levels")))
 
 
 def with_text_read(roles: Roles, notation: Notation) -> Roles:

@@ -12,7 +12,7 @@ import numpy as np
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import import_extra
 from bayeslin._base.libraries import dask_shuffles, is_a, unpairable
-from bayeslin._columns.labels import paired
+from bayeslin._columns.labels import only_counts, paired
 
 
 def is_dask_array(value: object) -> bool:
@@ -68,14 +68,10 @@ def labels_agree(blocks: Sequence[Any]) -> bool:
     first, *others = [block.index for block in blocks if hasattr(block, "iloc")] or [None]
     return all(
         first.equals(other)
-        or (_only_counts(first) and other.is_monotonic_increasing)
-        or (_only_counts(other) and first.is_monotonic_increasing)
+        or (only_counts(first) and other.is_monotonic_increasing)
+        or (only_counts(other) and first.is_monotonic_increasing)
         for other in others
     )
-
-
-def _only_counts(index: Any) -> bool:
-    return bool(index.equals(sys.modules["pandas"].RangeIndex(len(index))))
 
 
 def paired_by_label(tables: list[Partitions]) -> list[Partitions]:
@@ -90,9 +86,7 @@ def paired_by_label(tables: list[Partitions]) -> list[Partitions]:
 
     def whole(blocks: list[Any]) -> Any:
         # On a Dask frame, reset_index counts from 0 in each partition.
-        return pandas.concat(
-            blocks, ignore_index=all(_only_counts(block.index) for block in blocks)
-        )
+        return pandas.concat(blocks, ignore_index=all(only_counts(block.index) for block in blocks))
 
     index, replaced = pandas.concat(computed[0]).index, {}
     for table, blocks in zip(others, computed[1:], strict=True):

@@ -16,6 +16,7 @@ from bayeslin._columns.chunks import Chunk, array_rows
 from bayeslin._columns.frames import Frame
 from bayeslin._columns.gaps import unmasked
 from bayeslin._columns.inputs import read_features
+from bayeslin._columns.meanings import refuse_identifiers
 from bayeslin._columns.rules import Typical
 from bayeslin._columns.schema import FeatureSet, unnamed
 from bayeslin._columns.tables import by_labels, row_by_labels
@@ -65,6 +66,8 @@ def encode(X: Any, state: StreamState, weights: Any = None, name: str = "X") -> 
         return _read(table, known, settings, name)
     may_be_unseen = settings.rules.declared and settings.rules.unseen == "average"
     is_first = not known and table.data_names
+    if is_first and not settings.grows:
+        refuse_identifiers(table, (), settings.rules, name)
     if settings.grows or (is_first and (settings.skips or may_be_unseen)):
         grown = Growing(table if table is X else table._replace(original=X), known, settings, name)
         if not grown.features:

@@ -7,7 +7,7 @@ import numpy as np
 from bayeslin._columns.frames import Frame, Where, frame_of
 from bayeslin._columns.gaps import missing_rows
 from bayeslin._columns.inputs import read_chunk
-from bayeslin._columns.meanings import as_first_read
+from bayeslin._columns.meanings import as_first_read, refuse_identifiers
 from bayeslin._columns.schema import CATEGORY, FeatureSet, Schema
 from bayeslin._columns.tables import needs_names
 from bayeslin._models.online.settings import Settings
@@ -46,6 +46,8 @@ def first_features(table: Any, settings: Settings, name: str) -> FeatureSet | No
         if plan.takes_rest
         else plan.inputs
     )
+    if plan.takes_rest:
+        refuse_identifiers(table, {*targets, *plan.named}, rules, name)
     columns, preparation = as_first_read(table.read(names, name), rules, Where(name))
     if (missing_rows(columns, table.n_rows) & settings.skips).all():
         return None
