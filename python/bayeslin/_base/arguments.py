@@ -26,7 +26,7 @@ def number(
     below: float | None = None,
     most: float | None = None,
 ) -> float:
-    """A finite real number within the given bounds."""
+    """Return `value` as a float, or raise unless it is finite and within the given bounds."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
@@ -67,7 +67,7 @@ def choice(value: object, name: str, options: Sequence[str]) -> str:
 
 
 def finite_array(value: object, name: str) -> Floats:
-    """A float64 copy of a parameter."""
+    """Return a float64 copy of a parameter, or raise if it has NaN or infinity."""
     array = real_array(value, name).astype(np.float64)
     if np.count_nonzero(np.isfinite(array)) < array.size:
         index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
@@ -77,7 +77,7 @@ def finite_array(value: object, name: str) -> Floats:
 
 
 def one_each(value: object, name: str, count: int, of: str) -> Floats:
-    """A vector from one number, or from one for each of `count` features or targets."""
+    """Return a vector, given one number or one for each of `count` features or targets."""
     array = finite_array(value, name)
     if array.shape not in ((), (count,)):
         raise ValueError(
@@ -105,7 +105,7 @@ def penalty_grid(alphas: object) -> Floats:
 
 
 def prior(precision: object, mean: Floats, name: str = "prior_precision") -> _core.Prior:
-    """A prior from a scalar, a vector or a matrix."""
+    """Return the core's prior, whose precision may be a scalar, a vector or a matrix."""
     size = len(mean)
     values = finite_array(precision, name)
     if values.shape == (size, size):
@@ -119,7 +119,7 @@ def prior(precision: object, mean: Floats, name: str = "prior_precision") -> _co
 
 
 def intercept_prior(value: object, fit_intercept: bool) -> Floats:
-    """Its mean and variance."""
+    """Return the mean and the variance of the intercept's prior, once they are checked."""
     if not fit_intercept:
         raise ValueError(Message(Option("intercept_prior"), " needs a model with an intercept"))
     if (pair := finite_array(value, "intercept_prior")).shape != (2,) or pair[1] <= 0:

@@ -13,7 +13,7 @@ _FLOAT64 = np.dtype(np.float64)
 
 
 def real_array(value: Any, name: str) -> NDArray[Any]:
-    """An array of real numbers that the core can read. One that already is, is not copied."""
+    """Return an array of real numbers that the core can read, with no copy if `value` is one."""
     if type(value) is float or (type(value) is np.ndarray and value.dtype is _FLOAT64):
         return np.asarray(value)
     if hasattr(type(value), "toarray") and hasattr(value, "nnz"):
@@ -57,7 +57,7 @@ def native(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _with_gaps_in_sight(value: Any, name: str) -> Any:
-    """np.asarray would drop a Dask array's mask, and fill the nulls of an Arrow dictionary."""
+    """Convert what np.asarray would spoil: it drops a Dask mask, and fills a dictionary's nulls."""
     if is_a(value, "pandas", "Series") and isinstance(value.dtype, np.dtype):
         return value.values  # a Series is slow to say that it lacks an attribute
     if is_a(value, "dask.array", "Array") or is_a(value, "dask.dataframe", "Series"):
@@ -72,7 +72,7 @@ def _with_gaps_in_sight(value: Any, name: str) -> Any:
 
 
 def _first_masked(value: Any) -> list[int] | None:
-    """np.asarray drops the mask of an array, and those of the arrays in a list."""
+    """Return the place of the first masked value in an array or a list of arrays, or None."""
     if hasattr(value, "_mask") and np.count_nonzero(np.ma.getmask(value)):
         return list(np.argwhere(np.atleast_1d(np.ma.getmask(value)))[0][: np.ndim(value)])
     if isinstance(value, list | tuple | deque):

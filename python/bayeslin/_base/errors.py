@@ -69,7 +69,7 @@ _STREAM_WARNINGS = {
 
 
 def warn_of_stream(kind: str) -> None:
-    """Called by the compiled module, so that a plain update need not pass a flag back."""
+    """Give a stream's warning. The core calls this, so that an update need not return a flag."""
     warn(_STREAM_WARNINGS[kind], ConditioningWarning)
 
 

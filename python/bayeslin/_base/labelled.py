@@ -36,7 +36,7 @@ class LabelledArray(np.ndarray[Any, Any]):
 
 
 def axis_labels(value: Any, axis: int) -> Any:
-    """The pandas index along one axis of a pandas or xarray object, or None."""
+    """Return the pandas index along one axis of a pandas or xarray object, or None."""
     if is_a(value, "pandas", "Series", "DataFrame"):
         return value.axes[axis] if axis < value.ndim else None
     if is_a(value, "xarray", "DataArray") and axis < value.ndim:
@@ -45,7 +45,7 @@ def axis_labels(value: Any, axis: int) -> Any:
 
 
 def entry_labels(vector: Any) -> Any:
-    """The labels of a namedtuple, a record, a database's row or a labelled vector, or None."""
+    """Return the labels of a namedtuple, a record, a database row or a labelled vector, or None."""
     if type(vector) in (list, tuple, np.ndarray):
         return None
     if isinstance(vector, Sequence):
@@ -58,7 +58,7 @@ def entry_labels(vector: Any) -> Any:
 
 
 def parameter_labels(value: Any, axis: int) -> Any:
-    """As `axis_labels`, but those of a `LabelledArray` or any frame too, which are a list."""
+    """Return what `axis_labels` does, or the labels of a `LabelledArray` or of any other frame."""
     if (kind := frame_kind(value)) in ("polars", "arrow"):
         names = value.columns if kind == "polars" else value.schema.names
         return names if axis == 1 else None
@@ -68,7 +68,7 @@ def parameter_labels(value: Any, axis: int) -> Any:
 
 
 def apart(value: Any) -> tuple[Any, Axes]:
-    """A parameter's values, and the labels of each axis. Those are empty if it has none."""
+    """Return a parameter's values, and the labels of each axis, which are empty if it has none."""
     axes: list[Any]
     if isinstance(value, Mapping):
         value, axes = list(value.values()), [list(map(str, value))]

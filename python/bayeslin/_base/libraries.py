@@ -6,7 +6,7 @@ _frame_kinds: dict[type, str] = {}
 
 
 def is_a(value: object, library: str, *types: str) -> bool:
-    """`isinstance`, for a library that may be absent, or half imported by another thread."""
+    """Test the type of `value`, though its library may be absent, or only half imported."""
     if (module := sys.modules.get(library)) is not None:
         for name in types:  # not any(), whose generator would double the cost
             if isinstance(value, getattr(module, name, ())):
@@ -15,7 +15,7 @@ def is_a(value: object, library: str, *types: str) -> bool:
 
 
 def frame_kind(value: object) -> str | None:
-    """Which of "pandas", "polars", "lazy polars" and "arrow" a frame is, or None."""
+    """Return "pandas", "polars", "lazy polars" or "arrow" for a frame, and otherwise None."""
     if not hasattr(type(value), "columns"):  # so that arrays and lists never import narwhals
         return None
     if not (kind := _frame_kinds.get(type(value))) and (kind := _find_kind(value)):

@@ -40,7 +40,7 @@ def usable_bytes() -> int:
 
 
 def _control_groups(controller: str) -> Iterator[Path]:
-    """The folders of this process's group and of all above it, each of whose limits binds."""
+    """Yield the folders of this process's control group and of those above it, as all bind it."""
     with suppress(OSError):
         for line in os.fsdecode(_MEMBERSHIP.read_bytes()).splitlines():
             _, controllers, path = line.split(":", 2)
@@ -51,7 +51,7 @@ def _control_groups(controller: str) -> Iterator[Path]:
 
 
 def _limit(folder: Path, *names: str) -> list[int]:
-    """The numbers in these files. There are none if a file is absent, or says "max" or -1."""
+    """Return the numbers in these files, or none if a file is absent, or says "max" or -1."""
     with suppress(OSError):
         words = [word for name in names for word in (folder / name).read_bytes().split()]
         if all(word.isdigit() for word in words):

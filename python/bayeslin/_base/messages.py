@@ -26,5 +26,5 @@ class Message(str):
         return str, (str(self),)
 
     def spelt(self, spell: Callable[[str], str]) -> str:
-        """The text, with `spell(name)` for each option."""
+        """Return the text, with `spell(name)` for each option."""
         return "".join(part if isinstance(part, str) else spell(part.name) for part in self.parts)

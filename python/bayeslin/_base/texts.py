@@ -12,7 +12,7 @@ _MARKUP = r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|@|:(?=//)|(?<=www)\."
 
 
 def printable(text: str) -> str:
-    """For a terminal, which control characters would steer."""
+    """Escape any control characters, which would steer a terminal."""
     return text if text.isprintable() else repr(text)[1:-1]
 
 

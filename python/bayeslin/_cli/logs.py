@@ -190,7 +190,7 @@ class Logs:
         return found, held
 
     def _refuse_trimmed(self, read: Callable[[], Iterable[RowBlock]], path: str, name: str) -> None:
-        """A file that starts in a new way is a new log, unless it still has the old one's end."""
+        """Raise if a file starts in a new way, but still has the last rows of the old one."""
         place, reading = self._at(path), _Reading(path)
         if place is not None and (ending := np.uint64(self._logs[place].ending)):
             for block in read():

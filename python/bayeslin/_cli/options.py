@@ -222,7 +222,7 @@ def _add_stream_options(stream: Any, names: dict[str, Any]) -> None:
 
 
 def listed(values: list[str] | None) -> list[str] | None:
-    """An option may be repeated, and commas part its names unless they follow a backslash."""
+    """Return the names that a repeated option gave. Commas separate them, unless escaped."""
     if values is None:
         return None
     parts = [part for value in values for part in re.split(r"(?<!\\),", value)]

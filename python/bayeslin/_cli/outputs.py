@@ -28,7 +28,7 @@ def require_replaceable(path: str, is_ours: Callable[[str], bool], *, force: boo
 
 
 def is_fitted_model(path: str) -> bool:
-    """A stream's checkpoint is not one, because no command could make it again."""
+    """Return whether `fit` could have written this file. A stream's checkpoint is not one."""
     saved = bl.load(path)
     is_stream = isinstance(saved, bl.OnlineRegression | bl.OnlineConformal | bl.OnlinePerGroup)
     return hasattr(saved, "fit_source") and not is_stream

@@ -24,7 +24,7 @@ from bayeslin._columns.meanings import refuse_identifiers
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER
 from bayeslin._columns.text.notation import PLAIN
 from bayeslin._io.copies import Copies
-from bayeslin._io.delimited import arriving_blocks
+from bayeslin._io.delimited import text_blocks
 from bayeslin._io.files import FileReader
 from bayeslin._io.folders import File, find_files
 from bayeslin._io.missing import refuse_bad_value
@@ -161,7 +161,8 @@ def _blocks(file: File | None, request: Request) -> RowBlocks:
             blocks = FileReader(request).blocks([file])
         else:
             pipe: Any = stack.enter_context(open(file.path, "rb")) if file else sys.stdin.buffer
-            blocks = arriving_blocks(pipe.read1, file.path if file else _STANDARD_INPUT, request)
+            name = file.path if file else _STANDARD_INPUT
+            blocks = text_blocks(pipe.read1, name, request, (), is_live=True)
         for block in stack.enter_context(closing(blocks)):
             if block.n_rows:
                 yield block._replace(names=list(filter(request.wants_values, block.names)))

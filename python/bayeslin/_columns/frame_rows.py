@@ -47,7 +47,7 @@ def frame_rows(
     rules: Rules = STRICT,
     typical: Typical | None = None,
 ) -> Chunk:
-    """The rows of the columns that `known` names, or of all columns, and the features they make.
+    """Return the chunk of the columns that `known` names, or else of all the columns.
 
     With `may_grow`, a level that `known` lacks becomes a feature. Otherwise a forecast takes it for
     a `typical` one, and without that it is an error, unless it is a weightless one.
@@ -71,7 +71,7 @@ def frame_rows(
 def frame_parts(
     frame: Frame, known: FeatureSet | None, where: Where, *, may_grow: bool, rules: Rules
 ) -> tuple[list[Part], FeatureSet, dict[int, NDArray[np.bool_]]]:
-    """As `frame_rows`, but with one array for each column, so that rows can be picked out.
+    """Return an array for each column, and the features. The arguments are as in `frame_rows`.
 
     The last result has a forecast's rows whose level has no feature, by the place of the column.
     """
@@ -113,7 +113,7 @@ def frame_parts(
 
 
 def _as_before(values: Values, before: Column | None) -> Values:
-    """The first rows settle whether numbers and dates are levels, and how those are spelt."""
+    """Return numbers or dates as levels, spelt as before, if the first rows made them levels."""
     if before and before.kind == CATEGORY:
         return spelt_like(
             as_categories(values), before.seen, before.name, were_numbers=values.kind == NUMBER

@@ -45,7 +45,7 @@ class Frame(NamedTuple):
     column: Callable[[int], Values]
     # The columns at some places, as one array, if they are all numbers and that is cheap.
     matrix: Callable[[list[int]], NDArray[Any] | None] = lambda places: None
-    labels: Sequence[str] = ()  # columns that are read only if asked for: see `row_labels`
+    labels: Sequence[str] = ()  # columns that are read only if asked for: see `index_columns`
     weights: NDArray[Any] | None = None  # a row of weight 0 is no row, so it makes no level
     is_forecast: bool = False  # a level with no feature has no indicator, and gains none
     original: object = None  # what the user passed, for the labels of its rows
@@ -72,8 +72,8 @@ class Frame(NamedTuple):
         return dict(zip(names, values, strict=True))
 
 
-def row_labels(names: Sequence[str], schema: Any = None) -> list[str]:
-    """The columns that were the index of a pandas frame. An Arrow `schema` knows the named ones."""
+def index_columns(names: Sequence[str], schema: Any = None) -> list[str]:
+    """Return the columns that were a pandas index. An Arrow `schema` knows the named ones."""
     index = _pandas_notes(schema).get("index_columns", ())
     return [
         name
@@ -92,7 +92,7 @@ def is_table(table: object) -> bool:
 
 
 def as_frame(table: object, argument: str) -> Frame | None:
-    """A view of `table`, or None if it is not a frame."""
+    """Return a view of `table`, or None if it is not a frame."""
     if isinstance(table, np.ndarray):
         return _structured_frame(table) if table.dtype.names and table.ndim == 1 else None
     if isinstance(table, Frame):
@@ -190,7 +190,7 @@ def _read_together(table: Any, dtypes: list[Any], places: list[int]) -> dict[int
 
 
 def _is_plain(dtype: Any) -> bool:
-    """Whether a pandas column holds numpy's real numbers."""
+    """Return whether a pandas column holds numpy's real numbers."""
     return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
 
 
@@ -200,7 +200,7 @@ def _polars_frame(table: Any) -> Frame:
     def column(j: int) -> Values:
         return from_polars(table.to_series(j), names[j])
 
-    return Frame(names, table.height, column, labels=row_labels(names))
+    return Frame(names, table.height, column, labels=index_columns(names))
 
 
 def _arrow_frame(table: Any) -> Frame:
@@ -216,7 +216,7 @@ def _arrow_frame(table: Any) -> Frame:
         array, name = table.column(j), names[j]
         return from_arrow_field(array, schema.field(j), name, was_categorical=name in declared)
 
-    return Frame(names, table.num_rows, column, labels=row_labels(names, schema))
+    return Frame(names, table.num_rows, column, labels=index_columns(names, schema))
 
 
 _VIEWS: dict[str | None, Callable[[Any], Frame | None]] = {

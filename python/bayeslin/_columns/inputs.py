@@ -174,7 +174,7 @@ def _read(
 
 
 def _matrix_or_frame(X: Any, known: FeatureSet | None, reading: _Reading) -> Any:
-    """An array whose gaps are imputed, or that may hold codes for gaps, is read as a frame."""
+    """Return X as a matrix, or as a frame if its gaps are imputed or may be written as codes."""
     if known and known.design:
         raise needs_names(reading.name)
     is_sparse = reading.sparse and hasattr(X, "nnz") and hasattr(X, "tocsr")
@@ -317,7 +317,7 @@ def _encode(
 
 
 def _match(chunk: Chunk, known: FeatureSet | None, reading: _Reading) -> None:
-    """Where one side has no names, the columns are matched by position."""
+    """Check a chunk's features against the `known` ones, by position if one side has no names."""
     found = chunk.schema.features
     if not known and reading.rules.declared:
         reading.rules.declared_among(found.names, reading.name)

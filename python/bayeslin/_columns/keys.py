@@ -41,7 +41,7 @@ class Keys:
         return len(self.places)
 
     def __getitem__(self, code: int) -> Any:
-        """One key, as Python's int, str, date or datetime, or a tuple of them."""
+        """Return one key, as Python's int, str, date or datetime, or a tuple of them."""
         pairs = zip(self._shown, self.places[code], strict=True)
         key = tuple(levels.item(place) for levels, place in pairs)
         return key if len(key) > 1 else key[0]
@@ -52,7 +52,7 @@ class Keys:
 
     @property
     def text_columns(self) -> list[str]:
-        """Those that a reader of new rows must not take for numbers."""
+        """The columns whose keys are text, which a reader of new rows must not take for numbers."""
         return [
             name
             for name, levels in zip(self.names, self.levels, strict=True)
@@ -60,11 +60,11 @@ class Keys:
         ]
 
     def columns(self) -> dict[str, NDArray[Any]]:
-        """Each column's part of every key."""
+        """Return each column's part of every key."""
         return {name: self._shown[j][self.places[:, j]] for j, name in enumerate(self.names)}
 
     def array(self) -> NDArray[Any]:
-        """The keys for users: int64, datetime64, or objects for text and tuples."""
+        """Return the keys as users see them: int64, datetime64, or objects for text and tuples."""
         first, *others = self.columns().values()
         if not others:
             return first
@@ -72,12 +72,12 @@ class Keys:
         return np.fromiter(tuples, dtype=object, count=len(self))
 
     def labels(self) -> list[str]:
-        """The keys as text, for tables."""
+        """Return the keys as text, for tables."""
         texts = [_as_text(levels[self.places[:, j]]) for j, levels in enumerate(self.levels)]
         return [", ".join(parts) for parts in zip(*texts, strict=True)]
 
     def index(self, key: object) -> int:
-        """The code of one key, in any spelling that a column could give it, or else KeyError."""
+        """Return the code of one key, in any spelling of a column, or raise KeyError."""
         parts = key if isinstance(key, tuple) else (key,)
         try:
             columns = {str(j): from_objects([part], "key") for j, part in enumerate(parts)}
@@ -89,12 +89,12 @@ class Keys:
         return code
 
     def codes_of(self, columns: Mapping[str, Values], n_rows: int, first_row: int = 0) -> Codes:
-        """The codes of new rows, with UNSEEN for a key that is not here."""
+        """Return the codes of new rows, with UNSEEN for a key that is not here."""
         keys, codes = read_keys(columns, n_rows, first_row, as_given=True)
         return recoded(codes, self.find(keys))
 
     def find(self, other: "Keys") -> Codes:
-        """The code here of each key of `other`, or UNSEEN."""
+        """Return the code here of each key of `other`, or UNSEEN."""
         other = self._aligned(other)
         if not len(self) or not len(other):
             return np.full(len(other), UNSEEN, dtype=np.int32)
@@ -107,7 +107,7 @@ class Keys:
         return codes
 
     def union(self, other: "Keys") -> tuple["Keys", Codes, Codes]:
-        """The keys of both, and the codes there of these keys and of the other's."""
+        """Return the keys of both sides, and the new codes of these keys and of the other's."""
         other = self._aligned(other)
         kinds = list(map(_kind, self.levels))
         # Text is merged sooner than it is looked up.
@@ -123,13 +123,13 @@ class Keys:
         return keys, codes[: len(self)], codes[len(self) :]
 
     def take(self, kept: NDArray[Any]) -> "Keys":
-        """Some of the keys, given by a mask or by rising codes."""
+        """Return some of the keys, which are given by a mask or by rising codes."""
         numbered = [_core.number_keys(column) for column in self.places[kept].T]
         levels = [column[used] for column, (used, _) in zip(self.levels, numbered, strict=True)]
         return Keys(self.names, levels, np.column_stack([codes for _, codes in numbered]))
 
     def of_columns(self, names: Sequence[str]) -> tuple["Keys", Codes]:
-        """The keys that some of the columns make, and the code there of each of these keys."""
+        """Return the keys that some of the columns make, and each present key's code among them."""
         chosen = map(self.names.index, names)
         return _combined(names, [(self.levels[j], self.places[:, j].copy()) for j in chosen])
 
@@ -137,7 +137,7 @@ class Keys:
         return Keys(names, self.levels, self.places)
 
     def _aligned(self, other: "Keys") -> "Keys":
-        """Columns are matched by name if the names are the same, and otherwise in order."""
+        """Return `other` with its columns in this order, if it has the same names."""
         if len(other.names) != len(self.names):
             raise ValueError(
                 f"the keys have {len(other.names)} column(s) here, but had {len(self.names)} "
@@ -188,7 +188,7 @@ class Keys:
         return [{text: place for place, text in enumerate(listed)} for listed in texts]
 
     def _rank(self, places: Codes) -> NDArray[Any]:
-        """One number for each row of places, in the same order."""
+        """Return one number for each row of places, which sorts as the rows do."""
         is_small = math.prod(map(len, self.levels)) < 2**63
         ranks = np.zeros(len(places), dtype=np.int64 if is_small else object)
         for levels, column in zip(self.levels, places.T, strict=True):
@@ -231,7 +231,7 @@ class Keys:
 def read_keys(
     columns: Mapping[str, Values], n_rows: int, first_row: int = 0, *, as_given: bool = False
 ) -> tuple[Keys, Codes]:
-    """The keys that the columns make together, and each row's code. Errors count from first_row.
+    """Return the keys that the columns make together, and each row's code.
 
     Text that spells only integers, or only dates, becomes those. But keys that are only to be
     looked up among others keep their text `as_given`, and it is not sorted.
@@ -247,13 +247,13 @@ def read_keys(
 
 
 def places_among(kept: NDArray[np.bool_]) -> Codes:
-    """Each key's code among the `kept` ones, or UNSEEN."""
+    """Return each key's code among the `kept` ones, or UNSEEN."""
     places: Codes = kept.cumsum(dtype=np.int32) * kept - 1
     return places
 
 
 def recoded(codes: Codes, places: Codes) -> Codes:
-    """`places[codes]`, which costs nothing if no code moves."""
+    """Return `places[codes]`, which costs nothing if no code moves."""
     return codes if np.array_equal(places, np.arange(len(places))) else places.take(codes)
 
 
@@ -272,7 +272,7 @@ def _combined(
 def _numbered(
     values: Values, name: str, first_row: int, as_given: bool
 ) -> tuple[NDArray[Any], Codes]:
-    """A column's sorted levels and codes. Only its distinct values are checked and converted."""
+    """Return a column's sorted levels and its codes. Only the distinct values are converted."""
 
     def refuse_gaps(gaps: NDArray[np.bool_]) -> None:
         if gaps.any():
@@ -346,7 +346,7 @@ def _objects(items: Sequence[object]) -> NDArray[Any]:
 
 
 def _integers(whole: NDArray[Any]) -> NDArray[Any]:
-    """int64, or Python's integers if that cannot hold them."""
+    """Return whole numbers as int64, or as Python's integers if that cannot hold them."""
     if not len(whole) or -(2**63) <= int(whole.min()) <= int(whole.max()) < 2**63:
         return whole.astype(np.int64, copy=False)
     return _objects([int(item) for item in whole.tolist()])
@@ -358,7 +358,7 @@ def _in_key_units(times: NDArray[Any]) -> NDArray[Any]:
 
 
 def _parsed(texts: Sequence[str]) -> NDArray[Any]:
-    """Texts that all spell integers, or all dates."""
+    """Convert texts that all spell integers, or that all spell dates."""
     if not texts or _WHOLE.fullmatch(texts[0]):
         return _integers(_objects([int(text) for text in texts]))
     try:
@@ -374,7 +374,7 @@ def _kind(levels: NDArray[Any]) -> str:
 
 
 def _for_users(levels: NDArray[Any]) -> NDArray[Any]:
-    """Whole days are dates. Python's datetime has no nanoseconds, so such times stay numpy's."""
+    """Return whole days as dates. Times with nanoseconds stay numpy's, as datetime has none."""
     if _kind(levels) != _DATES:
         return levels
     if levels.dtype == _FINE_TIME:
@@ -397,7 +397,7 @@ def _search(known: NDArray[Any], new: NDArray[Any]) -> Codes:
 
 
 def _together(first: NDArray[Any], second: NDArray[Any], name: str) -> NDArray[Any]:
-    """Beside text, integers and dates become text."""
+    """Join the levels of two columns. Beside text, integers and dates become text."""
     if not len(first) or not len(second):
         return first if len(first) else second
     if _kind(first) == _kind(second):

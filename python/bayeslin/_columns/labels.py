@@ -29,7 +29,7 @@ _UNLABELLED = frozenset({type(None), int, float, str, np.ndarray})
 
 
 def as_names(labels: Any) -> tuple[str, ...]:
-    """Labels as the names of new features, if they are fit for that.
+    """Return labels as the names of new features, or nothing if they are not fit for that.
 
     Numbers and dates are not: they label a window of a series, and change from row to row.
     """
@@ -74,7 +74,7 @@ def _numbered_places(given: list[str], argument: str) -> list[int] | None:
 
 
 def in_order(value: Any, names: Sequence[str], argument: str) -> Any:
-    """A parameter with an entry for each of `names`, or a square of them, in their order.
+    """Return a vector or a square matrix of parameters in the order of `names`.
 
     Labels that are not among the names are ignored, as a frame's spare columns are. A value without
     labels is returned as it is.

@@ -49,7 +49,7 @@ def warn_of_spellings(features: FeatureSet, *earlier: FeatureSet | None) -> None
 
 
 def warn_of_key_spellings(keys: Keys) -> None:
-    """The same for groups. More keys than a column may have levels are likely to be codes."""
+    """Warn of keys that look like one, unless there are so many that they are likely codes."""
     found = [
         f"{listed(group)} in {name!r}"
         for name, levels in zip(keys.names, keys.levels, strict=True)
@@ -78,7 +78,7 @@ def _warn_of(kind: str, effect: str, found: list[str]) -> None:
 
 
 def _bare(level: str) -> str:
-    """A level without what typing varies. Signs, as in A+ and C#, and a number's marks stay."""
+    """Return a level without case, accents or punctuation. The signs in A+, C# and 1.5 stay."""
     if level.isascii() and level.isalnum():
         return level.lower()
     text = re.sub(r"[\u200b\ufeff]", "", unicodedata.normalize("NFKC", level)).casefold().strip()

@@ -28,7 +28,7 @@ class Rules(NamedTuple):
         return self.missing == "impute"
 
     def declare(self, features: FeatureSet) -> FeatureSet:
-        """Features that were found without these rules, with the levels that they declare."""
+        """Return features that were found without these rules, with the declared levels."""
         if not self.declared:
             return features
         declared = self.declared_among(features.names, "the data")
@@ -102,7 +102,7 @@ class Typical(NamedTuple):
     prior_precision: Floats | None = None
 
     def of(self, first: int, count: int) -> tuple[Floats, tuple[Floats, Floats] | None]:
-        """For one categorical: its indicators, and any draw's mean and variance for each target."""
+        """Return one categorical's indicators, and the mean and variance of its draw, if any."""
         span = slice(first, first + count)
         if self.prior_mean is None or self.prior_precision is None or not count:
             return np.array(self.shares[span]), None

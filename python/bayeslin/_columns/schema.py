@@ -28,7 +28,7 @@ NO_LEVEL = "\0"
 
 
 def level_text(value: object) -> str:
-    """A level's name. 3, 3.0 and "3" are one level, so that files and frames agree."""
+    """Return a level's name. 3, 3.0 and "3" are one level, so that files and frames agree."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return unicodedata.normalize("NFC", str(value))  # an accent may be one character or two
@@ -130,7 +130,7 @@ _PLURALS = {NUMBER: "numbers", DATE: "dates", CATEGORY: "text or categories"}
 
 
 def days_of(value: object) -> float | None:
-    """A date or a datetime in days since 1970. One with no time zone is in UTC."""
+    """Return a date or a datetime in days since 1970. One with no time zone is in UTC."""
     if isinstance(value, datetime.datetime):
         aware = value if value.tzinfo else value.replace(tzinfo=datetime.timezone.utc)
         return (aware - _EPOCH) / datetime.timedelta(1)
@@ -138,7 +138,7 @@ def days_of(value: object) -> float | None:
 
 
 def _lookup(column: Column) -> dict[Any, int] | bool | None:
-    """A column as the core's RecordEncoder takes it."""
+    """Describe a column for the core's RecordEncoder: its levels' places, or True for dates."""
     if column.kind != CATEGORY:
         return column.kind == DATE or None
     places = {level: j - column.drops_first for j, level in enumerate(column.levels)}
@@ -178,7 +178,7 @@ class FeatureSet:
 
     @classmethod
     def of_design(cls, design: Design, preparation: Preparation = AS_GIVEN) -> "FeatureSet":
-        """A categorical on its own has no levels yet, unless an interaction has fixed them."""
+        """Return a formula's features. Only a categorical in an interaction has levels yet."""
         terms = (_term_column(term, design) for term in design.terms.values())
         return cls(terms, design).prepared(preparation)
 
@@ -301,12 +301,7 @@ class FeatureSet:
 
     def __getstate__(self) -> dict[str, object]:
         formula = {"design": self.design.state()} if self.design else {}
-        return {
-            "columns": self.columns,
-            "width": self.width,
-            **formula,
-            **self._preparation_state(),
-        }
+        return {"columns": self.columns, "width": self.width} | formula | self._preparation_state()
 
     def _preparation_state(self) -> State:
         return {} if self.preparation == AS_GIVEN else {"preparation": self.preparation.state()}
@@ -327,17 +322,15 @@ class FeatureSet:
     def __eq__(self, other: object) -> bool:
         if self is other:
             return True
-        return isinstance(other, FeatureSet) and (self.width, self.columns, self.design) == (
-            other.width,
-            other.columns,
-            other.design,
-        )
+        if not isinstance(other, FeatureSet):
+            return False
+        return (self.width, self.columns, self.design) == (other.width, other.columns, other.design)
 
     def __hash__(self) -> int:
         return hash((self.width, self.columns))
 
     def joined(self, other: "FeatureSet") -> "FeatureSet":
-        """These columns, in this order, with the levels of both."""
+        """Return these columns, in this order, with the levels of both sides."""
         if self.design != other.design:
             raise ValueError(
                 "the two sides were not read with one formula, or it learned other knots, centres "
@@ -359,37 +352,31 @@ class FeatureSet:
         return FeatureSet(columns, self.design, preparation)
 
     def without_first_levels(self, *, has_intercept: bool) -> "FeatureSet":
-        """For least squares. With no intercept, the first categorical stands in for one."""
+        """Drop each baseline. With no intercept, the first categorical keeps all its levels."""
         if not self.columns:
             return self
         categoricals = [column.name for column in self.columns if column.levels]
         dropping = set(categoricals if has_intercept else categoricals[1:])
         reduced = [column._replace(drops_first=column.name in dropping) for column in self.columns]
-        return (
-            self.with_columns(reduced)
-            if dropping and any(column.keys for column in reduced)
-            else self
-        )
+        has_features = any(column.keys for column in reduced)
+        return self.with_columns(reduced) if dropping and has_features else self
 
     def sources_in(self, other: "FeatureSet") -> list[int] | None:
-        """For each feature, its place in `other` or -1. None if nothing moves."""
+        """Return each feature's place in `other`, or -1. Return None if nothing moves."""
         if not self.columns or not other.columns or self._keys == other._keys:
             return None
         places = {key: j for j, key in enumerate(other._keys)}
         return [places.get(key, -1) for key in self._keys]
 
     def state(self) -> State:
-        columns = [column._asdict() | {"levels": list(column.levels)} for column in self.columns]
-        columns = [
-            saved for saved in columns if not saved.pop("parts")
-        ]  # the formula makes the others
-        weightless = [
-            [saved["name"], level] for saved in columns for level in saved.pop("weightless")
-        ]
-        fixed = [saved["name"] for saved in columns if saved.pop("is_fixed")]
-        for saved in columns:
-            if order := saved.pop("order"):
-                saved["order"] = list(order)
+        columns = []
+        for column in self.columns:
+            if not column.parts:  # the formula makes wide terms again
+                saved: State = {"name": column.name, "kind": column.kind}
+                saved |= {"levels": list(column.levels), "drops_first": column.drops_first}
+                columns.append(saved | {"order": list(column.order)} if column.order else saved)
+        weightless = [[each.name, level] for each in self.columns for level in each.weightless]
+        fixed = [column.name for column in self.columns if column.is_fixed]
         state = {"width": self.width, "columns": columns, "weightless": weightless, "fixed": fixed}
         state |= self._preparation_state()
         return state | {"formula": self.design.state()} if self.design else state

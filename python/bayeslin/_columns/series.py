@@ -27,7 +27,7 @@ _EXACT_POWERS = 22  # float64 holds the powers of ten up to this one
 
 
 def column_of(value: Any, name: str) -> Values:
-    """A vector from any library, as the same column of a frame would be read."""
+    """Read a vector from any library, as the same column of a frame would be read."""
     if is_a(value, "pandas", "Index", "Categorical"):
         from pandas import Series
 
@@ -78,7 +78,7 @@ def _period_starts(periods: Any, name: str) -> Values:
 
 
 def _from_ordinals(ordinals: Values, metadata: str | bytes, name: str) -> Values:
-    """Periods that were stored as numbers. Only pandas knows where its quarters and weeks start."""
+    """Read periods that were stored as numbers. Only pandas knows where its weeks start."""
     try:
         pandas = import_module("pandas")
     except ImportError as error:
@@ -120,7 +120,7 @@ def from_polars(series: Any, name: str) -> Values:
 
 
 def _divides_exactly(digits: Any, scale: int) -> bool:
-    """Whether digits / 10**scale is the nearest float. Parsing text always is, but is slower."""
+    """Return whether digits / 10**scale is the nearest float, which is quicker than parsing."""
     return 0 <= scale <= _EXACT_POWERS and not (np.abs(digits) >= WHOLE_FLOATS).any()
 
 
@@ -130,7 +130,7 @@ def _keeping_digits(numbers: Any, as_objects: Any, name: str) -> Values:
 
 
 def from_arrow_field(array: Any, field: Any, name: str, *, was_categorical: bool) -> Values:
-    """A table's column, with what its type lost on the way from pandas and its schema kept."""
+    """Read a table's column, and restore from its schema what was lost on the way from pandas."""
     if was_categorical and sys.modules["pyarrow"].types.is_boolean(array.type):
         array = array.dictionary_encode()
     values, notes = from_arrow(array, name), field.metadata or {}

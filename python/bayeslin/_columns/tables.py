@@ -16,7 +16,7 @@ from bayeslin._columns.values import Values, from_numpy, from_objects
 
 
 def by_labels(table: Any, names: Sequence[str] | None, argument: str) -> Any:
-    """A `Frame`, or something for `real_array`.
+    """Return a `Frame` if the table is read by name, and otherwise something for `real_array`.
 
     `names` are the columns wanted. It is empty if they have no names, and None if `table` is the
     first, and so gives them theirs.
@@ -66,7 +66,7 @@ def needs_names(name: str) -> TypeError:
 
 
 def row_by_labels(row: Any, names: Sequence[str] | None, argument: str) -> Any:
-    """As `by_labels`, for one row."""
+    """Return what `by_labels` does, for one row."""
     if is_a(row, "pandas", "Series") and all(isinstance(label, str) for label in row.index):
         labels, values = list(row.index), row.tolist()
     elif isinstance(row, Mapping):
@@ -78,7 +78,7 @@ def row_by_labels(row: Any, names: Sequence[str] | None, argument: str) -> Any:
 
 
 def _from_mapping(table: Mapping[Any, Any], names: Sequence[str] | None, argument: str) -> Frame:
-    """One row; or if every entry in use is a vector, a column for each."""
+    """Read a dict as one row, or as columns if every entry in use is a vector."""
     labels, values = [str(label) for label in table], list(table.values())
     wanted = set(names or ())
     used = [
@@ -103,7 +103,7 @@ def _from_mapping(table: Mapping[Any, Any], names: Sequence[str] | None, argumen
 
 
 def _from_mappings(rows: Sequence[Any], argument: str) -> Frame:
-    """A name that only some of the rows have is a missing value in the others."""
+    """Read dicts as rows. A name that only some of them have is a missing value in the others."""
     for number, row in enumerate(rows):
         if not isinstance(row, Mapping):
             raise TypeError(
@@ -117,7 +117,7 @@ def _from_mappings(rows: Sequence[Any], argument: str) -> Frame:
 
 
 def _from_records(rows: Sequence[Any], names: Sequence[str] | None, argument: str) -> Any:
-    """A list of rows, each of which may have labels, in an order of its own."""
+    """Read a list of rows, each of which may have labels, and may have them in another order."""
     if not rows or isinstance(rows[0], Number) or set(map(type, rows)) <= {list, tuple, np.ndarray}:
         return rows
     labelled = [entry_labels(row) for row in rows]
@@ -143,7 +143,7 @@ def _from_records(rows: Sequence[Any], names: Sequence[str] | None, argument: st
 
 
 def _in_order_of(first: Any, rows: Sequence[Any], labelled: list[Any]) -> Any:
-    """Labels that are no names still put the entries of each row in the order of the first."""
+    """Put each row's entries in the order of the first row, by labels that are not names."""
     expected, ordered = list(first), list(rows)
     members = set(expected)
     for number, labels in enumerate(labelled):

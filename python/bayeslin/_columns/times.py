@@ -33,7 +33,7 @@ def is_duration(value: object) -> bool:
 
 
 def nanoseconds(duration: Any, name: str, *, or_zero: bool = False) -> float:
-    """The length of a timedelta of Python, numpy or pandas."""
+    """Return the length of a timedelta of Python, numpy or pandas."""
     if isinstance(duration, np.timedelta64):
         if np.datetime_data(duration.dtype)[0] in ("Y", "M", "generic"):
             raise ValueError(f"{name} must have a unit of fixed length, which {duration!r} has not")
@@ -49,7 +49,7 @@ def nanoseconds(duration: Any, name: str, *, or_zero: bool = False) -> float:
 
 
 def as_duration(length: float) -> np.timedelta64:
-    """The inverse, in the finest unit that holds it."""
+    """Return so many nanoseconds as a timedelta, in the finest unit that holds them."""
     for unit, ticks in reversed(_TICKS_A_SECOND.items()):
         if abs(count := round(length / (10**9 // ticks))) < 2**63:
             return np.timedelta64(count, unit)  # type: ignore[call-overload]
@@ -57,7 +57,7 @@ def as_duration(length: float) -> np.timedelta64:
 
 
 def read_times(value: Any) -> Times:
-    """A vector of times from any library. One with no time zone is in UTC."""
+    """Read a vector of times from any library. One with no time zone is in UTC."""
     array = value
     if not (type(value) is np.ndarray and value.dtype.kind == "M" and value.ndim == 1):
         values = value if isinstance(value, Values) else column_of(value, "time")
@@ -78,7 +78,7 @@ def read_times(value: Any) -> Times:
 
 
 def read_time(value: Any) -> tuple[int, int]:
-    """One time, as its whole seconds and its nanoseconds."""
+    """Return one time as its whole seconds and its nanoseconds."""
     if type(value) is datetime.datetime:
         since = value - (_EPOCH if value.tzinfo else _NAIVE_EPOCH)
         return since.days * 86400 + since.seconds, since.microseconds * 1000

@@ -42,7 +42,7 @@ class Values(NamedTuple):
         return marked.keeping(self.array.copy) if self.array.dtype.kind in "iu" else marked
 
     def keeping(self, integers: Callable[[], NDArray[Any]]) -> "Values":
-        """With the integers that these floats were made from, if any may have been rounded."""
+        """Attach the integers that these floats were made from, if any may have been rounded."""
         is_rounded = (np.abs(self.array) >= WHOLE_FLOATS).any()
         return self._replace(integers=integers()) if is_rounded else self
 
@@ -77,7 +77,7 @@ def exact_times(values: Values) -> NDArray[Any]:
 
 
 def concatenated(parts: Sequence[Values]) -> Values:
-    """Blocks of one column as one. A level may be listed more than once."""
+    """Join the blocks of one column. The result may list a level more than once."""
     if any(part.kind == CATEGORY for part in parts):
         parts = [part if part.kind == CATEGORY else as_categories(part) for part in parts]
         starts = np.cumsum([0, *(len(part.levels) for part in parts)])
@@ -95,7 +95,7 @@ def concatenated(parts: Sequence[Values]) -> Values:
 
 
 def coded(codes: NDArray[Any], dictionary: Values, *, is_ordered: bool) -> Values:
-    """A categorical whose levels are named as those of a plain column of its values would be."""
+    """Return a categorical whose levels have the names that a plain column would give them."""
     levels = as_categories(dictionary)
     texts = [levels.levels[code] if code >= 0 else "" for code in levels.array.tolist()]
     places = np.append(np.where(levels.array < 0, -1, np.arange(len(texts))), -1)
@@ -103,7 +103,7 @@ def coded(codes: NDArray[Any], dictionary: Values, *, is_ordered: bool) -> Value
 
 
 def as_categories(values: Values) -> Values:
-    """Numbers or dates as the levels of a categorical."""
+    """Return numbers or dates as the levels of a categorical."""
     if values.kind == CATEGORY:
         return values._replace(is_declared=True)
     array = values.array
@@ -170,7 +170,7 @@ def from_texts(items: list[Any]) -> Values:
 
 
 def from_objects(items: list[Any], name: str) -> Values:
-    """A column of Python objects, which must all be numbers, all dates or all text."""
+    """Read a column of Python objects, which must all be numbers, all dates or all text."""
     if (types := set(map(type, items))) <= _PLAIN_NUMBERS:
         return _numbers(items, name)
     if types == {str}:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from bayeslin._columns.frames import row_labels
+from bayeslin._columns.frames import index_columns
 from bayeslin._io.folders import File
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlocks, block_rows, table_block
@@ -21,7 +21,7 @@ _FIRST_SOUND_INT96 = 23  # the version of Arrow
 def _choose(file: File, schema: Any, request: Request) -> tuple[list[str], dict[str, int]]:
     """Return the file's names for the columns to read, and each column's place among those."""
     names = schema.names
-    places = request.choose(names, file.path, row_labels(names, schema), list(file.keys))
+    places = request.choose(names, file.path, index_columns(names, schema), list(file.keys))
     return [names[j] for j in places.values()], {name: j for j, name in enumerate(places)}
 
 
@@ -89,7 +89,7 @@ def _with_exact_times(batches: Any, columns: list[str], metadata: Any) -> Iterat
 
 
 def _without_deltas(columns: Collection[str], metadata: Any) -> list[str]:
-    """pyarrow cannot give codes for text that is stored as differences."""
+    """Return the columns that are not delta-encoded, as pyarrow has codes only for those."""
     groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
     return [
         name

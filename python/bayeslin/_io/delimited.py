@@ -40,11 +40,6 @@ _JSON = re.compile(rb'\s*((//|#|```).*\s*)?(\{\s*["}]|\[\s*\{)')
 _LINE = re.compile(rb"[^\r\n]*(?:\r*\n|\r)")
 
 
-def arriving_blocks(read: Callable[[int], bytes], name: str, request: Request) -> RowBlocks:
-    """Give each row of a pipe as soon as it is whole. `read` waits for one byte or more."""
-    return text_blocks(read, name, request, (), is_live=True)
-
-
 def text_blocks(
     read: Callable[[int], bytes],
     path: str,
@@ -53,7 +48,10 @@ def text_blocks(
     *,
     is_live: bool = False,
 ) -> RowBlocks:
-    """Read delimited text or JSON Lines. The caller adds any of the `keys` that they lack."""
+    """Read delimited text or JSON Lines. The caller adds any of the `keys` that they lack.
+
+    From a pipe that `is_live`, each row is given as soon as it is whole.
+    """
     pieces, head, skipped = whole_lines(read, path, request), b"", request.text.skip_rows or 0
     head_lines = 2 if is_live else _HEAD_LINES  # a header and a row must do for a live pipe
     for piece in pieces:
@@ -151,7 +149,10 @@ class _Parser:
         self._reader.start_file(self._shown_decimal(below), point_may_group=self.delimiter == ";")
 
     def _shown_decimal(self, rows: list[list[str]]) -> str | None:
-        """Unless semicolons separate cells, a comma in an unused column may be that of a list."""
+        """Return the decimal mark that the first rows show, or None.
+
+        Unless semicolons separate the cells, a comma in an unused column may belong to a list.
+        """
         kinds = self._reader.kinds
         used = [self._places[name] for name in self._read if kinds.get(name) != CATEGORY]
         columns = range(len(self._names)) if self.delimiter == ";" else used
@@ -234,7 +235,7 @@ class _Parser:
         return values
 
     def _check_unnamed_cells(self, table: Any, rows: Callable[[], Rows]) -> None:
-        """A cell that is split in two pushes the last value of its row past the last name."""
+        """Raise for a value past the last name, where a cell that is split in two pushes one."""
         for j in self._unnamed:
             cells = pc.utf8_trim_whitespace(table.column(str(j)))
             filled = np.flatnonzero(pc.binary_length(cells).to_numpy())
@@ -252,7 +253,7 @@ class _Parser:
                     )
 
     def _refuse_joined_rows(self, rows: Rows) -> None:
-        """Two stray quotes, such as ditto marks, make a valid cell of the rows between them."""
+        """Raise if two stray quotes, such as ditto marks, make a cell of the rows between them."""
         reader, mark = self._reader, self.delimiter
         numeric = [self._places[name] for name in self._read if reader.kinds.get(name) == NUMBER]
         gaps = reader.gap_spellings(NUMBER)

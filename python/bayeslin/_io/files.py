@@ -112,7 +112,7 @@ def _with_progress(blocks: RowBlocks, stream: Any) -> RowBlocks:
 
 
 def _check_unchanged(file: File, request: Request) -> None:
-    """A reader takes a file that is emptied under it to have ended."""
+    """Raise if the file has changed. A reader would take one that is emptied to have ended."""
     if not os.path.isfile(file.path):
         return  # a pipe, or a file that was removed, which leaves an open one whole
     now = os.stat(file.path)

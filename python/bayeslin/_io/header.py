@@ -61,7 +61,7 @@ def find_header(rows: Sequence[list[str]], wanted: Collection[str], *, is_first:
 
 
 def _fits(names: list[str], below: Sequence[list[str]], width: int) -> bool:
-    """Either the header or the rows may end with spare delimiters."""
+    """Return whether the rows fit these names. Either may end with spare delimiters."""
     if len(names) >= width:
         return not any(names[width:])
     rows = [cells for cells in below if len(cells) == width]

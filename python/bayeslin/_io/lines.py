@@ -18,9 +18,10 @@ _BINARY_BYTES = 4096  # nearly any file that is not text has a NUL this early
 def whole_lines(read: Callable[[int], bytes], path: str, request: Request) -> Iterator[bytes]:
     """Give as many whole lines at a time as `read` has ready. It gives no bytes at the end."""
     data, rest = read(HEAD_BYTES), b""
-    # A model's encoding is for files like its own, and no other encoding passes for UTF-8.
-    is_marked = not data.isascii() and _is_utf8(data[: data.rfind(b"\n") + 1])
-    encoding = request.text.encoding or (None if is_marked else request.reader.remembered.encoding)
+    # Text in another encoding hardly ever passes for UTF-8, so that overrules what a model recalls.
+    is_surely_utf8 = not data.isascii() and _is_utf8(data[: data.rfind(b"\n") + 1])
+    remembered = None if is_surely_utf8 else request.reader.remembered.encoding
+    encoding = request.text.encoding or remembered
     decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
     if not encoding and b"\0" in data[:_BINARY_BYTES].partition(b"\n")[0]:
         raise _undecodable(path, "UTF-8", "it has NUL bytes")
@@ -38,11 +39,10 @@ def whole_lines(read: Callable[[int], bytes], path: str, request: Request) -> It
             if len(rest) > LONGEST_RECORD:
                 raise ValueError(f"{path} has a line that does not end")
             data = read(PASSAGE_BYTES)
-        if rest.strip() and request.is_log:
-            warn_of_unfinished_line(path)
-        elif not request.is_log and (
-            rest := rest + (decoder.decode(b"", True).encode() if decoder else b"")
-        ):
+        if request.is_log:
+            if rest.strip():
+                warn_of_unfinished_line(path)
+        elif rest := rest + (decoder.decode(b"", True).encode() if decoder else b""):
             yield _checked(rest + b"\n")
     except UnicodeDecodeError as error:
         start = error.object.rfind(b"\n", 0, error.start) + 1

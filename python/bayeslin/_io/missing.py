@@ -37,9 +37,8 @@ def refuse_bad_value(
         if kind == CATEGORY:
             bad = array < 0
         else:
-            bad = ~(np.abs(array.astype(np.float64)) <= _core.largest_value) | (
-                (name == weight) & (array < 0)
-            )
+            is_too_large = ~(np.abs(array.astype(np.float64)) <= _core.largest_value)  # or NaN
+            bad = is_too_large | (array < 0) if name == weight else is_too_large
         if (bad := bad & ~gaps if if_missing is None else bad).any():
             faults.append((int(bad.argmax()), name))
     if not faults:
@@ -47,10 +46,8 @@ def refuse_bad_value(
     row, name = min(faults, key=lambda fault: fault[0])
     value, error = float(columns[name].array[row]), block.where.error
     if columns[name].kind == CATEGORY or np.isnan(value):
-        text, advice = (
-            block.cell(row, name) if block.cell else "",
-            Message(". ", if_missing) if if_missing else "",
-        )
+        text = block.cell(row, name) if block.cell else ""
+        advice = Message(". ", if_missing) if if_missing else ""
         if text and columns[name].kind == CATEGORY:
             advice = Message(advice, ". If it is a level, list the true ", Option("missing_values"))
         if block.n_rows > 1 and missing_rows({name: columns[name]}, block.n_rows).all():

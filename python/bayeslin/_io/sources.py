@@ -10,7 +10,7 @@ import numpy as np
 
 from bayeslin._base.errors import import_extra
 from bayeslin._base.libraries import frame_kind, is_a
-from bayeslin._columns.frames import as_frame, is_table, library_of, row_labels
+from bayeslin._columns.frames import as_frame, index_columns, is_table, library_of
 from bayeslin._columns.values import Values
 from bayeslin._io.folders import find_files, is_leftover
 from bayeslin._io.objects import cursor_blocks
@@ -140,12 +140,12 @@ def _tables_of(source: Any, request: Request) -> tuple[Iterable[Any], bool]:
         if not hasattr(source, "collect_batches"):
             raise TypeError("a LazyFrame needs polars 1.34 or later. Pass source.collect() instead")
         names = source.collect_schema().names()
-        places = request.choose(names, _NAME, row_labels(names))
+        places = request.choose(names, _NAME, index_columns(names))
         chosen = sys.modules["polars"].nth(list(places.values()))  # a name might pass for a pattern
         return source.select(chosen).collect_batches(), False
     if library == "pyarrow" and hasattr(source, "scanner"):
         names = source.schema.names
-        places = request.choose(names, _NAME, row_labels(names, source.schema))
+        places = request.choose(names, _NAME, index_columns(names, source.schema))
         names = [names[j] for j in places.values()]
         return source.to_batches(columns=names, batch_readahead=2, fragment_readahead=1), False
     if library == "pyarrow" and hasattr(source, "to_reader"):

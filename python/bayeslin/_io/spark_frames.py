@@ -12,7 +12,7 @@ import numpy as np
 
 from bayeslin._base.errors import import_extra
 from bayeslin._base.libraries import is_a
-from bayeslin._columns.frames import row_labels
+from bayeslin._columns.frames import index_columns
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import block_rows
 from bayeslin._io.spread import FAN_IN, NAME, Fresh, Leaf, Merge, SpreadFrame
@@ -94,7 +94,7 @@ class SparkFrame(SpreadFrame):
         if type(frame).__module__.startswith("pyspark.sql.connect"):
             raise TypeError("summaries are merged in an RDD, which Spark Connect does not have")
         fields = frame.schema.fields
-        chosen = request.choose(frame.columns, NAME, row_labels(frame.columns))
+        chosen = request.choose(frame.columns, NAME, index_columns(frame.columns))
         places = sorted(chosen.values())
         self.text_columns = {
             name: fields[j].name
@@ -182,7 +182,7 @@ def _if_small(budget: int, payloads: Iterable[bytes]) -> Sequence[bytes | None]:
 
 
 def _in_pieces(size: int, payload: bytes) -> list[bytes]:
-    """An empty piece marks the end of a payload."""
+    """Cut a payload into pieces, followed by an empty one that marks its end."""
     return [*(payload[start : start + size] for start in range(0, len(payload), size)), b""]
 
 
@@ -200,7 +200,7 @@ def _output(payload: bytes) -> Any:
 
 
 def _outcome(work: Callable[..., bytes], *args: object) -> Outcome:
-    """A refusal travels as a result. If raised, it would be tried again, and then lose its type."""
+    """Return the result or the refusal. Spark would retry a raised error, and lose its type."""
     try:
         return work(*args)
     except (ValueError, TypeError) as error:

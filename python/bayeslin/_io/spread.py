@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from bayeslin._base.errors import import_extra
-from bayeslin._columns.frames import Where, as_frame, row_labels
+from bayeslin._columns.frames import Where, as_frame, index_columns
 from bayeslin._columns.levels import as_one_part
 from bayeslin._columns.schema import CATEGORY
 from bayeslin._columns.values import Values
@@ -128,7 +128,7 @@ def _thinned(counts: Counter[str]) -> Counter[str]:
 class DaskFrame(SpreadFrame):
     def __init__(self, frame: Any, request: Request) -> None:
         names, types = list(map(str, frame.columns)), list(frame.dtypes)
-        places = request.choose(names, NAME, row_labels(names))
+        places = request.choose(names, NAME, index_columns(names))
         is_text = import_extra("pandas", "dask").api.types.is_string_dtype
         self.text_columns = {name: names[j] for name, j in places.items() if is_text(types[j])}
         if len(places) < len(names):

@@ -31,14 +31,9 @@ def sheet_blocks(file: File, request: Request) -> RowBlocks:
     calamine = import_extra("python_calamine", "io")
     try:
         with calamine.CalamineWorkbook.from_path(file.path) as book:
-            sheets = [
-                each
-                for each in book.sheets_metadata
-                if each.typ == calamine.SheetTypeEnum.WorkSheet
-            ]
-            names = [
-                each.name for each in sheets if each.visible == calamine.SheetVisibleEnum.Visible
-            ]
+            worksheet, visible = calamine.SheetTypeEnum.WorkSheet, calamine.SheetVisibleEnum.Visible
+            sheets = [each for each in book.sheets_metadata if each.typ == worksheet]
+            names = [each.name for each in sheets if each.visible == visible]
             if (stated := request.text.sheet) is not None:
                 if stated not in (names := [each.name for each in sheets]):
                     raise missing_column(stated, names, file.path, "sheet")

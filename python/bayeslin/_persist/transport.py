@@ -53,7 +53,7 @@ def _from_state(kind: Any, state: object) -> object:
 
 
 def _from_recipe(kind: Any, recipe: tuple[object, ...], isa: str) -> object:
-    """For an object that is made again from its arguments, and must come out bit for bit."""
+    """Make an object again from its arguments, which must give the same bits as before."""
     if isa != _core.isa:
         raise CannotTravel(f"a {kind.__name__} was made with {isa}, and not {_core.isa}")
     return kind(*recipe)

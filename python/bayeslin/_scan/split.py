@@ -78,7 +78,7 @@ def _merge(message: bytes, max_levels: int, *results: bytes) -> bytes:
 
 
 def joined_features(parts: list[FeatureSet | None], max_levels: int) -> FeatureSet | None:
-    """An identifier may pass in each partition alone. It is refused before any sum is allocated."""
+    """Join the partitions' features, and refuse too many levels before any sum is allocated."""
     if not (known := [part for part in parts if part]):
         return None
     features = reduce(FeatureSet.joined, known)
