@@ -88,7 +88,7 @@ def _read(table: Any, known: FeatureSet | None, settings: Settings, name: str) -
         if shape[1:] == (0,) or (known and known.design and is_frame):
             return Encoded(_core.Rows(name, shape[0], [], [], 0), known or unnamed(0))
     # The core skips a gap in a plain number by itself, and without a copy.
-    has_terms = known and is_frame and not known.is_numeric
+    has_terms = known and not known.is_numeric and (is_frame or known.preparation.changes_numbers)
     chunk = read_features(
         table,
         known,
