@@ -40,13 +40,15 @@ class _Sums:
 def refusing_totals(blocks: Iterable[RowBlock], again: Callable[[], RowBlocks] | None) -> RowBlocks:
     """Pass on a file's blocks, and raise before the last if an end row sums up other rows.
 
-    A long file that can be read `again` is summed only if such a row stands out by its size.
+    Sums cost a pass over each column. So they are completed only if an end row stands out by its
+    size or its label. A long file, or one with no text for a label, is then read `again`.
     """
     sums: _Sums | None = _Sums()
     first, held, n_rows = None, None, 0
     for block in filter(lambda block: block.n_rows, blocks):
-        if held:
-            sums = None if again and n_rows > _SHORT_ROWS else sums
+        if held and first:
+            if again and n_rows > (_SHORT_ROWS if first.has_text else _SAMPLE_ROWS):
+                sums = None
             if sums:
                 sums.add(held)
             yield held
@@ -78,6 +80,7 @@ class _End:
         self._where, self._places = block.where, range(block.n_rows)[::step]
         levels = [each.array for each in columns.values() if each.kind == CATEGORY]
         dates = [each.array for each in columns.values() if each.kind == DATE]
+        self.has_text = bool(levels)
         self.has_label = any(np.count_nonzero(codes == codes[row]) == 1 for codes in levels)
         has_levels = any(codes[row] >= 0 for codes in levels)
         has_date = any(np.isfinite(days[row]) for days in dates)
