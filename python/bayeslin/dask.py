@@ -16,14 +16,12 @@ from bayeslin._base.errors import import_extra
 from bayeslin._columns.frames import Where, as_frame, frame_of
 from bayeslin._columns.levels import as_one_part, warn_of_spellings
 from bayeslin._columns.preparation import Preparation
-from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS
 from bayeslin._columns.text.notation import TextOptions
 from bayeslin._columns.text.reader import NotLevels, TextReader
 from bayeslin._forecast_columns import ForecastColumns, new_names
 from bayeslin._io.request import Request
 from bayeslin._io.spread import DaskFrame, dask_tree, in_partition
-from bayeslin._results.formula import Formula
 from bayeslin._results.moments import Moments, NamedMoments, named_moments_of
 from bayeslin._scan.partitions import (
     Partitions,
@@ -93,24 +91,7 @@ def moments(
     return Moments._of(NamedMoments(core, schema.with_features(features)), precise=precise)
 
 
-def scan(
-    frame: Any,
-    target: str | Sequence[str] | None = None,
-    *,
-    formula: str | Formula | None = None,
-    by: str | Sequence[str] | None = None,
-    features: Sequence[str] | None = None,
-    categorical: Sequence[str] | None = None,
-    weight: str | None = None,
-    noise_scale: str | None = None,
-    missing: str = "raise",
-    precise: bool = False,
-    levels: Levels | None = None,
-    max_levels: int = MAX_LEVELS,
-    missing_values: Sequence[str] | None = None,
-    decimal: str | None = None,
-    date_format: str | None = None,
-) -> Any:
+def scan(frame: Any, target: str | Sequence[str] | None = None, **options: Any) -> Any:
     """Compute the moments of a Dask frame, with columns chosen by name, in one pass.
 
     Partitions may be empty, or hold different levels of a categorical. With ``by`` the result is
@@ -120,10 +101,10 @@ def scan(
     ----------
     frame : Dask frame
         The table, with both the features and the target.
-    target, formula, by, features, categorical, weight, noise_scale, missing, precise, levels
+    target
         As in `bayeslin.scan`.
-    max_levels, missing_values, decimal, date_format
-        As in `bayeslin.scan`.
+    **options
+        Those of `bayeslin.scan`, such as ``formula``, ``features``, ``by`` and ``missing``.
 
     Examples
     --------
@@ -134,9 +115,8 @@ def scan(
     >>> model.coef_names_.tolist(), model.coef_.round(6)
     (['town=b'], array([4.]))
     """
-    options = dict(locals())
-    _require_frame(options.pop("frame"), "bayeslin.scan")
-    return bayeslin.scan(frame, **options)
+    _require_frame(frame, "bayeslin.scan")
+    return bayeslin.scan(frame, target, **options)
 
 
 def predict(

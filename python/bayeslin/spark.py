@@ -9,34 +9,14 @@ import numpy as np
 import bayeslin
 from bayeslin._base.errors import import_extra
 from bayeslin._columns.frames import library_of
-from bayeslin._columns.rules import Levels
-from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._forecast_columns import ForecastColumns, new_names
 from bayeslin._io.spark_frames import by_position, is_spark_frame, partition_number
 from bayeslin._io.spread import in_partition
-from bayeslin._results.formula import Formula
 
 __all__ = ["predict", "scan"]
 
 
-def scan(
-    frame: Any,
-    target: str | Sequence[str] | None = None,
-    *,
-    formula: str | Formula | None = None,
-    by: str | Sequence[str] | None = None,
-    features: Sequence[str] | None = None,
-    categorical: Sequence[str] | None = None,
-    weight: str | None = None,
-    noise_scale: str | None = None,
-    missing: str = "raise",
-    precise: bool = False,
-    levels: Levels | None = None,
-    max_levels: int = MAX_LEVELS,
-    missing_values: Sequence[str] | None = None,
-    decimal: str | None = None,
-    date_format: str | None = None,
-) -> Any:
+def scan(frame: Any, target: str | Sequence[str] | None = None, **options: Any) -> Any:
     """Compute the moments of a Spark DataFrame in one pass, in which no row reaches the driver.
 
     Partitions may be empty, or hold different levels of a categorical, and are added in a fixed
@@ -46,10 +26,10 @@ def scan(
     ----------
     frame : pyspark.sql.DataFrame
         The table, with both the features and the target.
-    target, formula, by, features, categorical, weight, noise_scale, missing, precise, levels
+    target
         As in `bayeslin.scan`.
-    max_levels, missing_values, decimal, date_format
-        As in `bayeslin.scan`.
+    **options
+        Those of `bayeslin.scan`, such as ``formula``, ``features``, ``by`` and ``missing``.
 
     Examples
     --------
@@ -60,9 +40,8 @@ def scan(
     >>> model.coef_names_.tolist(), model.coef_.round(6)
     (['town=b'], array([4.]))
     """
-    options = dict(locals())
-    _require_frame(options.pop("frame"), "bayeslin.scan")
-    return bayeslin.scan(frame, **options)
+    _require_frame(frame, "bayeslin.scan")
+    return bayeslin.scan(frame, target, **options)
 
 
 def predict(model: Any, frame: Any, level: float = 0.9, *, prefix: str = "", **options: Any) -> Any:

@@ -104,27 +104,7 @@ def scan(
 
 
 def scan_folds(
-    source: object,
-    target: str | Sequence[str] | None,
-    k: int,
-    *,
-    formula: str | Formula | None = None,
-    features: Sequence[str] | None = None,
-    categorical: Sequence[str] | None = None,
-    weight: str | None = None,
-    noise_scale: str | None = None,
-    missing: str = "raise",
-    precise: bool = False,
-    progress: bool | None = None,
-    levels: Levels | None = None,
-    max_levels: int = MAX_LEVELS,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    date_format: str | None = None,
-    encoding: str | None = None,
-    skip_rows: int | None = None,
-    missing_values: Sequence[str] | None = None,
-    sheet: str | None = None,
+    source: object, target: str | Sequence[str] | None, k: int, **options: Any
 ) -> list[Moments]:
     """Read a table once, and return the `Moments` of ``k`` folds, for cross-validation.
 
@@ -133,14 +113,12 @@ def scan_folds(
 
     Parameters
     ----------
-    source, target, formula, features, categorical, weight, missing, precise, progress, levels
-        As in `scan`.
-    noise_scale, max_levels, delimiter, decimal, date_format, encoding, skip_rows, missing_values
-        As in `scan`.
-    sheet
+    source, target
         As in `scan`.
     k : int
         The number of folds.
+    **options
+        Those of `scan`, apart from ``by``.
 
     Examples
     --------
@@ -154,10 +132,9 @@ def scan_folds(
     >>> round(bl.LassoCV().fit_moments(folds).coef_[0])
     2
     """
-    options = dict(locals())
-    k = integer(options.pop("k"), "k", least=2)
-    rows = open_source(**options, once=True)
+    k = integer(k, "k", least=2)
+    rows = open_source(source, target, **options, takes=["noise_scale"], once=True)
     try:
-        return rows.folds(k, precise=precise)
+        return rows.folds(k, precise=rows.precise)
     except ValueError as error:
         raise rows.explained(error) from None
