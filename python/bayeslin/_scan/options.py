@@ -72,6 +72,7 @@ class ScanOptions:
             self.preparation = plan.given.preparation
         elif self.features is not None and not self.rules.imputes:
             self.preparation = AS_GIVEN
+        self._before_reading = self.plan, self.preparation
         # One request serves all passes, so that they agree on the columns.
         self.request = Request(
             [*self.targets, *(self.features or self.categorical), *role_columns],
@@ -82,6 +83,19 @@ class ScanOptions:
             notation=(self.preparation or AS_GIVEN).notation,
             keys=self.columns_holding(KEYS),
         )
+
+    def adopt_late_codes(self) -> bool:
+        """Take for levels any numbers among which a pass met a code such as 02134.
+
+        Return whether there were any, in which case all that the pass learned is forgotten.
+        """
+        reader = self.request.reader
+        if not (names := reader.late_codes):
+            return False
+        reader.kinds |= dict.fromkeys(names, CATEGORY)
+        reader.late_codes = set()
+        self.plan, self.preparation = self._before_reading
+        return True
 
     def used(self, names: Sequence[str]) -> list[str]:
         """Return those of a table's columns that are read."""
@@ -109,10 +123,8 @@ class ScanOptions:
         """Decide which features to leave out, and how to fill the gaps of the others."""
         self.preparation = AS_GIVEN
         if census:
-            features, optional = (
-                self.features_among(census.columns),
-                self.optional_among(census.columns),
-            )
+            names = census.columns
+            features, optional = self.features_among(names), self.optional_among(names)
             self.preparation = census.preparation(features, optional, self.rules)
 
     def columns_holding(self, kind: str) -> list[str]:

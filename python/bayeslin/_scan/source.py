@@ -214,7 +214,7 @@ class BlockSource(Source):
                 reading, work, partial(_merge_parts, statistic, not reading.starts)
             )
 
-        return self._pass(features, read)
+        return self._pass_finding_codes(features, read)
 
     def ordered(self, use: Callable[[Chunk], None], features: FeatureSet | None = None) -> None:
         self._pass(features, lambda reading: reading.run(use))
@@ -224,6 +224,21 @@ class BlockSource(Source):
         if self._first and self.n_seen == self.n_dropped:
             reason = no_rows_left(self.n_dropped, self._first.empty_column)
             raise ValueError(f"the source has no rows to fit{reason}")
+
+    def _pass_finding_codes(
+        self, features: FeatureSet | None, read: Callable[[Pass], Part]
+    ) -> Part:
+        """Make a pass. Start a first one again if some numbers turn out to be codes."""
+        may_restart = self.can_repeat and not (features or self._features)
+        try:
+            result = self._pass(features, read)
+            if not (may_restart and self._options.adopt_late_codes()):
+                return result
+        except ValueError:
+            if not (may_restart and self._options.adopt_late_codes()):
+                raise
+        self._first = self._features = None
+        return self._pass_finding_codes(features, read)
 
     def _pass(self, features: FeatureSet | None, read: Callable[[Pass], Part]) -> Part:
         """Make a pass. If it meets a messy table, count what the whole table holds.

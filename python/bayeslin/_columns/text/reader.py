@@ -106,6 +106,7 @@ class TextReader:
         self.point_may_group = False  # whether 1.234 is ambiguous when no other number shows a mark
         self._marks_differ = False
         self.lone_words: dict[str, str] = {}  # of the columns that have had nothing else so far
+        self.late_codes: set[str] = set()  # columns that were read as numbers until a leading zero
         self.presumed: Collection[str] = ()  # columns that are in `kinds` as levels, unseen
         self._levels, self._remembered = levels or {}, dict(remembered.columns)
         self.date_format = options.date_format or remembered.date_format
@@ -296,7 +297,9 @@ class TextReader:
         if self.is_inferred(name) and any(map(PLAINLY_A_QUANTITY.fullmatch, numbers.examples)):
             advice = Message(", which is not one number. Write it as one", _OR_CATEGORICAL)
         cells.refuse(np.array([not form.marks for form in forms])[shapes], advice)
-        if self.is_inferred(name) and all(form.is_whole for form in forms):
+        are_whole = all(form.is_whole for form in forms) and not self.spelling(name).decimal
+        if self.is_inferred(name) and are_whole and any(form.is_code for form in forms):
+            self.late_codes.add(name)
             cells.refuse(
                 np.array([form.is_code for form in forms])[shapes],
                 ", whose leading zero makes it a code, among numbers. List the column in ",
