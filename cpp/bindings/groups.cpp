@@ -43,11 +43,13 @@ GroupedMoments merged_groups(const std::vector<std::pair<const GroupedMoments*, 
 void bind_per_group(py::module_& module);
 void bind_absorbed(py::module_& module);
 void bind_robust(py::module_& module);
+void bind_weights(py::module_& module);
 
 void bind_groups(py::module_& module) {
   bind_per_group(module);
   bind_absorbed(module);
   bind_robust(module);
+  bind_weights(module);
   module.def("number_keys", &numbered_keys);
   with_state(py::class_<GroupedMoments>(module, "GroupedMoments", py::module_local()))
       .def_readonly("features", &GroupedMoments::features)

@@ -5,6 +5,7 @@ namespace bayeslin::bindings {
 namespace {
 
 using ScoredParts = std::vector<const Posterior*>;
+using Places = Eigen::Matrix<Index, Eigen::Dynamic, 1>;
 
 FactorCodes absorbed_codes(const Absorbed* absorbed, const CodeList& given, Index rows) {
   return checked_codes(given, absorbed ? absorbed->table.sizes : Indices(), rows, -1);
@@ -48,18 +49,32 @@ struct BoundWindows {
 
 void bind_robust(py::module_& module) {
   module.def("score_products", &products_of_scores);
+  module.def("with_design_effect", &with_design_effect, Unlocked());
   module.def("cluster_scores", &scores_of_clusters);
   module.def("nesting", &level_nesting, py::arg(), py::arg(), py::arg() = nullptr);
   py::class_<BoundWindows>(module, "WindowProducts", py::module_local())
-      .def(py::init([](const ScoredParts& fits, const Absorbed* absorbed, Index lags) {
-             return BoundWindows{absorbed, {{fits, absorbed}, lags}};
+      .def(py::init([](const ScoredParts& fits, const Absorbed* absorbed) {
+             return BoundWindows{absorbed, WindowProducts({fits, absorbed})};
            }),
            py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+      .def("start", [](BoundWindows& windows, Index lags) { windows.products.start(lags); })
       .def("add",
            [](BoundWindows& windows, const Borrowed<Data>& data, const CodeList& levels) {
              const FactorCodes codes = absorbed_codes(windows.absorbed, levels, data.view.rows());
              without_gil([&] { windows.products.add(data.view, codes); });
            })
+      .def("hold",
+           [](BoundWindows& windows, const Borrowed<Data>& data, const CodeList& levels) {
+             const FactorCodes codes = absorbed_codes(windows.absorbed, levels, data.view.rows());
+             without_gil([&] { windows.products.hold(data.view, codes); });
+           })
+      .def(
+          "add_held",
+          [](BoundWindows& windows, const Places& order, const Places& steps, bool has_copies) {
+            windows.products.add_held({order.begin(), order.end()}, {steps.begin(), steps.end()},
+                                      has_copies);
+          },
+          Unlocked())
       .def("finish", [](BoundWindows& windows) { return windows.products.finish(); }, Unlocked());
   module.def(
       "with_row_errors",

@@ -1,6 +1,7 @@
 #include "bindings/common.hpp"
 #include "core/data/expansion.hpp"
 #include "core/data/histogram.hpp"
+#include "core/statistics/lack_of_fit.hpp"
 
 namespace bayeslin::bindings {
 
@@ -17,6 +18,13 @@ void bind_splines(py::module_& module) {
       [](const VectorView& values, const VectorView& weights, int shift) {
         Histogram found = Histogram::of(values, weights, shift);
         return std::tuple(found.shift, std::move(found.least), std::move(found.weights));
+      },
+      Unlocked());
+  module.def(
+      "knot_multiple",
+      [](const VectorView& x, const VectorView& residuals, const VectorView& weights,
+         const VectorView& levels, const Vector& knots, double period, double least_variance) {
+        return knot_multiple({x, residuals, weights, levels}, knots, period, least_variance);
       },
       Unlocked());
   module.def("histogram_knots",

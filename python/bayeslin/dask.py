@@ -22,7 +22,7 @@ from bayeslin._columns.text.reader import NotLevels, TextReader
 from bayeslin._forecast_columns import ForecastColumns, new_names
 from bayeslin._io.request import Request
 from bayeslin._io.spread import DaskFrame, dask_tree, in_partition
-from bayeslin._results.moments import Moments, NamedMoments, named_moments_of
+from bayeslin._results.moments import Moments, named_moments_of
 from bayeslin._scan.partitions import (
     Partitions,
     is_dask_array,
@@ -86,9 +86,11 @@ def moments(
     total = frame.with_text_settled(request, partial(_total, leaf, tables))
     if not total.n_rows:
         return total
-    core, schema = named_moments_of(total)
-    features = schema.features.prepared(Preparation(request.notation))
-    return Moments._of(NamedMoments(core, schema.with_features(features)), precise=precise)
+    named = named_moments_of(total)
+    schema = named.schema.with_features(
+        named.schema.features.prepared(Preparation(request.notation))
+    )
+    return Moments._of(named._replace(schema=schema), precise=precise)
 
 
 def scan(frame: Any, target: str | Sequence[str] | None = None, **options: Any) -> Any:

@@ -8,27 +8,16 @@ from sklearn.model_selection import KFold
 import bayeslin as bl
 
 X4, Y4 = np.arange(4.0)[:, None], np.array([0, 2.1, 3.9, 6])
-WEIGHTED = {
-    "fit": lambda X, y, w: bl.BayesianRegression().fit(X, y, w),
-    "known noise": lambda X, y, w: bl.BayesianRegression(None, 1.0).fit(X, y, w),
-    "partial_fit": lambda X, y, w: bl.BayesianRegression().partial_fit(X, y, w).coef_,
-    "moments": lambda X, y, w: bl.BayesianRegression().fit_moments(bl.Moments().update(X, y, w)),
-    "least squares": lambda X, y, w: bl.LeastSquares().fit(X, y, w).stderr_,
-    "intervals": lambda X, y, w: bl.LeastSquares().fit(X, y, w).predict_interval(X),
-    "stream": lambda X, y, w: bl.OnlineRegression().run(X, y, w),
-}
 
 
-@pytest.mark.parametrize("call", WEIGHTED.values(), ids=WEIGHTED)
-def test_weights_that_sum_to_a_few_rows(rng, call):
+def test_a_stream_refuses_sampling_weights_on_another_scale(rng):
     X, y = linear_data(rng, d=20)
-    shares = rng.dirichlet(np.ones(200))
-    for args in (X4, Y4, np.full(4, 0.5)), (X, y, shares), (X, y, 10.5 * shares):
-        with pytest.warns(bl.BayeslinWarning, match="weights of these .* sum to .* mean of 1"):
-            call(*args)
-    call(X, y, 100 * shares)
-    call(X4, Y4, np.ones(4))
-    call(X[:, :1], y, np.arange(200) < 4)
+    shares, stream = rng.dirichlet(np.ones(200)), bl.OnlineRegression()
+    for weights in (shares, 10.5 * shares, 1e6 * shares):
+        with pytest.raises(ValueError, match="Divide sampling weights by their mean"):
+            stream.run(X, y, weights)
+    stream.run(X, y, 200 * shares)
+    close(stream.n_samples_, 200)
 
 
 def test_normalised_weights_are_no_fault_where_their_scale_is_none():

@@ -48,12 +48,14 @@ Matrix left_out_forecasts(const Posterior& posterior, const Data& data, Index ta
   for (Index i = 0; i < n; ++i) {
     const double u = std::min(frequencies[i], 1.0), r = y[i] - fitted[i];
     const double s = scales[i], h = leverages[i] / square(s);
-    const double rest = u > 0 ? 1 - u * h : 1, dof = posterior.dof - (refits_noise ? u : 0);
+    const double removed = weights[i] / std::max(frequencies[i], 1.0);  // the weight of u rows
+    const double rest = u > 0 ? 1 - removed * leverages[i] : 1;
+    const double dof = posterior.dof - (refits_noise ? u : 0);
     if (!(rest > least_rest)) {
       forecasts.row(i) << std::numeric_limits<double>::quiet_NaN(), kInfinity, dof;
       continue;
     }
-    const double rss = std::max(posterior.rss - u * square(r / s) / rest, kEpsilon * posterior.rss);
+    const double rss = std::max(posterior.rss - removed * r * r / rest, kEpsilon * posterior.rss);
     const double noise = refits_noise ? rss / dof : posterior.prior.noise;
     forecasts.row(i) << fitted[i] - r * (1 - rest) / rest,
         dof > kNoDof ? s * std::sqrt(noise * (1 + h / rest)) : kInfinity, dof;
@@ -73,14 +75,15 @@ Vector studentised_residuals(const Posterior& posterior, const Data& data,
           &of_rows, {}, {h.data()});
   data.y.copy(0, n, y.data(), 1);
   residuals = y - residuals;
+  Vector& rest = y;
+  data.weights(0, n, rest.data());
+  if (data.weight) rest.array() /= data.frequencies().array().max(1.0);
+  rest = 1 - rest.array() * h.array();
   if (data.scaled) {
     const Vector scales = data.scales();
     residuals.array() /= scales.array();
     h.array() /= scales.array().square();
   }
-  Vector& rest = y;
-  rest = data.frequencies();
-  rest = 1 - rest.array().min(1.0) * h.array();
   residuals.array() /= (rest.array() * (rest + h).array()).sqrt();
   const double least_rest = least_rest_of(posterior);
   for (Index i = 0; i < n; ++i) {

@@ -78,6 +78,22 @@ RobustFits with_row_errors(const ScoredFits& fits, Robust kind,
   return robust;
 }
 
+Posterior with_design_effect(Posterior fit, double effect) {
+  const Precision& precision = *fit.precision;
+  if (precision.subspace() || (fit.learns_noise && !(fit.dof > 0))) return fit;
+  const Index rank = precision.rank();
+  Matrix root = Matrix::Zero(fit.features() + 1, rank + 1);
+  root(0, 0) = std::sqrt(fit.base_leverage());
+  root.bottomRows(fit.features()) = score_basis(fit);
+  fit.sandwich = {std::sqrt(effect) * root, fit.learns_noise ? fit.dof : kInfinity,
+                  std::numeric_limits<double>::quiet_NaN()};
+  if (rank > 0) {
+    const Vector whitened = precision.dense_root().topRows(rank) * fit.coef;
+    fit.sandwich.wald = whitened.squaredNorm() / (fit.prior.noise * effect * double(rank));
+  }
+  return fit;
+}
+
 RobustFits with_cluster_errors(const ScoredFits& fits, const std::vector<MatrixView>& sums,
                                const Indices& crossing) {
   if (sums.size() != 1 && sums.size() != 3) refuse("cluster takes one factor or two");

@@ -152,7 +152,7 @@ std::vector<Matrix> cluster_scores(const ScoredFits& fits, const Data& data,
 
 void WindowProducts::Window::pass(const MatrixView& scores, const Vector& frequencies) {
   if ((frequencies.array() != frequencies.array().floor()).any()) {
-    refuse("covariance=\"HAC\" takes a weight for so many rows in a row, so weights must be whole");
+    refuse("covariance=\"HAC\" takes a count for so many rows in a row, so counts must be whole");
   }
   const double most = double(recent.cols());
   Matrix sums(sum.size(), Index(frequencies.cwiseMin(most).sum()));
@@ -170,7 +170,7 @@ void WindowProducts::Window::pass(const MatrixView& scores, const Vector& freque
   products += row_gram(sums);
 }
 
-WindowProducts::WindowProducts(ScoredFits fits, Index lags) : fits_(std::move(fits)) {
+void WindowProducts::start(Index lags) {
   if (lags < 0) refuse("lags must not be negative");
   for (const Posterior* fit : fits_.fits) {
     const Index size = fit->precision->rank() + 1;
@@ -188,6 +188,53 @@ void WindowProducts::add(const Data& data, const FactorCodes& levels) {
       for (Index t = 0; t < length(windows_); ++t) windows_[t].pass(found[t], frequencies);
     };
   });
+}
+
+void WindowProducts::hold(const Data& data, const FactorCodes& levels) {
+  const RowScores scores(fits_, Robust::hac);
+  held_.resize(fits_.fits.size());
+  require_memory(double(length(held_frequencies_) + data.rows()),
+                 double(scores.size(0) * length(held_) + 4), 2,
+                 "HAC holds the rows to sort them. Cluster by the panel's units instead");
+  scores.pass(data, levels, [&](std::vector<Matrix> found, Vector frequencies, Index) {
+    return [this, found = std::move(found), frequencies = std::move(frequencies)] {
+      for (Index t = 0; t < length(held_); ++t)
+        held_[t].insert(held_[t].end(), found[t].data(), found[t].data() + found[t].size());
+      held_frequencies_.insert(held_frequencies_.end(), frequencies.begin(), frequencies.end());
+    };
+  });
+}
+
+void WindowProducts::add_held(const Indices& order, const Indices& steps, bool has_copies) {
+  constexpr Index kPeriodsAtOnce = 1024;
+  const auto is_held = [&](Index i) { return i >= 0 && i < length(held_frequencies_); };
+  if (order.size() != steps.size() || !std::all_of(order.begin(), order.end(), is_held))
+    refuse("the order does not match the rows");
+  for (Index t = 0; t < length(held_); ++t) {
+    Window& window = windows_.at(t);
+    const Index size = window.sum.size();
+    Matrix scores(size, kPeriodsAtOnce);
+    Vector repeats(kPeriodsAtOnce);
+    Index filled = 0;
+    const auto start_period = [&](double times) {
+      if (filled == kPeriodsAtOnce) {
+        poll_interrupt();
+        window.pass(scores, repeats);
+        filled = 0;
+      }
+      scores.col(filled).setZero();
+      repeats[filled++] = times;
+    };
+    for (Index k = 0; k < length(order); ++k) {
+      const double frequency = held_frequencies_[order[k]];
+      // A period with no row has a score of zero.
+      if (steps[k] > 1) start_period(double(steps[k] - 1));
+      if (steps[k] > 0 || k == 0) start_period(has_copies ? frequency : 1);
+      scores.col(filled - 1) +=
+          (has_copies ? 1 : frequency) * Numbers(held_[t].data() + order[k] * size, size);
+    }
+    window.pass(scores.leftCols(filled), repeats.head(filled));
+  }
 }
 
 std::vector<Matrix> WindowProducts::finish() {

@@ -34,10 +34,17 @@ std::vector<Matrix> cluster_scores(const ScoredFits& fits, const Data& data,
 // every window of lags + 1 rows, and that takes no longer for more lags.
 class WindowProducts {
  public:
-  WindowProducts(ScoredFits fits, Index lags);
+  explicit WindowProducts(ScoredFits fits) : fits_(std::move(fits)) {}
 
+  void start(Index lags);                                 // before any rows are added
   void add(const Data& data, const FactorCodes& levels);  // the next rows
   std::vector<Matrix> finish();                           // for each target. Call it once
+
+  // Rows that are not in order are held, and then added all at once. `order` lists held rows, and
+  // `steps` how many periods each comes after the one before. Rows of one period are summed, each
+  // times its frequency. If `has_copies`, a row is as many consecutive periods as its frequency.
+  void hold(const Data& data, const FactorCodes& levels);
+  void add_held(const Indices& order, const Indices& steps, bool has_copies);
 
  private:
   struct Window {
@@ -51,6 +58,8 @@ class WindowProducts {
 
   ScoredFits fits_;
   std::vector<Window> windows_;
+  std::vector<std::vector<double>> held_;  // for each target, the scores of each row in turn
+  std::vector<double> held_frequencies_;
 };
 
 // The cluster of each level that occurs, as (levels, clusters), or nothing if a level is in two.

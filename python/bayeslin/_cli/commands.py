@@ -59,9 +59,11 @@ def _fit(args: argparse.Namespace) -> None:
         "levels": declared_levels(args.levels),
         **{name: getattr(args, name) for name in ("weight", "missing", "precise", "max_levels")},
     }
-    for role in ("groups", "absorb", "cluster"):
+    for role in ("groups", "absorb", "cluster", "panel"):
         if given := getattr(args, role):
             options[role] = factors(given)
+    if args.time:
+        options["time"] = args.time
     if args.by:
         model, options["groups"] = bl.PerGroup(model), listed(args.by)
     if args.noise_scale:

@@ -10,11 +10,12 @@ from bayeslin._base.texts import printable
 from bayeslin._columns.formula.grammar import parse
 from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._columns.text.notation import TextOptions
+from bayeslin._columns.weights import WEIGHT_KINDS
 from bayeslin._fitting.robust import COVARIANCES
 
 _PRIORS = ("prior_precision", "prior_mean", "noise_variance", "intercept_prior", "noise")
-_ROBUST = ("absorb", "cluster", "covariance", "lags")
-_ROLES = ("groups", "absorb", "cluster")  # these name columns, and are no parameters of a model
+_ROBUST = ("absorb", "cluster", "covariance", "lags", "time", "panel")
+_ROLES = ("groups", "absorb", "cluster", "time", "panel")  # these name columns, and no parameters
 # Each model's class, and the options that it takes.
 MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
     "bayesian": (bl.BayesianRegression, (*_PRIORS, *_ROBUST)),
@@ -64,7 +65,8 @@ def make_parser() -> argparse.ArgumentParser:
     either("--formula", help="the target and the terms, such as 'log(y) ~ s(x) + a * b'")
     add("--features", help="the columns to use (default: all the others)", **names)
     add("--categorical", help="columns of numbers to take as levels", **names)
-    add("--weight", metavar="COLUMN", help="a column of frequencies")
+    add("--weight", metavar="COLUMN", help="a column of counts, or of sampling weights")
+    add("--weight-kind", choices=WEIGHT_KINDS, help="default: auto, so whole weights are counts")
     add("--noise-scale", metavar="COLUMN", help="a column of error bars")
     add(
         "--missing",
@@ -113,7 +115,13 @@ def make_parser() -> argparse.ArgumentParser:
     add("--absorb", help="factors whose levels each get an effect", **names)
     add("--cluster", help="one factor or two, within which errors may be correlated", **names)
     add("--covariance", choices=COVARIANCES, help="default: classical")
-    add("--lags", type=int, metavar="N", help="for HAC (default: from the number of rows)")
+    add("--lags", type=int, metavar="N", help="for HAC (default: from the number of periods)")
+    add("--time", metavar="COLUMN", help="for HAC: what puts the rows in order")
+    add(
+        "--panel",
+        help="for HAC: the units that no lag may cross (default: an absorbed factor)",
+        **names,
+    )
     add = fit.add_argument_group("an average over subsets").add_argument
     add("--g", type=float, metavar="X", help="of Zellner's prior (default: the number of rows)")
     add("--prior-inclusion", type=float, metavar="P", help="of each column (default: 0.5)")
@@ -289,6 +297,7 @@ def estimator(args: argparse.Namespace) -> Any:
         given["varying"] = _varying(args.varying, listed(args.groups) or [])
     if args.alpha is None:
         kind = CROSS_VALIDATED.get(args.model, kind)
+    given["weight_kind"] = args.weight_kind or "auto"
     return kind(fit_intercept=not args.no_intercept, unseen=args.unseen or "raise", **given)
 
 

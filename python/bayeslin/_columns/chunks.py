@@ -12,6 +12,7 @@ from bayeslin._columns.keys import Codes, Keys, recoded
 from bayeslin._columns.roles import NO_ROLES, Roles, joined_roles
 from bayeslin._columns.schema import CATEGORY, NO_LEVEL, FeatureSet, Schema
 from bayeslin._columns.values import Mask, Part
+from bayeslin._columns.weights import SAMPLING, UNSCALED, Weighting, WeightTally
 
 _NO_TARGET: Any = None
 
@@ -45,6 +46,8 @@ class Chunk:
     table: object = None  # X, as a `Frame` if it was read by name
     name: str = "X"  # as errors call the rows
     first_row: int = 0  # in the source, counting dropped rows too
+    weighting: Weighting = UNSCALED  # of `weight` and `data`; the role keeps the weights as given
+    _tally: WeightTally | None = None
 
     @property
     def n_rows(self) -> int:
@@ -72,7 +75,16 @@ class Chunk:
 
     @property
     def weight(self) -> _core.Rows | None:
-        return self._rows_of("weight", "sample_weight")
+        weights = self.roles.numbers("weight")
+        if weights is None or self.weighting.factor == 1:
+            return self._rows_of("weight", "sample_weight")
+        scaled = np.multiply(weights, self.weighting.factor, dtype=np.float64)
+        return self._placed(array_rows(scaled, "sample_weight"))
+
+    def weight_tally(self) -> WeightTally | None:
+        if self._tally is None and (weights := self.roles.numbers("weight")) is not None:
+            self._tally = WeightTally.of(array_rows(weights, "sample_weight"))
+        return self._tally and self._tally.under(self.weighting)
 
     @property
     def scales(self) -> _core.Rows | None:
@@ -115,6 +127,7 @@ class Chunk:
         return Chunk(
             self.x, self.schema, self.x_parts, self.kept, self.roles, self.unfitted, self.draws,
             self.data, self.y, self.y_parts, self.table, self.name, self.first_row,
+            self.weighting, self._tally,
         )  # fmt: skip
 
     def with_data(self, data: _core.Data) -> "Chunk":
@@ -183,6 +196,7 @@ class Chunk:
         x_parts = [(array[rows], kind) for array, kind in self.x_parts]
         taken = self.without_gaps()
         taken.y_parts, taken.roles, taken.table = y_parts, self.roles.take(rows), None
+        taken._tally = None
         return taken._with_parts(x_parts, self.schema.features, len(y_parts[0][0]))
 
     def copied(self) -> "Chunk":
@@ -204,9 +218,26 @@ class Chunk:
     def with_weights(self, weights: NDArray[Any]) -> "Chunk":
         """Return the same rows with these weights, in place of any that they had."""
         chunk = self.copy()
-        chunk.roles = self.roles.with_weights(weights)
+        chunk.roles, chunk._tally = self.roles.with_weights(weights / self.weighting.factor), None
         chunk.data = self._data(self.x, self.y, chunk.weight)
         return chunk
+
+    def as_kind(self, weight_kind: str) -> "Chunk":
+        """Return these rows, which are all those of a fit, with their weights of this kind."""
+        if not (tally := self.weight_tally()):
+            return self
+        chunk = self.copy()
+        chunk.weighting = tally.weighting_for(weight_kind)
+        if chunk.weighting.factor != self.weighting.factor:
+            chunk.data = self._data(self.x, self.y, chunk.weight)
+        return chunk
+
+    def counted_once(self) -> _core.Data:
+        """Return `data` as it must be for rows to be left out, or scored, one by one.
+
+        A row with a sampling weight is one draw, however much it weighs.
+        """
+        return _core.counted_once(self.data) if self.weighting.kind == SAMPLING else self.data
 
     def fitted_rows(self) -> "Chunk":
         """Return these rows for a learner that can gain no feature.
@@ -282,7 +313,7 @@ def joined(chunks: Sequence[Chunk], *, keeps_places: bool = False) -> Chunk:
     whole.y_parts = stacked([chunk.y_parts for chunk in chunks])
     whole.roles = joined_roles([chunk.roles for chunk in chunks])
     whole.kept = None if kept is None or kept.all() else kept
-    whole.table, whole.first_row = None, first.first_row
+    whole.table, whole.first_row, whole._tally = None, first.first_row, None
     x_parts = stacked([chunk._parts_under(features) for chunk in chunks])
     return whole._with_parts(x_parts, features, n_rows)
 

@@ -49,7 +49,7 @@ def filled(columns: Columns, preparation: Preparation, spared: Collection[str] =
             continue
         if name in fills and values.kind != CATEGORY:
             array = np.where(gaps, np.float64(fills[name]), values.array)
-            result[name] = Values(values.kind, array)
+            result[name] = values._replace(array=array, integers=None)
         else:
             levels = values if values.kind == CATEGORY else as_categories(values)
             codes = np.where(gaps, np.int32(len(levels.levels)), levels.array)

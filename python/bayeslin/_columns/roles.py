@@ -41,6 +41,7 @@ ROLES = {
     "by": Role(KEYS),
     "absorb": Role(KEYS),
     "cluster": Role(KEYS),
+    "panel": Role(KEYS),
     "time": Role(TIMES),
 }
 

@@ -20,6 +20,7 @@ from bayeslin._columns.values import (
     coded,
     from_numpy,
     from_objects,
+    zone_name,
 )
 
 _PERIOD = "pandas.period"  # an Arrow extension type, which stores ordinals
@@ -57,7 +58,11 @@ def from_pandas(series: Any, name: str) -> Values:
     if isinstance(dtype, pandas.ArrowDtype):
         return from_arrow(sys.modules["pyarrow"].array(series), name)
     if isinstance(dtype, pandas.DatetimeTZDtype):
-        return from_numpy(series.dt.tz_convert(None).to_numpy(), name)
+        times = from_numpy(utc := series.dt.tz_convert(None).to_numpy(), name)
+        if zone := zone_name(dtype.tz):
+            return times._replace(zone=zone)
+        offsets = (series.dt.tz_localize(None).to_numpy() - utc) / np.timedelta64(1, "D")
+        return times._replace(offsets=offsets)
     if isinstance(dtype, pandas.PeriodDtype):
         return _period_starts(series.array, name)
     if isinstance(dtype, pandas.SparseDtype):
@@ -116,7 +121,8 @@ def from_polars(series: Any, name: str) -> Values:
         series = series.cast(polars.Float64)
     elif dtype.is_integer() and series.null_count():
         return Values(NUMBER, series.fill_null(0).to_numpy()).with_gaps(series.is_null().to_numpy())
-    return from_numpy(series.to_numpy(), name)
+    values = from_numpy(series.to_numpy(), name)
+    return values._replace(zone=dtype.time_zone) if dtype == polars.Datetime else values
 
 
 def _divides_exactly(digits: Any, scale: int) -> bool:
@@ -164,7 +170,7 @@ def from_arrow(array: Any, name: str) -> Values:
     values = from_numpy(array.to_numpy(zero_copy_only=False), name)
     if types.is_integer(kind) and array.null_count:
         return values.keeping(lambda: array.fill_null(0).to_numpy())
-    return values
+    return values._replace(zone=kind.tz) if types.is_timestamp(kind) else values
 
 
 def _from_decimals(array: Any, name: str) -> Values:

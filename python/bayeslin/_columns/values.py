@@ -30,10 +30,13 @@ class Values(NamedTuple):
     is_declared: bool = False  # its type says that it is categorical, even if it holds numbers
     integers: NDArray[Any] | None = None  # exact integers or datetime64, if `array` may be rounded
     is_ordered: bool = False  # its type says that `levels` are in order
+    zone: str | None = None  # the name of the zone that dates came in
+    offsets: NDArray[Any] | None = None  # or else each date's offset from UTC, in days
 
     def take(self, rows: Any) -> "Values":
         integers = None if self.integers is None else self.integers[rows]
-        return self._replace(array=self.array[rows], integers=integers)
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return self._replace(array=self.array[rows], integers=integers, offsets=offsets)
 
     def with_gaps(self, gaps: NDArray[np.bool_]) -> "Values":
         if self.kind == CATEGORY:
@@ -86,7 +89,11 @@ def concatenated(parts: Sequence[Values]) -> Values:
         levels = [level for part in parts for level in part.levels]
         return parts[-1]._replace(array=np.concatenate(codes), levels=levels)
     if any(part.kind == DATE for part in parts):
-        return _from_times(np.concatenate([exact_times(part) for part in parts]))
+        times = _from_times(np.concatenate([exact_times(part) for part in parts]))
+        if all(part.offsets is None for part in parts):
+            return times._replace(zone=parts[-1].zone)
+        offsets = [np.zeros(len(p.array)) if p.offsets is None else p.offsets for p in parts]
+        return times._replace(offsets=np.concatenate(offsets))
     exact = [part.array if part.integers is None else part.integers for part in parts]
     whole = Values(parts[-1].kind, np.concatenate([part.array for part in parts]))
     if whole.array.dtype.kind != "f":
@@ -186,10 +193,27 @@ def from_objects(items: list[Any], name: str) -> Values:
     if kind == CATEGORY:
         return from_texts(items)
     if kind == DATE:
-        return _from_times(
-            _in_one_unit([_as_time(item if found else None) for item, found in pairs])
-        )
+        dates = [item if found else None for item, found in pairs]
+        return _with_zone(_from_times(_in_one_unit(list(map(_as_time, dates)))), dates)
     return _numbers([_as_number(item, name) if found else np.nan for item, found in pairs], name)
+
+
+def zone_name(zone: object) -> str | None:
+    """Return the name of a zone of Python or of pytz, if it has one."""
+    if zone is datetime.timezone.utc:
+        return "UTC"
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)
+
+
+def _with_zone(times: Values, dates: list[Any]) -> Values:
+    zones = [getattr(date, "tzinfo", None) for date in dates]
+    if not (names := {zone_name(zone) for zone in zones if zone}):
+        return times
+    if len(names) == 1 and None not in names:
+        return times._replace(zone=names.pop())
+    pairs = zip(dates, zones, strict=True)
+    offsets = [date.utcoffset() / datetime.timedelta(1) if zone else 0 for date, zone in pairs]
+    return times._replace(offsets=np.array(offsets))
 
 
 def _numbers(items: list[Any], name: str) -> Values:

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
+from bayeslin._base.arguments import choice
 from bayeslin._base.errors import not_fitted
 from bayeslin._columns.inputs import read_chunk, require_features
 from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._columns.weights import WEIGHT_KINDS
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._fitting.drafts import Draft, solve
@@ -74,7 +76,7 @@ class _MomentsEstimator(_Estimator):
             self._require_one_pass("fit_moments")
             self._check_features(named.schema.features)
             named = named.with_features(self._rules.declare(named.schema.features))
-            result = self._draft(named).finish(None)
+            result = self._draft(named.as_kind(self._weight_kind)).finish(None)
             self._fitted = Fitted(named.schema, named, result, n_dropped=moments.n_dropped)
         return self
 
@@ -119,6 +121,7 @@ class _MomentsEstimator(_Estimator):
             if not before:
                 require_features(chunk)
             self._check_params(chunk.schema)
+            choice(self.weight_kind, "weight_kind", WEIGHT_KINDS)
             # While there are far fewer rows than features, they are smaller than their products.
             precise = (
                 moments.core.precise
@@ -141,7 +144,8 @@ class _MomentsEstimator(_Estimator):
                 if unsolved.result is None and moments and params is not None:
                     if moments.core.weight == 0:
                         raise not_fitted("there is nothing to fit: no row has had any weight yet")
-                    result = self._with_params(params)._draft(moments).finish(None)
+                    twin = self._with_params(params)
+                    result = twin._draft(moments.as_kind(twin._weight_kind)).finish(None)
                     if self._fitted is unsolved:  # a signal handler may have added rows
                         self._fitted = unsolved._replace(result=result, unsolved_params=None)
                 return self._result

@@ -9,13 +9,14 @@ from bayeslin._fitting.loop import fit_model
 from bayeslin._fitting.model import Model
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments
+from bayeslin._results.weights import with_design_effect
 from bayeslin._scan.source import Source
 
 
 class _Preset(_MomentsEstimator):
     """A model without group terms. Its simplest forms can be fitted from moments alone."""
 
-    _roles = ("noise_scale", "absorb", "cluster")
+    _roles = ("noise_scale", "absorb", "cluster", "time", "panel")
     _needs_features = False
 
     def _model(self) -> Model:
@@ -35,7 +36,7 @@ class _Preset(_MomentsEstimator):
         def finish(source: Source | None) -> Fit:
             solved = draft.finish(source)
             solved.warn()
-            return solved.fit
+            return with_design_effect(solved.fit, moments.weights)
 
         return Draft(draft.wants_precise, finish)
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayeslin._base.arguments import Floats
+from bayeslin._base.arguments import Floats, choice
 from bayeslin._base.errors import not_fitted
 from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._columns.inputs import for_scoring, require_features
@@ -14,7 +14,9 @@ from bayeslin._columns.labels import check_rows, paired
 from bayeslin._columns.rules import Levels, Rules, table_rules
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._columns.targets import targets_for
+from bayeslin._columns.weights import COUNTS, WEIGHT_KINDS
 from bayeslin._estimators.fitted import Fitted
+from bayeslin._estimators.knots import with_enough_knots
 from bayeslin._estimators.sklearn_protocol import _SklearnProtocol
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.fit import Fit
@@ -35,6 +37,8 @@ _WHO_TAKES = {
     "groups": "Use HierarchicalRegression or PerGroup",
     "absorb": "Use BayesianRegression or LeastSquares",
     "cluster": "Use BayesianRegression or LeastSquares",
+    "time": 'Use BayesianRegression or LeastSquares, with covariance="HAC"',
+    "panel": 'Use BayesianRegression or LeastSquares, with covariance="HAC"',
 }
 
 
@@ -45,6 +49,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     _roles: ClassVar[tuple[str, ...]] = ()  # those that it can be fitted with, beside weights
     _needs_features: ClassVar[bool] = True  # otherwise it can fit y ~ 1
     _fitted: Fitted | None = None
+    weight_kind = COUNTS  # for an estimator that has no such parameter
 
     def _set_rules(self, unseen: str, missing: str, levels: Levels | None, max_levels: int) -> None:
         self.unseen, self.missing = unseen, missing
@@ -59,6 +64,10 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     def _rules(self) -> Rules:
         owner = self._rule_owner
         return table_rules(owner.unseen, owner.missing, owner.levels, owner.max_levels)
+
+    @property
+    def _weight_kind(self) -> str:
+        return choice(self.weight_kind, "weight_kind", WEIGHT_KINDS)
 
     @property
     def _forecast_rules(self) -> Rules:
@@ -146,10 +155,12 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         groups: Any = None,
         absorb: Any = None,
         cluster: Any = None,
+        time: Any = None,
+        panel: Any = None,
     ) -> Self:
         """Fit on these rows alone, and return this estimator.
 
-        An estimator refuses by name any of the last four arguments that it cannot use.
+        An estimator refuses by name any of the last six arguments that it cannot use.
 
         Parameters
         ----------
@@ -158,7 +169,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         y : array or frame of shape (n,) or (n, k)
             The target, or k of them.
         sample_weight : array of shape (n,), optional
-            Frequencies: weight 3 is the row three times, and weight 0 is no row.
+            Whole weights are counts, so that 3 is the row three times. Others are sampling
+            weights, whose scale changes nothing. ``weight_kind`` overrules that. 0 is no row.
             They are not precisions: 1 / σ² here gives wrong errors. Error bars are a noise scale.
         noise_scale : array of shape (n,), float or column name, optional
             Each row's noise is this many times σ. For known error bars, also state
@@ -173,8 +185,20 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         cluster : optional
             One factor or two, given likewise. The errors then allow for any correlation between
             the rows of a cluster.
+        time : array of shape (n,) or column name, optional
+            For ``covariance="HAC"``: numbers or dates, which put the rows in order.
+        panel : optional
+            For ``covariance="HAC"``: the units that no lag may cross, given as ``groups`` are. By
+            default they are the levels of an absorbed factor.
         """
-        roles = self._given(noise_scale=noise_scale, groups=groups, absorb=absorb, cluster=cluster)
+        roles = self._given(
+            noise_scale=noise_scale,
+            groups=groups,
+            absorb=absorb,
+            cluster=cluster,
+            time=time,
+            panel=panel,
+        )
         with self._changing():
             source = self._read_arrays(X, y, sample_weight, roles)
             try:
@@ -194,9 +218,17 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     def _read_arrays(
         self, X: object, y: object, sample_weight: object, roles: dict[str, Any]
     ) -> MemorySource:
-        has_factors = not roles.keys() <= {"noise_scale"}
+        has_factors = not roles.keys() <= {"noise_scale", "time"}
         sparse = None if has_factors else self._sparse_form
-        source = source_of_rows(X, y, sample_weight, rules=self._rules, sparse=sparse, **roles)
+        source = source_of_rows(
+            X,
+            y,
+            sample_weight,
+            rules=self._rules,
+            sparse=sparse,
+            weight_kind=self._weight_kind,
+            **roles,
+        )
         if self._needs_features or not has_factors:  # scikit-learn requires this refusal
             require_features(source.chunk)
         return source
@@ -236,6 +268,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             "missing": owner.missing,
             "levels": owner.levels,
             "max_levels": owner.max_levels,
+            "weight_kind": owner._weight_kind,
         }
         with self._changing():
             table_rules(owner.unseen)  # which refuses a bad value
@@ -249,7 +282,11 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             if not rows.chunk:
                 self._check_before_reading()
             try:
-                self._keep(self._fit_rows(rows), rows.n_dropped)
+                if getattr(owner, "covariance", None) == "HAC":  # so runs of residuals are noise
+                    fitted = self._fit_rows(rows)
+                else:
+                    fitted = with_enough_knots(self._fit_rows, rows)
+                self._keep(fitted, rows.n_dropped)
             except ValueError as error:
                 raise rows.explained(error) from error.__cause__
         return self

@@ -40,6 +40,10 @@ class _Wrapper(_Estimator):
     def _rule_owner(self) -> _Estimator:
         return self._inner._rule_owner
 
+    @property
+    def _weight_kind(self) -> str:
+        return self._inner._weight_kind
+
     def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
         self._inner._check_formula(formula, has_intercept=has_intercept)
 

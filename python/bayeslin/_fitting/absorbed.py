@@ -38,7 +38,7 @@ def solve_absorbed(model: Model, source: Source) -> Solved:
         within = _within_moments(source, factors, features, precise=True)
         parts = factors.core.fit(within, priors)
     estimate = AbsorbedEstimate(parts, factors)
-    fit = gaussian_fit(model, schema.with_features(features), estimate, within, source)
+    fit = gaussian_fit(model, schema.with_features(features), estimate, within)
 
     def warn_of_all() -> None:
         _warn_of_levels(factors)
@@ -50,7 +50,7 @@ def solve_absorbed(model: Model, source: Source) -> Solved:
                 "coefficient 0, with an infinite error. Leave it out",
                 ConditioningWarning,
             )
-        warn_of_fit(model, fit, source)
+        warn_of_fit(model, fit)
 
     return Solved(schema, None, fit, warn_of_all)
 

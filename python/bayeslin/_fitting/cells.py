@@ -9,6 +9,7 @@ from bayeslin._base.arguments import Floats
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.keys import Codes, Keys
 from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._columns.weights import Weighting
 from bayeslin._fitting.group_terms import GroupTerms
 
 
@@ -42,6 +43,11 @@ class Cells(NamedTuple):
         varying = self.groups.varying(schema.features, first_levels=True)
         core = _core.GroupSummary.merged(parts, len(keys), varying)
         return Cells(core, schema, keys, self.groups)
+
+    def reweighted(self, weighting: Weighting) -> "Cells":
+        if weighting.factor == 1:
+            return self
+        return self._replace(core=_core.reweighted_summary(self.core, weighting.factor))
 
     def to_fit(self, features: FeatureSet) -> tuple[_core.GroupSummary, Keys]:
         """Keep only these features, and only the cells that have weight."""

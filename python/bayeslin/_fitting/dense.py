@@ -10,7 +10,6 @@ from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.fit import BAYES, LEAST_SQUARES, Fit
 from bayeslin._results.moments import NamedMoments
-from bayeslin._results.weights import warn_of_weights, weights_problem
 from bayeslin._scan.source import Source
 from bayeslin._scan.statistics import Summed
 
@@ -26,26 +25,26 @@ def dense_draft(model: Model, moments: NamedMoments) -> Draft[Solved]:
 
 
 def _bayesian(model: Model, moments: NamedMoments) -> Draft[Solved]:
-    core, schema = moments
+    core, schema, _ = moments
     parts = _core.fit_dense(core, model.has_intercept, model.core_priors(schema))
 
     def finish(source: Source | None) -> Solved:
-        fit = gaussian_fit(model, schema, DenseEstimate(parts), core, source)
-        return Solved(schema, moments, fit, lambda: warn_of_fit(model, fit, source))
+        fit = gaussian_fit(model, schema, DenseEstimate(parts), core)
+        return Solved(schema, moments, fit, lambda: warn_of_fit(model, fit))
 
     return Draft(any(part.accuracy.wants_more_digits for part in parts), finish)
 
 
 def _least_squares(model: Model, moments: NamedMoments) -> Draft[Solved]:
     features = model.coef_features(moments.schema.features, has_constant=model.has_intercept)
-    core, schema = moments.with_features(features)
+    core, schema, _ = moments.with_features(features)
     refined = _core.LeastSquaresFit(core, model.has_intercept)
 
     def finish(source: Source | None) -> Solved:
         while source and refined.wants_pass:
             refined.correct(source.reduce(Summed(refined.sums), features).value)
-        fit = gaussian_fit(model, schema, DenseEstimate(refined.posteriors()), core, source)
-        return Solved(moments.schema, moments, fit, lambda: warn_of_fit(model, fit, source))
+        fit = gaussian_fit(model, schema, DenseEstimate(refined.posteriors()), core)
+        return Solved(moments.schema, moments, fit, lambda: warn_of_fit(model, fit))
 
     return Draft(refined.wants_precise, finish)
 
@@ -55,25 +54,20 @@ def gaussian_fit(
     schema: Schema,
     estimate: DenseEstimate,
     moments: _core.Moments,
-    source: Source | None,
 ) -> Fit:
     """Return the fit of an estimate that was solved from these moments."""
     if model.priors:
         stated = model.priors.stated_precision(schema.features)
         return Fit(schema, estimate, BAYES, moments, stated_prior=stated)
-    # Least squares is right whatever the weights' scale, so it warns only when the noise is used.
-    problem = _weights_problem(moments, source)
-    return Fit(schema, estimate, LEAST_SQUARES, moments, weights_problem=problem)
+    return Fit(schema, estimate, LEAST_SQUARES, moments)
 
 
-def warn_of_fit(model: Model, fit: Fit, source: Source | None) -> None:
+def warn_of_fit(model: Model, fit: Fit) -> None:
     parts, moments = fit.estimate.posteriors, fit.moments
     assert moments
     warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
-    if not (priors := model.priors):
+    if not model.priors:
         return
-    if priors.is_learned or priors.noise_variance is None:
-        warn_of_weights(_weights_problem(moments, source))
     for part in parts:
         kept = sum(mask := part.relevant)
         if kept > part.weight / 2 and part.learns_noise and len(mask) + 1 >= part.weight:
@@ -87,10 +81,3 @@ def warn_of_fit(model: Model, fit: Fit, source: Source | None) -> None:
                 BayeslinWarning,
             )
             return
-
-
-def _weights_problem(moments: _core.Moments, source: Source | None) -> str | None:
-    if source and "weight" not in source.roles:
-        return None
-    weights = source.chunk.weight if source and source.chunk else None
-    return weights_problem(moments.count, moments.rows, moments.features, weights)

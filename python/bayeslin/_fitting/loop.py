@@ -18,6 +18,7 @@ from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.fit import Fit
 from bayeslin._results.noise import NoiseModel
+from bayeslin._results.weights import with_design_effect
 from bayeslin._scan.source import Source
 from bayeslin._scan.thinning import thinned
 
@@ -53,9 +54,13 @@ def fit_model(model: Model, source: Source) -> Solved:
     solved = solver(model, source)
     solved.warn()
     if family:
-        return solved._replace(fit=_under_family(model, family, solver, source, solved, is_robust))
-    if is_robust:
-        return solved._replace(fit=with_robust_errors(model, source, solved.fit))
+        solved = solved._replace(
+            fit=_under_family(model, family, solver, source, solved, is_robust)
+        )
+    elif is_robust:
+        solved = solved._replace(fit=with_robust_errors(model, source, solved.fit))
+    if source.weights:
+        return solved._replace(fit=with_design_effect(solved.fit, source.weights))
     return solved
 
 

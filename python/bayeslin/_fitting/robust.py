@@ -11,8 +11,10 @@ from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.keys import Codes, Keys
+from bayeslin._columns.roles import Roles
 from bayeslin._fitting.absorbed import level_codes
 from bayeslin._fitting.model import Model
+from bayeslin._fitting.panels import period_order
 from bayeslin._results.absorbed import AbsorbedEstimate
 from bayeslin._results.factors import factor_name
 from bayeslin._results.fit import Fit
@@ -37,6 +39,9 @@ def check_covariance(covariance: object, lags: object) -> None:
 
 def wants_robust_errors(model: Model, source: Source) -> bool:
     """Return whether the fit gets robust errors, and refuse a request that makes no sense."""
+    for role in ("time", "panel"):
+        if role in source.roles and model.covariance != "HAC":
+            raise ValueError(Message(Option(role), " needs ", Option("covariance"), ' to be "HAC"'))
     if not (factors := source.roles.get("cluster")):
         return model.covariance != "classical"
     if len(factors) > 2:
@@ -55,6 +60,16 @@ def wants_robust_errors(model: Model, source: Source) -> bool:
 
 
 def with_robust_errors(model: Model, source: Source, fit: Fit) -> Fit:
+    if model.covariance.startswith("HC") and source.weights and source.weights.is_ambiguous:
+        raise ValueError(
+            Message(
+                f"whole weights may be counts or sampling weights, whose {model.covariance} errors "
+                "differ. Set ",
+                Option("weight_kind"),
+                ' to "counts" if a weight of 3 is three identical rows, or to "sampling" if it is '
+                "one row that stands for three",
+            )
+        )
     estimate = fit.dense
     absorbed = estimate.absorbed if isinstance(estimate, AbsorbedEstimate) else None
     scored = _Scored(list(estimate.posteriors), absorbed and absorbed.core, dict(estimate.factors))
@@ -66,7 +81,8 @@ def with_robust_errors(model: Model, source: Source, fit: Fit) -> Fit:
         kind, errors = _KINDS.index(model.covariance), model.covariance
 
         def products(chunk: Chunk) -> Sum:
-            each = _core.score_products(*scored.core, kind, chunk.data, scored.codes(chunk))
+            data, levels = chunk.counted_once(), scored.codes(chunk)
+            each = _core.score_products(*scored.core, kind, data, levels)
             return Sum(_ByTarget(each))
 
         total = source.reduce(Each(products), fit.schema.features).value
@@ -100,15 +116,33 @@ class _ByTarget:
 def _newey_west(
     scored: _Scored, source: Source, fit: Fit, lags: int | None
 ) -> tuple[list[_core.Posterior], str]:
-    n = scored.parts[0].weight
-    if lags and lags >= n:
-        raise ValueError(f"lags must be less than the number of rows, {n:g}, not {lags}")
-    # The default is Newey and West's rule of thumb (1994).
-    lags = int(4 * (n / 100) ** (2 / 9)) if lags is None else int(lags)
-    windows = _core.WindowProducts(*scored.core, lags)
-    source.ordered(lambda chunk: windows.add(chunk.data, scored.codes(chunk)), fit.schema.features)
+    windows, roles, within = _core.WindowProducts(*scored.core), list[Roles](), ""
+
+    def add(chunk: Chunk) -> None:
+        windows.add(chunk.counted_once(), scored.codes(chunk))
+
+    def hold(chunk: Chunk) -> None:
+        windows.hold(chunk.counted_once(), scored.codes(chunk))
+        roles.append(chunk.roles.take(np.arange(chunk.n_rows)))  # a copy, to let the block go
+
+    if source.roles.keys().isdisjoint({"time", "panel", "absorb"}):
+        windows.start(lags := _lags(lags, round(scored.parts[0].weight), "rows"))
+        source.ordered(add, fit.schema.features)
+    else:
+        source.ordered(hold, fit.schema.features)
+        found = period_order(roles, is_sampling=bool(source.weights and source.weights.is_sampling))
+        windows.start(lags := _lags(lags, found.n_periods, "periods"))
+        windows.add_held(found.order, found.steps, "time" not in source.roles)
+        within = f", within {found.unit}" if found.unit else ""
     parts = _core.with_row_errors(*scored.core, _KINDS.index("HAC"), windows.finish())
-    return parts, f"Newey-West, with {lags} {'lag' if lags == 1 else 'lags'}"
+    return parts, f"Newey-West, with {lags} {'lag' if lags == 1 else 'lags'}{within}"
+
+
+def _lags(stated: int | None, length: int, noun: str) -> int:
+    """The default is Newey and West's rule of thumb (1994)."""
+    if stated and stated >= length:
+        raise ValueError(f"lags must be less than the number of {noun}, {length}, not {stated}")
+    return int(4 * (length / 100) ** (2 / 9) if stated is None else stated)
 
 
 class _Clusters(NamedTuple):

@@ -18,6 +18,7 @@ from bayeslin._columns.series import from_arrow
 from bayeslin._columns.text.dates import may_be_compact
 from bayeslin._columns.text.reader import TextReader
 from bayeslin._columns.values import WHOLE_FLOATS, Values
+from bayeslin._columns.zones import offset_days
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE_AND_TIME = re.compile(r"\S+ \d\d?:\d\d(?P<seconds>:\d\d)?(?P<half> [AP]M)?")
@@ -29,9 +30,22 @@ def read_cells(name: str, cells: Any, reader: TextReader, where: Where) -> Value
     """Read an Arrow array of text, of codes for text, or of numbers that the parser converted."""
     if cells.type == pa.string():
         converted = _converted(name, cells, reader)
+        if converted is not None and getattr(converted.type, "tz", None):
+            times = from_arrow(converted, name)._replace(zone=None, offsets=_offsets(cells))
+            return reader.read(name, times, where)
         cells = cells.dictionary_encode() if converted is None else converted
     is_text = pa.types.is_dictionary(cells.type)
     return reader.read(name, _as_levels(cells) if is_text else from_arrow(cells, name), where)
+
+
+def _offsets(times: Any) -> Any:
+    """Return the offset from UTC at the end of each ISO time, or None if they all end in Z."""
+    if pc.all(pc.ends_with(times, "Z")).as_py():
+        return None
+    ends = _as_levels(pc.utf8_slice_codeunits(times, -6).dictionary_encode())
+    found = [re.search(r"[-+]\d\d(:?\d\d)?$", end) for end in ends.levels]
+    days = [offset_days(each[0]) if each else 0 for each in found]
+    return np.array([*days, 0])[ends.array]
 
 
 def _as_levels(coded: Any) -> Values:

@@ -11,6 +11,7 @@ from bayeslin._base.errors import BayeslinWarning, ConvergenceWarning, warn
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
+from bayeslin._columns.weights import SAMPLING, Weighting
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._fitting.drafts import Draft
@@ -20,7 +21,6 @@ from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.fit import AVERAGE, Fit
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.summary import Summary
-from bayeslin._results.weights import warn_of_weights, weights_problem
 from bayeslin._scan.source import Source
 
 _METHODS = {"auto": None, "exact": True, "sample": False}
@@ -71,7 +71,7 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
         The seed for sampling.
     fit_intercept : bool
         The intercept is in every subset.
-    unseen, missing, levels, max_levels
+    weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Attributes
@@ -101,6 +101,7 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
         n_sweeps: int | None = None,
         random_state: int = 0,
         fit_intercept: bool = True,
+        weight_kind: str = "auto",
         unseen: str = "raise",
         missing: str = "raise",
         levels: Levels | None = None,
@@ -109,6 +110,7 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
         self.g, self.prior_inclusion = g, prior_inclusion
         self.method, self.n_sweeps, self.random_state = method, n_sweeps, random_state
         self.fit_intercept = fit_intercept
+        self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
 
     def _check_params(self, schema: Schema) -> tuple[float | None, float, bool | None, int, int]:
@@ -124,16 +126,17 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
     def _draft(self, moments: NamedMoments) -> Draft[Fit]:
         options = self._check_params(moments.schema)
         features = moments.schema.features.without_first_levels(has_intercept=self.fit_intercept)
-        core, schema = moments.with_features(features)
+        if (weights := moments.weights) and weights.is_sampling:
+            # The subsets' probabilities rest on the effective number of rows, and so all does.
+            factor = weights.weighting.factor / weights.design_effect
+            moments = moments.reweighted(Weighting(SAMPLING, factor))
+        core, schema, _ = moments.with_features(features)
         widths = _widths(features)
         found = _core.average_models(core, self.fit_intercept, widths, *options)
         parts = [average.posterior for average in found]
 
         def finish(rows: "Source | None") -> Fit:
             warn_if_inaccurate([part.accuracy for part in parts], precise=core.precise)
-            if not rows or "weight" in rows.roles:
-                weights = rows.chunk.weight if rows and rows.chunk else None
-                warn_of_weights(weights_problem(core.count, core.rows, core.features, weights))
             size = max(float(average.inclusion @ widths) for average in found)
             _warn_of_search(
                 size, features.width, parts[0].dof, [average.sampling_error for average in found]

@@ -7,6 +7,7 @@ from bayeslin._base.arguments import flag
 from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
+from bayeslin._columns.weights import AUTO, COUNTS
 from bayeslin._estimators.attributes import _BayesianAttributes
 from bayeslin._estimators.preset import _Preset
 from bayeslin._fitting.loop import check_noise
@@ -38,6 +39,11 @@ class BayesianRegression(_Preset, _BayesianAttributes):
         in y lose their pull; σ is then the t's scale. Both read the rows several times.
     covariance, lags
         Robust errors, as in `LeastSquares`. The prior keeps its share of the uncertainty.
+    weight_kind : "auto", "counts" or "sampling"
+        A count of 3 is the row three times. Sampling weights say how much of a population each row
+        stands for, and their scale changes nothing. "auto" takes whole weights for counts, and
+        others for sampling weights. If both the prior and the noise are stated, it takes all
+        weights as they are given.
     unseen : "raise" or "average"
         What to predict for a level that the fit has not seen. "average" takes it for a typical
         one: a fresh draw from a proper prior, and otherwise the known levels' mean over the rows.
@@ -79,6 +85,7 @@ class BayesianRegression(_Preset, _BayesianAttributes):
         noise: str = "constant",
         covariance: str = "classical",
         lags: int | None = None,
+        weight_kind: str = "auto",
         unseen: str = "raise",
         missing: str = "raise",
         levels: Levels | None = None,
@@ -92,12 +99,20 @@ class BayesianRegression(_Preset, _BayesianAttributes):
         self.noise = noise
         self.covariance = covariance
         self.lags = lags
+        self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
 
     def _priors(self) -> Priors:
         return Priors(
             self.prior_precision, self.noise_variance, self.prior_mean, self.intercept_prior
         )
+
+    @property
+    def _weight_kind(self) -> str:
+        kind = super()._weight_kind
+        if kind != AUTO or self.noise_variance is None or self.covariance != "classical":
+            return kind
+        return AUTO if self._priors().is_learned else COUNTS
 
     def _model(self) -> Model:
         check_covariance(self.covariance, self.lags)

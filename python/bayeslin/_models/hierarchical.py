@@ -17,6 +17,7 @@ from bayeslin._fitting.mixed import solve_grouped
 from bayeslin._fitting.model import Model
 from bayeslin._fitting.priors import Priors
 from bayeslin._results.grouped import GroupedMoments, named_groups_of, require_groups
+from bayeslin._results.weights import with_design_effect
 from bayeslin._scan.source import MemorySource, Source
 
 Columns = Sequence[str | int]
@@ -50,6 +51,8 @@ class HierarchicalRegression(_GroupAttributes):
         Whether there is a b. The groups have intercepts either way.
     max_iter : int
         The most steps of the search for Ψ, from each of its starts.
+    weight_kind
+        As in `BayesianRegression`.
     unseen, missing, levels, max_levels
         For the features, as in `BayesianRegression`. A new group is always welcome.
 
@@ -87,6 +90,7 @@ class HierarchicalRegression(_GroupAttributes):
         noise: str = "constant",
         fit_intercept: bool = True,
         max_iter: int = 200,
+        weight_kind: str = "auto",
         unseen: str = "raise",
         missing: str = "raise",
         levels: Levels | None = None,
@@ -97,6 +101,7 @@ class HierarchicalRegression(_GroupAttributes):
         self.noise_variance, self.intercept_prior = noise_variance, intercept_prior
         self.noise = noise
         self.fit_intercept, self.max_iter = fit_intercept, max_iter
+        self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
 
     def __sklearn_tags__(self) -> Any:
@@ -145,7 +150,8 @@ class HierarchicalRegression(_GroupAttributes):
             self._check_features(named.schema.features)
             model = self._model({":".join(named.keys.names): named.keys.names})
             model.require_one_pass("fit_moments")
-            solved = solve_grouped(model, named)
+            solved = solve_grouped(model, named := named.as_kind(self._weight_kind))
             solved.warn()
-            self._keep(Fitted(solved.schema, None, solved.fit), moments.n_dropped)
+            fit = with_design_effect(solved.fit, named.weights and named.weights.pooled())
+            self._keep(Fitted(solved.schema, None, fit), moments.n_dropped)
         return self

@@ -27,7 +27,7 @@ class LeastSquares(_Preset, _LeastSquaresAttributes):
         uncertainty of predictions all follow the choice.
     lags : int, optional
         For "HAC". By default it is 4 (n / 100)^(2/9), rounded down.
-    unseen, missing, levels, max_levels
+    weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Attributes
@@ -58,6 +58,7 @@ class LeastSquares(_Preset, _LeastSquaresAttributes):
         fit_intercept: bool = True,
         covariance: str = "classical",
         lags: int | None = None,
+        weight_kind: str = "auto",
         unseen: str = "raise",
         missing: str = "raise",
         levels: Levels | None = None,
@@ -66,6 +67,7 @@ class LeastSquares(_Preset, _LeastSquaresAttributes):
         self.fit_intercept = fit_intercept
         self.covariance = covariance
         self.lags = lags
+        self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
 
     def _model(self) -> Model:

@@ -11,6 +11,7 @@ from bayeslin._base.arguments import Floats, flag, penalty_grid, require_positiv
 from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
+from bayeslin._columns.weights import weight_factor
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.from_moments import MOST_PLAIN_FEATURES, _MomentsEstimator
 from bayeslin._estimators.point import _PointEstimator, point_fit, warn_of_edge
@@ -21,7 +22,7 @@ from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments
 from bayeslin._scan.source import MemorySource, Source
-from bayeslin._scan.statistics import Summed
+from bayeslin._scan.statistics import Each, Sum
 
 _FEW_SPARSE_FEATURES = 1000  # the moments of more outgrow the caches, and iteration is quicker
 
@@ -29,13 +30,15 @@ _FEW_SPARSE_FEATURES = 1000  # the moments of more outgrow the caches, and itera
 class Ridge(_MomentsEstimator, _PointEstimator):
     """Minimises RSS + alpha ‖w‖². The intercept is not penalised.
 
+    RSS takes the weights as they are given, whatever their kind.
+
     Parameters
     ----------
     alpha : float, or array of shape (k,)
         The strength of the penalty, or one for each target.
     fit_intercept : bool
         Whether the model has an intercept. It is never penalised.
-    unseen, missing, levels, max_levels
+    weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Attributes
@@ -56,6 +59,7 @@ class Ridge(_MomentsEstimator, _PointEstimator):
         alpha: ArrayLike = 1.0,
         *,
         fit_intercept: bool = True,
+        weight_kind: str = "auto",
         unseen: str = "raise",
         missing: str = "raise",
         levels: Levels | None = None,
@@ -63,6 +67,7 @@ class Ridge(_MomentsEstimator, _PointEstimator):
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
+        self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
 
     def _check_params(self, schema: Schema) -> Floats:
@@ -77,7 +82,7 @@ class Ridge(_MomentsEstimator, _PointEstimator):
             alphas = self._check_params(chunk.schema)
             affords_moments = not chunk.is_wide and width <= MOST_PLAIN_FEATURES
             if found := _core.iterate_ridge(
-                chunk.data, self.fit_intercept, alphas, affords_moments
+                chunk.data, self.fit_intercept, alphas * chunk.weighting.factor, affords_moments
             ):
                 coef, intercept, profile = found
                 fit = point_fit(
@@ -93,7 +98,8 @@ class Ridge(_MomentsEstimator, _PointEstimator):
 
     def _draft(self, moments: NamedMoments) -> Draft[Fit]:
         alphas = self._check_params(moments.schema)
-        coef, intercept, accuracy = _core.fit_ridge(moments.core, self.fit_intercept, alphas)
+        scaled = alphas * weight_factor(moments.weights)
+        coef, intercept, accuracy = _core.fit_ridge(moments.core, self.fit_intercept, scaled)
 
         def finish(rows: "Source | None") -> Fit:
             warn_if_inaccurate([accuracy], precise=moments.core.precise)
@@ -117,8 +123,8 @@ class Ridge(_MomentsEstimator, _PointEstimator):
 class RidgeCV(_PointEstimator):
     """Ridge, with the penalty of least exact leave-one-out error, from one decomposition.
 
-    It leaves out one unit of weight at a time, and all of a row that weighs less. Each target gets
-    its own penalty. A fit makes two passes over the rows.
+    It leaves out one row at a time, which under counts is one unit of weight. Each target gets its
+    own penalty. A fit makes two passes over the rows.
 
     Parameters
     ----------
@@ -126,7 +132,7 @@ class RidgeCV(_PointEstimator):
         The penalties to try. By default, a grid that spans the spectrum of XᵀX.
     fit_intercept : bool
         Whether the model has an intercept. It is never penalised.
-    unseen, missing, levels, max_levels
+    weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Attributes
@@ -151,6 +157,7 @@ class RidgeCV(_PointEstimator):
         alphas: ArrayLike | None = None,
         *,
         fit_intercept: bool = True,
+        weight_kind: str = "auto",
         unseen: str = "raise",
         missing: str = "raise",
         levels: Levels | None = None,
@@ -158,6 +165,7 @@ class RidgeCV(_PointEstimator):
     ) -> None:
         self.alphas = alphas
         self.fit_intercept = fit_intercept
+        self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
 
     def _fit_rows(self, rows: Source) -> Fitted:
@@ -167,12 +175,14 @@ class RidgeCV(_PointEstimator):
 
         def draft(moments: NamedMoments) -> Draft[Fit]:
             ranges = moments.schema.features.level_ranges
-            make = partial(_core.LeaveOneOut, moments.core, has_intercept, grid, ranges)
+            scaled = grid * weight_factor(moments.weights)
+            make = partial(_core.LeaveOneOut, moments.core, has_intercept, scaled, ranges)
             scores = make()
             errors = Remade(scores.squared_errors, lambda: make().squared_errors)
 
             def finish(_: Source | None) -> Fit:
-                total = rows.reduce(Summed(errors), moments.schema.features).value
+                left_out = Each(lambda chunk: Sum(errors(chunk.counted_once())))
+                total = rows.reduce(left_out, moments.schema.features).value
                 return self._best(moments, scores, scores.mean_errors(total))
 
             return Draft(scores.accuracy.wants_more_digits, finish)
@@ -181,7 +191,8 @@ class RidgeCV(_PointEstimator):
         return Fitted(moments.schema, None, fit)
 
     def _best(self, moments: NamedMoments, scores: _core.LeaveOneOut, mse: Floats) -> Fit:
-        grid, errors = np.array(scores.alphas), np.array(mse.T)
+        factor, errors = weight_factor(moments.weights), np.array(mse.T)
+        grid = scores.alphas / factor if self.alphas is None else penalty_grid(self.alphas)
         best = grid[errors.argmin(axis=1)]
         if np.isinf(errors).all():
             best[:] = grid.max()
@@ -190,7 +201,7 @@ class RidgeCV(_PointEstimator):
                 "taken. Remove extreme outliers and redundant columns, or raise alphas",
                 ConditioningWarning,
             )
-        coef, intercept, accuracy = scores.fit(best)
+        coef, intercept, accuracy = scores.fit(best * factor)
         warn_if_inaccurate([accuracy], precise=moments.core.precise)
         if best.min() == grid.min() < grid.max() and scores.can_go_lower:
             warn_of_edge(best.min(), is_lowest=True)

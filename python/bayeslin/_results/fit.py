@@ -15,6 +15,7 @@ from bayeslin._columns.keys import UNSEEN
 from bayeslin._columns.roles import NEEDS_SCALES, with_default
 from bayeslin._columns.rules import STRICT, Rules, Typical
 from bayeslin._columns.schema import Schema
+from bayeslin._columns.weights import WeightTally
 from bayeslin._results.contrasts import Contrast, Weights, combination
 from bayeslin._results.curves import curves_of, effective_dofs
 from bayeslin._results.estimates import DenseEstimate, Estimate, Prediction, Query
@@ -23,7 +24,6 @@ from bayeslin._results.forecast import Forecast
 from bayeslin._results.intervals import interval, row_intervals
 from bayeslin._results.moments import shows_rows
 from bayeslin._results.noise import NoiseModel
-from bayeslin._results.weights import warn_of_weights
 
 # How the coefficients were found. This decides what a summary shows, and what `compare` takes.
 BAYES, LEAST_SQUARES, REML, ML = "bayes", "least-squares", "reml", "ml"
@@ -65,14 +65,14 @@ class Fit(NamedTuple):
     stated_prior: Floats | None = None  # the prior precision as the user gave it
     stream_prior: _core.StreamPrior | None = None  # in place of moments, for a stream's fit
     details: Mapping[str, Any] = MappingProxyType({})  # whatever else one model keeps
-    weights_problem: str | None = None  # a warning to give whenever the noise is used
+    weights: WeightTally | None = None  # of the rows, if they had any
     intervals: Intervals | None = None
     rules: Rules = STRICT  # for new levels and missing values in rows to be forecast
 
     def under(self, rules: Rules) -> "Fit":
         return self if rules == self.rules else self._replace(rules=rules)
 
-    def with_robust_errors(self, estimate: DenseEstimate, errors: str) -> "Fit":
+    def with_robust_errors(self, estimate: DenseEstimate, errors: str | None) -> "Fit":
         """Swap in a robust covariance. The splines' edf are noted first, as they need the old."""
         details = self.details
         if curves_of(self.schema.features):
@@ -137,7 +137,6 @@ class Fit(NamedTuple):
         return self.each(read)
 
     def warn_of_noise(self) -> None:
-        warn_of_weights(self.weights_problem)
         self.dense.warn_of_noise()
 
     # Reading rows.
@@ -228,7 +227,6 @@ class Fit(NamedTuple):
         else:
             mean, std, dof = estimate.predict(query, include_noise)
         if isinstance(estimate, DenseEstimate):
-            warn_of_weights(self.weights_problem)
             estimate.warn_of_noise()
             estimate.warn_of_constants(chunk)
         if type(dof) is np.ndarray and dof.ndim == 2:

@@ -5,6 +5,7 @@ import numpy as np
 from bayeslin import _core
 from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import Schema
+from bayeslin._columns.weights import WeightTally
 from bayeslin._persist.state import State, require_intact
 from bayeslin._results.absorbed import AbsorbedEstimate, AbsorbedFactors
 from bayeslin._results.curves import curves_of
@@ -12,6 +13,7 @@ from bayeslin._results.estimates import DenseEstimate, Estimate, PointEstimate
 from bayeslin._results.fit import AVERAGE, BAYES, LEAST_SQUARES, ML, POINT, REML, Fit
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._results.noise import NoiseModel
+from bayeslin._results.weights import with_design_effect
 
 
 def fit_state(fit: Fit) -> State:
@@ -24,6 +26,7 @@ def fit_state(fit: Fit) -> State:
         **fit.noise.state(),
         "errors": fit.errors,
         "stated_prior": fit.stated_prior,
+        "weights": fit.weights and fit.weights.state(),
         "details": dict(fit.details),
         "unseen": fit.rules.unseen,
         "missing": fit.rules.missing,
@@ -43,6 +46,7 @@ def restored_fit(state: State) -> Fit:
         stated_prior=state["stated_prior"],
         stream_prior=None if prior is None else _core.StreamPrior.from_state(prior),
         details=details,
+        weights=WeightTally.from_state(state.get("weights")),
         rules=table_rules(state["unseen"], state["missing"]),
     )
     require_intact(isinstance(fit.errors, str | None), "the kind of errors")
@@ -59,6 +63,8 @@ def restored_fit(state: State) -> Fit:
         )
     elif fit.method in (BAYES, LEAST_SQUARES, AVERAGE):
         require_intact(fit.method == BAYES and fit.stream_prior, "the posterior")
+    if isinstance(fit.estimate, MixedEstimate):  # its posterior is not saved, but made again
+        return with_design_effect(fit, fit.weights)
     return fit
 
 

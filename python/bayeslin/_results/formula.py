@@ -136,7 +136,7 @@ def _undone(node: Node, z: Floats, learned: Learned) -> Floats:
         return _undone(inner[0], mean + z * (deviation if kind == "scale" else 1), learned)
     if len(inner) == 1 and kind in ("+", "-", "*", "/"):
         is_first = inner[0] is node.args[0]
-        c = Evaluation(frame_of({}, 0), Where(), {}, {}).numbers(node.args[is_first])
+        c = Evaluation(frame_of({}, 0), Where(), {}, {}, {}).numbers(node.args[is_first])
         if kind in "+-":
             return _undone(
                 inner[0], z - c if kind == "+" else z + c if is_first else c - z, learned

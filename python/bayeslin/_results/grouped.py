@@ -7,10 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
+from bayeslin._base.arguments import Floats
+from bayeslin._columns.chunks import Chunk, array_rows
 from bayeslin._columns.inputs import read_chunk
 from bayeslin._columns.keys import Codes, Keys, places_among
 from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._columns.weights import SAMPLING, Weighting
 from bayeslin._persist.state import State, require_intact
+from bayeslin._results.group_weights import GroupWeights
 from bayeslin._results.moments import Moments, NamedMoments
 from bayeslin._results.totals import _Totals
 
@@ -21,25 +25,53 @@ class NamedGroups(NamedTuple):
     core: _core.GroupedMoments
     schema: Schema
     keys: Keys
+    weights: GroupWeights | None = None  # if the rows had any
 
     @classmethod
-    def of(
-        cls, data: _core.Data, schema: Schema, keys: Keys, codes: Codes, *, precise: bool
-    ) -> "NamedGroups":
-        return cls(_core.accumulate_groups(data, codes, len(keys), precise), schema, keys)
+    def of(cls, chunk: Chunk, keys: Keys, codes: Codes, *, precise: bool) -> "NamedGroups":
+        core = _core.accumulate_groups(chunk.data, codes, len(keys), precise)
+        given, tally = chunk.numbers("weight"), chunk.weight_tally()
+        if given is None or not tally:
+            return cls(core, chunk.schema, keys)
+        totals = _core.weight_totals_by_group(array_rows(given, "sample_weight"), codes, len(keys))
+        kind, factor = chunk.weighting
+        weights = GroupWeights(totals, tally.is_whole, kind, np.full(len(keys), factor))
+        return cls(core, chunk.schema, keys, weights)
+
+    def reweighted(self, weighting: Weighting) -> "NamedGroups":
+        return self._with_factors(weighting.kind, np.full(len(self.keys), weighting.factor))
+
+    def as_kind(self, weight_kind: str, *, apart: bool = False) -> "NamedGroups":
+        """Return these moments as a fit takes them: one of them all, or one of each `apart`."""
+        if not self.weights:
+            return self
+        weighting = self.weights.pooled().weighting_for(weight_kind)
+        if apart and weighting.kind == SAMPLING:
+            return self._with_factors(SAMPLING, self.weights.separate_factors())
+        return self.reweighted(weighting)
+
+    def _with_factors(self, kind: str, factors: Floats) -> "NamedGroups":
+        ratios = factors / self.weights.factors if self.weights else factors
+        core = self.core if (ratios == 1).all() else _core.reweighted_groups(self.core, ratios)
+        weights = self.weights and self.weights._replace(kind=kind, factors=factors)
+        return self._replace(core=core, weights=weights)
 
     def group(self, code: int) -> NamedMoments:
-        return NamedMoments(self.core.group(code), self.schema)
+        weights = self.weights and self.weights.of_group(code)
+        return NamedMoments(self.core.group(code), self.schema, weights)
+
+    def pooled(self) -> NamedMoments:
+        return NamedMoments(self.core.pooled(), self.schema, self.weights and self.weights.pooled())
 
     def with_features(self, features: FeatureSet) -> "NamedGroups":
         sources = features.sources_in(self.schema.features)
         core = self.core if sources is None else self.core.with_features(sources)
-        return NamedGroups(core, self.schema.with_features(features), self.keys)
+        return NamedGroups(core, self.schema.with_features(features), self.keys, self.weights)
 
     def take(self, kept: NDArray[np.bool_]) -> "NamedGroups":
         keys = self.keys.take(kept)
         core = _core.merge_groups([(self.core, places_among(kept))], len(keys))
-        return NamedGroups(core, self.schema, keys)
+        return NamedGroups(core, self.schema, keys, self.weights and self.weights.take(kept))
 
     def merged(self, other: "NamedGroups") -> "NamedGroups":
         schema = self.schema.joined(other.schema)
@@ -48,7 +80,13 @@ class NamedGroups(NamedTuple):
         keys, *places = self.keys.union(other.keys)
         cores = [part.with_features(schema.features).core for part in (self, other)]
         parts = list(zip(cores, places, strict=True))
-        return NamedGroups(_core.merge_groups(parts, len(keys)), schema, keys)
+        weights = None
+        if self.weights or other.weights:
+            mine, theirs = (
+                part.weights or GroupWeights.of_ones(part.core.counts()) for part in (self, other)
+            )
+            weights = mine.merged(theirs, places[0], places[1], len(keys))
+        return NamedGroups(_core.merge_groups(parts, len(keys)), schema, keys, weights)
 
     def holds_rows(self) -> bool:
         """Say whether some group has so few rows that its moments are the rows in another form."""
@@ -56,7 +94,9 @@ class NamedGroups(NamedTuple):
         return bool(((counts > 0) & (counts <= self.core.features + self.core.targets)).any())
 
     def state(self) -> State:
-        return {name: part.state() for name, part in self._asdict().items()}
+        return {
+            name: None if part is None else part.state() for name, part in self._asdict().items()
+        }
 
     @classmethod
     def from_state(cls, state: State) -> "NamedGroups":
@@ -64,7 +104,8 @@ class NamedGroups(NamedTuple):
         schema, keys = Schema.from_state(state["schema"]), Keys.from_state(state["keys"])
         shape = (schema.features.width, schema.n_targets, len(keys))
         require_intact((core.features, core.targets, core.groups) == shape, "the list of groups")
-        return cls(core, schema, keys)
+        weights = state.get("weights")
+        return cls(core, schema, keys, weights and GroupWeights.from_state(weights, len(keys)))
 
 
 def require_groups(groups: object) -> object:
@@ -140,7 +181,7 @@ class GroupedMoments(_Totals[NamedGroups], Mapping[Any, Moments]):
             )
             keys, codes = chunk.keys("groups")
             if chunk.n_rows:
-                new = NamedGroups.of(chunk.data, chunk.schema, keys, codes, precise=self.precise)
+                new = NamedGroups.of(chunk, keys, codes, precise=self.precise)
                 self._named = before.merged(new) if before else new
         return self
 
@@ -157,7 +198,7 @@ class GroupedMoments(_Totals[NamedGroups], Mapping[Any, Moments]):
 
     def pooled(self) -> Moments:
         """Return the moments of all the rows, as if they had no groups."""
-        named = self._named and NamedMoments(self._named.core.pooled(), self._named.schema)
+        named = self._named and self._named.pooled()
         return Moments._of(
             named, precise=self.precise, n_dropped=self._n_dropped, files=self._files
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import BayeslinWarning, warn
+from bayeslin._columns.weights import COUNTS
 from bayeslin._results.fit import AVERAGE, Fit
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.intervals import interval
@@ -67,12 +68,14 @@ def left_out(
         fit.dense.posteriors,
     )
     fit.require_scales(chunk)
+    chunk = chunk.as_kind(fit.weights.weighting.kind if fit.weights else COUNTS)
+    data = chunk.counted_once()
 
     def of_target(t: int) -> Floats:
         if not fit.noise.parts:
-            return parts[t].left_out(chunk.data, t).T
+            return parts[t].left_out(data, t).T
         noise = fit.noise.parts[t]
-        forecasts = parts[t].left_out(noise.scaled(chunk.data), t)
+        forecasts = parts[t].left_out(noise.scaled(data), t)
         return (forecasts * [1, noise.scale / parts[t].noise_variance ** 0.5 or 1, 1]).T
 
     mean, std, dof = np.stack([of_target(t) for t in range(len(parts))], axis=-1)

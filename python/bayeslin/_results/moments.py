@@ -10,6 +10,7 @@ from bayeslin._base.arguments import Floats
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.inputs import read_chunk, require_features
 from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._columns.weights import UNSCALED, Weighting, WeightTally, weight_factor
 from bayeslin._persist.state import State, require_intact
 from bayeslin._results.formula import Formula, formula_of
 from bayeslin._results.totals import _Totals
@@ -24,19 +25,30 @@ class NamedMoments(NamedTuple):
 
     core: _core.Moments
     schema: Schema
+    weights: WeightTally | None = None  # if the rows had any
 
     @classmethod
-    def of(
-        cls, data: _core.Data, schema: Schema, *, precise: bool, targets_apart: bool = False
-    ) -> "NamedMoments":
-        return cls(_core.accumulate(data, precise, targets_apart), schema)
+    def of(cls, chunk: Chunk, *, precise: bool, targets_apart: bool = False) -> "NamedMoments":
+        core = _core.accumulate(chunk.data, precise, targets_apart)
+        return cls(core, chunk.schema, chunk.weight_tally())
+
+    def reweighted(self, weighting: Weighting) -> "NamedMoments":
+        if not self.weights or weighting == self.weights.weighting:
+            return self
+        factor = weighting.factor / weight_factor(self.weights)
+        core = self.core if factor == 1 else _core.reweighted_moments(self.core, factor)
+        return NamedMoments(core, self.schema, self.weights.under(weighting))
+
+    def as_kind(self, weight_kind: str) -> "NamedMoments":
+        """Return these moments as a fit takes them, if their weights are of this kind."""
+        return self.reweighted(self.weights.weighting_for(weight_kind)) if self.weights else self
 
     def with_features(self, features: FeatureSet) -> "NamedMoments":
         if features is self.schema.features:
             return self
         sources = features.sources_in(self.schema.features)
         core = self.core if sources is None else self.core.with_features(sources)
-        return NamedMoments(core, self.schema._replace(features=features))
+        return NamedMoments(core, self.schema._replace(features=features), self.weights)
 
     def merged(self, other: "NamedMoments") -> "NamedMoments":
         if self.core.is_scaled != other.core.is_scaled and self.core.weight and other.core.weight:
@@ -46,20 +58,28 @@ class NamedMoments(NamedTuple):
             )
         schema = self.schema.joined(other.schema)
         mine, theirs = self.with_features(schema.features), other.with_features(schema.features)
-        return NamedMoments(mine.core.merged(theirs.core), schema)
+        if not (mine.weights or theirs.weights):
+            return NamedMoments(mine.core.merged(theirs.core), schema)
+        if len({part.weights and part.weights.weighting for part in (mine, theirs)}) > 1:
+            mine, theirs = mine.reweighted(UNSCALED), theirs.reweighted(UNSCALED)
+        first, second = (
+            part.weights or WeightTally.of_ones(part.core.count) for part in (mine, theirs)
+        )
+        return NamedMoments(mine.core.merged(theirs.core), schema, first.merged(second))
 
     def holds_rows(self) -> bool:
         return shows_rows(self.core)
 
     def state(self) -> State:
-        return {"core": self.core.state(), "schema": self.schema.state()}
+        weights = self.weights and self.weights.state()
+        return {"core": self.core.state(), "schema": self.schema.state(), "weights": weights}
 
     @classmethod
     def from_state(cls, state: State) -> "NamedMoments":
         core, schema = _core.Moments.from_state(state["core"]), Schema.from_state(state["schema"])
         shape = (schema.features.width, schema.n_targets)
         require_intact((core.features, core.targets) == shape, "the shape of the moments")
-        return cls(core, schema)
+        return cls(core, schema, WeightTally.from_state(state.get("weights")))
 
 
 def shows_rows(moments: _core.Moments | None) -> bool:
@@ -79,7 +99,7 @@ def with_chunk(
     if not before and chunk.n_rows == 0 and chunk.schema.features.columns:
         return None
     apart = before.core.targets_apart if before else targets_apart
-    new = NamedMoments.of(chunk.data, chunk.schema, precise=precise, targets_apart=apart)
+    new = NamedMoments.of(chunk, precise=precise, targets_apart=apart)
     return before.merged(new) if before else new
 
 

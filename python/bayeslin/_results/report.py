@@ -112,6 +112,8 @@ def _notes(fit: Fit) -> list[str]:
     notes = dense.notes(names)
     if fit.errors:
         notes.append(f"Errors: {fit.errors}")
+    if fit.weights and fit.weights.is_sampling:
+        notes.append(f"Sampling weights, with a design effect of {fit.weights.design_effect:.3g}")
     if fit.method == BAYES and fit.stated_prior is None and _finds_no_signal(fit):
         notes.append(
             "The evidence finds no signal, so the learned prior holds the coefficients at its "

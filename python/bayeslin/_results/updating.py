@@ -5,10 +5,12 @@ from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._columns.inputs import read_chunk
+from bayeslin._columns.weights import AUTO, COUNTS
 from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments, with_chunk
+from bayeslin._results.weights import with_design_effect
 
 
 def _require_plain(fit: Fit, user: str) -> None:
@@ -67,10 +69,21 @@ def updated(fit: Fit, X: object, y: object, sample_weight: object, noise_scale: 
         stream.run(chunk.data, False)
         part, prior = stream.posterior()
         return fit._replace(estimate=DenseEstimate([part]), stream_prior=prior)
-    past = NamedMoments(fit.moments, fit.schema)
-    moments = (with_chunk(past, chunk.summable(), precise=past.core.precise) or past).core
+    past = NamedMoments(fit.moments, fit.schema, fit.weights)
+    both = with_chunk(past, chunk.summable(), precise=past.core.precise) or past
+    moments, _, weights = both.as_kind(_weight_kind(fit))
     priors = [_core.Priors.behind(part) for part in fit.dense.posteriors]
     parts = _core.fit_dense(moments, fit.estimate.has_intercept, priors)
     warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
     fit.dense.warn_of_constants(chunk)
-    return fit._replace(estimate=DenseEstimate(parts), moments=moments, weights_problem=None)
+    details = {name: value for name, value in fit.details.items() if name != "edf"}
+    fit = fit._replace(estimate=DenseEstimate(parts), moments=moments, details=details)
+    return with_design_effect(fit, weights)
+
+
+def _weight_kind(fit: Fit) -> str:
+    """New weights are of the fit's kind. A textbook posterior takes them as they are given."""
+    if fit.weights:
+        return fit.weights.weighting.kind
+    is_textbook = fit.stated_prior is not None and not fit.dense.posteriors[0].learns_noise
+    return COUNTS if is_textbook else AUTO

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from bayeslin._base.arguments import flag
+from bayeslin._base.arguments import choice, flag
 from bayeslin._columns.census import Census
 from bayeslin._columns.preparation import AS_GIVEN, Preparation
 from bayeslin._columns.roles import KEYS, NUMBERS, ROLES, Layout, columns_in, layout_in
 from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER
 from bayeslin._columns.text.notation import TextOptions, name_list
+from bayeslin._columns.weights import AUTO, UNSCALED, WEIGHT_KINDS
 from bayeslin._io.request import Request
 from bayeslin._scan.plans import Plan
 
@@ -34,6 +35,7 @@ class ScanOptions:
         progress: bool | None = None,
         levels: object = None,
         max_levels: int = MAX_LEVELS,
+        weight_kind: str = AUTO,
         **others: Any,
     ) -> None:
         self.roles = _layouts(
@@ -45,6 +47,8 @@ class ScanOptions:
             )
             raise TypeError(f"there is no option {unknown[0]!r}. {hint}")
         self.weight = next(iter(self.roles.get("weight", ())), None)
+        self.weight_kind = choice(weight_kind, "weight_kind", WEIGHT_KINDS)
+        self.weighting = UNSCALED  # until a pass has tallied the weights
         self.plan = plan = None if formula is None else Plan.of(formula)
         if plan:
             _check_formula(plan, target, features, takes_groups=formula is plan)

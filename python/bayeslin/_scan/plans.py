@@ -19,10 +19,21 @@ from bayeslin._columns.formula.terms import OPEN, Product, Terms, expand, produc
 from bayeslin._columns.frame_rows import frame_parts, require_few_levels
 from bayeslin._columns.frames import Frame, Where, frame_of
 from bayeslin._columns.rules import Rules
-from bayeslin._columns.schema import CATEGORY, NO_LEVEL, NUMBER, Column, FeatureSet, missing_column
+from bayeslin._columns.schema import (
+    CATEGORY,
+    DATE,
+    NO_LEVEL,
+    NUMBER,
+    Column,
+    FeatureSet,
+    missing_column,
+)
 from bayeslin._columns.values import Values
+from bayeslin._columns.weights import AUTO
+from bayeslin._columns.zones import zone_of
 from bayeslin._results.formula import Formula
-from bayeslin._results.moments import Moments
+from bayeslin._results.moments import Moments, named_moments_of
+from bayeslin._scan.spread_rows import SpreadRows
 
 _PLANS_KEPT = 32
 _INDEPENDENT = 1e-13  # the share of a power's squares that the lower powers must leave
@@ -33,6 +44,11 @@ class Survey(NamedTuple):
 
     plan: "Plan"
     tallies: Mapping[Node, Any]  # Moments, a smooth term's tally, or a Column with its levels
+    rows: SpreadRows | None = None  # of a source that is read in blocks, if a curve may be refined
+
+    @property
+    def curves_to_refine(self) -> list[Node]:
+        return [node for node in self.tallies if node.is_smooth and node.value.may_refine]
 
     def merged(self, other: "Survey", max_levels: int) -> "Survey":
         for name, kind in self.plan.kinds.items():
@@ -45,7 +61,7 @@ class Survey(NamedTuple):
             else:
                 mine = tallies[node]
                 tallies[node] = mine + theirs if isinstance(mine, Moments) else mine.merged(theirs)
-        return Survey(self.plan, tallies)
+        return Survey(self.plan, tallies, self.rows and other.rows and self.rows.merged(other.rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +76,8 @@ class Plan:
     factors: tuple[int, ...] = ()  # the atoms whose levels must be fixed
     levels: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
     learned: Mapping[Node, Floats] = field(default_factory=dict)
+    tallies: Mapping[Node, Any] = field(default_factory=dict)  # of the curves that may be refined
+    zones: Mapping[str, str] = field(default_factory=dict)  # as in Design
     given: FeatureSet | None = None  # the features of an earlier scan, which leave nothing to learn
 
     @classmethod
@@ -89,6 +107,9 @@ class Plan:
     def with_features(self, features: FeatureSet | None) -> "Plan":
         """Return a plan that has nothing to learn, as these features were read with it."""
         return replace(self, given=features)
+
+    def with_learned(self, learned: Mapping[Node, Floats]) -> "Plan":
+        return replace(self, learned={**self.learned, **learned})
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -171,7 +192,10 @@ class Plan:
             if kinds.get(name) == CATEGORY and not columns[name].is_declared:
                 kinds[name] = NUMBER
         kinds |= {name: NUMBER for name in plan.parsed.target_columns if name not in kinds}
-        return _resolved(plan, tuple(kinds.items()), rules.declared)
+        plan = _resolved(plan, tuple(kinds.items()), rules.declared)
+        dates = [name for name, kind in kinds.items() if kind == DATE]
+        zones = {name: zone for name in dates if (zone := zone_of(columns[name]))}
+        return replace(plan, zones=zones) if zones else plan
 
     def with_kinds(self, kinds: Mapping[str, str], stated: tuple[Column, ...]) -> "Plan":
         """Return the plan for columns of these kinds, some of whose levels are `stated`."""
@@ -224,7 +248,7 @@ class Plan:
 
     def survey(self, frame: Frame, where: Where, rules: Rules) -> Survey:
         """Tally one block, for all that needs nothing else to be learned first."""
-        rows = Evaluation(frame, where, self.learned, self.kinds)
+        rows = Evaluation(frame, where, self.learned, self.kinds, self.zones)
         weights = None if frame.weights is None else frame.weights.astype(np.float64)
         unlearned, tallies = self.unlearned, dict[Node, Any]()
         for node in unlearned:
@@ -236,7 +260,7 @@ class Plan:
                 _, features, _ = frame_parts(alone, None, where, may_grow=True, rules=undeclared)
                 tallies[node] = features.columns[0]
                 continue
-            variables = [rows.numbers(arg, within=node) for arg in node.variables]
+            variables = rows.variables(node)
             if node.is_smooth:
                 tallies[node] = node.value.tally(variables, weights)
             else:
@@ -245,7 +269,7 @@ class Plan:
                 tallies[node] = Moments(precise=node.kind == "poly").update(powers, x, weights)
         return Survey(self, tallies)
 
-    def taught(self, survey: Callable[["Plan"], Survey | None]) -> "Plan":
+    def taught(self, survey: Callable[["Plan"], Survey | None], weight_kind: str) -> "Plan":
         """After as many passes as it takes. One gives None if there are no rows."""
         plan = self
         while plan.may_learn and (found := survey(plan)):
@@ -256,8 +280,11 @@ class Plan:
                 if isinstance(tally, Column):
                     levels[plan.parsed.atoms.index(node)] = tally.levels
                 else:
-                    learned[node] = _lesson(node, tally)
-            plan = replace(plan, levels=levels, learned=learned)
+                    learned[node] = _lesson(node, tally, weight_kind)
+            tallies = {node: found.tallies[node] for node in found.curves_to_refine}
+            plan = replace(
+                plan, levels=levels, learned=learned, tallies={**plan.tallies, **tallies}
+            )
         return plan
 
     def require_taught(self, reader: str) -> None:
@@ -293,6 +320,7 @@ class Plan:
             self.kinds,
             self.levels,
             self.learned,
+            self.zones,
         )
         return FeatureSet.of_design(design)
 
@@ -320,7 +348,7 @@ def _is_empty(tally: Any) -> bool:
     return not tally.n_samples if isinstance(tally, Moments) else bool(tally.is_empty)
 
 
-def _lesson(node: Node, tally: Any) -> Floats:
+def _lesson(node: Node, tally: Any, weight_kind: str = AUTO) -> Floats:
     """Return what a design keeps. scale divides by n - 1, and poly's columns have a norm of 1."""
     if node.is_smooth:
         try:
@@ -328,7 +356,8 @@ def _lesson(node: Node, tally: Any) -> Floats:
         except ValueError as error:
             raise ValueError(f"in {node.name}, {error}") from None
         return learned
-    mean, scatter, n = tally.mean[:-1], tally.scatter[:-1, :-1], tally.n_samples
+    moments = named_moments_of(tally).as_kind(weight_kind).core
+    mean, scatter, n = moments.mean()[:-1], moments.scatter()[:-1, :-1], moments.count
     if node.kind != "poly":
         if node.kind == "scale" and not scatter[0, 0] > 0:
             raise ValueError(f"{node.args[0].name} is constant, so it cannot be scaled")

@@ -16,6 +16,7 @@ from bayeslin._io.row_blocks import RowBlock
 from bayeslin._io.sources import read_blocks
 from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Plan, Survey
+from bayeslin._scan.spread_rows import SpreadRows
 from bayeslin._scan.statistics import Part, RunningSum, Statistic, dense_work, merge
 from bayeslin._scan.tables import Table, census_of, text_census_of
 
@@ -137,7 +138,8 @@ class Pass:
                 if not options.plan.unlearned:
                     return Survey(options.plan, {})
                 if self._count(table, block):
-                    found = table.survey()
+                    if (found := table.survey()).curves_to_refine:
+                        found = found._replace(rows=SpreadRows.of(table.columns, block.n_rows))
                     total = total.merged(found, options.rules.max_levels) if total else found
         return total
 

@@ -56,7 +56,7 @@ def scan(
     categorical : list of str, optional
         Features to take as levels even if they hold numbers. Text is categorical anyway.
     weight : str, optional
-        A column of frequencies.
+        A column of weights. The moments keep them as they are, and a fit decides their kind.
     noise_scale : str, optional
         A column of error bars, as in `Moments.update`.
     missing : "raise", "drop" or "impute"

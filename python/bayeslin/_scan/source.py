@@ -10,7 +10,7 @@ from typing import Any
 
 from bayeslin._columns.census import FEW_VALUES, Census, MessyTableError, add_advice
 from bayeslin._columns.chunks import Chunk
-from bayeslin._columns.frames import Frame, is_table
+from bayeslin._columns.frames import Frame, Where, is_table
 from bayeslin._columns.gaps import no_rows_left
 from bayeslin._columns.inputs import advice_on, read_chunk
 from bayeslin._columns.levels import warn_of_spellings
@@ -18,20 +18,32 @@ from bayeslin._columns.preparation import AS_GIVEN
 from bayeslin._columns.roles import Layout
 from bayeslin._columns.rules import STRICT, Rules
 from bayeslin._columns.schema import FeatureSet
+from bayeslin._columns.weights import AUTO, WeightTally
+from bayeslin._io.row_blocks import RowBlock
 from bayeslin._io.sources import can_repeat
 from bayeslin._results.moments import Moments, NamedMoments, has_many_targets
 from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Plan, Survey
 from bayeslin._scan.reading import Found, Pass, source_changed
 from bayeslin._scan.split import on_partitions
+from bayeslin._scan.spread_rows import MOST_ROWS, SpreadRows, spread_places
 from bayeslin._scan.statistics import (
     FoldMoments,
     MomentsOf,
     Part,
     Statistic,
+    WithTally,
     merge,
 )
-from bayeslin._scan.tables import ONE_PASS, Table, census_of, explained, text_census_of, whole_block
+from bayeslin._scan.tables import (
+    NAME,
+    ONE_PASS,
+    Table,
+    census_of,
+    explained,
+    text_census_of,
+    whole_block,
+)
 
 _ROWS_AHEAD = 10**6  # that are counted beyond a fault, so that its error does not take a long pass
 
@@ -45,6 +57,7 @@ class Source(ABC):
     can_repeat = True
     precise = False  # the user asked for precise moments
     n_dropped = n_seen = 0  # known after a pass; the second counts the dropped rows too
+    weights: WeightTally | None = None  # known after a pass, if the rows have any
     files: tuple[str, ...] = ()  # those that the last pass read
 
     @abstractmethod
@@ -67,6 +80,14 @@ class Source(ABC):
         self.require_rows()
         assert total is not None
         return total
+
+    def spread_rows(self) -> Chunk:
+        """Return a sample of the rows, with no pass. Only a plan that has `tallies` keeps one."""
+        raise NotImplementedError
+
+    def replan(self, plan: Plan) -> None:
+        """Read the rows with this plan from now on. It has nothing left to learn."""
+        raise NotImplementedError
 
     def explained(self, error: ValueError) -> ValueError:
         """Return an error that a fit on `chunk` raised, with every column in trouble listed."""
@@ -108,13 +129,14 @@ def source_of_rows(
     *,
     rules: Rules = STRICT,
     sparse: str | None = None,
+    weight_kind: str = AUTO,
     **roles: Any,
 ) -> "MemorySource":
     """Return the source of an estimator's `fit`. X may have no columns."""
     chunk = read_chunk(X, y, sample_weight, sparse=sparse, rules=rules, **roles)
     if chunk.n_rows == 0:
         raise ValueError("X has no rows, and a fit needs at least one")
-    return MemorySource(chunk, rules)
+    return MemorySource(chunk.as_kind(weight_kind), rules)
 
 
 def open_source(
@@ -122,7 +144,8 @@ def open_source(
 ) -> Source:
     """Return the source of whatever `scan` reads. It takes the options of `scan`, and any role.
 
-    `once` promises that the caller makes one pass, which then needs no checksum.
+    `once` promises that the caller makes one pass, which then needs no checksum. Its sums are of
+    the weights as they were given, since more rows may be added to them.
     """
     options = ScanOptions(target, **given)
     if is_table(source) and not options.progress and (block := whole_block(source, options)):
@@ -131,7 +154,7 @@ def open_source(
                 count = census_of if options.rules.imputes else text_census_of
                 options.settle(count(block, options))
             if (table := Table(block, options, options.request.notation)).n_rows:
-                return TableSource(table, options)
+                return TableSource(table, options, once=once)
         except MessyTableError as error:
             raise explained(error, options, error.census) from None
     return BlockSource(source, options, once=once)
@@ -146,7 +169,7 @@ class MemorySource(Source):
         self.chunk = self._latest = chunk
         self.roles, self.n_dropped = chunk.roles.layouts, chunk.n_dropped
         self.n_seen = chunk.n_rows + self.n_dropped
-        self._rules = rules
+        self.weights, self._rules = chunk.weight_tally(), rules
 
     def total_of(
         self, statistic: Statistic[Part], features: FeatureSet | None = None
@@ -174,17 +197,26 @@ class MemorySource(Source):
 class TableSource(MemorySource):
     """A frame in memory, whose columns are chosen by name."""
 
-    def __init__(self, table: Table, options: ScanOptions) -> None:
+    def __init__(self, table: Table, options: ScanOptions, *, once: bool = False) -> None:
         def survey(plan: Plan) -> Survey:
             options.plan = plan
             return table.survey()
 
         self._table, self._options = table, options
         if options.plan:
-            options.plan = options.plan.taught(survey)
-        super().__init__(table.chunk(None), options.rules)
+            options.plan = options.plan.taught(survey, options.weight_kind)
+        chunk = table.chunk(None)
+        super().__init__(chunk if once else chunk.as_kind(options.weight_kind), options.rules)
         self.plan, self.precise = options.plan, options.precise
         warn_of_spellings(self.chunk.schema.features)
+
+    def spread_rows(self) -> Chunk:
+        chunk = self.chunk
+        return chunk if chunk.n_rows <= MOST_ROWS else chunk.take(spread_places(chunk.n_rows))
+
+    def replan(self, plan: Plan) -> None:
+        self.plan = self._options.plan = plan
+        self.chunk = self._latest = self._table.chunk(None).as_kind(self._options.weight_kind)
 
     def explained(self, error: ValueError) -> ValueError:
         placed = self._table.placed(error)
@@ -200,13 +232,27 @@ class BlockSource(Source):
         self._source, self._options = source, options
         self.roles, self.plan, self.precise = options.roles, options.plan, options.precise
         self.can_repeat = can_repeat(source)
-        self._once = once
+        self._once, self._untaught = once, options.plan
+        self._spread: SpreadRows | None = None
         self._first: Found | None = None
         self._features: FeatureSet | None = None
 
     def total_of(
         self, statistic: Statistic[Part], features: FeatureSet | None = None
     ) -> Part | None:
+        options = self._options
+        if not options.weight or self.weights or self._once:
+            return self._total(statistic, features)
+        # Only the last block settles the kind and the mean of the weights, so the first pass is
+        # rescaled once it has ended.
+        part: Any
+        part, tally = self._total(WithTally(statistic), features) or (None, None)
+        if tally:
+            options.weighting = tally.weighting_for(options.weight_kind)
+            self.weights = tally.under(options.weighting)
+        return None if part is None else part.reweighted(options.weighting)
+
+    def _total(self, statistic: Statistic[Part], features: FeatureSet | None) -> Part | None:
         work = partial(Pass.reduce, statistic=statistic)
 
         def read(reading: Pass) -> Part | None:
@@ -219,6 +265,16 @@ class BlockSource(Source):
     def ordered(self, use: Callable[[Chunk], None], features: FeatureSet | None = None) -> None:
         self._pass(features, lambda reading: reading.run(use))
         self.require_rows()
+
+    def spread_rows(self) -> Chunk:
+        assert self._spread
+        columns, size, _ = self._spread
+        block = RowBlock(list(columns), size, columns.__getitem__, Where(NAME), 0, {})
+        return Table(block, self._options).chunk(self._features)
+
+    def replan(self, plan: Plan) -> None:
+        self.plan = self._options.plan = plan
+        self._features = None
 
     def require_rows(self) -> None:
         if self._first and self.n_seen == self.n_dropped:
@@ -276,7 +332,7 @@ class BlockSource(Source):
         options.settle(census)
         if not (options.preparation and options.preparation.left_out):
             return False
-        options.plan, self._first = self.plan, None
+        options.plan, self._first = self._untaught, None
         return True
 
     def _start(self, features: FeatureSet | None) -> Pass:
@@ -300,7 +356,7 @@ class BlockSource(Source):
             self.require_repeat('missing="impute" needs a pass for the means')
             options.settle(self._census())
         if options.plan and self.can_repeat:
-            options.plan = options.plan.taught(self._survey)
+            self.plan = options.plan = options.plan.taught(self._survey, options.weight_kind)
         elif options.plan:
             options.plan.require_taught(ONE_PASS)
 
@@ -310,6 +366,7 @@ class BlockSource(Source):
         survey = on_partitions(reading, work, partial(_merge_surveys, self._options.rules))
         if survey and survey.tallies:
             self._compare(reading.found)
+            self._spread = survey.rows or self._spread
         return survey
 
     def _finish(self, reading: Pass) -> None:

@@ -11,6 +11,7 @@ from bayeslin import _core
 from bayeslin._base.errors import TooLargeError
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.keys import Keys, places_among
+from bayeslin._columns.weights import Weighting
 from bayeslin._results.grouped import NamedGroups
 from bayeslin._results.moments import NamedMoments
 
@@ -25,6 +26,7 @@ class Statistic(ABC, Generic[Part]):
     """A summary of rows. It may run on a cluster's workers, so it must have no side effects.
 
     Its parts merge, as `earlier.merged(later)`. One that has an entry for each key has `keys` too.
+    One that can be the first pass of a fit has `reweighted`, as sampling weights need.
     """
 
     @abstractmethod
@@ -113,6 +115,9 @@ class Parts(tuple[Any, ...]):
     def merged(self, other: "Parts") -> "Parts":
         return Parts(map(merge, self, other))
 
+    def reweighted(self, weighting: Weighting) -> "Parts":
+        return Parts(None if part is None else part.reweighted(weighting) for part in self)
+
 
 def merge(earlier: Any, later: Any) -> Any:
     """Merge two parts, either of which may be None."""
@@ -136,13 +141,32 @@ class Together(Statistic[Parts]):
 
 
 @dataclass
+class WithTally(Statistic[Parts]):
+    """A statistic, and beside it the tally of the weights."""
+
+    statistic: Statistic[Any]
+
+    def of(self, chunk: Chunk) -> Parts:
+        return Parts((self.statistic.of(chunk), chunk.weight_tally()))
+
+    def least_rows(self, chunk: Chunk) -> int:
+        return self.statistic.least_rows(chunk)
+
+    def work(self, chunk: Chunk) -> float:
+        return self.statistic.work(chunk)
+
+    def moved(self, part: Parts, n_rows: int) -> Parts:
+        found, tally = part
+        return Parts((None if found is None else self.statistic.moved(found, n_rows), tally))
+
+
+@dataclass
 class MomentsOf(Statistic[NamedMoments]):
     precise: bool
     targets_apart: bool = False
 
     def of(self, chunk: Chunk) -> NamedMoments:
-        core = _core.accumulate(chunk.data, self.precise, self.targets_apart)
-        return NamedMoments(core, chunk.schema)
+        return NamedMoments.of(chunk, precise=self.precise, targets_apart=self.targets_apart)
 
     def least_rows(self, chunk: Chunk) -> int:
         """A merge costs the square of the width, and a QR factor spends that on each row."""
@@ -214,4 +238,4 @@ class GroupMoments(Statistic[NamedGroups]):
                 return None
             keys = self.only.take(is_present)
             codes = np.append(places_among(is_present), np.int32(-1))[codes]
-        return NamedGroups.of(chunk.data, chunk.schema, keys, codes, precise=self.precise)
+        return NamedGroups.of(chunk, keys, codes, precise=self.precise)

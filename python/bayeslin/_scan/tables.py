@@ -174,6 +174,7 @@ class Table:
             table=frame,
             name=where.name,
             first_row=first_row,
+            weighting=options.weighting,
         )
         chunk.set_targets(targets, schema)
         return chunk

@@ -54,6 +54,13 @@ def newey_west(rows: Array, residuals: Array, lags: int) -> Array:
     return sandwich(rows, meat)
 
 
+def panel_newey_west(rows: Array, residuals: Array, units: Array, times: Array, lags: int) -> Array:
+    """Two rows of a unit are as many lags apart as there are distinct times between them."""
+    scores, periods = residuals[:, None] * rows, np.unique(times, return_inverse=True)[1]
+    bartlett = np.maximum(1 - np.abs(periods[:, None] - periods) / (lags + 1), 0)
+    return sandwich(rows, scores.T @ (bartlett * (units[:, None] == units)) @ scores)
+
+
 def clustered(rows: Array, residuals: Array, clusters: Sequence[Array], k: int) -> Array:
     """By one factor or two, for a model of k parameters."""
 

@@ -45,3 +45,13 @@ def centred(
 def design(X: Array, fit_intercept: bool = True) -> Array:
     """The rows that multiply the parameters [b, w]."""
     return np.column_stack([np.ones(len(X)), X]) if fit_intercept else X
+
+
+def sampling_weights(weights: Array) -> Array:
+    """The weights rescaled to a mean of 1 over the rows that have any."""
+    return weights / weights[weights > 0].mean()
+
+
+def design_effect(weights: Array) -> float:
+    """Kish's factor, by which unequal sampling weights multiply a covariance."""
+    return float(np.count_nonzero(weights) * np.sum(weights**2) / weights.sum() ** 2)

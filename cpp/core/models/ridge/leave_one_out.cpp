@@ -153,7 +153,8 @@ Matrix LeaveOneOut::errors_of_chunk(const Data& data, const SplitRows& rows, Ind
     data.y.pack(first, n, y_mean_.origin.data(), y);
     y.view().rowwise() -= y_mean_.offset.transpose();
     data.weights(first, n, weights.data());
-    left_out.head(n) = weights.head(n).cwiseMin(1);
+    // A row that counts once is left out whole, whatever it weighs.
+    left_out.head(n) = weights.head(n).cwiseMin(data.scaled ? kInfinity : 1.0);
     roots.head(n) = weights.head(n).cwiseSqrt();
     for (Index start = 0; start < targets; start += kTargetsAtOnce) {
       forecast(begin + first, start / kTargetsAtOnce, x, fitted, leverages);

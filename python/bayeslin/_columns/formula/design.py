@@ -97,7 +97,10 @@ def column_behind(node: Node) -> str | None:
 
 
 class Design:
-    """Immutable. `kinds` are those of the columns that it reads, and `rest` those of a dot."""
+    """Immutable. `kinds` are those of the columns that it reads, and `rest` those of a dot.
+
+    `zones` has the time zone of each column of dates that came in one.
+    """
 
     def __init__(
         self,
@@ -108,9 +111,10 @@ class Design:
         kinds: Mapping[str, str],
         levels: Mapping[int, Sequence[str]],
         learned: Learned,
+        zones: Mapping[str, str],
     ) -> None:
         self.parsed, self.has_intercept, self.kinds = parsed, has_intercept, dict(kinds)
-        self.learned = dict(learned)
+        self.learned, self.zones = dict(learned), dict(zones)
         self._rest, self._products = list(rest), list(products)
         self._levels = {parsed.atoms[atom]: tuple(fixed) for atom, fixed in levels.items()}
         terms = [self._term(factors) for factors in products]
@@ -207,6 +211,7 @@ class Design:
             "has_intercept": self.has_intercept,
             "products": [[list(pair) for pair in factors] for factors in self._products],
             "kinds": [list(pair) for pair in self.kinds.items()],
+            "zones": [list(pair) for pair in self.zones.items()],
             "levels": [[atoms.index(node), list(fixed)] for node, fixed in self._levels.items()],
             "learned": [self.learned.get(node) for node in learners_of(self.parsed)],
         }
@@ -214,7 +219,9 @@ class Design:
     @classmethod
     def from_state(cls, state: State) -> "Design":
         rest, kinds, levels = state["rest"], dict(state["kinds"]), dict(state["levels"])
+        zones = dict(state.get("zones", ()))
         texts = [
+            *zones.values(),
             *rest,
             *kinds,
             *kinds.values(),
@@ -240,7 +247,7 @@ class Design:
         ):
             require_intact(node.kind != COLUMN or node.value in kinds, "the formula")
             require_intact(not node.may_learn or _suits(node, learned.get(node)), node.name)
-        design = cls(parsed, rest, state["has_intercept"], products, kinds, levels, learned)
+        design = cls(parsed, rest, state["has_intercept"], products, kinds, levels, learned, zones)
         for term in design.terms.values():
             if term.basis:  # so that the core checks it now
                 term.basis.part([np.empty(0)] * len(term.numbers), None, 0)

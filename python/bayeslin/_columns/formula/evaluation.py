@@ -20,20 +20,29 @@ from bayeslin._columns.formula.nodes import (
     POWER,
     Node,
 )
-from bayeslin._columns.frames import Frame, Where
+from bayeslin._columns.frames import Frame, Where, frame_of
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, as_number
 from bayeslin._columns.spellings import spelt_like
 from bayeslin._columns.values import Columns, Part, Values, as_categories
+from bayeslin._columns.zones import local_days
+
+_CYCLES = {"sin": 2 * np.pi, "cos": 2 * np.pi}
+_WHOLE_WEEKS = 364.0  # days, into which every daily or weekly cycle goes a whole number of times
 
 
 class Evaluation:
-    """Works out each expression once. `kinds` are those that the columns had in fitting."""
+    """Works out each expression once. `kinds` and `zones` are the columns' in fitting."""
 
     def __init__(
-        self, frame: Frame, where: Where, learned: Learned, kinds: Mapping[str, str]
+        self,
+        frame: Frame,
+        where: Where,
+        learned: Learned,
+        kinds: Mapping[str, str],
+        zones: Mapping[str, str],
     ) -> None:
         self._frame, self._where, self._learned, self._kinds = frame, where, learned, kinds
-        self._columns = Columns()
+        self._zones, self._columns = zones, Columns()
         self._numbers: dict[Node, Any] = {}
         self._codes: dict[Node, NDArray[np.int32]] = {}
 
@@ -69,6 +78,32 @@ class Evaluation:
             raise self._fault(node, within or node, int(is_bad.argmax()))
         return found
 
+    def variables(self, node: Node) -> list[Floats]:
+        """Return the arguments of a term that learns from them, or of a smooth term."""
+        periods = node.value.periods if node.is_smooth else [0.0] * len(node.variables)
+        pairs = zip(node.variables, periods, strict=True)
+        return [self._on_clock(arg, period).numbers(arg, node) for arg, period in pairs]
+
+    def _on_clock(self, node: Node, period: float) -> "Evaluation":
+        """Return these rows by the local clock, if `node` goes round by the day or by the week."""
+        if not (self._zones and period and len(node.columns) == 1):
+            return self
+        (name,) = node.columns
+        if name not in self._zones or self.column(name).kind != DATE:
+            return self
+
+        def at(days: Floats) -> Evaluation:
+            frame = frame_of({name: Values(DATE, days)}, len(days))
+            return Evaluation(frame, self._where, self._learned, self._kinds, {})
+
+        with np.errstate(all="ignore"):
+            first, last = at(np.array([0, _WHOLE_WEEKS]))._unchecked(node, node)
+            turns = abs(last - first) / period
+        # An expression that is a cycle itself, such as t % 1, has not moved.
+        if not (turns > 0.5 and abs(turns - np.round(turns)) < 1e-6 * turns):
+            return self
+        return at(local_days(self.column(name), self._zones[name]))
+
     def _unchecked(self, node: Node, term: Node) -> Any:
         if node not in self._numbers:
             self._numbers[node] = self._compute(node, term)
@@ -85,6 +120,9 @@ class Evaluation:
             x = self._unchecked(poly.args[0], term)
             return np.polyval(self._learned[poly][::-1, value - 1], x)
         args = [self._unchecked(arg, term) for arg in node.args]
+        if self._zones and (kind in _CYCLES or (kind == "%" and not node.args[1].columns)):
+            rows = self._on_clock(node.args[0], _CYCLES.get(kind) or args[1])
+            args[0] = rows._unchecked(node.args[0], term)
         if kind in ("center", "scale"):
             mean, deviation = self._learned[node]
             return args[0] - mean if kind == "center" else (args[0] - mean) / deviation
@@ -180,7 +218,7 @@ class Evaluation:
 
 def term_columns(design: Design, frame: Frame, where: Where) -> tuple[Columns, dict[str, Part]]:
     """Return the plain terms as columns, and the others as the core's Rows takes them."""
-    rows = Evaluation(frame, where, design.learned, design.kinds)
+    rows = Evaluation(frame, where, design.learned, design.kinds, design.zones)
     rows.read(design.inputs)
     plain, parts = {}, dict[str, Part]()
     for name, term in design.terms.items():
@@ -189,8 +227,8 @@ def term_columns(design: Design, frame: Frame, where: Where) -> tuple[Columns, d
             plain[name] = Values(NUMBER, rows.product(term)) if others else rows.values(first)
         elif not term.numbers:
             parts[name] = rows.cells(term), term.cells
-        elif term.basis:
-            variables = [rows.numbers(node, term.smooth) for node in term.numbers]
+        elif term.smooth and term.basis:
+            variables = rows.variables(term.smooth)
             by = (rows.cells(term), term.cells) if term.factors else (None, 0)
             parts[name] = term.basis.part(variables, *by)
         else:
@@ -204,5 +242,5 @@ def term_columns(design: Design, frame: Frame, where: Where) -> tuple[Columns, d
 def target_columns(
     design: Design, frame: Frame, where: Where, *, allows_gaps: bool = False
 ) -> list[Floats]:
-    rows = Evaluation(frame, where, design.learned, design.kinds)
+    rows = Evaluation(frame, where, design.learned, design.kinds, design.zones)
     return [rows.numbers(node, allows_gaps=allows_gaps) for node in design.parsed.targets]

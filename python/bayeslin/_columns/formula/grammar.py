@@ -36,6 +36,7 @@ _TOKEN = re.compile(
     rf"\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{NAME})"
     r"|`(?P<quoted>[^`]+)`|(?P<symbol>\*\*|\|\||%in%|[<>=!]=|[-+*/:^~|%<>=,.(){}\[\]])|(?P<bad>\S))"
 )
+INTERCEPT = re.compile(r"(?<!\*\* )\b1\b")  # in a skeleton
 _CALLS = (*FUNCTIONS, "I", "center", "scale", "C", "poly")  # and those of SMOOTHS
 _TERM_OPERATORS = ({"*", "/", "%in%"}, {":"})  # from the loosest, after sums
 _SHOWN = 30  # characters of the formula, in an error
@@ -87,6 +88,13 @@ class _Terms(NamedTuple):
     skeleton: str
     size: int  # at most
     loner: str = ""  # one of them that can only be added
+
+
+def _marked(crossed: _Terms) -> _Terms:
+    """Put square brackets round terms that cross the intercept, which are expanded apart."""
+    if INTERCEPT.search(crossed.skeleton):
+        return crossed._replace(skeleton=f"[{crossed.skeleton}]")
+    return crossed
 
 
 def _is_wide(call: str) -> bool:
@@ -226,7 +234,7 @@ class _Parser:
             a, b = left.size, right.size
             count = {":": a * b, "*": a * b + a + b}.get(symbol, a + b)
             left = _Terms(f"{left.skeleton} {symbol} {right.skeleton}", self._few(count))
-        return left
+        return _marked(left) if joined > 1 else left
 
     def _refuse_loner(self, loner: str, at: int) -> None:
         if loner:
@@ -241,7 +249,7 @@ class _Parser:
         if terms.size == 1:
             self._refuse("this crosses terms. For a power of x, write I(x ** 2)", self._at - 1)
         power = self._whole("the power", 1, MOST_DEGREE)
-        return _Terms(f"{terms.skeleton} ** {power}", self._few(terms.size**power))
+        return _marked(_Terms(f"{terms.skeleton} ** {power}", self._few(terms.size**power)))
 
     def _unit(self) -> _Terms:
         if self._tokens[self._at].kind == "number":
@@ -253,7 +261,7 @@ class _Parser:
             return _Terms(self._next().text, 1)
         if self._take("."):
             self._has_dot = True
-            names = [self._placeholder(column(name)) for name in self._rest] or ["1"]
+            names = [self._placeholder(column(name)) for name in self._rest] or ["dot"]
             return _Terms(f"({' + '.join(names)})", max(len(names), 2))
         if self._take("("):
             with self._deeper():

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from bayeslin._base.errors import import_extra
-from bayeslin._columns.formula.grammar import MOST_TERMS, Parsed
+from bayeslin._columns.formula.grammar import INTERCEPT, MOST_TERMS, Parsed
 from bayeslin._columns.formula.nodes import COLUMN
 
 MOST_CROSSED = 8  # categoricals in one term: formulaic weighs every subset of them
@@ -33,9 +33,18 @@ def expand(skeleton: str) -> Terms:
     Formulaic's time grows with the square of their number, so it sees only the first of each run of
     atoms that are merely added.
     """
+    while "[" in skeleton:
+        skeleton = re.sub(r"\[([^][]*)\]", _spelt_out, skeleton)
     tokens, runs = _without_runs(re.findall(r"v\d+|\w+|\*\*|%in%|\S", skeleton))
     terms = _expand(" ".join(tokens))
     return tuple(each for term in terms for each in (term, *runs.get(term, ())))
+
+
+def _spelt_out(crossed: re.Match[str]) -> str:
+    """Return as a sum some terms that cross the intercept, which formulaic takes for a multiple."""
+    terms = _expand(f"0 + {INTERCEPT.sub('one', crossed[1])}")
+    texts = [":".join(f"v{atom}" for atom in term) or "1" for term in terms]
+    return f"({' + '.join(texts) or 'dot'})"
 
 
 def _without_runs(tokens: list[str]) -> tuple[list[str], dict[tuple[int, ...], list[tuple[int]]]]:
@@ -74,9 +83,10 @@ def _expand(skeleton: str) -> Terms:
         reason = str(error).partition("\n")[0]
         raise ValueError(f"the formula's terms cannot be expanded: {reason}") from None
     found = (
-        tuple(_atom(factor) for factor in term.factors if factor.expr != "1")
+        tuple(_atom(factor) for factor in term.factors if factor.expr not in ("1", "one"))
         for term in terms
-        if str(term) != "group"
+        # A dot that has yet to meet the columns stands for nothing.
+        if not any(factor.expr in ("group", "dot") for factor in term.factors)
     )
     return tuple(dict.fromkeys(found))
 

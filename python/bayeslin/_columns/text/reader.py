@@ -21,6 +21,7 @@ from bayeslin._columns.text.numbers import (
     shown_decimal,
 )
 from bayeslin._columns.values import Values, as_categories, from_numpy
+from bayeslin._columns.zones import written_offsets
 
 _GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "#NA", "<NA>", "\\N", "?"]
 # Among text these may well be levels, so they are missing only among numbers and dates.
@@ -220,7 +221,10 @@ class TextReader:
             )
         if kind == DATE:
             times = self._dates(cells)
-            return from_numpy(np.append(times, np.array(["NaT"], times.dtype))[cells.codes], name)
+            values = from_numpy(np.append(times, np.array(["NaT"], times.dtype))[cells.codes], name)
+            if (offsets := written_offsets(cells.texts)) is None:
+                return values
+            return values._replace(offsets=np.append(offsets, 0)[cells.codes])
         return self._without_codes(self._numbers(cells))
 
     def _kind_of(self, cells: _Cells) -> str:

@@ -66,7 +66,7 @@ class WorkingRows(Source):
     def __init__(self, source: Source, schema: Schema, target: int, *, precise: bool) -> None:
         self._source, self._target = source, target
         self._schema = schema._replace(n_targets=1, is_vector=True, target_names=())
-        self.roles, self.precise = source.roles, precise
+        self.roles, self.weights, self.precise = source.roles, source.weights, precise
         self.sample: _core.Data | None = None  # of this target, to stand in for the rows
         self.sums: Any = None
 

@@ -8,6 +8,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.chunks import Chunk, array_rows
 from bayeslin._columns.schema import FeatureSet, Schema
+from bayeslin._columns.weights import weight_factor
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._fitting.priors import Priors
 from bayeslin._results.calibrated import ConformalIntervals
@@ -48,11 +49,11 @@ def _smoother(fit: Fit, fitted: Fitted, source: Source) -> Fit:
     if fit.method == BAYES and _leaves_out_exactly(fit):
         return fit
     moments = fitted.moments or source.moments(precise=source.starts_precise)
-    core, schema = moments.with_features(fit.schema.features)
+    core, schema, weights = moments.with_features(fit.schema.features)
     penalties, has_intercept = _ridge_penalties(fit), fit.estimate.has_intercept
     plain = Schema(FeatureSet(schema.features.width))
     priors = [
-        Priors(float(penalty), 1.0).for_core(plain, has_intercept)[0]
+        Priors(float(penalty) * weight_factor(weights), 1.0).for_core(plain, has_intercept)[0]
         for penalty in (np.zeros(schema.n_targets) if penalties is None else penalties)
     ]
     parts = _core.fit_dense(core, has_intercept, priors)
@@ -67,9 +68,10 @@ def by_leverage(fitted: Fitted, source: Source) -> ConformalIntervals:
     coef, intercept = estimate.coef(), estimate.intercept()
 
     sample, is_whole = thinned(source, features, _SAMPLE_CELLS)
-    calibrators = []
+    calibrators, is_sampling = [], source.weights and source.weights.is_sampling
+    left_out = _core.counted_once(sample) if is_sampling else sample
     for t, part in targets:
-        errors = _core.studentised_residuals(part, sample.of_target(t), coef[t], intercept[t])
+        errors = _core.studentised_residuals(part, left_out.of_target(t), coef[t], intercept[t])
         calibrators.append(_core.Calibrator(sample, errors, coef[t], is_whole))
 
     def add(chunk: Chunk) -> None:

@@ -11,6 +11,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats, finite_array, flag, integer
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, Schema
+from bayeslin._columns.weights import WeightTally
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.point import warn_of_edge
 from bayeslin._models.lasso.fixed import _CertifiedEstimator
@@ -65,6 +66,9 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         schema = reduce(Schema.joined, (fold.schema for fold in folds))
         self._check_features(schema.features)
         schema = schema.with_features(self._rules.declare(schema.features))
+        if len(tallies := [fold.weights for fold in folds if fold.weights]) == len(folds):
+            weighting = reduce(WeightTally.merged, tallies).weighting_for(self._weight_kind)
+            folds = [fold.reweighted(weighting) for fold in folds]
         parts = [fold.with_features(schema.features).core for fold in folds]
         has_intercept = flag(self.fit_intercept, "fit_intercept")
         whole = _core.LassoProblem.from_moments(total(parts), has_intercept)
@@ -152,7 +156,7 @@ class LassoCV(_CrossValidatedEstimator):
         since it cannot know the length of its source, puts row i in fold i mod ``cv``.
     fit_intercept, standardize, positive, penalty_factor, tol, max_iter
         As in `Lasso`.
-    unseen, missing, levels, max_levels
+    weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Attributes
@@ -182,6 +186,7 @@ class LassoCV(_CrossValidatedEstimator):
         penalty_factor: ArrayLike | None = None,
         tol: float = 1e-8,
         max_iter: int = MAX_ITER,
+        weight_kind: str = "auto",
         unseen: str = "raise",
         missing: str = "raise",
         levels: Levels | None = None,
@@ -196,6 +201,7 @@ class LassoCV(_CrossValidatedEstimator):
         self.penalty_factor = penalty_factor
         self.tol = tol
         self.max_iter = max_iter
+        self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
 
 
@@ -211,7 +217,7 @@ class ElasticNetCV(_CrossValidatedEstimator):
         As in `LassoCV`.
     fit_intercept, standardize, positive, penalty_factor, tol, max_iter
         As in `Lasso`.
-    unseen, missing, levels, max_levels
+    weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Attributes
@@ -242,6 +248,7 @@ class ElasticNetCV(_CrossValidatedEstimator):
         penalty_factor: ArrayLike | None = None,
         tol: float = 1e-8,
         max_iter: int = MAX_ITER,
+        weight_kind: str = "auto",
         unseen: str = "raise",
         missing: str = "raise",
         levels: Levels | None = None,
@@ -257,6 +264,7 @@ class ElasticNetCV(_CrossValidatedEstimator):
         self.penalty_factor = penalty_factor
         self.tol = tol
         self.max_iter = max_iter
+        self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
 
     @property

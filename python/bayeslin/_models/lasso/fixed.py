@@ -125,7 +125,7 @@ class Lasso(_PenalisedEstimator):
         The most rounds of the solver. Stopping there gives a `ConvergenceWarning`.
     warm_start : bool
         Start from the last fit's coefficients.
-    unseen, missing, levels, max_levels
+    weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Attributes
@@ -151,6 +151,7 @@ class Lasso(_PenalisedEstimator):
         tol: float = 1e-8,
         max_iter: int = MAX_ITER,
         warm_start: bool = False,
+        weight_kind: str = "auto",
         unseen: str = "raise",
         missing: str = "raise",
         levels: Levels | None = None,
@@ -164,6 +165,7 @@ class Lasso(_PenalisedEstimator):
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
+        self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
 
 
@@ -178,7 +180,7 @@ class ElasticNet(_PenalisedEstimator):
         The share of the penalty that is on ‖w‖₁, in (0, 1]. At 1 this is `Lasso`.
     fit_intercept, standardize, positive, penalty_factor, tol, max_iter, warm_start
         As in `Lasso`.
-    unseen, missing, levels, max_levels
+    weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Examples
@@ -201,6 +203,7 @@ class ElasticNet(_PenalisedEstimator):
         tol: float = 1e-8,
         max_iter: int = MAX_ITER,
         warm_start: bool = False,
+        weight_kind: str = "auto",
         unseen: str = "raise",
         missing: str = "raise",
         levels: Levels | None = None,
@@ -215,6 +218,7 @@ class ElasticNet(_PenalisedEstimator):
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
+        self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
@@ -11,6 +10,7 @@ from bayeslin._base.arguments import Floats, integer
 from bayeslin._columns.chunks import array_rows
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, Schema
+from bayeslin._columns.weights import require_counts
 from bayeslin._models.online.base import _OnlineModel
 from bayeslin._models.online.encoding import Encoded, encode_one
 from bayeslin._models.online.formulas import stream_plan
@@ -26,7 +26,6 @@ from bayeslin._results.report import summarise
 from bayeslin._results.summary import Summary, Uncertainty
 from bayeslin._results.trace import Trace
 from bayeslin._results.updating import only_posterior, start_stream
-from bayeslin._results.weights import warn_of_weights, weights_problem
 
 _AT_ONCE = 0
 
@@ -311,11 +310,9 @@ class OnlineRegression(_OnlineModel):
             return rows.trace(None, with_coefs=coefs)
         before, feed = self._current, rows.feed()
         is_first = not before.known
-        arrays = self._feed(rows.x, lambda stream, growth: stream.run(feed, coefs, smooth, growth))
         if is_first and rows.weights is not None and not before.settings.values["noise_variance"]:
-            weights, width = array_rows(rows.weights, "sample_weight"), rows.x.features.width
-            total = float(rows.weights.sum(dtype=np.float64))
-            warn_of_weights(weights_problem(total, weights.rows, width, weights))
+            require_counts(array_rows(rows.weights, "sample_weight"))
+        arrays = self._feed(rows.x, lambda stream, growth: stream.run(feed, coefs, smooth, growth))
         return rows.trace(arrays, with_coefs=coefs)
 
     def _forecast_rows(self, rows: StreamRows, with_std: bool, with_noise: bool) -> Any:

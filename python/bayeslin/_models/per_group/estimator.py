@@ -10,6 +10,7 @@ from bayeslin._base.arguments import Floats, read_only
 from bayeslin._columns.levels import warn_of_key_spellings
 from bayeslin._columns.rules import STRICT
 from bayeslin._columns.schema import Schema
+from bayeslin._columns.weights import COUNTS
 from bayeslin._estimators.attributes import _LeastSquaresAttributes
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.from_moments import NOT_BY_GROUP, _MomentsEstimator
@@ -101,7 +102,10 @@ class PerGroup(_Wrapper, Forecasts):
         if not moments.core.features:
             raise ValueError("there are no features, and a fit needs at least one")
         warn_of_key_spellings(moments.keys)
-        return Fitted(moments.schema, None, GroupFits.fit(template, moments, rows).as_fit())
+        kind = rows.weights.weighting.kind if rows and rows.weights else template._weight_kind
+        if not isinstance(template, _PosteriorEstimator):
+            kind = COUNTS  # so that a stated penalty keeps its meaning
+        return Fitted(moments.schema, None, GroupFits.fit(template, moments, rows, kind).as_fit())
 
     @property
     def _fits(self) -> GroupFits:
@@ -140,7 +144,7 @@ class PerGroup(_Wrapper, Forecasts):
 
     @property
     def n_samples_(self) -> Floats:
-        """The sum of each group's weights."""
+        """Each group's number of rows, which under counts is the sum of its weights."""
         return self._fits.moments.core.counts()
 
     @property

@@ -13,6 +13,7 @@ from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, Converge
 from bayeslin._columns.frames import Frame, frame_of
 from bayeslin._columns.rules import Rules, Typical
 from bayeslin._columns.schema import listed
+from bayeslin._columns.weights import AUTO
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._estimators.wrappers import unfitted_copy
@@ -62,6 +63,7 @@ class GroupFits(Estimate):
         self.factors = {":".join(self.keys.names): self.keys}
         self.has_intercept = bool(template.get_params()["fit_intercept"])
         self._model, self.features = template._group_model(moments.schema)
+        self._design_effects = moments.weights and moments.weights.design_effects()
         self._use(precise)
 
     def _use(self, precise: NamedGroups | None) -> None:
@@ -80,14 +82,20 @@ class GroupFits(Estimate):
 
     @classmethod
     def fit(
-        cls, template: _MomentsEstimator, moments: NamedGroups, rows: Source | None
+        cls,
+        template: _MomentsEstimator,
+        moments: NamedGroups,
+        rows: Source | None,
+        weight_kind: str,
     ) -> "GroupFits":
+        moments = moments.as_kind(weight_kind, apart=True)
         fits, schema = cls(template, moments, None), moments.schema
         shape = len(moments.keys), schema.n_targets, fits.features.width + 1
         fits.parameters, fits.status = np.empty(shape), np.empty(shape[0], dtype=np.int8)
         wants_precise, reason = fits.core.fit(fits.parameters, fits.status)
         if rows and rows.can_repeat and wants_precise.any():
-            fits._use(rows.reduce(GroupMoments("groups", True, fits.keys.take(wants_precise))))
+            precise = rows.reduce(GroupMoments("groups", True, fits.keys.take(wants_precise)))
+            fits._use(precise.as_kind(weight_kind, apart=True))
             reason = fits.core.fit(fits.parameters, fits.status)[1] or reason
         if np.isnan(fits.parameters[:, 0, 0]).all():
             raise ValueError(reason or "there is nothing to fit: sample_weight is zero for all")
@@ -106,6 +114,8 @@ class GroupFits(Estimate):
             else self.moments.group(code)
         )
         model = unfitted_copy(self.template).set_params(unseen=rules.unseen, missing=rules.missing)
+        if named.weights and named.weights.weighting.kind != AUTO:
+            model.set_params(weight_kind=named.weights.weighting.kind)
         return model.fit_moments(Moments._of(named, precise=False))
 
     @property
@@ -138,6 +148,10 @@ class GroupFits(Estimate):
         places = groups.astype(np.int32)
         mean = self.core.means(self.parameters, rows, query.codes[0])
         std, dof, trusts_noise, moves_constants = self.core.stds(rows, codes, places, include_noise)
+        if self._design_effects is not None:
+            of_means = self.core.stds(rows, codes, places, False)[0] if include_noise else std
+            excess = self._design_effects[query.codes[0], np.newaxis] - 1
+            std = np.hypot(std, np.where(excess > 0, of_means, 0) * np.sqrt(excess))
         if not trusts_noise:
             warn_of_small_residuals()
         if moves_constants:
@@ -209,6 +223,8 @@ class GroupFits(Estimate):
         deviations, noise, dof, trusts_noise = self._uncertainty
         if not trusts_noise:
             warn_of_small_residuals()
+        if self._design_effects is not None:
+            deviations = deviations * np.sqrt(self._design_effects).reshape(-1, 1, 1)
         return deviations, noise, dof.T
 
     def holds_rows(self) -> bool:

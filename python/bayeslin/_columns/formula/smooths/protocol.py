@@ -6,7 +6,7 @@ The formula's code sees to the rest: parsing, `by`, the passes, names, and savin
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,19 @@ from bayeslin._base.arguments import Floats
 
 Option = float | tuple[float, ...]  # as a formula writes one: a number, or a list of them
 Penalty = tuple[Sequence[int], Floats]  # some features, and the diagonal of their roughness
+
+
+class Residuals(NamedTuple):
+    """What a fit leaves of one target, on a sample of its rows."""
+
+    values: Floats
+    weights: Floats
+    groups: NDArray[np.int32] | None  # each row's, if every group has its own curves
+    least_variance: float  # a curve need not follow anything smaller
+
+    @property
+    def squares(self) -> float:
+        return float(self.weights @ self.values**2)
 
 
 class Basis(ABC):
@@ -70,6 +83,30 @@ class Smooth(ABC):
 
         `tally` is None if the term `is_stated`. The array is saved with the model.
         """
+
+    @property
+    def may_refine(self) -> bool:
+        """Whether its options leave the size of its basis to the residuals."""
+        return False
+
+    @property
+    def periods(self) -> Sequence[float]:
+        """The period of each variable, or 0 if it has none."""
+        return [0.0] * self.n_variables
+
+    def refined(
+        self,
+        tally: Any,
+        learned: Floats,
+        part: Floats,
+        n_cells: int,
+        residuals: Sequence[Residuals],
+    ) -> Floats | None:
+        """Return what `learn` would for a larger basis, if the residuals show that one is needed.
+
+        `part` is the array that its basis made of the residuals' rows.
+        """
+        return None
 
     @abstractmethod
     def suits(self, learned: Floats) -> bool:

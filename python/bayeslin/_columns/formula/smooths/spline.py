@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
-from bayeslin._columns.formula.smooths.protocol import Basis, Option, Penalty, Smooth
+from bayeslin._columns.formula.smooths.protocol import Basis, Option, Penalty, Residuals, Smooth
 
-KNOTS = 20
+KNOTS = 20  # to begin with, if k is not stated
+_MOST_FEATURES = 2000  # to which the curves of one term may grow together
 
 
 class Histogram(NamedTuple):
@@ -112,6 +113,14 @@ class Spline(Smooth):
     def can_be_straight(self) -> bool:
         return not self.period
 
+    @property
+    def may_refine(self) -> bool:
+        return not (self.k or self.knots)
+
+    @property
+    def periods(self) -> Sequence[float]:
+        return [self.period]
+
     def tally(self, variables: Sequence[Floats], weights: Floats | None) -> Histogram:
         (x,) = variables
         return Histogram.of(x % self.period if self.period else x, weights)
@@ -126,6 +135,28 @@ class Spline(Smooth):
                 "take a logarithm, or list the knots"
             )
         return np.column_stack([knots, _core.spline_bends(knots, self.period)])
+
+    def refined(
+        self,
+        tally: Histogram,
+        learned: Floats,
+        part: Floats,
+        n_cells: int,
+        residuals: Sequence[Residuals],
+    ) -> Floats | None:
+        x, cells = (part, np.empty(0)) if part.ndim == 1 else part.T
+        knots, multiple = learned[:, 0], 1
+        for values, weights, groups, least in residuals:
+            curves = cells
+            if groups is not None:
+                joint = groups * float(n_cells) + (cells if cells.size else 0)
+                curves = np.unique(joint, return_inverse=True)[1].astype(np.float64)
+            found = _core.knot_multiple(x, values, weights, curves, knots, self.period, least)
+            multiple = max(multiple, found)
+        count = min(multiple * len(knots), _core.most_knots, _MOST_FEATURES // n_cells)
+        if count <= len(knots) or len(finer := tally.knots(count, self.period)) <= len(knots):
+            return None
+        return np.column_stack([finer, _core.spline_bends(finer, self.period)])
 
     def suits(self, learned: Floats) -> bool:
         is_table = learned.ndim == 2 and learned.shape[0] >= 2 and learned.shape[1] >= 1

@@ -1,0 +1,81 @@
+"""Fitting again with more knots, for as long as the residuals show that a curve needs them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bayeslin._base.arguments import Floats
+from bayeslin._base.errors import TooLargeError
+from bayeslin._columns.chunks import Chunk
+from bayeslin._columns.formula.nodes import Node
+from bayeslin._columns.formula.smooths.protocol import Residuals
+from bayeslin._estimators.fitted import Fitted
+from bayeslin._results.estimates import Query
+from bayeslin._results.factors import factor_codes
+from bayeslin._results.fit import PER_GROUP
+from bayeslin._scan.plans import Plan
+from bayeslin._scan.source import Source
+
+_NEGLIGIBLE = 1e-6  # of the target's variance: a curve with no noise need not be followed closer
+_WORTHWHILE = 15  # the least fall in the sampled rows' deviance for which more knots are kept
+
+
+class _Trial(NamedTuple):
+    fitted: Fitted
+    rows: Chunk
+    residuals: list[Residuals]  # for each target
+
+    def improves_on(self, other: "_Trial") -> bool:
+        bar = np.exp(-_WORTHWHILE / self.rows.n_rows)
+        pairs = zip(self.residuals, other.residuals, strict=True)
+        return any(mine.squares < bar * theirs.squares for mine, theirs in pairs)
+
+
+def with_enough_knots(fit_rows: Callable[[Source], Fitted], source: Source) -> Fitted:
+    """Fit on a source. The check takes a sample of the rows, and so needs no pass."""
+    fitted = fit_rows(source)
+    if not (source.plan and source.plan.tallies):
+        return fitted
+    best = _trial(fitted, source)
+    while finer := _finer_curves(source.plan, best):
+        try:
+            source.replan(source.plan.with_learned(finer))
+            trial = _trial(fit_rows(source), source)
+        except TooLargeError:
+            break
+        if not trial.improves_on(best):
+            break
+        best = trial
+    return best.fitted
+
+
+def _trial(fitted: Fitted, source: Source) -> _Trial:
+    fit = fitted.result
+    assert fit
+    rows, estimate = source.spread_rows().with_features(fit.schema.features), fit.estimate
+    codes = factor_codes(rows, estimate.role, estimate.factors) if estimate.role else []
+    targets, means = rows.y.to_array(), estimate.means(Query(rows, codes, fit.rules))
+    weights = rows.weight.to_array()[:, 0] if rows.weight else np.ones(rows.n_rows)
+    if rows.scales:
+        weights = weights / rows.scales.to_array()[:, 0] ** 2
+    groups = codes[0] if fit.method == PER_GROUP else None
+    residuals = []
+    for y, mean in zip(targets.T, means.T, strict=True):
+        is_known = np.isfinite(mean)
+        errors, least = np.where(is_known, y - mean, 0), _NEGLIGIBLE * y.var() if y.size else 0
+        residuals.append(Residuals(errors, weights * is_known, groups, least))
+    return _Trial(fitted, rows, residuals)
+
+
+def _finer_curves(plan: Plan, trial: _Trial) -> dict[Node, Floats]:
+    features, finer = trial.rows.schema.features, {}
+    assert features.design
+    for name, part in zip(features.terms, trial.rows.x_parts, strict=False):
+        term = features.design.terms.get(name)
+        if term and (node := term.smooth) and node in plan.tallies:
+            tally, learned = plan.tallies[node], plan.learned[node]
+            found = node.value.refined(tally, learned, part[0], term.cells, trial.residuals)
+            if found is not None:
+                finer[node] = found
+    return finer
