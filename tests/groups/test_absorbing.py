@@ -156,7 +156,7 @@ def test_sources_weights_targets_and_saving(rng, tmp_path, covariance):
     targets = pd.DataFrame({"y": y, "z": np.cos(y)})
     weights = rng.integers(0, 6, 300) * (factors["f0"] != 3)
     options = {"absorb": list(factors), "cluster": "f0" if covariance == "cluster" else None}
-    params = {"covariance": covariance.replace("cluster", "HC1")}
+    params = {"covariance": covariance.replace("cluster", "HC1"), "weight_kind": "counts"}
     params |= {"lags": 2} if covariance == "HAC" else {}
     model = bl.LeastSquares(**params).fit(frame, targets, weights, **options)
     rows = np.repeat(np.arange(300), weights)

@@ -218,7 +218,7 @@ GAP = np.where(np.arange(N) == 5, np.nan, 1.0)
         ({}, {"groups": CODES * 0}, "one group only"),
         ({}, {"sample_weight": CODES == 1}, "one group only"),
         ({}, {"groups": np.arange(N)}, "24 groups for 24 rows"),
-        ({}, {"sample_weight": np.full(N, 1 / N)}, "Weights count as rows"),
+        ({"weight_kind": "counts"}, {"sample_weight": np.full(N, 1 / N)}, "Counts are rows"),
         (
             {},
             {"groups": {"a": CODES, "b": 9 - CODES}},

@@ -74,7 +74,6 @@ def test_a_long_panel_with_gaps_matches_the_reference():
     ("roles", "message"),
     [
         ({"time": "year"}, "share a time.*panel"),
-        ({"absorb": ["firm", "year"]}, "which absorbed factor.*panel"),
         ({"time": "year", "panel": "firm", "lags": 12}, "number of periods, 12"),
     ],
 )

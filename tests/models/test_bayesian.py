@@ -52,7 +52,8 @@ def test_stated_prior_and_noise(rng, prior, noise, fit_intercept, n):
 def test_learned_prior_and_noise(rng, n, d, precise):
     X, y = linear_data(rng, n, d)
     weights = rng.uniform(0.5, 2, n)
-    model = bl.BayesianRegression().fit_moments(bl.Moments(precise).update(X, y, weights))
+    model = bl.BayesianRegression(weight_kind="counts")
+    model.fit_moments(bl.Moments(precise).update(X, y, weights))
     same_posterior(model.posterior_, ref.bayesian.fit(X, y, weights))
     close(
         model.prior_precision_,

@@ -52,7 +52,7 @@ def test_leave_one_out_is_refitting(rng, n, d, fit_intercept, scale):
     X, y = linear_data(rng, n, d)
     X[:, 0] *= scale
     weights, alphas = rng.choice([0, 0.5, 1, 3], n), [10.0, 0.1, 300.0]
-    model = bl.RidgeCV(alphas, fit_intercept=fit_intercept).fit(X, y, weights)
+    model = bl.RidgeCV(alphas, fit_intercept=fit_intercept, weight_kind="counts").fit(X, y, weights)
 
     def error(alpha, i):
         left = weights - np.minimum(weights, 1) * (np.arange(n) == i)

@@ -105,7 +105,7 @@ def _check_factors(factors: dict[str, tuple[Keys, Codes]], n_rows: float) -> Non
             raise ValueError(
                 f"factor {name!r} has {len(keys):,} groups for {n_rows:,.10g} rows, so the groups' "
                 "variation cannot be told from the noise. Some groups need more than one row, "
-                "unless noise_variance is stated. Whole weights count as rows"
+                "unless noise_variance is stated. Counts are rows"
             )
     for (first, (keys, codes)), (second, (others, theirs)) in combinations(factors.items(), 2):
         if len(keys) == len(others):

@@ -25,7 +25,10 @@ class PeriodOrder(NamedTuple):
 
 
 def period_order(blocks: Sequence[Roles], *, is_sampling: bool) -> PeriodOrder:
-    """The periods are the distinct times. Without a time, a unit's rows are its periods."""
+    """The periods are the distinct times. Without a time, a unit's rows are its periods.
+
+    With no `panel`, the units are those of the first absorbed factor in which no time repeats.
+    """
     roles = joined_roles(blocks)
     weights = roles.numbers("weight")
     n_rows = len(next(iter(roles.all_columns().values())).array)
@@ -38,9 +41,7 @@ def period_order(blocks: Sequence[Roles], *, is_sampling: bool) -> PeriodOrder:
     units = {name: roles.keys(role, names, 0)[1][used] for name, names in factors.items()}
 
     if "time" not in roles:
-        if len(units) > 1:
-            raise _unknown_units("cannot tell which absorbed factor has the units of the panel")
-        ((name, codes),) = units.items()
+        name, codes = next(iter(units.items()))
         order = np.argsort(codes, kind="stable")
         lengths = np.bincount(codes, None if weights is None or is_sampling else weights[used])
         steps = _steps(codes[order], np.arange(len(used)))
@@ -55,7 +56,8 @@ def period_order(blocks: Sequence[Roles], *, is_sampling: bool) -> PeriodOrder:
         steps = _steps(codes[order], periods[order])
         if role == "panel" or steps.all():
             return PeriodOrder(used[order], steps, len(distinct), factor_name(name))
-    raise _unknown_units("has rows that share a time, so they are not one series")
+    problem = 'covariance="HAC" has rows that share a time, so they are not one series. Set '
+    raise ValueError(Message(problem, Option("panel"), " to the factor that tells them apart"))
 
 
 def _steps(units: NDArray[Any], periods: Places) -> Places:
@@ -68,8 +70,3 @@ def _sortable(times: Values, used: Places) -> NDArray[Any]:
     if not np.isfinite(times.array[used]).all():
         raise ValueError("time has a missing or infinite value")
     return (times.array if times.integers is None else times.integers)[used]
-
-
-def _unknown_units(problem: str) -> ValueError:
-    advice = " to the factor that tells one series from another"
-    return ValueError(Message(f'covariance="HAC" {problem}. Set ', Option("panel"), advice))
