@@ -60,6 +60,7 @@ nav:
   - Reference:
       - Models:
           - estimators.md
+          - weights.md
           - bayesian.md
           - formulas.md
           - least-squares.md

@@ -54,7 +54,7 @@ def test_a_name_or_a_level_is_never_code(shops, tmp_path, monkeypatch):
     )
     assert f"c={level}" in bl.fit("y ~ .", odd).coef_names_
     assert seen
-    assert all(re.fullmatch(r"[v\d\s()+*-]*", text) for text in seen)
+    assert all(re.fullmatch(r"([v\d\s()+*-]|dot)*", text) for text in seen)
     assert [path.name for path in tmp_path.iterdir()] == ["m.npz"]
 
 

@@ -17,7 +17,8 @@ struct CurveResiduals {
 };
 
 // Returns how many times as many knots the curve needs: 1, 2, 4, 8 or 16. What it misses counts
-// only if it is significant, is 2% of the residuals' variance or more, and exceeds `least_variance`.
+// only if it is significant, is 2% of the residuals' variance or more, and exceeds
+// `least_variance`.
 Index knot_multiple(const CurveResiduals& rows, const Vector& knots, double period,
                     double least_variance);
 

@@ -28,9 +28,9 @@ RobustFits with_row_errors(const ScoredFits& fits, Robust kind,
 RobustFits with_cluster_errors(const ScoredFits& fits, const std::vector<MatrixView>& sums,
                                const Indices& crossing);
 
-// Returns the fit with its covariance multiplied by Kish's design effect, n Σw² / (Σw)². That is the
-// sandwich of sampling weights that depend on neither the features nor the noise, and it needs no
-// residuals. A wide fit is returned as it is, because its covariance is mostly the prior's.
+// Returns the fit with its covariance multiplied by Kish's design effect, n Σw² / (Σw)². That is
+// the sandwich of sampling weights that depend on neither the features nor the noise, and it needs
+// no residuals. A wide fit is returned as it is, because its covariance is mostly the prior's.
 Posterior with_design_effect(Posterior fit, double effect);
 
 }  // namespace bayeslin

@@ -154,7 +154,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("model", **saved)
     add("data", **data)
     add("--target", help="the true values (default: the columns that were fitted)", **names)
-    add("--weight", metavar="COLUMN", help="a column of frequencies")
+    add("--weight", metavar="COLUMN", help="a column of weights")
     add("--missing", choices=["raise", "drop", "skip"], help="for rows with gaps")
 
     stream = command("stream", "Forecast each row as it comes, and then learn from it.")
@@ -207,7 +207,7 @@ def _add_stream_options(stream: Any, names: dict[str, Any]) -> None:
     add("--formula", help="in place of --target and --features")
     add("--features", help="the columns to use (default: all the others)", **names)
     add("--categorical", help="columns of numbers to take as levels", **names)
-    add("--weight", metavar="COLUMN", help="a column of frequencies")
+    add("--weight", metavar="COLUMN", help="a column of weights")
     add("--noise-scale", metavar="COLUMN", help="a column of each row's relative noise")
     add("--time", metavar="COLUMN", help="a column of dates or times")
     add("--by", help="keep a stream for each key of these columns", **names)

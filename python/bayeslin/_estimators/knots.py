@@ -37,16 +37,16 @@ def with_enough_knots(fit_rows: Callable[[Source], Fitted], source: Source) -> F
     fitted = fit_rows(source)
     if not (source.plan and source.plan.tallies):
         return fitted
-    best = _trial(fitted, source)
-    while finer := _finer_curves(source.plan, best):
+    best = trial = _trial(fitted, source)
+    # A curve may stay flat until it has nearly enough knots, so no gain is no reason to stop.
+    while finer := _finer_curves(source.plan, trial):
         try:
             source.replan(source.plan.with_learned(finer))
             trial = _trial(fit_rows(source), source)
         except TooLargeError:
             break
-        if not trial.improves_on(best):
-            break
-        best = trial
+        if trial.improves_on(best):
+            best = trial
     return best.fitted
 
 

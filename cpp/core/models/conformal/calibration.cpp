@@ -13,6 +13,9 @@
 namespace bayeslin {
 namespace {
 
+// Rescaled weights may sum to a whole number only up to rounding, which must not move a rank.
+double settled(double weight) { return std::round(weight * 0x1p20) * 0x1p-20; }
+
 constexpr Index kMostBins = 20;
 // A range needs at least this many rows in all, and this many beyond each end.
 constexpr double kRowsInRange = 300, kRowsBeyondEnd = 15;
@@ -40,7 +43,7 @@ std::pair<double, double> score_of_rank(const MatrixView& cells, double sign, do
     sorted.emplace_back(-sign * cells(i, sign > 0), cells(i, 2));
   std::sort(sorted.begin(), sorted.end());
   size_t i = 0;
-  for (double beyond = sorted[0].second; beyond < rank && i + 1 < sorted.size();)
+  for (double beyond = sorted[0].second; settled(beyond) < rank && i + 1 < sorted.size();)
     beyond += sorted[++i].second;
   return {-sign * sorted[i].first, sorted[i].second};
 }
@@ -171,7 +174,7 @@ Matrix Calibration::ends(double level) const {
     const Index from = bounds[k], size = bounds[k + 1] - from;
     const double weight = counts.segment(from, size).sum();
     // If every range rounded its rank down, the total coverage would be higher than the level asks.
-    const double rank = std::floor((weight + 1) * tail + (found.rows() > 1 ? 0.5 : 0));
+    const double rank = std::floor((settled(weight) + 1) * tail + (found.rows() > 1 ? 0.5 : 0));
     const auto range_cells = cells.middleRows(starts[from], starts[from + size] - starts[from]);
     found(k, 0) =
         weight > 0 ? counts.segment(from, size).dot(centres.segment(from, size)) / weight : 0;
@@ -188,7 +191,8 @@ Matrix Calibration::ends(double level) const {
   // Stein's factor, on Pearson's χ²).
   for (Index side = 1; side <= 2 && found.rows() > 1; ++side) {
     const double sign = side == 1 ? -1 : 1;
-    const double pooled = score_of_rank(cells, sign, std::floor((counts.sum() + 1) * tail)).first;
+    const double pooled =
+        score_of_rank(cells, sign, std::floor((settled(counts.sum()) + 1) * tail)).first;
     double chi_square = 0;
     for (Index k = 0; k < found.rows(); ++k) {
       double weight = 0, missed = 0;
