@@ -17,6 +17,17 @@ FEATURES = ["size", "town", "age"]
 FITS = {
     "bayesian": (bl.BayesianRegression, {"weight": "count"}, False),
     "least squares": (bl.LeastSquares, {"weight": "count"}, False),
+    "sampled": (
+        lambda: bl.LeastSquares(covariance="HC1", weight_kind="sampling"),
+        {"weight": "count"},
+        False,
+    ),
+    "sampled groups": (
+        lambda: bl.HierarchicalRegression(weight_kind="sampling"),
+        {"weight": "count", "groups": "agent"},
+        False,
+    ),
+    "panel": (lambda: bl.LeastSquares(covariance="HAC"), {"panel": "agent", "time": "week"}, True),
     "ridge": (bl.Ridge, {}, False),
     "ridge cv": (lambda: bl.RidgeCV(np.logspace(-6, 4, 21)), {"weight": "count"}, False),
     "lasso": (lambda: bl.Lasso(0.05, tol=1e-12), {}, False),

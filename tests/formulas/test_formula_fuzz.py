@@ -115,7 +115,9 @@ def python(monkeypatch):
 def require_no_code(seen):
     assert [text for _, text in seen if "qq" in text] == []
     skeletons = [text for name, text in seen if name in ("Formula", "model_matrix")]
-    assert all(re.fullmatch(r"(v\d+|group|%in%|[\d\s()+*/:-])*", text) for text in skeletons)
+    assert all(
+        re.fullmatch(r"(v\d+|group|dot|one|%in%|[][\d\s()+*/:-])*", text) for text in skeletons
+    )
 
 
 @contextmanager

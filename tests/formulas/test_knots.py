@@ -1,5 +1,6 @@
 """Without a stated k, a curve takes the knots that it needs."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -50,6 +51,11 @@ def test_every_model_and_source_refines_its_curves(formula, options, tmp_path):
     ):
         bl.save(bl.fit(formula, source, **options), tmp_path / "model.npz")
         assert error(bl.load(tmp_path / "model.npz"), fresh) < 0.115
+
+
+def test_a_cluster_refines_its_curves():
+    model = bl.fit("y ~ s(x) + g", dd.from_pandas(waves(15, 6000), npartitions=5))
+    assert error(model, waves(15, 1000, seed=1)) < 0.115
 
 
 def test_only_the_curve_in_need_grows_and_a_stated_k_stays():

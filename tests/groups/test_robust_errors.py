@@ -81,7 +81,8 @@ def test_absorbing_gives_the_errors_of_the_indicators(rng, kind):
     factors = {"a": rng.integers(9, size=200), "b": rng.integers(4, size=200)}
     frame = pd.DataFrame(X).add_prefix("x").assign(**factors)
     spelt = estimator(kind).fit(frame.astype(dict.fromkeys(factors, "category")), y)
-    close(estimator(kind).fit(frame, y, absorb=["a", "b"]).stderr_, spelt.stderr_[:3])
+    time = np.arange(200) if kind == "HAC" else None
+    close(estimator(kind).fit(frame, y, absorb=["a", "b"], time=time).stderr_, spelt.stderr_[:3])
 
 
 def test_levels_that_are_nested_in_a_cluster_do_not_count(rng):

@@ -32,7 +32,8 @@ def test_each_row_equals_the_weighted_batch_fit(rng, uneven_times, option, d, fi
             X[: i + 1], y[: i + 1], left, fit_intercept
         )
         close(np.r_[trace.intercept[i], trace.coef[i]], np.r_[intercept, coef], 1e-8)
-        before = bl.LeastSquares(fit_intercept=fit_intercept).fit(X[:i], y[:i], left[:i])
+        before = bl.LeastSquares(fit_intercept=fit_intercept, weight_kind="counts")
+        before.fit(X[:i], y[:i], left[:i])
         mean, std = before.predict(X[[i]], True)
         assert trace.mean[i] == pytest.approx(mean[0], abs=1e-8 * y.std())
         if option == "window":

@@ -1,6 +1,7 @@
 #include "core/data/weights.hpp"
 
 #include "core/base/parallel.hpp"
+#include "core/kernels/fractions.hpp"
 #include "core/kernels/vectors.hpp"
 
 namespace bayeslin {
@@ -22,13 +23,6 @@ void for_weight_runs(const Rows& weights, Visit visit) {
   }
 }
 
-// Adding 2⁵² rounds a smaller number to a whole one, and every larger number is whole already.
-bool are_whole(const Numbers& weights) {
-  constexpr double kRounder = 0x1p52;
-  const auto small = weights.array().min(kRounder);
-  return ((small + kRounder) - kRounder - small).abs().sum() == 0;
-}
-
 }  // namespace
 
 WeightTotals weight_totals(const Rows& weights) {
@@ -42,7 +36,7 @@ WeightTotals weight_totals(const Rows& weights) {
     totals.rows += double(extent.least > 0 ? run.size() : (run.array() > 0).count());
     totals.total += extent.least < 0 ? std::numeric_limits<double>::quiet_NaN() : extent.sum;
     totals.norm = std::hypot(totals.norm, norm);
-    totals.is_whole = totals.is_whole && are_whole(run);
+    totals.is_whole = totals.is_whole && are_whole(run.data(), run.size());
   });
   return totals;
 }

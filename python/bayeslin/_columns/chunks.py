@@ -83,8 +83,9 @@ class Chunk:
 
     def weight_tally(self) -> WeightTally | None:
         if self._tally is None and (weights := self.roles.numbers("weight")) is not None:
-            self._tally = WeightTally.of(array_rows(weights, "sample_weight"))
-        return self._tally and self._tally.under(self.weighting)
+            totals = _core.weight_totals(array_rows(weights, "sample_weight"))
+            self._tally = WeightTally(*totals, self.weighting)
+        return self._tally
 
     @property
     def scales(self) -> _core.Rows | None:
@@ -167,7 +168,10 @@ class Chunk:
         """Return these rows under the same columns with more levels, or without the first ones."""
         if features is self.schema.features:
             return self
-        if not features.indicators or features == self.schema.features:
+        if (
+            not (features.indicators or self.schema.features.indicators)
+            or features == self.schema.features
+        ):
             chunk = self.copy()
             chunk.schema = self.schema.with_features(features)
             return chunk
@@ -224,10 +228,11 @@ class Chunk:
 
     def as_kind(self, weight_kind: str) -> "Chunk":
         """Return these rows, which are all those of a fit, with their weights of this kind."""
-        if not (tally := self.weight_tally()):
+        tally = self.weight_tally()
+        if not tally or (weighting := tally.weighting_for(weight_kind)) == self.weighting:
             return self
         chunk = self.copy()
-        chunk.weighting = tally.weighting_for(weight_kind)
+        chunk.weighting, chunk._tally = weighting, tally.under(weighting)
         if chunk.weighting.factor != self.weighting.factor:
             chunk.data = self._data(self.x, self.y, chunk.weight)
         return chunk

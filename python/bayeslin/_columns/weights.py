@@ -35,10 +35,6 @@ class WeightTally(NamedTuple):
     weighting: Weighting = UNSCALED
 
     @classmethod
-    def of(cls, weights: _core.Rows) -> "WeightTally":
-        return cls(*_core.weight_totals(weights))
-
-    @classmethod
     def of_ones(cls, count: float) -> "WeightTally":
         return cls(count, count, math.sqrt(count), True)
 
@@ -52,7 +48,7 @@ class WeightTally(NamedTuple):
         is_sampling = kind == SAMPLING or (kind == AUTO and not self.is_whole)
         if is_sampling and 0 < self.total < math.inf:
             return Weighting(SAMPLING, self.rows / self.total)
-        return Weighting(kind)
+        return UNSCALED if kind == AUTO else Weighting(kind)
 
     def under(self, weighting: Weighting) -> "WeightTally":
         return WeightTally(self.rows, self.total, self.norm, self.is_whole, weighting)

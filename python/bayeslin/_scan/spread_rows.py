@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bayeslin._columns.schema import CATEGORY
 from bayeslin._columns.values import Columns, Values, concatenated
 
-MOST_ROWS = 4096
+MOST_ROWS = 2048
 _JITTER = np.arange(MOST_ROWS) * (5**0.5 - 1) / 2 % 1
 
 
