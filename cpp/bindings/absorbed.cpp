@@ -24,11 +24,11 @@ py::tuple absorbed_forecast(const Absorbed& absorbed, const Fits& fits, const Bo
   const FactorCodes codes = level_codes(absorbed, given, rows);
   Array means({rows, absorbed.targets}), stds({with_stds ? rows : 0, absorbed.targets});
   double *const first = means.mutable_data(), *const second = stds.mutable_data();
-  const Index undetermined = without_gil([&] {
-    return absorbed.predict(x.view, codes, fits, first, with_stds ? second : nullptr, include_noise,
-                            with_stds && as_leverage);
+  without_gil([&] {
+    absorbed.predict(x.view, codes, fits, first, with_stds ? second : nullptr, include_noise,
+                     with_stds && as_leverage);
   });
-  return py::make_tuple(means, stds, undetermined);
+  return py::make_tuple(means, stds);
 }
 
 }  // namespace

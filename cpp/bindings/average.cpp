@@ -7,10 +7,11 @@ namespace bayeslin::bindings {
 void bind_average(py::module_& module) {
   module.def(
       "average_models",
-      [](const Moments& moments, bool fit_intercept, const Indices& widths, std::optional<double> g,
-         double prior_inclusion, std::optional<bool> enumerates, Index sweeps, std::uint64_t seed) {
-        return average_models(
-            moments, {fit_intercept, widths, g, prior_inclusion, enumerates, sweeps, seed});
+      [](const Moments& moments, bool fit_intercept, const Indices& widths,
+         const std::vector<Indices>& parents, std::optional<double> g, double prior_inclusion,
+         std::optional<bool> enumerates, Index sweeps, std::uint64_t seed) {
+        return average_models(moments, {fit_intercept, widths, parents, g, prior_inclusion,
+                                        enumerates, sweeps, seed});
       },
       Unlocked());
   py::class_<ModelAverage>(module, "ModelAverage", py::module_local())

@@ -98,7 +98,7 @@ void bind_hierarchical(py::module_& module) {
       .def_readonly("y_spread", &Fit::y_spread)
       .def_readonly("noise", &Fit::noise)
       .def_readonly("criterion", &Fit::criterion)
-      .def_readonly("dofs", &Fit::dofs)
+      .def("contrast_dofs", &Fit::contrast_dofs, Unlocked())
       .def_readonly("accuracy", &Fit::accuracy)
       .def_readonly("remaining", &Fit::remaining)
       .def_readonly("rounding", &Fit::rounding)

@@ -114,8 +114,7 @@ py::tuple stds_by_group(const ModelOfGroups& each, const Borrowed<Rows>& x, cons
         return predict_group_stds(each.model, each.sources, x.view, row_codes, wanted,
                                   include_noise, out);
       });
-  return py::make_tuple(stds, uncertainty.dof, uncertainty.trusts_noise,
-                        uncertainty.moves_constants);
+  return py::make_tuple(stds, uncertainty.dof, uncertainty.trusts_noise);
 }
 
 py::tuple deviations_by_group(const ModelOfGroups& each) {

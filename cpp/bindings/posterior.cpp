@@ -65,6 +65,10 @@ void bind_posterior(py::module_& module) {
           [](const Posterior& p, const Borrowed<Rows>& x) { return p.moved_constants(x.view); },
           Unlocked())
       .def(
+          "may_leave_span",
+          [](const Posterior& p, const Borrowed<Rows>& x) { return p.may_leave_span(x.view); },
+          Unlocked())
+      .def(
           "effective_coefficients",
           [](const Posterior& p) { return p.precision->effective_coefficients(p.prior); },
           Unlocked())

@@ -1,4 +1,5 @@
 #include "bindings/codes.hpp"
+#include "core/statistics/lone.hpp"
 #include "core/statistics/sandwich.hpp"
 
 namespace bayeslin::bindings {
@@ -27,6 +28,15 @@ std::vector<Matrix> scores_of_clusters(const ScoredParts& fits, const Absorbed* 
   return cluster_scores({fits, absorbed}, data.view, codes, of_clusters, counts);
 }
 
+Matrix products_for_lone(const Posterior& fit, const Absorbed* absorbed, const Borrowed<Data>& data,
+                         const CodeList& levels, const CodeList& clusters) {
+  const FactorCodes codes = absorbed_codes(absorbed, levels, data.view.rows());
+  FactorCodes of_clusters;
+  for (const Codes& way : clusters) of_clusters.push_back(codes_for(way, data.view.rows()));
+  const Released release;
+  return lone_products(fit, absorbed, data.view, codes, of_clusters);
+}
+
 py::object level_nesting(const Codes& levels, const Codes& clusters, const Borrowed<Data>* data) {
   const Index rows = data ? data->view.rows() : levels.size();
   const Code *const inner = codes_for(levels, rows), *const outer = codes_for(clusters, rows);
@@ -48,6 +58,9 @@ struct BoundWindows {
 }  // namespace
 
 void bind_robust(py::module_& module) {
+  module.def("may_rest_on_one_cluster", &may_rest_on_one_cluster, Unlocked());
+  module.def("lone_products", &products_for_lone);
+  module.def("with_unknown_errors", &with_unknown_errors, Unlocked());
   module.def("score_products", &products_of_scores);
   module.def("with_design_effect", &with_design_effect, Unlocked());
   module.def("cluster_scores", &scores_of_clusters);

@@ -122,7 +122,8 @@ def test_declared_levels_keep_their_order_by_every_route(rng, make, tmp_path):
     model = make(levels=levels).fit(X, y)
     towns = [name[5:] for name in model.coef_names_ if name.startswith("town")]
     assert towns in (levels["town"], levels["town"][1:])
-    assert np.isfinite(model.predict(X[:1].assign(town="Hull"))).all()
+    is_flat = isinstance(model, bl.LeastSquares) or model.get_params().get("prior_precision") == 0
+    assert np.isnan(model.predict(X[:1].assign(town="Hull")))[0] == is_flat  # it has no rows
     others = [
         make(levels=levels).fit_source(path, "y"),
         make().fit_source(path, "y", levels=levels),

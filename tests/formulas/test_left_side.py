@@ -49,12 +49,30 @@ def test_a_column_that_the_left_side_leaves_as_it_is_may_be_y(sales):
         assert model.score(sales, sales.dear) == model.score(sales)
 
 
+def test_the_predict_command_says_what_it_predicts(sales, tmp_path, capfd):
+    sales.to_csv(path := tmp_path / "sales.csv", index=False)
+    bl.save(model := bl.fit(FORMULA, sales), tmp_path / "model.npz")
+
+    def table(*options):
+        assert main(["predict", str(tmp_path / "model.npz"), str(path), *options]) == 0
+        return pd.read_csv(io.StringIO(capfd.readouterr().out))
+
+    assert list(table()) == ["log(price)_mean", "log(price)_lower", "log(price)_upper"]
+    found, expected = (
+        table("--original-scale"),
+        model.formula_.original_scale(model.forecast(sales)),
+    )
+    assert list(found) == ["median", "lower", "upper", "mean"]
+    for name in found:
+        assert_allclose(found[name], getattr(expected, name))
+
+
 def test_a_forecast_can_be_undone_whole(sales):
     model = bl.fit("I(-log(price)) ~ area", sales)
     own = model.forecast(sales, 0.8)
     undone = model.formula_.original_scale(own)
     assert_allclose(
-        [undone.mean, undone.lower, undone.upper], np.exp([-own.mean, -own.upper, -own.lower])
+        [undone.median, undone.lower, undone.upper], np.exp([-own.mean, -own.upper, -own.lower])
     )
     assert undone.level == 0.8
     assert np.isnan(undone.std).all()
@@ -70,7 +88,8 @@ def test_the_stream_command_undoes_it(sales, by, tmp_path, capfd):
 
     plain, undone = table(), table("--original-scale")
     assert list(undone) == ["median", "lower", "upper"]
-    assert_allclose(undone, np.exp(plain.fillna({"lower": -np.inf})))
+    assert_allclose(undone, np.exp(plain.fillna({plain.columns[1]: -np.inf})))
+    assert list(plain) == ["log(price)_mean", "log(price)_lower", "log(price)_upper"]
     assert main(["stream", str(path), "--target", "price", "--original-scale"]) == 1
     assert "is for a stream that has a formula" in capfd.readouterr().err
 

@@ -101,8 +101,7 @@ def test_levels_that_no_rows_link_have_no_prediction(rng):
     model, _ = equals_the_indicators(X, y, factors)
     new = {"f0": [0, 0], "f1": [0, 9]}
     assert np.isinf(model.predict(X[:2], True, absorb=new)[1]).tolist() == [False, True]
-    with pytest.warns(bl.ConditioningWarning, match="no chain"):
-        model.predict(X[:2], absorb=new)
+    assert np.isnan(model.predict(X[:2], absorb=new)).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("sizes", [[20], [20, 6]])

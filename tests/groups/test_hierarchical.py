@@ -39,8 +39,10 @@ def test_sleepstudy():
     printed(summary.stderr, [6.8246, 1.5458], 4)
     printed([*stds, psi[0, 1] / stds.prod()], [24.740, 5.922, 0.066], 3)
     printed(model.noise_variance_**0.5, 25.592, 3)
-    assert summary.to_frame()["dof"].tolist() == [17, 17]
-    close(summary.upper, summary.coef + stats.t.ppf(0.95, 17) * summary.stderr)
+    close(summary.to_frame()["dof"], [17, 17], 1e-4)
+    close(
+        summary.upper, summary.coef + stats.t.ppf(0.95, summary.to_frame()["dof"]) * summary.stderr
+    )
     assert "18 groups of Subject: intercept 24.74" in repr(summary)
     assert "intercept and Days 0.066" in repr(summary)
     printed(criterion(model.set_params(method="ml").fit(*rows, groups="Subject")), 1751.9393, 4)

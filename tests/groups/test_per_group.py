@@ -48,7 +48,9 @@ def equals_the_loop(estimator, X, y, groups, weights=None, tol=1e-9):
         alone = clone(estimator).fit(X[own], y[own], None if weights is None else weights[own])
         close(np.r_[each.intercept_[j], each.coef_[j].T.ravel()], flat(alone), tol)
         close(flat(each[key]), flat(alone), tol)
-        close(mean[keys == key], alone.predict(new[keys == key]), tol)
+        means = mean[keys == key], alone.predict(new[keys == key])
+        assert np.array_equal(*np.isnan(means))
+        close(*np.nan_to_num(means), tol)
         if forecast:
             expected = alone.forecast(new[keys == key], 0.8)
             close(forecast.std[keys == key], expected.std, 100 * tol)

@@ -6,18 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import close, linear_data
+from scipy import sparse
 
 import bayeslin as bl
 
-MOVED = pytest.mark.parametrize(
+CARRY_ON = pytest.mark.parametrize(
     "use",
     [
-        lambda model, X: model.predict(X, return_std=True),
-        lambda model, X: model.predict_interval(X),
-        lambda model, X: model.posterior_.log_density(X, np.zeros(len(X))),
         lambda model, X: model.posterior_.update(X, np.zeros(len(X))),
         lambda model, X: bl.ActiveLearner.from_posterior(model.posterior_, X),
-        lambda model, X: pickle.loads(pickle.dumps(model)).predict_interval(X),
     ],
 )
 
@@ -28,27 +25,40 @@ def rows(rng):
     return pd.DataFrame({"a": X[:, 0], "fee": 0.1, "b": X[:, 1]}), y
 
 
-@MOVED
-def test_moving_it_is_warned_of_and_leaving_it_is_not(rows, use):
+def test_a_row_that_moves_it_has_no_bound(rows):
+    X, y = rows
+    model, moved = bl.BayesianRegression().fit(X, y), X.assign(fee=np.r_[np.full(99, 0.1), 0.2])
+    for each in (model, pickle.loads(pickle.dumps(model)), model.posterior_.update(X, y)):
+        forecast = each.forecast(moved)
+        assert np.isinf(forecast.std).nonzero()[0].tolist() == [99]
+        assert (forecast.lower[99], forecast.upper[99]) == (-np.inf, np.inf)
+        close(forecast.mean, each.predict(X))
+    assert model.posterior_.log_density(moved, y)[99] == -np.inf
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
+def test_a_sparse_row_that_fills_an_empty_column_has_no_bound(rows, form):
+    X, y = rows
+    model = bl.BayesianRegression().fit(X.assign(fee=0.0).to_numpy(), y)
+    moved = form(X.assign(fee=1.0 * (np.arange(100) == 7)).to_numpy())
+    assert np.isinf(model.predict(moved, True)[1]).nonzero()[0].tolist() == [7]
+
+
+@CARRY_ON
+def test_learning_from_rows_that_move_it_is_refused(rows, use):
     X, y = rows
     model = bl.BayesianRegression().fit(X, y)
     use(model, X)
-    with pytest.warns(bl.ConditioningWarning, match="'fee' was constant in fitting"):
+    with pytest.raises(ValueError, match="'fee' was constant in fitting"):
         use(model, X.assign(fee=np.r_[np.full(99, 0.1), 0.2]))
 
 
-@MOVED
+@CARRY_ON
 def test_a_stated_prior_has_its_units(rows, use):
     X, y = rows
-    use(bl.BayesianRegression(1.0).fit(X, y), X.assign(fee=0.2))
+    use(model := bl.BayesianRegression(1.0).fit(X, y), X.assign(fee=0.2))
+    assert np.isfinite(model.predict(X.assign(fee=0.2), True)[1]).all()
     assert np.isinf(bl.LeastSquares().fit(X, y).predict(X.assign(fee=0.2), True)[1]).all()
-
-
-def test_it_stays_marked_through_updates_that_leave_it(rows):
-    X, y = rows
-    posterior = bl.BayesianRegression().fit(X, y).posterior_.update(X, y)
-    with pytest.warns(bl.ConditioningWarning, match="constant in fitting"):
-        posterior.predict_interval(X.assign(fee=0.2))
 
 
 @pytest.mark.parametrize("method", ["cholesky", "sherman-morrison"])

@@ -183,3 +183,18 @@ def test_ml_fits_are_compared_by_bic(sleep):
         [models[n].log_likelihood_ - counts[n] * np.log(180) / 2 for n in table.names],
     )
     assert "BIC" in str(table)
+
+
+def test_mixed_fits_with_different_models_of_the_noise(sleep):
+    formula, rows = "Reaction ~ Days + (Days | Subject)", sleep.assign(scale=1 + sleep.Days / 9)
+    models = {
+        "plain": bl.fit(formula, rows),
+        "scaled": bl.fit(formula, rows, noise_scale="scale"),
+        "student": bl.fit(formula, rows, bl.HierarchicalRegression(noise="student")),
+    }
+    table = bl.compare(models)
+    close(table.log_evidence, [models[name].log_likelihood_ for name in table.names])
+    assert table.best == "student"
+    assert "only the number of rows" in str(table)
+    with pytest.raises(ValueError, match="are in only one of them"):
+        bl.compare(models | {"level": bl.fit("Reaction ~ 1 + (1 | Subject)", rows)})

@@ -56,7 +56,7 @@ def test_it_equals_the_reference(rng):
     ids=str,
 )
 def test_no_change_of_one_precision_raises_the_evidence(rng, options):
-    X, y = few_matter(rng)
+    X, y = few_matter(rng, 200)  # enough rows to need no allowance for the search
     model = ard(**options).fit(X, y)
     options = options | {"noise_variance": model.noise_variance_}
 
@@ -164,8 +164,32 @@ def test_wide_rows(rng):
     X, y = few_matter(rng, 60, 400, noise=0.1)
     model = ard(noise_variance=0.04).fit(X, y)
     close(model.coef_[:3], [2, -1, 0.5], 0.05)
-    with pytest.warns(bl.BayeslinWarning, match="State noise_variance"):
+    with pytest.raises(ValueError, match=r"fits the noise.*State noise_variance"):
         ard().fit(X, y)
+
+
+@pytest.mark.parametrize(("n", "d"), [(30, 10), (30, 20), (60, 30), (100, 60)])
+def test_intervals_cover_with_few_rows_for_each_feature(rng, n, d):
+    shares = []
+    for _ in range(30):
+        X, y = few_matter(rng, n + 200, d, noise=1)
+        shares.append(coverage(ard().fit(X[:n], y[:n]).predict_interval(X[n:]), y[n:]))
+    assert 0.85 < np.mean(shares) < 0.93
+
+
+@pytest.mark.parametrize(("n", "d"), [(30, 100), (30, 30), (100, 150)])
+def test_a_fit_of_the_noise_is_refused(rng, n, d):
+    with pytest.raises(ValueError, match=f"of {d} features for {n} rows"):
+        ard().fit(*few_matter(rng, n, d, noise=1))
+
+
+def test_the_allowance_for_selection_equals_the_reference(rng):
+    X, y = few_matter(rng, 80, 25)
+    model, (variances, noise) = ard().fit(X, y), ref.relevance.learn_relevance(X, y)
+    factor = ref.relevance.selection_factor(X, variances, noise)
+    assert factor > 1.05
+    close(model.noise_variance_, factor * noise, 1e-6)
+    close(1 / model.prior_precision_, factor * variances, 1e-5)
 
 
 def test_intervals_cover(rng):

@@ -205,6 +205,28 @@ void Relevance::apply_to(Solution& solution) const {
   if (wants_precise) solution.error = std::max(solution.error, 2 * Accuracy::kWorthSecondPass);
 }
 
+void allow_for_selection(Posterior& posterior, double free) {
+  constexpr double kCrowded = 0.8, kCostOfChoice = 5, kHarmless = 0.1, kMostCost = 0.75;
+  const Indices& mask = posterior.relevant;
+  const Index kept = std::count(mask.begin(), mask.end(), 1);
+  if (kept == 0 || !(posterior.dof > 0)) return;
+  const double most = std::max(free / (posterior.learns_noise ? 4 : 2), 1.0);
+  if (double(length(mask)) > kCrowded * free && double(kept) > most) {
+    refuse("ARD has kept ", kept, " of ", length(mask), " features for ", posterior.row_weight(),
+           " rows. With so many to choose from it fits the noise, and no interval would hold. ",
+           posterior.learns_noise ? "State noise_variance, or use" : "Use",
+           " the default prior, ModelAverage or LassoCV");
+  }
+  if (!posterior.learns_noise) return;
+  const double shrunk = double(kept) - (free - posterior.dof);
+  const double cost = std::min(kCostOfChoice * shrunk / posterior.dof - kHarmless, kMostCost);
+  if (!(cost > 0)) return;
+  // Every prior's variance grows with the noise, so the coefficients stay where they are.
+  posterior.dof *= 1 - cost;
+  posterior.prior.noise /= 1 - cost;
+  if (posterior.intercept_prior.size() > 0) posterior.intercept_prior[1] /= 1 - cost;
+}
+
 Relevance learn_relevance(const System& system, Index target, std::optional<double> noise) {
   const Index d = system.features();
   const Vector scale = system.standard_norms(), rounding = system.rounding();

@@ -15,7 +15,7 @@
 
 #include <optional>
 
-#include "core/solve/solve.hpp"
+#include "core/posterior/posterior.hpp"
 
 namespace bayeslin {
 
@@ -31,5 +31,12 @@ struct Relevance {
 };
 
 Relevance learn_relevance(const System& system, Index target, std::optional<double> noise);
+
+// The search keeps features that fit the noise by chance, so the residuals are too small and the
+// intervals too narrow. The features that it shrinks most are the ones that it nearly left out, and
+// Σ (1 - γ) over those kept measures that. Where the sum is large beside the noise's degrees of
+// freedom, this takes it from them, by a rule that was set by simulation. It refuses a fit that has
+// kept so many, of so many, that no such rule holds. `free` is the N above.
+void allow_for_selection(Posterior& posterior, double free);
 
 }  // namespace bayeslin

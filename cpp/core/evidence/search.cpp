@@ -45,6 +45,20 @@ class Search {
     here_ = evaluate(shapes_ = std::move(start));
   }
 
+  Search(const Criterion& criterion, const Minimum& minimum)
+      : criterion_(criterion),
+        variances_(criterion.variances()),
+        entries_(criterion.entries()),
+        shapes_(minimum.evaluated),
+        here_(minimum.evaluation) {}
+
+  Matrix hessian_in(const Indices& entries, bool is_exact) {
+    Vector units = Vector::Zero(length(entries_));
+    units(entries) = step_units()(entries);
+    const Matrix whole = is_exact ? differenced(units) : hessian();
+    return whole(entries, entries);
+  }
+
   Minimum run(Index most_steps) {
     if (here_.value == kInfinity) return {shapes_, kInfinity, kInfinity, evaluations_, -1};
     if (entries_.empty()) return {shapes_, here_.value, 0, evaluations_, -1};
@@ -282,7 +296,7 @@ class Search {
       }
     }
     const Index unknown = undetermined(shapes);
-    return {std::move(shapes), here_.value, remaining, evaluations_, unknown};
+    return {std::move(shapes), here_.value, remaining, evaluations_, unknown, shapes_, here_};
   }
 
   // A group term whose Γ can move without changing the fit, or -1. Either the fixed effects hide
@@ -334,6 +348,11 @@ Minimum minimise(const Criterion& criterion, std::vector<Shapes> starts, Index m
   }
   best.evaluations = evaluations;
   return best;
+}
+
+Matrix hessian_at(const Criterion& criterion, const Minimum& minimum, const Indices& entries,
+                  bool is_exact) {
+  return Search(criterion, minimum).hessian_in(entries, is_exact);
 }
 
 }  // namespace bayeslin::evidence

@@ -25,9 +25,18 @@ struct Minimum {
   double remaining = kInfinity;  // how much lower the criterion may still be nearby
   Index evaluations = 0;
   Index undetermined = -1;  // a group term with a variance that the criterion does not depend on
+
+  // The last point that the search evaluated, which is at most a short step from `shapes`.
+  Shapes evaluated = {};
+  Evaluation evaluation = {};
 };
 
 // The criterion may have several minima. This is the lowest that the starts lead to.
 Minimum minimise(const Criterion& criterion, std::vector<Shapes> starts, Index most_steps);
+
+// Returns the Hessian in these entries of Δ, at the last point that was evaluated. If it `is_exact`
+// it takes an evaluation for each entry, and otherwise it rests on the average information.
+Matrix hessian_at(const Criterion& criterion, const Minimum& minimum, const Indices& entries,
+                  bool is_exact);
 
 }  // namespace bayeslin::evidence

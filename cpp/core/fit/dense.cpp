@@ -139,9 +139,11 @@ std::vector<Posterior> fit_dense(System system, const std::vector<Priors>& prior
       refuse("the prior does not match the features");
     system.subtract_fit(t, priors[t].stated.mean);
   }
+  const double free = system.free_weight();
   DenseFitter fitter(std::move(system));
   std::vector<Posterior> posteriors;
-  for (Index t = 0; t < length(priors); ++t) posteriors.push_back(fitter.fit(t, priors[t]));
+  for (Index t = 0; t < length(priors); ++t)
+    allow_for_selection(posteriors.emplace_back(fitter.fit(t, priors[t])), free);
   return posteriors;
 }
 

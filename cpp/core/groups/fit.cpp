@@ -24,43 +24,6 @@ void check_factors(const Reduced& reduced, const std::vector<Factor>& factors) {
   }
 }
 
-bool is_constant_in_groups(const Reduced& reduced, const Factor& factor, Index j) {
-  constexpr double kRounding = 1e-12;
-  const auto means = reduced.rows.col(1 + j).head(reduced.groups);
-  const double size = means.norm() + std::sqrt(reduced.weight) * std::abs(reduced.centre[j]);
-  if (reduced.norms[j] > kRounding * size || means.norm() <= kRounding * size) return false;
-  std::vector<double> seen(factor.codes.empty() ? 0 : factor.groups, kInfinity);
-  for (Index cell = 0; cell < length(factor.codes); ++cell) {
-    if (reduced.rows(cell, 0) == 0) continue;
-    const double mean = means[cell] / reduced.rows(cell, 0);
-    const double before = std::exchange(seen[factor.codes[cell]], mean);
-    if (before < kInfinity && std::abs(mean - before) > kRounding * size) return false;
-  }
-  return true;
-}
-
-// Returns the degrees of freedom that the groups give the intercept and each feature. They are
-// infinite for a coefficient that is estimated from the rows rather than from the groups.
-Vector dofs_of_groups(const Reduced& reduced, const std::vector<Factor>& factors) {
-  Vector dofs = Vector::Constant(reduced.centre.size(), kInfinity);
-  for (const Factor& factor : factors) {
-    const auto holds_intercept = [](const Indices& block) {
-      return !block.empty() && block[0] == 0;
-    };
-    Indices resting;
-    if (std::any_of(factor.blocks.begin(), factor.blocks.end(), holds_intercept)) {
-      resting.push_back(-1);
-      for (Index j = 0; j + 1 < dofs.size(); ++j)
-        if (is_constant_in_groups(reduced, factor, j)) resting.push_back(j);
-    }
-    const double dof =
-        double(std::max<Index>(factor.groups - std::max<Index>(length(resting), 1), 1));
-    resting.insert(resting.end(), factor.varying.begin(), factor.varying.end());
-    for (const Index j : resting) dofs[j + 1] = std::min(dofs[j + 1], dof);
-  }
-  return dofs;
-}
-
 FittedFactor fitted_factor(const WhitenedDesign& design, Index t, const Shapes& shapes,
                            Index first) {
   const WhitenedDesign::Term& term = design.terms[t];
@@ -101,7 +64,6 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
             const Priors& priors, Index most_steps) {
   check_factors(reduced, factors);
   Fit fit;
-  fit.dofs = dofs_of_groups(reduced, factors);
   const bool precise = reduced.precise;
   const Scaling scaling = reduced.scaling;
   const WhitenedDesign design(std::move(reduced), std::move(factors), options, priors);
@@ -121,7 +83,7 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   fit.spent = double(p) - learned.held;
   fit.dof = priors.noise ? kInfinity : std::max(design.count - fit.spent, kNoDof);
   for (Index i = 0; i < found.mean.size() - p; ++i) fit.spent += 1 - *found.covariance.find(i, i);
-  fit.dofs = fit.dofs.cwiseMin(fit.dof);
+  fit.variance_errors = std::move(learned.errors);
   fit.noise = learned.noise;
   fit.criterion = criterion_of(design, learned, scaling);
   if (design.penalties.rows() > 0) {
@@ -153,8 +115,7 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   }
   if (precise) fit.accuracy.coef = std::sqrt(fit.accuracy.coef);
   fit.remaining = minimum.remaining;
-  for (Index b = 0; b < length(design.blocks) && design.terms.size() > 1; ++b)
-    fit.rounding += kEpsilon * design.count * minimum.shapes[b].scales.squaredNorm();
+  fit.rounding = learned.rounding;
   fit.evaluations = minimum.evaluations;
   if (minimum.undetermined >= 0) fit.undetermined = design.blocks[minimum.undetermined].term;
   if (!std::isfinite(fit.noise + fit.level + fit.centre.dot(fit.coef)) || !fit.coef.allFinite() ||
@@ -167,8 +128,23 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
 Fit Fit::of_family(bool learns_noise, bool had_scales, double evidence_change) const {
   Fit fit = *this;
   fit.is_scaled = had_scales;
-  if (learns_noise) fit.dof = std::max(weight - spent, 1.0);
-  fit.dofs = dofs.cwiseMin(fit.dof);
+  if (variance_errors.changes.rows() == 0) refuse("this is not the fit of a family's rows");
+  if (learns_noise) {
+    // The noise adds one more error, which leaves Ψ = σ²Γ where it is.
+    fit.dof = std::max(weight - spent, 1.0);
+    Matrix& changes = fit.variance_errors.changes;
+    Vector change = Vector::Zero(changes.rows());
+    change[0] = std::sqrt(2 / fit.dof);
+    Index first = 1;
+    for (const FittedFactor& factor : factors) {
+      const Index q = factor.size();
+      Eigen::Map<Matrix>(&change[first], q, q).diagonal().setConstant(-change[0]);
+      first += q * q;
+    }
+    changes.conservativeResize(changes.rows(), changes.cols() + 1);
+    changes.rightCols(1) = change;
+    fit.rates_.reset();
+  }
   fit.criterion -= 2 * evidence_change;
   return fit;
 }
@@ -215,8 +191,8 @@ void Fit::validate() const {
   const auto& [kept, dropped, dependence, slack] = redundancy;
   covariance.validate();
   require_intact(centre.size() == d && spread.size() == d && fixed_map.rows() == d + 1 &&
-                     dofs.size() == d + 1 && covariance.border == p &&
-                     covariance.size() == effects.size() + p &&
+                     (counted_dofs.size() == 0 || counted_dofs.size() == d + 1) &&
+                     covariance.border == p && covariance.size() == effects.size() + p &&
                      multipliers.size() == (factors.size() > 1 ? covariance.values.size() : 0),
                  "the shape of the fit");
   require_intact(centre.allFinite() && coef.allFinite() && fixed_map.allFinite() &&
@@ -235,7 +211,15 @@ void Fit::validate() const {
                      dependence.rows() == length(kept) && dependence.cols() == length(dropped) &&
                      slack.size() == length(dropped) && dependence.allFinite(),
                  "the redundant features");
-  require_intact(undetermined < length(factors) && (dofs.array() > 0).all(), "a value in the fit");
+  require_intact(undetermined < length(factors) && (counted_dofs.array() > 0).all(),
+                 "a value in the fit");
+  const auto& [changes, stated] = variance_errors;
+  Index entries = 1;
+  for (const FittedFactor& factor : factors) entries += factor.size() * factor.size();
+  require_intact((changes.cols() == 0 || changes.rows() == entries) && changes.allFinite() &&
+                     (stated.size() == 0 || (stated.rows() == p && stated.cols() == p)) &&
+                     stated.allFinite(),
+                 "the errors of the variances");
   for (const FittedFactor& factor : factors) {
     const Index q = factor.size();
     for (const Index j : factor.varying) require_intact(j >= 0 && j < d, "a varying feature");

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/groups/solver.hpp"
+#include "core/groups/variance_errors.hpp"
 #include "core/posterior/posterior.hpp"
 
 namespace bayeslin::hierarchical {
@@ -30,6 +31,12 @@ struct FittedFactor {
   }
 };
 
+// How the covariance of β, over σ², changes under each of the errors of the variances.
+struct CovarianceRates {
+  std::vector<Matrix> changes;
+  Matrix precision;  // the inverse of that covariance
+};
+
 struct Fit {
   bool has_intercept = true;
   double weight = 0, noise = 1, criterion = 0;  // `weight` counts the rows, whatever their scales
@@ -49,10 +56,11 @@ struct Fit {
   Arrow covariance;
   Vector multipliers;
 
-  // The degrees of freedom of the intercept and of each coefficient. One that varies by a factor,
-  // or whose feature is constant within its groups, takes them from the number of groups and not of
-  // rows.
-  Vector dofs;
+  VarianceErrors variance_errors;
+  // A fit from a file of format 1 or 2 has no such errors. It has the degrees of freedom of the
+  // intercept and of each coefficient instead, from counting groups. In any other fit this is
+  // empty.
+  Vector counted_dofs;
 
   // Each feature's prior precision times σ², and its prior mean. Empty if every prior is flat.
   Vector penalties, prior_mean;
@@ -80,9 +88,13 @@ struct Fit {
   Matrix group_effects(Index factor) const;
   Matrix group_deviations(Index factor) const;
 
+  // Returns Satterthwaite's degrees of freedom of cᵀ[b, w], for each row c of `combinations`.
+  Vector contrast_dofs(const MatrixView& combinations) const;
+  const CovarianceRates& covariance_rates() const;  // computed on first use
+
   // codes[f][i] is row i's group in factor f, or negative for one that is new. `stds` and
-  // `row_dofs` may be null together. The degrees of freedom are those of the variances that
-  // contribute to the row's variance.
+  // `row_dofs` may be null together. The degrees of freedom of a mean are Satterthwaite's. Those of
+  // a new observation combine the noise's with those of any new group's variance.
   void predict(const Rows& rows, const std::vector<const Code*>& codes, double* means, double* stds,
                double* row_dofs, bool include_noise) const;
 
@@ -108,7 +120,8 @@ struct Fit {
     field("fixed_map", fixed_map);
     field("covariance", covariance);
     field("multipliers", multipliers);
-    field("dofs", dofs);
+    field("dofs", counted_dofs);
+    field("variance_errors", variance_errors, VarianceErrors());
     field("penalties", penalties, Vector());
     field("prior_mean", prior_mean, Vector(Vector::Zero(penalties.size())));
     field("is_scaled", is_scaled, false);
@@ -129,6 +142,8 @@ struct Fit {
   bool is_in_span(const double* centred, Index stride) const;
   Posterior posterior_from(const Matrix& root, const Vector& mean, bool has_level) const;
   Posterior unpenalised_line(const Indices& groups) const;
+
+  mutable std::shared_ptr<const CovarianceRates> rates_;
 };
 
 }  // namespace bayeslin::hierarchical

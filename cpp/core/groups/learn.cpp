@@ -99,11 +99,15 @@ std::vector<Shapes> group_starts(const WhitenedDesign& design, bool is_cheap) {
   return starts;
 }
 
-std::vector<Shapes> starts_for(const WhitenedDesign& design, const Criterion& criterion) {
-  constexpr Index kManyGroups = 500;  // with more in each factor, the criterion is nearly quadratic
-  const auto is_few = [](const Factor& factor) { return factor.groups < kManyGroups; };
-  const bool is_cheap = criterion.flops() < evidence::kCheapFlops &&
-                        std::any_of(design.terms.begin(), design.terms.end(), is_few);
+// With many groups in each factor, the criterion is nearly quadratic.
+bool has_few_groups(const WhitenedDesign& design) {
+  constexpr Index kManyGroups = 500;
+  return std::any_of(design.terms.begin(), design.terms.end(),
+                     [](const Factor& factor) { return factor.groups < kManyGroups; });
+}
+
+std::vector<Shapes> starts_for(const WhitenedDesign& design, const Criterion& criterion,
+                               bool is_cheap) {
   std::vector<Shapes> starts;
   for (Shapes& groups : group_starts(design, is_cheap))
     starts.push_back(criterion.start(std::move(groups)));
@@ -131,8 +135,15 @@ Learned learn(const WhitenedDesign& design, Index most_steps) {
                             solve, solver.flops);
 
   Learned learned;
-  learned.minimum = evidence::minimise(criterion, starts_for(design, criterion), most_steps);
-  const Shapes& shapes = learned.minimum.shapes;
+  const bool is_cheap = criterion.flops() < evidence::kCheapFlops && has_few_groups(design);
+  learned.minimum =
+      evidence::minimise(criterion, starts_for(design, criterion, is_cheap), most_steps);
+  Shapes& shapes = learned.minimum.shapes;
+  for (Index b = 0; b < length(design.blocks); ++b) {
+    Vector& scales = shapes[b].scales;
+    if (scales.any()) scales = scales.cwiseMax(kRaisedScale);
+    if (design.terms.size() > 1) learned.rounding += kEpsilon * design.count * scales.squaredNorm();
+  }
   learned.strengths = criterion.strengths(shapes);
   const Matrix rows = penalty_rows(design, learned.strengths);
   const Estimates& found = learned.estimates = solver.estimate(factor_shapes(design, shapes), rows);
@@ -149,6 +160,11 @@ Learned learn(const WhitenedDesign& design, Index most_steps) {
   learned.held = product(rows.leftCols(p), found.covariance.corner.bottomRightCorner(p, p))
                      .cwiseProduct(rows.leftCols(p))
                      .sum();
+  if (learned.minimum.evaluated.empty()) return learned;
+  constexpr double kSmoothEnough = 1e-8;  // for differences of the gradient to keep their digits
+  const double spare = design.dof() - double(design.penalties.rows()) + learned.held;
+  learned.errors = VarianceErrors::of(design, criterion, learned.minimum, std::max(spare, kNoDof),
+                                      is_cheap && learned.rounding < kSmoothEnough);
   return learned;
 }
 

@@ -2,8 +2,8 @@
 // evidence/criterion.hpp.
 #pragma once
 
-#include "core/evidence/search.hpp"
 #include "core/groups/solver.hpp"
+#include "core/groups/variance_errors.hpp"
 
 namespace bayeslin::hierarchical {
 
@@ -15,6 +15,8 @@ struct Learned {
   double dof = 0;            // its ν
   double noise = 0;          // σ², in the data's units
   double held = 0;           // how many coefficients the penalties decide: tr M
+  double rounding = 0;       // about the most that rounding moves the value, with several factors
+  VarianceErrors errors;
 };
 
 Learned learn(const WhitenedDesign& design, Index most_steps);

@@ -1,7 +1,7 @@
 // Predictions from a hierarchical fit: for new rows, and for one group's regression line.
 #include "core/data/checks.hpp"
 #include "core/data/pass.hpp"
-#include "core/groups/fit.hpp"
+#include "core/groups/dofs.hpp"
 #include "core/kernels/householder.hpp"
 #include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
@@ -10,12 +10,6 @@
 namespace bayeslin::hierarchical {
 namespace {
 
-// The coefficient of one entry of v in a row's mean.
-struct Loading {
-  Index effect;
-  double value;
-};
-
 // Returns the variance of Σ loadings · v + fixed · β, less the variance of fixed · β alone, over
 // σ².
 double effects_variance(const Fit& fit, const std::vector<Loading>& loadings, const double* fixed,
@@ -23,12 +17,14 @@ double effects_variance(const Fit& fit, const std::vector<Loading>& loadings, co
   double variance = 0;
   for (Index a = 0; a < length(loadings); ++a) {
     const Index effect = loadings[a].effect;
+    if (effect < 0) continue;
     Index stride = 1;
     const double* const border = fit.covariance.border_of(effect, stride);
     double others = 0;
     for (Index j = 0; j < fit.covariance.border; ++j)
       others += border[j * stride] * fixed[j * fixed_stride];
     for (Index b = 0; b < a; ++b) {
+      if (loadings[b].effect < 0) continue;
       others += loadings[b].value *
                 inverse_entry(fit.covariance, fit.multipliers, loadings[b].effect, effect);
     }
@@ -70,6 +66,14 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
                   double* stds, double* row_dofs, bool include_noise) const {
   const Index d = features(), p = fixed_map.cols();
   const double flops = stds ? 4.0 * double(d * p) + 200 : 50;
+  // With this many groups in each factor, the quicker rule gives the same intervals to three
+  // digits.
+  constexpr Index kManyGroups = 2000;
+  const bool wants_mean_dofs =
+      stds && !include_noise && counted_dofs.size() == 0 &&
+      std::any_of(factors.begin(), factors.end(),
+                  [](const FittedFactor& factor) { return factor.groups < kManyGroups; });
+  if (wants_mean_dofs) covariance_rates();
   const BlockVisit visit = [&](Index first, Block& block, Upcoming) {
     const Index count = block.rows();
     for (Index f = 0; f < length(factors); ++f)
@@ -92,6 +96,8 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
                       .sum();
     }
     std::vector<Loading> loadings;
+    std::optional<MeanDofs> mean_dofs;
+    if (wants_mean_dofs) mean_dofs.emplace(*this);
     for (Index i = 0; i < count; ++i) {
       loadings.clear();
       // The variance from new groups, and half the variance of its estimate.
@@ -106,6 +112,7 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
             value += block.column(factor.varying[l - 1])[i] * factor.centred_root(l, k);
           if (group < 0) {
             spread += square(value);
+            if (mean_dofs) loadings.push_back({-1, value});
             continue;
           }
           const Index effect = factor.first + group * q + k;
@@ -121,6 +128,10 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
       const double rest = std::max(known, 0.0) + include_noise, total = rest + unseen;
       const bool is_bounded = total < kInfinity && is_in_span(block.column(0) + i, block.stride());
       stds[first + i] = is_bounded ? std::sqrt(noise) * std::sqrt(total) : kInfinity;
+      if (mean_dofs) {
+        row_dofs[first + i] = (*mean_dofs)(fixed.data() + i, count, loadings, total);
+        continue;
+      }
       // Welch and Satterthwaite's rule for a sum of estimated variances.
       const double joint = square(total) / (uncertainty + square(rest) / dof);
       row_dofs[first + i] = joint < dof ? joint : dof;

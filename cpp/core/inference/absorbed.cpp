@@ -281,15 +281,16 @@ Vector Absorbed::leverages(const FactorCodes& codes, Index start, Index count) c
   return found;
 }
 
-Index Absorbed::predict(const Rows& rows, const FactorCodes& codes,
-                        const std::vector<const Posterior*>& posteriors, double* means,
-                        double* stds, bool include_noise, bool as_leverage) const {
+void Absorbed::predict(const Rows& rows, const FactorCodes& codes,
+                       const std::vector<const Posterior*>& posteriors, double* means, double* stds,
+                       bool include_noise, bool as_leverage) const {
   if (rows.columns() != features || length(posteriors) != targets)
     refuse("X has ", rows.columns(), " features, but ", features, " are expected");
   if (stds && table.factors() > 1) level_leverage();
   const Index p = columns(), step = within_rows(p), stride = round_up(p, kPerCacheLine);
-  Indices undetermined(ceil_divide(rows.rows(), step), rows.rows());
-  parallel_for(length(undetermined), double(rows.rows()) * square(double(p + 8)), [&](Index task) {
+  constexpr double kUndetermined = std::numeric_limits<double>::quiet_NaN();
+  const double flops = double(rows.rows()) * square(double(p + 8));
+  parallel_for(ceil_divide(rows.rows(), step), flops, [&](Index task) {
     const Index start = task * step, count = std::min(step, rows.rows() - start);
     Buffer left(count * stride);  // the targets start at zero, and end as minus their fits
     rows.copy(start, count, left.data(), stride);
@@ -304,6 +305,12 @@ Index Absorbed::predict(const Rows& rows, const FactorCodes& codes,
       posterior.predict(x, {means + at, targets}, {stds ? stds + at : nullptr, targets},
                         include_noise);
       if (as_leverage) posterior.leverage(x, {stds + at, targets});
+      if (posterior.dof > 0 && posterior.may_leave_span(x)) {
+        Vector found(count);
+        posterior.leverage(x, {found.data()});
+        for (Index i = 0; i < count; ++i)
+          if (found[i] == kInfinity) means[at + i * targets] = kUndetermined;
+      }
       for (Index i = 0; i < count; ++i) {
         means[at + i * targets] -= left[i * stride + features + t];
         if (!stds) continue;
@@ -313,12 +320,11 @@ Index Absorbed::predict(const Rows& rows, const FactorCodes& codes,
       }
     }
     Indices places(table.factors());
-    for (Index i = start + count - 1; i >= start && table.factors() > 1; --i) {
-      if (!find_places(codes, i, places.data())) undetermined[task] = i;
+    for (Index i = start; i < start + count && table.factors() > 1; ++i) {
+      if (!find_places(codes, i, places.data()))
+        std::fill_n(means + i * targets, targets, kUndetermined);
     }
   });
-  const auto found = std::min_element(undetermined.begin(), undetermined.end());
-  return found != undetermined.end() && *found < rows.rows() ? *found : -1;
 }
 
 void Absorbed::validate() const {

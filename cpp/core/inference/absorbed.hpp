@@ -56,10 +56,10 @@ struct Absorbed {
   Vector leverages(const FactorCodes& codes, Index start, Index count) const;
 
   // The results have a column for each target, and `stds` may be null. If `as_leverage`, they are
-  // leverages instead. Returns the first row whose levels are not determined, or -1.
-  Index predict(const Rows& rows, const FactorCodes& codes,
-                const std::vector<const Posterior*>& posteriors, double* means, double* stds,
-                bool include_noise, bool as_leverage) const;
+  // leverages instead. A mean that the data does not determine is NaN.
+  void predict(const Rows& rows, const FactorCodes& codes,
+               const std::vector<const Posterior*>& posteriors, double* means, double* stds,
+               bool include_noise, bool as_leverage) const;
 
   void validate() const;
   template <class Archive>

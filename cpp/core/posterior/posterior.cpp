@@ -19,6 +19,34 @@ Matrix require_finite(Matrix matrix, const char* what) {
   return matrix;
 }
 
+// Calls visit(row, feature) wherever a feature that was constant in fitting has another value.
+template <class Visit>
+void for_moved_constants(const Posterior& posterior, const Rows& rows, Visit visit) {
+  constexpr Index kRows = 4096;
+  constexpr double kRounding = 16 * kEpsilon;
+  if (posterior.constant.empty()) return;
+  const Vector& origin = posterior.mean.origin;
+  // Sparse rows leave many columns empty, and to pack each of those would be most of the work.
+  const Sparse* const sparse = rows.sparse();
+  std::vector<bool> was_empty(size_t(posterior.features()), false);
+  for (const Index j : posterior.constant) was_empty[j] = sparse && origin[j] == 0;
+  for (Index line = 0; sparse && line < sparse->lines(); ++line) {
+    sparse->for_each(line, [&](Index at, double value) {
+      const Index j = sparse->by_rows ? at : line;
+      if (was_empty[j] && value != 0) visit(sparse->by_rows ? line : at, j);
+    });
+  }
+  Block block(std::min(kRows, rows.rows()), 1);
+  for (const Index j : posterior.constant) {
+    for (Index first = 0; first < rows.rows() && !was_empty[j]; first += kRows) {
+      rows.pack(first, std::min(kRows, rows.rows() - first), j, 1, origin.data(), block);
+      for (Index i = 0; i < block.rows(); ++i) {
+        if (std::abs(block.column(0)[i]) > kRounding * std::abs(origin[j])) visit(first + i, j);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 // For large dof, a series avoids subtracting two huge values of ln Γ.
@@ -90,6 +118,7 @@ void Posterior::predict(const Rows& rows, Output means, Output stds, bool includ
   };
   bayeslin::predict(rows, mean_function(), means, &of_rows, finish, stds);
   if (sandwich) sandwich.replace(rows, mean, deviation, added_variance, stds);
+  for_moved_constants(*this, rows, [&](Index i, Index) { stds.data[i * stds.stride] = kInfinity; });
 }
 
 void Posterior::leverage(const Rows& rows, Output out) const {
@@ -110,29 +139,32 @@ Vector log_densities(const Vector& y, const Vector& means, const Vector& stds, d
 }
 
 Indices Posterior::moved_constants(const Rows& rows) const {
-  constexpr Index kRows = 4096;
-  constexpr double kRounding = 16 * kEpsilon;
   if (rows.columns() != features())
     refuse("X has ", rows.columns(), " features, but ", features(), " are expected");
+  if (!(dof > 0)) return {};  // every interval is infinite, in any units
+  std::vector<bool> has_moved(size_t(features()), false);
+  for_moved_constants(*this, rows, [&](Index, Index j) { has_moved[j] = true; });
   Indices moved;
-  if (!(dof > 0)) return moved;  // every interval is infinite, in any units
-  Block block(constant.empty() ? 0 : std::min(kRows, rows.rows()), 1);
-  // Sparse rows leave many columns empty, and to pack each of those would be most of the work.
-  const Sparse* const sparse = constant.empty() ? nullptr : rows.sparse();
-  std::vector<bool> is_filled(size_t(features()), !sparse);
-  for (Index line = 0; sparse && line < sparse->lines(); ++line)
-    sparse->for_each(line,
-                     [&](Index at, double) { is_filled[sparse->by_rows ? at : line] = true; });
   for (const Index j : constant) {
-    if (!is_filled[j] && mean.origin[j] == 0) continue;
-    for (Index first = 0; first < rows.rows(); first += kRows) {
-      rows.pack(first, std::min(kRows, rows.rows() - first), j, 1, mean.origin.data(), block);
-      if (!(block.view().array().abs() > kRounding * std::abs(mean.origin[j])).any()) continue;
-      moved.push_back(j);
-      break;
-    }
+    if (has_moved[j]) moved.push_back(j);
   }
   return moved;
+}
+
+// This takes one sum of a row's misses of all the dependences, each over the least miss that is
+// allowed. Their weights are irrational, so that whole numbers do not cancel.
+bool Posterior::may_leave_span(const Rows& rows) const {
+  constexpr double kLeastSlack = 1e-100;
+  const auto* deficient = precision->deficient();
+  if (!deficient || rows.rows() == 0) return false;
+  Vector weights = deficient->slack + deficient->slack_per_leverage / std::sqrt(row_weight());
+  for (Index j = 0; j < weights.size(); ++j)
+    weights[j] = (2 + std::sin(double(j + 1))) / std::max(kLeastSlack, weights[j]);
+  Vector on_features(features()), misses(rows.rows());
+  on_features(deficient->dropped) = weights;
+  on_features(deficient->kept) = -deficient->dependence * weights;
+  bayeslin::predict(rows, {mean, on_features, Vector::Zero(1)}, {misses.data()});
+  return !(misses.cwiseAbs().maxCoeff() < 1);
 }
 
 double Posterior::leverage_at(const Vector& centred) const {
@@ -156,7 +188,8 @@ Vector Posterior::parameter_deviations() const {
   all.tail(features()) = precision->deviations();
   if (has_intercept) all[0] = std::sqrt(leverage_at(-mean.origin));
   if (sandwich) {
-    Vector robust = column_norms(Matrix(sandwich.root.bottomRows(all.size()).transpose()));
+    Vector robust(all.size());
+    robust.tail(features()) = sandwich.coef_deviations();
     if (has_intercept) robust[0] = sandwich.deviation(1, -mean.origin - mean.offset);
     all = (all.array() < kInfinity).select(robust, all);
   }
@@ -200,7 +233,15 @@ Matrix Posterior::covariance() const {
   if (sandwich) {
     Matrix root = std::sqrt(prior.noise) * sandwich.root;
     root.row(0) -= mean.origin.transpose() * root.bottomRows(d);
-    return require_finite(row_gram(root.bottomRows(d + has_intercept)), "covariance");
+    Matrix result = require_finite(row_gram(root.bottomRows(d + has_intercept)), "covariance");
+    const Vector deviations = sandwich.unknown.size() > 0 ? parameter_deviations() : Vector();
+    for (Index j = 0; j < deviations.size(); ++j) {
+      if (deviations[j] < kInfinity) continue;
+      result.row(j).setConstant(std::numeric_limits<double>::quiet_NaN());
+      result.col(j).setConstant(std::numeric_limits<double>::quiet_NaN());
+      result(j, j) = kInfinity;
+    }
+    return result;
   }
   // The factor holds the rows of T, where TTᵀ is the covariance of w. The intercept b = level -
   // meanᵀw adds one more row.
@@ -261,6 +302,10 @@ double Posterior::kl_divergence(const Posterior& other) const {
 
 Matrix Posterior::sample(const Matrix& normals, const Vector& chi_squares) const {
   require_proper("draws");
+  if (sandwich.unknown.size() > 0) {
+    refuse("there are no draws, since one row or one cluster alone determines a coefficient, and ",
+           "so its robust error is unknown. Join the levels that have only one");
+  }
   const Index d = features(), count = normals.cols();
   if (normals.rows() != d + has_intercept || chi_squares.size() != (learns_noise ? count : 0)) {
     refuse("the random numbers do not match the posterior");
@@ -302,6 +347,9 @@ void Posterior::validate() const {
   require_intact(!sandwich || (sandwich.root.rows() == features() + 1 &&
                                sandwich.root.cols() == precision->rank() + 1 &&
                                sandwich.root.allFinite() && sandwich.dof > 0 && dof > 0),
+                 "the robust covariance");
+  require_intact(sandwich.unknown.size() == 0 ||
+                     (sandwich.unknown.rows() == features() + 1 && sandwich.unknown.allFinite()),
                  "the robust covariance");
   prior.validate(features());
   require_intact(relevant.empty() || length(relevant) == features(), "the relevant features");

@@ -62,11 +62,16 @@ struct Posterior {
   Vector prior_precision() const { return prior.diagonal / prior.noise; }  // its diagonal
   LinearFunction mean_function() const { return {mean, coef, Vector::Constant(1, level)}; }
 
+  // A row's std is infinite if it moves a feature in `constant`, whose effect could have any size.
   void predict(const Rows& rows, Output means, Output stds, bool include_noise) const;
   void leverage(const Rows& rows, Output out) const;
 
   // Returns the features that were constant in fitting, but have another value in these rows.
   Indices moved_constants(const Rows& rows) const;
+
+  // Returns whether some row may lie outside the span of the fit's rows. It is far quicker than the
+  // leverages, which are infinite for just those rows.
+  bool may_leave_span(const Rows& rows) const;
 
   // These describe the parameters, which are [b, w], or w alone without an intercept.
   Vector parameter_mean() const;

@@ -12,11 +12,18 @@ struct Sandwich {
   Matrix root;
   double dof = 0;   // of intervals
   double wald = 0;  // F, for w = 0; NaN if the covariance is singular
+  // This is laid out like `root`, for the noise of rows that no residual tells of, and may be
+  // empty. Whatever has more than a trace of that noise has an infinite error. See
+  // statistics/lone.hpp.
+  Matrix unknown;
 
   explicit operator bool() const { return root.size() > 0; }
 
   // Returns the deviation of on_level · level + on_coefᵀw, in units of σ.
   double deviation(double on_level, const Vector& on_coef) const;
+
+  // Returns the deviation of each entry of w, in units of σ.
+  Vector coef_deviations() const;
 
   // Replaces each finite entry of `stds` by unit √(added_variance + the row's variance in units of
   // σ²).
@@ -28,6 +35,7 @@ struct Sandwich {
     field("root", root);
     field("dof", dof);
     field("wald", wald);
+    field("unknown", unknown, Matrix());
   }
 };
 

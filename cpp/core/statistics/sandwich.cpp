@@ -85,8 +85,10 @@ Posterior with_design_effect(Posterior fit, double effect) {
   Matrix root = Matrix::Zero(fit.features() + 1, rank + 1);
   root(0, 0) = std::sqrt(fit.base_leverage());
   root.bottomRows(fit.features()) = score_basis(fit);
-  fit.sandwich = {std::sqrt(effect) * root, fit.learns_noise ? fit.dof : kInfinity,
-                  std::numeric_limits<double>::quiet_NaN()};
+  fit.sandwich = {std::sqrt(effect) * root,
+                  fit.learns_noise ? fit.dof : kInfinity,
+                  std::numeric_limits<double>::quiet_NaN(),
+                  {}};
   if (rank > 0) {
     const Vector whitened = precision.dense_root().topRows(rank) * fit.coef;
     fit.sandwich.wald = whitened.squaredNorm() / (fit.prior.noise * effect * double(rank));

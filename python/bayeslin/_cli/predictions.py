@@ -22,7 +22,8 @@ from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._results.factors import key_columns
 from bayeslin._results.fit import Fit
-from bayeslin._results.formula import formula_of
+from bayeslin._results.formula import Formula, formula_of
+from bayeslin._results.questions import forecast_of
 from bayeslin._scan.tables import numbers_in
 
 _TO_BLANK = Message("To leave its prediction empty, set ", Option("missing"), ' to "blank"')
@@ -105,11 +106,16 @@ class Predictor:
         return FeatureSet(map(Column, names))
 
     def forecast(
-        self, block: RowBlock, others: Sequence[str] = (), if_missing: str = TO_DROP
+        self,
+        block: RowBlock,
+        others: Sequence[str] = (),
+        if_missing: str = TO_DROP,
+        undone_by: Formula | None = None,
     ) -> tuple[Mask, list[Floats]]:
         """Return which rows have a gap in what they need or in `others`, and forecast the rest.
 
         The forecast is the means, and then any lower and upper ends, with a column for each target.
+        With `undone_by`, it is on the original scale: the medians, and then any ends and means.
         """
         features = self._features_in(block, others)
         columns = {name: block.column(name) for name in [*features.names, *self._keys]}
@@ -123,7 +129,7 @@ class Predictor:
         n_rows = block.n_rows - int(gaps.sum())
         frame = frame_of({name: columns[name] for name in [*features.names, *self._keys]}, n_rows)
         try:
-            parts = self._forecast(frame, columns, where)
+            parts = self._forecast(frame, columns, where, undone_by)
         except ValueError:
             # The fit speaks of rows of X, so find the fault again in the terms of the file.
             advice = None if self.allows_gaps else if_missing
@@ -134,23 +140,29 @@ class Predictor:
             raise
         return gaps, [part.reshape(n_rows, self.schema.n_targets) for part in parts]
 
-    def _forecast(self, frame: Frame, columns: Columns, where: Where) -> list[Floats]:
+    def _forecast(
+        self, frame: Frame, columns: Columns, where: Where, undone_by: Formula | None
+    ) -> list[Floats]:
         fit, roles = self.fit, {}
         if not frame.n_rows:
-            return [np.empty(0)] * (3 if fit.has_intervals else 1)
+            return [np.empty(0)] * (3 + bool(undone_by) if fit.has_intervals else 1)
         if not fit.has_intervals:
-            return [fit.means(fit.read(frame, {}, "the model"))]
+            means = fit.means(fit.read(frame, {}, "the model"))
+            return [undone_by.original_scale(means) if undone_by else means]
         if name := self.noise_scale:
             roles["noise_scale"] = numbers_in(columns[name], name, where)[0]
             check_limits("noise_scale", roles["noise_scale"], name, where)
-        forecast = fit.forecast(frame, self.level, True, roles, "the model")
+        forecast = forecast_of(fit, frame, self.level, True, roles, "the model")
+        if undone_by:
+            forecast = undone_by.original_scale(forecast)
+            return [forecast.median, forecast.lower, forecast.upper, forecast.mean]
         return [forecast.mean, forecast.lower, forecast.upper]
 
 
 class PredictionTables:
     """The output of predict: the columns to `keep`, and then each target's forecast.
 
-    On the original scale, the mean of a transformed target becomes the median of its column.
+    A transformed target is named in its headings, unless they are on the original scale.
     """
 
     def __init__(self, predictor: Predictor, keep: Sequence[str], *, original_scale: bool) -> None:
@@ -163,10 +175,12 @@ class PredictionTables:
             self._formula.original_scale(np.empty((0, schema.n_targets)))  # it may be refused
         parts = ["median" if original_scale else "mean"]
         if predictor.fit.has_intervals:
-            parts += ["lower", "upper"]
+            parts += ["lower", "upper", "mean"] if original_scale else ["lower", "upper"]
         targets = schema.target_names or [f"y{t}" for t in range(schema.n_targets)]
         self._names = [f"{target}_{part}" for target in targets for part in parts]
-        if len(targets) == 1:
+        design = schema.features.design
+        is_transformed = design and list(targets) != design.parsed.target_columns
+        if len(targets) == 1 and (original_scale or not is_transformed):
             self._names = parts
         if both := [name for name in self.keep if name in self._names]:
             raise ValueError(f"cannot keep the column {both[0]!r}: a prediction has that name")
@@ -185,10 +199,7 @@ class PredictionTables:
             yield pa.schema(texts | dict.fromkeys(self._names, pa.float64())).empty_table()
 
     def _arrays(self, block: RowBlock) -> list[Any]:
-        gaps, (mean, *ends) = self._predictor.forecast(block, if_missing=_TO_BLANK)
-        if self._formula:
-            undo = self._formula.original_scale
-            mean, ends = undo(mean), ends and list(undo((ends[0], ends[1])))
+        gaps, parts = self._predictor.forecast(block, (), _TO_BLANK, self._formula)
         results = np.full((len(self._names), block.n_rows), np.nan)
-        results[:, ~gaps] = np.stack([mean, *ends], axis=-1).reshape(-1, len(self._names)).T
+        results[:, ~gaps] = np.stack(parts, axis=-1).reshape(-1, len(self._names)).T
         return [pa.array(result, mask=gaps) for result in results]

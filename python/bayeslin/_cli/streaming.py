@@ -59,7 +59,12 @@ class _Streamer:
             raise ValueError("--target is needed, unless --formula or the checkpoint names it")
         if self._undoes and not self._plan:
             raise ValueError("--original-scale is for a stream that has a formula")
-        self._results = ["row", "median" if self._undoes else "mean", "lower", "upper"]
+        parts = ["median" if self._undoes else "mean", "lower", "upper"]
+        if self._plan and not self._undoes:
+            target = self._plan.parsed.targets[0].name
+            if [target] != self._plan.parsed.target_columns:  # it is transformed
+                parts = [f"{target}_{part}" for part in parts]
+        self._results = ["row", *parts]
         if both := set(self._keep).intersection(self._results):
             raise ValueError(f"cannot keep the column {min(both)!r}: a result has that name")
         self._with_roles = [*filter(None, map(roles.get, ONE_COLUMN)), *(roles["by"] or [])]

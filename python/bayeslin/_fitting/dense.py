@@ -1,8 +1,6 @@
 """The solver for a model whose terms are all columns of X. It needs only the moments."""
 
 from bayeslin import _core
-from bayeslin._base.errors import BayeslinWarning, warn
-from bayeslin._base.messages import Message, Option
 from bayeslin._columns.schema import Schema
 from bayeslin._fitting.drafts import Draft, solve
 from bayeslin._fitting.model import Model, Solved
@@ -66,18 +64,3 @@ def warn_of_fit(model: Model, fit: Fit) -> None:
     parts, moments = fit.estimate.posteriors, fit.moments
     assert moments
     warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
-    if not model.priors:
-        return
-    for part in parts:
-        kept = sum(mask := part.relevant)
-        if kept > part.weight / 2 and part.learns_noise and len(mask) + 1 >= part.weight:
-            warn(
-                Message(
-                    f"ARD has kept {kept} features for {part.weight:g} rows. With so many to "
-                    "choose from it fits the noise, and its intervals are too narrow. State ",
-                    Option("noise_variance"),
-                    ", or use ModelAverage or LassoCV",
-                ),
-                BayeslinWarning,
-            )
-            return

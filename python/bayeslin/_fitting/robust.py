@@ -13,6 +13,7 @@ from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.keys import Codes, Keys
 from bayeslin._columns.roles import Roles
 from bayeslin._fitting.absorbed import level_codes
+from bayeslin._fitting.lone import with_unknown_errors
 from bayeslin._fitting.model import Model
 from bayeslin._fitting.panels import period_order
 from bayeslin._results.absorbed import AbsorbedEstimate
@@ -87,6 +88,8 @@ def with_robust_errors(model: Model, source: Source, fit: Fit) -> Fit:
 
         total = source.reduce(Each(products), fit.schema.features).value
         parts = _core.with_row_errors(*scored.core, kind, total.matrices)
+    if "cluster" not in source.roles:
+        parts = with_unknown_errors(parts, fit, source, [])
     return fit.with_robust_errors(estimate.with_posteriors(parts), errors)
 
 
@@ -210,4 +213,5 @@ def _clustered(scored: _Scored, source: Source, fit: Fit) -> tuple[list[_core.Po
         )
     factors = zip(source.roles["cluster"], counts, strict=False)
     by = " and ".join(f"{factor_name(name)} ({count:,} clusters)" for name, count in factors)
+    parts = with_unknown_errors(parts, fit, source, [way.keys for way in ways[:2]])
     return parts, f"clustered by {by}"

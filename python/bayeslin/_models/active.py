@@ -125,7 +125,7 @@ class ActiveLearner(Stored):
             )
             learner._pool = array_rows(learner._pool.to_array(), "pool")  # its codes need a level
         learner._learner = _core.Learner.from_posterior(learner._pool, part, _averages(criterion))
-        fit.dense.warn_of_constants(Chunk(learner._pool, chunk.schema))
+        fit.dense.refuse_moved_constants(Chunk(learner._pool, chunk.schema))
         learner._row_labels = axis_labels(pool, 0)
         return learner
 

@@ -45,11 +45,28 @@ def _widths(features: FeatureSet) -> list[int]:
     return [column.width for column in features.columns] or [1] * features.width
 
 
+def _parents(features: FeatureSet) -> list[list[int]]:
+    """Return for each term of a formula the other terms that it is made of."""
+    if not (design := features.design) or design.is_plain:
+        return []
+    members = {
+        place: {*term.numbers, *(factor.node for factor in term.factors)}
+        for place, name in enumerate(features.terms)
+        if (term := design.terms.get(name))
+    }
+    return [
+        [place for place, other in members.items() if other < whole] if len(whole) > 1 else []
+        for whole in members.values()
+    ]
+
+
 class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
     """Weighs every subset of the columns by its evidence, under Zellner's g-prior.
 
     A categorical is in a subset with all of its levels or with none, and its first level is the
-    baseline. Means and variances are those of the whole mixture, so they hold the uncertainty about
+    baseline. A formula's interaction is in only beside the terms that it is made of.
+
+    Means and variances are those of the whole mixture, so they hold the uncertainty about
     which columns matter. A feature that is out of a subset counts as zero there, and the g-prior
     adds about Var(y) / g to the noise variance. An interval is that of the Student-t with the same
     two moments. ``summary`` gives each coefficient's spread and inclusion, and no interval, since a
@@ -60,7 +77,8 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
     g : float, optional
         A subset's prior is w ~ N(0, g σ² (XᵀX)⁻¹). By default g is the number of rows.
     prior_inclusion : float
-        The probability that a column is in, before the data.
+        The probability that a column is in, before the data. For an interaction, it is the
+        probability given that its main effects are in.
     method : {"auto", "exact", "sample"}
         "auto" visits every subset of up to 25 columns, and samples beyond. It also samples if many
         large categoricals would make that slow.
@@ -132,7 +150,7 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
             moments = moments.reweighted(Weighting(SAMPLING, factor))
         core, schema, _ = moments.with_features(features)
         widths = _widths(features)
-        found = _core.average_models(core, self.fit_intercept, widths, *options)
+        found = _core.average_models(core, self.fit_intercept, widths, _parents(features), *options)
         parts = [average.posterior for average in found]
 
         def finish(rows: "Source | None") -> Fit:

@@ -100,7 +100,7 @@ def compare(models: Mapping[str, object]) -> Comparison:
     count, notes = one.observed.n_samples, []
     if one.method == ML:
         notes.append("These fits maximise the likelihood, so each log evidence is -BIC / 2.")
-    if not all(_are_weighed_alike(one.observed, other.observed) for other in evidences.values()):
+    if not all(_are_weighed_alike(one, other) for other in evidences.values()):
         notes.append("The noise scales differ, so only the number of rows was checked to agree.")
     values = {
         name: found.value - found.n_learned * np.log(count) / 2 for name, found in evidences.items()
@@ -130,13 +130,9 @@ def _problem(first: Evidence, second: Evidence) -> str | None:
             "absorbed effects have a flat prior, which is improper, so both must absorb the same "
             "factors. To weigh a factor, fit it as a group term"
         )
-    problem = _other_rows(first.observed, second.observed) or _other_priors(first, second)
-    if problem and (first.is_reweighted or second.is_reweighted):
-        return (
-            f"{problem}. Noise scales and Student noise reweigh a hierarchical model's rows, which "
-            "can also cause this. If so, score the models on held-out rows"
-        )
-    return problem
+    is_alike = _are_weighed_alike(first, second)
+    problem = _other_rows(first.observed, second.observed, is_alike=is_alike)
+    return problem or _other_priors(first, second, is_alike=is_alike)
 
 
 def _differ(first: tuple[Any, Any], second: tuple[Any, Any]) -> bool:
@@ -145,11 +141,15 @@ def _differ(first: tuple[Any, Any], second: tuple[Any, Any]) -> bool:
     return bool((abs(np.subtract(first, second)) > slack).any())
 
 
-def _are_weighed_alike(first: Observed, second: Observed) -> bool:
-    return isclose(first.weight, second.weight, rel_tol=_SAME)
+def _are_weighed_alike(first: Evidence, second: Evidence) -> bool:
+    """A mixed model does not keep its rows' total weight, so only equal sums can show this."""
+    mine, theirs = first.observed, second.observed
+    if first.is_reweighted or second.is_reweighted:
+        return not _differ((mine.mean[0], mine.deviation[0]), (theirs.mean[0], theirs.deviation[0]))
+    return isclose(mine.weight, theirs.weight, rel_tol=_SAME)
 
 
-def _other_rows(first: Observed, second: Observed) -> str | None:
+def _other_rows(first: Observed, second: Observed, *, is_alike: bool) -> str | None:
     if len(first.mean) != len(second.mean):
         return f"they have {len(first.mean)} and {len(second.mean)} targets"
     order: slice | list[int] = slice(None)
@@ -167,7 +167,7 @@ def _other_rows(first: Observed, second: Observed) -> str | None:
             "them. Fit both on the same rows: drop those with a gap in either's columns first"
         )
     mine, theirs = (first.mean, first.deviation), (second.mean[order], second.deviation[order])
-    if _are_weighed_alike(first, second) and _differ(mine, theirs):
+    if is_alike and _differ(mine, theirs):
         return (
             "the mean or the spread of y differs, so they were fitted on other rows, another "
             "target, or one in other units. Fit both on the same y"
@@ -175,7 +175,7 @@ def _other_rows(first: Observed, second: Observed) -> str | None:
     return None
 
 
-def _other_priors(first: Evidence, second: Evidence) -> str | None:
+def _other_priors(first: Evidence, second: Evidence, *, is_alike: bool) -> str | None:
     if ML in (first.method, second.method):
         return (
             None
@@ -184,6 +184,8 @@ def _other_priors(first: Evidence, second: Evidence) -> str | None:
             "flatters it, and the other an evidence. Fit both in the same way"
         )
     if first.flat.keys() == second.flat.keys():
+        if not is_alike:  # the columns' means are then weighted in different ways too
+            return None
         differ = [name for name, mine in first.flat.items() if _differ(mine, second.flat[name])]
         how = "are in other units, or have other values"
     else:

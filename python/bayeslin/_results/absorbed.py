@@ -7,7 +7,6 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
-from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.keys import Keys
 from bayeslin._columns.rules import Rules
@@ -71,25 +70,20 @@ class AbsorbedEstimate(DenseEstimate):
 
     def _forecast(
         self, query: Query, *, stds: bool, noise: bool = False, leverages: bool = False
-    ) -> tuple[Floats, Floats, int]:
+    ) -> tuple[Floats, Floats]:
         rows = query.chunk.x
         return self.absorbed.core.forecast(
             self.posteriors, rows, query.codes, stds, noise, leverages
         )
 
     def means(self, query: Query) -> Floats:
-        means, _, undetermined_row = self._forecast(query, stds=False)
-        if undetermined_row >= 0:
-            warn(
-                "a row has levels that no chain of the fit's rows links, so its prediction is "
-                "arbitrary. Such rows have an infinite std",
-                ConditioningWarning,
-            )
-        return means
+        return self._forecast(query, stds=False)[0]
 
     def predict(self, query: Query, include_noise: bool) -> Prediction:
-        mean, std, _ = self._forecast(query, stds=True, noise=include_noise)
-        return Prediction(mean, std, self.dof())
+        return Prediction(*self._forecast(query, stds=True, noise=include_noise), self.dof())
+
+    def undetermined(self, query: Query) -> None:
+        """The core has made such means NaN already."""
 
     def leverages(self, query: Query) -> Floats:
         return self._forecast(query, stds=True, leverages=True)[1]

@@ -1,6 +1,6 @@
 """Weighted sums of the parameters: those that a user asks for, and levels less their baseline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,8 +42,13 @@ class Contrast:
     level: float
 
 
-def combination(weights: Any, features: FeatureSet, *, has_intercept: bool) -> Floats:
-    """Return a weight for each parameter. A baseline level may be named, and counts as zero."""
+def combination(
+    weights: Any, features: FeatureSet, *, has_intercept: bool, has_levels: bool
+) -> Floats:
+    """Return a weight for each parameter, given weights for the rows of a summary.
+
+    A baseline level may be named, and counts as zero. `has_levels` is as in `rebased`.
+    """
     size = features.width + has_intercept
     if not (isinstance(weights, Mapping) or is_a(weights, "pandas", "Series")):
         if (values := finite_array(weights, "weights")).shape not in ((size,), (features.width,)):
@@ -62,7 +67,35 @@ def combination(weights: Any, features: FeatureSet, *, has_intercept: bool) -> F
         if name not in places:
             raise missing_column(name, list(places), "the model", kind="coefficient")
         values[places[name]] += number(weight, f"the weight of {name!r}")
+    _, changes, baseline_places = _rebasing(features, has_intercept, has_levels)
+    values[baseline_places] = 0
+    for j, others, sign in changes:
+        values[others] += sign * values[j]
     return values[:size]
+
+
+def _rebasing(
+    features: FeatureSet, has_intercept: bool, has_levels: bool
+) -> tuple[FeatureSet, list[tuple[int, list[int], int]], list[int]]:
+    """Return the features without their baselines, the changes, and the baselines' places.
+
+    A change is a parameter, with the baselines that it gains (1) or loses (-1).
+    """
+    reduced = features.without_first_levels(has_intercept=has_intercept or has_levels)
+    if reduced.width == features.width:
+        return features, [], []
+    spans = [
+        (range(has_intercept + first, has_intercept + first + len(column.levels)), column)
+        for first, column in zip(features.starts, reduced.columns, strict=True)
+        if column.levels
+    ]
+    baselines = [span[0] for span, column in spans if column.drops_first]
+    constant = range(has_intercept) if has_intercept or has_levels else spans[0][0]
+    changes = [(j, baselines, 1) for j in constant]
+    changes += [
+        (j, [span[0]], -1) for span, column in spans if column.drops_first for j in span[1:]
+    ]
+    return reduced, changes, baselines
 
 
 class Rebased(NamedTuple):
@@ -72,6 +105,7 @@ class Rebased(NamedTuple):
     places: list[int]  # where each of these is among all the parameters
     coef: Floats  # a row for each target
     stderr: Floats
+    dof: Floats | None = None  # of each, if they differ
 
 
 def rebased(
@@ -80,29 +114,20 @@ def rebased(
     stderr: Floats,
     *,
     has_levels: bool = False,
+    dofs_of: Callable[[Floats], Floats] | None = None,
 ) -> Rebased | None:
     """Restate each level as its difference from the first, or return None if that changes nothing.
 
     A fit that has a coefficient for every level cannot tell them from the intercept, so each has a
     large error. Their differences are well determined. With `has_levels`, absorbed effects take
-    the place of the intercept.
+    the place of the intercept. `dofs_of` gives the degrees of freedom of some weighted sums.
     """
-    offset = parts[0].has_intercept
-    reduced = features.without_first_levels(has_intercept=offset or has_levels)
-    if reduced.width == features.width:
+    reduced, changes, baselines = _rebasing(features, parts[0].has_intercept, has_levels)
+    if not baselines:
         return None
-    spans = [
-        (range(offset + first, offset + first + len(column.levels)), column.drops_first)
-        for first, column in zip(features.starts, reduced.columns, strict=True)
-        if column.levels
-    ]
-    baselines = [span[0] for span, drops in spans if drops]
-    # Each changed parameter, with those that it gains or loses. The constant gains every baseline.
-    constant = range(offset) if offset or has_levels else spans[0][0]
-    changes = [(j, baselines, 1) for j in constant]
-    changes += [(j, [span[0]], -1) for span, drops in spans if drops for j in span[1:]]
     coef, stderr = np.array([part.mean() for part in parts]), np.array(stderr, ndmin=2)
     size = coef.shape[1]
+    dof = dofs_of(np.eye(size)) if dofs_of else None
     for start in range(0, len(changes), step := _CELLS_AT_ONCE // size + 1):
         block = changes[start : start + step]
         combinations, changed = np.zeros((len(block), size)), [j for j, _, _ in block]
@@ -110,5 +135,9 @@ def rebased(
             row[j], row[others] = 1, sign
         for t, part in enumerate(parts):
             coef[t, changed], stderr[t, changed] = part.contrasts(combinations).T
+        if dofs_of and dof is not None:
+            dof[changed] = dofs_of(combinations)
     places = sorted(set(range(size)).difference(baselines))
-    return Rebased(reduced, places, coef[:, places], stderr[:, places])
+    return Rebased(
+        reduced, places, coef[:, places], stderr[:, places], None if dof is None else dof[places]
+    )

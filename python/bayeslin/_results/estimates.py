@@ -5,16 +5,16 @@ already been read, and every result has an axis for the targets.
 """
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
-from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.keys import Codes, Keys
 from bayeslin._columns.rules import Rules, Typical
@@ -73,6 +73,10 @@ class Estimate:
     def predict(self, query: Query, include_noise: bool) -> Prediction:
         """With `include_noise`, every row's variance also holds the one noise variance."""
         raise NotImplementedError
+
+    def undetermined(self, query: Query) -> NDArray[np.bool_] | None:
+        """Return which rows have a mean that the fit cannot determine, or None if none has."""
+        return None
 
     def noise_variances(self, query: Query) -> Floats:
         """Return the noise variance of each target, or of each row and target."""
@@ -164,6 +168,8 @@ class DenseEstimate(Estimate):
 
     sparse_form: ClassVar[str | None] = "csr"
     n_absorbed = 0  # the degrees of freedom that effects beside the parameters have used
+    # This gives the degrees of freedom of weighted sums of the parameters, if those differ.
+    dofs_of: Callable[[Floats], Floats] | None = None
 
     def __init__(self, posteriors: Sequence[_core.Posterior]) -> None:
         self.posteriors = list(posteriors)
@@ -194,10 +200,13 @@ class DenseEstimate(Estimate):
 
     def parameter_dofs(self) -> Sequence[Any]:
         """Return for each target its degrees of freedom, or those of each of its parameters."""
+        if self.dofs_of:
+            return [self.dofs_of(np.eye(len(self.posteriors[0].mean())))]
         return [part.dof for part in self.posteriors]
 
-    def contrast_dof(self, weights: Floats) -> Dof:
-        return self.dof()
+    def contrast_dofs(self, weights: Floats) -> Dof:
+        """Return the degrees of freedom of each row's weighted sum, or those that all share."""
+        return self.dofs_of(weights) if self.dofs_of else self.dof()
 
     def means(self, query: Query) -> Floats:
         return _core.predict_means(self.posteriors, query.chunk.x)
@@ -206,6 +215,13 @@ class DenseEstimate(Estimate):
         rows = query.chunk.x
         mean, std = _core.predict_means_and_stds(self.posteriors, rows, include_noise)
         return Prediction(mean, std, self.dof())
+
+    def undetermined(self, query: Query) -> NDArray[np.bool_] | None:
+        part = self.posteriors[0]
+        # A fit that passes through all its rows is the one of least norm, and so has an answer.
+        if part.may_leave_span(query.chunk.x) and part.dof > 0:
+            return np.isinf(self.leverages(query)[:, 0])
+        return None
 
     def leverages(self, query: Query) -> Floats:
         return self.posteriors[0].leverage(query.chunk.x)
@@ -225,16 +241,15 @@ class DenseEstimate(Estimate):
         if not self._trusts_noise:
             warn_of_small_residuals()
 
-    def warn_of_constants(self, chunk: Chunk) -> None:
-        """Warn if a feature that was constant in fitting has another value in these rows."""
+    def refuse_moved_constants(self, chunk: Chunk) -> None:
+        """Raise if a feature that was constant in fitting has another value in these rows."""
         if moved := self.posteriors[0].moved_constants(chunk.x):
             name = chunk.schema.features.coef_names[moved[0]]
             others = f" (and {len(moved) - 1} more)" if len(moved) > 1 else ""
-            warn(
+            raise ValueError(
                 f"feature {name!r}{others} was constant in fitting, and has another value here. "
-                "Nothing is known of its effect, so this result depends on its units. Fit on rows "
-                "in which it varies, drop it, or state prior_precision",
-                ConditioningWarning,
+                "No prior could be learned for its effect. Fit on rows in which it varies, drop "
+                "it, or state prior_precision"
             )
 
     def state(self) -> State:

@@ -1,5 +1,6 @@
 """`Fit`: what every batch model returns, and all that anything after a fit sees."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
@@ -205,7 +206,13 @@ class Fit(NamedTuple):
 
     def means(self, query: Query) -> Floats:
         """Return the mean of each row and target. A row with a missing value has NaN."""
-        return query.chunk.means(self.estimate.means(query))
+        return self._determined(self.estimate.means(query), query)
+
+    def _determined(self, means: Floats, query: Query) -> Floats:
+        """Make the arbitrary means NaN. An average gives a redundant feature no effect at all."""
+        if self.method != AVERAGE and (rows := self.estimate.undetermined(query)) is not None:
+            means[rows] = np.nan
+        return query.chunk.means(means)
 
     def predictive(self, query: Query, include_noise: bool) -> Prediction:
         """Return the distribution of each row and target, with this fit's model of the noise."""
@@ -228,10 +235,9 @@ class Fit(NamedTuple):
             mean, std, dof = estimate.predict(query, include_noise)
         if isinstance(estimate, DenseEstimate):
             estimate.warn_of_noise()
-            estimate.warn_of_constants(chunk)
         if type(dof) is np.ndarray and dof.ndim == 2:
             dof = chunk.with_gaps(dof)
-        return Prediction(chunk.means(mean), chunk.stds(std), dof)
+        return Prediction(self._determined(mean, query), chunk.stds(std), dof)
 
     def noise_stds(self, query: Query) -> Floats:
         return self.noise.stds(self.estimate.noise_variances(query), query.chunk)
@@ -248,6 +254,8 @@ class Fit(NamedTuple):
             lower, upper = row_intervals(mean, std, dof, level, rounds=self.estimate.has_row_dofs)
         else:
             lower, upper = interval(mean, std, dof, level)
+        if mean.size and math.isnan(mean.min()):  # a mean that is undetermined could be anything
+            lower[std == np.inf], upper[std == np.inf] = -np.inf, np.inf
         if self.schema.is_vector:
             return Forecast(mean[:, 0], std[:, 0], lower[:, 0], upper[:, 0], level)
         return Forecast(mean, std, lower, upper, level)
@@ -260,9 +268,14 @@ class Fit(NamedTuple):
 
     def contrast(self, weights: Weights, level: float) -> Contrast:
         dense = self.dense
-        row = combination(weights, self.schema.features, has_intercept=dense.has_intercept)
+        features, has_levels = self.schema.features, dense.n_absorbed > 0
+        row = combination(
+            weights, features, has_intercept=dense.has_intercept, has_levels=has_levels
+        )
         estimate, std = self.each_given_noise(lambda part: part.contrasts(row[np.newaxis])[0]).T
-        lower, upper = interval(estimate, std, dense.contrast_dof(row), level)
+        lower, upper = interval(
+            estimate, std, np.squeeze(dense.contrast_dofs(row[np.newaxis])), level
+        )
         if self.schema.is_vector:
             return Contrast(float(estimate), float(std), float(lower), float(upper), level)
         return Contrast(estimate, std, lower, upper, level)

@@ -16,7 +16,7 @@ from bayeslin._columns.inputs import read_features
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._columns.targets import targets_in
 from bayeslin._persist.state import State, Stored, require_intact
-from bayeslin._results.forecast import Forecast, without_std
+from bayeslin._results.forecast import Forecast, transformed
 
 _INVERSES: Mapping[str, Callable[[Floats], Floats]] = {
     "log": np.exp,
@@ -83,12 +83,12 @@ class Formula(Stored):
         Parameters
         ----------
         values : array, (lower, upper) or Forecast
-            An interval keeps its probability. A mean becomes the median of y, not its mean. A
-            std has no counterpart, and becomes NaN.
+            A forecast gets the mean of y, which is what to add up, and its median. Its std becomes
+            NaN. An interval keeps its probability. An array is undone value by value, so the
+            result of ``predict`` becomes a median.
         """
         if isinstance(values, Forecast):
-            ends = self.original_scale((values.lower, values.upper))
-            return without_std(self.original_scale(values.mean), ends, values.level)
+            return transformed(values, self.original_scale)
         if isinstance(values, tuple) and len(values) == 2:
             lower, upper = (self.original_scale(np.asarray(end)) for end in values)
             return np.minimum(lower, upper), np.maximum(lower, upper)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from bayeslin._base.arguments import Floats
 from bayeslin._columns.keys import UNSEEN, Keys
 from bayeslin._columns.rules import Typical
 from bayeslin._persist.state import State, require_intact
-from bayeslin._results.estimates import DenseEstimate, Dof, Prediction, Query
+from bayeslin._results.estimates import DenseEstimate, Prediction, Query
 
 
 class MixedEstimate(DenseEstimate):
@@ -34,7 +33,7 @@ class MixedEstimate(DenseEstimate):
         without_intercept: Sequence[str] = (),
     ) -> None:
         super().__init__([core.population_posterior()])
-        self.core, self.factors = core, factors
+        self.core, self.factors, self.dofs_of = core, factors, core.contrast_dofs
         self.n_variances, self.without_intercept = n_variances, without_intercept
 
     def with_core(self, core: _core.HierarchicalFit) -> "MixedEstimate":
@@ -46,15 +45,6 @@ class MixedEstimate(DenseEstimate):
 
     def spent(self) -> float:
         return self.core.spent
-
-    def dof(self) -> Dof:
-        return float(self.core.dofs[0])
-
-    def parameter_dofs(self) -> Sequence[Any]:
-        return [self.core.dofs[int(not self.has_intercept) :]]
-
-    def contrast_dof(self, weights: Floats) -> Dof:
-        return float(self.parameter_dofs()[0][weights != 0].min(initial=np.inf))
 
     def means(self, query: Query) -> Floats:
         return self.core.predict(query.chunk.x, query.codes, False, False)[0][:, np.newaxis]

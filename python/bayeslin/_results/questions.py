@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 
 from bayeslin._base.arguments import Floats, flag
 from bayeslin._results.contrasts import Contrast, Weights
-from bayeslin._results.fit import Fit
-from bayeslin._results.forecast import Forecast
+from bayeslin._results.fit import Fit, RoleArguments
+from bayeslin._results.forecast import Forecast, with_shape
 
 
 class Predicts:
@@ -109,7 +109,7 @@ class Forecasts(Predicts):
             As in `Posterior.predict_interval`.
         """
         roles = {"noise_scale": noise_scale, "groups": groups, "absorb": absorb}
-        return self._fit.forecast(X, level, include_noise, roles, self._name)
+        return forecast_of(self._fit, X, level, include_noise, roles, self._name)
 
 
 class Infers(Forecasts):
@@ -144,17 +144,32 @@ class Infers(Forecasts):
     def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
         """Return a weighted sum of the parameters, with its std and interval.
 
-        In a hierarchical model they are the population's, and the interval has the fewest degrees
-        of freedom that ``summary`` gives any of its terms.
+        In a hierarchical model they are the population's, and the interval has Satterthwaite's
+        degrees of freedom.
 
         Parameters
         ----------
         weights : dict, or array of shape (d,) or (p,)
             A dict's keys are names of coefficients, such as ``"town=York"``, or ``"intercept"``.
+            Each means what it does in ``summary``, so a level is its difference from the baseline.
+            An array weighs ``coef_`` as it stands, perhaps after the intercept.
         level : float
             The probability of each interval.
         """
         return self._fit.contrast(weights, level)
+
+
+def _is_gaussian(fit: Fit) -> bool:
+    return not fit.intervals and fit.noise.kind != "student"
+
+
+def forecast_of(
+    fit: Fit, X: object, level: float, include_noise: bool, roles: RoleArguments, owner: str
+) -> Forecast:
+    """Return a forecast that knows the shape of its noise, for its median and for other scales."""
+    if _is_gaussian(fit) or not include_noise:
+        return fit.forecast(X, level, include_noise, roles, owner)
+    return with_shape(lambda level: fit.forecast(X, level, include_noise, roles, owner), level)
 
 
 def fit_of(model: object) -> Fit:

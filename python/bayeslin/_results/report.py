@@ -37,7 +37,11 @@ def summarise(
         facts,
         uncertainty=Uncertainty(stderr, dof, level, with_p_values=fit.method == LEAST_SQUARES),
         shown=rebased(
-            dense.posteriors, fit.schema.features, stderr, has_levels=dense.n_absorbed > 0
+            dense.posteriors,
+            fit.schema.features,
+            stderr,
+            has_levels=dense.n_absorbed > 0,
+            dofs_of=dense.dofs_of,
         ),
         redundant=[names[j] for j in dense.posteriors[0].dropped],
         notes=notes,

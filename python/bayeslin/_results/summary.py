@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslin._base.arguments import Floats
+from bayeslin._base.arguments import Floats, read_only
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._results.contrasts import Rebased
 from bayeslin._results.curves import curves_of
@@ -33,9 +33,9 @@ class Summary(_Table):
 
     The intercept comes first. With k targets, each array has a leading axis of length k.
 
-    A Bayesian fit has a coefficient for every level of a categorical, and so do these arrays. The
-    table, in all its forms, shows each level's difference from the first, as least squares does.
-    It leaves out a spline's coefficients, and gives its effective degrees of freedom above.
+    These arrays hold the rows of the table. It shows each level of a categorical as its difference
+    from the first, as least squares does, though a Bayesian fit's ``coef_`` has every level. It
+    leaves out a spline's coefficients, and gives its effective degrees of freedom above.
 
     Attributes
     ----------
@@ -70,31 +70,31 @@ class Summary(_Table):
         more: Mapping[str, Floats] | None = None,
     ) -> None:
         # Models make summaries, and users only read them. `facts` has an entry for each target.
-        self.names = np.array(names, dtype=object)
-        self.coef = coef
         self.redundant = list(redundant)
         columns = _columns(coef, uncertainty) | dict(more or {})
-        self.stderr: Any = columns.get("stderr")
-        self.lower: Any = columns.get("lower")
-        self.upper: Any = columns.get("upper")
-        self.p_value: Floats | None = columns.get("p_value")
-        self.level: Any = uncertainty.level if uncertainty else None
         features = shown.features if shown else schema.features
         self._baselines = features.baselines
         if shown and uncertainty:
             names = [names[j] for j in shown.places]
-            dof = (
-                np.atleast_2d(columns["dof"])[:, shown.places]
-                if "dof" in columns
-                else uncertainty.dof
-            )
-            columns = _columns(shown.coef, uncertainty._replace(stderr=shown.stderr, dof=dof))
+            dof = columns["dof"][..., shown.places] if "dof" in columns else uncertainty.dof
+            values, stderr = shown.coef, shown.stderr
+            if schema.is_vector:
+                values, stderr = values[0], stderr[0]
+            dof = dof if shown.dof is None else shown.dof
+            columns = _columns(values, uncertainty._replace(stderr=stderr, dof=dof))
         if curves := curves_of(features):
             all_names = features.coef_names
             hidden = {all_names[j] for curve in curves for j in curve.block}
             kept = [j for j, name in enumerate(names) if name not in hidden]
             names = [names[j] for j in kept]
             columns = {key: column[..., kept] for key, column in columns.items()}
+        self.names = np.array(names, dtype=object)
+        self.coef = read_only(columns["coef"])
+        self.stderr: Any = columns.get("stderr")
+        self.lower: Any = columns.get("lower")
+        self.upper: Any = columns.get("upper")
+        self.p_value: Floats | None = columns.get("p_value")
+        self.level: Any = uncertainty.level if uncertainty else None
         baseline = _baseline_column(features, names)
         self._notes = list(notes)
         if left_out := [f"{name} ({reason})" for name, reason in features.left_out.items()]:

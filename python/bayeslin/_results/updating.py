@@ -69,13 +69,13 @@ def updated(fit: Fit, X: object, y: object, sample_weight: object, noise_scale: 
         stream.run(chunk.data, False)
         part, prior = stream.posterior()
         return fit._replace(estimate=DenseEstimate([part]), stream_prior=prior)
+    fit.dense.refuse_moved_constants(chunk)
     past = NamedMoments(fit.moments, fit.schema, fit.weights)
     both = with_chunk(past, chunk.summable(), precise=past.core.precise) or past
     moments, _, weights = both.as_kind(_weight_kind(fit))
     priors = [_core.Priors.behind(part) for part in fit.dense.posteriors]
     parts = _core.fit_dense(moments, fit.estimate.has_intercept, priors)
     warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
-    fit.dense.warn_of_constants(chunk)
     details = {name: value for name, value in fit.details.items() if name != "edf"}
     fit = fit._replace(estimate=DenseEstimate(parts), moments=moments, details=details)
     return with_design_effect(fit, weights)

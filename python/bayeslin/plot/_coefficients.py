@@ -96,10 +96,11 @@ def _with_intervals(fit: Fit, level: float) -> tuple[list[str], Floats, Floats, 
         fit.each_given_noise(lambda p: p.deviations()).ravel(),
     )
     dof, places = np.broadcast_to(dense.parameter_dofs()[0], coef.shape), np.arange(len(coef))
-    if shown := rebased(dense.posteriors, features, stderr):
+    if shown := rebased(dense.posteriors, features, stderr, dofs_of=dense.dofs_of):
         features, coef, stderr = shown.features, shown.coef[0], shown.stderr[0]
         places = np.array(shown.places)
-    ends = np.array(interval(coef, stderr, dof[places], level))
+        dof = dof[places] if shown.dof is None else shown.dof
+    ends = np.array(interval(coef, stderr, dof, level))
     return features.coef_names, coef[first:], ends[:, first:], places[first:] - first
 
 

@@ -76,7 +76,9 @@ def curves(model: Any, term: str | None = None, *, level: float = 0.9, ax: Any =
             mean, std = part.contrasts(rows).T
             label = literal(first.factors[0].levels[place]) if first.factors else None
             (line,) = panel.plot(shown(x), mean, label=label)
-            bands.append((interval(mean, std, fit.dense.dof(), level), line.get_color()))
+            bands.append(
+                (interval(mean, std, fit.dense.contrast_dofs(rows), level), line.get_color())
+            )
         for ends, colour in bands:
             band(panel, shown(x), *ends, color=colour)
         where = panel.get_xaxis_transform()

@@ -19,18 +19,30 @@ class Subset(NamedTuple):
 
 
 def subsets(
-    X: Array, y: Array, g: float, prior_inclusion: float = 0.5, widths: list[int] | None = None
+    X: Array,
+    y: Array,
+    g: float,
+    prior_inclusion: float = 0.5,
+    widths: list[int] | None = None,
+    parents: dict[int, list[int]] | None = None,
 ) -> list[Subset]:
-    """Every subset of the terms, which are runs of `widths` columns, beside a flat intercept."""
+    """Every subset of the terms, which are runs of `widths` columns, beside a flat intercept.
+
+    A term that has `parents` may be in only if they all are.
+    """
     n, d = X.shape
     X, y, widths, c = X - X.mean(axis=0), y - y.mean(), widths or [1] * d, g / (1 + g)
     found, logs = [], []
     for terms in product([False, True], repeat=len(widths)):
+        barred = [j for j, needed in (parents or {}).items() if not all(terms[i] for i in needed)]
+        if any(terms[j] for j in barred):
+            continue
         own = X * np.repeat(terms, widths)
         inverse = np.linalg.pinv(own)
         spread = y @ y - c * y @ own @ (inverse @ y)
         logs.append(
             sum(terms) * np.log(prior_inclusion / (1 - prior_inclusion))
+            - len(barred) * np.log(1 - prior_inclusion)
             - np.linalg.matrix_rank(own) / 2 * np.log1p(g)
             - (n - 1) / 2 * np.log(spread)
         )

@@ -1,6 +1,6 @@
 """Hierarchical regression, through the n x n covariance of y."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -97,3 +97,63 @@ def predict(
     mean = cross @ inverse @ y + unexplained @ fixed_covariance @ F.T @ inverse @ y
     covariance = shared(new, new_terms, new, new_terms, psis) - cross @ inverse @ cross.T
     return mean, covariance + unexplained @ fixed_covariance @ unexplained.T
+
+
+def satterthwaite(
+    criterion: Callable[[Array], float], variances: Callable[[Array], Array], best: Array
+) -> Array:
+    """The degrees of freedom of some variances, by central differences.
+
+    Both functions take the parameters of the covariance, and `criterion`, which is -2 ln L, is
+    least at `best`. A parameter on which it does not depend counts as known.
+    """
+    size = 1e-3 * np.maximum(np.abs(best), 0.1)
+    steps = np.diag(size)
+
+    def slopes(function: Callable[[Array], Array | float], at: Array) -> Array:
+        return np.array([function(at + step) - function(at - step) for step in steps]) / 2
+
+    hessian = slopes(lambda at: slopes(criterion, at), best)
+    gradients = slopes(lambda at: np.log(variances(at)), best)
+    return 1 / np.sum(gradients * (np.linalg.pinv(hessian, 1e-8) @ gradients), axis=0)
+
+
+def dofs(
+    X: Array,
+    y: Array,
+    terms: Sequence[Term],
+    psis: Sequence[Array],
+    noise_variance: float,
+    new: Array,
+    new_terms: Sequence[Term],
+    reml: bool = True,
+) -> tuple[Array, Array]:
+    """Satterthwaite's degrees of freedom of [b, w], and of the lines' values at new rows.
+
+    The parameters are σ and the Cholesky factor of each Ψ, which must be positive definite.
+    """
+    F, masks = design(X), [np.tri(len(psi)) > 0 for psi in psis]
+    ends = np.cumsum([mask.sum() for mask in masks])
+
+    def unpacked(entries: Array) -> tuple[list[Array], float, Array]:
+        roots = [np.zeros(mask.shape) for mask in masks]
+        for root, mask, part in zip(roots, masks, np.split(entries, ends), strict=False):
+            root[mask] = part
+        psis, noise = [root @ root.T for root in roots], entries[-1] ** 2
+        return psis, noise, noise * np.eye(len(y)) + shared(X, terms, X, terms, psis)
+
+    def criterion(entries: Array) -> float:
+        V = unpacked(entries)[2]
+        weighed = np.linalg.solve(V, F)
+        residuals = y - F @ np.linalg.solve(F.T @ weighed, weighed.T @ y)
+        log_det = np.linalg.slogdet(V)[1] + reml * np.linalg.slogdet(F.T @ weighed)[1]
+        return float(log_det + residuals @ np.linalg.solve(V, residuals))
+
+    def variances(entries: Array) -> Array:
+        psis, noise, V = unpacked(entries)
+        fixed = np.linalg.inv(F.T @ np.linalg.solve(V, F))
+        return np.r_[np.diag(fixed), np.diag(predict(X, y, terms, psis, noise, new, new_terms)[1])]
+
+    roots = [np.linalg.cholesky(psi)[mask] for psi, mask in zip(psis, masks, strict=True)]
+    found = satterthwaite(criterion, variances, np.concatenate([*roots, [noise_variance**0.5]]))
+    return found[: F.shape[1]], found[F.shape[1] :]

@@ -29,3 +29,14 @@ def learn_relevance(X: Array, y: Array, sweeps: int = 200) -> tuple[Array, float
             break
     noise = y @ _without(X, variances, -1) @ y / free
     return noise * variances, noise
+
+
+def selection_factor(X: Array, variances: Array, noise: float) -> float:
+    """By how much every variance is raised, to allow for the features that fit only by chance."""
+    kept = (X - X.mean(axis=0))[:, variances > 0]
+    products = kept.T @ kept
+    effective = np.trace(
+        np.linalg.solve(products + np.diag(noise / variances[variances > 0]), products)
+    )
+    share = (kept.shape[1] - effective) / (len(X) - 1 - effective)
+    return float(1 / (1 - np.clip(5 * share - 0.1, 0, 0.75)))

@@ -164,6 +164,20 @@ Posterior matching_posterior(const SubsetMixture& mixture, const UnitColumns& co
   return posterior;
 }
 
+// Returns each term that has parents, with those parents, all numbered as in the search.
+std::vector<std::pair<Index, Indices>> interactions_in(const TermLayout& layout,
+                                                       const std::vector<Indices>& parents) {
+  Indices places(layout.terms.size());
+  for (Index term = 0; term < length(places); ++term) places[layout.terms[term]] = term;
+  std::vector<std::pair<Index, Indices>> interactions;
+  for (Index term = 0; term < length(parents); ++term) {
+    Indices found;
+    for (const Index parent : parents[term]) found.push_back(places.at(parent));
+    if (!found.empty()) interactions.emplace_back(places.at(term), std::move(found));
+  }
+  return interactions;
+}
+
 bool chooses_to_enumerate(const SubsetSpace& space, std::optional<bool> asked) {
   if (asked == true && space.terms() > kMostTermsEnumerated) {
     refuse("there are 2^", space.terms(), " subsets, and at most 2^", kMostTermsEnumerated,
@@ -190,8 +204,12 @@ std::vector<ModelAverage> average_models(const Moments& moments, const AverageOp
   const TermLayout layout(system, options.widths);
   const UnitColumns columns(system, layout.columns.kept);
   const Solution full = solver.solve(Prior::isotropic(d, 0), 0, system.targets());
-  const SubsetSpace space{layout.starts, full.precision->rank(), free, options.g.value_or(count),
-                          std::log(options.prior_inclusion) - std::log1p(-options.prior_inclusion)};
+  const SubsetSpace space{layout.starts,
+                          full.precision->rank(),
+                          free,
+                          options.g.value_or(count),
+                          std::log(options.prior_inclusion) - std::log1p(-options.prior_inclusion),
+                          interactions_in(layout, options.parents)};
   const bool is_exact = chooses_to_enumerate(space, options.enumerates);
 
   std::vector<ModelAverage> averages;

@@ -9,8 +9,9 @@ namespace bayeslin {
 
 struct AverageOptions {
   bool fit_intercept;
-  Indices widths;           // the number of features in each term, in order
-  std::optional<double> g;  // the number of rows, if absent
+  Indices widths;                // the number of features in each term, in order
+  std::vector<Indices> parents;  // of each term: the others that a subset must have to have it
+  std::optional<double> g;       // the number of rows, if absent
   double prior_inclusion;
   std::optional<bool> enumerates;  // if absent: whenever that takes no more than seconds
   Index sweeps;                    // of each chain; zero for as many as are needed

@@ -70,7 +70,9 @@ class Subtree {
   void visit(Index terms, const double* triangle, Path path, SubsetMixture& out) {
     if (terms == 0) {
       const double rss = square(triangle[0]);
-      out.log_weight = space_.log_weight(path.terms_in, path.rank, rss);
+      out.log_weight =
+          space_.log_weight(path.terms_in, path.rank, rss) +
+          space_.log_heredity([&](Index term) { return (path.bits >> term & 1) != 0; });
       out.noise = space_.spread(rss) / space_.free;
       if (out.log_weight > -kInfinity) best.offer({out.log_weight, path.bits});
       return;

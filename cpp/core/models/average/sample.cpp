@@ -167,7 +167,11 @@ class SubsetChain {
     }
     flops += kFlopsOfTrial + 4 * double(size * (size - 1)) * double(size + rank);
     const Index terms_in = terms_in_ + (entering >= 0) - (leaving >= 0);
-    return space_.log_weight(terms_in, rank, std::max(at(size, size), 0.0));
+    const auto has = [&](Index term) {
+      return term == entering || (subset_[term] && term != leaving);
+    };
+    return space_.log_weight(terms_in, rank, std::max(at(size, size), 0.0)) +
+           space_.log_heredity(has);
   }
 
   void bring_in(Index j) {

@@ -8,9 +8,15 @@
 // (Liang, Paulo, Molina, Clyde and Berger, "Mixtures of g priors for Bayesian variable selection",
 // 2008). A column that is redundant in a subset adds no rank there, and has no coefficient.
 //
+// An interaction may be in a subset only beside its parents, which are the terms that it is made
+// of. Given those, it is as likely to be in as any other term (Chipman, "Bayesian variable
+// selection with related predictors", 1996). No subset's span then depends on which level is the
+// baseline.
+//
 // Here all columns have unit norm, and so has y.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -22,6 +28,8 @@ struct SubsetSpace {
   Indices starts;   // the first column of each term, and then the number of columns
   Index full_rank;  // of all the columns together
   double free, g, log_odds;
+  std::vector<std::pair<Index, Indices>> interactions;  // each one's term, and its parents
+  double log_out = -std::log1p(std::exp(log_odds));     // ln of the chance that a term is out
   double log_one_plus_g = std::log1p(g);
 
   Index terms() const { return length(starts) - 1; }
@@ -34,6 +42,20 @@ struct SubsetSpace {
     if (!allows(rank)) return -kInfinity;
     return double(terms_in) * log_odds -
            0.5 * (double(rank) * log_one_plus_g + free * std::log(spread(rss)));
+  }
+
+  // Returns what the interactions add to that, for the subset that has(term) describes.
+  template <class Has>
+  double log_heredity(Has has) const {
+    double sum = 0;
+    for (const auto& [term, parents] : interactions) {
+      if (std::all_of(parents.begin(), parents.end(), has)) {
+        sum += log_out;
+      } else if (has(term)) {
+        return -kInfinity;
+      }
+    }
+    return sum;
   }
 
   // Returns the factor that converts a Student-t's variance to its squared scale.

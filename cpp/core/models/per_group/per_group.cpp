@@ -210,7 +210,6 @@ GroupUncertainty predict_group_stds(const GroupModel& model, const GroupSources&
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   for (Index i = 0; i < rows.rows(); ++i) order[starts[codes[i] + 1]++] = i;
   std::fill_n(stds, rows.rows() * targets, kNoFit);
-  std::atomic<bool> moves_constants{false};
   const auto forecast = [&](Index g, Index t, const Posterior& posterior) {
     const Index step = 64 + (1 << 16) / d;
     for (Index first = starts[g]; first < starts[g + 1]; first += step) {
@@ -221,14 +220,11 @@ GroupUncertainty predict_group_stds(const GroupModel& model, const GroupSources&
       Vector found(count);
       posterior.predict(group_rows, {}, {found.data()}, include_noise);
       for (Index i = 0; i < count; ++i) stds[order[first + i] * targets + t] = found[i];
-      if (!posterior.moved_constants(group_rows).empty()) moves_constants = true;
     }
   };
-  GroupUncertainty uncertainty = for_posteriors(
+  return for_posteriors(
       model, sources, length(groups), double(rows.rows()) * square(double(d + 8)),
       [&](Index g) { return groups[g]; }, forecast);
-  uncertainty.moves_constants = moves_constants;
-  return uncertainty;
 }
 
 GroupUncertainty group_deviations(const GroupModel& model, const GroupSources& sources,

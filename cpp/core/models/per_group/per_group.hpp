@@ -72,7 +72,7 @@ void predict_groups(const GroupModel& model, const GroupedMoments& moments,
 // need, which costs less than keeping a million posteriors would.
 struct GroupUncertainty {
   Matrix dof;  // a row for each target, and a column for each group asked for
-  bool trusts_noise = true, moves_constants = false;
+  bool trusts_noise = true;
 };
 
 // Writes the std of each row i, which belongs to group groups[codes[i]].

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, ConvergenceWarning, warn
+from bayeslin._columns.chunks import array_rows
 from bayeslin._columns.frames import Frame, frame_of
 from bayeslin._columns.rules import Rules, Typical
 from bayeslin._columns.schema import listed
@@ -147,24 +148,33 @@ class GroupFits(Estimate):
         rows, (groups, codes) = query.chunk.x, _core.number_keys(query.codes[0])
         places = groups.astype(np.int32)
         mean = self.core.means(self.parameters, rows, query.codes[0])
-        std, dof, trusts_noise, moves_constants = self.core.stds(rows, codes, places, include_noise)
+        std, dof, trusts_noise = self.core.stds(rows, codes, places, include_noise)
         if self._design_effects is not None:
             of_means = self.core.stds(rows, codes, places, False)[0] if include_noise else std
             excess = self._design_effects[query.codes[0], np.newaxis] - 1
             std = np.hypot(std, np.where(excess > 0, of_means, 0) * np.sqrt(excess))
         if not trusts_noise:
             warn_of_small_residuals()
-        if moves_constants:
-            warn(
-                "a feature that was constant in a group has another value here. Nothing is known "
-                "of its effect there, so this result depends on its units. status_ marks such "
-                "groups",
-                ConditioningWarning,
-            )
         for chosen, model, table in self._with_new_levels(query, mean):
             both = model.predict(table, True, include_noise)
             mean[chosen], std[chosen] = (part.reshape(len(chosen), -1) for part in both)
         return Prediction(mean, std, dof.T[codes])
+
+    @cached_property
+    def _is_singular(self) -> NDArray[np.bool_] | None:
+        """Which groups may leave a coefficient undetermined, or None if none does."""
+        precisions = np.ravel(self.template.get_params().get("prior_precision", 0)).tolist()
+        found = np.isin(STATUSES, ["constant-column", "redundant-columns"])[self.status]
+        return found if self.has_covariance and 0 in precisions and found.any() else None
+
+    def undetermined(self, query: Query) -> NDArray[np.bool_] | None:
+        if self._is_singular is None or not (found := self._is_singular[query.codes[0]]).any():
+            return None
+        rows = array_rows(query.chunk.x.to_array()[found], "X")
+        groups, codes = _core.number_keys(query.codes[0][found])
+        std, dof, _ = self.core.stds(rows, codes, groups.astype(np.int32), False)
+        found[found.copy()] = np.isinf(std[:, 0]) & (dof[0, codes] > 0)
+        return found
 
     def _with_new_levels(self, query: Query, mean: Floats) -> Iterator[tuple[Any, Any, Frame]]:
         """Yield each group's rows that have a new level, with its model and a table of those rows.
