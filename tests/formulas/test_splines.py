@@ -235,7 +235,7 @@ def test_the_bits_do_not_depend_on_the_threads():
 def test_a_summary_gives_each_curves_degrees_of_freedom():
     summary = (model := bl.fit("y ~ s(x) + z", wavy(300))).summary()
     assert f"edf of s(x) {model.edf_['s(x)']:.1f}"[:-2] in str(summary)
-    assert len(summary.coef) == 21
+    assert len(summary.coef) == 2
     assert list(summary.to_frame().index) == ["intercept", "z"]
 
 

@@ -96,7 +96,7 @@ def test_the_command_carries_a_formula_in_its_checkpoint(shops, tmp_path, monkey
     assert main(["stream", "a.csv", "--checkpoint", "s.npz", *options]) == 0
     capfd.readouterr()
     assert main(["stream", "b.csv", "--checkpoint", "s.npz"]) == 0
-    means = pd.read_csv(io.StringIO(capfd.readouterr().out))["mean"]
+    means = pd.read_csv(io.StringIO(capfd.readouterr().out)).iloc[:, 1]
     assert_allclose(means, new_stream().run(shops).mean[300:], atol=1e-9)
 
 

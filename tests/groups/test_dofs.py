@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import close
+from saved_objects import SAVED
 from scipy import stats
 
 import bayeslin as bl
@@ -147,3 +148,7 @@ def test_false_alarms_keep_their_rate():
         found = bl.fit("y ~ time * arm + (time | id)", trial(seed)).contrast({"time:arm": 1})
         alarms += not found.lower < 0 < found.upper
     assert 0.06 < alarms / 300 < 0.135
+
+
+def test_an_old_file_keeps_those_that_it_had():
+    assert dofs(bl.load(SAVED / "format-2" / "hierarchical.npz")).tolist() == [8, 8, 26, 26]

@@ -115,3 +115,22 @@ def test_a_forecast_that_the_rows_cannot_determine_is_nan(table, more, estimator
         assert np.isnan(means).nonzero()[0].tolist() == [len(table)]
     assert (forecast.std[-1], forecast.lower[-1], forecast.upper[-1]) == (np.inf, -np.inf, np.inf)
     assert np.isfinite(forecast.std[:-1]).all()
+    with pytest.raises(ValueError, match="cannot determine the forecast"):
+        bl.diagnose(model, rows)
+
+
+@pytest.mark.parametrize(
+    ("more", "estimator"),
+    [
+        ("", bl.BayesianRegression()),
+        ("", bl.BayesianRegression("ard")),
+        ("", bl.Conformal(bl.BayesianRegression())),
+        (" + (1 | firm)", bl.HierarchicalRegression(prior_precision=None)),
+    ],
+)
+@pytest.mark.parametrize("fee", [0.0, 0.1, 1e9 + 0.1])
+def test_a_learned_prior_cannot_bound_a_feature_that_never_varied(table, more, estimator, fee):
+    model = bl.fit(f"y ~ x + fee{more}", table.assign(fee=fee), estimator)
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        upper = each.predict_interval(table[:2].assign(fee=[fee, fee + 1]))[1]
+        assert np.isinf(upper).tolist() == [False, True]

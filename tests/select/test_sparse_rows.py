@@ -138,9 +138,9 @@ def test_redundant_and_empty_columns(rng):
     close(std, dense.predict(rows, True)[1])
     assert np.isinf(std).tolist() == [False] * 4 + [True] * 2
     bayesian = bl.BayesianRegression().fit(sparse.csr_array(X), y)
-    bayesian.predict_interval(sparse.csr_array(rows[:5]))
-    with pytest.warns(bl.ConditioningWarning, match="'x20' was constant"):
-        bayesian.predict_interval(sparse.csr_array(rows))
+    assert np.isinf(bayesian.predict(sparse.csr_array(rows), True)[1]).tolist() == [False] * 5 + [
+        True
+    ]
 
 
 def test_ill_conditioned_rows_get_their_second_pass(rng):

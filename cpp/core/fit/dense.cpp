@@ -45,7 +45,7 @@ class DenseFitter {
       const auto is_among = [&](const Indices& all) {
         return std::count(all.begin(), all.end(), j);
       };
-      if ((priors.plain == Plain::shared && !is_among(priors.flat)) || is_among(priors.constant))
+      if ((priors.plain != Plain::stated && !is_among(priors.flat)) || is_among(priors.constant))
         posterior.constant.push_back(j);
     }
     return posterior;

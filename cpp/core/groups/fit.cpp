@@ -24,6 +24,20 @@ void check_factors(const Reduced& reduced, const std::vector<Factor>& factors) {
   }
 }
 
+constexpr double kRoundingOfConstant = 16 * kEpsilon;
+
+// Returns the features whose prior was to be learned in their own scale, but which have none.
+Indices constant_features(const WhitenedDesign& design, const Priors& priors) {
+  Indices found;
+  for (Index j = 0; j + 1 < design.centre.size() && priors.plain == Priors::Plain::shared; ++j) {
+    const auto is_among = [&](const Indices& all) { return std::count(all.begin(), all.end(), j); };
+    if (design.spread[j] <= kRoundingOfConstant * std::abs(design.centre[j]) &&
+        !is_among(priors.unscaled) && !is_among(priors.flat))
+      found.push_back(j);
+  }
+  return found;
+}
+
 FittedFactor fitted_factor(const WhitenedDesign& design, Index t, const Shapes& shapes,
                            Index first) {
   const WhitenedDesign::Term& term = design.terms[t];
@@ -89,6 +103,7 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   if (design.penalties.rows() > 0) {
     fit.penalties = design.penalties.prior(learned.strengths).diagonal;
     fit.prior_mean = design.penalties.mean;
+    fit.constant = constant_features(design, priors);
   }
   fit.centre = design.centre.head(d);
   fit.spread = design.spread.head(d);
@@ -149,7 +164,7 @@ Fit Fit::of_family(bool learns_noise, bool had_scales, double evidence_change) c
   return fit;
 }
 
-bool Fit::is_in_span(const double* centred, Index stride) const {
+bool Fit::is_determined(const double* centred, Index stride) const {
   constexpr double kSlack = 1e-6;
   const auto& [kept, dropped, dependence, slack] = redundancy;
   for (Index j = 0; j < length(dropped); ++j) {
@@ -158,7 +173,9 @@ bool Fit::is_in_span(const double* centred, Index stride) const {
     for (Index i = 0; i < length(kept); ++i) miss -= dependence(i, j) * centred[kept[i] * stride];
     if (std::abs(miss) > slack[j] + kSlack * std::abs(actual)) return false;
   }
-  return true;
+  return std::all_of(constant.begin(), constant.end(), [&](Index j) {
+    return std::abs(centred[j * stride]) <= kRoundingOfConstant * std::abs(centre[j]);
+  });
 }
 
 Matrix Fit::group_effects(Index f) const {
@@ -203,6 +220,7 @@ void Fit::validate() const {
                      (penalties.array() >= 0).all() && prior_mean.size() == penalties.size() &&
                      prior_mean.allFinite(),
                  "the penalties");
+  for (const Index j : constant) require_intact(j >= 0 && j < d, "the constant features");
   Indices all = kept;
   all.insert(all.end(), dropped.begin(), dropped.end());
   std::sort(all.begin(), all.end());

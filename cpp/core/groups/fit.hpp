@@ -64,6 +64,7 @@ struct Fit {
 
   // Each feature's prior precision times σ², and its prior mean. Empty if every prior is flat.
   Vector penalties, prior_mean;
+  Indices constant;  // as in Posterior
 
   // The estimated numerical error of the fit.
   Accuracy accuracy;
@@ -124,6 +125,7 @@ struct Fit {
     field("variance_errors", variance_errors, VarianceErrors());
     field("penalties", penalties, Vector());
     field("prior_mean", prior_mean, Vector(Vector::Zero(penalties.size())));
+    field("constant", constant, Indices());
     field("is_scaled", is_scaled, false);
     field("dof", dof, weight - double(fixed_map.cols()));
     field("accuracy", accuracy);
@@ -139,7 +141,7 @@ struct Fit {
   }
 
  private:
-  bool is_in_span(const double* centred, Index stride) const;
+  bool is_determined(const double* centred, Index stride) const;
   Posterior posterior_from(const Matrix& root, const Vector& mean, bool has_level) const;
   Posterior unpenalised_line(const Indices& groups) const;
 

@@ -126,7 +126,8 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
       const double known =
           variances[i] + effects_variance(*this, loadings, fixed.data() + i, count);
       const double rest = std::max(known, 0.0) + include_noise, total = rest + unseen;
-      const bool is_bounded = total < kInfinity && is_in_span(block.column(0) + i, block.stride());
+      const bool is_bounded =
+          total < kInfinity && is_determined(block.column(0) + i, block.stride());
       stds[first + i] = is_bounded ? std::sqrt(noise) * std::sqrt(total) : kInfinity;
       if (mean_dofs) {
         row_dofs[first + i] = (*mean_dofs)(fixed.data() + i, count, loadings, total);

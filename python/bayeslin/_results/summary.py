@@ -136,7 +136,10 @@ class Summary(_Table):
         blocks = [
             block._replace(
                 names=block.names[:most_rows],
-                columns={headers.get(key, key): cells for key, cells in block.columns.items()},
+                columns={
+                    headers.get(key, key): np.round(cells, 2) if key == "dof" else cells
+                    for key, cells in block.columns.items()
+                },
             )
             for block in self._blocks
         ]

@@ -70,6 +70,11 @@ def residuals_of(
         )
     else:
         means = fit.means(fit.read(X, roles, "the model"))[kept, 0]
+    if np.isnan(means).any():
+        raise ValueError(
+            "the fit cannot determine the forecast of some of these rows, so they have no "
+            "residuals. Leave out those for which predict gives NaN"
+        )
     scales = chunk.scales.to_array()[:, 0] if chunk.scales else np.ones(len(means))
     if fit.estimate.posteriors and not fit.intervals:
         query = fit.read(X, roles, "the model")
