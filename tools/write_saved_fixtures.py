@@ -225,7 +225,7 @@ def results(obj: Any) -> dict[str, Any]:
 def takes_moments(model: Any) -> bool:
     params = model.get_params()
     return (
-        params.get("noise", "constant") == "constant"
+        params.get("noise", "auto") in ("auto", "constant")
         and params.get("covariance", "classical") == "classical"
     )
 

@@ -47,6 +47,7 @@ void bind_all(py::module_& module) {
   bind_diagnosis(module);
   bind_groups(module);
   bind_hierarchical(module);
+  bind_residuals(module);
 }
 
 }  // namespace bayeslin::bindings

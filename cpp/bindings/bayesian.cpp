@@ -11,10 +11,18 @@ void bind_bayesian(py::module_& module) {
   py::class_<Priors>(module, "Priors", py::module_local())
       .def(py::init([](Prior stated, int plain, std::optional<double> noise,
                        const std::vector<std::pair<Indices, Vector>>& learned,
-                       std::optional<Vector> intercept, Indices unscaled) {
+                       std::optional<Vector> intercept, Indices unscaled,
+                       const std::vector<std::pair<Index, Index>>& categoricals,
+                       bool limits_shrinkage) {
         Priors priors{std::move(stated), Priors::Plain(plain), noise};
         for (const auto& [features, base] : learned) priors.learned.push_back({features, base});
         if (intercept && intercept->size() == 2) priors.intercept = *intercept;
+        for (const auto& [first, count] : categoricals) {
+          if (first < 0 || count < 1 || count > priors.stated.size() - first)
+            refuse("a categorical is out of range");
+          if (limits_shrinkage) priors.categoricals.push_back({first, count});
+        }
+        priors.limits_shrinkage = limits_shrinkage;
         priors.unscaled = std::move(unscaled);
         return priors;
       }))

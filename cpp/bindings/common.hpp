@@ -48,6 +48,7 @@ void bind_stream(py::module_& module);
 void bind_active(py::module_& module);
 void bind_scores(py::module_& module);
 void bind_noise(py::module_& module);
+void bind_residuals(py::module_& module);
 void bind_conformal(py::module_& module);
 void bind_diagnosis(py::module_& module);
 void bind_groups(py::module_& module);

@@ -1,7 +1,7 @@
 #include "bindings/state.hpp"
-#include "core/models/conformal/calibration.hpp"
 #include "core/models/conformal/tracker.hpp"
 #include "core/posterior/left_out_rows.hpp"
+#include "core/statistics/calibration.hpp"
 
 namespace bayeslin::bindings {
 namespace {
@@ -41,12 +41,15 @@ void bind_conformal(py::module_& module) {
       .def_property_readonly("weight", [](const Calibration& made) { return made.counts.sum(); })
       .def_property_readonly("features",
                              [](const Calibration& made) { return made.shape.coef.size(); })
-      .def("ends", &Calibration::ends, Unlocked())
+      .def(
+          "ends", [](const Calibration& made, double level) { return made.ends(level, false); },
+          Unlocked())
       .def(
           "interval",
           [](const Calibration& made, const Borrowed<Rows>& x, const Vector& means,
-             const Vector& spreads,
-             const Matrix& ends) { return made.interval(x.view, means, spreads, ends); },
+             const Vector& spreads, const Vector& extra, const Matrix& ends) {
+            return made.interval(made.shape.at(x.view), means, spreads, extra, ends);
+          },
           Unlocked());
   py::class_<Calibrator>(module, "Calibrator", py::module_local())
       .def(py::init([](const Borrowed<Data>& sample, const Vector& errors, const Vector& coef,

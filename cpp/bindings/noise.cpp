@@ -10,16 +10,13 @@ namespace bayeslin::bindings {
 void bind_noise(py::module_& module) {
   using BorrowedData = Borrowed<Data>;
   module.attr("scale_limits") = py::make_tuple(kSmallestScale, kLargestScale);
-  with_state(py::class_<Sample>(module, "Sample", py::module_local()))
-      .def(py::init([](const BorrowedData& data, Index first_row, Index cells) {
-        const Released release;
-        return Sample(data.view, first_row, rows_for_basis(data.view.x, cells));
-      }))
-      .def("merged", &Sample::merged, Unlocked())
-      .def_property_readonly("is_whole", &Sample::is_whole)
-      .def("data", [](const py::object& self) {
-        return BorrowedData{self.cast<const Sample&>().data(), self};
-      });
+  module.def("rows_for_basis",
+             [](const Borrowed<Rows>& x, Index cells) { return rows_for_basis(x.view, cells); });
+  module.def("spread_rows", [](Index first, Index count, double share) {
+    const auto [places, fractions] = spread_rows(first, count, share);
+    return py::make_tuple(py::array_t<Index>(length(places), places.data()),
+                          Array(length(fractions), fractions.data()));
+  });
 
   with_state(py::class_<Noise>(module, "Noise", py::module_local()))
       .def(py::init<>())

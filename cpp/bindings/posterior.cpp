@@ -48,6 +48,7 @@ void bind_posterior(py::module_& module) {
       .def_readonly("has_intercept", &Posterior::has_intercept)
       .def_property_readonly("weight", &Posterior::row_weight)
       .def_property_readonly("is_scaled", [](const Posterior& p) { return bool(p.scaling); })
+      .def_property_readonly("has_sandwich", [](const Posterior& p) { return bool(p.sandwich); })
       .def_readonly("coef", &Posterior::coef)
       .def_readonly("intercept", &Posterior::intercept)
       .def_readonly("learns_noise", &Posterior::learns_noise)

@@ -280,14 +280,49 @@ class ModelOfGroups:
 
 scale_limits: tuple[float, float]
 
-class Sample:
-    is_whole: bool
-    def __init__(self, data: Data, first_row: int, cells: int, /) -> None: ...
-    def merged(self, other: Sample, /) -> Sample: ...
+def rows_for_basis(x: Rows, cells: int, /) -> int: ...
+def spread_rows(first: int, count: int, share: float, /) -> tuple[NDArray[np.int64], _Floats]: ...
+
+class Residuals:
+    def __init__(
+        self, sample: Data, means: _Floats, deviations: _Floats, noise_variance: float, /
+    ) -> None: ...
+    def leave_out_of_levels(self, other_shares: _Floats, /) -> None: ...
+    def remove_trend(self) -> None: ...
+    def depart(self, x: Rows, line: _Floats, spare_share: float, /) -> bool: ...
+
+class ResidualShape:
+    features: int
+    def __init__(self, x: Rows, residuals: Residuals, /) -> None: ...
+    def ends(self, level: float, /) -> _Floats: ...
+    def stds(self, x: Rows, means: _Floats, noise: _Floats, stds: _Floats, /) -> _Floats: ...
+    def forecasts(
+        self,
+        x: Rows,
+        means: _Floats,
+        noise: _Floats,
+        stds: _Floats,
+        half_widths: _Floats,
+        quantile: float,
+        ends: _Floats,
+        /,
+    ) -> _Floats: ...
     def state(self) -> _State: ...
     @staticmethod
-    def from_state(state: _State, /) -> Sample: ...
-    def data(self) -> Data: ...
+    def from_state(state: _State, /) -> ResidualShape: ...
+
+def with_sampled_errors(
+    fit: Posterior,
+    absorbed: Absorbed | None,
+    mixed: HierarchicalFit | None,
+    sample: Data,
+    codes: Sequence[NDArray[np.int32]],
+    residuals: Residuals,
+    shape: ResidualShape,
+    share: float,
+    /,
+) -> Posterior: ...
+def without_sandwich(fit: Posterior, /) -> Posterior: ...
 
 class Noise:
     scale: float
@@ -336,7 +371,9 @@ class Calibration:
     weight: float
     features: int
     def ends(self, level: float, /) -> _Floats: ...
-    def interval(self, x: Rows, means: _Floats, spreads: _Floats, ends: _Floats, /) -> _Floats: ...
+    def interval(
+        self, x: Rows, means: _Floats, spreads: _Floats, extra: _Floats, ends: _Floats, /
+    ) -> _Floats: ...
     def state(self) -> _State: ...
     @staticmethod
     def from_state(state: _State, /) -> Calibration: ...
@@ -392,6 +429,7 @@ class Accuracy:
 class Posterior:
     relevant: list[int]
     has_flat_intercept: bool
+    has_sandwich: bool
     has_intercept: bool
     is_scaled: bool
     weight: float
@@ -467,6 +505,8 @@ class Priors:
         learned: Sequence[tuple[Sequence[int], _Floats]],
         intercept: _Floats | None,
         unscaled: Sequence[int],
+        categoricals: Sequence[tuple[int, int]],
+        limits_shrinkage: bool,
         /,
     ) -> None: ...
     def at_noise(self, noise: float, /) -> Priors: ...

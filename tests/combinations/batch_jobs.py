@@ -36,6 +36,7 @@ OF_THE_MODEL = {*PARAMETERS, "noise_scale", "cluster", "spline", "Conformal"} - 
 }
 IN_THE_ROWS = {"noise_scale", "varying noise", "sparse", "spline", "formula", "missing"}
 IN_THE_ROWS |= {"groups", "absorb", "PerGroup"}
+FROM_MOMENTS = "from moments"  # and so with no check of the residuals
 TOWNS, SPLINE = ["Bath", "Hull", "York"], "s({}, knots=[0, 0.4, 0.8, 1.2, 1.6, 2])"
 N, GAPS, NOISE, SLIP = 240, [3, 50, 200], 0.2, 0.7
 
@@ -81,6 +82,8 @@ class Job:
         for name in self.has & PARAMETERS.keys():
             parameters |= PARAMETERS[name]
         model = getattr(bl, self.estimator)(**parameters)
+        if FROM_MOMENTS in self.has and getattr(model, "noise", None) == "auto":
+            model.noise = "constant"
         model = bl.PerGroup(model) if "PerGroup" in self.has else model
         return bl.Conformal(model) if "Conformal" in self.has else model
 
@@ -165,7 +168,7 @@ class Job:
         """From whole rows in memory, with columns made by hand, a target and a group at a time."""
         rows, new = self.rows.dropna(), self.new
         rows = rows.loc[rows.index.repeat(rows["count"] if "weights" in has else 1)]
-        plain = Job(self.estimator, has & {*OF_THE_MODEL, "absorb"})
+        plain = Job(self.estimator, has & {*OF_THE_MODEL, "absorb", FROM_MOMENTS})
         plain.inputs = [*self.inputs, *["xz"] * ("formula" in has)]
         rows, new = (
             own.assign(xz=own.x * own.z, z=own.z - rows.z.mean() * ("formula" in has))
@@ -202,6 +205,7 @@ def run(estimator, features, folder):
     for name in sorted(has & USES.keys()):
         USES[name](job, model)
     essence = has & {*OF_THE_MODEL, *IN_THE_ROWS, "weights", "targets"}
+    essence |= {FROM_MOMENTS} if has & {"fit_moments", "partial_fit", "PerGroup"} else set()
     found, expected = job.answer(model, new), by_hand(estimator, essence)
     # Conformal's folds are of the rows as they were given, so only exact errors can be compared.
     has_folds = "Conformal" in has and (

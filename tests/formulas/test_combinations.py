@@ -200,7 +200,7 @@ def test_the_commands_take_a_formula(terms, shops, tmp_path, monkeypatch, capsys
 @pytest.mark.parametrize(
     ("model", "options"),
     [
-        (bl.HierarchicalRegression(), {"groups": "a"}),
+        (bl.HierarchicalRegression(noise="constant"), {"groups": "a"}),
         (bl.PerGroup(bl.LeastSquares()), {"groups": "a"}),
         (bl.LeastSquares(), {"absorb": "a", "cluster": "m"}),
         (bl.LeastSquares(covariance="HC1"), {}),

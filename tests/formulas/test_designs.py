@@ -110,9 +110,10 @@ def test_every_source_gives_the_model_of_one_frame(shops, tmp_path):
     lazy = dd.from_pandas(shops, npartitions=3)
     sources = [chunks(shops), chunks(shops[::-1], 250), tmp_path / "a.csv", tmp_path / "a.parquet"]
     models = [bl.fit(LEARNING, own) for own in (*sources, pl.from_pandas(shops).lazy(), lazy)]
+    whole, constant = bl.fit(LEARNING, shops), bl.fit(LEARNING, shops, noise="constant")
     for moments in bl.scan(chunks(shops), formula=LEARNING), bl.dask.scan(lazy, formula=LEARNING):
-        models.append(bl.BayesianRegression().fit_moments(moments))
-    whole = bl.fit(LEARNING, shops)
+        model = bl.BayesianRegression().fit_moments(moments)
+        assert_allclose(model.predict(shops, True), constant.predict(shops, True), atol=1e-7)
     for model in models:
         assert_array_equal(model.coef_names_, whole.coef_names_)
         assert_allclose(model.predict(shops, True), whole.predict(shops, True), atol=1e-7)

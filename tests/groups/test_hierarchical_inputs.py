@@ -300,7 +300,9 @@ def test_crossed_groups_that_dwarf_the_noise(rng):
 
 
 def test_a_line_with_no_slopes(table, tmp_path):
-    model = bl.HierarchicalRegression().fit(table[["shop"]], table["y"], groups="shop")
+    model = bl.HierarchicalRegression(noise="constant").fit(
+        table[["shop"]], table["y"], groups="shop"
+    )
     bl.save(model.posterior_for("shop 01"), tmp_path / "line.npz")
     line, none = bl.load(tmp_path / "line.npz"), np.empty((1, 0))
     close(line.predict(none, True), model.predict({"shop": "shop 01"}, True))

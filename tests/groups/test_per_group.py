@@ -36,6 +36,12 @@ def sales(rng):
     return frame, slopes * frame["x"] + (frame["kind"] == "b") + 0.3 * rng.normal(size=n)
 
 
+def of_constant_noise(estimator):
+    """PerGroup fits from moments, and so checks no residuals."""
+    twin = clone(estimator)
+    return twin.set_params(noise="constant") if hasattr(twin, "noise") else twin
+
+
 def equals_the_loop(estimator, X, y, groups, weights=None, tol=1e-9):
     each = bl.PerGroup(estimator).fit(X, y, weights, groups=groups)
     has_intervals = hasattr(estimator, "forecast")
@@ -45,7 +51,9 @@ def equals_the_loop(estimator, X, y, groups, weights=None, tol=1e-9):
     forecast = each.forecast(new, 0.8, groups=keys) if has_intervals else None
     for j, key in enumerate(each.keys_):
         own = groups == key
-        alone = clone(estimator).fit(X[own], y[own], None if weights is None else weights[own])
+        alone = of_constant_noise(estimator).fit(
+            X[own], y[own], None if weights is None else weights[own]
+        )
         close(np.r_[each.intercept_[j], each.coef_[j].T.ravel()], flat(alone), tol)
         close(flat(each[key]), flat(alone), tol)
         means = mean[keys == key], alone.predict(new[keys == key])

@@ -13,7 +13,7 @@ from bayeslin._models.diagnosis.findings import _kurtosis_chance
 
 
 def findings(X, y, groups=None, model=None):
-    model = (model or bl.BayesianRegression()).fit(X, y)
+    model = (model or bl.BayesianRegression(noise="constant")).fit(X, y)
     return {own.kind: own for own in bl.diagnose(model, X, y, groups).findings}
 
 

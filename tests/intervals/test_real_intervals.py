@@ -7,7 +7,7 @@ from real_tables import halves, interval_score, tenths
 
 import bayeslin as bl
 
-# The interval score over the default's. The first three are the tables of the manual.
+# The interval score over that of constant noise. The first three are the tables of the manual.
 SCORES = {
     "flights": (0.94, 0.97),
     "wages": (0.83, 0.88),
@@ -16,14 +16,19 @@ SCORES = {
     "savings": (1, 1),
     "visits": (1, 1),
 }
+FEWEST_ROWS = 10_000  # a smaller table is split several times, or chance would rule its tenths
 
 
 def measure(model, name):
     X, y, new, truth = halves(name)
     bounds = model.fit(X, y).predict_interval(new)
-    default = bl.BayesianRegression().fit(X, y).predict_interval(new)
+    default = bl.BayesianRegression(noise="constant").fit(X, y).predict_interval(new)
     score = interval_score(bounds, truth) / interval_score(default, truth)
-    return coverage(bounds, truth), tenths(model.predict(new), bounds, truth), score
+    each = [tenths(model.predict(new), bounds, truth)]
+    for seed in range(1, FEWEST_ROWS // len(truth)):
+        X, y, others, theirs = halves(name, seed)
+        each.append(tenths(model.fit(X, y).predict(others), model.predict_interval(others), theirs))
+    return coverage(bounds, truth), np.mean(each, axis=0), score
 
 
 @pytest.mark.parametrize("name", SCORES)
@@ -44,9 +49,9 @@ def test_varying(name):
 
 
 @pytest.mark.parametrize("name", ["wages", "diamonds"])
-def test_the_default_fails_and_diagnose_says_so(name):
+def test_constant_noise_fails_and_diagnose_says_so(name):
     X, y, new, truth = halves(name)
-    model = bl.BayesianRegression().fit(X, y)
+    model = bl.BayesianRegression(noise="constant").fit(X, y)
     report = bl.diagnose(model, new, truth)
     assert "unequal-noise" in [finding.kind for finding in report.findings]
     assert np.ptp(report.coverage_by_tenth) > 0.1

@@ -209,10 +209,10 @@ def test_redundant_columns_fit(rng, prior, chunked):
 
 def test_no_signal_keeps_a_finite_prior():
     X, y = np.array([[-1.0], [1], [-1], [1]] * 5), np.array([1.0, 1, -1, -1] * 5)
-    model = bl.BayesianRegression().fit(X, y)
+    model = bl.BayesianRegression("evidence").fit(X, y)
     assert 0 < model.prior_precision_[0] < np.inf
     close(model.noise_variance_, y.var(ddof=1))
-    assert "no signal" in str(model.summary())
+    assert "1 coefficients count as 0.0" in str(model.summary())
 
 
 @pytest.mark.parametrize("prior", [None, 1.0])

@@ -142,7 +142,7 @@ def test_the_eight_schools(spread):
 @pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ s(x, k=7) + z", "y ~ 1"])
 def test_absorbed_factors_are_flat_terms_beside_any_prior(formula, absorb):
     rows = table(n=200)
-    model = bl.fit(formula, rows, absorb=absorb)
+    model = bl.fit(formula, rows, absorb=absorb, prior_precision="evidence", noise="constant")
     keys = [10 * rows.g + rows.h] if absorb == [("g", "h")] else [rows[name] for name in absorb]
     flat = np.column_stack([dummies(keys[0]), *(dummies(own)[:, 1:] for own in keys[1:])])
     X, y = model.formula_.design_matrix(rows), rows.y.to_numpy()
@@ -169,7 +169,7 @@ def test_what_absorbing_leaves_nothing_of_is_unknown_under_a_learned_prior():
 
 def test_levels_beside_absorbed_factors_are_shown_against_their_baseline():
     rows = table(n=2000).assign(c=lambda rows: np.array(list("abcdef"))[rows.h])
-    model = bl.fit("y ~ z + c", rows, absorb="g", prior_precision=1e-6)
+    model = bl.fit("y ~ z + c", rows, absorb="g", prior_precision=1e-6, noise="constant")
     shown = model.summary().to_frame()
     expected = bl.fit("y ~ z + c", rows, bl.LeastSquares(), absorb="g").summary().to_frame()
     assert shown.index.tolist() == expected.index.tolist()
@@ -193,7 +193,7 @@ def test_the_mean_alone(model):
 @pytest.mark.parametrize("absorb", [None, "h"])
 def test_robust_errors_under_a_flat_prior_are_those_of_least_squares(errors, absorb):
     rows = table()
-    flat = bl.fit("y ~ x + z", rows, prior_precision=0, absorb=absorb, **errors)
+    flat = bl.fit("y ~ x + z", rows, prior_precision=0, noise="constant", absorb=absorb, **errors)
     expected = bl.fit("y ~ x + z", rows, bl.LeastSquares(), absorb=absorb, **errors)
     close(flat.stderr_, expected.stderr_)
     close(flat.forecast(rows).upper, expected.forecast(rows).upper)
@@ -254,7 +254,7 @@ def test_penalties_may_overlap(seed):
     X = rng.normal(size=(60, 16))
     y = X @ (rng.normal(size=16) / np.sqrt([0.3, 0.1] @ bases)) + rng.normal(size=60)
     flat = _core.Prior.from_diagonal(np.zeros(16), np.zeros(16))
-    priors = _core.Priors(flat, 0, None, [(range(16), base) for base in bases], None, [])
+    priors = _core.Priors(flat, 0, None, [(range(16), base) for base in bases], None, [], [], True)
     moments = _core.accumulate(read_chunk(X, y, None).data, False)
     (fit,) = _core.fit_dense(moments, True, [priors])
     strengths = np.linalg.lstsq(bases.T, fit.prior_precision(), rcond=None)[0]

@@ -405,6 +405,9 @@ def test_files_of_every_format_open_whole(file):
         found = results(obj)
         for name, value in expected[stage].items():
             close(found[name], value)
+        if file.parent.name in ("format-1", "format-2") and type(obj) is bl.BayesianRegression:
+            learned = "evidence" if obj.prior_precision is None else obj.prior_precision
+            obj.set_params(prior_precision=learned)  # as those releases learned it
         obj = carried_on(obj)
 
 

@@ -50,7 +50,7 @@ def test_evidence_is_scipys_density(rng):
 
 
 def test_learned_hyperparameters_maximise_the_evidence(rng):
-    X, y = linear_data(rng, 30, 4, noise=2)
+    X, y = linear_data(rng, 30, 4, noise=1)
     precision, noise, _ = ref.bayesian.learn_prior(ref.moments.moments(X, y))
 
     def loss(logs):

@@ -18,7 +18,7 @@ def as_reference(p):
 @pytest.mark.parametrize("n", [12, 60, 2000])
 def test_density_entropy_and_divergence(rng, fit_intercept, noise, n):
     X, y = linear_data(rng, n, 15)
-    model = bl.BayesianRegression(2.0, noise, fit_intercept=fit_intercept)
+    model = bl.BayesianRegression(2.0, noise, fit_intercept=fit_intercept, noise="constant")
     p, q = model.fit(X, y).posterior_, model.fit(X[:9] + 1, y[:9]).posterior_
     close(p.log_density(X + 1, y), ref.posterior.log_density(as_reference(p), X + 1, y))
     close(p.entropy(), ref.posterior.entropy(as_reference(p)))

@@ -14,7 +14,7 @@ from bayeslin import reference as ref
 
 
 def ard(**options):
-    return bl.BayesianRegression("ard", **options)
+    return bl.BayesianRegression("ard", **{"noise": "constant"} | options)
 
 
 def few_matter(rng, n=80, d=8, noise=0.5):

@@ -75,6 +75,7 @@ Evaluation Criterion::evaluate(const Shapes& shapes) const {
   Evaluation found = judge(shapes, solved);
   const double dof = solved.dof, noise = found.noise;
   found.spare = dof - double(penalties_.rows()) + solved.held.trace();
+  found.residual = solved.residual;
   found.misfit = solved.residual - solved.pulls.squaredNorm();
 
   const Index count = length(entries_), of_groups = solved.information.rows();

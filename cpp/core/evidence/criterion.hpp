@@ -73,9 +73,10 @@ using Solve = std::function<Solved(const Shapes&, const Vector&)>;
 // The derivatives are in the coordinates of each basis.
 struct Evaluation {
   double value = kInfinity, rounding = 0;
-  double noise = 0;   // σ², in the solver's unit
-  double spare = 0;   // the rows less the effective number of coefficients in β
-  double misfit = 0;  // Q without the penalties on β
+  double noise = 0;     // σ², in the solver's unit
+  double spare = 0;     // the rows less the effective number of coefficients in β
+  double residual = 0;  // Q
+  double misfit = 0;    // Q without the penalties on β
   std::vector<Matrix> expected, observed;
 
   // Over the entries: the mean of the Hessian and its expectation, in which the costly traces
@@ -106,6 +107,17 @@ class Criterion {
   bool has_groups() const { return groups_ > 0; }
   double rows() const { return rows_; }
   double flops() const { return flops_; }
+
+  // The variance of the shared penalty, or -1 if there is none.
+  Index shared_variance() const {
+    return penalties_.shared.start > 0 ? groups_ + penalties_.learned.cols() - 1 : -1;
+  }
+  const Penalties::Shared& shared() const { return penalties_.shared; }
+
+  // Takes a penalty out of the search, at this scale.
+  void hold(Index variance, double scale) {
+    variances_[variance].least = variances_[variance].most = scale;
+  }
 
   // These shapes of the group terms, followed by each penalty at its start.
   Shapes start(Shapes groups = {}) const;

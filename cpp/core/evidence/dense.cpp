@@ -3,6 +3,7 @@
 #include "core/evidence/saturated.hpp"
 #include "core/evidence/search.hpp"
 #include "core/linalg/products.hpp"
+#include "core/linalg/triangular.hpp"
 
 namespace bayeslin::evidence {
 namespace {
@@ -175,18 +176,21 @@ Shapes with_reserve(const Criterion& criterion, const Shapes& shapes, double res
   return raised(criterion, shapes, low);
 }
 
+Shapes descend(const Criterion& criterion, Shapes start) {
+  const Minimum first = minimise(criterion, {std::move(start)}, kMostDenseSteps);
+  return try_weak_penalties(criterion, first, kMostDenseSteps).shapes;
+}
+
 // A stated prior that the data contradicts gives the evidence two peaks: fit the data, or call it
 // all noise. So a noise that is searched starts from above, and then also from least squares.
 // `problem` is the one that the criterion solves, which may have been narrowed from `posed`.
 Shapes search_dense(const Criterion& criterion, DenseProblem& problem, const DenseProblem& posed) {
   const System& whole = posed.solver->system();
   constexpr double kSamePeak = 0.025;  // in ln σ
-  const auto descend = [&](Shapes start) {
-    return minimise(criterion, {std::move(start)}, kMostDenseSteps).shapes;
-  };
   const double free = whole.free_weight();
   const bool may_fit_every_row = std::min(free, double(whole.rows)) <= 2 * double(whole.features());
-  if (!criterion.searches_noise() && !may_fit_every_row) return descend(criterion.start());
+  if (!criterion.searches_noise() && !may_fit_every_row)
+    return descend(criterion, criterion.start());
 
   const Shapes loose = unshrunk(criterion, posed);
   const Evaluation least_squares = criterion.evaluate(loose);
@@ -201,7 +205,7 @@ Shapes search_dense(const Criterion& criterion, DenseProblem& problem, const Den
     if (!(reserve > kNoDof)) return criterion.start();
   }
   const auto settle = [&](Shapes start) {
-    const Shapes found = descend(std::move(start));
+    const Shapes found = descend(criterion, std::move(start));
     return reserve > 0 ? with_reserve(criterion, found, reserve) : found;
   };
   const Shapes from_above = settle(criterion.start());
@@ -220,9 +224,27 @@ Shapes search_dense(const Criterion& criterion, DenseProblem& problem, const Den
 
 }  // namespace
 
+double weakest_direction(const System& system, const Priors& priors) {
+  Vector is_number = (system.x_norms.array() > system.rounding().array()).cast<double>();
+  is_number(priors.unscaled).setZero();
+  for (const LearnedPenalty& penalty : priors.learned) is_number(penalty.features).setZero();
+  Indices numbers;
+  for (Index j = 0; j < is_number.size(); ++j)
+    if (is_number[j] > 0) numbers.push_back(j);
+  if (length(numbers) < 2 || length(numbers) >= system.rows) return 1;
+  const Vector unscale = Vector(system.x_norms(numbers)).cwiseInverse();
+  Matrix root =
+      system.factored
+          ? gram(system.x(Eigen::all, numbers) * unscale.asDiagonal())
+          : Matrix(unscale.asDiagonal() * system.x(numbers, numbers) * unscale.asDiagonal());
+  return cholesky(root) ? square(root.diagonal().minCoeff()) : 0;
+}
+
 LearnedPrior learn_dense(Solver& solver, Index target, const Priors& priors) {
   const System& system = solver.system();
   DenseProblem whole{&solver, target, Penalties::of(priors, system)};
+  whole.penalties.shared.has_several_peaks =
+      whole.penalties.shared.start > 0 && weakest_direction(system, priors) < kNearlyDependent;
   const bool searches_noise = !priors.noise && whole.penalties.moves_with_noise();
   double variance = priors.noise.value_or(total_variance(system, target));
   if (searches_noise && whole.penalties.has_intercept_row()) {
@@ -246,9 +268,9 @@ LearnedPrior learn_dense(Solver& solver, Index target, const Priors& priors) {
   if (is_informative && !shapes.empty()) {
     std::optional<Solver> storage;
     DenseProblem problem = whole.can_narrow() ? whole.narrowed(storage) : whole;
-    const Criterion searched = criterion_of(problem);
-    shapes = priors.noise ? minimise(searched, {shapes}, kMostDenseSteps).shapes
-                          : search_dense(searched, problem, whole);
+    Criterion searched = criterion_of(problem);
+    shapes = priors.noise ? descend(searched, shapes) : search_dense(searched, problem, whole);
+    shapes = limit_shrinkage(searched, {shapes, 0}, kMostDenseSteps).shapes;
   }
 
   const bool fixes_noise = priors.noise || searches_noise;

@@ -1,14 +1,17 @@
 #include "core/evidence/one_penalty.hpp"
 
+#include <numeric>
+
 #include "core/base/errors.hpp"
 #include "core/evidence/saturated.hpp"
+#include "core/terms/penalties.hpp"
+#include "core/terms/shrinkage.hpp"
 
 namespace bayeslin::evidence {
 namespace {
 
-// Penalties on columns of unit norm. With no signal the evidence rises for ever with the penalty,
-// and stopping here costs it about d / 10⁶ nats.
-constexpr double kLargestPenalty = 1e6;
+// Penalties are on columns of unit norm.
+//
 // Along a direction that the data leaves free, the solve loses digits as ε / √a.
 constexpr double kSmallestWhenFree = 1e-14;
 
@@ -26,12 +29,23 @@ RidgeCurve make_curve(Solver& solver, const Vector& scale) {
 OnePenalty::OnePenalty(Solver& solver, Vector scale)
     : system_(solver.system()), scale_(std::move(scale)), curve_(make_curve(solver, scale_)) {}
 
-LearnedPrior OnePenalty::learn(Index target, std::optional<double> noise) const {
+LearnedPrior OnePenalty::learn(Index target, const Priors& priors) const {
+  const std::optional<double> noise = priors.noise;
+  Indices features(scale_.size());
+  std::iota(features.begin(), features.end(), 0);
+  const double coefficients = shared_coefficients(features, priors, system_);
   const auto at = [&](double log_a) { return curve_.at(std::exp(log_a), target); };
   double low = std::log(curve_.smallest_penalty());
-  if (at(low).effective < double(curve_.size()) - kHalfCoefficient)
-    low = std::max(low, std::log(kSmallestWhenFree));
-  const double high = std::log(kLargestPenalty), unshrunk = std::max(low, std::log(kNoShrinking));
+  if (at(low).effective < double(curve_.size()) - kHalfCoefficient) {
+    // The limit is raised only if that hides no faint direction in which the data says something.
+    constexpr double kAboveRounding = 1e-22, kNoDirection = 1e-6;
+    const double faint = std::max(low, std::log(kAboveRounding));
+    const double raised = std::max(low, std::log(kSmallestWhenFree));
+    if (at(faint).effective - at(raised).effective < kNoDirection) low = raised;
+  }
+  const double unshrunk = std::max(low, std::log(kNoShrinking));
+  const double high =
+      std::max(low, std::log(largest_shared_penalty(system_.count(), coefficients)));
   const RidgeCurve::Point closest = at(unshrunk);
   const double rank = closest.effective, y_norm = system_.y_norms[target];
   const double free = distinct_weight(system_, rank, closest.objective - closest.penalty);
@@ -83,10 +97,31 @@ LearnedPrior OnePenalty::learn(Index target, std::optional<double> noise) const 
     if (right_slope >= 0) consider(low);
   }
 
+  const double found = best;
+  if (is_informative) {
+    const double least =
+        priors.unscaled.empty() || system_.factored ? low : std::log(kLeastBesideLevels);
+    // Where the data leaves a direction free, rounding blurs the count of coefficients at the
+    // smallest penalties. That count is whole, unless some direction is faint.
+    constexpr double kFarBelow = 4.6, kBlur = 0.02;
+    RidgeCurve::Point loose = at(std::max(low, least - kFarBelow));
+    if (std::abs(loose.effective - std::round(loose.effective)) < kBlur)
+      loose.effective = std::round(loose.effective);
+    const double allowance = shrinkage_allowance(system_.count(), coefficients);
+    best = within_allowance(best, std::max(least, low), allowance, [&](double log_a) {
+      const RidgeCurve::Point p = at(log_a);
+      const double rise = (p.objective - p.penalty) - (loose.objective - loose.penalty);
+      return Shrinkage{loose.effective - p.effective,
+                       rise * (noise ? fit_weight : free / p.objective)};
+    });
+  }
+  // Away from a peak of the evidence, the noise comes from the residuals.
+  const bool is_peak =
+      best == found && (best < high || !priors.limits_shrinkage) && (best > low || reserves_dof);
   const RidgeCurve::Point point = at(best);
   LearnedPrior result{
       Prior::from_diagonal((std::exp(best / 2) * scale_).cwiseAbs2(), Vector::Zero(scale_.size())),
-      std::max(point.effective, 0.0), noise || (is_informative && (best > low || reserves_dof))};
+      std::max(point.effective, 0.0), noise || (is_informative && is_peak)};
   constexpr double kSmallestPrior = 1e-320;  // a subnormal number with three digits left
   if (!(result.prior.diagonal.array() > kSmallestPrior &&
         result.prior.diagonal.array() < kLargestSquare)

@@ -5,9 +5,12 @@
 #include "core/base/parallel.hpp"
 #include "core/evidence/quadratic_model.hpp"
 #include "core/linalg/triangular.hpp"
+#include "core/terms/shrinkage.hpp"
 
 namespace bayeslin::evidence {
 namespace {
+
+constexpr double kClearlyLower = 1e-7;  // of two minima
 
 // The shape of Λ = basis · root.
 Shape turned_shape(const Matrix& basis, const Matrix& root, const Variance& variance) {
@@ -42,6 +45,8 @@ class Search {
  public:
   Search(const Criterion& criterion, Shapes start)
       : criterion_(criterion), variances_(criterion.variances()), entries_(criterion.entries()) {
+    for (Index t = 0; t < length(start); ++t)
+      if (variances_[t].is_penalty()) start[t] = turned_shape({}, start[t].scales, variances_[t]);
     here_ = evaluate(shapes_ = std::move(start));
   }
 
@@ -338,7 +343,6 @@ class Search {
 }  // namespace
 
 Minimum minimise(const Criterion& criterion, std::vector<Shapes> starts, Index most_steps) {
-  constexpr double kClearlyLower = 1e-7;
   Minimum best;
   Index evaluations = 0;
   for (Index i = 0; i < length(starts); ++i) {
@@ -353,6 +357,69 @@ Minimum minimise(const Criterion& criterion, std::vector<Shapes> starts, Index m
 Matrix hessian_at(const Criterion& criterion, const Minimum& minimum, const Indices& entries,
                   bool is_exact) {
   return Search(criterion, minimum).hessian_in(entries, is_exact);
+}
+
+Minimum try_weak_penalties(const Criterion& criterion, Minimum minimum, Index most_steps) {
+  constexpr double kAllButGone = 0.5, kInsideLimit = 0.01;
+  const auto is_penalty = [](const Variance& variance) { return variance.is_penalty(); };
+  const std::vector<Variance>& variances = criterion.variances();
+  const auto end = variances.end() - criterion.searches_noise();
+  if (minimum.value == kInfinity || std::none_of(variances.begin(), end, is_penalty))
+    return minimum;
+  const Evaluation found = criterion.evaluate(minimum.shapes);
+  Shapes start = minimum.shapes;
+  bool is_new = false;
+  for (Index t = 0; t < end - variances.begin() && found.value < kInfinity; ++t) {
+    if (!variances[t].is_penalty()) continue;
+    double& scale = start[t].scales[0];
+    const bool may_hide_a_peak = t == criterion.shared_variance()
+                                     ? criterion.shared().has_several_peaks
+                                     : found.expected[t](0, 0) * square(scale) < kAllButGone;
+    if (!may_hide_a_peak || scale >= kInsideLimit * variances[t].most) continue;
+    scale = kInsideLimit * variances[t].most;
+    is_new = true;
+  }
+  if (!is_new) return minimum;
+  Minimum other = minimise(criterion, {std::move(start)}, most_steps);
+  other.evaluations = minimum.evaluations += other.evaluations;
+  return other.value < found.value - kClearlyLower ? other : minimum;
+}
+
+Minimum limit_shrinkage(Criterion& criterion, Minimum minimum, Index most_steps) {
+  const Index t = criterion.shared_variance();
+  if (t < 0 || minimum.value == kInfinity) return minimum;
+  const double start = criterion.shared().start, allowance = criterion.shared().allowance;
+  if (allowance > criterion.rows()) return minimum;
+  struct Point {
+    double decided, others, noise;  // `others` is Q without this penalty
+  };
+  Shapes shapes = minimum.shapes;
+  const auto scale_at = [start = start](double log_penalty) {
+    return std::sqrt(start) * std::exp(-log_penalty / 2);
+  };
+  const auto at = [&](double log_penalty) -> Point {
+    const double variance = square(shapes[t].scales[0] = scale_at(log_penalty));
+    const Evaluation found = criterion.evaluate(shapes);
+    if (found.value == kInfinity) return {0, 0, 1};
+    return {found.expected[t](0, 0) * variance,
+            found.residual - found.observed[t](0, 0) * variance * found.noise, found.noise};
+  };
+  constexpr double kNoPenalty = 0.01;  // as a share of the least
+  const double least = criterion.shared().least;
+  const double before = std::log(start / square(minimum.shapes[t].scales[0]));
+  if (before <= std::log(least)) return minimum;
+  const Point loose = at(std::log(kNoPenalty * least));
+  const double after =
+      within_allowance(before, std::log(least), allowance, [&](double log_penalty) {
+        const Point point = at(log_penalty);
+        return Shrinkage{loose.decided - point.decided,
+                         (point.others - loose.others) / point.noise};
+      });
+  if (after == before) return minimum;
+  criterion.hold(t, shapes[t].scales[0] = scale_at(after));
+  Minimum held = minimise(criterion, {std::move(shapes)}, most_steps);
+  held.evaluations += minimum.evaluations;
+  return held;
 }
 
 }  // namespace bayeslin::evidence

@@ -39,4 +39,12 @@ Minimum minimise(const Criterion& criterion, std::vector<Shapes> starts, Index m
 Matrix hessian_at(const Criterion& criterion, const Minimum& minimum, const Indices& entries,
                   bool is_exact);
 
+// A penalty that has removed its term, or that covers nearly dependent features, may hide a higher
+// peak at a far weaker strength. This searches again from there, and returns the better end.
+Minimum try_weak_penalties(const Criterion& criterion, Minimum minimum, Index most_steps);
+
+// Lowers a shared penalty that shrinks by more than terms/shrinkage.hpp allows, holds it there, and
+// searches the other variances again.
+Minimum limit_shrinkage(Criterion& criterion, Minimum minimum, Index most_steps);
+
 }  // namespace bayeslin::evidence

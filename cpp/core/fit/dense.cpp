@@ -2,6 +2,8 @@
 
 #include "core/evidence/one_penalty.hpp"
 #include "core/evidence/relevance.hpp"
+#include "core/fit/largest_categorical.hpp"
+#include "core/terms/shrinkage.hpp"
 
 namespace bayeslin {
 namespace {
@@ -25,6 +27,8 @@ class DenseFitter {
     Solver& solver = with_row ? *with_row : solver_;
     Solution solution = solver.solve(learned.prior, t, 1);
     if (relevance) relevance->apply_to(solution);
+    if (priors.plain == Plain::shared && is_unresolved(priors))
+      solution.error = std::max(solution.error, 2 * Accuracy::kWorthSecondPass);
     Posterior posterior =
         Posterior::from_solution(solver.system(), t, solution, 0, std::move(learned.prior));
     if (relevance) posterior.relevant = relevance->mask;
@@ -54,6 +58,14 @@ class DenseFitter {
  private:
   const System& system() const { return solver_.system(); }
 
+  // Whether a learned prior could hide a direction that only precise moments can see.
+  bool is_unresolved(const Priors& priors) {
+    if (!is_unresolved_)
+      is_unresolved_ = !system().factored &&
+                       evidence::weakest_direction(system(), priors) < evidence::kUnresolved;
+    return *is_unresolved_;
+  }
+
   bool has_intercept_row(const Priors& priors) const {
     return system().has_intercept && priors.intercept.size() > 0;
   }
@@ -80,12 +92,15 @@ class DenseFitter {
   }
 
   LearnedPrior learn(Index t, const Priors& priors) {
-    const bool is_one_penalty = priors.plain == Plain::shared && system().features() > 0 &&
-                                priors.learned.empty() && priors.flat.empty() &&
-                                !has_intercept_row(priors);
+    if (auto learned = learn_by_largest_categorical(system(), t, priors)) return *learned;
+    const auto has_many = [](const LevelRange& levels) { return levels.count >= kManyLevels; };
+    const bool is_one_penalty =
+        std::none_of(priors.categoricals.begin(), priors.categoricals.end(), has_many) &&
+        priors.plain == Plain::shared && system().features() > 0 && priors.learned.empty() &&
+        priors.flat.empty() && !has_intercept_row(priors);
     if (!is_one_penalty) return evidence::learn_dense(solver_, t, priors);
     if (!one_penalty_) one_penalty_.emplace(solver_, system().standard_norms(priors.unscaled));
-    return one_penalty_->learn(t, priors.noise);
+    return one_penalty_->learn(t, priors);
   }
 
   // ARD has a search of its own, which takes features in and out.
@@ -126,6 +141,7 @@ class DenseFitter {
   }
 
   Solver solver_;
+  std::optional<bool> is_unresolved_;
   std::optional<evidence::OnePenalty> one_penalty_;  // the targets share its reduction
 };
 

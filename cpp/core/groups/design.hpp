@@ -27,6 +27,9 @@ struct Factor {
   // and effect k the slope of varying[k - 1]. Every slope is in one block, and the intercept may
   // be.
   std::vector<Indices> blocks;
+
+  // The limits of a lone intercept's deviation over σ, if it stands in for a penalty.
+  double least_scale = 0, most_scale = kInfinity;
 };
 
 struct Options {

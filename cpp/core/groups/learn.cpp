@@ -102,8 +102,9 @@ std::vector<Shapes> group_starts(const WhitenedDesign& design, bool is_cheap) {
 // With many groups in each factor, the criterion is nearly quadratic.
 bool has_few_groups(const WhitenedDesign& design) {
   constexpr Index kManyGroups = 500;
-  return std::any_of(design.terms.begin(), design.terms.end(),
-                     [](const Factor& factor) { return factor.groups < kManyGroups; });
+  return std::any_of(design.terms.begin(), design.terms.end(), [](const Factor& factor) {
+    return factor.groups < kManyGroups && factor.least_scale == 0;
+  });
 }
 
 std::vector<Shapes> starts_for(const WhitenedDesign& design, const Criterion& criterion,
@@ -126,18 +127,23 @@ Learned learn(const WhitenedDesign& design, Index most_steps) {
   const GroupSolver solver =
       design.terms.size() == 1 ? one_factor(design) : several_factors(design);
   std::vector<evidence::Variance> variances;
-  for (const WhitenedDesign::Block& block : design.blocks)
-    variances.push_back({block.size(), double(design.terms[block.term].groups)});
+  for (const WhitenedDesign::Block& block : design.blocks) {
+    const Factor& factor = design.terms[block.term];
+    variances.push_back(
+        {block.size(), double(factor.groups), factor.least_scale, factor.most_scale});
+  }
   const auto solve = [&](const Shapes& shapes, const Vector& strengths) {
     return solve_blocks(design, solver, shapes, strengths);
   };
-  const Criterion criterion(std::move(variances), design.penalties, design.noise, design.count,
-                            solve, solver.flops);
+  Criterion criterion(std::move(variances), design.penalties, design.noise, design.count, solve,
+                      solver.flops);
 
   Learned learned;
   const bool is_cheap = criterion.flops() < evidence::kCheapFlops && has_few_groups(design);
   learned.minimum =
       evidence::minimise(criterion, starts_for(design, criterion, is_cheap), most_steps);
+  learned.minimum = evidence::try_weak_penalties(criterion, std::move(learned.minimum), most_steps);
+  learned.minimum = evidence::limit_shrinkage(criterion, std::move(learned.minimum), most_steps);
   Shapes& shapes = learned.minimum.shapes;
   for (Index b = 0; b < length(design.blocks); ++b) {
     Vector& scales = shapes[b].scales;

@@ -8,10 +8,33 @@
 namespace bayeslin {
 namespace {
 
-void require_no_sandwich(const Posterior& posterior, const char* what) {
-  if (!posterior.sandwich) return;
-  refuse("this fit has robust errors, which give a covariance but no ", what,
-         ". Fit it without covariance and cluster");
+// Returns a posterior with no sandwich, whose parameters have the distribution that this one's
+// sandwich gives them. It is centred where its level is independent of its coefficients.
+Posterior with_precision_of_sandwich(Posterior fit, const char* what) {
+  fit.require_proper(what);
+  if (fit.sandwich.unknown.size() > 0)
+    refuse("some robust error is unknown, so there is no ", what);
+  const Index d = fit.features(), size = d + fit.has_intercept;
+  Matrix whiten = Matrix::Zero(size, size);
+  whiten.bottomRightCorner(d, d) = fit.precision->root;
+  if (fit.has_intercept) whiten(0, 0) = std::sqrt(fit.weight);
+  Matrix reversed = row_gram(product(whiten, fit.sandwich.root.bottomRows(size))).reverse();
+  constexpr double kSingularRoot = 1e-6;
+  if (!cholesky(reversed) ||
+      !(reversed.diagonal().minCoeff() > kSingularRoot * reversed.diagonal().maxCoeff()))
+    refuse("this fit's robust covariance is singular, so it has no ", what);
+  const Matrix root = product(invert_upper(Matrix(reversed.reverse().transpose())), whiten);
+  if (fit.has_intercept) {
+    const Vector shift = root.row(0).tail(d) / root(0, 0);
+    fit.weight = square(root(0, 0));
+    fit.mean.move(shift);
+    fit.level += shift.dot(fit.coef);
+  }
+  const auto precision = std::make_shared<Precision>();
+  precision->root = root.bottomRightCorner(d, d);
+  fit.precision = precision;
+  fit.sandwich = {};
+  return fit;
 }
 
 Matrix require_finite(Matrix matrix, const char* what) {
@@ -256,7 +279,7 @@ Matrix Posterior::covariance() const {
 }
 
 Matrix Posterior::parameter_precision() const {
-  require_no_sandwich(*this, "precision");
+  if (sandwich) return with_precision_of_sandwich(*this, "precision").parameter_precision();
   const Index d = features();
   const Matrix root = precision->dense_root();
   Matrix rows = Matrix::Zero(d + 1, d + has_intercept);
@@ -269,8 +292,8 @@ Matrix Posterior::parameter_precision() const {
 }
 
 double Posterior::entropy() const {
-  require_no_sandwich(*this, "entropy");
   if (!is_proper()) return kInfinity;
+  if (sandwich) return with_precision_of_sandwich(*this, "entropy").entropy();
   const double log_det = precision->log_det() + (has_intercept ? std::log(weight) : 0);
   return 0.5 *
          (double(features() + has_intercept) * (kLogTwoPi + 1 + std::log(prior.noise)) - log_det);
@@ -281,8 +304,8 @@ double Posterior::kl_divergence(const Posterior& other) const {
     refuse("other has different parameters: the two posteriors need the same features, and both ",
            "or neither an intercept");
   }
-  require_no_sandwich(*this, "divergence");
-  require_no_sandwich(other, "divergence");
+  if (sandwich) return with_precision_of_sandwich(*this, "divergence").kl_divergence(other);
+  if (other.sandwich) return kl_divergence(with_precision_of_sandwich(other, "divergence"));
   require_proper("divergence");
   other.require_proper("divergence");
   // The divergence of w, plus the expected divergence of b given w.

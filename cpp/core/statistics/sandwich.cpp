@@ -35,6 +35,15 @@ Matrix whitened_penalty(const Posterior& fit, const Matrix& basis) {
   return penalty + fit.prior_weight() * row * row.transpose();
 }
 
+// `root` is one of the whitened covariance, M + P.
+void set_root(Posterior& fit, const Matrix& basis, const Matrix& root, double dof) {
+  fit.sandwich.root.resize(fit.features() + 1, root.cols());
+  fit.sandwich.root.row(0) = std::sqrt(fit.base_leverage()) * root.row(0);
+  fit.sandwich.root.bottomRows(fit.features()) = product(basis, root);
+  fit.sandwich.dof = dof;
+  fit.sandwich.wald = wald_statistic(fit, root.bottomRows(root.rows() - 1));
+}
+
 // Gives the last of `robust.fits` the sandwich with this M.
 void set_sandwich(RobustFits& robust, const Matrix& meat, double dof) {
   constexpr double kRoundingOfMeat = 1e-9;
@@ -46,11 +55,7 @@ void set_sandwich(RobustFits& robust, const Matrix& meat, double dof) {
   const auto [values, vectors] = symmetric_spectrum(meat + whitened_penalty(fit, basis));
   if (values[0] < -kRoundingOfMeat * values.cwiseAbs().maxCoeff()) robust.was_indefinite = true;
   const Matrix root = vectors * values.cwiseMax(0.0).cwiseSqrt().asDiagonal();
-  fit.sandwich.root.resize(fit.features() + 1, root.cols());
-  fit.sandwich.root.row(0) = std::sqrt(fit.base_leverage()) * root.row(0);
-  fit.sandwich.root.bottomRows(fit.features()) = product(basis, root);
-  fit.sandwich.dof = dof;
-  fit.sandwich.wald = wald_statistic(fit, root.bottomRows(root.rows() - 1));
+  set_root(fit, basis, root, dof);
 }
 
 // The rows less the parameters. With none, every error is infinite if the noise was learned.
@@ -125,6 +130,37 @@ RobustFits with_cluster_errors(const ScoredFits& fits, const std::vector<MatrixV
                  double(fewest - 1));
   }
   return robust;
+}
+
+Posterior with_sampled_errors(Posterior fit, Matrix influence, const Residuals& residuals,
+                              const Vector& variances, double share) {
+  const Matrix basis = score_basis(fit);
+  const Index n = residuals.scores.size(), size = basis.cols();
+  if (influence.rows() != n || influence.cols() != size || variances.size() != n)
+    refuse("the scores do not match the fit");
+  influence = (residuals.weights / share).cwiseSqrt().asDiagonal() * influence;
+  Vector squares = residuals.scores.cwiseAbs2();
+  if (share < 1) {
+    // All the rows gave σ², and none of their directions can have more than the whole precision.
+    squares *= residuals.counts.sum() / squares.dot(residuals.counts);
+    const auto [values, vectors] = symmetric_spectrum(gram(influence));
+    const Vector factors = values.cwiseMax(1.0).array().pow(-0.25);
+    influence = product(influence, row_gram(vectors * factors.asDiagonal()));
+  }
+  Vector leverages = Vector::Zero(n);
+  for (Index j = 0; j < size; ++j) leverages += influence.col(j).cwiseAbs2();
+  leverages.array() /= residuals.frequencies.array().max(1.0);
+  const Vector v =
+      (residuals.counts.array() > 0).select(squares + leverages.cwiseProduct(variances), variances);
+  Matrix meat =
+      transposed_product(influence, Matrix((v.array() - 1).matrix().asDiagonal() * influence));
+  // Rounding must not take a direction whose rows all lie on the fit below zero.
+  constexpr double kLeastVariance = 1e-10;
+  meat.diagonal().array() += 1 + kLeastVariance;
+  if (!meat.allFinite() || !cholesky(meat))
+    refuse("the residuals give no covariance. Rescale the data, or use noise=\"constant\"");
+  set_root(fit, basis, Matrix(meat.triangularView<Eigen::Upper>().transpose()), fit.dof);
+  return fit;
 }
 
 }  // namespace bayeslin

@@ -9,6 +9,7 @@
 // If the noise is as the model says, M is near XᵀX, and so this is the posterior's own covariance.
 #pragma once
 
+#include "core/statistics/residuals.hpp"
 #include "core/statistics/scores.hpp"
 
 namespace bayeslin {
@@ -32,5 +33,15 @@ RobustFits with_cluster_errors(const ScoredFits& fits, const std::vector<MatrixV
 // the sandwich of sampling weights that depend on neither the features nor the noise, and it needs
 // no residuals. A wide fit is returned as it is, because its covariance is mostly the prior's.
 Posterior with_design_effect(Posterior fit, double effect);
+
+// Returns the fit with a sandwich from a sample that holds `share` of its rows. `variances` are
+// those that the rows' noise is expected to have, over σ² s².
+//
+// M + P is taken as I + Σ (v - 1) w wᵀ, for each row's influence w and variance v, so whatever the
+// sample says nothing of keeps the posterior's own variance. v is the squared score, plus the
+// expected variance times the row's leverage. On average that is HC3's, and it cannot collapse
+// where a few rows determine a parameter.
+Posterior with_sampled_errors(Posterior fit, Matrix influence, const Residuals& residuals,
+                              const Vector& variances, double share);
 
 }  // namespace bayeslin

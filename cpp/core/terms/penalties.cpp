@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include <utility>
+
 #include "core/linalg/products.hpp"
+#include "core/terms/shrinkage.hpp"
 
 namespace bayeslin {
 namespace {
@@ -39,6 +42,34 @@ void check_penalty(const LearnedPenalty& penalty, Index features) {
 
 }  // namespace
 
+double shared_coefficients(const Indices& features, const Priors& priors, const System& system) {
+  constexpr double kLargestUnlimited = 1e6;  // a penalty that leaves nothing of the coefficients
+  if (!priors.limits_shrinkage) return kLargestUnlimited / kEnoughRows * system.count();
+  const Vector rounding = system.rounding();
+  Index count = std::count_if(features.begin(), features.end(),
+                              [&](Index j) { return system.x_norms[j] > rounding[j]; });
+  for (const LevelRange& levels : priors.categoricals)
+    count -=
+        system.has_intercept && std::binary_search(features.begin(), features.end(), levels.first);
+  return double(std::max<Index>(count, 1));
+}
+
+std::pair<double, double> level_penalty_range(const System& system, LevelRange levels) {
+  constexpr double kHoldsNothing = 1e-9;
+  std::vector<double> weights;
+  for (const double norm : system.x_norms.segment(levels.first, levels.count))
+    if (norm > 0) weights.push_back(square(norm));
+  const double row_weight = system.weight / system.count();
+  if (weights.empty()) return {row_weight, row_weight};
+  std::nth_element(weights.begin(), weights.begin() + length(weights) / 2, weights.end());
+  // Centring has taken a share of each level's weight from its column.
+  const double count = double(length(weights));
+  const double median =
+      weights[weights.size() / 2] * count / std::max(count - system.has_intercept, 1.0);
+  const double largest = median * largest_level_penalty(median / row_weight, count);
+  return {kHoldsNothing * median, std::max(largest, kLeastBesideLevels * system.weight)};
+}
+
 Penalties Penalties::of(const Priors& priors, const System& system) {
   const Index size = system.x_norms.size();
   if (priors.stated.size() != size) refuse("the prior does not match the features");
@@ -57,6 +88,19 @@ Penalties Penalties::of(const Priors& priors, const System& system) {
   if (priors.plain == Priors::Plain::stated && priors.stated.is_diagonal())
     precision = is_plain.cwiseProduct(priors.stated.diagonal) / priors.stated.noise;
   for (const Index j : priors.flat) is_plain[j] = 0;
+  for (const LevelRange& levels : priors.categoricals) {
+    if (priors.plain != Priors::Plain::shared || levels.count < kManyLevels) continue;
+    LearnedPenalty of_levels;
+    for (Index j = levels.first; j < levels.first + levels.count; ++j)
+      if (std::exchange(is_plain[j], 0) > 0) of_levels.features.push_back(j);
+    if (of_levels.features.empty()) continue;
+    of_levels.base.setOnes(length(of_levels.features));
+    all.push_back(std::move(of_levels));
+    const auto [least, most] = level_penalty_range(system, levels);
+    const double start = std::clamp(system.weight / system.count(), least, most);
+    ranges.push_back({std::log(start), std::log(least), std::log(most)});
+  }
+  Penalties penalties;
   if (priors.plain == Priors::Plain::shared && is_plain.any()) {
     LearnedPenalty& shared = all.emplace_back();
     for (Index j = 0; j < size; ++j) {
@@ -68,10 +112,20 @@ Penalties Penalties::of(const Priors& priors, const System& system) {
     constexpr double kLeastPlain = 1e-13, kLeastPrecise = 1e-20;
     if (range.least < range.most)
       range.least = std::min(range.least, std::log(system.factored ? kLeastPrecise : kLeastPlain));
+    const double coefficients = shared_coefficients(shared.features, priors, system);
+    range.most =
+        std::min(range.most, std::log(largest_shared_penalty(system.count(), coefficients)));
+    range.least = std::min(range.least, range.most);
+    range.start = std::min(range.start, range.most);
     ranges.push_back(range);
+    constexpr double kMargin = 100;  // above the search's own limit
+    const double least = system.factored           ? kMargin * kLeastPrecise
+                         : priors.unscaled.empty() ? kMargin * kLeastPlain
+                                                   : kLeastBesideLevels;
+    penalties.shared = {std::exp(range.start), shrinkage_allowance(system.count(), coefficients),
+                        least};
   }
 
-  Penalties penalties;
   penalties.mean = priors.stated.mean;
   if (system.has_intercept) penalties.intercept = priors.intercept;
   if (priors.plain == Priors::Plain::stated && !priors.stated.is_diagonal())

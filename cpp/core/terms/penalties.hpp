@@ -24,6 +24,15 @@ struct Penalties {
   // For each learned penalty, the multiples of its start beyond which the fit no longer changes.
   Vector least, most;
 
+  // The shared penalty is the last, if there is one. See shrinkage.hpp for its limits.
+  struct Shared {
+    double start = 0;  // on columns of unit norm. It is zero if there is no such penalty
+    double allowance = kInfinity;
+    double least = 0;                // that the allowance may ask for
+    bool has_several_peaks = false;  // its features are nearly dependent
+  };
+  Shared shared;
+
   // The sizes of the columns come from `system`, whose matrices are not read.
   static Penalties of(const Priors& priors, const System& system);
 
@@ -37,5 +46,12 @@ struct Penalties {
   // The rows at a strength of 1, with a column for each of [1, X, y]. They are not centred.
   Matrix as_data() const;
 };
+
+// How many coefficients a shared penalty covers, if it has these features. The levels of a
+// categorical count as one fewer than they are.
+double shared_coefficients(const Indices& features, const Priors& priors, const System& system);
+
+// The least and the largest penalty of a categorical that has a variance of its own.
+std::pair<double, double> level_penalty_range(const System& system, LevelRange levels);
 
 }  // namespace bayeslin

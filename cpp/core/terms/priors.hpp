@@ -29,8 +29,10 @@ struct Priors {
   Vector intercept = {};  // the mean and the variance of its prior, or empty for a flat one
 
   Indices unscaled = {};  // a shared prior does not standardise these features: the indicators
-  Indices flat = {};      // a shared prior leaves these features out
-  Indices constant = {};  // as in Posterior
+  std::vector<LevelRange> categoricals = {};  // among them, those that have every level
+  Indices flat = {};                          // a shared prior leaves these features out
+  Indices constant = {};                      // as in Posterior
+  bool limits_shrinkage = true;  // as shrinkage.hpp says. Otherwise the evidence alone decides
 
   // Those behind a posterior: its prior stays as it is, and learned noise goes on learning.
   static Priors behind(const Posterior& posterior) {

@@ -39,7 +39,7 @@ class _Parser(argparse.ArgumentParser):
 
 def precision(text: str) -> float | str:
     """argparse puts this function's name in its error: "invalid precision value"."""
-    return text if text == "ard" else float(text)
+    return text if text in ("ard", "evidence") else float(text)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -109,7 +109,7 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--intercept-prior", type=float, nargs=2, metavar=("MEAN", "VARIANCE"), help="default: flat"
     )
-    add("--noise", choices=["constant", "varying", "student"], help="default: constant")
+    add("--noise", choices=["auto", "constant", "varying", "student"], help="default: auto")
     add("--noise-variance", type=float, metavar="X", help="default: learned")
     add = fit.add_argument_group("least squares, or a Bayesian model").add_argument
     add("--absorb", help="factors whose levels each get an effect", **names)

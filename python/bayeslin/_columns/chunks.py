@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from bayeslin import _core
 from bayeslin._columns.keys import Codes, Keys, recoded
 from bayeslin._columns.roles import NO_ROLES, Roles, joined_roles
 from bayeslin._columns.schema import CATEGORY, NO_LEVEL, FeatureSet, Schema
+from bayeslin._columns.sparse import read_sparse
 from bayeslin._columns.values import Mask, Part
 from bayeslin._columns.weights import SAMPLING, UNSCALED, Weighting, WeightTally
 
@@ -131,6 +132,17 @@ class Chunk:
             self.weighting, self._tally,
         )  # fmt: skip
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The core's views cannot travel to another process, so they are made again there."""
+        return _chunk_of, (
+            self.x_parts,
+            self.y_parts,
+            self.schema,
+            self.roles,
+            self.name,
+            self.weighting,
+        )
+
     def with_data(self, data: _core.Data) -> "Chunk":
         chunk = self.copy()
         chunk.data = data
@@ -195,12 +207,17 @@ class Chunk:
         return parts
 
     def take(self, rows: Any) -> "Chunk":
-        """Return some of the rows, given by a slice or by their places. They must be dense."""
+        """Return some of the rows, given by a slice or by their places."""
         y_parts = [(array[rows], kind) for array, kind in self.y_parts]
-        x_parts = [(array[rows], kind) for array, kind in self.x_parts]
         taken = self.without_gaps()
         taken.y_parts, taken.roles, taken.table = y_parts, self.roles.take(rows), None
         taken._tally = None
+        if self.x.is_sparse:
+            taken.table = cast(Any, self.table).tocsr()[rows]
+            taken.x = read_sparse(taken.table, "csr")
+            taken.set_targets(y_parts, self.schema)
+            return taken
+        x_parts = [(array[rows], kind) for array, kind in self.x_parts]
         return taken._with_parts(x_parts, self.schema.features, len(y_parts[0][0]))
 
     def copied(self) -> "Chunk":
@@ -229,10 +246,13 @@ class Chunk:
     def as_kind(self, weight_kind: str) -> "Chunk":
         """Return these rows, which are all those of a fit, with their weights of this kind."""
         tally = self.weight_tally()
-        if not tally or (weighting := tally.weighting_for(weight_kind)) == self.weighting:
+        return self.under(tally.weighting_for(weight_kind)) if tally else self
+
+    def under(self, weighting: Weighting) -> "Chunk":
+        if weighting == self.weighting:
             return self
         chunk = self.copy()
-        chunk.weighting, chunk._tally = weighting, tally.under(weighting)
+        chunk.weighting, chunk._tally = weighting, self._tally and self._tally.under(weighting)
         if chunk.weighting.factor != self.weighting.factor:
             chunk.data = self._data(self.x, self.y, chunk.weight)
         return chunk
@@ -293,6 +313,20 @@ class Chunk:
         for draw in self.draws:
             values[draw.rows] = np.hypot(values[draw.rows], np.sqrt(draw.variance))
         return self.with_gaps(self.unbounded(values))
+
+
+def _chunk_of(
+    x_parts: Sequence[Part],
+    y_parts: Sequence[Part],
+    schema: Schema,
+    roles: Roles,
+    name: str,
+    weighting: Weighting,
+) -> Chunk:
+    x = _core.Rows(name, len(y_parts[0][0]), x_parts, schema.features.labels, 0)
+    chunk = Chunk(x, schema, x_parts, roles=roles, name=name, weighting=weighting)
+    chunk.set_targets(y_parts, schema)
+    return chunk
 
 
 def joined(chunks: Sequence[Chunk], *, keeps_places: bool = False) -> Chunk:

@@ -10,6 +10,7 @@ from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, Column, FeatureSet, m
 from bayeslin._columns.values import as_categories, from_objects
 
 Levels = Mapping[str, Sequence[Any]]
+_LEAST_KEPT = 1e-12
 
 
 class Rules(NamedTuple):
@@ -93,13 +94,16 @@ def _declared(name: str, levels: Any) -> Column:
 class Typical(NamedTuple):
     """What stands in for a level that the fit has not seen.
 
-    Under a proper prior it has no indicator, and its effect is a draw from the prior. Otherwise its
-    indicators hold each level's share of the rows.
+    Under a stated prior it has no indicator, and its effect is a draw from the prior. Otherwise its
+    indicators hold each level's share of the rows. Under a learned prior it also differs from that
+    mean by a draw, whose variance is that between the known levels.
     """
 
     shares: Floats  # for each feature; read only for indicators
     prior_mean: Floats | None = None  # a row for each target
     prior_precision: Floats | None = None
+    effects: Floats | None = None  # the coefficients, if the prior was learned
+    unit_variances: Floats | None = None  # then σ² / n, in a row for each target
 
     def of(self, first: int, count: int) -> tuple[Floats, tuple[Floats, Floats] | None]:
         """Return one categorical's indicators, and the mean and variance of its draw, if any."""
@@ -108,6 +112,15 @@ class Typical(NamedTuple):
             return np.array(self.shares[span]), None
         if not (precision := self.prior_precision[:, span]).all():
             return np.array(self.shares[span]), None
+        if self.effects is not None and self.unit_variances is not None:
+            shares = np.array(self.shares[span])
+            # A level keeps this much of its own estimate, and so of the variance between levels.
+            kept = (shares / (shares + precision * self.unit_variances)).mean(axis=1)
+            spread = self.effects[:, span].var(axis=1, ddof=min(count - 1, 1))
+            # Levels that happen to agree do not show that they differ by less than their errors.
+            least = np.minimum(self.unit_variances[:, 0] * count, (1 / precision).mean(axis=1))
+            variances = np.maximum(spread / np.maximum(kept, _LEAST_KEPT), least)
+            return shares, (np.zeros(len(spread)), variances)
         return np.zeros(count), (
             self.prior_mean[:, span].mean(axis=1),
             (1 / precision).mean(axis=1),

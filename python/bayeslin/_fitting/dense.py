@@ -56,7 +56,8 @@ def gaussian_fit(
     """Return the fit of an estimate that was solved from these moments."""
     if model.priors:
         stated = model.priors.stated_precision(schema.features)
-        return Fit(schema, estimate, BAYES, moments, stated_prior=stated)
+        is_learned = model.priors.is_learned
+        return Fit(schema, estimate, BAYES, moments, stated_prior=stated, learns_prior=is_learned)
     return Fit(schema, estimate, LEAST_SQUARES, moments)
 
 

@@ -13,14 +13,15 @@ from bayeslin._fitting.families.student import Student
 from bayeslin._fitting.families.varying import Varying
 from bayeslin._fitting.mixed import solve_mixed
 from bayeslin._fitting.model import Model, Solved
+from bayeslin._fitting.residuals import rows_to_keep, with_checked_noise
 from bayeslin._fitting.robust import wants_robust_errors, with_robust_errors
 from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.fit import Fit
 from bayeslin._results.noise import NoiseModel
 from bayeslin._results.weights import with_design_effect
+from bayeslin._scan.samples import for_basis
 from bayeslin._scan.source import Source
-from bayeslin._scan.thinning import thinned
 
 FAMILIES: dict[str, type[Family]] = {"varying": Varying, "student": Student}
 
@@ -30,7 +31,7 @@ Solver = Callable[[Model, Source], Solved]
 
 
 def check_noise(noise: object, noise_variance: object) -> str:
-    name = choice(noise, "noise", ("constant", *FAMILIES))
+    name = choice(noise, "noise", ("auto", "constant", *FAMILIES))
     if name == "varying" and noise_variance is not None:
         raise ValueError(
             'noise="varying" learns the noise, so it takes no noise_variance. For known error '
@@ -50,18 +51,20 @@ def fit_model(model: Model, source: Source) -> Solved:
         )
     if is_robust or solver is solve_absorbed:
         source.require_repeat("absorbing and robust errors need several passes")
+    if checks_noise := model.noise == "auto":
+        source.keep_sample(rows_to_keep)
 
     solved = solver(model, source)
     solved.warn()
     if family:
-        solved = solved._replace(
-            fit=_under_family(model, family, solver, source, solved, is_robust)
-        )
-    elif is_robust:
-        solved = solved._replace(fit=with_robust_errors(model, source, solved.fit))
+        fit = _under_family(model, family, solver, source, solved, is_robust)
+    else:
+        fit = with_checked_noise(source, solved.fit) if checks_noise else solved.fit
+        if is_robust:  # the errors that the user asked for stand, beside any shape of the noise
+            fit = with_robust_errors(model, source, solved.fit)._replace(noise=fit.noise)
     if source.weights:
-        return solved._replace(fit=with_design_effect(solved.fit, source.weights))
-    return solved
+        fit = with_design_effect(fit, source.weights)
+    return solved if fit is solved.fit else solved._replace(fit=fit)
 
 
 def _solver_for(model: Model, source: Source) -> Solver:
@@ -94,8 +97,9 @@ def _under_family(
     gaussian, n_targets = start.fit, start.schema.n_targets
     sample, stages = None, [Stage.ALL]
     if solver is solve_dense:
-        sample, is_whole = thinned(source, start.schema.features, _SAMPLE_CELLS)
-        stages = stages if is_whole else [Stage.SAMPLE, Stage.REST]
+        found = source.sample(for_basis(_SAMPLE_CELLS), start.schema.features)
+        sample = found.chunk.data
+        stages = stages if found.share == 1 else [Stage.SAMPLE, Stage.REST]
     elif n_targets > 1:
         raise ValueError(
             f'under noise="{model.noise}" each target weighs the rows in its own way, and so has '
@@ -110,7 +114,7 @@ def _under_family(
             fit = fit._replace(estimate=DenseEstimate([fit.estimate.posteriors[target]]))
         family, is_settled = kind(fit, of_target), True
         for stage in stages:
-            rows.sample = None if stage is Stage.REST else of_target
+            rows.stand_in = None if stage is Stage.REST else of_target
             fit, is_settled = _rounds(model, priors, family, stage, solver, rows, fit)
         fit, noise = family.finish(fit, is_settled)
         rows.weighing = family.weights()

@@ -89,7 +89,8 @@ def _solved(
         n_variances=sum(size * (size + 1) // 2 for size in sizes),
         without_intercept=[name for name, of_factor in blocks.items() if min(of_factor)[0]],
     )
-    fit = Fit(schema.with_features(features), estimate, REML if groups.restricted else ML)
+    method = REML if groups.restricted else ML
+    fit = Fit(schema.with_features(features), estimate, method, learns_prior=priors.is_learned)
     return Solved(schema, None, fit, partial(_warn_of_search, estimate, precise=precise)), core
 
 

@@ -19,7 +19,7 @@ class Model(NamedTuple):
 
     has_intercept: bool
     priors: Priors | None  # None is least squares
-    noise: str = "constant"  # the name of the family
+    noise: str = "constant"  # the name of a family, or "auto" to check the residuals
     groups: GroupTerms | None = None
     covariance: str = "classical"
     lags: int | None = None
@@ -31,7 +31,7 @@ class Model(NamedTuple):
         instead = "Use fit, or fit_source for rows that are not in memory"
         if call == "PerGroup":
             instead = "Fit the groups one at a time"
-        if self.noise != "constant":
+        if self.noise not in ("auto", "constant"):
             raise ValueError(
                 f'{call} cannot fit noise="{self.noise}": a row\'s weight depends on its residual, '
                 f"which moments do not hold. {instead}"

@@ -37,10 +37,10 @@ class Priors(NamedTuple):
         given = self.prior_precision
         if not isinstance(given, str):
             return _SHARED if given is None else _STATED
-        if given != "ard":
-            problem = f" must be 'ard', a number or an array, not {given!r}"
+        if given not in ("ard", "evidence"):
+            problem = f" must be 'ard', 'evidence', a number or an array, not {given!r}"
             raise ValueError(Message(Option("prior_precision"), problem))
-        return _BY_FEATURE
+        return _BY_FEATURE if given == "ard" else _SHARED
 
     def refuse_splines(self) -> None:
         """Raise if these priors cannot stand beside a spline's."""
@@ -76,9 +76,9 @@ class Priors(NamedTuple):
         if self.intercept_prior is not None:
             of_intercept = intercept_prior(self.intercept_prior, has_intercept)
         splines = [penalty for curve in curves_of(features) for penalty in curve.penalties]
-        indicators = features.indicators
+        rules = features.indicators, features.level_ranges, self.prior_precision is None
         return [
-            _core.Priors(stated[t % len(stated)], kind, noise, splines, of_intercept, indicators)
+            _core.Priors(stated[t % len(stated)], kind, noise, splines, of_intercept, *rules)
             for t, noise in enumerate(noises)
         ]
 

@@ -21,9 +21,11 @@ class BayesianRegression(_Preset, _BayesianAttributes):
 
     Parameters
     ----------
-    prior_precision : float, array of shape (d,) or (d, d), None, or "ard"
+    prior_precision : float, array of shape (d,) or (d, d), None, "evidence" or "ard"
         Λ₀, in the data's own units; 0 is a flat prior. None learns an isotropic prior on the
-        standardised features by maximising the evidence, so that no unit matters.
+        standardised features from the evidence, so that no unit matters. With 20 rows or more for
+        each coefficient it hardly shrinks. A categorical of 20 levels or more has its own.
+        "evidence" is the one prior of largest evidence, which may shrink weak effects to nothing.
         "ard" learns one for each feature, and so finds some irrelevant.
     noise_variance : float, array of shape (k,), or None
         σ². None learns it, and intervals, draws and densities are then Student-t. With a flat
@@ -34,7 +36,11 @@ class BayesianRegression(_Preset, _BayesianAttributes):
         Whether the model has an intercept. Its uncertainty is part of every variance.
     intercept_prior : (mean, variance), optional
         A Gaussian prior for the intercept, which is otherwise flat.
-    noise : "constant", "varying" or "student"
+    noise : "auto", "constant", "varying" or "student"
+        "constant" gives the textbook errors and intervals. "auto" fits in the same way, and checks
+        the residuals. If they are not one Gaussian, the errors become robust, and forecast
+        intervals take the residuals' size and shape. With a stated noise, or from moments alone,
+        it is "constant".
         "varying" learns how the noise changes with x. "student" has heavy tails, so that outliers
         in y lose their pull; σ is then the t's scale. Both read the rows several times.
     covariance, lags
@@ -82,7 +88,7 @@ class BayesianRegression(_Preset, _BayesianAttributes):
         prior_mean: ArrayLike | None = None,
         fit_intercept: bool = True,
         intercept_prior: tuple[float, float] | None = None,
-        noise: str = "constant",
+        noise: str = "auto",
         covariance: str = "classical",
         lags: int | None = None,
         weight_kind: str = "auto",

@@ -45,7 +45,7 @@ class HierarchicalRegression(_GroupAttributes):
         ``[["intercept", "x"], ["z"]]``. If it leaves ``"intercept"`` out, that does not vary.
     prior_precision, noise_variance, prior_mean, intercept_prior
         For b, w and σ², as in `BayesianRegression`. Here the prior is flat by default.
-    noise : "constant" or "student"
+    noise : "auto", "constant" or "student"
         As in `BayesianRegression`.
     fit_intercept : bool
         Whether there is a b. The groups have intercepts either way.
@@ -87,7 +87,7 @@ class HierarchicalRegression(_GroupAttributes):
         noise_variance: float | None = None,
         prior_mean: ArrayLike | None = None,
         intercept_prior: tuple[float, float] | None = None,
-        noise: str = "constant",
+        noise: str = "auto",
         fit_intercept: bool = True,
         max_iter: int = 200,
         weight_kind: str = "auto",

@@ -50,7 +50,9 @@ _PLAIN_FIT: State = {
     "stream_prior": None,
     "noise": "constant",
     "noises": [],
+    "shapes": [],
     "errors": None,
+    "learns_prior": False,
     "stated_prior": None,
     "details": {},
     "unseen": "raise",
@@ -78,6 +80,11 @@ def _state_of(posterior: Any) -> State:
 
 def _bayesian_3(result: State, fitted: State, params: State) -> State:
     return _state_of(result["posterior"]) | {"stated_prior": result["stated_prior"]}
+
+
+def _unsolved_3(params: State) -> State:
+    """Rows from partial_fit that were not solved yet get the learned prior of their release."""
+    return params | {"prior_precision": "evidence"} if params["prior_precision"] is None else params
 
 
 def _least_squares_3(result: State, fitted: State, params: State) -> State:
@@ -155,7 +162,9 @@ MIGRATIONS: dict[str, dict[int, Migration]] = {
             _features_2("fitted", "totals", "schema", "features"),
         )
     },
-    "BayesianRegression": {3: _result_3(_bayesian_3)},
+    "BayesianRegression": {
+        3: in_turn(_result_3(_bayesian_3), inside("fitted", "unsolved_params", then=_unsolved_3))
+    },
     "LeastSquares": {
         2: added("fitted", "result", absorbed=None, errors=None),
         3: _result_3(_least_squares_3),

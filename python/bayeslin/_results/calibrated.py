@@ -9,8 +9,11 @@ import numpy as np
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, number
 from bayeslin._columns.chunks import array_rows
+from bayeslin._columns.keys import UNSEEN
+from bayeslin._results.estimates import Query
 from bayeslin._results.fit import Fit, RoleArguments
 from bayeslin._results.forecast import Forecast, without_std
+from bayeslin._results.intervals import interval
 
 
 @lru_cache(maxsize=16)  # they cost far more than a row's interval
@@ -23,6 +26,15 @@ def _ends(calibration: _core.Calibration, smoother: _core.Posterior | None, leve
         n, tail = max(smoother.weight, 1), (1 - level) / 2
         ends[:, 1:] *= stdtrit(_core.independent_errors(smoother), tail) / stdtrit(n, tail)
     return ends
+
+
+def _for_new_levels(fit: Fit, query: Query, means: Floats, level: float) -> Floats:
+    """Return the half-widths that a new group adds, as the errors were those of known groups."""
+    is_new = np.any([codes == UNSEEN for codes in query.codes], axis=0)
+    if not is_new.any():
+        return np.zeros(means.shape)
+    _, stds, dof = fit.estimate.predict(query, include_noise=False)
+    return np.where(is_new[:, np.newaxis], interval(np.zeros(stds.shape), stds, dof, level)[1], 0)
 
 
 class ConformalIntervals(NamedTuple):
@@ -44,7 +56,7 @@ class ConformalIntervals(NamedTuple):
         fit.require_scales(chunk := query.chunk)
         whole = fit.means(query)
         means = whole if chunk.kept is None else whole[chunk.kept]
-        ends = np.full((2, *means.shape), np.nan)
+        ends, extra = np.full((2, *means.shape), np.nan), _for_new_levels(fit, query, means, level)
         if self.smoother:
             smoother, parts = self.smoother.under(fit.rules), self.smoother.estimate.posteriors
             # The smoother has its own stand-in for a new level, so it reads the rows for itself.
@@ -55,13 +67,15 @@ class ConformalIntervals(NamedTuple):
                 spreads = stds / np.sqrt([part.noise_variance for part in parts])
             for t, calibration in enumerate(self.calibrations):
                 scores, rows = _ends(calibration, parts[t], level), query.chunk.x
-                ends[..., t] = calibration.interval(rows, means[:, t], spreads[:, t], scores).T
+                found = calibration.interval(rows, means[:, t], spreads[:, t], extra[:, t], scores)
+                ends[..., t] = found.T
         else:
             has_mean = ~np.isnan(means[:, 0])
             scales = chunk.scales.to_array()[:, 0] if chunk.scales else np.ones(len(means))
             for t, calibration in enumerate(self.calibrations):
                 mean, scores = means[has_mean, t], _ends(calibration, None, level)
-                found = calibration.interval(array_rows(mean, "X"), mean, scales[has_mean], scores)
+                rows, spreads = array_rows(mean, "X"), scales[has_mean]
+                found = calibration.interval(rows, mean, spreads, extra[has_mean, t], scores)
                 ends[:, has_mean, t] = found.T
         lower, upper = (fit.by_row(chunk.with_gaps(end)) for end in ends)
         return without_std(fit.by_row(whole), (lower, upper), level)

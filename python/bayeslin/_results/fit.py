@@ -22,7 +22,7 @@ from bayeslin._results.curves import curves_of, effective_dofs
 from bayeslin._results.estimates import DenseEstimate, Estimate, Prediction, Query
 from bayeslin._results.factors import factor_codes, first_new_key, key_columns
 from bayeslin._results.forecast import Forecast
-from bayeslin._results.intervals import interval, row_intervals
+from bayeslin._results.intervals import interval, quantile, row_intervals
 from bayeslin._results.moments import shows_rows
 from bayeslin._results.noise import NoiseModel
 
@@ -30,9 +30,10 @@ from bayeslin._results.noise import NoiseModel
 BAYES, LEAST_SQUARES, REML, ML = "bayes", "least-squares", "reml", "ml"
 AVERAGE, POINT, PER_GROUP = "average", "point", "per-group"
 
-RoleArguments = Mapping[
-    str, Any
-]  # the arguments of a call that give one value for each row, by name
+# The arguments of a call that give one value for each row, by name.
+RoleArguments = Mapping[str, Any]
+
+_ORDINARY_LEVERAGE = 4  # times the mean
 
 
 class Intervals(Protocol):
@@ -69,6 +70,7 @@ class Fit(NamedTuple):
     weights: WeightTally | None = None  # of the rows, if they had any
     intervals: Intervals | None = None
     rules: Rules = STRICT  # for new levels and missing values in rows to be forecast
+    learns_prior: bool = False  # and so its prior may be too weak to say how the levels spread
 
     def under(self, rules: Rules) -> "Fit":
         return self if rules == self.rules else self._replace(rules=rules)
@@ -79,6 +81,16 @@ class Fit(NamedTuple):
         if curves_of(self.schema.features):
             details = {**details, "edf": np.array([list(edf.values()) for edf in self.edf()])}
         return self._replace(estimate=estimate, errors=errors, details=details)
+
+    def unchecked(self) -> "Fit":
+        """Return the fit as it was before its residuals were checked."""
+        if not self.noise.shapes:
+            return self
+        estimate = self.dense
+        if self.noise.is_shaped and not self.errors:
+            estimate = estimate.with_posteriors([*map(_core.without_sandwich, estimate.posteriors)])
+        details = self.details if self.errors else {}
+        return self._replace(estimate=estimate, noise=NoiseModel(), details=details)
 
     # What kind of fit this is.
 
@@ -113,7 +125,12 @@ class Fit(NamedTuple):
         return self.estimate.profile(self.moments)
 
     def typical(self) -> Typical:
-        return self.estimate.typical(self.moments)
+        typical = self.estimate.typical(self.moments)
+        if not self.learns_prior:
+            return typical
+        parts = self.estimate.posteriors
+        noises = np.array([[part.noise_variance / part.weight] for part in parts])
+        return typical._replace(effects=np.array(self.estimate.coef()), unit_variances=noises)
 
     # Results in the shape that users get, which has no axis for a one-dimensional y.
 
@@ -216,6 +233,16 @@ class Fit(NamedTuple):
 
     def predictive(self, query: Query, include_noise: bool) -> Prediction:
         """Return the distribution of each row and target, with this fit's model of the noise."""
+        found, chunk = self._unshaped(query, include_noise), query.chunk
+        if not (include_noise and self.noise.is_shaped):
+            return found
+        kept = slice(None) if chunk.kept is None else chunk.kept
+        stds = found.std[kept]
+        self.noise.reshape_stds(chunk, found.mean[kept], self._shaped_part(query, stds), stds)
+        return found._replace(std=chunk.with_gaps(stds))
+
+    def _unshaped(self, query: Query, include_noise: bool) -> Prediction:
+        """Return the distribution that `predictive` has before any shape of the residuals."""
         estimate, chunk = self.estimate, query.chunk
         if self.intervals or not estimate.has_covariance:
             raise TypeError(
@@ -226,7 +253,7 @@ class Fit(NamedTuple):
             self.require_scales(chunk)
         if include_noise and ("noise_scale" in chunk.roles or self.noise.parts):
             mean, std, dof = estimate.predict(query, False)
-            np.hypot(std, self.noise_stds(query), out=std)
+            np.hypot(std, self._unshaped_noise(query), out=std)
             if estimate.has_row_dofs:
                 dof = estimate.predict(query, True).dof
             if self.noise.parts:
@@ -239,8 +266,34 @@ class Fit(NamedTuple):
             dof = chunk.with_gaps(dof)
         return Prediction(self._determined(mean, query), chunk.stds(std), dof)
 
-    def noise_stds(self, query: Query) -> Floats:
+    def _unshaped_noise(self, query: Query) -> Floats:
         return self.noise.stds(self.estimate.noise_variances(query), query.chunk)
+
+    def noise_stds(self, query: Query) -> Floats:
+        stds = self._unshaped_noise(query)
+        if self.noise.is_shaped:
+            self.noise.reshape_stds(query.chunk, self.estimate.means(query), stds, stds)
+        return stds
+
+    def _shaped_part(self, query: Query, stds: Floats) -> Floats:
+        """Return the part of these stds that follows the residuals.
+
+        That is the noise, and as much of the mean's error as the fit's own rows had, since their
+        residuals held it too. Far from those rows, and in a new group, the rest is Gaussian.
+        """
+        noise = self._unshaped_noise(query)
+        if not query.codes:
+            spent = np.array([1 - part.dof / part.weight for part in self.estimate.posteriors])
+            return np.minimum(stds, noise * np.sqrt(1 + _ORDINARY_LEVERAGE * spent))
+        is_known = np.min(query.codes, axis=0)[:, np.newaxis] != UNSEEN
+        return np.where(is_known & (stds < np.inf), stds, noise)
+
+    def reshape(self, query: Query, forecast: Sequence[Floats], level: float) -> None:
+        """Give the residuals' shape to the means, stds, lower and upper ends of constant noise."""
+        quantiles = np.array([quantile(part.dof, level) for part in self.estimate.posteriors])
+        kept = slice(None) if query.chunk.kept is None else query.chunk.kept
+        noise = self._shaped_part(query, forecast[1][kept])
+        self.noise.reshape_forecast(query.chunk, forecast, noise, quantiles, level)
 
     def forecast(
         self, X: object, level: float, include_noise: bool, roles: RoleArguments, owner: str
@@ -249,11 +302,14 @@ class Fit(NamedTuple):
             if not flag(include_noise, "include_noise"):
                 raise ValueError("conformal intervals are for new observations, noise included")
             return self.intervals.forecast(self, X, level, roles, owner)
-        mean, std, dof = self.predictive(self.read(X, roles, owner), include_noise)
+        query = self.read(X, roles, owner)
+        mean, std, dof = self._unshaped(query, include_noise)
         if type(dof) is np.ndarray and dof.ndim == 2:
             lower, upper = row_intervals(mean, std, dof, level, rounds=self.estimate.has_row_dofs)
         else:
             lower, upper = interval(mean, std, dof, level)
+        if self.noise.shapes and include_noise and self.noise.is_shaped:
+            self.reshape(query, (mean, std, lower, upper), float(level))
         if mean.size and math.isnan(mean.min()):  # a mean that is undetermined could be anything
             lower[std == np.inf], upper[std == np.inf] = -np.inf, np.inf
         if self.schema.is_vector:

@@ -27,6 +27,7 @@ def fit_state(fit: Fit) -> State:
         "errors": fit.errors,
         "stated_prior": fit.stated_prior,
         "weights": fit.weights and fit.weights.state(),
+        "learns_prior": fit.learns_prior,
         "details": dict(fit.details),
         "unseen": fit.rules.unseen,
         "missing": fit.rules.missing,
@@ -48,7 +49,9 @@ def restored_fit(state: State) -> Fit:
         details=details,
         weights=WeightTally.from_state(state.get("weights")),
         rules=table_rules(state["unseen"], state["missing"]),
+        learns_prior=state["learns_prior"],
     )
+    require_intact(type(fit.learns_prior) is bool, "the prior")
     require_intact(isinstance(fit.errors, str | None), "the kind of errors")
     require_intact(isinstance(fit.stated_prior, np.ndarray | None), "the prior")
     require_intact(isinstance(details, dict), "the fit")

@@ -29,16 +29,16 @@ def _quantiles(dof: ArrayLike, level: float) -> Floats:
 
 
 @lru_cache
-def _quantile(dof: float, level: float) -> float:
+def quantile(dof: float, level: float) -> float:
     """This is cached, because it costs more than all the rest of one row's forecast."""
     return float(_quantiles(dof, level))
 
 
 def interval(mean: Floats, std: Floats, dof: ArrayLike, level: float) -> tuple[Floats, Floats]:
     """Return the central interval. `dof` broadcasts against `std`, and at 0 gives infinite ends."""
-    quantile = _quantile(dof, level) if type(dof) is float and type(level) is float else 0
-    if 0 < quantile < _ORDINARY_QUANTILE:
-        half_width = quantile * std
+    factor = quantile(dof, level) if type(dof) is float and type(level) is float else 0
+    if 0 < factor < _ORDINARY_QUANTILE:
+        half_width = factor * std
         return mean - half_width, mean + half_width
     with np.errstate(over="ignore", invalid="ignore"):
         half_width = np.nan_to_num(_quantiles(dof, level) * std, nan=np.inf, posinf=np.inf)

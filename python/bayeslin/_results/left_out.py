@@ -8,6 +8,7 @@ import numpy as np
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._columns.weights import COUNTS
+from bayeslin._results.estimates import Query
 from bayeslin._results.fit import AVERAGE, Fit
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.intervals import interval
@@ -93,6 +94,8 @@ def left_out(
     dof = dof[0] if (dof == dof[0]).all() else dof  # one quantile then serves every row
     mean, std = chunk.means(mean), chunk.stds(std)
     lower, upper = interval(mean, std, chunk.with_gaps(dof) if dof.ndim > 1 else dof, level)
+    if fit.noise.is_shaped:
+        fit.reshape(Query(chunk, (), fit.rules), (mean, std, lower, upper), float(level))
     kept = slice(None) if chunk.kept is None else chunk.kept
     errors = np.where(is_alone, 0, targets - mean[kept])
     is_inside = (lower[kept] <= targets) & (targets <= upper[kept])

@@ -128,6 +128,8 @@ class MixedEstimate(DenseEstimate):
             for name, keys in self.factors.items()
         ]
         groups = {"core": self.core.state(), "factors": factors, "n_variances": self.n_variances}
+        if (population := self.posteriors[0]).has_sandwich:
+            groups["robust"] = population.state()
         return {"groups": groups}
 
     @classmethod
@@ -141,4 +143,7 @@ class MixedEstimate(DenseEstimate):
             "the list of groups",
         )
         without_intercept = [factor["name"] for factor in saved if not factor["has_intercept"]]
-        return cls(core, factors, state["n_variances"], without_intercept)
+        estimate = cls(core, factors, state["n_variances"], without_intercept)
+        if "robust" in state:
+            estimate.posteriors = [_core.Posterior.from_state(state["robust"])]
+        return estimate

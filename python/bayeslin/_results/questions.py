@@ -160,7 +160,7 @@ class Infers(Forecasts):
 
 
 def _is_gaussian(fit: Fit) -> bool:
-    return not fit.intervals and fit.noise.kind != "student"
+    return not (fit.intervals or fit.noise.is_shaped or fit.noise.kind == "student")
 
 
 def forecast_of(

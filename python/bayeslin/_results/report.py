@@ -9,12 +9,13 @@ from bayeslin._base.arguments import number
 from bayeslin._columns.schema import listed
 from bayeslin._results.absorbed import AbsorbedEstimate
 from bayeslin._results.contrasts import rebased
-from bayeslin._results.fit import BAYES, LEAST_SQUARES, POINT, REML, Fit
+from bayeslin._results.curves import curves_of
+from bayeslin._results.fit import LEAST_SQUARES, POINT, REML, Fit
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._results.summary import Summary, Uncertainty
 
 Facts = list[dict[str, float]]  # for each target
-_NO_SIGNAL = 0.01  # effective parameters: with fewer, the data has hardly moved the prior
+_NOTABLE_SHRINKAGE = 0.15  # coefficients that the prior decides
 
 
 def summarise(
@@ -118,13 +119,10 @@ def _notes(fit: Fit) -> list[str]:
         notes.append(f"Errors: {fit.errors}")
     if fit.weights and fit.weights.is_sampling:
         notes.append(f"Sampling weights, with a design effect of {fit.weights.design_effect:.3g}")
-    if fit.method == BAYES and fit.stated_prior is None and _finds_no_signal(fit):
-        notes.append(
-            "The evidence finds no signal, so the learned prior holds the coefficients at its "
-            "mean. prior_precision=0 shows how large they could be."
-        )
-    if fit.noise.kind == "varying":
-        notes.append("The noise varies: its std is that of a mean row. See predict_noise.")
+    if note := fit.noise.note(fit.schema):
+        notes.append(note)
+    if note := _shrinkage_note(fit):
+        notes.append(note)
     if dense.posteriors[0].relevant:
         is_used = np.any([part.relevant for part in dense.posteriors], axis=0)
         if unused := [name for name, used in zip(names, is_used, strict=True) if not used]:
@@ -132,9 +130,24 @@ def _notes(fit: Fit) -> list[str]:
     return notes
 
 
-def _finds_no_signal(fit: Fit) -> bool:
-    unpenalised = fit.estimate.has_intercept + fit.dense.n_absorbed
-    return fit.schema.features.width > 0 and any(
-        part.learns_noise and part.dof > 0 and part.weight - unpenalised - part.dof < _NO_SIGNAL
-        for part in fit.dense.posteriors
+def _shrinkage_note(fit: Fit) -> str | None:
+    """Say how much a learned prior has decided, of the coefficients that are not a curve's."""
+    features, dense = fit.schema.features, fit.dense
+    if not fit.learns_prior or dense.posteriors[0].relevant:
+        return None
+    curves = curves_of(features)
+    n_bends = sum(len(curve.bends) for curve in curves)
+    n_lines = sum(len(curve.features) for curve in curves) - n_bends
+    # Each categorical's levels add up to the constant, which the first may have to supply.
+    n_sums = max(len(features.level_ranges) - (not dense.has_intercept and not dense.n_absorbed), 0)
+    n_free = features.width - n_bends - n_sums
+    kept = min(
+        part.effective_coefficients() - (sum(edfs.values()) - n_lines)
+        for part, edfs in zip(dense.posteriors, fit.edf(), strict=True)
+    )
+    if n_free - kept < _NOTABLE_SHRINKAGE:
+        return None
+    return (
+        f"The learned prior shrinks: {n_free:,} coefficients count as {kept:,.1f}. "
+        "prior_precision=0 does not."
     )

@@ -28,7 +28,7 @@ def _require_plain(fit: Fit, user: str) -> None:
 
 def only_posterior(fit: Fit, user: str) -> _core.Posterior:
     """Return the core's posterior that `user` carries on from, or raise if there is no such one."""
-    parts = fit.dense.posteriors
+    parts = fit.unchecked().dense.posteriors
     if len(parts) > 1:
         raise ValueError(f"{user} takes one target, but this posterior has {len(parts)}")
     _require_plain(fit, user)
@@ -48,6 +48,7 @@ def start_stream(
 def updated(fit: Fit, X: object, y: object, sample_weight: object, noise_scale: object) -> Fit:
     """Return the fit of these rows together with the earlier ones, under the same prior."""
     _require_plain(fit, "update")
+    fit = fit.unchecked()  # the earlier residuals are gone
     if fit.errors:
         raise ValueError(
             "update cannot carry on from robust errors, which need the residuals of all the rows. "

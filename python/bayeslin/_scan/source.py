@@ -25,6 +25,7 @@ from bayeslin._results.moments import Moments, NamedMoments, has_many_targets
 from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Plan, Survey
 from bayeslin._scan.reading import Found, Pass, source_changed
+from bayeslin._scan.samples import Sample, Sampled, sample_of
 from bayeslin._scan.split import on_partitions
 from bayeslin._scan.spread_rows import MOST_ROWS, SpreadRows, spread_places
 from bayeslin._scan.statistics import (
@@ -32,6 +33,7 @@ from bayeslin._scan.statistics import (
     MomentsOf,
     Part,
     Statistic,
+    Together,
     WithTally,
     merge,
 )
@@ -88,6 +90,14 @@ class Source(ABC):
     def replan(self, plan: Plan) -> None:
         """Read the rows with this plan from now on. It has nothing left to learn."""
         raise NotImplementedError
+
+    def keep_sample(self, size: Callable[[Chunk], int]) -> None:  # noqa: B027 (most need not)
+        """Have the next pass keep so many rows, so that `sample` needs no pass of its own."""
+
+    def sample(self, size: Callable[[Chunk], int], features: FeatureSet) -> Sample:
+        """Return rows that are spread over all the source. `size` gives their number."""
+        found = self.reduce(Sampled(size), features)
+        return found.thinned(found.most)
 
     def explained(self, error: ValueError) -> ValueError:
         """Return an error that a fit on `chunk` raised, with every column in trouble listed."""
@@ -179,6 +189,9 @@ class MemorySource(Source):
     def ordered(self, use: Callable[[Chunk], None], features: FeatureSet | None = None) -> None:
         use(self._under(features))
 
+    def sample(self, size: Callable[[Chunk], int], features: FeatureSet) -> Sample:
+        return sample_of(self.chunk, size(self.chunk)).with_features(features)
+
     def explained(self, error: ValueError) -> ValueError:
         chunk = self.chunk
         if isinstance(frame := chunk.table, Frame):
@@ -236,10 +249,26 @@ class BlockSource(Source):
         self._spread: SpreadRows | None = None
         self._first: Found | None = None
         self._features: FeatureSet | None = None
+        self._to_sample: Sampled | None = None
+        self._sample: Sample | None = None
+
+    def keep_sample(self, size: Callable[[Chunk], int]) -> None:
+        self._to_sample = Sampled(size)
+
+    def sample(self, size: Callable[[Chunk], int], features: FeatureSet) -> Sample:
+        kept = self._sample
+        if kept and (most := size(kept.pieces[-1].chunk)) <= kept.most:
+            return kept.thinned(most).with_features(features)
+        return super().sample(size, features)
 
     def total_of(
         self, statistic: Statistic[Part], features: FeatureSet | None = None
     ) -> Part | None:
+        if sampled := self._to_sample:
+            self._to_sample = None
+            both = self.total_of(Together(statistic, sampled), features)
+            total, self._sample = both or (None, None)
+            return total
         options = self._options
         if not options.weight or self.weights or self._once:
             return self._total(statistic, features)
@@ -274,7 +303,7 @@ class BlockSource(Source):
 
     def replan(self, plan: Plan) -> None:
         self.plan = self._options.plan = plan
-        self._features = None
+        self._features = self._sample = None
 
     def require_rows(self) -> None:
         if self._first and self.n_seen == self.n_dropped:

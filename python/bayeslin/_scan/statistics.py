@@ -135,6 +135,12 @@ class Together(Statistic[Parts]):
     def of(self, chunk: Chunk) -> Parts:
         return Parts(statistic.of(chunk) for statistic in self._statistics)
 
+    def least_rows(self, chunk: Chunk) -> int:
+        return max(statistic.least_rows(chunk) for statistic in self._statistics)
+
+    def work(self, chunk: Chunk) -> float:
+        return sum(statistic.work(chunk) for statistic in self._statistics)
+
     def moved(self, part: Parts, n_rows: int) -> Parts:
         pairs = zip(self._statistics, part, strict=True)
         return Parts(None if each is None else of.moved(each, n_rows) for of, each in pairs)

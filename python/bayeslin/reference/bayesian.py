@@ -75,17 +75,34 @@ def learn_prior(m: Moments) -> tuple[Array, float, float]:
     """The diagonal of Λ₀, σ² and its degrees of freedom, for a model with an intercept.
 
     With a = λσ² on the standardised features, minimise N ln Q + Σ ln(1 + eᵢ/a), where
-    Q = RSS + a‖w‖². MacKay's iteration does so by setting a‖w‖² = γσ².
+    Q = RSS + a‖w‖². MacKay's iteration does so by setting a‖w‖² = γσ². Then a is kept below a
+    limit, and lowered until it shrinks no more than the rows for each coefficient allow.
     """
     scale = np.sqrt(np.diag(m.scatter)[:-1] / m.n)
     e, vectors = np.linalg.eigh(m.scatter[:-1, :-1] / np.outer(scale, scale))
-    b, free, a = vectors.T @ (m.scatter[:-1, -1] / scale), m.n - 1, 1.0
+    b, free, d = vectors.T @ (m.scatter[:-1, -1] / scale), m.n - 1, len(e)
+
+    def at(a: float) -> tuple[float, float, float]:
+        """Return γ, Q and RSS."""
+        w = b / (e + a)
+        return np.sum(e / (e + a)), m.scatter[-1, -1] - w @ b, m.scatter[-1, -1] - w @ (b + a * w)
+
+    a, largest = 1.0, 20 * d * min(d / m.n, 1)
     for _ in range(10_000):
-        w, gamma = b / (e + a), np.sum(e / (e + a))
-        noise = (m.scatter[-1, -1] - w @ b) / free
-        before, a = a, min(gamma * noise / (w @ w), 1e6 * m.n)
+        gamma, q, _ = at(a)
+        before, a = a, min(gamma * q / free / np.sum((b / (e + a)) ** 2), largest)
         if abs(a - before) <= 1e-13 * a:
             break
+
+    allowance, excess = 0.1 * np.clip(20 * d / m.n, 1, 10) ** 24, np.inf
+    all_gamma, _, least_rss = at(1e-12 * m.n)
+    while excess >= 1.2:
+        gamma, q, rss = at(a)
+        misfit = max(rss - least_rss, 0) * free / q
+        excess = max((all_gamma - gamma) / allowance, np.sqrt(misfit / allowance), 1)
+        a /= excess
+    gamma, _, rss = at(a)
+    noise = rss / (free - gamma)
     return a * scale**2 / noise, noise, free - gamma
 
 

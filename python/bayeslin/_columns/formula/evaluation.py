@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import WrongTypeError
 from bayeslin._columns.formula.design import Design, Factor, Learned, Term
@@ -20,6 +19,7 @@ from bayeslin._columns.formula.nodes import (
     POWER,
     Node,
 )
+from bayeslin._columns.formula.smooths.protocol import Expansion
 from bayeslin._columns.frames import Frame, Where, frame_of
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, as_number
 from bayeslin._columns.spellings import spelt_like
@@ -234,7 +234,7 @@ def term_columns(design: Design, frame: Frame, where: Where) -> tuple[Columns, d
         else:
             parts[name] = (
                 np.stack([rows.product(term), rows.cells(term)]).T,
-                _core.Expansion(term.cells),
+                Expansion(term.cells),
             )
     return plain, parts
 

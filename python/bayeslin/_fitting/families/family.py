@@ -67,14 +67,14 @@ class WorkingRows(Source):
         self._source, self._target = source, target
         self._schema = schema._replace(n_targets=1, is_vector=True, target_names=())
         self.roles, self.weights, self.precise = source.roles, source.weights, precise
-        self.sample: _core.Data | None = None  # of this target, to stand in for the rows
+        self.stand_in: _core.Data | None = None  # a sample of this target
         self.sums: Any = None
 
     def moments(self, *, precise: bool) -> NamedMoments:
         weights, target = self.weighing, self._target
         self.precise = precise  # so that later rounds start with the digits that this one needed
-        if self.sample:
-            core, self.sums = weights.moments(self.sample, precise)
+        if self.stand_in:
+            core, self.sums = weights.moments(self.stand_in, precise)
         else:
             core, self.sums = self._source.reduce(
                 Each(lambda chunk: Parts(weights.moments(chunk.data.of_target(target), precise)))

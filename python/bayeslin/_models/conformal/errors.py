@@ -15,8 +15,8 @@ from bayeslin._results.calibrated import ConformalIntervals
 from bayeslin._results.estimates import DenseEstimate, Query
 from bayeslin._results.factors import factor_codes
 from bayeslin._results.fit import BAYES, LEAST_SQUARES, Fit
+from bayeslin._scan.samples import for_basis
 from bayeslin._scan.source import MemorySource, Source
-from bayeslin._scan.thinning import thinned
 
 _SAMPLE_CELLS = 2**20  # of the basis that a location and a scale are learned on
 _FOLDS = 10
@@ -47,7 +47,7 @@ def has_leverages(fit: Fit, chunk: Chunk) -> bool:
 def _smoother(fit: Fit, fitted: Fitted, source: Source) -> Fit:
     """Return the model's posterior, or that of its ridge penalty, or else that of least squares."""
     if fit.method == BAYES and _leaves_out_exactly(fit):
-        return fit
+        return fit.unchecked()
     moments = fitted.moments or source.moments(precise=source.starts_precise)
     core, schema, weights = moments.with_features(fit.schema.features)
     penalties, has_intercept = _ridge_penalties(fit), fit.estimate.has_intercept
@@ -67,7 +67,8 @@ def by_leverage(fitted: Fitted, source: Source) -> ConformalIntervals:
     features, targets = smoother.schema.features, list(enumerate(smoother.estimate.posteriors))
     coef, intercept = estimate.coef(), estimate.intercept()
 
-    sample, is_whole = thinned(source, features, _SAMPLE_CELLS)
+    found = source.sample(for_basis(_SAMPLE_CELLS), features)
+    sample, is_whole = found.chunk.data, found.share == 1
     calibrators, is_sampling = [], source.weights and source.weights.is_sampling
     left_out = _core.counted_once(sample) if is_sampling else sample
     for t, part in targets:

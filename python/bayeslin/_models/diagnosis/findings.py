@@ -18,7 +18,10 @@ from bayeslin._columns.chunks import array_rows
 from bayeslin._columns.formula.design import Term
 from bayeslin._columns.formula.nodes import COLUMN, POWER, Node
 from bayeslin._columns.keys import read_keys
+from bayeslin._columns.roles import NO_ROLES
+from bayeslin._columns.schema import Schema
 from bayeslin._models.diagnosis.residuals import Residuals
+from bayeslin._scan.samples import sample_of
 
 _CHANCE = 0.004  # of a false alarm, for each of the seven tests
 _SAMPLE_CELLS = 2**21
@@ -75,10 +78,12 @@ class Examination:
         self._residuals, self._n = residuals, len(residuals.values)
         self._z = residuals.values / residuals.scales
         columns = self._z, residuals.means, np.arange(self._n)
-        x = residuals.chunk.x
-        y = _core.Rows("y", self._n, [(column, None) for column in columns], [], 0)
-        sample = _core.Sample(_core.Data(x, y, None), 0, _SAMPLE_CELLS)
-        self._n_sampled, along, self._interaction = _core.find_patterns(sample.data())
+        rows = residuals.chunk.without_gaps()
+        rows.roles = NO_ROLES
+        schema = Schema(rows.schema.features, len(columns), False)
+        rows.set_targets([(column, None) for column in columns], schema)
+        sample = sample_of(rows, _core.rows_for_basis(rows.x, _SAMPLE_CELLS)).chunk
+        self._n_sampled, along, self._interaction = _core.find_patterns(sample.data)
         self._along = [test for test in along if test.ranges > 1]
         self._overall = _core.find_dependence(self._z, None, 0)
         self._within = self._overall  # replaced by the dependence within groups, if they matter
@@ -134,8 +139,8 @@ class Examination:
                 bent.bend,
                 f"The residuals bend along {self._name(bent.column)}, by {bent.bend:.2f} of their "
                 "standard deviation.",
-                f"{self._spline_for(bent.column)}{self._or_logarithm}. Conformal mends the "
-                "intervals, though not the predictions.",
+                f"{self._spline_for(bent.column)}{self._or_logarithm}. Empirical intervals "
+                "allow for the bend, but the predictions do not.",
             )
 
     def _spline_for(self, feature: int) -> str:
@@ -175,7 +180,7 @@ class Examination:
             "so intervals are too narrow in some places and too wide in others.",
             "Feed the rows in order to OnlineConformal."
             if uneven.column == _ORDER
-            else 'Use Conformal, or BayesianRegression(noise="varying"). If each row has a known '
+            else 'Use noise="auto" or "varying", or Conformal. If each row has a known '
             "error bar, pass noise_scale.",
         )
 

@@ -102,7 +102,7 @@ def diagnose(
     >>> rng = np.random.default_rng(0)
     >>> x = rng.uniform(1, 10, size=(1000, 1))
     >>> y = x[:, 0] * (1 + 0.1 * rng.normal(size=1000))
-    >>> report = bl.diagnose(bl.BayesianRegression().fit(x, y), x, y)
+    >>> report = bl.diagnose(bl.LeastSquares().fit(x, y), x, y)
     >>> [finding.kind for finding in report.findings]
     ['unequal-noise']
     """
@@ -128,10 +128,11 @@ def _findings(residuals: Residuals) -> list[Finding]:
         return []
     fit, tests = residuals.fit, Examination(residuals)
     is_conformal, is_robust = fit.intervals is not None, fit.noise.kind == "student"
+    is_shaped = is_conformal or fit.noise.is_shaped
     return [
         *(() if is_conformal else tests.nonlinearity()),
-        *tests.unequal_noise(only_in_time=is_conformal),
-        *(() if is_conformal or is_robust else tests.heavy_tails()),
+        *tests.unequal_noise(only_in_time=is_shaped),
+        *(() if is_shaped or is_robust else tests.heavy_tails()),
         *tests.group_correlation(),
         *tests.autocorrelation(),
         *(() if is_robust else tests.influential_rows()),

@@ -78,7 +78,7 @@ def residuals_of(
     scales = chunk.scales.to_array()[:, 0] if chunk.scales else np.ones(len(means))
     if fit.estimate.posteriors and not fit.intervals:
         query = fit.read(X, roles, "the model")
-        noise = query.chunk.with_gaps(fit.noise_stds(query))[kept, 0]
+        noise = query.chunk.with_gaps(fit.unchecked().noise_stds(query))[kept, 0]
         scales = noise / noise.mean() if noise.size and np.isfinite(noise).all() else scales
     of_groups = chunk.roles.columns.get("groups", {})
     values = chunk.y.to_array()[:, 0] - means

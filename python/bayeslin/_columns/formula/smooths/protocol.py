@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bayeslin import _core
 from bayeslin._base.arguments import Floats
 
 Option = float | tuple[float, ...]  # as a formula writes one: a number, or a list of them
@@ -28,6 +29,17 @@ class Residuals(NamedTuple):
     @property
     def squares(self) -> float:
         return float(self.weights @ self.values**2)
+
+
+class Expansion(_core.Expansion):
+    """Columns that the core works out as it reads the rows. This can travel to another process."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._arguments = arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expansion, self._arguments
 
 
 class Basis(ABC):

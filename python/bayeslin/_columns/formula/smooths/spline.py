@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
-from bayeslin._columns.formula.smooths.protocol import Basis, Option, Penalty, Residuals, Smooth
+from bayeslin._columns.formula.smooths.protocol import (
+    Basis,
+    Expansion,
+    Option,
+    Penalty,
+    Residuals,
+    Smooth,
+)
 
 KNOTS = 20  # to begin with, if k is not stated
 _MOST_FEATURES = 2000  # to which the curves of one term may grow together
@@ -69,7 +76,7 @@ class SplineBasis(Basis):
     ) -> tuple[NDArray[Any], Any]:
         """The core evaluates the functions as it reads the rows, so they are never stored."""
         if n_cells not in self._expansions:
-            expansion = _core.Expansion(n_cells, self.knots, self.period, self._values)
+            expansion = Expansion(n_cells, self.knots, self.period, self._values)
             self._expansions[n_cells] = expansion
         (x,) = variables
         return x if cells is None else np.stack([x, cells]).T, self._expansions[n_cells]

@@ -24,11 +24,13 @@ struct Calibration {
   Matrix cells;            // a row for each: its least score, its largest, and its weight
 
   // Returns a row for each range of fitted values: its centre, and the scores of the two ends.
-  Matrix ends(double level) const;
+  // Tied scores keep an end from missing its share. With `shares_misses`, the other end takes that.
+  Matrix ends(double level, bool shares_misses) const;
 
-  // Returns the lower and upper ends, as two columns, for rows with these forecasts.
-  Matrix interval(const Rows& rows, const Vector& means, const Vector& spreads,
-                  const Matrix& ends) const;
+  // Returns the lower and upper ends, as columns, for rows with these forecasts and these values of
+  // `shape`. `extra` is the half-width of an independent Gaussian error that the scores lacked.
+  Matrix interval(const Matrix& shapes, const Vector& means, const Vector& spreads,
+                  const Vector& extra, const Matrix& ends) const;
 
   void validate() const;
   template <class Archive>

@@ -1,4 +1,4 @@
-#include "core/models/conformal/calibration.hpp"
+#include "core/statistics/calibration.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -46,6 +46,11 @@ std::pair<double, double> score_of_rank(const MatrixView& cells, double sign, do
   for (double beyond = sorted[0].second; settled(beyond) < rank && i + 1 < sorted.size();)
     beyond += sorted[++i].second;
   return {-sign * sorted[i].first, sorted[i].second};
+}
+
+bool is_tie(double of_cell, double of_range) {
+  constexpr double kFewestTied = 8, kTiedShare = 0.03;
+  return of_cell >= std::max(kFewestTied, kTiedShare * of_range);
 }
 
 }  // namespace
@@ -155,7 +160,7 @@ Calibration Calibrator::result() const {
   return made;
 }
 
-Matrix Calibration::ends(double level) const {
+Matrix Calibration::ends(double level, bool shares_misses) const {
   constexpr double kRounding = 1e-9;  // 1 - 0.9 is a little less than 0.1
   const double tail = (1 - level) / 2 * (1 + kRounding);
   const double enough = std::max(kRowsInRange, kRowsBeyondEnd / tail);
@@ -167,7 +172,7 @@ Matrix Calibration::ends(double level) const {
   }
   bounds.push_back(bins);
 
-  constexpr double kFewestTied = 8, kTiedShare = 0.03, kClearance = 0.03;
+  constexpr double kClearance = 0.03;
   Matrix found(length(bounds) - 1, 3);
   std::vector<std::tuple<Index, Index, double>> ties;
   for (Index k = 0; k < found.rows(); ++k) {
@@ -182,8 +187,7 @@ Matrix Calibration::ends(double level) const {
       const double sign = side == 1 ? -1 : 1;
       const auto [score, tied] = score_of_rank(range_cells, sign, rank);
       found(k, side) = score;
-      if (tied >= std::max(kFewestTied, kTiedShare * weight))
-        ties.emplace_back(k, side, sign * score);
+      if (is_tie(tied, weight)) ties.emplace_back(k, side, sign * score);
     }
   }
   // Each range's end is shrunk towards the end for all the rows. The more that chance explains the
@@ -213,17 +217,34 @@ Matrix Calibration::ends(double level) const {
     for (Index j = std::max<Index>(k - 1, 0); j < std::min(k + 2, found.rows()); ++j)
       found(j, side) = sign * std::max(sign * found(j, side), clear);
   }
+  for (Index k = 0; k < found.rows() && shares_misses; ++k) {
+    const auto of_range =
+        cells.middleRows(starts[bounds[k]], starts[bounds[k + 1]] - starts[bounds[k]]);
+    const double weight = of_range.col(2).sum();
+    const double below = (of_range.col(0).array() < found(k, 1)).select(of_range.col(2), 0).sum();
+    const double above = (of_range.col(1).array() > found(k, 2)).select(of_range.col(2), 0).sum();
+    constexpr double kBeyondChance = 2.5;  // deviations of a count
+    if (std::min(below, above) > tail * weight - kBeyondChance * std::sqrt(tail * weight)) continue;
+    const Index side = below < above ? 2 : 1;
+    const double sign = side == 1 ? -1 : 1;
+    const auto [score, tied] =
+        score_of_rank(of_range, sign, std::floor(2 * tail * weight - std::min(below, above)));
+    const double outward = sign * score,
+                 clearance = is_tie(tied, weight) ? kClearance * (1 + std::abs(outward)) : 0;
+    if (outward + clearance > sign * found(k, 3 - side))
+      found(k, side) = sign * std::min(sign * found(k, side), outward + clearance);
+  }
   return found;
 }
 
-Matrix Calibration::interval(const Rows& rows, const Vector& means, const Vector& spreads,
-                             const Matrix& ends) const {
+Matrix Calibration::interval(const Matrix& shapes, const Vector& means, const Vector& spreads,
+                             const Vector& extra, const Matrix& ends) const {
   // A y that ties with an end should be inside, however the arithmetic has rounded.
   constexpr double kRounding = 64 * kEpsilon;
-  const Index n = rows.rows();
-  if (means.size() != n || spreads.size() != n || ends.rows() == 0 || ends.cols() != 3)
+  const Index n = shapes.rows();
+  if (means.size() != n || spreads.size() != n || extra.size() != n || ends.rows() == 0 ||
+      ends.cols() != 3)
     refuse("each row needs a forecast");
-  const Matrix shapes = shape.at(rows);
   const Vector scales = shapes.col(2).array().exp();
   Matrix bounds(n, 2);
   for (const Index side : {0, 1}) {
@@ -237,7 +258,10 @@ Matrix Calibration::interval(const Rows& rows, const Vector& means, const Vector
     }
     const double sign = side ? 1 : -1;
     for (Index i = 0; i < n; ++i) {
-      const double offset = unit * spreads[i] * (shapes(i, 1) + scales[i] * out[i]);
+      const double size = unit * spreads[i], reach = sign * scales[i] * out[i];
+      const double more = extra[i] / size;
+      const double widened = reach > 0 ? std::sqrt(square(reach) + square(more)) : reach + more;
+      const double offset = size * (shapes(i, 1) + sign * (extra[i] == 0 ? reach : widened));
       const double slack = kRounding * (std::abs(means[i]) + std::abs(offset)) + kTiny;
       out[i] = std::isfinite(offset) ? means[i] + offset + sign * slack : sign * kInfinity;
     }

@@ -1,0 +1,112 @@
+"""`noise="auto"`: check a Gaussian fit's residuals on a sample, and follow them if they depart."""
+
+import numpy as np
+
+from bayeslin import _core
+from bayeslin._base.arguments import Floats
+from bayeslin._columns.chunks import Chunk
+from bayeslin._results.absorbed import AbsorbedEstimate
+from bayeslin._results.estimates import DenseEstimate, Query
+from bayeslin._results.factors import factor_codes
+from bayeslin._results.fit import Fit
+from bayeslin._results.mixed import MixedEstimate
+from bayeslin._results.noise import NoiseModel
+from bayeslin._scan.samples import Sample
+from bayeslin._scan.source import Source
+
+_CHECKED_ROWS = 8192  # enough to see a tenth of the forecasts cover 85% in place of 90%
+_MOST_ROWS, _MOST_CELLS = 2**16, 2**18  # a narrow table can spare more rows for the remedy
+_ROWS_A_COLUMN = 10
+
+# The fewest rows beyond the parameters, and the least share of them, that a remedy needs.
+# With an effect for each level, the residuals within a level say less than their number.
+_ENOUGH_PLAIN, _ENOUGH_WITH_LEVELS = (40, 2 / 3), (200, 1 / 4)
+_SMALL_LEVERAGE = 0.01
+_MANY_LEVELS = 30  # more than a shape along the means can tell apart
+
+
+def rows_to_keep(chunk: Chunk) -> int:
+    """Return the size of the sample from which a remedy is estimated."""
+    width = chunk.schema.features.width - len(chunk.schema.features.indicators)
+    return max(_CHECKED_ROWS, min(_MOST_ROWS, _MOST_CELLS // (width + 1)), _ROWS_A_COLUMN * width)
+
+
+def with_checked_noise(source: Source, fit: Fit) -> Fit:
+    """Give robust errors and a shape of the noise to each target that needs them."""
+    estimate, features = fit.dense, fit.schema.features
+    spare = [_spare_share(estimate, part) for part in estimate.posteriors]
+    if not any(spare):
+        return fit
+    # A first look takes every leverage for zero, and so costs little more than a prediction.
+    rows = _SampledRows(fit, source.sample(lambda _: _CHECKED_ROWS, features), leverages=False)
+    suspects = [t for t, share in enumerate(spare) if share and rows.depart(t, share)]
+    shapes: list[_core.ResidualShape | None] = [None] * len(spare)
+    if suspects:
+        rows = _SampledRows(fit, source.sample(rows_to_keep, features), leverages=True)
+        parts = list(estimate.posteriors)
+        for t in suspects:
+            if spare[t] > 1 - _SMALL_LEVERAGE or rows.depart(t, spare[t]):
+                shapes[t], parts[t] = rows.remedy(t)
+        if any(shapes):
+            fit = fit.with_robust_errors(estimate.with_posteriors(parts), None)
+    return fit._replace(noise=NoiseModel(shapes=shapes))
+
+
+def _spare_share(estimate: DenseEstimate, part: _core.Posterior) -> float:
+    """Return the share of the rows that the parameters leave, or 0 for no check."""
+    n_rows = part.weight
+    if not (part.learns_noise and part.accuracy.trusts_noise) or len(part.coef) >= n_rows:
+        return 0
+    spare = n_rows - estimate.spent() if isinstance(estimate, MixedEstimate) else part.dof
+    fewest, least_share = _ENOUGH_WITH_LEVELS if estimate.role else _ENOUGH_PLAIN
+    return spare / n_rows if spare >= max(fewest, least_share * n_rows) else 0
+
+
+class _SampledRows:
+    """A sample of a fit's rows, with the fit's forecasts of them."""
+
+    def __init__(self, fit: Fit, sample: Sample, *, leverages: bool) -> None:
+        self._estimate = estimate = fit.dense
+        self._chunk, self._share = sample.chunk, sample.share
+        role = estimate.role
+        self._codes = factor_codes(sample.chunk, role, estimate.factors) if role else ()
+        query = Query(sample.chunk, self._codes, fit.rules)
+        if leverages:
+            self._means, self._deviations, _ = estimate.predict(query, include_noise=False)
+        else:
+            self._means = estimate.means(query)
+            self._deviations = self._means[:0]
+
+    def _residuals(self, t: int) -> _core.Residuals:
+        noise = self._estimate.posteriors[t].noise_variance
+        data = self._chunk.data.of_target(t)
+        return _core.Residuals(data, self._means[:, t], self._deviations[:, t], noise)
+
+    def depart(self, t: int, spare_share: float) -> bool:
+        rows, line = self._chunk.x, self._means[:, t]
+        if self._estimate.role:  # a level's effect follows its own residuals, so it is left out
+            line = _core.predict_means([self._estimate.posteriors[t]], rows)[:, 0]
+        return self._residuals(t).depart(rows, line, spare_share)
+
+    def remedy(self, t: int) -> tuple[_core.ResidualShape, _core.Posterior]:
+        """Return the shape of one target's noise, and its posterior with robust errors."""
+        estimate, chunk = self._estimate, self._chunk
+        of_errors, of_shape = self._residuals(t), self._residuals(t)
+        if max(map(len, estimate.factors.values()), default=0) >= _MANY_LEVELS:
+            of_shape.leave_out_of_levels(self._shares_beside_levels(t))
+        else:
+            of_shape.remove_trend()
+        shape = _core.ResidualShape(chunk.x, of_shape)
+        absorbed = estimate.absorbed.core if isinstance(estimate, AbsorbedEstimate) else None
+        mixed = estimate.core if isinstance(estimate, MixedEstimate) else None
+        part, codes = estimate.posteriors[t], self._codes
+        return shape, _core.with_sampled_errors(
+            part, absorbed, mixed, chunk.data, codes, of_errors, shape, self._share
+        )
+
+    def _shares_beside_levels(self, t: int) -> Floats:
+        """Absorbed levels are not shrunk, so beside them the slopes' share does not matter."""
+        if not isinstance(self._estimate, MixedEstimate):
+            return np.zeros(self._chunk.n_rows)
+        _, stds = _core.predict_means_and_stds(self._estimate.posteriors, self._chunk.x, False)
+        return stds[:, t] / np.maximum(self._deviations[:, t], np.finfo(float).tiny)
