@@ -194,6 +194,7 @@ def test_a_row_with_a_sampling_weight_is_left_out_whole():
         ("y ~ x + z", None, False),
         ("y ~ x + z", None, True),
         ("y ~ x + z + (1 | g)", None, False),
+        ("y ~ x + z + (1 | g)", None, True),
     ],
 )
 def test_intervals_cover_under_sampling_weights(formula, model, follows_x):

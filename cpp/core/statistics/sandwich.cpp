@@ -85,7 +85,7 @@ RobustFits with_row_errors(const ScoredFits& fits, Robust kind,
 
 Posterior with_design_effect(Posterior fit, double effect) {
   const Precision& precision = *fit.precision;
-  if (precision.subspace() || (fit.learns_noise && !(fit.dof > 0))) return fit;
+  if (fit.sandwich || precision.subspace() || (fit.learns_noise && !(fit.dof > 0))) return fit;
   const Index rank = precision.rank();
   Matrix root = Matrix::Zero(fit.features() + 1, rank + 1);
   root(0, 0) = std::sqrt(fit.base_leverage());

@@ -17,6 +17,7 @@ from bayeslin._results.fit import PER_GROUP
 from bayeslin._scan.plans import Plan
 from bayeslin._scan.source import Source
 
+_SAMPLED_ROWS = 2048
 _NEGLIGIBLE = 1e-6  # of the target's variance: a curve with no noise need not be followed closer
 _WORTHWHILE = 15  # the least fall in the sampled rows' deviance for which more knots are kept
 
@@ -34,15 +35,14 @@ class _Trial(NamedTuple):
 
 def with_enough_knots(fit_rows: Callable[[Source], Fitted], source: Source) -> Fitted:
     """Fit on a source. The check takes a sample of the rows, and so needs no pass."""
-    fitted = fit_rows(source)
-    if not (source.plan and source.plan.tallies):
-        return fitted
-    best = trial = _trial(fitted, source)
+    if not (source.plan and any(node.may_refine for node in source.plan.parsed.atoms)):
+        return fit_rows(source)
+    best = trial = _trial(fit_rows, source)
     # A curve may stay flat until it has nearly enough knots, so no gain is no reason to stop.
     while finer := _finer_curves(source.plan, trial):
         try:
             source.replan(source.plan.with_learned(finer))
-            trial = _trial(fit_rows(source), source)
+            trial = _trial(fit_rows, source)
         except TooLargeError:
             break
         if trial.improves_on(best):
@@ -50,10 +50,11 @@ def with_enough_knots(fit_rows: Callable[[Source], Fitted], source: Source) -> F
     return best.fitted
 
 
-def _trial(fitted: Fitted, source: Source) -> _Trial:
-    fit = fitted.result
+def _trial(fit_rows: Callable[[Source], Fitted], source: Source) -> _Trial:
+    source.keep_sample(lambda _: _SAMPLED_ROWS)
+    fit = (fitted := fit_rows(source)).result
     assert fit
-    rows, estimate = source.spread_rows().with_features(fit.schema.features), fit.estimate
+    rows, estimate = source.sample(lambda _: _SAMPLED_ROWS, fit.schema.features).chunk, fit.estimate
     codes = factor_codes(rows, estimate.role, estimate.factors) if estimate.role else []
     targets, means = rows.y.to_array(), estimate.means(Query(rows, codes, fit.rules))
     weights = rows.weight.to_array()[:, 0] if rows.weight else np.ones(rows.n_rows)

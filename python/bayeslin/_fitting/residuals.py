@@ -4,7 +4,8 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
-from bayeslin._columns.chunks import Chunk
+from bayeslin._columns.chunks import Chunk, array_rows
+from bayeslin._columns.weights import SAMPLING
 from bayeslin._results.absorbed import AbsorbedEstimate
 from bayeslin._results.estimates import DenseEstimate, Query
 from bayeslin._results.factors import factor_codes
@@ -32,22 +33,29 @@ def rows_to_keep(chunk: Chunk) -> int:
 
 
 def with_checked_noise(source: Source, fit: Fit) -> Fit:
-    """Give robust errors and a shape of the noise to each target that needs them."""
+    """Give robust errors and a shape of the noise to each target that needs them.
+
+    Unequal sampling weights need robust errors whatever the residuals are like.
+    """
     estimate, features = fit.dense, fit.schema.features
     spare = [_spare_share(estimate, part) for part in estimate.posteriors]
     if not any(spare):
         return fit
     # A first look takes every leverage for zero, and so costs little more than a prediction.
     rows = _SampledRows(fit, source.sample(lambda _: _CHECKED_ROWS, features), leverages=False)
-    suspects = [t for t, share in enumerate(spare) if share and rows.depart(t, share)]
+    effect = source.weights.design_effect if source.weights else 1.0
+    suspects = [t for t, share in enumerate(spare) if share and rows.depart(t, share / effect)]
     shapes: list[_core.ResidualShape | None] = [None] * len(spare)
-    if suspects:
+    if suspects or effect > 1:
         rows = _SampledRows(fit, source.sample(rows_to_keep, features), leverages=True)
         parts = list(estimate.posteriors)
         for t in suspects:
-            if spare[t] > 1 - _SMALL_LEVERAGE or rows.depart(t, spare[t]):
+            if spare[t] > 1 - _SMALL_LEVERAGE or rows.depart(t, spare[t] / effect):
                 shapes[t], parts[t] = rows.remedy(t)
-        if any(shapes):
+        for t, share in enumerate(spare):
+            if share and effect > 1 and not shapes[t]:
+                parts[t] = rows.remedy(t)[1]
+        if any(shapes) or effect > 1:
             fit = fit.with_robust_errors(estimate.with_posteriors(parts), None)
     return fit._replace(noise=NoiseModel(shapes=shapes))
 
@@ -77,21 +85,32 @@ class _SampledRows:
             self._means = estimate.means(query)
             self._deviations = self._means[:0]
 
-    def _residuals(self, t: int) -> _core.Residuals:
+    def _residuals(self, t: int, data: _core.Data) -> _core.Residuals:
         noise = self._estimate.posteriors[t].noise_variance
-        data = self._chunk.data.of_target(t)
-        return _core.Residuals(data, self._means[:, t], self._deviations[:, t], noise)
+        return _core.Residuals(data.of_target(t), self._means[:, t], self._deviations[:, t], noise)
+
+    def _draws(self) -> _core.Data:
+        """Return the rows as a sandwich takes them, with sampling weights as noise scales.
+
+        The sums are the same, but each row then counts once, and its score has its whole weight.
+        """
+        chunk = self._chunk
+        if chunk.weighting.kind != SAMPLING or not (weights := chunk.weight):
+            return chunk.data
+        scales = weights.to_array() ** -0.5 * (chunk.scales.to_array() if chunk.scales else 1)
+        bounded = array_rows(np.clip(scales, *_core.scale_limits), "noise_scale")
+        return _core.Data(chunk.x, chunk.y, None).scaled(bounded)
 
     def depart(self, t: int, spare_share: float) -> bool:
         rows, line = self._chunk.x, self._means[:, t]
         if self._estimate.role:  # a level's effect follows its own residuals, so it is left out
             line = _core.predict_means([self._estimate.posteriors[t]], rows)[:, 0]
-        return self._residuals(t).depart(rows, line, spare_share)
+        return self._residuals(t, self._chunk.data).depart(rows, line, spare_share)
 
     def remedy(self, t: int) -> tuple[_core.ResidualShape, _core.Posterior]:
         """Return the shape of one target's noise, and its posterior with robust errors."""
         estimate, chunk = self._estimate, self._chunk
-        of_errors, of_shape = self._residuals(t), self._residuals(t)
+        of_errors, of_shape = self._residuals(t, self._draws()), self._residuals(t, chunk.data)
         if max(map(len, estimate.factors.values()), default=0) >= _MANY_LEVELS:
             of_shape.leave_out_of_levels(self._shares_beside_levels(t))
         else:

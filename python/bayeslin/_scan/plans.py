@@ -33,7 +33,6 @@ from bayeslin._columns.weights import AUTO
 from bayeslin._columns.zones import zone_of
 from bayeslin._results.formula import Formula
 from bayeslin._results.moments import Moments, named_moments_of
-from bayeslin._scan.spread_rows import SpreadRows
 
 _PLANS_KEPT = 32
 _INDEPENDENT = 1e-13  # the share of a power's squares that the lower powers must leave
@@ -44,11 +43,6 @@ class Survey(NamedTuple):
 
     plan: "Plan"
     tallies: Mapping[Node, Any]  # Moments, a smooth term's tally, or a Column with its levels
-    rows: SpreadRows | None = None  # of a source that is read in blocks, if a curve may be refined
-
-    @property
-    def curves_to_refine(self) -> list[Node]:
-        return [node for node in self.tallies if node.is_smooth and node.value.may_refine]
 
     def merged(self, other: "Survey", max_levels: int) -> "Survey":
         for name, kind in self.plan.kinds.items():
@@ -61,7 +55,7 @@ class Survey(NamedTuple):
             else:
                 mine = tallies[node]
                 tallies[node] = mine + theirs if isinstance(mine, Moments) else mine.merged(theirs)
-        return Survey(self.plan, tallies, self.rows and other.rows and self.rows.merged(other.rows))
+        return Survey(self.plan, tallies)
 
 
 @dataclass(frozen=True, eq=False)
@@ -281,7 +275,7 @@ class Plan:
                     levels[plan.parsed.atoms.index(node)] = tally.levels
                 else:
                     learned[node] = _lesson(node, tally, weight_kind)
-            tallies = {node: found.tallies[node] for node in found.curves_to_refine}
+            tallies = {node: tally for node, tally in found.tallies.items() if node.may_refine}
             plan = replace(
                 plan, levels=levels, learned=learned, tallies={**plan.tallies, **tallies}
             )

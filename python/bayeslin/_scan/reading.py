@@ -16,7 +16,6 @@ from bayeslin._io.row_blocks import RowBlock
 from bayeslin._io.sources import read_blocks
 from bayeslin._scan.options import ScanOptions
 from bayeslin._scan.plans import Plan, Survey
-from bayeslin._scan.spread_rows import SpreadRows
 from bayeslin._scan.statistics import Part, RunningSum, Statistic, dense_work, merge
 from bayeslin._scan.tables import Table, census_of, text_census_of
 
@@ -138,8 +137,7 @@ class Pass:
                 if not options.plan.unlearned:
                     return Survey(options.plan, {})
                 if self._count(table, block):
-                    if (found := table.survey()).curves_to_refine:
-                        found = found._replace(rows=SpreadRows.of(table.columns, block.n_rows))
+                    found = table.survey()
                     total = total.merged(found, options.rules.max_levels) if total else found
         return total
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from bayeslin._columns.census import FEW_VALUES, Census, MessyTableError, add_advice
 from bayeslin._columns.chunks import Chunk
-from bayeslin._columns.frames import Frame, Where, is_table
+from bayeslin._columns.frames import Frame, is_table
 from bayeslin._columns.gaps import no_rows_left
 from bayeslin._columns.inputs import advice_on, read_chunk
 from bayeslin._columns.levels import warn_of_spellings
@@ -19,7 +19,6 @@ from bayeslin._columns.roles import Layout
 from bayeslin._columns.rules import STRICT, Rules
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._columns.weights import AUTO, WeightTally
-from bayeslin._io.row_blocks import RowBlock
 from bayeslin._io.sources import can_repeat
 from bayeslin._results.moments import Moments, NamedMoments, has_many_targets
 from bayeslin._scan.options import ScanOptions
@@ -27,7 +26,6 @@ from bayeslin._scan.plans import Plan, Survey
 from bayeslin._scan.reading import Found, Pass, source_changed
 from bayeslin._scan.samples import Sample, Sampled, sample_of
 from bayeslin._scan.split import on_partitions
-from bayeslin._scan.spread_rows import MOST_ROWS, SpreadRows, spread_places
 from bayeslin._scan.statistics import (
     FoldMoments,
     MomentsOf,
@@ -38,7 +36,6 @@ from bayeslin._scan.statistics import (
     merge,
 )
 from bayeslin._scan.tables import (
-    NAME,
     ONE_PASS,
     Table,
     census_of,
@@ -82,10 +79,6 @@ class Source(ABC):
         self.require_rows()
         assert total is not None
         return total
-
-    def spread_rows(self) -> Chunk:
-        """Return a sample of the rows, with no pass. Only a plan that has `tallies` keeps one."""
-        raise NotImplementedError
 
     def replan(self, plan: Plan) -> None:
         """Read the rows with this plan from now on. It has nothing left to learn."""
@@ -223,10 +216,6 @@ class TableSource(MemorySource):
         self.plan, self.precise = options.plan, options.precise
         warn_of_spellings(self.chunk.schema.features)
 
-    def spread_rows(self) -> Chunk:
-        chunk = self.chunk
-        return chunk if chunk.n_rows <= MOST_ROWS else chunk.take(spread_places(chunk.n_rows))
-
     def replan(self, plan: Plan) -> None:
         self.plan = self._options.plan = plan
         self.chunk = self._latest = self._table.chunk(None).as_kind(self._options.weight_kind)
@@ -246,7 +235,6 @@ class BlockSource(Source):
         self.roles, self.plan, self.precise = options.roles, options.plan, options.precise
         self.can_repeat = can_repeat(source)
         self._once, self._untaught = once, options.plan
-        self._spread: SpreadRows | None = None
         self._first: Found | None = None
         self._features: FeatureSet | None = None
         self._to_sample: Sampled | None = None
@@ -294,12 +282,6 @@ class BlockSource(Source):
     def ordered(self, use: Callable[[Chunk], None], features: FeatureSet | None = None) -> None:
         self._pass(features, lambda reading: reading.run(use))
         self.require_rows()
-
-    def spread_rows(self) -> Chunk:
-        assert self._spread
-        columns, size, _ = self._spread
-        block = RowBlock(list(columns), size, columns.__getitem__, Where(NAME), 0, {})
-        return Table(block, self._options).chunk(self._features)
 
     def replan(self, plan: Plan) -> None:
         self.plan = self._options.plan = plan
@@ -395,7 +377,6 @@ class BlockSource(Source):
         survey = on_partitions(reading, work, partial(_merge_surveys, self._options.rules))
         if survey and survey.tallies:
             self._compare(reading.found)
-            self._spread = survey.rows or self._spread
         return survey
 
     def _finish(self, reading: Pass) -> None:

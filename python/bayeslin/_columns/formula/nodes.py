@@ -70,6 +70,11 @@ class Node(NamedTuple):
         return self.kind in ("center", "scale", "poly") or self.is_smooth
 
     @property
+    def may_refine(self) -> bool:
+        """Whether it is a smooth term whose basis may grow."""
+        return self.is_smooth and bool(self.value.may_refine)
+
+    @property
     def variables(self) -> tuple["Node", ...]:
         """Its arguments, without the ``by`` of a smooth term."""
         return self.args[: self.value.n_variables] if self.is_smooth else self.args
