@@ -162,7 +162,8 @@ def test_estimators(estimator, options, data, fit_intercept, route):
         getattr(model, route, model.fit)(rows, y, weights)
     if not model.__sklearn_is_fitted__():
         return
-    has_no_nan(lambda: parameters(model), lambda: model.predict(X))
+    fitted = slice(None) if weights is None else weights > 0  # other rows may be undetermined
+    has_no_nan(lambda: parameters(model), lambda: model.predict(X)[fitted])
     with answer_or_refusal("score"):
         n_rows = len(y) if weights is None else np.count_nonzero(weights)
         assert np.isnan(model.score(X, y, weights)) == (n_rows == 1)

@@ -67,7 +67,7 @@ def test_the_mean_of_a_square_root_adds_its_variance(rng):
     close(model.formula_.original_scale(roots).mean, roots.mean**2 + roots.std**2, 1e-9)
 
 
-@pytest.mark.parametrize("estimator", [bl.Conformal(bl.BayesianRegression())])
+@pytest.mark.parametrize("estimator", [None, bl.Conformal(bl.BayesianRegression())])
 def test_the_mean_follows_skewed_residuals(rng, estimator):
     rows = costs(rng, -2 * rng.exponential(size=20_000))
     model = bl.fit("log(cost) ~ x", rows, estimator)

@@ -134,3 +134,21 @@ def test_a_learned_prior_cannot_bound_a_feature_that_never_varied(table, more, e
     for each in (model, pickle.loads(pickle.dumps(model))):
         upper = each.predict_interval(table[:2].assign(fee=[fee, fee + 1]))[1]
         assert np.isinf(upper).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("estimator", [bl.BayesianRegression(), bl.BayesianRegression(0.0)])
+def test_it_stays_unbounded_when_the_noise_has_a_shape(rng, estimator):
+    x = rng.normal(size=5000)
+    table = pd.DataFrame({"x": x, "fee": 1.0, "y": x + rng.exponential(size=5000) ** 2})
+    model = bl.fit("y ~ x + fee", table, estimator)
+    forecast = model.forecast(rows := {"x": [0.0, 0.0], "fee": [1.0, 2.0]})
+    assert forecast.median[0] < forecast.mean[0] - 1
+    assert (forecast.std[1], forecast.lower[1], forecast.upper[1]) == (np.inf, -np.inf, np.inf)
+    assert np.isinf(model.predict(rows, True)[1]).tolist() == [False, True]
+
+
+def test_an_undetermined_row_spoils_a_score_only_if_it_has_weight(table):
+    model = bl.fit("y ~ x + fee", table.assign(fee=0.0), bl.LeastSquares())
+    rows = table.assign(fee=1.0 * (table.index == 0))
+    assert np.isnan(model.score(rows))
+    close(model.score(rows, sample_weight=1 - rows.fee), model.score(rows[1:]))

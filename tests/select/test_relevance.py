@@ -210,7 +210,7 @@ def test_the_bits_do_not_depend_on_the_threads(rng, threads):
 
 def test_bad_input(rng):
     X, y = few_matter(rng)
-    with pytest.raises(ValueError, match="prior_precision must be 'ard', a number"):
+    with pytest.raises(ValueError, match="prior_precision must be 'ard', "):
         bl.BayesianRegression("ARD").fit(X, y)
     with pytest.raises(AttributeError, match='prior_precision="ard"'):
         _ = bl.BayesianRegression().fit(X, y).relevant_

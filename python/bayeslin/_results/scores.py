@@ -21,6 +21,9 @@ def r_squared(
     parts = target_parts(unmasked(y) if rules.drops else y, schema.features, schema)[0]
     targets = parts[0][0] if len(parts) == 1 else np.column_stack([array for array, _ in parts])
     columns = predicted.reshape(len(predicted), schema.n_targets)
+    if sample_weight is not None and np.isnan(columns).any():
+        # A row of weight 0 does not count, even if the fit cannot determine its prediction.
+        columns = np.where(np.reshape(np.asarray(sample_weight), (-1, 1)) == 0, 0, columns)
     rules = _DROP if rules.drops else STRICT
     chunk = read_chunk(columns, targets, sample_weight, rules=rules, may_grow=True)
     score, weights = _core.r_squared(chunk.data), chunk.numbers("weight")
