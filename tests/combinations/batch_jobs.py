@@ -24,7 +24,7 @@ PARAMETERS = {
     "intercept_prior": {"intercept_prior": (1.0, 4.0)},
     "varying noise": {"noise": "varying"},
     "student noise": {"noise": "student"},
-    "robust errors": {"covariance": "HC1"},
+    "robust errors": {"covariance": "HC1", "weight_kind": "counts"},
     "missing": {"missing": "drop"},
     "unseen": {"unseen": "average"},
 }

@@ -118,7 +118,8 @@ def _notes(fit: Fit) -> list[str]:
     if fit.errors:
         notes.append(f"Errors: {fit.errors}")
     if fit.weights and fit.weights.is_sampling:
-        notes.append(f"Sampling weights, with a design effect of {fit.weights.design_effect:.3g}")
+        effect = fit.weights.design_effect
+        notes.append(f"Sampling weights: the errors allow for their design effect of {effect:.3g}.")
     if note := fit.noise.note(fit.schema):
         notes.append(note)
     if note := _shrinkage_note(fit):
