@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from helpers import close, coverage, linear_data
+from hypothesis import given
+from hypothesis import strategies as st
 from statsmodels.stats.outliers_influence import OLSInfluence
 
 import bayeslin as bl
@@ -35,6 +37,27 @@ def test_the_default_table_shows_an_effect_as_plainly_as_least_squares(rng):
         assert "Baseline levels: g=a" in repr(own)
     assert summary.names.tolist() == ["intercept", "g=b"]
     close(summary.coef[1], model.coef_[1] - model.coef_[0])
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("n_targets", [1, 2])
+def test_under_a_flat_prior_the_table_is_that_of_least_squares(rng, fit_intercept, n_targets):
+    X, y = towns(rng)
+    y = y if n_targets == 1 else pd.DataFrame({"y": y, "z": y**2})
+    flat = bl.BayesianRegression(0.0, fit_intercept=fit_intercept, noise="constant")
+    found = flat.fit(X, y).summary().to_frame()
+    expected = bl.LeastSquares(fit_intercept=fit_intercept).fit(X, y).summary().to_frame()
+    pd.testing.assert_frame_equal(found, expected.drop(columns="p_value"), rtol=1e-8)
+
+
+@given(seed=st.integers(0, 10**6), n=st.sampled_from([3, 30]), fit_intercept=st.booleans())
+def test_a_contrast_equals_the_reference(seed, n, fit_intercept):
+    rng = np.random.default_rng(seed)
+    X, y = linear_data(rng, n=n)
+    weights = rng.normal(size=5 + fit_intercept) * (rng.random(5 + fit_intercept) < 0.7)
+    found = bl.BayesianRegression(0.5, 2.0, fit_intercept=fit_intercept).fit(X, y).contrast(weights)
+    exact = reference.bayesian.posterior(X, y, 0.5, 2.0, fit_intercept=fit_intercept)
+    close([found.estimate, found.std], reference.posterior.contrast(exact, weights), 1e-9)
 
 
 def test_a_contrast_takes_names_and_equals_statsmodels(rng):
