@@ -114,11 +114,11 @@ def test_whole_weights_under_robust_errors_need_their_kind():
         bl.fit("y ~ x", rows, weight_kind="survey")
 
 
-def test_classical_errors_take_the_design_effect():
+def test_errors_from_moments_take_the_design_effect():
     rows = survey()
     X, y, w = rows[FEATURES], rows.y, rows.w.to_numpy()
     counted = bl.LeastSquares(weight_kind="counts").fit(X, y, sampling_weights(w))
-    model = bl.LeastSquares().fit(X, y, w)
+    model = bl.LeastSquares().partial_fit(X, y, w)
     assert_allclose(model.stderr_, counted.stderr_ * design_effect(w) ** 0.5)
     assert_allclose(model.noise_variance_, counted.noise_variance_)
     assert_allclose(model.f_statistic_, counted.f_statistic_ / design_effect(w))
@@ -128,7 +128,9 @@ def test_classical_errors_take_the_design_effect():
 def test_rows_that_come_in_parts_give_the_same_fit(make, tmp_path):
     rows = survey()
     rows.loc[:49, "w"] = 2.0
-    whole, stepwise, moments = make().fit(rows[FEATURES], rows.y, rows.w), make(), bl.Moments()
+    whole = make().partial_fit(rows[FEATURES], rows.y, rows.w)
+    assert_allclose(whole.coef_, make().fit(rows[FEATURES], rows.y, rows.w).coef_)
+    stepwise, moments = make(), bl.Moments()
     stepwise.fit(rows[FEATURES][:100], rows.y[:100], rows.w[:100])
     bl.save(stepwise, tmp_path / "first.npz")
     stepwise = bl.load(tmp_path / "first.npz")
@@ -191,6 +193,7 @@ def test_a_row_with_a_sampling_weight_is_left_out_whole():
     ("formula", "model", "follows_x"),
     [
         ("y ~ x + z", bl.LeastSquares(), False),
+        ("y ~ x + z", bl.LeastSquares(), True),
         ("y ~ x + z", None, False),
         ("y ~ x + z", None, True),
         ("y ~ x + z + (1 | g)", None, False),

@@ -223,6 +223,28 @@ SurfaceFit::Regression SurfaceFit::regress(const Vector& target) const {
   return fit;
 }
 
+// Returns each row's leverage, times the total weight.
+Vector SurfaceFit::leverages_under(double penalty) const {
+  constexpr double kRowsForMean = 100;  // for each column. With no rare level, their mean will do
+  const auto e = spectrum_.values.array();
+  if (straight_.size() == bent_.size() &&
+      double(basis_.rows()) > kRowsForMean * double(basis_.cols()))
+    return Vector::Constant(basis_.rows(), 1 + (e / (e + penalty)).sum());
+  const Vector roots = (e + penalty).rsqrt();
+  const Matrix whiten = spectrum_.vectors * roots.asDiagonal();
+  constexpr Index kRowsInCache = 192;
+  const Index n = basis_.rows();
+  Vector leverages = Vector::Ones(n);
+  parallel_for(ceil_divide(n, kRowsInCache), 2 * volume(n, whiten.rows(), whiten.cols()),
+               [&](Index task) {
+                 const Index first = task * kRowsInCache, count = std::min(kRowsInCache, n - first);
+                 const Matrix whitened = product(basis_.middleRows(first, count), whiten);
+                 for (Index j = 0; j < whitened.cols(); ++j)
+                   add_products(1, &whitened(0, j), &whitened(0, j), count, &leverages[first]);
+               });
+  return leverages;
+}
+
 Vector SurfaceFit::add(const Regression& fit, const Vector& target, bool leaves_out) {
   // The range leaves out a few rows at each end, since one odd row can lie far beyond the others.
   constexpr double kOddRows = 5, kOddShare = 0.002;
@@ -246,10 +268,7 @@ Vector SurfaceFit::add(const Regression& fit, const Vector& target, bool leaves_
   const Vector values = fit.values.cwiseMax(range[0]).cwiseMin(range[1]);
   // A constant fit moves every row alike, so it favours none and needs no leave-one-out correction.
   if (!leaves_out || fit.penalty == kInfinity) return values;
-  const Vector roots = (spectrum_.values.array() + fit.penalty).rsqrt();
-  const Matrix whitened = product(basis_, Matrix(spectrum_.vectors * roots.asDiagonal()));
-  Vector leverages = Vector::Ones(values.size());
-  for (Index j = 0; j < whitened.cols(); ++j) leverages += whitened.col(j).cwiseAbs2();
+  Vector leverages = leverages_under(fit.penalty);
   constexpr double kMostLeverage = 0.99;
   leverages = (leverages.cwiseProduct(weights_.cwiseMin(1.0)) / total_).cwiseMin(kMostLeverage);
   const Vector moves = leverages.array() / (1 - leverages.array()) * (target - fit.values).array();

@@ -75,6 +75,7 @@ class SurfaceFit {
   };
   void fill_basis(const Rows& rows);
   Regression regress(const Vector& target) const;
+  Vector leverages_under(double penalty) const;
   Vector add(const Regression& fit, const Vector& target, bool leaves_out);
 
   Surface surface_;

@@ -280,6 +280,11 @@ class FeatureSet:
         kinds = (column.kind for column in self.columns for _ in range(column.width))
         return [j for j, kind in enumerate(kinds) if kind in (CATEGORY, CELLS)]
 
+    @cached_property
+    def n_numbers(self) -> int:
+        """The features that are no indicators."""
+        return self.width - len(self.indicators)
+
     @property
     def starts(self) -> list[int]:
         """The first feature of each column."""

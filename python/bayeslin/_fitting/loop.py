@@ -13,7 +13,7 @@ from bayeslin._fitting.families.student import Student
 from bayeslin._fitting.families.varying import Varying
 from bayeslin._fitting.mixed import solve_mixed
 from bayeslin._fitting.model import Model, Solved
-from bayeslin._fitting.residuals import rows_to_keep, with_checked_noise
+from bayeslin._fitting.residuals import rows_to_keep, with_checked_noise, with_sampling_errors
 from bayeslin._fitting.robust import wants_robust_errors, with_robust_errors
 from bayeslin._results.accuracy import warn_if_inaccurate
 from bayeslin._results.estimates import DenseEstimate
@@ -51,13 +51,17 @@ def fit_model(model: Model, source: Source) -> Solved:
         )
     if is_robust or solver is solve_absorbed:
         source.require_repeat("absorbing and robust errors need several passes")
-    if checks_noise := model.noise == "auto":
+    checks_noise = model.noise == "auto"
+    is_weighted_least_squares = not (model.priors or is_robust) and "weight" in source.roles
+    if checks_noise or is_weighted_least_squares:
         source.keep_sample(rows_to_keep)
 
     solved = solver(model, source)
     solved.warn()
     if family:
         fit = _under_family(model, family, solver, source, solved, is_robust)
+    elif is_weighted_least_squares:
+        fit = with_sampling_errors(source, solved.fit)
     else:
         fit = with_checked_noise(source, solved.fit) if checks_noise else solved.fit
         if is_robust:  # the errors that the user asked for stand, beside any shape of the noise

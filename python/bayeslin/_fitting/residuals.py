@@ -15,8 +15,9 @@ from bayeslin._results.noise import NoiseModel
 from bayeslin._scan.samples import Sample
 from bayeslin._scan.source import Source
 
-_CHECKED_ROWS = 8192  # enough to see a tenth of the forecasts cover 85% in place of 90%
-_MOST_ROWS, _MOST_CELLS = 2**16, 2**18  # a narrow table can spare more rows for the remedy
+# The fewest and the most rows of a sample, and between those, the numbers that it may hold.
+_TO_CHECK = 2**12, 2**13, 2**17
+_TO_KEEP = 2**13, 2**16, 2**18  # with the fewest, an interval's coverage has an error of 0.3%
 _ROWS_A_COLUMN = 10
 
 # The fewest rows beyond the parameters, and the least share of them, that a remedy needs.
@@ -26,10 +27,19 @@ _SMALL_LEVERAGE = 0.01
 _MANY_LEVELS = 30  # more than a shape along the means can tell apart
 
 
+def _rows_within(limits: tuple[int, int, int], width: int) -> int:
+    fewest, most, cells = limits
+    return max(fewest, min(most, cells // (width + 1)))
+
+
+def _rows_to_check(chunk: Chunk) -> int:
+    return _rows_within(_TO_CHECK, chunk.schema.features.n_numbers)
+
+
 def rows_to_keep(chunk: Chunk) -> int:
     """Return the size of the sample from which a remedy is estimated."""
-    width = chunk.schema.features.width - len(chunk.schema.features.indicators)
-    return max(_CHECKED_ROWS, min(_MOST_ROWS, _MOST_CELLS // (width + 1)), _ROWS_A_COLUMN * width)
+    width = chunk.schema.features.n_numbers
+    return max(_rows_within(_TO_KEEP, width), _ROWS_A_COLUMN * width)
 
 
 def with_checked_noise(source: Source, fit: Fit) -> Fit:
@@ -42,7 +52,7 @@ def with_checked_noise(source: Source, fit: Fit) -> Fit:
     if not any(spare):
         return fit
     # A first look takes every leverage for zero, and so costs little more than a prediction.
-    rows = _SampledRows(fit, source.sample(lambda _: _CHECKED_ROWS, features), leverages=False)
+    rows = _SampledRows(fit, source.sample(_rows_to_check, features), leverages=False)
     effect = source.weights.design_effect if source.weights else 1.0
     suspects = [t for t, share in enumerate(spare) if share and rows.depart(t, share / effect)]
     shapes: list[_core.ResidualShape | None] = [None] * len(spare)
@@ -58,6 +68,18 @@ def with_checked_noise(source: Source, fit: Fit) -> Fit:
         if any(shapes) or effect > 1:
             fit = fit.with_robust_errors(estimate.with_posteriors(parts), None)
     return fit._replace(noise=NoiseModel(shapes=shapes))
+
+
+def with_sampling_errors(source: Source, fit: Fit) -> Fit:
+    """Give robust errors to a fit whose sampling weights are unequal, and check nothing."""
+    estimate, parts = fit.dense, fit.dense.posteriors
+    if not (source.weights and source.weights.design_effect > 1):
+        return fit
+    if not all(_spare_share(estimate, part) for part in parts):
+        return fit
+    rows = _SampledRows(fit, source.sample(rows_to_keep, fit.schema.features), leverages=True)
+    robust = [rows.remedy(t)[1] for t in range(len(parts))]
+    return fit.with_robust_errors(estimate.with_posteriors(robust), None)
 
 
 def _spare_share(estimate: DenseEstimate, part: _core.Posterior) -> float:
