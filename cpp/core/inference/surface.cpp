@@ -225,10 +225,11 @@ SurfaceFit::Regression SurfaceFit::regress(const Vector& target) const {
 
 // Returns each row's leverage, times the total weight.
 Vector SurfaceFit::leverages_under(double penalty) const {
-  constexpr double kRowsForMean = 100;  // for each column. With no rare level, their mean will do
+  // With so many rows, and so many for each column, the mean will do unless a level may be rare.
+  constexpr Index kManyRows = 8000, kRowsForColumn = 100;
   const auto e = spectrum_.values.array();
-  if (straight_.size() == bent_.size() &&
-      double(basis_.rows()) > kRowsForMean * double(basis_.cols()))
+  const bool has_levels = straight_.size() > bent_.size();
+  if (!has_levels && basis_.rows() > std::max(kManyRows, kRowsForColumn * basis_.cols()))
     return Vector::Constant(basis_.rows(), 1 + (e / (e + penalty)).sum());
   const Vector roots = (e + penalty).rsqrt();
   const Matrix whiten = spectrum_.vectors * roots.asDiagonal();
