@@ -61,6 +61,13 @@ void bind_absorbed(py::module_& module) {
              const FactorCodes codes = level_codes(absorbed, given, data.view.rows());
              return without_gil([&] { return absorbed.within_moments(data.view, codes, precise); });
            })
+      .def("wants_refining", &Absorbed::wants_refining)
+      .def("within_levels",
+           [](const Absorbed& absorbed, const Borrowed<Data>& data, const CodeList& given) {
+             const FactorCodes codes = level_codes(absorbed, given, data.view.rows());
+             return without_gil([&] { return absorbed.within_levels(data.view, codes); });
+           })
+      .def("refined", &Absorbed::refined, Unlocked())
       .def("absorbed_features", &Absorbed::absorbed_features)
       .def("fit", &fit_within, Unlocked())
       .def("effects",

@@ -1,6 +1,7 @@
 #include "bindings/state.hpp"
 #include "core/moments/accumulate.hpp"
 #include "core/moments/profile.hpp"
+#include "core/solve/digits.hpp"
 
 namespace bayeslin::bindings {
 
@@ -17,7 +18,18 @@ void bind_moments(py::module_& module) {
       .def("mean", [](const Moments& moments) { return moments.mean.origin; })
       .def("scatter", &Moments::scatter, Unlocked())
       .def("with_features", &Moments::with_features, Unlocked())
+      .def(
+          "needs_precise",
+          [](const Moments& moments, const Indices& features) -> std::optional<bool> {
+            const Need need = moments_needed(moments, features);
+            if (need == Need::unknown) return std::nullopt;
+            return need == Need::precise;
+          },
+          Unlocked())
+      .def("count_constants", &count_constants)
+      .def("as_precise", &as_precise, Unlocked())
       .def("merged", &Moments::merged, Unlocked());
+  module.def("rows_to_judge", &rows_to_judge);
   py::class_<Profile>(module, "Profile", py::module_local())
       .def(py::init([](double weight, Vector mean, Vector deviation) {
         require_intact(weight >= 0 && mean.size() == deviation.size() && std::isfinite(weight) &&

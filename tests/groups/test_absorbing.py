@@ -220,5 +220,4 @@ def test_bad_input(rng):
         with pytest.raises(ValueError, match=message):
             call()
     assert snapshot(model) == before
-    with pytest.warns(bl.BayeslinWarning, match="only one key"):
-        model.fit(X, y, absorb=0 * keys)
+    close(model.fit(X, y, absorb=0 * keys).coef_, bl.LeastSquares().fit(X, y).coef_)

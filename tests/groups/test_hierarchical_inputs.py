@@ -268,17 +268,16 @@ def test_bad_questions(table):
 
 
 def test_a_search_that_is_cut_short_says_so(table):
-    with pytest.warns(bl.ConvergenceWarning, match="has not converged.*max_iter"):
-        short = fitted(table, varying=["price", "kind"], max_iter=1)
-    assert short.log_likelihood_ < fitted(table, varying=["price", "kind"]).log_likelihood_
+    with pytest.raises(ValueError, match=r"has not converged.*max_iter"):
+        fitted(table, varying=["price", "kind"], max_iter=1)
 
 
 def test_variances_that_the_rows_cannot_tell_apart(rng):
     pairs, after = np.arange(80) // 2, np.arange(80) % 2
     y = rng.normal(size=40)[pairs] + rng.normal(size=80) * (1 + after)
-    with pytest.warns(bl.ConditioningWarning, match="cannot tell.*'group'"):
+    with pytest.raises(ValueError, match=r"cannot tell.*'group'"):
         bl.HierarchicalRegression([0]).fit(np.c_[after], y, groups=pairs)
-    with pytest.warns(bl.ConditioningWarning, match="cannot tell.*'group'"):
+    with pytest.raises(ValueError, match=r"cannot tell.*'group'"):
         bl.HierarchicalRegression().fit(np.eye(4)[pairs % 4, 1:], y, groups=pairs % 4)
 
 
@@ -287,7 +286,7 @@ def test_variances_that_the_rows_cannot_tell_apart(rng):
 def test_rows_with_no_noise(rng, slope, spread):
     X = rng.normal(size=(N, 1))
     y = 3 + slope * X[:, 0] + spread * CODES**2
-    with pytest.warns(bl.ConditioningWarning, match="only an upper bound"):
+    with pytest.warns(bl.ConditioningWarning, match="fitted exactly"):
         model = bl.HierarchicalRegression().fit(X, y, groups=CODES)
     close(model.predict(X, groups=CODES), y, 1e-9)
 
@@ -295,7 +294,7 @@ def test_rows_with_no_noise(rng, slope, spread):
 def test_crossed_groups_that_dwarf_the_noise(rng):
     groups = {"a": rng.integers(0, 9, 200), "b": rng.integers(0, 7, 200)}
     roots = {name: np.array([[1e8]]) for name in groups}
-    with pytest.warns(bl.ConditioningWarning, match="rounding blurs"):
+    with pytest.raises(ValueError, match="rounding hides"):
         generate(rng, groups, {"a": [], "b": []}, roots=roots).fit()
 
 
@@ -313,8 +312,9 @@ def test_a_line_with_no_slopes(table, tmp_path):
 def test_plain_moments_say_when_they_lost_the_noise(rng):
     X = rng.normal(size=(N, 1))
     y = 1e8 * X[:, 0] + CODES + rng.normal(size=N)
-    with pytest.warns(bl.ConditioningWarning, match="precise=True"):
-        bl.HierarchicalRegression().fit_moments(bl.GroupedMoments().update(X, y, CODES))
+    plain = bl.GroupedMoments().update(X / 1e8, X[:, 0] + rng.normal(size=N), CODES)
+    with pytest.raises(ValueError, match="precise=True"):
+        bl.HierarchicalRegression().fit_moments(plain.update(X, y, CODES))
 
 
 def test_what_cannot_fit_in_memory_is_refused_with_its_size(rng):

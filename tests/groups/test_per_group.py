@@ -134,7 +134,8 @@ def test_an_ill_conditioned_group_goes_back_to_its_rows(rng):
     parts = [frame[:2], frame[2:3], frame[3:]]
     close(clone(each).fit_source(parts, "y", groups="g").coef_, each.coef_, 1e-7)
     with pytest.warns(bl.ConditioningWarning, match=r"inaccurate: 1 \(1\)"):
-        clone(each).fit_source(iter(parts), "y", groups="g")
+        once = clone(each).fit_source(iter(parts), "y", groups="g")
+    assert np.isnan(once.coef_).all(axis=1).tolist() == [False, True, False]
     precise = bl.GroupedMoments(precise=True).update(X, y, groups)
     close(clone(each).fit_moments(precise).coef_, each.coef_, 1e-7)
 
@@ -239,7 +240,6 @@ def test_bad_input(sales):
         with pytest.raises(error, match=message):
             call()
     assert snapshot(each) == before
-    with pytest.warns(bl.BayeslinWarning, match="only one group"):
-        each.fit(x, y, groups=np.zeros(240))
+    assert len(each.fit(x, y, groups=np.zeros(240)).coef_) == 1
     with pytest.warns(bl.BayeslinWarning, match="every row is a group of its own"):
         each.fit(x, y, groups=np.arange(240))

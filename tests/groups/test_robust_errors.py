@@ -159,8 +159,7 @@ def test_bad_input(rng):
         with pytest.raises(ValueError, match=message):
             call()
     assert snapshot(model) == before
-    with pytest.warns(bl.BayeslinWarning, match="cluster of its own"):
-        close(model.fit(X, y, cluster=np.arange(40)).stderr_, estimator("HC1").fit(X, y).stderr_)
+    close(model.fit(X, y, cluster=np.arange(40)).stderr_, estimator("HC1").fit(X, y).stderr_)
     with pytest.warns(bl.BayeslinWarning, match="negative variance"):
         model.fit(X, y, cluster={"a": keys % 2, "b": np.arange(40) // 10})
     assert np.isnan(model.fit(X, y, cluster=keys % 2).f_statistic_)

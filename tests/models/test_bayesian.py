@@ -248,12 +248,11 @@ def test_very_little_noise_is_still_measured(rng, noise, prior):
     )
 
 
-def test_plain_moments_warn_of_the_noise_that_they_cannot_see(rng):
+def test_partial_fit_sees_a_faint_noise(rng):
     X, y = linear_data(rng, 2000, 4, 1e-10)
     model = bl.BayesianRegression().partial_fit(X, y)
     close(model.predict(X), y, 1e-9)
-    with pytest.warns(bl.ConditioningWarning, match="precise=True"):
-        model.predict(X, return_std=True)
+    close(model.predict(X, return_std=True)[1] * 1e10, np.ones(len(y)), 0.05)
 
 
 def test_fit_goes_to_precise_moments_by_itself(rng):
@@ -261,8 +260,8 @@ def test_fit_goes_to_precise_moments_by_itself(rng):
     X[:, 2] = X[:, 1] + 1e-7 * rng.normal(size=200)
     model = bl.BayesianRegression(1e-12, 1.0)
     np.testing.assert_allclose(parameters(model.fit(X, y)), exact_ridge(X, y, 1e-12), rtol=1e-6)
-    with pytest.warns(bl.ConditioningWarning, match="precise=True"):
-        model.fit_moments(bl.Moments().update(X, y))
+    model.fit_moments(bl.Moments().update(X, y))
+    np.testing.assert_allclose(parameters(model), exact_ridge(X, y, 1e-12), rtol=1e-6)
 
 
 @pytest.mark.parametrize("value", [0.0, 5.0])

@@ -51,11 +51,20 @@ def test_one_moments_a_fold_and_several_targets(rng, precise):
 
 def test_the_edge_of_a_grid_is_warned_of(rng):
     X, y = linear_data(rng)
-    for model in (bl.LassoCV(alphas=[1.0, 0.5]), bl.LassoCV(eps=0.2)):
-        with pytest.warns(bl.ConvergenceWarning, match="smallest in the grid"):
-            model.fit(X, y)
+    with pytest.warns(bl.ConvergenceWarning, match="smallest in the grid"):
+        bl.LassoCV(alphas=[1.0, 0.5]).fit(X, y)
     with pytest.warns(bl.ConvergenceWarning, match="largest in the grid"):
         bl.LassoCV(alphas=[1e-3, 1e-2]).fit(*correlated_data(rng, 60, 40, 2))
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3, 0.1])
+def test_its_own_grid_reaches_as_far_as_it_must(rng, noise):
+    X = rng.normal(size=(300, 3))
+    y = X.sum(axis=1) + noise * rng.normal(size=300)
+    clean = bl.LassoCV().fit(X, y)
+    close(clean.alphas_[-1] / clean.alphas_[0], 1e-3)
+    for model, units in (bl.LassoCV(eps=0.2), [1, 1, 1]), (bl.LassoCV(), [500, 1, 1]):
+        close(model.fit(X * units, y).coef_ * units, np.ones(3), 0.03)
 
 
 @pytest.mark.parametrize("d", [20, 70])

@@ -1,4 +1,5 @@
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -51,11 +52,9 @@ def test_nist(reference_data, name):
     assert model.rank_ == X.shape[1]
 
 
-def test_filip_seen_once_needs_precise_moments(reference_data):
+def test_filip_seen_once_gets_precise_moments(reference_data):
     X, y, certified, _ = read_nist(reference_data, "Filip")
-    with pytest.warns(bl.ConditioningWarning, match=r"precise=True"):
-        bl.LeastSquares().fit_moments(bl.Moments().update(X, y))
-    halves = bl.Moments(True).update(X[:40], y[:40]) + bl.Moments(True).update(X[40:], y[40:])
+    halves = bl.Moments().update(X[:40], y[:40]) + bl.Moments().update(X[40:], y[40:])
     assert digits(parameters(bl.LeastSquares().fit_moments(halves)), certified) > 6
 
 
@@ -161,11 +160,12 @@ def test_a_shifted_copy_is_redundant_in_spite_of_its_rounding(rng):
 
 
 @pytest.mark.parametrize("gap", [1e-6, 1e-9, 1e-11])
-def test_plain_moments_warn_of_near_copies(rng, gap):
+def test_near_copies_keep_their_digits(rng, gap):
     X, y = linear_data(rng, 200, 3)
     X[:, 2] = X[:, 1] + gap * rng.normal(size=200)
-    with pytest.warns(bl.ConditioningWarning, match=r"precise=True"):
-        bl.LeastSquares().fit_moments(bl.Moments().update(X, y))
+    with pytest.warns(bl.ConditioningWarning) if gap < 1e-10 else nullcontext():
+        once = bl.LeastSquares().fit_moments(bl.Moments().update(X, y))
+    assert digits(parameters(once), exact_ridge(X, y)) >= 13 + np.log10(gap)
     assert digits(parameters(bl.LeastSquares().fit(X, y)), exact_ridge(X, y)) >= 14
 
 

@@ -1,5 +1,4 @@
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -31,10 +30,10 @@ def test_it_is_the_reference(rng, batch_size, normalized, fit_intercept, form):
 
 def test_chunks_are_one_epoch_and_targets_are_separate(rng):
     X, y = linear_data(rng)
-    Y, model = np.c_[y, rng.normal(size=200)], bl.LMS()
+    Y, model = np.c_[y, rng.normal(size=200)], bl.LMS(0.01)
     for rows in np.split(np.arange(200), [1, 1, 90]):
         model.partial_fit(X[rows], Y[rows])
-    close(model.coef_, [bl.LMS(n_epochs=1).fit(X, Y[:, t]).coef_ for t in range(2)], 1e-14)
+    close(model.coef_, [bl.LMS(0.01, n_epochs=1).fit(X, Y[:, t]).coef_ for t in range(2)], 1e-14)
 
 
 def test_a_weight_multiplies_its_rows_term(rng):
@@ -106,59 +105,57 @@ FITS = {
 }
 
 
-def test_stopping_short_warns_and_changes_no_arithmetic():
-    X, y = np.array([[100.0], [101], [102]]), np.array([0.0, 2, 4])
-    with pytest.warns(bl.ConvergenceWarning, match=r"learns 'x0' too slowly\. Centre and scale"):
-        model = bl.LMS().fit(X, y)
-    assert model.coef_.round(3) == 0.024
-    before = snapshot(model)
-    with pytest.raises(bl.ConvergenceWarning):  # the tests turn warnings into errors
-        model.fit(X, -y)
-    assert snapshot(model) == before
-    close(bl.LMS().fit(X - 101, y).coef_, [2], 0.1)
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+def test_the_default_rate_is_the_reference(rng, form):
+    X, y = linear_data(rng, 1500)
+    X = (X + 3) * (rng.random(X.shape) < [1, 0.9, 0.5, 0.1, 1]) * [1e3, 1, 1e-3, 5, 1]
+    model = bl.LMS(n_epochs=2).fit(form(X), y)
+    close(parameters(model), ref.lms.standardised_lms(X, y, n_epochs=2))
 
 
-@pytest.mark.parametrize("fit", FITS.values(), ids=FITS)
+@pytest.mark.parametrize("name", FITS)
 @pytest.mark.parametrize("options", [{}, {"normalized": True}, {"batch_size": 8}])
-@pytest.mark.parametrize("n", [200, 9000])
-def test_a_feature_that_is_learned_too_slowly_is_named(rng, fit, options, n):
-    Z = rng.normal(size=(n, 3))
-    y = 2 * Z[:, 1] + Z[:, 0] + rng.normal(size=n)
-    for X in np.add(Z, [0, 2000, 0]), Z * [1, 1e-4, 1]:
-        with pytest.warns(bl.ConvergenceWarning, match="learns 'x1'"):
-            fit(bl.LMS(**options), X, y)
-    fit(bl.LMS(**options), Z, y)
-    fit(bl.LMS(**options), Z * [1, 1, 1e-4], y)  # it is slow, but explains nothing
+def test_the_default_rate_depends_on_no_units(rng, name, options):
+    Z = rng.normal(size=(700, 3))
+    y = 2 * Z[:, 1] + Z[:, 0] + 0.1 * rng.normal(size=700)
+    units, fit = np.array([1e6, 1, 1e-4]), FITS[name]
+    expected = np.atleast_2d(fit(bl.LMS(**options), Z, y).coef_)[-1, :3]
+    found = fit(bl.LMS(**options), (Z + np.array([0, 2000, 5])) * units, y + 1e6).coef_
+    close(np.atleast_2d(found)[-1, :3] * units, expected, 1e-6)
+    close(expected, [1, 2, 0], 0.05)
 
 
-def test_a_stated_rate_and_a_slow_intercept_warn_too(rng):
-    x = rng.normal(size=(500, 1))
-    with pytest.warns(bl.ConvergenceWarning, match="learns 'x0'"):
-        bl.LMS(1e-5).fit(x + 100, x[:, 0])
-    with pytest.warns(bl.ConvergenceWarning, match="learns the intercept"):
-        bl.LMS().fit(1e4 * x, 5 + x[:, 0])
-
-
-def test_a_warning_means_a_poor_fit_and_a_poor_fit_a_warning(rng):
-    outcomes = []
-    for _ in range(300):
+def test_the_default_comes_close_to_least_squares(rng):
+    for _ in range(200):
         n, d = rng.choice([30, 300, 5000]), rng.integers(1, 6)
-        Z = rng.normal(size=(n, d))
+        Z = rng.normal(size=(n, d)) + rng.choice([0, 2]) * rng.normal(size=(n, 1))
         y = Z @ rng.normal(size=d) + rng.choice([0.1, 1]) * rng.normal(size=n)
         X = (Z + rng.choice([0, 0, 1, 300], d)) * rng.choice([1e-3, 1, 1, 1, 100], d)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            model = bl.LMS().fit(X, y)
-        missed = bl.LeastSquares().fit(X, y).score(X, y) - model.score(X, y)
-        assert missed > 0.03 if caught else missed < 0.5
-        outcomes.append(bool(caught))
-    assert 50 < sum(outcomes) < 250
+        assert bl.LMS().fit(X, y).score(X, y) > bl.LeastSquares().fit(X, y).score(X, y) - 0.2
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_partial_fit_learns_the_scales_as_it_goes(rng, size):
+    rooms = rng.integers(1, 7, 2000)
+    X = np.c_[400 * rooms + 200 * rng.normal(size=2000), rooms]
+    y, model = 5e4 + X @ [150, 1e4] + 1e4 * rng.normal(size=2000), bl.LMS()
+    for rows in np.split(np.arange(2000), 2000 // size):
+        model.partial_fit(X[rows], y[rows])
+    assert model.score(X, y) > 0.98
+
+
+def test_stopping_far_short_is_refused_and_changes_nothing(rng):
+    X, y = linear_data(rng)
+    model = bl.LMS().fit(X, y).set_params(n_epochs=1)
+    before = snapshot(model)
+    with pytest.raises(ValueError, match=r"far short.*Raise n_epochs"):
+        model.fit(X[:6], y[:6])
+    assert snapshot(model) == before
 
 
 def test_one_dense_column_among_a_million_sparse_ones(rng):
     n = 5000
     hashed = sparse.csr_array((np.ones(n), rng.integers(0, 2**20, n), np.arange(n + 1)), (n, 2**20))
     x = rng.normal(size=(n, 1))
-    bl.LMS().fit(sparse.hstack([hashed, sparse.csr_array(x)]), x[:, 0])
-    with pytest.warns(bl.ConvergenceWarning, match="learns 'x1048576'"):
-        bl.LMS().fit(sparse.hstack([hashed, sparse.csr_array(x + 2000)]), x[:, 0])
+    X = sparse.hstack([hashed, sparse.csr_array(x + 2000)])
+    close(bl.LMS().fit(X, x[:, 0]).coef_[-1], 1, 0.05)

@@ -116,11 +116,12 @@ def test_features_that_start_vanishingly_small(rng):
     close(parameters(online), exact_ridge(X, y), 1e-9)
 
 
-def test_the_default_prior_warns_when_it_matters_and_not_when_columns_are_redundant(rng):
+def test_the_default_prior_suits_twins_and_redundant_columns(rng):
     X, y, _ = twins(rng)
     for options in ({}, {"noise_variance": 1.0}, {"window": 500}):
-        with pytest.warns(bl.ConditioningWarning, match="default prior biases"):
-            bl.OnlineRegression(**options).run(X, y)
+        online, rows = bl.OnlineRegression(**options), slice(-options.get("window", 0), None)
+        online.run(X, y)
+        close(parameters(online), exact_ridge(X[rows], y[rows]), 1e-6)
     X = np.c_[X[:, 1:], X[:, 2], np.eye(3)[rng.integers(0, 3, len(X))]]
     online = bl.OnlineRegression()
     online.run(X, y)

@@ -29,9 +29,23 @@ def feed(online, X, y, by_row):
 
 @pytest.mark.parametrize("by_row", [False, True])
 @pytest.mark.parametrize("gap", [1e-6, 1e-9])
-@pytest.mark.parametrize(
-    "options", [*SETTINGS, SHERMAN_MORRISON, {"half_life": 100, **SHERMAN_MORRISON}]
-)
+@pytest.mark.parametrize("options", SETTINGS)
+def test_the_default_prior_leaves_near_copies_alone(options, gap, by_row):
+    online = feed(bl.OnlineRegression(**options), np.c_[A, A + gap * Z], Z, by_row)
+    close(online.coef_ * gap, [-1, 1], 1e-3 if gap < 1e-6 else 1e-8)
+
+
+@pytest.mark.parametrize("degree", [2, 3, 4])
+@pytest.mark.parametrize("options", SETTINGS[:4])
+def test_it_leaves_powers_of_the_year_alone(options, degree):
+    year = np.arange(2005.0, 2022)
+    X, y = year[:, None] ** np.arange(1, degree + 1), (year - 2015) ** degree
+    online = feed(bl.OnlineRegression(**options), X[:-1], y[:-1], by_row=False)
+    close(online.predict(X[-1:]) / y[-1], [1], 1e-3 if degree == 4 else 1e-6)
+
+
+@pytest.mark.parametrize("by_row", [False, True])
+@pytest.mark.parametrize(("options", "gap"), [({}, 1e-11), (SHERMAN_MORRISON, 1e-6)])
 def test_four_rows_that_the_default_prior_biases_are_warned_of(options, gap, by_row):
     with pytest.warns(bl.ConditioningWarning, match="default prior biases"):
         assert feed(bl.OnlineRegression(**options), np.c_[A, A + gap * Z], Z, by_row).coef_.any()
@@ -56,10 +70,10 @@ def test_the_advice_of_that_warning_gives_the_answer():
 
 
 @pytest.mark.parametrize("options", SETTINGS)
-def test_a_long_stream_of_near_copies_is_warned_of(rng, options):
+def test_a_long_stream_of_near_copies_tells_them_apart(rng, options):
     a, z = rng.normal(size=(2, 20_000))
-    with pytest.warns(bl.ConditioningWarning, match="default prior biases"):
-        bl.OnlineRegression(**options).run(np.c_[a, a + 1e-8 * z], z)
+    online = feed(bl.OnlineRegression(**options), np.c_[a, a + 1e-8 * z], z, by_row=False)
+    close(online.coef_ * 1e-8, [-1, 1], 1e-4)
 
 
 @pytest.mark.parametrize("scale", [1, 1e3])
@@ -73,6 +87,16 @@ def test_copies_share_their_coefficient_for_good(rng, options, scale):
     for coef in (online.coef_, online.posterior_.coef):
         close(coef, np.repeat(alone.coef_ / 2, 2), 1e-6)
     close(online.predict([[scale, 0]], True)[0], online.predict([[scale, 0]]))
+
+
+@pytest.mark.parametrize("n", [10, 100, 3000, 50_000])
+@pytest.mark.parametrize("options", [{}, {"half_life": 20_000}, {"window": 20_000}])
+def test_a_trend_in_two_units_is_redundant_at_any_length(rng, n, options):
+    t = 1000 + np.arange(float(n))
+    y = t + rng.normal(size=n)
+    both = feed(bl.OnlineRegression(**options), np.c_[t, t / 7], y, by_row=False)
+    alone = feed(bl.OnlineRegression(**options), t[:, None], y, by_row=False)
+    close(both.coef_ * [1, 1 / 7], np.repeat(alone.coef_ / 2, 2), 1e-3)
 
 
 def test_copies_stay_even_beside_a_pair_that_is_only_nearly_so(rng):

@@ -86,10 +86,10 @@ def test_redundant_columns_of_very_different_scales(rng):
     )
 
 
-def test_an_outlier_that_hides_every_score_is_warned_of(rng):
+def test_an_outlier_that_hides_every_score_is_refused(rng):
     X, y = linear_data(rng)
     X[0, 0] = 1e10
-    with pytest.warns(bl.ConditioningWarning, match="lost in rounding"):
+    with pytest.raises(ValueError, match="lost in rounding"):
         bl.RidgeCV([1.0]).fit(X, y)
 
 

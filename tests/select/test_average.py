@@ -162,8 +162,8 @@ def test_doubtful_answers_warn(rng, crime):
         bl.ModelAverage(n_sweeps=20).fit(rng.normal(size=(20, 50)), rng.normal(size=20))
     X, y = linear_data(rng)
     X = np.c_[X, X[:, 0] + 1e-6 * rng.normal(size=200)]
-    with pytest.warns(bl.ConditioningWarning, match="precise"):
-        bl.ModelAverage().fit_moments(bl.Moments().update(X, y))
+    once = bl.ModelAverage().fit_moments(bl.Moments().update(X, y))
+    close(once.coef_, bl.ModelAverage().fit(X, y).coef_)
 
 
 def test_ill_conditioned_rows_get_a_second_pass(rng):

@@ -147,7 +147,7 @@ def test_ill_conditioned_rows_get_their_second_pass(rng):
     X, y = mixed(rng, 300, 8)
     X = np.c_[X, X[:, 0] * (1 + 1e-7 * rng.normal(size=300))]
     close(parameters(bl.LeastSquares().fit(sparse.csr_array(X), y)), exact_ridge(X, y), 1e-13)
-    with pytest.warns(bl.ConditioningWarning, match="precise"):
+    with pytest.raises(ValueError, match="precise"):
         bl.LeastSquares().fit_moments(bl.Moments().update(sparse.csr_array(X), y))
 
 

@@ -208,11 +208,54 @@ Moments Absorbed::within_moments(const Data& data, const FactorCodes& codes, boo
   return total;
 }
 
+bool Absorbed::wants_refining(const Moments& within) const {
+  constexpr double kLeastShare = 1e3 * kLevelError;  // the error is of second order
+  const System left(within, true);
+  Vector left_norms(columns());
+  left_norms << left.x_norms, left.y_norms;
+  return table.factors() > 1 && (left_norms.array() < kLeastShare * norms.array()).any();
+}
+
+std::vector<GroupedMoments> Absorbed::within_levels(const Data& data,
+                                                    const FactorCodes& codes) const {
+  std::vector<GroupedMoments> levels;
+  for (const Index size : table.sizes)
+    levels.push_back(GroupedMoments::empty(features, targets, size, false, true));
+  std::vector<Code> places(*std::max_element(table.sizes.begin(), table.sizes.end()));
+  std::iota(places.begin(), places.end(), 0);
+  const Index step = 16 * within_rows(columns()) + length(places);  // enough to repay a merge
+  for (Index start = 0; start < data.rows(); start += step) {
+    Buffer storage;
+    const Data part = data.slice(start, std::min(step, data.rows() - start));
+    const Data left = within(part, codes, start, storage);
+    for (Index f = 0; f < table.factors(); ++f) {
+      levels[f].merge(accumulate_groups(left, codes[f] + start, table.sizes[f], false, true),
+                      places.data());
+    }
+  }
+  return levels;
+}
+
+Absorbed Absorbed::refined(const std::vector<const GroupedMoments*>& levels) const {
+  const Absorbed rest = of(table, levels);
+  const Index p = columns();
+  if (rest.columns() != p) refuse("the levels do not match the table");
+  Absorbed sum = *this;
+  sum.first.middleRows(p, p) += rest.first.topRows(p) + rest.first.middleRows(p, p);
+  sum.others.topRows(p) += rest.others.topRows(p);
+  sum.has_converged = has_converged && rest.has_converged;
+  const Vector fit_norms =
+      column_norms(Matrix(place_weights.cwiseSqrt().asDiagonal() * others.topRows(p).transpose()));
+  sum.refined_errors_ = kLevelError * rest.norms + 8 * kEpsilon * (norms + fit_norms);
+  return sum;
+}
+
 // Returns the norm of the error in each column of X̃.
 Vector Absorbed::rounding() const {
   const Vector means = first.col(table.sizes[0]).head(features).cwiseAbs();
   const double share = table.factors() > 1 ? kLevelError : 2 * kEpsilon;
-  return share * norms.head(features) + 2 * kEpsilon * std::sqrt(total_weight) * means;
+  const Vector errors = refined_errors_.size() > 0 ? refined_errors_ : Vector(share * norms);
+  return errors.head(features) + 2 * kEpsilon * std::sqrt(total_weight) * means;
 }
 
 System Absorbed::system(const Moments& within) const {

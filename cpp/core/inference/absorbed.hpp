@@ -31,6 +31,13 @@ struct Absorbed {
   // `levels` has diagonal moments for each factor of the table, and none is weightless.
   static Absorbed of(CrossTable table, const std::vector<const GroupedMoments*>& levels);
 
+  // With several factors, the fits are right only to a share of each column's norm. These say
+  // whether that is too coarse for what they leave, take the levels' moments of what they leave,
+  // and fit those in turn. A refined fit is right to rounding.
+  bool wants_refining(const Moments& within) const;
+  std::vector<GroupedMoments> within_levels(const Data& data, const FactorCodes& codes) const;
+  Absorbed refined(const std::vector<const GroupedMoments*>& levels) const;
+
   Index columns() const { return features + targets; }
 
   // Returns an upper bound on the rank of these factors' indicators. It is exact for two factors.
@@ -89,6 +96,7 @@ struct Absorbed {
                      Index start) const;
   bool find_places(const FactorCodes& codes, Index row, Index* places) const;
 
+  Vector refined_errors_;  // the norm of each column's error, or empty. Only fitting needs it
   mutable std::shared_ptr<const LevelLeverage> leverage_;
 };
 

@@ -346,6 +346,7 @@ void Stream::predict(const CheckedRows& rows, const Trace& trace, bool include_n
     trace.record(i, has_unseen(rows, i) ? forecast_unseen(row, foresee) : foresee(row),
                  include_noise ? rows[i].spread : 0);
   }
+  if (trace.forecasts) return;
   finish(rows, trace);
   require_no_overflow(rows, trace.mean);
 }

@@ -27,14 +27,22 @@ double count_of(const Posterior& posterior, const StreamPrior& prior) {
                            : std::max(posterior.weight - prior.level.weight, 0.0);
 }
 
+void note_targets(NoiseTracker& noise, const Posterior& posterior) {
+  const double rounding = 2 * kEpsilon * (posterior.level == 0 ? 1 : posterior.level);
+  const bool is_constant =
+      posterior.coef.isZero(0) && posterior.rss <= posterior.weight * square(rounding);
+  noise.target_values = is_constant ? posterior.weight > 0 : 2;
+  noise.common_target = is_constant ? posterior.level : 0;
+}
+
 StreamFit::StreamFit(const StreamOptions& options) : has_intercept(options.fit_intercept) {
   if (options.sherman_morrison) form = ShermanMorrison();
   noise.known = options.noise;
 }
 
 // Sherman-Morrison loses the digits by which the first rows outweigh the prior, so it splits them
-// evenly between that and the prior's bias. The factor needs only to keep rounding from being
-// fitted.
+// evenly between that and the prior's bias. The factor loses half as many, and needs only to keep
+// rounding from being fitted.
 double StreamFit::weak_share() const {
   return covariance() ? kWeakShareOfCovariance : kWeakShareOfFactor;
 }
@@ -93,7 +101,8 @@ void StreamFit::start_from(const Posterior& posterior, const StreamPrior* earlie
   count = count_of(posterior, prior);
   // With no count, a weak prior would warm up from nothing.
   if (weak.is_in_use) count = std::max(count, RunningMean::kLightest);
-  if (noise.known) {
+  note_targets(noise, posterior);
+  if (noise.known || !noise.have_targets_varied()) {
     noise.spare_weight = count - double(has_intercept + posterior.precision->rank());
     return;
   }

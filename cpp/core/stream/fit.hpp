@@ -13,12 +13,14 @@
 
 namespace bayeslin {
 
-inline constexpr double kWeakShareOfCovariance = 1e-8, kWeakShareOfFactor = 1e-12;
+inline constexpr double kWeakShareOfCovariance = 1e-8, kWeakShareOfFactor = 1e-22;
 
 // Adds a batch fit's intercept prior, and the precision of its typical row, to `prior`.
 void complete_prior(StreamPrior& prior, const Posterior& posterior);
 // Returns the sum of the frequencies of the rows behind a posterior.
 double count_of(const Posterior& posterior, const StreamPrior& prior);
+// Tells `noise` whether the targets behind a posterior have varied.
+void note_targets(NoiseTracker& noise, const Posterior& posterior);
 
 // The state alone. updater.hpp has the code by which a row changes it.
 struct StreamFit {

@@ -3,6 +3,9 @@
 // A row with forecast error e and variance v raises the objective, RSS plus the prior's penalty, by
 // exactly e² / v. It adds its weight to the degrees of freedom, less the share of it that went on
 // learning coefficients. So without forgetting this equals the batch fit's RSS / (N - γ).
+//
+// Targets that are all equal, such as ten visits with no click, say nothing of how large the noise
+// is when it comes. So it counts as unknown until they have varied.
 #pragma once
 
 #include <optional>
@@ -18,11 +21,20 @@ struct NoiseTracker {
 
   std::optional<double> known;
   double objective = 0, penalty = 0, spare_weight = 0;
+  Index target_values = 0;   // how many different ones there have been, counted up to two
+  double common_target = 0;  // if there has been only one
+
+  bool have_targets_varied() const { return target_values > 1; }
+  void note_target(double y) {
+    if (have_targets_varied() || (target_values == 1 && y == common_target)) return;
+    common_target = ++target_values == 1 ? y : 0;
+  }
 
   double rss() const { return std::max(objective - penalty, 0.0); }
   double dof() const {
     if (known) return kInfinity;
-    return spare_weight > kLeastDof ? spare_weight : std::min(spare_weight, 0.0);
+    return spare_weight > kLeastDof && have_targets_varied() ? spare_weight
+                                                             : std::min(spare_weight, 0.0);
   }
 
   // Never below the rounding of a y of this size, and a finite stand-in while nothing is known.
@@ -50,14 +62,16 @@ struct NoiseTracker {
   }
 
   bool is_intact() const {
-    return known.value_or(1) > 0 &&
-           std::isfinite(known.value_or(0) + objective + penalty + spare_weight);
+    return known.value_or(1) > 0 && target_values >= 0 &&
+           std::isfinite(known.value_or(0) + objective + penalty + spare_weight + common_target);
   }
   template <class Archive>
   void fields(Archive& field) {
     field("objective", objective);
     field("penalty", penalty);
     field("dof", spare_weight);
+    field("target_values", target_values, Index{2});
+    field("common_target", common_target, 0.0);
   }
 };
 

@@ -51,6 +51,29 @@ struct Held {
 
 }  // namespace
 
+bool outweigh_rounding(StreamFit& fit) {
+  // These are margins over the squared rounding: of n updates to the factor, and of the values.
+  constexpr double kOverUpdates = 1e6, kOverValues = 1e4, kLargestShare = 1e-12;
+  StreamPrior& prior = fit.prior;
+  if (!fit.weak.is_in_use || prior.share >= kLargestShare) return false;
+  const Vector information =
+      std::visit([](const auto& form) { return form.information(); }, fit.form);
+  const double updates = std::min(double(fit.rows), std::max(fit.count, 1.0));
+  double growth = 1;
+  for (Index j = 0; j < fit.features(); ++j) {
+    if (prior.is_weak[j] == 0 || prior.wanted[j] == 0) continue;
+    const double rounding = kOverUpdates * square(kEpsilon) * updates * information[j] +
+                            kOverValues * fit.mean.weight * square(kEpsilon * fit.mean.x_origin[j]);
+    growth = std::max(growth, std::min(rounding / prior.wanted[j], kLargestShare / prior.share));
+  }
+  if (growth < 2) return false;
+  prior.share *= growth;
+  for (Index j = 0; j < fit.features(); ++j) {
+    if (prior.is_weak[j] > 0) prior.wanted[j] = std::min(prior.wanted[j] * growth, kHuge);
+  }
+  return true;
+}
+
 bool may_be_redundant(const StreamFit& fit) {
   // A stated prior always has some share. It is looked into only if it holds much of a direction.
   constexpr double kMuchOfOne = 0.1;

@@ -11,6 +11,11 @@
 
 namespace bayeslin {
 
+// Rounding builds up in the factor, and along a free direction it would in the end outweigh a prior
+// of fixed strength, and be fitted. This raises the weak prior that is wanted to stay well above
+// it. It takes O(d²), and returns whether anything rose.
+bool outweigh_rounding(StreamFit& fit);
+
 // A test in O(d). If it is false, the two functions below would find nothing.
 bool may_be_redundant(const StreamFit& fit);
 

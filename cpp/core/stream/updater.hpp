@@ -6,6 +6,7 @@
 #include "core/base/parallel.hpp"
 #include "core/kernels/simd.hpp"
 #include "core/stream/fit.hpp"
+#include "core/stream/redundancy.hpp"
 #include "core/stream/scratch.hpp"
 
 namespace bayeslin {
@@ -74,8 +75,7 @@ class Updater {
       const double total = variance + step.leverage;
       fit_.noise.add_error(y - step.fitted, total);
       fit_.noise.spare_weight += row.weight;
-      if (may_solve && has_moved_prior(total))
-        fit_.noise.spare_weight -= std::min(1.0, total * any_size().measure_prior());
+      if (may_solve && has_moved_prior(total)) any_size().look_at_prior(total);
     }
     return {level + step.fitted, base + step.leverage};
   }
@@ -141,6 +141,7 @@ class Updater {
       fit_.mean.start_at(x, row.y, row.precision());
       fit_.count = weight;
       fit_.noise.spare_weight += weight - 1;
+      fit_.noise.note_target(row.y);
     } else if (weight > 0) {
       WeakPrior& weak = fit_.weak;
       const double* const mean = fit_.mean.x_origin.data();
@@ -149,6 +150,7 @@ class Updater {
       const bool is_surprising = weak.is_in_use && weak.template watch<Shape, kFades>(x, mean);
       const bool is_bounded = !is_surprising || any_size().meet_surprise(x);
       const Step step = take_row(row);
+      fit_.noise.note_target(row.y);
       forecast.mean = step.fitted;
       if (is_bounded) forecast.leverage = forgetting_.leverage_before(step.leverage);
     }
@@ -178,6 +180,14 @@ class Updater {
     return is_look_due() ||
            moved * std::max(fit_.count, 1.0) >
                kNegligibleShare / 100;  // a single row can fall this far below the mean
+  }
+
+  // Counts the share of the last row, whose forecast had this variance, that went on learning
+  // coefficients. Each time that the rows have doubled, it also keeps the prior above rounding.
+  EIGEN_DONT_INLINE void look_at_prior(double variance) {
+    fit_.noise.spare_weight -= std::min(1.0, variance * measure_prior());
+    if ((fit_.rows & (fit_.rows - 1)) != 0 || !outweigh_rounding(fit_)) return;
+    for (Index r = 0; r < fit_.features(); ++r) absorb_prior_row(r);
   }
 
   // Brings the penalty up to date. Returns gᵀPg for the last gain g: times the forecast's variance,

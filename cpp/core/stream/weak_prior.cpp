@@ -7,6 +7,8 @@ namespace {
 // as if the usual step were the root of this ratio below it: still negligible.
 constexpr double kVastStep = 1e20;
 
+constexpr double kWeakest = 1e-292;  // its inverse leaves room for forgetting
+
 }  // namespace
 
 WeakPrior::WeakPrior(const StreamPrior& prior)
@@ -16,8 +18,7 @@ WeakPrior::WeakPrior(const StreamPrior& prior)
 
 void WeakPrior::set_step(StreamPrior& prior, Index j, double step) {
   step = std::max(step, kSmallestSquarable);
-  prior.held[j] = prior.wanted[j] = std::clamp(prior.weak_share() * square(step),
-                                               prior.share * square(kSmallestSquarable), kHuge);
+  prior.held[j] = prior.wanted[j] = std::clamp(prior.weak_share() * square(step), kWeakest, kHuge);
   surprise[j] = kVastStep * step;
 }
 

@@ -86,6 +86,7 @@ BAYESLIN_INLINE void WeakPrior::follow(StreamPrior& prior, const double* x, cons
   constexpr int kWidth = Shape::kWidth;
   using Pack = PackOf<kWidth>;
   constexpr double kStride = 2, kSlack = 16, kLargerStep = 1.25;
+  constexpr double kSmallestFollowed = 1e-134;  // a share of its square can still be inverted
   const auto times = [](Pack a, double b)
                          BAYESLIN_INLINE_LAMBDA { return multiply(a, splat<kWidth>(b)); };
   double* const wanted = prior.wanted.data();
@@ -97,7 +98,7 @@ BAYESLIN_INLINE void WeakPrior::follow(StreamPrior& prior, const double* x, cons
     const Pack moved = min(max(target, times(old, 1 / kStride)), times(old, kStride));
     const Pack usual = load<kWidth>(mean_step.data() + j);
     const Pack least =
-        fma(usual, splat<kWidth>(is_centred ? kLargerStep : 0), splat<kWidth>(kSmallestSquarable));
+        fma(usual, splat<kWidth>(is_centred ? kLargerStep : 0), splat<kWidth>(kSmallestFollowed));
     store(wanted + j,
           where_less(least, multiply(step, load<kWidth>(prior.is_weak.data() + j)), moved, old));
   }

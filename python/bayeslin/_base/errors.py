@@ -63,7 +63,7 @@ _STREAM_WARNINGS = {
     ),
     "prior matters": (
         "the features are so nearly dependent that even the default prior biases their "
-        'coefficients. State alpha, as small as you like, with method="cholesky"'
+        'coefficients. Use method="cholesky", and if that is not enough, state a tiny alpha'
     ),
 }
 

@@ -22,7 +22,7 @@ from bayeslin._columns.gaps import (
 )
 from bayeslin._columns.labels import paired
 from bayeslin._columns.levels import warn_of_spellings
-from bayeslin._columns.meanings import as_first_read, as_fitted, with_text_read
+from bayeslin._columns.meanings import as_first_read, as_fitted, refuse_identifiers, with_text_read
 from bayeslin._columns.preparation import AS_GIVEN, Preparation
 from bayeslin._columns.roles import NO_ROLES, Roles, read_roles, spread_scalars
 from bayeslin._columns.rules import STRICT, Rules, Typical
@@ -241,6 +241,9 @@ def _read_frame(
         raise ValueError(
             'missing="impute" takes its means from all the rows at once. Use fit, or fit_source'
         )
+    elif reading.may_grow and not known:
+        texts = {name: values for name, values in columns.items() if values.levels}
+        refuse_identifiers(frame_of(texts, n_rows), (), rules, where.name)
     if rules.drops:
         needed = {} if rules.imputes else columns
         kept = _complete_rows(missing_rows(needed, n_rows), needed, targets, roles, reading)

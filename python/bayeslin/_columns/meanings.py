@@ -40,9 +40,10 @@ def as_first_read(columns: Columns, rules: Rules, where: Where) -> tuple[Columns
 
 
 def refuse_identifiers(frame: Frame, spared: Collection[str], rules: Rules, where: str) -> None:
-    """Raise if a stream's first rows have text that hardly repeats, outside the `spared` columns.
+    """Raise if the first rows of many have text that hardly repeats, outside the `spared` columns.
 
-    A batch fit leaves such text out, but a stream cannot know that it will not repeat later.
+    A batch fit leaves such text out, but a stream or a running sum cannot know that it will not
+    repeat later.
     """
     if not FEW_VALUES <= frame.n_rows <= 2 * rules.max_levels:
         return  # among more rows, an identifier is refused for its number of levels

@@ -62,7 +62,7 @@ class _LeastSquaresAttributes(_PosteriorEstimator):
 
     def _statistic(self, name: str) -> Any:
         fit = self._result
-        fit.warn_of_noise()
+        fit.require_measured_noise()
         return fit.by_target([facts[name] for facts in goodness(fit)])
 
     @property

@@ -14,7 +14,7 @@ from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._columns.weights import WEIGHT_KINDS
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.protocol import _Estimator
-from bayeslin._fitting.drafts import Draft, solve
+from bayeslin._fitting.drafts import Draft, solve, solve_moments
 from bayeslin._persist.state import State
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import (
@@ -76,7 +76,7 @@ class _MomentsEstimator(_Estimator):
             self._require_one_pass("fit_moments")
             self._check_features(named.schema.features)
             named = named.with_features(self._rules.declare(named.schema.features))
-            result = self._draft(named.as_kind(self._weight_kind)).finish(None)
+            result = solve_moments(named.as_kind(self._weight_kind), self._draft)
             self._fitted = Fitted(named.schema, named, result, n_dropped=moments.n_dropped)
         return self
 
@@ -123,11 +123,8 @@ class _MomentsEstimator(_Estimator):
             self._check_params(chunk.schema)
             choice(self.weight_kind, "weight_kind", WEIGHT_KINDS)
             # While there are far fewer rows than features, they are smaller than their products.
-            precise = (
-                moments.core.precise
-                if moments
-                else chunk.is_wide and chunk.schema.features.width > MOST_PLAIN_FEATURES
-            )
+            is_vast = chunk.schema.features.width > MOST_PLAIN_FEATURES
+            precise = is_vast and (moments.core.precise if moments else chunk.is_wide)
             apart = has_many_targets(chunk.schema)
             if moments := with_chunk(moments, chunk, precise=precise, targets_apart=apart):
                 n_dropped = chunk.n_dropped + (before.n_dropped if before else 0)
@@ -145,7 +142,7 @@ class _MomentsEstimator(_Estimator):
                     if moments.core.weight == 0:
                         raise not_fitted("there is nothing to fit: no row has had any weight yet")
                     twin = self._with_params(params)
-                    result = twin._draft(moments.as_kind(twin._weight_kind)).finish(None)
+                    result = solve_moments(moments.as_kind(twin._weight_kind), twin._draft)
                     if self._fitted is unsolved:  # a signal handler may have added rows
                         self._fitted = unsolved._replace(result=result, unsolved_params=None)
                 return self._result

@@ -15,11 +15,11 @@ from bayeslin._results.estimates import PointEstimate
 from bayeslin._results.fit import POINT, Fit
 
 
-def warn_of_edge(alpha: float, *, is_lowest: bool, advice: str = "Widen alphas") -> None:
+def warn_of_edge(alpha: float, *, is_lowest: bool) -> None:
     edge = "smallest" if is_lowest else "largest"
     warn(
         f"the best penalty, {alpha:.3g}, is the {edge} in the grid, so a better one may lie beyond "
-        f"its edge. {advice}",
+        "its edge. Widen alphas",
         ConvergenceWarning,
     )
 
@@ -57,11 +57,11 @@ class _PointEstimator(_LinearEstimator):
     def _restore_result(self, state: Any, schema: Schema) -> Fit:
         fit = super()._restore_result(state, schema)
         for name in {*self._detail_names, *fit.details}:
-            detail, is_curve = fit.details[name], name in ("alphas", "mse_path")
+            detail, is_table = fit.details[name], name in ("alphas", "mse_path", "scales")
             require_intact(
                 isinstance(detail, np.ndarray)
                 and detail.shape[:1] == (schema.n_targets,)
-                and (detail.ndim > 1) == is_curve
+                and (detail.ndim > 1) == is_table
                 and not np.isnan(detail).any(),
                 name,
             )

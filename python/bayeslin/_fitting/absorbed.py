@@ -2,12 +2,13 @@
 
 One pass finds the levels' means. With several factors, another counts their combinations. The last
 takes the moments of what the levels leave of each column, and those are solved as any moments are.
+If they leave very little of some column, two more passes fit the levels to what is left.
 """
 
 from typing import NamedTuple
 
 from bayeslin import _core
-from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, ConvergenceWarning, warn
+from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.keys import Codes, Keys
 from bayeslin._columns.levels import warn_of_key_spellings
@@ -33,6 +34,14 @@ def solve_absorbed(model: Model, source: Source) -> Solved:
             f"absorb has as many levels as there are rows, {within.rows:,}, which leaves nothing "
             "to fit. Its keys look like identifiers"
         )
+    if factors.core.wants_refining(within):
+        factors = _refined(source, factors, features, model.has_intercept)
+        within = _within_moments(source, factors, features, precise=within.precise)
+    if not factors.core.has_converged:
+        raise ValueError(
+            "the absorbed effects do not converge, because very few rows link their levels. "
+            "Absorb fewer factors"
+        )
     parts = factors.core.fit(within, priors)
     if not within.precise and _core.wants_precise_errors(parts):
         within = _within_moments(source, factors, features, precise=True)
@@ -41,7 +50,8 @@ def solve_absorbed(model: Model, source: Source) -> Solved:
     fit = gaussian_fit(model, schema.with_features(features), estimate, within)
 
     def warn_of_all() -> None:
-        _warn_of_levels(factors)
+        for keys in factors.keys.values():
+            warn_of_key_spellings(keys)
         lost = set(factors.core.absorbed_features(within)).intersection(parts[0].dropped)
         if lost:
             names = listed([features.coef_names[j] for j in sorted(lost)])
@@ -114,16 +124,13 @@ def _within_moments(
     return source.reduce(Each(moments), features)
 
 
-def _warn_of_levels(factors: AbsorbedFactors) -> None:
-    for name, keys in factors.keys.items():
-        warn_of_key_spellings(keys)
-        if len(keys) == 1:
-            warn(
-                f"{name} has only one key, so absorbing it only fits an intercept", BayeslinWarning
-            )
-    if not factors.core.has_converged:
-        warn(
-            "the absorbed effects have not converged, because very few rows link their levels. "
-            "The fit may have few correct digits. Absorb fewer factors",
-            ConvergenceWarning,
-        )
+def _refined(
+    source: Source, factors: AbsorbedFactors, features: FeatureSet, has_intercept: bool
+) -> AbsorbedFactors:
+    def means(chunk: Chunk) -> Parts:
+        levels = factors.core.within_levels(chunk.data, level_codes(chunk, factors.keys))
+        pairs = zip(levels, factors.keys.values(), strict=True)
+        return Parts(NamedGroups(core, chunk.schema, keys) for core, keys in pairs)
+
+    levels = [part.core for part in source.reduce(Each(means), features)]
+    return AbsorbedFactors(factors.core.refined(levels), factors.keys, has_intercept)

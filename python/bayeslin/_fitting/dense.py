@@ -4,7 +4,7 @@ from bayeslin import _core
 from bayeslin._columns.schema import Schema
 from bayeslin._fitting.drafts import Draft, solve
 from bayeslin._fitting.model import Model, Solved
-from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.accuracy import check_digits
 from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.fit import BAYES, LEAST_SQUARES, Fit
 from bayeslin._results.moments import NamedMoments
@@ -64,4 +64,4 @@ def gaussian_fit(
 def warn_of_fit(model: Model, fit: Fit) -> None:
     parts, moments = fit.estimate.posteriors, fit.moments
     assert moments
-    warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
+    check_digits([part.accuracy for part in parts], precise=moments.precise)

@@ -15,7 +15,7 @@ from bayeslin._fitting.mixed import solve_mixed
 from bayeslin._fitting.model import Model, Solved
 from bayeslin._fitting.residuals import rows_to_keep, with_checked_noise, with_sampling_errors
 from bayeslin._fitting.robust import wants_robust_errors, with_robust_errors
-from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.accuracy import check_digits
 from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.fit import Fit
 from bayeslin._results.noise import NoiseModel
@@ -127,7 +127,7 @@ def _under_family(
 
     parts = [fit.estimate.posteriors[0] for fit in fits]
     if all(part.accuracy.trusts_coef for part in gaussian.estimate.posteriors):  # or it has warned
-        warn_if_inaccurate([part.accuracy for part in parts], precise=True)
+        check_digits([part.accuracy for part in parts], precise=True)
     estimate = fits[0].estimate if n_targets == 1 else DenseEstimate(parts)
     finished = gaussian._replace(estimate=estimate, noise=NoiseModel(model.noise, noises))
     if is_robust:

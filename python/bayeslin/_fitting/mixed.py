@@ -1,27 +1,33 @@
 """The solver for a model with group terms. One pass makes a small summary of each cell."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from bayeslin import _core
-from bayeslin._base.errors import ConditioningWarning, ConvergenceWarning, TooLargeError, warn
+from bayeslin._base.errors import ConditioningWarning, TooLargeError, warn
+from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.keys import Codes, Keys
 from bayeslin._columns.levels import warn_of_key_spellings
 from bayeslin._columns.schema import Schema
 from bayeslin._fitting.cells import Cells, require_one_target, with_weight
+from bayeslin._fitting.group_terms import GroupTerms
 from bayeslin._fitting.model import Model, Solved
-from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.accuracy import SMALL_RESIDUALS, check_digits
+from bayeslin._results.digits import groups_need_precise
 from bayeslin._results.fit import ML, REML, Fit
 from bayeslin._results.grouped import NamedGroups
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._scan.source import Source
 from bayeslin._scan.statistics import Each, GroupMoments
 
-# These two are in the criterion, which is -2 ln L. There, 1 is a standard error of a variance.
+# These are in the criterion, which is -2 ln L. There, 1 is a standard error of a variance.
 _CONVERGED = 1e-4
+_CLOSE_ENOUGH = 1e-2
 _WORTH_A_PASS = 1e-5
 
 
@@ -30,7 +36,9 @@ def solve_mixed(model: Model, source: Source) -> Solved:
     assert model.groups
     if source.precise:
         return solve_grouped(model, source.reduce(GroupMoments("groups", True)))
-    cells = source.reduce(Each(partial(Cells.of, groups=model.groups)))
+    cells = source.reduce(Each(_summariser(model.groups, is_read_once=not source.can_repeat)))
+    if isinstance(cells, NamedGroups):
+        return solve_grouped(model, cells)
     schema = cells.schema
     features = model.coef_features(schema.features, has_constant=model.has_intercept)
     summary, keys = cells.to_fit(features)
@@ -39,9 +47,26 @@ def solve_mixed(model: Model, source: Source) -> Solved:
     wants_digits = core.accuracy.wants_more_digits or core.weight * core.noise_error > _WORTH_A_PASS
     if wants_digits and source.can_repeat:
         del summary
-        with suppress(TooLargeError):  # the plain fit then says how far to trust it
+        with suppress(TooLargeError):  # the plain fit is then refused if it lost too much
             return solve_grouped(model, source.reduce(GroupMoments("groups", True)))
     return solved
+
+
+def _summariser(groups: GroupTerms, *, is_read_once: bool) -> Callable[[Chunk], Any]:
+    """For rows that are read once, the first chunk decides whether to take precise moments."""
+    if not is_read_once:
+        return partial(Cells.of, groups=groups)
+    is_precise = None
+
+    def summarise(chunk: Chunk) -> Cells | NamedGroups:
+        nonlocal is_precise
+        if is_precise is None:
+            is_precise = groups_need_precise(chunk, chunk.keys("groups")[1])
+        if is_precise:
+            return NamedGroups.of(chunk, *chunk.keys("groups"), precise=True)
+        return Cells.of(chunk, groups)
+
+    return summarise
 
 
 def solve_grouped(model: Model, moments: NamedGroups) -> Solved:
@@ -91,7 +116,7 @@ def _solved(
     )
     method = REML if groups.restricted else ML
     fit = Fit(schema.with_features(features), estimate, method, learns_prior=priors.is_learned)
-    return Solved(schema, None, fit, partial(_warn_of_search, estimate, precise=precise)), core
+    return Solved(schema, None, fit, partial(_check_search, estimate, precise=precise)), core
 
 
 def _check_factors(factors: dict[str, tuple[Keys, Codes]], n_rows: float) -> None:
@@ -119,43 +144,37 @@ def _check_factors(factors: dict[str, tuple[Keys, Codes]], n_rows: float) -> Non
                 )
 
 
-def _warn_of_search(estimate: MixedEstimate, *, precise: bool) -> None:
+def _check_search(estimate: MixedEstimate, *, precise: bool) -> None:
     core = estimate.core
     is_unfinished = core.remaining > _CONVERGED
     for keys in estimate.factors.values():
         warn_of_key_spellings(keys)
     if not core.accuracy.trusts_noise:
-        advice = (
-            "Check whether a feature, or the groups, give y away"
-            if precise
-            else "Use GroupedMoments(precise=True), or fit on rows that can be read twice"
-        )
+        if not precise:
+            raise ValueError(SMALL_RESIDUALS)
         warn(
-            "the residuals are too small beside y to measure, so the noise variance is only an "
-            f"upper bound, and the likelihood means nothing. {advice}",
+            "y is fitted exactly, so the noise variance is zero but for rounding, and the "
+            "likelihood means nothing. Check whether a feature, or the groups, give y away",
             ConditioningWarning,
         )
     elif core.rounding > (_CONVERGED if core.undetermined >= 0 or is_unfinished else 1):
-        warn(
+        raise ValueError(
             "the groups differ by so much more than the noise that, with several factors, "
-            "rounding blurs the variances. Nothing is shrunk at that ratio, so absorb the "
-            "factors with LeastSquares instead",
-            ConditioningWarning,
+            "rounding hides the variances. Nothing is shrunk at that ratio, so absorb the "
+            "factors with LeastSquares instead"
         )
     elif core.undetermined >= 0:
-        warn(
+        raise ValueError(
             "the rows cannot tell some of the variation between the groups of "
             f"{list(estimate.factors)[core.undetermined]!r} from the noise, the features or "
-            "another effect, so group_covariance_ is one of many that fit as well. Let fewer "
-            "slopes vary, or drop a feature that names the groups",
-            ConditioningWarning,
+            "another effect, so many values of its variances fit as well. Let fewer slopes vary, "
+            "or drop a feature that names the groups"
         )
-    elif is_unfinished:
-        warn(
+    elif core.remaining > _CLOSE_ENOUGH:
+        raise ValueError(
             "the search for the groups' variances has not converged: the log-likelihood may "
             f"still rise by {core.remaining / 2:.2g} or more. Raise max_iter, or let fewer "
-            "slopes vary",
-            ConvergenceWarning,
+            "slopes vary"
         )
     else:
-        warn_if_inaccurate([core.accuracy], precise=precise)
+        check_digits([core.accuracy], precise=precise)

@@ -204,13 +204,6 @@ def _clustered(scored: _Scored, source: Source, fit: Fit) -> tuple[list[_core.Po
             "these features. Cluster by one factor",
             BayeslinWarning,
         )
-    assert fit.moments
-    if max(counts[:2]) == fit.moments.rows == parts[0].weight:
-        warn(
-            'every row is a cluster of its own, which is no more than covariance="HC1". The '
-            "keys look like identifiers",
-            BayeslinWarning,
-        )
     factors = zip(source.roles["cluster"], counts, strict=False)
     by = " and ".join(f"{factor_name(name)} ({count:,} clusters)" for name, count in factors)
     parts = with_unknown_errors(parts, fit, source, [way.keys for way in ways[:2]])

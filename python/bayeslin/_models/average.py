@@ -16,7 +16,7 @@ from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._fitting.drafts import Draft
 from bayeslin._persist.state import require_intact
-from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.accuracy import check_digits
 from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.fit import AVERAGE, Fit
 from bayeslin._results.moments import NamedMoments
@@ -154,7 +154,7 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
         parts = [average.posterior for average in found]
 
         def finish(rows: "Source | None") -> Fit:
-            warn_if_inaccurate([part.accuracy for part in parts], precise=core.precise)
+            check_digits([part.accuracy for part in parts], precise=core.precise)
             size = max(float(average.inclusion @ widths) for average in found)
             _warn_of_search(
                 size, features.width, parts[0].dof, [average.sampling_error for average in found]

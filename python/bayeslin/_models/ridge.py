@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, flag, penalty_grid, require_positive
-from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._columns.weights import weight_factor
@@ -18,7 +17,7 @@ from bayeslin._estimators.point import _PointEstimator, point_fit, warn_of_edge
 from bayeslin._fitting.drafts import Draft, solve
 from bayeslin._fitting.parameters import for_targets
 from bayeslin._persist.transport import Remade
-from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.accuracy import check_digits
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments
 from bayeslin._scan.source import MemorySource, Source
@@ -102,7 +101,7 @@ class Ridge(_MomentsEstimator, _PointEstimator):
         coef, intercept, accuracy = _core.fit_ridge(moments.core, self.fit_intercept, scaled)
 
         def finish(rows: "Source | None") -> Fit:
-            warn_if_inaccurate([accuracy], precise=moments.core.precise)
+            check_digits([accuracy], precise=moments.core.precise, has_errors=False)
             profile = _core.Profile.of_moments(moments.core)
             return point_fit(
                 moments.schema,
@@ -195,14 +194,12 @@ class RidgeCV(_PointEstimator):
         grid = scores.alphas / factor if self.alphas is None else penalty_grid(self.alphas)
         best = grid[errors.argmin(axis=1)]
         if np.isinf(errors).all():
-            best[:] = grid.max()
-            warn(
-                "the leave-one-out errors are lost in rounding, so the largest penalty was "
-                "taken. Remove extreme outliers and redundant columns, or raise alphas",
-                ConditioningWarning,
+            raise ValueError(
+                "the leave-one-out errors are lost in rounding, so no penalty can be chosen. "
+                "Remove extreme outliers and redundant columns, or raise alphas"
             )
         coef, intercept, accuracy = scores.fit(best * factor)
-        warn_if_inaccurate([accuracy], precise=moments.core.precise)
+        check_digits([accuracy], precise=moments.core.precise, has_errors=False)
         if best.min() == grid.min() < grid.max() and scores.can_go_lower:
             warn_of_edge(best.min(), is_lowest=True)
         if best.max() == grid.max() > grid.min() and scores.can_go_higher:

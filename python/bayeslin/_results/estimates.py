@@ -19,7 +19,7 @@ from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.keys import Codes, Keys
 from bayeslin._columns.rules import Rules, Typical
 from bayeslin._persist.state import State, require_intact
-from bayeslin._results.accuracy import warn_of_small_residuals
+from bayeslin._results.accuracy import SMALL_RESIDUALS
 
 Dof = float | Floats  # one for all the targets, one for each, or one for each row and target
 
@@ -236,10 +236,10 @@ class DenseEstimate(Estimate):
     def _trusts_noise(self) -> bool:
         return all(part.accuracy.trusts_noise for part in self.posteriors)
 
-    def warn_of_noise(self) -> None:
-        """Warn if the residuals were too small to measure."""
+    def require_measured_noise(self) -> None:
+        """Raise if the residuals were too small to measure."""
         if not self._trusts_noise:
-            warn_of_small_residuals()
+            raise ValueError(SMALL_RESIDUALS)
 
     def refuse_moved_constants(self, chunk: Chunk) -> None:
         """Raise if a feature that was constant in fitting has another value in these rows."""

@@ -151,11 +151,11 @@ class Fit(NamedTuple):
 
     def each_given_noise(self, read: Callable[[_core.Posterior], Any]) -> Any:
         """Do as `each` does, for a result that depends on the noise variance."""
-        self.warn_of_noise()
+        self.require_measured_noise()
         return self.each(read)
 
-    def warn_of_noise(self) -> None:
-        self.dense.warn_of_noise()
+    def require_measured_noise(self) -> None:
+        self.dense.require_measured_noise()
 
     # Reading rows.
 
@@ -261,7 +261,7 @@ class Fit(NamedTuple):
         else:
             mean, std, dof = estimate.predict(query, include_noise)
         if isinstance(estimate, DenseEstimate):
-            estimate.warn_of_noise()
+            estimate.require_measured_noise()
         if type(dof) is np.ndarray and dof.ndim == 2:
             dof = chunk.with_gaps(dof)
         return Prediction(self._determined(mean, query), chunk.stds(std), dof)

@@ -14,6 +14,7 @@ from bayeslin._columns.keys import Codes, Keys, places_among
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._columns.weights import SAMPLING, Weighting
 from bayeslin._persist.state import State, require_intact
+from bayeslin._results import digits
 from bayeslin._results.group_weights import GroupWeights
 from bayeslin._results.moments import Moments, NamedMoments
 from bayeslin._results.totals import _Totals
@@ -28,7 +29,9 @@ class NamedGroups(NamedTuple):
     weights: GroupWeights | None = None  # if the rows had any
 
     @classmethod
-    def of(cls, chunk: Chunk, keys: Keys, codes: Codes, *, precise: bool) -> "NamedGroups":
+    def of(cls, chunk: Chunk, keys: Keys, codes: Codes, *, precise: bool | None) -> "NamedGroups":
+        """If `precise` is None, the moments are precise just when these rows need that."""
+        precise = digits.groups_need_precise(chunk, codes) if precise is None else precise
         core = _core.accumulate_groups(chunk.data, codes, len(keys), precise)
         given, tally = chunk.numbers("weight"), chunk.weight_tally()
         if given is None or not tally:
@@ -181,9 +184,23 @@ class GroupedMoments(_Totals[NamedGroups], Mapping[Any, Moments]):
             )
             keys, codes = chunk.keys("groups")
             if chunk.n_rows:
-                new = NamedGroups.of(chunk, keys, codes, precise=self.precise)
+                new = NamedGroups.of(chunk, keys, codes, precise=self._kind_for(chunk))
                 self._named = before.merged(new) if before else new
         return self
+
+    def _kind_for(self, chunk: Chunk) -> bool | None:
+        """Say whether the next chunk's moments are to be precise, or None if it is to choose."""
+        before = self._named
+        if self._precise or not before:
+            return self._precise or None
+        if not before.core.precise:
+            return False
+        n_rows, enough = self.n_rows, digits.rows_to_judge(chunk)
+        if n_rows < enough:
+            return None
+        return n_rows > 4 * enough or digits.needs_precise(
+            before.core.pooled(), before.schema.features
+        )
 
     def __len__(self) -> int:
         return len(self._named.keys) if self._named else 0

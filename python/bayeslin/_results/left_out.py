@@ -80,7 +80,7 @@ def left_out(
         return (forecasts * [1, noise.scale / parts[t].noise_variance ** 0.5 or 1, 1]).T
 
     mean, std, dof = np.stack([of_target(t) for t in range(len(parts))], axis=-1)
-    fit.warn_of_noise()
+    fit.require_measured_noise()
     weights = chunk.weight.to_array() if chunk.weight else np.ones((chunk.n_rows, 1))
     if (is_alone := np.isnan(mean)).any():
         first = chunk.with_gaps(is_alone.any(axis=1)) == 1

@@ -59,8 +59,8 @@ class MixedEstimate(DenseEstimate):
     def profile(self, moments: _core.Moments | None) -> _core.Profile:
         return _core.Profile(self.core.weight, self.core.centre, self.core.spread)
 
-    def warn_of_noise(self) -> None:
-        """The fit has already warned, in words that suit a mixed model."""
+    def require_measured_noise(self) -> None:
+        """Fitting has already checked this, in words that suit a mixed model."""
 
     def line(self, key: object) -> tuple[_core.Posterior, _core.StreamPrior]:
         """Return the posterior of one group's line. `key` is as `posterior_for` takes it."""

@@ -12,6 +12,7 @@ from bayeslin._columns.inputs import read_chunk, require_features
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._columns.weights import UNSCALED, Weighting, WeightTally, weight_factor
 from bayeslin._persist.state import State, require_intact
+from bayeslin._results import digits
 from bayeslin._results.formula import Formula, formula_of
 from bayeslin._results.totals import _Totals
 
@@ -28,8 +29,13 @@ class NamedMoments(NamedTuple):
     weights: WeightTally | None = None  # if the rows had any
 
     @classmethod
-    def of(cls, chunk: Chunk, *, precise: bool, targets_apart: bool = False) -> "NamedMoments":
-        core = _core.accumulate(chunk.data, precise, targets_apart)
+    def of(
+        cls, chunk: Chunk, *, precise: bool | None, targets_apart: bool = False
+    ) -> "NamedMoments":
+        """If `precise` is None, the moments are precise just when these rows need that."""
+        core = _core.accumulate(chunk.data, bool(precise), targets_apart)
+        if precise is None and not core.precise and digits.chunk_needs_precise(chunk, core):
+            core = _core.accumulate(chunk.data, True)
         return cls(core, chunk.schema, chunk.weight_tally())
 
     def reweighted(self, weighting: Weighting) -> "NamedMoments":
@@ -59,13 +65,14 @@ class NamedMoments(NamedTuple):
         schema = self.schema.joined(other.schema)
         mine, theirs = self.with_features(schema.features), other.with_features(schema.features)
         if not (mine.weights or theirs.weights):
-            return NamedMoments(mine.core.merged(theirs.core), schema)
+            return NamedMoments(digits.merged(mine.core, theirs.core, schema.features), schema)
         if len({part.weights and part.weights.weighting for part in (mine, theirs)}) > 1:
             mine, theirs = mine.reweighted(UNSCALED), theirs.reweighted(UNSCALED)
         first, second = (
             part.weights or WeightTally.of_ones(part.core.count) for part in (mine, theirs)
         )
-        return NamedMoments(mine.core.merged(theirs.core), schema, first.merged(second))
+        core = digits.merged(mine.core, theirs.core, schema.features)
+        return NamedMoments(core, schema, first.merged(second))
 
     def holds_rows(self) -> bool:
         return shows_rows(self.core)
@@ -93,14 +100,37 @@ def has_many_targets(schema: Schema) -> bool:
 
 
 def with_chunk(
-    before: NamedMoments | None, chunk: Chunk, *, precise: bool, targets_apart: bool = False
+    before: NamedMoments | None, chunk: Chunk, *, precise: bool = False, targets_apart: bool = False
 ) -> NamedMoments | None:
-    """Add a chunk to the moments of earlier rows. An empty first frame does not fix the columns."""
+    """Add a chunk to the moments of earlier rows. An empty first frame does not fix the columns.
+
+    The moments are precise if that is asked for, or if the rows show the need in time.
+    """
     if not before and chunk.n_rows == 0 and chunk.schema.features.columns:
         return None
-    apart = before.core.targets_apart if before else targets_apart
-    new = NamedMoments.of(chunk, precise=precise, targets_apart=apart)
-    return before.merged(new) if before else new
+    if not before:
+        return NamedMoments.of(chunk, precise=precise or None, targets_apart=targets_apart)
+    core = before.core
+    may_turn_plain = core.precise and not (precise or core.targets_apart)
+    if may_turn_plain and core.rows < digits.rows_to_judge(chunk) <= core.rows + chunk.n_rows:
+        return _with_deciding_chunk(before, chunk)
+    if core.precise or precise:
+        return before.merged(NamedMoments.of(chunk, precise=True, targets_apart=core.targets_apart))
+    # Plain moments are judged again when the rows double, or when a constant column starts to vary.
+    new, n_constants = NamedMoments.of(chunk, precise=False), core.count_constants()
+    is_due = core.rows.bit_length() < (core.rows + chunk.n_rows).bit_length()
+    is_due = is_due or (n_constants > 0 and n_constants > new.core.count_constants())
+    if is_due and digits.chunk_needs_precise(chunk, new.core):
+        new = NamedMoments.of(chunk, precise=True)
+    return before.merged(new)
+
+
+def _with_deciding_chunk(before: NamedMoments, chunk: Chunk) -> NamedMoments:
+    """Add the chunk with which the rows become enough to choose the kind of moments."""
+    total = before.merged(NamedMoments.of(chunk, precise=None))
+    if total.core.precise and not digits.needs_precise(total.core, total.schema.features):
+        return before.merged(NamedMoments.of(chunk, precise=False))
+    return total
 
 
 def column_names(features: FeatureSet) -> NDArray[np.object_]:
@@ -119,7 +149,7 @@ class Moments(_Totals[NamedMoments]):
     ----------
     precise : bool
         Keep a QR factor in place of the cross-products. It is slower, and keeps twice the digits.
-        The sum of precise and plain moments is plain.
+        By default one is kept if the rows show the need, or are still too few to show it.
 
     Attributes
     ----------
@@ -177,7 +207,7 @@ class Moments(_Totals[NamedMoments]):
             )
             if not known:
                 require_features(chunk)
-            self._named = with_chunk(self._named, chunk, precise=self.precise)
+            self._named = with_chunk(self._named, chunk, precise=self._precise)
         return self
 
     @property

@@ -142,7 +142,7 @@ class Posterior(Stored, Infers):
         fit, count, generator = self._fit, integer(n, "n", least=0), np.random.default_rng(rng)
         parts, size = fit.dense.posteriors, fit.schema.features.width + fit.estimate.has_intercept
         _core.require_memory(count, size, _DRAW_COPIES + len(parts))
-        fit.warn_of_noise()
+        fit.require_measured_noise()
 
         def draw(part: _core.Posterior) -> Floats:
             part.require_proper("draws")
@@ -170,7 +170,7 @@ class Posterior(Stored, Infers):
             raise ValueError("other has a different number of targets")
         if fit.schema.features.sources_in(theirs.schema.features) is not None:
             raise ValueError("other has different columns, or has them in another order")
-        theirs.warn_of_noise()
+        theirs.require_measured_noise()
         places = np.arange(fit.schema.n_targets)
         if len(places) > 1 and theirs.schema.target_names:
             labelled = LabelledArray(places, [theirs.schema.target_names])

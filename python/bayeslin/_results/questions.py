@@ -138,7 +138,7 @@ class Infers(Forecasts):
         chunk = query.chunk
         fit.require_scales(chunk)
         chunk.x.check()
-        fit.warn_of_noise()
+        fit.require_measured_noise()
         return fit.by_row(chunk.with_gaps(fit.noise_stds(query)))
 
     def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from bayeslin import _core
 from bayeslin._columns.inputs import read_chunk
 from bayeslin._columns.weights import AUTO, COUNTS
-from bayeslin._results.accuracy import warn_if_inaccurate
+from bayeslin._results.accuracy import check_digits
 from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments, with_chunk
@@ -72,11 +72,11 @@ def updated(fit: Fit, X: object, y: object, sample_weight: object, noise_scale: 
         return fit._replace(estimate=DenseEstimate([part]), stream_prior=prior)
     fit.dense.refuse_moved_constants(chunk)
     past = NamedMoments(fit.moments, fit.schema, fit.weights)
-    both = with_chunk(past, chunk.summable(), precise=past.core.precise) or past
+    both = with_chunk(past, chunk.summable()) or past
     moments, _, weights = both.as_kind(_weight_kind(fit))
     priors = [_core.Priors.behind(part) for part in fit.dense.posteriors]
     parts = _core.fit_dense(moments, fit.estimate.has_intercept, priors)
-    warn_if_inaccurate([part.accuracy for part in parts], precise=moments.precise)
+    check_digits([part.accuracy for part in parts], precise=moments.precise)
     details = {name: value for name, value in fit.details.items() if name != "edf"}
     fit = fit._replace(estimate=DenseEstimate(parts), moments=moments, details=details)
     return with_design_effect(fit, weights)

@@ -95,7 +95,8 @@ def scan(
     """
     rows = open_source(**locals(), once=True)
     kind: Any = Moments if by is None else GroupedMoments
-    statistic: Any = MomentsOf(rows.precise) if by is None else GroupMoments("by", rows.precise)
+    asked = rows.precise or None
+    statistic: Any = MomentsOf(asked) if by is None else GroupMoments("by", asked)
     try:
         total = rows.total_of(statistic)
     except ValueError as error:

@@ -114,7 +114,7 @@ class Source(ABC):
 
     def moments(self, *, precise: bool) -> NamedMoments:
         apart = self.chunk is not None and has_many_targets(self.chunk.schema)
-        return self.reduce(MomentsOf(precise, apart))
+        return self.reduce(MomentsOf(precise or (False if self.can_repeat else None), apart))
 
     def folds(self, k: int, *, precise: bool) -> list[Moments]:
         """Make one pass, for the moments of the folds that `scan_folds` describes."""

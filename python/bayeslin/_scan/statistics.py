@@ -12,6 +12,7 @@ from bayeslin._base.errors import TooLargeError
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.keys import Keys, places_among
 from bayeslin._columns.weights import Weighting
+from bayeslin._results.digits import rows_to_judge
 from bayeslin._results.grouped import NamedGroups
 from bayeslin._results.moments import NamedMoments
 
@@ -168,7 +169,7 @@ class WithTally(Statistic[Parts]):
 
 @dataclass
 class MomentsOf(Statistic[NamedMoments]):
-    precise: bool
+    precise: bool | None  # None lets each chunk take the kind that it needs
     targets_apart: bool = False
 
     def of(self, chunk: Chunk) -> NamedMoments:
@@ -179,7 +180,8 @@ class MomentsOf(Statistic[NamedMoments]):
         n_targets = chunk.schema.n_targets
         width = chunk.schema.features.width + n_targets
         cells = min(width**2, _MOST_HELD_CELLS)
-        return width if self.precise else cells // (len(chunk.x_parts) + n_targets)
+        least = width if self.precise else cells // (len(chunk.x_parts) + n_targets)
+        return max(least, rows_to_judge(chunk)) if self.precise is None else least
 
     def work(self, chunk: Chunk) -> float:
         """Plain moments count a categorical's levels, and never spell them out."""
@@ -231,7 +233,7 @@ class GroupMoments(Statistic[NamedGroups]):
     """The moments of each key of a role, or of `only` some keys."""
 
     role: str
-    precise: bool
+    precise: bool | None
     only: Keys | None = None
 
     def of(self, chunk: Chunk) -> NamedGroups | None:

@@ -28,3 +28,18 @@ def lms(
                 @ batch
             )
     return w
+
+
+def standardised_lms(X: Array, y: Array, *, n_epochs: int = 1) -> Array:
+    """[b, w] at the default rate, with an intercept and one row in each batch."""
+    is_centred = np.mean(X != 0, axis=0) > 0.618
+    centre = np.where(is_centred, X.mean(axis=0), 0)
+    size = np.sqrt(np.sum(X**2, axis=0) / np.sum(X != 0, axis=0))
+    scale = np.where(is_centred, X.std(axis=0), size)
+    rows = design((X - centre) / scale, True)
+    w, energy = np.r_[y.mean(), np.zeros(X.shape[1])], 0.0
+    for _ in range(n_epochs):
+        for row, target in zip(rows, y, strict=True):
+            energy = max(energy, row @ row)
+            w += 0.25 / energy * (target - row @ w) * row
+    return np.r_[w[0] - centre @ (w[1:] / scale), w[1:] / scale]

@@ -34,8 +34,13 @@ def weights_in_effect(
 def refit(
     X: Array, y: Array, weights: Array, alpha: float = 0.0, fit_intercept: bool = True
 ) -> tuple[Array, float, float, float]:
-    """w, b, σ² and its degrees of freedom: a ridge fit, with σ² = RSS / (N - γ)."""
+    """w, b, σ² and its degrees of freedom: a ridge fit, with σ² = RSS / (N - γ).
+
+    Targets that are all equal leave σ² unknown.
+    """
     coef, intercept = ridge(X, y, alpha, weights, fit_intercept)
+    if np.ptp(y[weights > 0]) == 0:
+        return coef, intercept, np.inf, 0
     rows = centred(X, y, weights, fit_intercept)[0]
     eigenvalues = np.linalg.eigvalsh(rows.T @ rows)
     dof = weights.sum() - fit_intercept - np.sum(eigenvalues / (eigenvalues + alpha))

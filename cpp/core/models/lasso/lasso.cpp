@@ -22,6 +22,22 @@ std::variant<GramColumns, DenseColumns, SparseColumns> design_of(const Data& dat
   return SparseColumns({Rows::of(used->matrix()), data.y, data.weight}, fit_intercept);
 }
 
+// A feature that varies too little to be squared never enters the fit. That is right only under a
+// penalty that would keep it out anyway, so this refuses it under any other.
+void require_resolved(const System& summary, Index target, const LassoOptions& options,
+                      double alpha, const UsedColumns* used) {
+  const double smallest = std::sqrt(kSmallestScatter);
+  const Vector rounding = summary.rounding();
+  for (Index j = 0; j < summary.x_norms.size(); ++j) {
+    if (summary.x_norms[j] >= smallest || summary.x_norms[j] <= rounding[j]) continue;
+    const double factor = options.penalty_factor.size() > 0 ? options.penalty_factor[j] : 1;
+    const double penalty = alpha * options.l1_ratio * factor * summary.weight;
+    if (!options.standardize && penalty >= smallest * summary.y_norms[target]) continue;
+    refuse("X, column ", used ? used->original(j) : j,
+           ", varies by too little: its squares would underflow. Rescale the data");
+  }
+}
+
 }  // namespace
 
 LassoProblem::LassoProblem(const Moments& moments, bool fit_intercept)
@@ -57,8 +73,12 @@ Index LassoProblem::features() const {
 
 double LassoProblem::largest_alpha(Index target, const LassoOptions& given) {
   const LassoOptions options = for_design(given);
-  return std::visit([&](auto& columns) { return PathSolver(columns, target, options).alpha(); },
-                    design_);
+  const auto find = [&](auto& columns) {
+    const double alpha = PathSolver(columns, target, options).alpha();
+    require_resolved(columns.summary, target, options, alpha, used_.get());
+    return alpha;
+  };
+  return std::visit(find, design_);
 }
 
 Vector LassoProblem::grid(Index target, const LassoOptions& options, Index count, double eps) {
@@ -78,6 +98,8 @@ LassoPath LassoProblem::path(Index target, const Vector& alphas, const LassoOpti
   const LassoOptions options = for_design(given);
   const auto follow = [&](auto& columns) {
     PathSolver solver(columns, target, options);
+    if (alphas.size() > 0)
+      require_resolved(columns.summary, target, options, alphas.minCoeff(), used_.get());
     if (start.size() == features()) solver.start_from(used_ ? used_->pick(start) : start);
     return solver.follow(alphas);
   };

@@ -23,14 +23,16 @@ SparseColumns::SparseColumns(const Data& data, bool fit_intercept) : x_(*data.x.
   summary.x_mean = Centre::zero(x.columns);
   summary.x_norms.resize(x.columns);
   for_columns(x, [&](Index j) {
-    double sum = 0, squares = 0;
+    double sum = 0, squares = 0, largest = 0;
     x.for_each(j, [&](Index i, double value) {
       sum += square(roots[i]) * value;
       squares += square(roots[i] * value);
+      largest = std::max(largest, std::abs(roots[i] * value));
     });
     const double mean = fit_intercept ? sum / summary.weight : 0;
     summary.x_mean.origin[j] = mean;
     summary.x_norms[j] = std::sqrt(std::max(0.0, squares - sum * mean));
+    if (squares < kSmallestScatter) summary.x_norms[j] = largest;
     if (!is_mostly_mean(j)) return;
     // Measure the column again about one of its values, which makes a constant column exact.
     summary.x_mean.origin[j] = 0;

@@ -2,7 +2,7 @@
 // "Adaptive switching circuits", 1960).
 #pragma once
 
-#include "core/data/rows.hpp"
+#include "core/models/lms/scales.hpp"
 
 namespace bayeslin {
 
@@ -27,5 +27,10 @@ struct Lms {
 // Returns the state after passing over the rows in order; the last batch of a pass may be short. A
 // rate that diverges is refused. Sparse X must be stored by rows.
 Lms train_lms(const Lms& state, const Data& data, const LmsOptions& options);
+
+// Does the same on standardised features. The coefficients come and go in the units of X, and the
+// energy is that of the standardised rows.
+Lms train_lms(const Lms& state, const Data& data, const LmsOptions& options,
+              const Standardiser& standard);
 
 }  // namespace bayeslin

@@ -11,15 +11,21 @@ namespace {
 // run that was last loaded.
 class DenseRows {
  public:
-  DenseRows(const Data& data, Index capacity)
+  DenseRows(const Data& data, Index capacity, const Standardiser* standard)
       : x_(data.x),
+        standard_(standard),
+        is_in_place_(x_.plain_rows() && !standard),
         size_(x_.columns()),
-        room_(size_, x_.plain_rows() ? 0 : capacity),
-        stride_(x_.plain_rows() ? x_.plain_stride() : size_) {}
+        room_(size_, is_in_place_ ? 0 : capacity),
+        stride_(is_in_place_ ? x_.plain_stride() : size_) {}
 
   void load(Index first, Index count) {
-    values_ = x_.plain_rows() ? x_.plain_rows() + first * stride_ : room_.data();
-    if (!x_.plain_rows()) x_.copy(first, count, room_.data(), size_);
+    values_ = is_in_place_ ? x_.plain_rows() + first * stride_ : room_.data();
+    if (!is_in_place_ && !x_.plain_rows()) x_.copy(first, count, room_.data(), size_);
+    for (Index i = 0; i < count && standard_; ++i) {
+      double* const to = room_.data() + i * size_;
+      standardise(x_.plain_rows() ? x_.plain_rows() + (first + i) * x_.plain_stride() : to, to);
+    }
     const Upcoming upcoming = x_.upcoming(first + count, count);
     prefetcher_ = {upcoming.start ? upcoming.start : values_, upcoming.bytes,
                    count * ceil_divide(size_, kPerCacheLine)};
@@ -61,7 +67,17 @@ class DenseRows {
  private:
   const double* row(Index i) const { return values_ + i * stride_; }
 
+  BAYESLIN_INLINE void standardise(const double* from, double* to) const {
+    const double *const centre = standard_->centre.data(), *const inverse =
+                                                               standard_->inverse.data();
+    simd::for_packs(0, size_, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
+      put(to, simd::multiply(simd::subtract(get(from), get(centre)), get(inverse)));
+    });
+  }
+
   const Rows& x_;
+  const Standardiser* standard_;
+  bool is_in_place_;
   Index size_;
   Matrix room_;
   Index stride_;
@@ -71,8 +87,16 @@ class DenseRows {
 
 class SparseRows {
  public:
-  explicit SparseRows(const Sparse& x) : x_(x) {}
-  void load(Index first, Index) { first_ = first; }
+  SparseRows(const Sparse& x, const Standardiser* standard)
+      : given_(x), x_(x), standard_(standard) {
+    for (Index j = 0; standard && j < x.columns; ++j) {
+      if (standard->centre[j] != 0) centred_.push_back(j);
+    }
+  }
+  void load(Index first, Index count) {
+    first_ = standard_ ? 0 : first;
+    if (standard_) standardise(first, count);
+  }
   double squared_norm(Index i) const {
     double total = 0;
     x_.for_each(first_ + i, [&](Index, double value) { total += square(value); });
@@ -88,7 +112,36 @@ class SparseRows {
   }
 
  private:
-  const Sparse& x_;
+  // Makes x_ a standardised copy of these rows. A centred feature has an entry in every row.
+  void standardise(Index first, Index count) {
+    starts_.assign(1, 0);
+    places_.clear();
+    values_.clear();
+    const auto push = [&](Index j, double value) {
+      places_.push_back(static_cast<std::int32_t>(j));
+      values_.push_back((value - standard_->centre[j]) * standard_->inverse[j]);
+    };
+    for (Index i = first; i < first + count; ++i) {
+      auto next = centred_.begin();
+      given_.for_each(i, [&](Index j, double value) {
+        for (; next != centred_.end() && *next <= j; ++next) {
+          if (*next < j) push(*next, 0);
+        }
+        push(j, value);
+      });
+      for (; next != centred_.end(); ++next) push(*next, 0);
+      starts_.push_back(length(values_));
+    }
+    x_ = {count, given_.columns, true, starts_.data(), places_.data(), values_.data()};
+  }
+
+  const Sparse& given_;
+  Sparse x_;
+  const Standardiser* standard_;
+  Indices centred_;
+  std::vector<std::int64_t> starts_;
+  std::vector<std::int32_t> places_;
+  std::vector<double> values_;
   Index first_ = 0;
 };
 
@@ -247,14 +300,46 @@ Lms train(const Lms& state, const Data& data, const LmsOptions& options, Index f
   return trained;
 }
 
+Lms train_in_any_form(const Lms& state, const Data& data, const LmsOptions& options,
+                      const Standardiser* standard) {
+  constexpr Index kValuesInCache = 1024, kLeastRows = 8, kSparseRows = 512;
+  if (const Sparse* x = data.x.sparse(); x && x->by_rows)
+    return train(state, data, options, kSparseRows,
+                 [&](Index) { return SparseRows(*x, standard); });
+  return train(state, data, options, kValuesInCache / data.x.columns() + kLeastRows,
+               [&](Index capacity) { return DenseRows(data, capacity, standard); });
+}
+
 }  // namespace
 
 Lms train_lms(const Lms& state, const Data& data, const LmsOptions& options) {
-  constexpr Index kValuesInCache = 1024, kLeastRows = 8, kSparseRows = 512;
-  if (const Sparse* x = data.x.sparse(); x && x->by_rows)
-    return train(state, data, options, kSparseRows, [&](Index) { return SparseRows(*x); });
-  return train(state, data, options, kValuesInCache / data.x.columns() + kLeastRows,
-               [&](Index capacity) { return DenseRows(data, capacity); });
+  return train_in_any_form(state, data, options, nullptr);
+}
+
+Lms train_lms(const Lms& state, const Data& data, const LmsOptions& options,
+              const Standardiser& standard) {
+  const Index d = state.coef.rows(), targets = state.coef.cols();
+  if (standard.inverse.size() != d || state.intercept.size() != targets)
+    refuse("the rows do not match the model");
+  // A feature whose inverse is zero is zero in every row, so its coefficient passes through.
+  const auto factor = [&](Index j) { return standard.inverse[j] > 0 ? standard.inverse[j] : 1; };
+  Lms start = state;
+  for (Index t = 0; t < targets; ++t) {
+    for (Index j = 0; j < d; ++j) {
+      start.intercept[t] += standard.centre[j] * state.coef(j, t);
+      start.coef(j, t) /= factor(j);
+    }
+  }
+  Lms trained = train_in_any_form(start, data, options, &standard);
+  for (Index t = 0; t < targets; ++t) {
+    for (Index j = 0; j < d; ++j) {
+      trained.coef(j, t) *= factor(j);
+      trained.intercept[t] -= standard.centre[j] * trained.coef(j, t);
+    }
+  }
+  if (!trained.coef.allFinite() || !trained.intercept.allFinite())
+    refuse("the coefficients overflow: y is too large for the scale of X. Rescale the data");
+  return trained;
 }
 
 }  // namespace bayeslin

@@ -8,9 +8,9 @@
 namespace bayeslin {
 namespace {
 
-// A sample of evenly spaced rows.
+// A sample of evenly spaced rows, standardised.
 struct LmsSample {
-  LmsSample(const Lms& state, const Data& data, Index most) {
+  LmsSample(const Lms& state, const Data& data, const Standardiser& standard, Index most) {
     const Index step = ceil_divide(data.rows(), most), count = ceil_divide(data.rows(), step);
     const Sparse* const sparse =
         data.x.sparse() && data.x.sparse()->by_rows ? data.x.sparse() : nullptr;
@@ -35,6 +35,8 @@ struct LmsSample {
     }
     if (!sparse) errors = -transposed_product(state.coef, x);
     errors += y.colwise() - state.intercept;
+    for (Index k = 0; k < x.rows(); ++k)
+      x.row(k) = (x.row(k).array() - standard.centre[columns[k]]) * standard.inverse[columns[k]];
     mean_weight = shares.mean();
     shares /= shares.sum();
   }
@@ -67,8 +69,6 @@ struct LmsSample {
 Indices slow_columns(const LmsSample& sample, double training, const LmsOptions& options) {
   constexpr double kEnoughDecay =
       2;  // an error that has shrunk by e² leaves under 2% of its square
-  // This is a share of the mean curvature. A stated rate may leave the rest unconverged on purpose.
-  constexpr double kBadlyScaled = 0.01;
   const Index d = sample.x.rows();
   const double one = options.fit_intercept;
   const Vector mean = one * product(sample.x, sample.shares);
@@ -79,7 +79,6 @@ Indices slow_columns(const LmsSample& sample, double training, const LmsOptions&
   for (Index j = 0; j < d + options.fit_intercept; ++j) {
     const double curvature = j < d ? variance[j] / (1 + square(mean[j])) : 1;
     if (!(curvature * exposure < kEnoughDecay)) continue;
-    if (options.learning_rate && !(curvature < kBadlyScaled * energy / double(d + 1))) continue;
     if (j == d || (sample.x.row(j).array() != one * sample.x(j, 0)).any()) slow.push_back(j);
   }
   return slow;
@@ -88,20 +87,19 @@ Indices slow_columns(const LmsSample& sample, double training, const LmsOptions&
 }  // namespace
 
 std::optional<Index> find_shortfall(const Lms& state, const Data& data, Index all_rows,
-                                    const LmsOptions& options) {
+                                    const LmsOptions& options, const Standardiser& standard) {
   constexpr Index kGlance = 64;          // rows that show whether any feature is slow
   constexpr Index kMostCells = 1 << 18;  // a few milliseconds of work
-  constexpr double kMissedShare = 0.05;  // of the variance of y: less is not worth a warning
+  constexpr double kMissedShare = 0.05;  // of the variance of y: less may be the rule's own jitter
   if (data.x.columns() != state.coef.rows() || data.y.columns() != state.coef.cols())
     refuse("the rows do not match the model");
   if (data.rows() == 0) return std::nullopt;
-  const double training = options.learning_rate.value_or(state.default_rate()) * double(all_rows) *
-                          double(options.epochs);
-  LmsSample sample(state, data, kGlance);
+  const double training = state.default_rate() * double(all_rows) * double(options.epochs);
+  LmsSample sample(state, data, standard, kGlance);
   Indices slow = slow_columns(sample, training, options);
   const Index most = std::min({kMostCells / (length(sample.columns) + 1), kLmsSample, data.rows()});
   if (!slow.empty() && most > kGlance)
-    slow = slow_columns(sample = LmsSample(state, data, most), training, options);
+    slow = slow_columns(sample = LmsSample(state, data, standard, most), training, options);
   if (slow.empty()) return std::nullopt;
 
   const Vector roots = sample.shares.cwiseSqrt();

@@ -1,4 +1,4 @@
-// Noticing that LMS has stopped far short of least squares.
+// Noticing that LMS, at its default rate, has stopped far short of least squares.
 //
 // The error along a direction of curvature λ decays as exp(-λ η Σω). A coefficient moves with the
 // intercept that offsets it, so its λ is var(x) / (1 + mean(x)²). If some are slow, one exact step
@@ -16,6 +16,6 @@ inline constexpr Index kLmsSample = 2048;  // rows, at most
 // or nothing if little is lost. `data` is the `all_rows` rows that were trained on, or an even
 // sample of them.
 std::optional<Index> find_shortfall(const Lms& state, const Data& data, Index all_rows,
-                                    const LmsOptions& options);
+                                    const LmsOptions& options, const Standardiser& standard);
 
 }  // namespace bayeslin

@@ -69,7 +69,8 @@ GroupStatus status_of(const GroupModel& model, GroupView group, const Moments& m
   return fit.is_accurate ? status : GroupStatus::inaccurate;
 }
 
-// Calls use(i, t, posterior) for each target of each of `count` groups that has a fit.
+// Calls use(i, t, posterior) for each target of each of `count` groups that has a fit, and
+// whose residuals were large enough to measure.
 template <class GroupAt, class Use>
 GroupUncertainty for_posteriors(const GroupModel& model, const GroupSources& sources, Index count,
                                 double other_flops, GroupAt group_at, Use use) {
@@ -82,8 +83,11 @@ GroupUncertainty for_posteriors(const GroupModel& model, const GroupSources& sou
       const auto fit = try_fit(model, sources.of(group_at(i), model), reason);
       for (Index t = 0; fit && t < length(fit->posteriors); ++t) {
         uncertainty.dof(t, i) = fit->posteriors[t].dof;
-        if (!fit->posteriors[t].accuracy.trusts_noise()) trusts_noise = false;
-        use(i, t, fit->posteriors[t]);
+        if (fit->posteriors[t].accuracy.trusts_noise()) {
+          use(i, t, fit->posteriors[t]);
+        } else {
+          trusts_noise = false;
+        }
       }
     }
   });

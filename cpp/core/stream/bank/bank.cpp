@@ -169,16 +169,54 @@ void Bank::for_each(const std::function<void(Index, const Stream&)>& visit) cons
   });
 }
 
+namespace {
+
+// Returns the noise of the streams that have learned theirs, as a forecast's `noise` and `dof`. If
+// none has, the range of the means stands in. If that is zero too, any scale ranks the draws alike.
+Forecast pooled_noise(const std::vector<Forecast>& forecasts) {
+  double dof = 0, noise = 0, least = kInfinity, most = -kInfinity;
+  for (const Forecast& each : forecasts) {
+    if (each.leverage < kInfinity)
+      least = std::min(least, each.mean), most = std::max(most, each.mean);
+    if (!(each.dof > 0 && each.dof < kInfinity)) continue;
+    dof += each.dof;
+    noise += (each.noise - noise) * (each.dof / dof);
+  }
+  if (dof > 0) return {0, 0, noise, dof};
+  const double scale = most > least ? most - least : most == least && most != 0 ? most : 1;
+  return {0, 0, square(scale), kInfinity};
+}
+
+}  // namespace
+
 void Bank::forecast_each(const Feed& feed, const Trace& trace) const {
   if (feed.data.rows() != 1) refuse("x must be one row, but has ", feed.data.rows());
   RowReader reader(feed, fresh_.rules(), 1);
   const CheckedRows row = reader.read(0, 1);
+  std::vector<Forecast> forecasts(static_cast<size_t>(size()));
+  std::vector<char> has_spare_rows(forecasts.size());
   for_each([&](Index slot, const Stream& stream) {
     if (stream.time() && row.times && row.times->since(*stream.time()) < 0)
       refuse_time_order(-1, "a key's last row");
     std::optional<Stream::Engine> ahead;
-    stream.predict(row, trace.from(slot, 0), false, ahead);
+    Trace of_stream;
+    of_stream.forecasts = &forecasts[slot];
+    stream.predict(row, of_stream, false, ahead);
+    if (!std::isfinite(forecasts[slot].mean)) refuse("a forecast overflows. Rescale the data");
+    has_spare_rows[slot] = stream.rows() > stream.features() + 1;
   });
+  // A stream that has seen no noise would never be tried again if it were taken to have none, and
+  // would be tried for ever if its noise were taken as infinite.
+  constexpr double kNoNoise = 0.01;  // the sum of its squared residuals, over one of the others'
+  const Forecast pooled = pooled_noise(forecasts);
+  for (Index slot = 0; slot < size(); ++slot) {
+    Forecast& forecast = forecasts[slot];
+    if (has_spare_rows[slot] && forecast.dof * forecast.noise < kNoNoise * pooled.noise)
+      forecast.noise = pooled.noise, forecast.dof = pooled.dof;
+    trace.mean[slot] = forecast.mean;
+    trace.std[slot] = forecast.std(0);
+    trace.dof[slot] = forecast.dof;
+  }
 }
 
 Bank Bank::mapped(const std::function<Stream(const Stream&)>& change) const {

@@ -33,7 +33,8 @@ class Bank {
                bool include_noise) const;
   // Calls visit(slot, stream) for each, on several threads.
   void for_each(const std::function<void(Index, const Stream&)>& visit) const;
-  // Writes each stream's forecast of the mean at the feed's one row.
+  // Writes each stream's forecast of the mean at the feed's one row, to be drawn from. A stream
+  // whose rows have shown no noise borrows that of the others.
   void forecast_each(const Feed& feed, const Trace& trace) const;
 
   StreamWarning take_warning();  // each is given once

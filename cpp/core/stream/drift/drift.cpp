@@ -96,6 +96,7 @@ void Drift::start_from(const Posterior& posterior, const StreamPrior* earlier,
   const LevelPrior level{posterior.mean.origin + posterior.mean.offset, posterior.level,
                          posterior.weight};
   count_ = count_of(posterior, prior_);
+  note_targets(noise_, posterior);
   if (!noise_.known && posterior.dof > 0) {
     noise_.spare_weight = posterior.dof;
     noise_.objective = posterior.dof * posterior.prior.noise;
@@ -187,6 +188,7 @@ Forecast Drift::take_block(const Observations& rows, const CheckedRows* given, c
     if (row.weight == 0) continue;
     noise_.add_error(row.y - step.fitted, 1 / row.precision + step.leverage);
     noise_.spare_weight += row.weight - (step.leverage == kInfinity);
+    noise_.note_target(row.y);
     last_y_ = row.y;
     if (!given) continue;
     Row kept = (*given)[i];

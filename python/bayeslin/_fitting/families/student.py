@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
-from bayeslin._base.errors import BayeslinWarning, ConvergenceWarning, warn
+from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._columns.chunks import Chunk
 from bayeslin._fitting.families.family import Stage
 from bayeslin._results.estimates import Query
@@ -75,10 +75,9 @@ class Student:
                 BayeslinWarning,
             )
         elif not is_settled:
-            warn(
+            raise ValueError(
                 'the fit under noise="student" had not settled when it stopped. The rows may '
-                "follow more than one line: look at them with diagnose and plot.residuals",
-                ConvergenceWarning,
+                "follow more than one line: look at them with diagnose and plot.residuals"
             )
         estimate = fit.dense
         if isinstance(estimate, MixedEstimate):

@@ -1,7 +1,7 @@
 """The lasso and the elastic net, with penalties chosen by cross-validation."""
 
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,7 +21,28 @@ from bayeslin._results.moments import Moments, named_moments_of
 from bayeslin._scan.source import MemorySource, Source
 
 Self = TypeVar("Self", bound="_CrossValidatedEstimator")
-_STILL_FALLING = 1.001  # a smaller ratio between the errors of two penalties is not worth a warning
+# A default grid reaches further down, by this factor at a time, while that promises to remove more
+# than these shares of the least error and of the error at its top.
+_FURTHER, _LEAST_EPS = 1e-3, 1e-13
+_SHARE_OF_LEAST, _SHARE_OF_TOP = 0.05, 1e-4
+
+Problems = tuple[_core.LassoProblem, Iterable[Fold]]  # of all the rows, and of each fold
+
+
+def _check_edge(grid: Floats, errors: Floats, largest_useful: float) -> None:
+    best = grid[errors.argmin()]
+    if grid[0] == grid[-1] or largest_useful == 0:
+        return
+    if best == grid[-1] or best == grid[0] < largest_useful:
+        warn_of_edge(best, is_lowest=best == grid[-1])
+
+
+def _is_still_falling(grid: Floats, errors: Floats) -> bool:
+    """The error that a small penalty adds goes as its square, so two points show what is left."""
+    if len(grid) < 2 or errors.argmin() < len(grid) - 1 or grid[-2] == grid[-1]:
+        return False
+    left = (errors[-2] - errors[-1]) / ((grid[-2] / grid[-1]) ** 2 - 1)
+    return bool(left > max(_SHARE_OF_LEAST * errors[-1], _SHARE_OF_TOP * errors[0]))
 
 
 class _CrossValidatedEstimator(_CertifiedEstimator):
@@ -33,7 +54,9 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
 
     def _fit_arrays(self, source: MemorySource) -> Fitted:
         has_intercept = flag(self.fit_intercept, "fit_intercept")
-        return self._choose(*folds_of(source.chunk, self.cv, has_intercept), source.chunk.schema)
+        cv = (list(self.cv) or self.cv) if isinstance(self.cv, Iterator) else self.cv
+        problems = partial(folds_of, source.chunk, cv, has_intercept)
+        return self._choose(problems, source.chunk.schema, self.eps)
 
     def fit_moments(self: Self, moments: Sequence[Moments]) -> Self:
         """Fit from one `Moments` for each fold, such as `scan_folds` gives. ``cv`` is not used.
@@ -72,10 +95,13 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         parts = [fold.with_features(schema.features).core for fold in folds]
         has_intercept = flag(self.fit_intercept, "fit_intercept")
         whole = _core.LassoProblem.from_moments(total(parts), has_intercept)
-        fitted = self._choose(whole, moments_folds(parts, has_intercept), schema)
+        fitted = self._choose(
+            lambda: (whole, moments_folds(parts, has_intercept)), schema, self.eps
+        )
         return fitted._replace(n_dropped=sum(fold.n_dropped for fold in moments))
 
-    def _choose(self, whole: _core.LassoProblem, folds: Iterable[Fold], schema: Schema) -> Fitted:
+    def _choose(self, problems: Callable[[], Problems], schema: Schema, eps: float) -> Fitted:
+        whole, folds = problems()
         given = Settings.of(self)
         ratios = finite_array(given.l1_ratio, "l1_ratio")
         if ratios.ndim > 1 or ratios.size == 0:
@@ -85,7 +111,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         targets = range(schema.n_targets)
         # The axes are targets, ratios, penalties and folds.
         grids = np.array(
-            [[grid_for(whole, t, each, self.alphas, self.eps) for each in options] for t in targets]
+            [[grid_for(whole, t, each, self.alphas, eps) for each in options] for t in targets]
         )
         errors, worst_gap = [], 0.0
         for fold in folds:
@@ -96,7 +122,6 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
                 worst_gap = max(worst_gap, path.worst_gap())
         if not errors:
             raise ValueError("cv has no split with test rows, or none with any weight")
-        given.warn_if_short(worst_gap)
 
         mse = np.stack(errors, axis=-1)
         means = mse.mean(axis=-1)
@@ -105,7 +130,11 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         )
         alphas = grids[targets, best_ratio, best_alpha]
         for t, r in enumerate(best_ratio):
-            self._check_edge(grids[t, r], means[t, r], whole.largest_alpha(t, options[r]))
+            if not isinstance(self.alphas, int | np.integer):
+                _check_edge(grids[t, r], means[t, r], whole.largest_alpha(t, options[r]))
+            elif eps * _FURTHER > _LEAST_EPS and _is_still_falling(grids[t, r], means[t, r]):
+                return self._choose(problems, schema, eps * _FURTHER)
+        given.warn_if_short(worst_gap)
         fit = solve_estimate(whole, schema, [candidates[r] for r in best_ratio], alphas)
         details = {
             **fit.details,
@@ -114,17 +143,6 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
             "mse_path": mse if ratios.ndim else mse[:, 0],
         }
         return Fitted(schema, None, fit._replace(details=details))
-
-    def _check_edge(self, grid: Floats, errors: Floats, largest_useful: float) -> None:
-        best = grid[errors.argmin()]
-        if grid[0] == grid[-1] or largest_useful == 0:
-            return
-        if not isinstance(self.alphas, int | np.integer):
-            if best == grid[-1] or best == grid[0] < largest_useful:
-                warn_of_edge(best, is_lowest=best == grid[-1])
-        # Where least squares is as good as anything, the error levels off, and the edge will do.
-        elif best == grid[-1] and errors[-2] > _STILL_FALLING * errors[-1]:
-            warn_of_edge(best, is_lowest=True, advice="Lower eps")
 
     @property
     def alpha_(self) -> Any:
@@ -150,7 +168,8 @@ class LassoCV(_CrossValidatedEstimator):
     Parameters
     ----------
     alphas, eps
-        As in `lasso_path`.
+        As in `lasso_path`. If the error is still falling much at the end of the grid that these
+        make, ``eps`` is lowered until it is not.
     cv : int, splitter, or (train, test) index pairs
         An integer means that many contiguous folds. ``fit_source`` takes only an integer, and
         since it cannot know the length of its source, puts row i in fold i mod ``cv``.

@@ -282,7 +282,8 @@ class OnlinePerGroup(_OnlineModel):
         """Draw the mean at the row x once for each of ``keys_``: Thompson sampling.
 
         A key whose rows and prior cannot yet bound that mean draws infinity, so that the largest
-        draw tries it first.
+        draw tries it first. A key whose targets have shown no noise, such as an arm that has had
+        no click yet, is drawn with the noise of the other keys.
 
         Parameters
         ----------

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayeslin._base.arguments import Floats
-from bayeslin._base.errors import ConvergenceWarning, warn
 from bayeslin._columns.schema import unnamed
 from bayeslin._models.online.rows import read_labelled_rows
 from bayeslin._models.online.settings import AUTO, Settings
@@ -83,10 +82,9 @@ def fit_drift(
             "there are parameters, and some hundreds to learn it well"
         )
     if not has_converged:
-        warn(
+        raise ValueError(
             "the search for the drift stopped short, so the evidence is flat: the rows can hardly "
-            "tell the coefficients' steps apart. Use fewer features, or more rows",
-            ConvergenceWarning,
+            "tell the coefficients' steps apart. Use fewer features, or more rows"
         )
     names = ["intercept", *features.coef_names] if fit_intercept else features.coef_names
     return DriftFit(drift, noise_variance, np.array(names, dtype=object))

@@ -92,7 +92,11 @@ class PerGroup(_Wrapper, Forecasts):
         require_groups(rows.roles.get("groups"))
         template = self._template()
         return self._fit_groups(
-            template, rows.reduce(GroupMoments("groups", rows.starts_precise)), rows
+            template,
+            rows.reduce(
+                GroupMoments("groups", rows.starts_precise or (False if rows.can_repeat else None))
+            ),
+            rows,
         )
 
     @staticmethod

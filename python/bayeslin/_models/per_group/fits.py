@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import BayeslinWarning, ConditioningWarning, ConvergenceWarning, warn
+from bayeslin._base.messages import Message
 from bayeslin._columns.chunks import array_rows
 from bayeslin._columns.frames import Frame, frame_of
 from bayeslin._columns.rules import Rules, Typical
@@ -19,7 +20,7 @@ from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._estimators.wrappers import unfitted_copy
 from bayeslin._persist.state import State, require_intact
-from bayeslin._results.accuracy import warn_of_small_residuals
+from bayeslin._results.accuracy import SMALL_RESIDUALS
 from bayeslin._results.estimates import Estimate, Prediction, Query
 from bayeslin._results.fit import PER_GROUP, Fit
 from bayeslin._results.grouped import NamedGroups
@@ -48,6 +49,7 @@ _ADVICE = {
     "inaccurate": "Remove the nearly redundant columns, or use precise moments",
 }
 _KEYS_SHOWN = 3
+_UNKNOWN_NOISE = Message("some groups have NaN for their uncertainty: ", SMALL_RESIDUALS)
 
 
 class GroupFits(Estimate):
@@ -98,6 +100,10 @@ class GroupFits(Estimate):
             precise = rows.reduce(GroupMoments("groups", True, fits.keys.take(wants_precise)))
             fits._use(precise.as_kind(weight_kind, apart=True))
             reason = fits.core.fit(fits.parameters, fits.status)[1] or reason
+        is_inaccurate = fits.status == len(STATUSES) - 1
+        if is_inaccurate.any() and not (moments.core.precise or fits._precise):
+            fits.parameters[is_inaccurate] = np.nan
+            reason = reason or f"the features are nearly dependent. {_ADVICE['inaccurate']}"
         if np.isnan(fits.parameters[:, 0, 0]).all():
             raise ValueError(reason or "there is nothing to fit: sample_weight is zero for all")
         fits._warn(reason)
@@ -154,7 +160,7 @@ class GroupFits(Estimate):
             excess = self._design_effects[query.codes[0], np.newaxis] - 1
             std = np.hypot(std, np.where(excess > 0, of_means, 0) * np.sqrt(excess))
         if not trusts_noise:
-            warn_of_small_residuals()
+            warn(_UNKNOWN_NOISE, ConditioningWarning)
         for chosen, model, table in self._with_new_levels(query, mean):
             both = model.predict(table, True, include_noise)
             mean[chosen], std[chosen] = (part.reshape(len(chosen), -1) for part in both)
@@ -205,9 +211,7 @@ class GroupFits(Estimate):
 
     def _warn(self, reason: str) -> None:
         faults, count, sentences = self.faults(), len(self.keys), []
-        if count == 1:
-            sentences.append("there is only one group, so this is one ordinary fit. Check groups")
-        elif count == self.moments.core.rows().sum():
+        if count == self.moments.core.rows().sum():
             sentences.append("every row is a group of its own, so the keys look like identifiers")
         if faults:
             counts = "; ".join(f"{status}: {which}" for status, which in faults.items())
@@ -232,7 +236,7 @@ class GroupFits(Estimate):
         """Return the parameters' deviations, noise variances and dofs, by group and target."""
         deviations, noise, dof, trusts_noise = self._uncertainty
         if not trusts_noise:
-            warn_of_small_residuals()
+            warn(_UNKNOWN_NOISE, ConditioningWarning)
         if self._design_effects is not None:
             deviations = deviations * np.sqrt(self._design_effects).reshape(-1, 1, 1)
         return deviations, noise, dof.T
