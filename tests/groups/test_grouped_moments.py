@@ -53,7 +53,8 @@ def test_each_group_has_the_references_moments(n, d, count, weighted, precise, c
         close(g[key].n_samples, expected.n)
         close(g[key].mean, expected.mean)
         close(g[key].scatter, expected.scatter * (own.sum() > 1))
-    assert (g.precise, g.n_rows, g.pooled().n_rows) == (precise, n, n)
+    assert (g.n_rows, g.pooled().n_rows) == (n, n)
+    assert g.precise or not precise  # few rows are kept precise unasked
     close(g.pooled().scatter, ref.moments.moments(X, y, weights).scatter * (n > 1))
 
 

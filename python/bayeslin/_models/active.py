@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, flag, integer, number, prior
 from bayeslin._base.arrays import real_array
-from bayeslin._base.errors import WrongTypeError
+from bayeslin._base.errors import BayeslinWarning, WrongTypeError, warn
 from bayeslin._base.labelled import axis_labels
-from bayeslin._columns.chunks import Chunk
+from bayeslin._columns.chunks import Chunk, array_rows
 from bayeslin._columns.inputs import read_features
 from bayeslin._columns.labels import in_order, paired
 from bayeslin._columns.schema import FeatureSet, Schema
@@ -118,10 +118,12 @@ class ActiveLearner(Stored):
         chunk = read_features(pool, fit.schema.features, name="pool", owner="the posterior")
         learner._pool, learner._feature_set = chunk.x, chunk.schema.features
         if chunk.unfitted is not None:
-            raise ValueError(
+            warn(
                 f"row {chunk.unfitted.argmax()} of pool has a level that had only rows of weight "
-                "0 in fitting, so the posterior has no coefficient for it. Leave such rows out"
+                "0 in fitting. Picks and labels take its effect for zero. Leave such rows out",
+                BayeslinWarning,
             )
+            learner._pool = array_rows(learner._pool.to_array(), "pool")  # its codes need a level
         learner._learner = _core.Learner.from_posterior(learner._pool, part, _averages(criterion))
         fit.dense.refuse_moved_constants(Chunk(learner._pool, chunk.schema))
         learner._row_labels = axis_labels(pool, 0)

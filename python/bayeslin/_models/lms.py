@@ -14,6 +14,7 @@ from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.point import _PointEstimator, point_fit
+from bayeslin._persist.state import require_intact
 from bayeslin._results.fit import Fit
 from bayeslin._scan.batches import RunningSample, WholeBatches
 from bayeslin._scan.source import MemorySource, Source
@@ -196,7 +197,8 @@ class LMS(_PointEstimator):
         schema, data = chunk.schema, chunk.data
         targets, profile = schema.n_targets, None
         earlier = _scales_of(before.result) if before and before.result else None
-        if self.learning_rate is None and not scales:
+        # A model that began on the features as they are goes on that way.
+        if self.learning_rate is None and not scales and (earlier or not before):
             scales = earlier.merged(_Scales.of(chunk)) if earlier else _Scales.of(chunk)
         standard = scales.with_features(schema.features) if scales else None
         if before and before.result:
@@ -268,11 +270,16 @@ class LMS(_PointEstimator):
 def _scales_of(fit: Fit) -> _Scales | None:
     if "scales" not in fit.details:
         return None
-    return _Scales(_core.LmsScales(fit.details["scales"][0]), fit.schema.features)
+    table = fit.details["scales"][0]
+    require_intact(table.ndim == 2 and table.dtype.kind == "f", "the scales")
+    require_intact(
+        table.shape[1] == fit.schema.features.width + fit.schema.n_targets + 1, "the scales"
+    )
+    return _Scales(_core.LmsScales(table), fit.schema.features)
 
 
 def _state_of(fit: Fit, coef: Floats, *, keeps_energy: bool = True) -> _core.Lms:
-    """The energy of standardised rows says nothing of the rows as they are, nor the reverse."""
+    """The energy of standardised rows says nothing of the rows as they are."""
     intercept, details = np.asarray(fit.estimate.intercept()), fit.details
     energy = details["largest_energy"][0] if keeps_energy else 0.0
     return _core.Lms(coef.T, intercept, details["largest_target"], energy)
