@@ -175,6 +175,15 @@ def mixedlm(X, y, groups, slopes):
     )
 
 
+def glmm_formula(X, y, groups, formula):
+    """The criterion and the fixed effects, by REML, from columns and a formula."""
+    import glmm
+
+    columns = {f"x{j}": np.ascontiguousarray(column) for j, column in enumerate(X.T)}
+    columns |= {"y": y, "g": groups}
+    return lambda: glmm.fit(columns, str(formula)), lambda fit: np.r_[-2 * fit.loglik, fit.beta]
+
+
 def _grouped_frame(X, y, groups):
     import polars as pl
 

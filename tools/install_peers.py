@@ -17,6 +17,7 @@ OLDEST_PYTHON = {
     "numba": 10,
     "celer": 10,
     "glum": 10,
+    "glmm": 10,
     "polars-online": 12,
     "python-glmnet": 10,
     "adelie": 10,

@@ -32,13 +32,32 @@ def misses_level(truth):
 
 
 @pytest.mark.target
+@pytest.mark.parametrize("is_clean", [True, False], ids=["clean", "unequal"])
+def test_checked_noise(race, rows, is_clean):
+    X, y, new, truth = rows
+    if is_clean:
+        X, y = normal_data(len(y) + HELD_OUT, 32)
+        X, y, new, truth = X[HELD_OUT:], y[HELD_OUT:], X[:HELD_OUT], y[:HELD_OUT]
+    race(
+        f"Default fit under {'Gaussian' if is_clean else 'unequal'} noise, {len(X):,} x 32",
+        {
+            "bayeslin": timed_fit(bl.BayesianRegression(), X, y, new),
+            PLAIN: timed_fit(bl.BayesianRegression(noise="constant"), X, y, new),
+        },
+        error=misses_level(truth),
+        tol=0.02,
+        targets={PLAIN: 1 / 1.15 if is_clean else 1 / 2},
+    )
+
+
+@pytest.mark.target
 def test_conformal(race, rows):
     X, y, new, truth = rows
     race(
         f"Conformal fit, {len(X):,} x 32",
         {
             "bayeslin": timed_fit(bl.Conformal(bl.BayesianRegression()), X, y, new),
-            PLAIN: timed_fit(bl.BayesianRegression(), X, y, new),
+            PLAIN: timed_fit(bl.BayesianRegression(noise="constant"), X, y, new),
             CROSS: Peer("mapie", "mapie_cross", X=X, y=y, new=new, method="base"),
         },
         error=misses_level(truth),
@@ -56,7 +75,7 @@ def test_varying(race, rows):
         f"Varying noise, {len(X):,} x 32",
         {
             "bayeslin": timed_fit(bl.BayesianRegression(noise="varying"), X, y, new),
-            PLAIN: timed_fit(bl.BayesianRegression(), X, y, new),
+            PLAIN: timed_fit(bl.BayesianRegression(noise="constant"), X, y, new),
         },
         error=misses_level(truth),
         tol=0.02,
