@@ -81,8 +81,11 @@ def _blank_copy(model: Any, plan: Plan, options: dict[str, Any]) -> Any:
     params = model.get_params(deep=False)
     given = {name: options.pop(name) for name in params if name in options}
     for name, value in (params | given).items():
-        is_inner = isinstance(value, _Estimator)
-        params[name] = _blank_copy(value, plan, options) if is_inner else copy.deepcopy(value)
+        if isinstance(value, _Estimator):
+            value = _blank_copy(value, plan, options)
+        elif not (value is None or type(value) in (str, int, float, bool)):
+            value = copy.deepcopy(value)
+        params[name] = value
     if not plan.has_intercept and "fit_intercept" in params.keys() - given.keys():
         params["fit_intercept"] = False
     return type(model)(**params)

@@ -10,8 +10,6 @@
 namespace bayeslin::evidence {
 namespace {
 
-constexpr double kClearlyLower = 1e-7;  // of two minima
-
 // The shape of Λ = basis · root.
 Shape turned_shape(const Matrix& basis, const Matrix& root, const Variance& variance) {
   if (root.size() == 1)

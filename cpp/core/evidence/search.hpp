@@ -19,6 +19,8 @@ namespace bayeslin::evidence {
 // Nobody waits for an evaluation of this cost, so such a search can afford several starts.
 inline constexpr double kCheapFlops = 3e6;
 
+inline constexpr double kClearlyLower = 1e-7;  // of two minima
+
 struct Minimum {
   Shapes shapes;
   double value = kInfinity;

@@ -71,32 +71,60 @@ Shapes start_with(const WhitenedDesign& design, const std::function<double(Index
   return shapes;
 }
 
-std::vector<Shapes> group_starts(const WhitenedDesign& design, bool is_cheap) {
+auto even(double spread) {
+  return [spread](Index) { return spread; };
+}
+
+std::vector<Shapes> near_starts(const WhitenedDesign& design, const Criterion& criterion) {
   // Two effects are hard to tell apart if the sine of the angle between them is below this.
   constexpr double kAligned = 0.5;
-  const double guess = design.first_spread;
-  const auto even = [](double spread) { return [spread](Index) { return spread; }; };
-  std::vector<Shapes> starts = {start_with(design, even(guess), false)};
+  const auto guess = even(design.first_spread);
+  std::vector<Shapes> starts = {criterion.start(start_with(design, guess, false))};
   bool is_aligned = false;
-  Index effects = 0;
   for (const WhitenedDesign::Block& block : design.blocks) {
     for (Index k = 0; k < block.size(); ++k)
       is_aligned = is_aligned || block.unexplained_share(k) < kAligned;
-    effects += block.size();
   }
-  if (is_aligned) starts.push_back(start_with(design, even(guess), true));
-  if (!is_cheap) return starts;
-
-  constexpr double kFar = 30;
-  constexpr Index kMostSingled = 6;
-  const double small = 0.1 * std::min(guess, 1.0), large = std::max(guess, 1.0);
-  for (const double spread : {small, 1.0, kFar * large})
-    starts.push_back(start_with(design, even(spread), false));
-  for (Index k = 0; k < std::min(effects, kMostSingled) && effects > 1; ++k) {
-    starts.push_back(
-        start_with(design, [&](Index effect) { return effect == k ? large : 0.1 * small; }, false));
+  if (is_aligned) starts.push_back(criterion.start(start_with(design, guess, true)));
+  // If the data contradicts a stated prior, the evidence may prefer to call it all noise.
+  if (criterion.searches_noise()) {
+    starts.push_back(starts[0]);
+    const double total = std::sqrt(design.weight / design.count) * design.spread.tail<1>()[0];
+    if (total > 0) starts.back().back() = Shape::of(std::sqrt(design.noise.value) / total);
   }
   return starts;
+}
+
+std::vector<Shapes> far_starts(const WhitenedDesign& design, const Criterion& criterion) {
+  constexpr double kFar = 30;
+  constexpr Index kMostSingled = 6;
+  const double guess = design.first_spread;
+  const double small = 0.1 * std::min(guess, 1.0), large = std::max(guess, 1.0);
+  std::vector<Shapes> starts;
+  for (const double spread : {small, 1.0, kFar * large})
+    starts.push_back(criterion.start(start_with(design, even(spread), false)));
+  Index effects = 0;
+  for (const WhitenedDesign::Block& block : design.blocks) effects += block.size();
+  for (Index k = 0; k < std::min(effects, kMostSingled) && effects > 1; ++k) {
+    const auto singled = [&](Index effect) { return effect == k ? large : 0.1 * small; };
+    starts.push_back(criterion.start(start_with(design, singled, false)));
+  }
+  return starts;
+}
+
+// A second peak needs variances that few groups decide, or groups that differ so much in size that
+// the large and the small can each have their own.
+bool is_only_peak(const WhitenedDesign& design, const evidence::Minimum& minimum) {
+  constexpr double kFewestDeciding = 10, kDecidingShare = 1.0 / 3, kMostSizeRatio = 10;
+  if (design.terms.size() > 1 || design.blocks.size() > 1 || design.penalties.rows() > 0 ||
+      minimum.evaluated.empty())
+    return false;
+  const auto roots_of_sizes = design.rows.col(design.fixed + 1).head(design.cells).cwiseAbs();
+  const Vector& scales = minimum.evaluated[0].scales;
+  const Vector deciding =
+      minimum.evaluation.expected[0].diagonal().cwiseProduct(scales.cwiseAbs2());
+  return square(roots_of_sizes.maxCoeff()) < kMostSizeRatio * square(roots_of_sizes.minCoeff()) &&
+         deciding.minCoeff() > std::max(kFewestDeciding, kDecidingShare * double(design.cells));
 }
 
 // With many groups in each factor, the criterion is nearly quadratic.
@@ -107,18 +135,15 @@ bool has_few_groups(const WhitenedDesign& design) {
   });
 }
 
-std::vector<Shapes> starts_for(const WhitenedDesign& design, const Criterion& criterion,
-                               bool is_cheap) {
-  std::vector<Shapes> starts;
-  for (Shapes& groups : group_starts(design, is_cheap))
-    starts.push_back(criterion.start(std::move(groups)));
-  // If the data contradicts a stated prior, the evidence may prefer to call it all noise.
-  if (criterion.searches_noise()) {
-    starts.push_back(starts[0]);
-    const double total = std::sqrt(design.weight / design.count) * design.spread.tail<1>()[0];
-    if (total > 0) starts.back().back() = Shape::of(std::sqrt(design.noise.value) / total);
-  }
-  return starts;
+evidence::Minimum lowest(const WhitenedDesign& design, const Criterion& criterion, bool is_cheap,
+                         Index most_steps) {
+  evidence::Minimum found =
+      evidence::minimise(criterion, near_starts(design, criterion), most_steps);
+  if (!is_cheap || is_only_peak(design, found)) return found;
+  evidence::Minimum other =
+      evidence::minimise(criterion, far_starts(design, criterion), most_steps);
+  found.evaluations = other.evaluations += found.evaluations;
+  return other.value < found.value - evidence::kClearlyLower ? other : found;
 }
 
 }  // namespace
@@ -140,8 +165,7 @@ Learned learn(const WhitenedDesign& design, Index most_steps) {
 
   Learned learned;
   const bool is_cheap = criterion.flops() < evidence::kCheapFlops && has_few_groups(design);
-  learned.minimum =
-      evidence::minimise(criterion, starts_for(design, criterion, is_cheap), most_steps);
+  learned.minimum = lowest(design, criterion, is_cheap, most_steps);
   learned.minimum = evidence::try_weak_penalties(criterion, std::move(learned.minimum), most_steps);
   learned.minimum = evidence::limit_shrinkage(criterion, std::move(learned.minimum), most_steps);
   Shapes& shapes = learned.minimum.shapes;

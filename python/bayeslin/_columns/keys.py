@@ -130,6 +130,8 @@ class Keys:
 
     def of_columns(self, names: Sequence[str]) -> tuple["Keys", Codes]:
         """Return the keys that some of the columns make, and each present key's code among them."""
+        if tuple(names) == self.names:
+            return self, np.arange(len(self), dtype=np.int32)
         chosen = map(self.names.index, names)
         return _combined(names, [(self.levels[j], self.places[:, j].copy()) for j in chosen])
 

@@ -358,9 +358,8 @@ class FeatureSet:
 
     def without_first_levels(self, *, has_intercept: bool) -> "FeatureSet":
         """Drop each baseline. With no intercept, the first categorical keeps all its levels."""
-        if not self.columns:
+        if not (categoricals := [column.name for column in self.columns if column.levels]):
             return self
-        categoricals = [column.name for column in self.columns if column.levels]
         dropping = set(categoricals if has_intercept else categoricals[1:])
         reduced = [column._replace(drops_first=column.name in dropping) for column in self.columns]
         has_features = any(column.keys for column in reduced)
