@@ -39,6 +39,12 @@ def rows(seed: int, n: int = 30) -> tuple[pd.DataFrame, Any]:
     return frame, 1 + 2 * size - 0.3 * days + kind + 0.5 * rng.normal(size=n)
 
 
+def skewed() -> tuple[pd.DataFrame, Any]:
+    """Enough rows, and far enough from Gaussian, for the default fit to follow their residuals."""
+    X, y = rows(3, 240)
+    return X, y + np.random.RandomState(4).exponential(2, 240)
+
+
 def stream(**options: Any) -> bl.OnlineRegression:
     online = bl.OnlineRegression(**options)
     online.run(*rows(0))
@@ -161,6 +167,9 @@ def makers() -> dict[str, Callable[[], Any]]:
         "imputed": lambda: bl.BayesianRegression(missing="impute").fit(
             X.assign(size=X["size"].shift()), y
         ),
+        "bayesian-shaped": lambda: bl.BayesianRegression().fit(*skewed()),
+        "hierarchical-shaped": lambda: bl.HierarchicalRegression().fit(*skewed(), groups="day"),
+        "sampling-weights": lambda: bl.LeastSquares().fit(X, y, 0.5 + X["size"] ** 2),
         "lms": lambda: unconverged_lms(),
         "stream": lambda: stream(alpha=0.1),
         "stream-window": lambda: stream(alpha=0.1, window=12),
