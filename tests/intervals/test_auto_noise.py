@@ -213,3 +213,14 @@ def test_curves_by_level_bend_whatever_their_ranges(rng, ratio):
         "y": np.sin(6 * u) + 0.1 * rng.normal(size=400),
     }
     assert bl.fit("y ~ s(x, by=f) + f", pd.DataFrame(rows)).noise_variance_ ** 0.5 < 0.115
+
+
+@pytest.mark.parametrize("wild", [200, 3000])
+def test_a_wild_row_outside_the_sample_does_not_widen_the_intervals(rng, wild):
+    X = rng.normal(size=(100_000, 2))
+    y = X[:, 0] + rng.normal(size=len(X))
+    for place in (12_345, 12_346):
+        spoiled = y.copy()
+        spoiled[place] = wild
+        lower, upper = bl.BayesianRegression().fit(X, spoiled).predict_interval(X, level=0.9)
+        assert 0.89 < np.mean((lower < y) & (y < upper)) < 0.915

@@ -335,3 +335,14 @@ def test_two_rows_leave_the_evidence_level_and_rounding_does_not_choose(rng):
     for X, y in (linear_data(rng, 2, 2) for _ in range(20)):
         first = bl.BayesianRegression().fit(X, y)
         close(bl.BayesianRegression().fit(X[::-1] + 1, y[::-1]).coef_, first.coef_, 1e-8)
+
+
+@pytest.mark.parametrize("value", [0.0, 3.0])
+def test_a_learned_prior_knows_nothing_of_a_constant_column(rng, value):
+    x = rng.normal(size=200)
+    model = bl.BayesianRegression().fit(np.c_[x, np.full(200, value)], x + rng.normal(size=200))
+    assert np.isinf(model.stderr_).tolist() == [False, True]
+    assert np.isinf(model.summary().stderr).tolist() == [value != 0, False, True]
+    assert model.contrast([0, 0, 1]).std == np.inf
+    assert model.contrast([1, 0, value]).std < 0.1
+    assert "shrinks" not in str(model.summary())

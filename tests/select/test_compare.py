@@ -59,11 +59,12 @@ def test_the_same_rows_may_come_by_any_route_and_in_any_order(rng, tmp_path):
 def test_several_targets_add(rng):
     X, y = linear_data(rng)
     Y = pd.DataFrame({"a": y, "b": rng.normal(size=200)})
-    first, second = Bayesian().fit(X, Y), Bayesian().fit(X[:, :2], Y[["b", "a"]])
-    close(
-        bl.compare({"all": first, "two": second}).log_evidence,
-        [first.log_evidence_.sum(), second.log_evidence_.sum()],
-    )
+
+    def evidences(first, second):
+        models = {"all": Bayesian().fit(X, first), "two": Bayesian().fit(X[:, :2], second)}
+        return bl.compare(models).to_frame().log_evidence.sort_index().to_numpy()
+
+    close(evidences(Y, Y[["b", "a"]]), evidences(Y.a, Y.a) + evidences(Y.b, Y.b))
 
 
 def test_it_prints_and_exports_with_names_as_text(rng, tmp_path):
@@ -198,3 +199,22 @@ def test_mixed_fits_with_different_models_of_the_noise(sleep):
     assert "only the number of rows" in str(table)
     with pytest.raises(ValueError, match="are in only one of them"):
         bl.compare(models | {"level": bl.fit("Reaction ~ 1 + (1 | Subject)", rows)})
+
+
+@pytest.mark.parametrize("options", [{}, {"absorb": "shop"}])
+@pytest.mark.parametrize(("spread", "best"), [(0.5, "y ~ x + g"), (0.0, "y ~ x")])
+def test_many_small_effects_are_found_if_they_are_real(rng, spread, best, options):
+    level, x = np.repeat(np.arange(25), 24), rng.normal(size=600)
+    y = x + spread * np.linspace(-1.5, 1.5, 25)[level] + rng.normal(size=600)
+    rows = pd.DataFrame({"x": x, "g": [f"g{j}" for j in level], "shop": np.arange(600) % 4, "y": y})
+    table = bl.compare({each: bl.fit(each, rows, **options) for each in ("y ~ x", "y ~ x + g")})
+    assert table.best == best
+
+
+@pytest.mark.parametrize("noise", [0, 1e-12])
+def test_the_features_that_fit_exactly_win(rng, noise):
+    X = rng.normal(size=(600, 2))
+    y = 1 + 2 * X[:, 0] + noise * rng.normal(size=600)
+    exact, idle = Bayesian().fit(X[:, :1], y), Bayesian().fit(X[:, 1:], y)
+    assert exact.log_evidence_ > 5000
+    assert bl.compare({"idle": idle, "exact": exact}).best == "exact"

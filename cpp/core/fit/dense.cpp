@@ -42,7 +42,7 @@ class DenseFitter {
           : posterior.estimate_noise(system(), t, effective);
       if (posterior.dof > 0) posterior.accuracy.noise = solution.noise_error[0];
     }
-    posterior.log_evidence = evidence::log_evidence(solver.system(), posterior.prior, solution);
+    posterior.log_evidence = log_evidence(solver.system(), priors, posterior.prior, solution);
     // The prior's row has a precision, where the data's rows have frequencies.
     if (with_row) posterior.log_evidence += 0.5 * std::log(posterior.prior_weight());
     for (const Index j : system().constant_features(priors.unscaled)) {
@@ -57,6 +57,20 @@ class DenseFitter {
 
  private:
   const System& system() const { return solver_.system(); }
+
+  // On exact rows, the least penalty that a solve can bear is still far above the residuals. The
+  // evidence would count that as a prior which the rows contradict, so it takes its best noise.
+  static double log_evidence(const System& system, const Priors& priors, const Prior& prior,
+                             const Solution& solution) {
+    const double best = (solution.rss[0] + solution.penalty[0]) / system.free_weight();
+    constexpr double kFarAbove = 4;
+    if (priors.noise || priors.plain != Plain::shared || priors.intercept.size() > 0 ||
+        !(best > kFarAbove * prior.noise && best < kInfinity))
+      return evidence::log_evidence(system, prior, solution);
+    Prior at_best = prior;
+    at_best.noise = best;
+    return evidence::log_evidence(system, at_best, solution);
+  }
 
   // Whether a learned prior could hide a direction that only precise moments can see.
   bool is_unresolved(const Priors& priors) {

@@ -42,11 +42,18 @@ Matrix require_finite(Matrix matrix, const char* what) {
   return matrix;
 }
 
+constexpr double kRounding = 16 * kEpsilon;  // of a constant feature's value
+
+// The constant features whose coefficients could have any size. A prior on the intercept lets the
+// rows tell them from it.
+Indices unknown_constants(const Posterior& posterior) {
+  return posterior.intercept_prior.size() == 0 ? posterior.constant : Indices();
+}
+
 // Calls visit(row, feature) wherever a feature that was constant in fitting has another value.
 template <class Visit>
 void for_moved_constants(const Posterior& posterior, const Rows& rows, Visit visit) {
   constexpr Index kRows = 4096;
-  constexpr double kRounding = 16 * kEpsilon;
   if (posterior.constant.empty()) return;
   const Vector& origin = posterior.mean.origin;
   // Sparse rows leave many columns empty, and to pack each of those would be most of the work.
@@ -216,6 +223,10 @@ Vector Posterior::parameter_deviations() const {
     if (has_intercept) robust[0] = sandwich.deviation(1, -mean.origin - mean.offset);
     all = (all.array() < kInfinity).select(robust, all);
   }
+  for (const Index j : unknown_constants(*this)) {
+    all[j + has_intercept] = kInfinity;
+    if (has_intercept && mean.origin[j] != 0) all[0] = kInfinity;
+  }
   return all * std::sqrt(prior.noise);
 }
 
@@ -245,6 +256,10 @@ Matrix Posterior::contrasts(const MatrixView& combinations) const {
     const double root =
         sandwich && h < kInfinity ? sandwich.deviation(on_level[i], on_coef.row(i)) : std::sqrt(h);
     result(i, 1) = h == 0 ? 0 : std::abs(sizes[i]) * std::sqrt(noise_variance()) * root;
+  }
+  for (const Index j : unknown_constants(*this)) {
+    const double rounding = kRounding * std::abs(mean.origin[j]);
+    result.col(1) = (on_coef.col(j).array().abs() > rounding).select(kInfinity, result.col(1));
   }
   return result;
 }

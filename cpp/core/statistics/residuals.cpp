@@ -53,6 +53,14 @@ StandardScores standard_scores(const Residuals& residuals, const Vector& line, d
   return made;
 }
 
+// Tests whether the scores are smaller than the fit's noise says. They are if a few wild rows, which
+// the sample lacks, hold much of its variance.
+bool is_quieter_than_fit(const Residuals& residuals, const StandardScores& scores) {
+  constexpr double kLeastGap = 0.05, kBeyondChance = 3.3;
+  const double gap = 1 - scores.mean_of(residuals.scores.cwiseAbs2()) / scores.spare_share;
+  return gap > std::max(kLeastGap, kBeyondChance * std::sqrt(2 / scores.independent()));
+}
+
 // Tests the mean size (Geary, 1935), the skewness, and how many rows a 90% interval misses.
 bool has_other_shape(const StandardScores& scores) {
   constexpr double kChance = 1e-3, kEndOfNinety = 1.6448536269514722;
@@ -247,7 +255,8 @@ bool Residuals::depart(const Rows& rows, const Vector& line, double spare_share)
   if (is_rounding || !(counts.sum() > 0)) return false;
   const StandardScores standard = standard_scores(*this, line, spare_share);
   if (!standard.z.allFinite()) return false;
-  return has_other_shape(standard) || differs_by_tenth(standard) || has_trend(standard, rows);
+  return is_quieter_than_fit(*this, standard) || has_other_shape(standard) ||
+         differs_by_tenth(standard) || has_trend(standard, rows);
 }
 
 }  // namespace bayeslin

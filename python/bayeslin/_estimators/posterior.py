@@ -21,7 +21,9 @@ class _PosteriorEstimator(_LinearEstimator, Infers):
     def stderr_(self) -> Floats:
         """Standard errors or posterior deviations, shaped like ``coef_``.
 
-        One is infinite if neither the data nor the prior determines its coefficient.
+        One is infinite if neither the data nor the prior determines its coefficient. If every
+        level of a categorical has a coefficient, their errors hold the prior's uncertainty about
+        their sum. ``summary()`` and ``contrast`` give the errors of their differences.
         """
         return self._result.each_given_noise(lambda part: part.deviations()[part.has_intercept :])
 

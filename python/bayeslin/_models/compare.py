@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from bayeslin import _core
 from bayeslin._base.arguments import Floats, read_only
 from bayeslin._columns.schema import listed
 from bayeslin._estimators.protocol import _Estimator
+from bayeslin._fitting.priors import Priors
+from bayeslin._results.absorbed import AbsorbedEstimate
 from bayeslin._results.evidence import Evidence, Observed, evidence_of
-from bayeslin._results.fit import ML, REML
+from bayeslin._results.fit import ML, REML, Fit
 from bayeslin._results.layout import Block
 from bayeslin._results.questions import fit_of
 from bayeslin._results.table import _Table
@@ -102,8 +105,11 @@ def compare(models: Mapping[str, object]) -> Comparison:
         notes.append("These fits maximise the likelihood, so each log evidence is -BIC / 2.")
     if not all(_are_weighed_alike(one, other) for other in evidences.values()):
         notes.append("The noise scales differ, so only the number of rows was checked to agree.")
+    if raised := [name for name, found in evidences.items() if found.gain]:
+        notes.append(f"Above log_evidence_, since a stronger prior fits better: {listed(raised)}")
     values = {
-        name: found.value - found.n_learned * np.log(count) / 2 for name, found in evidences.items()
+        name: found.value + found.gain - found.n_learned * np.log(count) / 2
+        for name, found in evidences.items()
     }
     return Comparison(values, count, notes)
 
@@ -121,7 +127,30 @@ def _evidence_of(name: object, model: object) -> Evidence:
     found = evidence_of(fit_of(model), type(model).__name__)
     if isinstance(found, str):
         raise ValueError(f"{name!r} cannot be compared: {found}")
-    return found
+    return found._replace(gain=_gain_from_shrinking(fit_of(model), model.get_params()))
+
+
+def _gain_from_shrinking(fit: Fit, parameters: Mapping[str, Any]) -> float:
+    """Return how much higher the log evidence is if the default prior may shrink without limit.
+
+    That prior is kept weak so that intervals hold. Its evidence would charge each of many small
+    effects as a large one, and reject them all however clear they are together.
+    """
+    is_default = fit.learns_prior and parameters["prior_precision"] is None
+    if not is_default or fit.noise.parts or not fit.moments:
+        return 0.0
+    estimate = fit.estimate
+    unlimited = Priors("evidence", *(parameters[name] for name in Priors._fields[1:]))
+    priors = unlimited.for_core(fit.schema, estimate.has_intercept)
+    if isinstance(estimate, AbsorbedEstimate):
+        peaks = estimate.absorbed.core.fit(fit.moments, priors)
+    else:
+        peaks = _core.fit_dense(fit.moments, estimate.has_intercept, priors)
+    charge = np.log(fit.moments.count) / 2  # as BIC's, for the variance that is learned
+    return sum(
+        max(peak.log_evidence - charge - part.log_evidence, 0.0)
+        for peak, part in zip(peaks, estimate.posteriors, strict=True)
+    )
 
 
 def _problem(first: Evidence, second: Evidence) -> str | None:

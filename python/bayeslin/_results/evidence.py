@@ -43,6 +43,7 @@ class Evidence(NamedTuple):
     n_learned: int = 0  # under ML, the numbers that the likelihood was maximised over
     absorbed: frozenset[tuple[str, int]] = frozenset()  # each factor's name and number of levels
     is_reweighted: bool = False  # a mixed model's means and deviations are of reweighted rows
+    gain: float = 0.0  # that `value` would have if the default prior could shrink without limit
 
 
 def evidence_of(fit: Fit, owner: str) -> Evidence | str:

@@ -141,7 +141,8 @@ def _shrinkage_note(fit: Fit) -> str | None:
     n_lines = sum(len(curve.features) for curve in curves) - n_bends
     # Each categorical's levels add up to the constant, which the first may have to supply.
     n_sums = max(len(features.level_ranges) - (not dense.has_intercept and not dense.n_absorbed), 0)
-    n_free = features.width - n_bends - n_sums
+    n_unknown = np.isinf(dense.posteriors[0].deviations()[dense.has_intercept :]).sum()
+    n_free = features.width - n_bends - n_sums - n_unknown
     kept = min(
         part.effective_coefficients() - (sum(edfs.values()) - n_lines)
         for part, edfs in zip(dense.posteriors, fit.edf(), strict=True)
