@@ -183,7 +183,7 @@ def test_the_commands_take_a_formula(terms, shops, tmp_path, monkeypatch, capsys
     assert main(["fit", "a.csv", "--formula", formula, "-o", "m.npz"]) == 0
     assert "edf of s(x)" in capsys.readouterr().out
     assert main(["predict", "m.npz", "a.csv", "--original-scale", "-o", "out.csv"]) == 0
-    expected = np.exp([model.predict(shops), *model.predict_interval(shops)])
+    expected = np.exp([model.forecast(shops).median, *model.predict_interval(shops)])
     assert_allclose(pd.read_csv("out.csv")[["median", "lower", "upper"]].T, expected, 1e-6)
     assert main(["score", "m.npz", "a.csv"]) == 0
     assert f"{model.score(shops):.6g}" in capsys.readouterr().out

@@ -96,9 +96,6 @@ REFUSED = {
     "Ridge has no evidence": lambda X, y: bl.Ridge().fit(X, y),
     "improper prior on the noise": lambda X, y: bl.ModelAverage().fit(X, y),
     "not fitted": lambda X, y: Bayesian(),
-    "too small for plain moments": lambda X, y: Bayesian().fit_moments(
-        bl.Moments().update(np.c_[X, y], y)
-    ),
 }
 
 
@@ -218,3 +215,5 @@ def test_the_features_that_fit_exactly_win(rng, noise):
     exact, idle = Bayesian().fit(X[:, :1], y), Bayesian().fit(X[:, 1:], y)
     assert exact.log_evidence_ > 5000
     assert bl.compare({"idle": idle, "exact": exact}).best == "exact"
+    summed = Bayesian().fit_moments(bl.Moments().update(X[:, :1], y))
+    assert bl.compare({"idle": idle, "summed": summed}).best == "summed"
