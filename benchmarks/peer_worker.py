@@ -228,6 +228,19 @@ def pyfixest(X, y, groups, demeaner):
     return lambda: pf.feols(formula, frame, **options), lambda fit: np.r_[fit.coef(), fit.se()]
 
 
+def fereg_panel(X, y, groups):
+    """The coefficients and their errors, clustered by the first of the absorbed factors."""
+    import fereg
+    import pandas as pd
+
+    features, factors = pd.DataFrame(X).add_prefix("x"), pd.DataFrame(groups).add_prefix("g")
+    frame = features.join(factors).assign(y=y)
+    formula = f"y ~ {' + '.join(features)} | {' + '.join(factors)}"
+    options = {"vcov": {"CRV1": "g0"}, "fixef_rm": "none"}
+    options |= {"copy_data": False, "store_data": False, "lean": True}
+    return lambda: fereg.feols(formula, frame, **options), lambda fit: np.r_[fit.coef(), fit.se()]
+
+
 def mapie_cross(X, y, new, method):
     """Times the fit alone. "plus" is its default, and "base" is much the quicker to predict."""
     from mapie.regression import CrossConformalRegressor

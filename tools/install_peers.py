@@ -18,6 +18,7 @@ OLDEST_PYTHON = {
     "celer": 10,
     "glum": 10,
     "glmm": 10,
+    "fereg": 10,
     "polars-online": 12,
     "python-glmnet": 10,
     "adelie": 10,

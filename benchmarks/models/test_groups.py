@@ -109,6 +109,36 @@ def test_absorbed_and_clustered(race, quick, factors):
     )
 
 
+@pytest.mark.target
+@pytest.mark.parametrize("graph", ["easy", "a chain", "few movers"])
+def test_a_panel_of_workers_and_firms(race, quick, graph):
+    n, rng = 100_000 if quick else 2_000_000, np.random.default_rng(0)
+    (worker, year), n_firms = np.divmod(np.arange(n), 10), n // 230
+    home, moves = rng.integers(n_firms, size=n // 10)[worker], rng.random(n) < 0.02
+    firm = {
+        "easy": rng.integers(n_firms, size=n),
+        "a chain": np.arange(n) % n_firms,
+        "few movers": (home + moves * rng.integers(1, 4, n)) % n_firms,
+    }[graph]
+    X, groups = rng.standard_normal((n, 5)), {"worker": worker, "firm": firm, "year": year}
+    y = X.sum(axis=1) + sum(rng.standard_normal(n)[keys] for keys in groups.values())
+    y += rng.standard_normal(n)
+
+    def fit():
+        model = bl.LeastSquares().fit(X, y, absorb=groups, cluster=worker)
+        return np.r_[model.coef_, model.stderr_]
+
+    # Each of the two checks the other here. The tests hold ours to dense least squares.
+    ours, keys = fit(), np.column_stack(list(groups.values()))
+    race(
+        f"Absorbing workers, firms and years, {graph}, clustered, {n:,} x 5",
+        {"bayeslin": fit, "fereg": Peer("fereg", "fereg_panel", X=X, y=y, groups=keys)},
+        error=lambda answer: np.abs(answer / ours - 1).max(),
+        peer_tol=1e-4,
+        targets={"fereg": 2},
+    )
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("count", [10_000, 100_000, 1_000_000], ids="g{}_".format)
 def test_time_and_memory_grow_with_the_groups(race, quick, count):

@@ -95,6 +95,27 @@ def test_a_chain_of_weakly_linked_levels(rng):
     close(both, pairs.predict(X, True, absorb=worker + firm), 1e-9)
 
 
+@pytest.mark.parametrize("graph", ["ring", "two rings", "hubs", "towns"])
+def test_thin_graphs_of_three_factors_equal_their_indicators(rng, graph):
+    worker, year = np.divmod(np.arange(1200), 4)
+    home, moves = worker // 2, year == worker % 4
+    firm = {
+        "ring": (home + moves) % 150,
+        "two rings": home // 75 * 75 + (home + moves) % 75,
+        "hubs": np.where(moves & (worker % 50 == 0), 0, np.minimum(home + moves, 149)),
+        "towns": np.where(moves, (home + 1 + 3 * (worker % 20 == 0)) % 150, home),
+    }[graph]
+    X, y = linear_data(rng, 1200, 2)
+    X, y, weights = X + np.sin(firm / 20)[:, None], y + firm / 10, rng.integers(1, 4, 1200)
+    model = bl.LeastSquares().fit(X, y, weights, absorb={"w": worker, "f": firm, "t": year})
+    indicators = [np.eye(keys.max() + 1)[keys] for keys in (worker, firm, year)]
+    expected = sm.WLS(y, np.column_stack([X, *indicators]), weights)
+    coef, _, rank, _ = np.linalg.lstsq(expected.wexog, expected.wendog, rcond=1e-10)
+    close(model.coef_, coef[:2], 1e-9)
+    rss = np.sum((expected.wendog - expected.wexog @ coef) ** 2)
+    close(model.noise_variance_, rss / (weights.sum() - rank), 1e-9)
+
+
 def test_levels_that_no_rows_link_have_no_prediction(rng):
     X, y, factors = panel(rng, [8, 5])
     factors["f1"] += 5 * (factors["f0"] >= 4)

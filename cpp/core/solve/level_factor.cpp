@@ -1,0 +1,186 @@
+#include "core/solve/level_factor.hpp"
+
+#include <Eigen/SparseCholesky>
+#include <atomic>
+#include <numeric>
+#include <utility>
+
+#include "core/base/parallel.hpp"
+#include "core/kernels/vectors.hpp"
+
+namespace bayeslin {
+namespace {
+
+using SparseTriangle = Eigen::SparseMatrix<double>;
+
+constexpr double kTraceOfWeights = 1e-10;
+constexpr double kMostFactorWork = 4e9;  // the factoring cannot be interrupted
+constexpr Index kEntriesForCell = 4, kEntriesAnyway = 1 << 20, kEntriesAtMost = 1 << 28;
+
+// The weight that each level of the first factor has at each place, by level and by place.
+struct LevelProfiles {
+  struct Entry {
+    Code place;
+    double weight;
+  };
+  Indices starts = {0};
+  std::vector<Entry> entries;
+  Vector totals;
+  Indices place_starts;
+  std::vector<Code> levels;
+
+  explicit LevelProfiles(const CrossTable& table)
+      : totals(table.sizes[0]), place_starts(table.all_places() + 2) {
+    entries.reserve(table.places.size());
+    table.for_profiles([&](Index level, const Indices& used, const Vector& by_place, double total) {
+      for (const Index place : used) {
+        entries.push_back({Code(place), by_place[place]});
+        ++place_starts[place + 2];
+      }
+      starts.push_back(length(entries));
+      totals[level] = total;
+    });
+    std::partial_sum(place_starts.begin(), place_starts.end(), place_starts.begin());
+    levels.resize(entries.size());
+    for (Index level = 0; level < table.sizes[0]; ++level) {
+      for (Index i = starts[level]; i < starts[level + 1]; ++i)
+        levels[place_starts[entries[i].place + 1]++] = Code(level);
+    }
+  }
+};
+
+// Calls add(row, value) for the terms of one column of S, at and below the diagonal.
+template <class Add>
+void add_column(const CrossTable& table, const LevelProfiles& profiles, Index place, Index factor,
+                Add add) {
+  const Index others = table.factors() - 1;
+  for (Index k = profiles.place_starts[place]; k < profiles.place_starts[place + 1]; ++k) {
+    const Index level = profiles.levels[k];
+    double weight = 0;
+    for (Index cell = table.starts[level]; cell < table.starts[level + 1]; ++cell) {
+      const Index* const places = &table.places[cell * others];
+      if (places[factor] != place) continue;
+      weight += table.weights[cell];
+      for (Index f = factor; f < others; ++f) add(places[f], table.weights[cell]);
+    }
+    const double share = weight / profiles.totals[level];
+    for (Index i = profiles.starts[level]; i < profiles.starts[level + 1]; ++i) {
+      const auto [other, its_weight] = profiles.entries[i];
+      if (other >= place) add(other, -share * its_weight);
+    }
+  }
+}
+
+// Returns the lower triangle of S with the trace added, or an empty matrix if it has more entries
+// than `most`.
+SparseTriangle form_lower(const CrossTable& table, const Vector& place_weights, Index most) {
+  constexpr Index kTasks = 64;
+  const Index count = table.all_places();
+  const LevelProfiles profiles(table);
+  std::vector<std::vector<std::pair<int, double>>> columns(count);
+  std::atomic<Index> entries = 0;
+  parallel_for(kTasks, 8 * LevelFactor::work_to_form(table), [&](Index task) {
+    Vector sums = Vector::Zero(count);
+    Indices seen_in(count, -1), rows;
+    for (Index place = task, factor = 0; place < count && entries <= most; place += kTasks) {
+      while (place >= table.first_place(factor + 2)) ++factor;
+      const auto add = [&](Index row, double value) {
+        if (std::exchange(seen_in[row], place) != place) rows.push_back(row);
+        sums[row] += value;
+      };
+      add_column(table, profiles, place, factor, add);
+      add(place, place_weights[place] > 0 ? kTraceOfWeights * place_weights[place] : 1);
+      std::sort(rows.begin(), rows.end());
+      for (const Index row : rows) columns[place].emplace_back(row, std::exchange(sums[row], 0));
+      entries += length(rows);
+      rows.clear();
+    }
+  });
+  if (entries > most) return {};
+  SparseTriangle lower(count, count);
+  lower.reserve(entries.load());
+  for (Index place = 0; place < count; ++place) {
+    lower.startVec(place);
+    for (const auto& [row, value] : columns[place]) lower.insertBack(row, place) = value;
+  }
+  lower.finalize();
+  return lower;
+}
+
+// Returns the multiplications that the factor takes, or infinity once it has `most` entries. Row k
+// of the factor has the columns that lie between its own entries and k in the elimination tree.
+double count_factor_work(const SparseTriangle& upper, Index most) {
+  const Index size = upper.cols();
+  Indices parent(size, -1), seen_in(size, -1), heights(size, 0);
+  double work = 0;
+  for (Index k = 0, entries = 0; k < size; ++k) {
+    seen_in[k] = k;
+    for (SparseTriangle::InnerIterator entry(upper, k); entry; ++entry) {
+      for (Index j = entry.row(); seen_in[j] != k; j = parent[j], ++entries) {
+        if (parent[j] < 0) parent[j] = k;
+        seen_in[j] = k;
+        work += double(++heights[j]);
+      }
+    }
+    if (entries > most || work > kMostFactorWork) return kInfinity;
+  }
+  return work;
+}
+
+}  // namespace
+
+struct LevelFactor::Parts {
+  Eigen::PermutationMatrix<Eigen::Dynamic, Eigen::Dynamic, int> order;  // a place's new number
+  SparseTriangle ordered;
+  Eigen::SimplicialLDLT<SparseTriangle, Eigen::Upper, Eigen::NaturalOrdering<int>> factor;
+};
+
+double LevelFactor::work_to_form(const CrossTable& table) {
+  double work = 0;
+  for (Index level = 0; level < table.sizes[0]; ++level)
+    work += square(double((table.starts[level + 1] - table.starts[level]) * (table.factors() - 1)));
+  return work;
+}
+
+LevelFactor::LevelFactor(const CrossTable& table, const Vector& place_weights)
+    : parts_(std::make_unique<Parts>()) {
+  const Index most =
+      std::min(kEntriesForCell * length(table.places) + kEntriesAnyway, kEntriesAtMost);
+  const SparseTriangle lower = form_lower(table, place_weights, most / 2);
+  if (lower.cols() == 0) return;
+  Eigen::AMDOrdering<int>()(lower.selfadjointView<Eigen::Lower>(), parts_->order);
+  parts_->order = parts_->order.inverse().eval();
+  poll_interrupt();
+  parts_->ordered.resize(lower.rows(), lower.cols());
+  parts_->ordered.selfadjointView<Eigen::Upper>() =
+      lower.selfadjointView<Eigen::Lower>().twistedBy(parts_->order);
+  work_ = count_factor_work(parts_->ordered, most);
+}
+
+LevelFactor::~LevelFactor() = default;
+
+bool LevelFactor::factor() {
+  auto& found = parts_->factor.compute(parts_->ordered);
+  parts_->ordered = {};
+  return found.info() == Eigen::Success && (found.vectorD().array() > 0).all();
+}
+
+Matrix LevelFactor::solve(const Matrix& right) const {
+  const SparseTriangle& lower = parts_->factor.matrixL().nestedExpression();
+  const auto& numbers = parts_->order.indices();
+  const Index width = right.rows(), size = right.cols();
+  Matrix values(width, size);
+  values(Eigen::all, numbers) = right;
+  for (Index j = 0; j < size; ++j) {
+    for (SparseTriangle::InnerIterator entry(lower, j); entry; ++entry)
+      add_multiple(-entry.value(), &values(0, j), width, &values(0, entry.row()));
+  }
+  values *= parts_->factor.vectorD().cwiseInverse().asDiagonal();
+  for (Index j = size - 1; j >= 0; --j) {
+    for (SparseTriangle::InnerIterator entry(lower, j); entry; ++entry)
+      add_multiple(-entry.value(), &values(0, entry.row()), width, &values(0, j));
+  }
+  return values(Eigen::all, numbers);
+}
+
+}  // namespace bayeslin
