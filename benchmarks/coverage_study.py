@@ -18,7 +18,7 @@ Noise = Callable[[np.random.Generator, Any], Any]
 # Each has a variance of 1, and is given the feature whose slope is judged.
 NOISES: dict[str, Noise] = {
     "Gaussian": lambda rng, x: rng.normal(size=len(x)),
-    "grows with \\|x\\|": lambda rng, x: x * rng.normal(size=len(x)),
+    "grows with the size of x": lambda rng, x: x * rng.normal(size=len(x)),
     "grows with exp(x / 2)": lambda rng, x: np.exp(x / 2 - 0.25) * rng.normal(size=len(x)),
     "skewed": lambda rng, x: rng.exponential(size=len(x)) - 1,
     "heavy tails": lambda rng, x: rng.standard_t(3, size=len(x)) / 3**0.5,

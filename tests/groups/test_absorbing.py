@@ -165,7 +165,11 @@ def test_a_new_level_is_refused_or_typical(rng):
         mixed = [own.mean(0) if key else np.eye(own.shape[1])[0] for own, key in pairs]
         expected = theirs.get_prediction(np.r_[X[0], np.concatenate(mixed) @ to_basis])
         found = model.predict(X[:1], True, False, absorb={"f0": [first], "f1": [second]})
-        close(found, [expected.predicted_mean, expected.se_mean])
+        effects = [model.absorbed_effects_[name] for name in factors]
+        between = sum(
+            own.var(ddof=1) for own, key in zip(effects, (first, second), strict=True) if key
+        )
+        close(found, [expected.predicted_mean, np.sqrt(expected.se_mean**2 + between)])
 
 
 @pytest.mark.parametrize("covariance", ["classical", "HC3", "HAC", "cluster"])

@@ -160,6 +160,7 @@ def test_bad_input(rng):
             call()
     assert snapshot(model) == before
     close(model.fit(X, y, cluster=np.arange(40)).stderr_, estimator("HC1").fit(X, y).stderr_)
-    with pytest.warns(bl.BayeslinWarning, match="negative variance"):
-        model.fit(X, y, cluster={"a": keys % 2, "b": np.arange(40) // 10})
+    model.fit(X, y, cluster={"a": keys % 2, "b": np.arange(40) // 10})
+    assert "conservative" in str(model.summary())
+    assert (model.stderr_ > 0.2 * estimator("HC1").fit(X, y).stderr_).all()
     assert np.isnan(model.fit(X, y, cluster=keys % 2).f_statistic_)

@@ -185,7 +185,6 @@ def test_varying_leaves_one_out(rng):
 
 
 @kinds
-@pytest.mark.filterwarnings("ignore:most rows lie exactly on the fit")
 @pytest.mark.parametrize(
     "case",
     ["line", "constant", "zeros", "mostly zero", "one level", "two values", "3 rows", "wide"],
@@ -213,12 +212,12 @@ def test_exact_and_tied_residuals(rng, noise, case):
         close(f.mean, y, 1e-6)
 
 
-def test_student_says_when_most_rows_are_exact():
+def test_student_keeps_wide_intervals_when_most_rows_are_exact():
     X = np.arange(50.0)[:, None]
-    with pytest.warns(bl.BayeslinWarning, match="most rows lie exactly on the fit"):
-        model = bl.BayesianRegression(noise="student").fit(
-            X, 1 + 2 * X[:, 0] + 100 * (X[:, 0] % 10 == 3)
-        )
+    y = 1 + 2 * X[:, 0] + 100 * (X[:, 0] % 10 == 3)
+    model = bl.BayesianRegression(noise="student").fit(X, y)
+    lower, upper = model.predict_interval(X)
+    assert np.mean((lower < y) & (y < upper)) >= 0.9
     close(parameters(model), [1, 2], 1e-8)
     close(model.noise_variance_, 100, 1e-6)
 

@@ -32,7 +32,6 @@ ESTIMATORS = [
 
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit from")
 @pytest.mark.filterwarnings("ignore:the best penalty:bayeslin.ConvergenceWarning")
-@pytest.mark.filterwarnings("ignore:a typical subset has:bayeslin.BayeslinWarning")
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_check_estimator(estimator):
     excused = {

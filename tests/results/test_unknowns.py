@@ -62,7 +62,6 @@ def test_a_weak_prior_does_not_stand_in_for_the_noise(table):
 
 
 @pytest.mark.parametrize("cluster", ["firm", ["firm", "year"]])
-@pytest.mark.filterwarnings("ignore:two-way clustering")
 def test_a_level_in_one_cluster_has_no_clustered_error(table, cluster, tmp_path):
     table.loc[(table.firm == 7) & (table.year < 6), "g"] = "c"
     table.to_parquet(tmp_path / "rows.parquet", row_group_size=73)

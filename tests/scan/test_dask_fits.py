@@ -38,7 +38,6 @@ def cut(table, edges):
 
 
 @pytest.mark.parametrize("name", FITS)
-@pytest.mark.filterwarnings("ignore:two-way clustering")
 def test_a_fit_is_that_in_memory(name):
     check_fit(name, cut(TABLE, (0, 3, 5, 100, 100, 101, 250, 333, 590, 600)), TABLE, DaskFrame)
 

@@ -158,8 +158,10 @@ def test_beyond_25_columns_it_samples(rng):
 def test_doubtful_answers_warn(rng, crime):
     with pytest.warns(bl.ConvergenceWarning, match="n_sweeps"):
         bl.ModelAverage(method="sample", n_sweeps=10).fit(*crime)
-    with pytest.warns(bl.BayeslinWarning, match="Lower prior_inclusion"):
-        bl.ModelAverage(n_sweeps=20).fit(rng.normal(size=(20, 50)), rng.normal(size=20))
+    wide, noise = rng.normal(size=(20, 50)), rng.normal(size=20)
+    with pytest.raises(ValueError, match="Lower prior_inclusion"):
+        bl.ModelAverage(prior_inclusion=0.5, n_sweeps=20).fit(wide, noise)
+    assert bl.ModelAverage().fit(wide, noise).noise_variance_ > 0.3
     X, y = linear_data(rng)
     X = np.c_[X, X[:, 0] + 1e-6 * rng.normal(size=200)]
     once = bl.ModelAverage().fit_moments(bl.Moments().update(X, y))

@@ -45,15 +45,20 @@ void set_root(Posterior& fit, const Matrix& basis, const Matrix& root, double do
 }
 
 // Gives the last of `robust.fits` the sandwich with this M.
-void set_sandwich(RobustFits& robust, const Matrix& meat, double dof) {
+// A two-way M has had `overlap` taken from it, and gets that back wherever it has turned negative.
+void set_sandwich(RobustFits& robust, const Matrix& meat, double dof, const Matrix& overlap = {}) {
   constexpr double kRoundingOfMeat = 1e-9;
   Posterior& fit = robust.fits.back();
   const Matrix basis = score_basis(fit);
   if (meat.rows() != basis.cols() || meat.cols() != basis.cols())
     refuse("the scores do not match the fit");
   if (!meat.allFinite()) refuse("the covariance overflows float64. Rescale the data");
-  const auto [values, vectors] = symmetric_spectrum(meat + whitened_penalty(fit, basis));
-  if (values[0] < -kRoundingOfMeat * values.cwiseAbs().maxCoeff()) robust.was_indefinite = true;
+  auto [values, vectors] = symmetric_spectrum(meat + whitened_penalty(fit, basis));
+  const double least = -kRoundingOfMeat * values.cwiseAbs().maxCoeff();
+  for (Index k = 0; overlap.size() > 0 && k < values.size() && values[k] < least; ++k) {
+    robust.was_indefinite = true;
+    values[k] += vectors.col(k).dot(overlap * vectors.col(k));
+  }
   const Matrix root = vectors * values.cwiseMax(0.0).cwiseSqrt().asDiagonal();
   set_root(fit, basis, root, dof);
 }
@@ -117,17 +122,17 @@ RobustFits with_cluster_errors(const ScoredFits& fits, const std::vector<MatrixV
   for (Index t = 0, first = 1; t < length(fits.fits); ++t) {
     const Posterior& fit = robust.fits.emplace_back(*fits.fits[t]);
     const Index size = fit.precision->rank() + 1;
-    Matrix meat = Matrix::Zero(size, size);
+    Matrix meat = Matrix::Zero(size, size), overlap = meat;
     for (Index c = 0; c < length(sums); ++c) {
       if (sums[c].rows() < first + size) refuse("the scores do not match the fit");
       const double factor = double(robust.clusters[c]) / double(robust.clusters[c] - 1);
-      meat += (c == 2 ? -factor : factor) * row_gram(sums[c].middleRows(first, size));
+      (c == 2 ? overlap : meat) += factor * row_gram(sums[c].middleRows(first, size));
     }
     first += size;
     const double spare = spare_rows(fit, absorbed);
     if (!(spare > 0)) continue;
-    set_sandwich(robust, meat * ((fit.row_weight() - 1) / (spare + double(nested))),
-                 double(fewest - 1));
+    const double factor = (fit.row_weight() - 1) / (spare + double(nested));
+    set_sandwich(robust, factor * (meat - overlap), double(fewest - 1), factor * overlap);
   }
   return robust;
 }

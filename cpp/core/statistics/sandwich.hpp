@@ -17,7 +17,7 @@ namespace bayeslin {
 struct RobustFits {
   std::vector<Posterior> fits;  // with their sandwiches
   Indices clusters = {};        // how many have any weight, for each way to cluster
-  bool was_indefinite = false;  // a two-way M had negative eigenvalues, which were set to zero
+  bool was_indefinite = false;  // a two-way M had negative eigenvalues
 };
 
 // From score_products or WindowProducts, over all the rows.

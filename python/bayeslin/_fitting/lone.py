@@ -14,13 +14,18 @@ from bayeslin._scan.statistics import Each, Sum
 
 
 def with_unknown_errors(
-    parts: Sequence[_core.Posterior], fit: Fit, source: Source, clusters: Sequence[Keys]
+    parts: Sequence[_core.Posterior],
+    fit: Fit,
+    source: Source,
+    clusters: Sequence[Keys],
+    *,
+    is_suspect: bool = False,
 ) -> list[_core.Posterior]:
     """Mark such errors in the robust posteriors of a fit. Only a suspect one takes a pass."""
     absorbed = fit.estimate.absorbed if isinstance(fit.estimate, AbsorbedEstimate) else None
     marked, core = list(parts), absorbed and absorbed.core
     for t, part in enumerate(parts):
-        if _core.may_rest_on_one_cluster(part, core):
+        if is_suspect or _core.may_rest_on_one_cluster(part, core):
             products = Each(partial(_products, part, absorbed, clusters))
             total = source.reduce(products, fit.schema.features).value
             marked[t] = _core.with_unknown_errors(part, core, total)

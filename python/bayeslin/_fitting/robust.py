@@ -7,7 +7,6 @@ import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, integer
-from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.keys import Codes, Keys
@@ -197,14 +196,11 @@ def _clustered(scored: _Scored, source: Source, fit: Fit) -> tuple[list[_core.Po
     ]
     sums = [way.sums for way in ways]
     parts, counts, was_indefinite = _core.with_cluster_errors(*scored.core, sums, crossing)
-    if was_indefinite:
-        warn(
-            "two-way clustering gave some combination of the coefficients a negative variance, "
-            "which was set to zero. The errors are doubtful: a factor has too few clusters for "
-            "these features. Cluster by one factor",
-            BayeslinWarning,
-        )
     factors = zip(source.roles["cluster"], counts, strict=False)
     by = " and ".join(f"{factor_name(name)} ({count:,} clusters)" for name, count in factors)
-    parts = with_unknown_errors(parts, fit, source, [way.keys for way in ways[:2]])
+    if was_indefinite:
+        by += ", and conservative where their overlap gave a negative variance"
+    parts = with_unknown_errors(
+        parts, fit, source, [way.keys for way in ways[:2]], is_suspect=was_indefinite
+    )
     return parts, f"clustered by {by}"

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, choice, flag, integer, number
-from bayeslin._base.errors import BayeslinWarning, ConvergenceWarning, warn
+from bayeslin._base.errors import ConvergenceWarning, warn
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
@@ -25,6 +25,7 @@ from bayeslin._scan.source import Source
 
 _METHODS = {"auto": None, "exact": True, "sample": False}
 _MOST_LISTED = 1000  # subsets, as the core keeps them
+_LEAST_INCLUSION = 0.01
 _LARGE_ERROR = 0.01  # the standard error of an inclusion
 
 
@@ -76,9 +77,10 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
     ----------
     g : float, optional
         A subset's prior is w ~ N(0, g σ² (XᵀX)⁻¹). By default g is the number of rows.
-    prior_inclusion : float
+    prior_inclusion : float, optional
         The probability that a column is in, before the data. For an interaction, it is the
-        probability given that its main effects are in.
+        probability given that its main effects are in. By default it is 0.5, or with as many
+        features as rows, low enough that a typical subset cannot fit the noise.
     method : {"auto", "exact", "sample"}
         "auto" visits every subset of up to 25 columns, and samples beyond. It also samples if many
         large categoricals would make that slow.
@@ -113,7 +115,7 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
     def __init__(
         self,
         g: float | None = None,
-        prior_inclusion: float = 0.5,
+        prior_inclusion: float | None = None,
         *,
         method: str = "auto",
         n_sweeps: int | None = None,
@@ -133,32 +135,60 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
 
     def _check_params(self, schema: Schema) -> tuple[float | None, float, bool | None, int, int]:
         flag(self.fit_intercept, "fit_intercept")
+        inclusion = 0.5 if self.prior_inclusion is None else self.prior_inclusion
         return (
             None if self.g is None else number(self.g, "g", least=1e-12, most=1e24),
-            number(self.prior_inclusion, "prior_inclusion", above=0, below=1),
+            number(inclusion, "prior_inclusion", above=0, below=1),
             _METHODS[choice(self.method, "method", list(_METHODS))],
             0 if self.n_sweeps is None else integer(self.n_sweeps, "n_sweeps", least=1),
             integer(self.random_state, "random_state", least=0),
         )
 
+    def _averages(self, moments: _core.Moments, schema: Schema) -> list[_core.ModelAverage]:
+        """With as many features as rows, the many large subsets that fit the noise can win."""
+        g, inclusion, is_exact, n_sweeps, seed = self._check_params(schema)
+        widths, parents = _widths(schema.features), _parents(schema.features)
+        n_features, spare = schema.features.width, moments.weight - self.fit_intercept
+        is_wide = n_features >= spare > 0
+        if is_wide:  # a row that is repeated takes only one feature to fit
+            plain = _core.LeastSquaresFit(moments, self.fit_intercept).posteriors()[0]
+            spare = max(min(spare, n_features - len(plain.dropped)), 1)
+            inclusion = spare / n_features / 4 if self.prior_inclusion is None else inclusion
+        while True:
+            found = _core.average_models(
+                moments, self.fit_intercept, widths, parents, g, inclusion, is_exact, n_sweeps, seed
+            )
+            size = max(float(average.inclusion @ widths) for average in found)
+            if not (is_wide and size > spare / 2):
+                return found
+            if self.prior_inclusion is not None:
+                raise ValueError(
+                    Message(
+                        f"a typical subset has {size:.0f} features, which is enough to fit most of "
+                        "the noise: there are so many such subsets that the prior favours them. "
+                        "Lower ",
+                        Option("prior_inclusion"),
+                        " to the share of the columns that you expect to matter, or leave it out",
+                    )
+                )
+            if inclusion < _LEAST_INCLUSION:  # the rows ask for these features, whatever the prior
+                return found
+            inclusion /= 4
+
     def _draft(self, moments: NamedMoments) -> Draft[Fit]:
-        options = self._check_params(moments.schema)
+        self._check_params(moments.schema)
         features = moments.schema.features.without_first_levels(has_intercept=self.fit_intercept)
         if (weights := moments.weights) and weights.is_sampling:
             # The subsets' probabilities rest on the effective number of rows, and so all does.
             factor = weights.weighting.factor / weights.design_effect
             moments = moments.reweighted(Weighting(SAMPLING, factor))
         core, schema, _ = moments.with_features(features)
-        widths = _widths(features)
-        found = _core.average_models(core, self.fit_intercept, widths, _parents(features), *options)
+        found = self._averages(core, schema)
         parts = [average.posterior for average in found]
 
         def finish(rows: "Source | None") -> Fit:
             check_digits([part.accuracy for part in parts], precise=core.precise)
-            size = max(float(average.inclusion @ widths) for average in found)
-            _warn_of_search(
-                size, features.width, parts[0].dof, [average.sampling_error for average in found]
-            )
+            _warn_of_chains([average.sampling_error for average in found])
             subsets = [
                 Subsets(
                     np.array(average.inclusion),
@@ -265,18 +295,8 @@ class ModelAverage(_MomentsEstimator, _PosteriorEstimator):
         return fit
 
 
-def _warn_of_search(size: float, n_features: int, dof: float, errors: list[float]) -> None:
-    if n_features >= dof and size > dof / 2:
-        warn(
-            Message(
-                f"a typical subset has {size:.0f} features, which is enough to fit most of the "
-                "noise: there are so many such subsets that the prior favours them. Lower ",
-                Option("prior_inclusion"),
-                " to the share of the columns that you expect to matter",
-            ),
-            BayeslinWarning,
-        )
-    elif max(errors) > _LARGE_ERROR:
+def _warn_of_chains(errors: list[float]) -> None:
+    if max(errors) > _LARGE_ERROR:
         warn(
             Message(
                 f"the chains disagree: an inclusion has a standard error of {max(errors):.2g}. "

@@ -89,7 +89,9 @@ def _unsolved_3(params: State) -> State:
 
 def _least_squares_3(result: State, fitted: State, params: State) -> State:
     state = _state_of(result["posterior"]) | {"method": "least-squares", "errors": result["errors"]}
-    return state if result["absorbed"] is None else state | {"absorbed": result["absorbed"]}
+    if result["absorbed"] is None:
+        return state
+    return state | {"absorbed": result["absorbed"] | {"spreads_new_levels": False}}
 
 
 def _average_3(result: State, fitted: State, params: State) -> State:

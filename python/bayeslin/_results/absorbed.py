@@ -1,6 +1,7 @@
 """An estimate beside absorbed factors, which have a fixed effect for each level."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._base.messages import Message, Option
-from bayeslin._columns.keys import Keys
+from bayeslin._columns.keys import UNSEEN, Keys
 from bayeslin._columns.rules import Rules
 from bayeslin._columns.schema import Schema
 from bayeslin._persist.state import State, require_intact
@@ -27,10 +28,12 @@ class AbsorbedFactors(NamedTuple):
     core: _core.Absorbed
     keys: dict[str, Keys]
     has_intercept: bool  # otherwise the first factor's effects hold it
+    spreads_new_levels: bool = True  # a new level's forecast allows for how the levels differ
 
     def state(self) -> State:
         keys = [factor.state() for factor in self.keys.values()]
-        return {"core": self.core.state(), "keys": keys, "has_intercept": self.has_intercept}
+        flags = {"has_intercept": self.has_intercept, "spreads_new_levels": self.spreads_new_levels}
+        return {"core": self.core.state(), "keys": keys} | flags
 
     @classmethod
     def from_state(cls, state: State, schema: Schema) -> "AbsorbedFactors":
@@ -38,8 +41,9 @@ class AbsorbedFactors(NamedTuple):
         keys = {":".join(factor.names): factor for factor in map(Keys.from_state, state["keys"])}
         shape = schema.features.width, schema.n_targets, [*map(len, keys.values())]
         require_intact((core.features, core.targets, core.sizes) == shape, "the list of factors")
-        require_intact(type(state["has_intercept"]) is bool, "has_intercept")
-        return cls(core, keys, state["has_intercept"])
+        flags = state["has_intercept"], state["spreads_new_levels"]
+        require_intact(all(type(flag) is bool for flag in flags), "the absorbed factors")
+        return cls(core, keys, *flags)
 
 
 class AbsorbedEstimate(DenseEstimate):
@@ -61,7 +65,7 @@ class AbsorbedEstimate(DenseEstimate):
 
     def effects(self) -> dict[str, Floats]:
         """Return each factor's effects, with a row for each target."""
-        core, keys, has_intercept = self.absorbed
+        core, keys, has_intercept, _ = self.absorbed
         by_target = [core.effects(part, t) for t, part in enumerate(self.posteriors)]
         by_factor = [np.array(effects) for effects in zip(*by_target, strict=True)]
         if not has_intercept:
@@ -80,7 +84,20 @@ class AbsorbedEstimate(DenseEstimate):
         return self._forecast(query, stds=False)[0]
 
     def predict(self, query: Query, include_noise: bool) -> Prediction:
-        return Prediction(*self._forecast(query, stds=True, noise=include_noise), self.dof())
+        means, stds = self._forecast(query, stds=True, noise=include_noise)
+        for place, codes in enumerate(query.codes if self.absorbed.spreads_new_levels else ()):
+            if codes.min(initial=0) == UNSEEN:
+                is_new = codes == UNSEEN
+                stds[is_new] = np.hypot(stds[is_new], self._spreads[place])
+        return Prediction(means, stds, self.dof())
+
+    @cached_property
+    def _spreads(self) -> list[Floats]:
+        """The deviation between each factor's levels, for each target. One level shows none."""
+        return [
+            effects.std(axis=1, ddof=1) if effects.shape[1] > 1 else np.full(len(effects), np.inf)
+            for effects in self.effects().values()
+        ]
 
     def undetermined(self, query: Query) -> None:
         """The core has made such means NaN already."""

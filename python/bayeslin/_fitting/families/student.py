@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
-from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._columns.chunks import Chunk
 from bayeslin._fitting.families.family import Stage
 from bayeslin._results.estimates import Query
@@ -67,14 +66,8 @@ class Student:
         core, noise = self._core, self._core.noise()
         if not self._has_enough_rows:
             return fit, noise
-        if core.has_collapsed and noise.scale > 1e3 * core.variance**0.5:
-            warn(
-                'most rows lie exactly on the fit, so noise="student" finds no scale, and takes '
-                "the mean size of the residuals instead. For intervals, wrap the model in "
-                "Conformal",
-                BayeslinWarning,
-            )
-        elif not is_settled:
+        has_no_scale = core.has_collapsed and noise.scale > 1e3 * core.variance**0.5
+        if not (is_settled or has_no_scale):
             raise ValueError(
                 'the fit under noise="student" had not settled when it stopped. The rows may '
                 "follow more than one line: look at them with diagnose and plot.residuals"
