@@ -241,6 +241,23 @@ def fereg_panel(X, y, groups):
     return lambda: fereg.feols(formula, frame, **options), lambda fit: np.r_[fit.coef(), fit.se()]
 
 
+def gpboost_groups(X, y, groups, likelihood="gaussian"):
+    """The variances, of any noise and then of each factor, and the coefficients."""
+    import gpboost
+
+    design = np.column_stack([np.ones(len(y)), X])
+
+    def fit():
+        model = gpboost.GPModel(group_data=groups, likelihood=str(likelihood))
+        model.fit(y=y, X=design)
+        return model
+
+    def answer(model):
+        return np.r_[np.ravel(model.get_cov_pars(False)), np.ravel(model.get_coef(False))]
+
+    return fit, answer
+
+
 def mapie_cross(X, y, new, method):
     """Times the fit alone. "plus" is its default, and "base" is much the quicker to predict."""
     from mapie.regression import CrossConformalRegressor

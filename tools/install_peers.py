@@ -19,6 +19,7 @@ OLDEST_PYTHON = {
     "glum": 10,
     "glmm": 10,
     "fereg": 10,
+    "gpboost": 10,
     "polars-online": 12,
     "python-glmnet": 10,
     "adelie": 10,
@@ -31,7 +32,7 @@ OLDEST_PYTHON = {
     "polars-ols": 10,
     "pyfixest": 10,
 }
-R_PACKAGES = ["lme4", "fixest", "mgcv", "jsonlite"]
+R_PACKAGES = ["lme4", "fixest", "mgcv", "glmmtmb", "glmnet", "jsonlite"]
 RSCRIPT = FOLDER / "r" / "bin" / "Rscript"
 
 

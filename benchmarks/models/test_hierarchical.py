@@ -1,3 +1,6 @@
+import sys
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -130,3 +133,68 @@ def test_time_and_memory_grow_with_the_groups(race, quick, count):
     """
     work = "bl.HierarchicalRegression([0]).fit(X, y, groups=groups)"
     race.note(**{"added MB": added_megabytes(set_up, work)})
+
+
+def ratings(n, users, items, *, is_skewed=False):
+    rng = np.random.default_rng(0)
+    keys = [
+        (size * rng.random(n) ** (3 if is_skewed else 1)).astype(np.int32) for size in (users, items)
+    ]
+    X = rng.standard_normal((n, 5))
+    y = X.sum(axis=1) + rng.standard_normal(n)
+    y += rng.standard_normal(users)[keys[0]] + 0.7 * rng.standard_normal(items)[keys[1]]
+    return X, y, {"user": keys[0], "item": keys[1]}
+
+
+def crossed_answer(model):
+    variances = [each[0, 0] for each in model.group_covariance_.values()]
+    return np.r_[model.noise_variance_, variances, model.intercept_, model.coef_]
+
+
+@pytest.mark.target
+@pytest.mark.parametrize(
+    ("shape", "target"), [((200_000, 5000, 3000), 4), ((1_000_000, 50_000, 20_000), 5)]
+)
+def test_users_by_items(race, quick, shape, target):
+    n, users, items = (50_000, 3000, 2500) if quick else shape
+    X, y, groups = ratings(n, users, items)
+
+    def fit():
+        return bl.HierarchicalRegression(method="ml").fit(X, y, groups=groups)
+
+    # Each of the two checks the other here. The tests hold ours to the exact fit.
+    ours, keys = crossed_answer(fit()), np.column_stack(list(groups.values()))
+    race(
+        f"Crossed, {n:,} x 5, {users:,} users by {items:,} items",
+        {
+            "bayeslin": Local(fit, answer=crossed_answer),
+            "GPBoost": Peer("gpboost", "gpboost_groups", X=X, y=y, groups=keys),
+        },
+        error=lambda answer: np.abs(answer - ours).max(),
+        peer_tol=0.01,
+        targets={"GPBoost": target},
+    )
+
+
+@pytest.mark.long
+def test_thirty_million_ratings(race, quick, tmp_path):
+    shape = (300_000, 20_000, 8000) if quick else (30_000_000, 200_000, 80_000)
+    set_up = f"""
+        import sys, time
+        sys.path[:] = {[str(Path(__file__).parent), *sys.path]!r}
+        from test_hierarchical import bl, crossed_answer, np, ratings
+        X, y, groups = ratings(*{shape}, is_skewed=True)
+    """
+    work = f"""
+        start, model = time.perf_counter(), bl.HierarchicalRegression().fit(X, y, groups=groups)
+        np.save({str(tmp_path / "found.npy")!r}, np.r_[time.perf_counter() - start, crossed_answer(model)])
+    """
+    true = np.r_[1, 1, 0.49, 0, np.ones(5)]
+    race(
+        "Crossed, {:,} x 5, {:,} users by {:,} items, skewed, with making the rows".format(*shape),
+        {"bayeslin": lambda: np.r_[added_megabytes(set_up, work), np.load(tmp_path / "found.npy")]},
+        error=lambda found: np.abs(found[2:] - true).max(),
+        tol=0.05,
+        once=True,
+        figures=lambda found: {"MB beyond the input": found[0], "seconds in the fit": found[1]},
+    )

@@ -1,6 +1,7 @@
 #include "bindings/codes.hpp"
 #include "bindings/state.hpp"
 #include "core/fit/dense.hpp"
+#include "core/fit/level_coefficients.hpp"
 #include "core/models/least_squares.hpp"
 
 namespace bayeslin::bindings {
@@ -31,6 +32,23 @@ py::tuple absorbed_forecast(const Absorbed& absorbed, const Fits& fits, const Bo
   return py::make_tuple(means, stds);
 }
 
+// Each part is as a PlacedTable.
+CrossTable merged_tables(
+    const Indices& sizes,
+    const std::vector<std::tuple<const CrossTable*, Indices, CodeList>>& given) {
+  std::vector<PlacedTable> parts;
+  for (const auto& [table, factors, levels] : given) {
+    if (table->factors() != length(sizes) || factors.size() != sizes.size())
+      refuse("the tables have different factors");
+    PlacedTable& part = parts.emplace_back(PlacedTable{table, factors, {}});
+    for (Index f = 0; f < length(sizes); ++f)
+      part.levels.push_back(
+          checked_codes({levels.at(f)}, {sizes[f]}, table->sizes.at(factors[f]), 0)[0]);
+  }
+  const Released release;
+  return merge_cells(sizes, parts);
+}
+
 }  // namespace
 
 void bind_absorbed(py::module_& module) {
@@ -41,7 +59,7 @@ void bind_absorbed(py::module_& module) {
         return without_gil([&] { return count_cells(sizes, data.view, codes); });
       }))
       .def("__len__", [](const CrossTable& table) { return table.weights.size(); })
-      .def("merged", &merge_cells, Unlocked());
+      .def_static("merged", &merged_tables);
 
   with_state(py::class_<Absorbed>(module, "Absorbed", py::module_local()))
       .def(py::init([](const std::vector<const GroupedMoments*>& levels, const CrossTable* table) {
@@ -54,6 +72,7 @@ void bind_absorbed(py::module_& module) {
       .def_readonly("rank", &Absorbed::rank)
       .def_readonly("has_converged", &Absorbed::has_converged)
       .def_readonly("is_rank_exact", &Absorbed::is_rank_exact)
+      .def_property_readonly("estimates_covariance", &Absorbed::estimates_covariance)
       .def_property_readonly("sizes", [](const Absorbed& absorbed) { return absorbed.table.sizes; })
       .def("within_moments",
            [](const Absorbed& absorbed, const Borrowed<Data>& data, const CodeList& given,
@@ -82,6 +101,22 @@ void bind_absorbed(py::module_& module) {
            })
       .def("goodness", &goodness_within)
       .def("forecast", &absorbed_forecast);
+  py::class_<LevelCoefficients>(module, "LevelCoefficients", py::module_local())
+      .def(py::init([](const Absorbed& absorbed, const Posterior& fit, Index target) {
+             require_fit(absorbed, fit, target);
+             return LevelCoefficients(absorbed, fit, target);
+           }),
+           py::keep_alive<1, 2>(), py::keep_alive<1, 3>())
+      .def(py::init<const hierarchical::Fit&, const Posterior&>(), py::keep_alive<1, 2>(),
+           py::keep_alive<1, 3>())
+      .def("mean", &LevelCoefficients::mean)
+      .def(
+          "deviations",
+          [](const LevelCoefficients& levels, const Borrowed<Rows>& weights) {
+            if (!weights.view.sparse()) refuse("the weights must be sparse");
+            return levels.deviations(*weights.view.sparse());
+          },
+          Unlocked());
   module.def("wants_precise_errors", &wants_precise_errors);
 }
 

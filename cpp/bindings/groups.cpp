@@ -1,5 +1,6 @@
 #include "bindings/codes.hpp"
 #include "bindings/state.hpp"
+#include "core/data/texts.hpp"
 #include "core/moments/grouped.hpp"
 
 namespace bayeslin::bindings {
@@ -12,6 +13,25 @@ py::tuple numbered_keys(const py::array_t<std::int64_t, py::array::c_style>& val
     return number_keys(from, count, to);
   });
   return py::make_tuple(py::array_t<std::int64_t>(length(distinct), distinct.data()), codes);
+}
+
+// Returns the first place of each distinct text, in sorted order, and each text's code.
+py::tuple numbered_texts(const py::list& items) {
+  std::vector<std::string_view> texts;
+  std::vector<py::bytes> encoded;
+  for (const py::handle item : items) {
+    if (!PyUnicode_Check(item.ptr())) refuse("the keys mix text with other values");
+    if (PyUnicode_IS_COMPACT_ASCII(item.ptr())) {
+      texts.emplace_back(static_cast<const char*>(PyUnicode_DATA(item.ptr())),
+                         PyUnicode_GET_LENGTH(item.ptr()));
+    } else {
+      texts.push_back(encoded.emplace_back(item.attr("encode")("utf-8", "surrogatepass")));
+    }
+  }
+  py::array_t<Code> codes(length(texts));
+  const Indices firsts =
+      without_gil([&, to = codes.mutable_data()] { return number_texts(texts, to); });
+  return py::make_tuple(py::array_t<Index>(length(firsts), firsts.data()), codes);
 }
 
 GroupedMoments accumulated_groups(const Borrowed<Data>& data, const Codes& codes, Index groups,
@@ -51,6 +71,7 @@ void bind_groups(py::module_& module) {
   bind_robust(module);
   bind_weights(module);
   module.def("number_keys", &numbered_keys);
+  module.def("number_texts", &numbered_texts);
   with_state(py::class_<GroupedMoments>(module, "GroupedMoments", py::module_local()))
       .def_readonly("features", &GroupedMoments::features)
       .def_readonly("targets", &GroupedMoments::targets)

@@ -23,22 +23,24 @@ hierarchical::Summary merged_summaries(const std::vector<SummaryPart>& parts, In
 }
 
 // Each factor is its number of groups, its varying features, its group for each cell, and the
-// blocks of its effects.
-using GivenFactor = std::tuple<Index, Indices, Codes, std::vector<Indices>>;
+// blocks of its effects. If it stands in for a categorical, the weights of its levels follow.
+using GivenFactor = std::tuple<Index, Indices, Codes, std::vector<Indices>, Vector>;
 
-hierarchical::Fit fit_hierarchical(
-    const std::variant<const hierarchical::Summary*, const GroupedMoments*>& rows,
-    const Indices& varying, const std::vector<GivenFactor>& given,
-    const hierarchical::Options& options, const Priors& priors, Index most_steps) {
+hierarchical::Fit fit_hierarchical(Reduced& reduced, const std::vector<GivenFactor>& given,
+                                   const hierarchical::Options& options, const Priors& priors,
+                                   Index most_steps) {
   const Released release;
   std::vector<hierarchical::Factor> factors;
-  for (const auto& [groups, slopes, codes, blocks] : given) {
+  for (const auto& [groups, slopes, codes, blocks, weights] : given) {
     const Index cells = given.size() > 1 ? codes.size() : 0;
     factors.push_back({groups, slopes, {codes.data(), codes.data() + cells}, blocks});
+    if (weights.size() == 0) continue;
+    factors.back().limit_scale(
+        level_penalty_range({weights.begin(), weights.end()}, reduced.weight, reduced.count()),
+        reduced.weight / reduced.count());
   }
-  Reduced reduced = rows.index() == 0 ? hierarchical::reduce(*std::get<0>(rows))
-                                      : hierarchical::reduce(*std::get<1>(rows), varying);
-  return hierarchical::Fit::of(std::move(reduced), std::move(factors), options, priors, most_steps);
+  return hierarchical::Fit::of(std::exchange(reduced, {}), std::move(factors), options, priors,
+                               most_steps);
 }
 
 py::tuple predict_groups(const hierarchical::Fit& fit, const Borrowed<Rows>& x,
@@ -82,6 +84,22 @@ void bind_hierarchical(py::module_& module) {
                              })
       .def("weights", [](const Summary& summary) { return Vector(summary.table.row(0)); });
 
+  // A fit uses these up.
+  py::class_<Reduced>(module, "ReducedRows", py::module_local())
+      .def(py::init([](const Summary& summary) {
+        return without_gil([&] { return hierarchical::reduce(summary); });
+      }))
+      .def(py::init([](const GroupedMoments& moments, const Indices& varying) {
+        return without_gil([&] { return hierarchical::reduce(moments, varying); });
+      }))
+      .def(py::init([](const std::vector<const Summary*>& levels, const CrossTable& table,
+                       const Indices& order) {
+        return without_gil([&] { return hierarchical::reduce(levels, table, order); });
+      }))
+      .def_property_readonly("count", &Reduced::count)
+      .def_readonly("precise", &Reduced::precise);
+  module.attr("most_exact_levels") = hierarchical::kMostExactLevels;
+
   py::class_<Options>(module, "HierarchicalOptions", py::module_local())
       .def(py::init<bool, bool, std::vector<std::string>>());
 
@@ -90,6 +108,9 @@ void bind_hierarchical(py::module_& module) {
       .def_readonly("weight", &Fit::weight)
       .def_readonly("is_scaled", &Fit::is_scaled)
       .def_readonly("spent", &Fit::spent)
+      .def_property_readonly(
+          "is_estimated",
+          [](const Fit& fit) { return fit.crossing && fit.crossing->is_estimated(); })
       .def("population_posterior", &Fit::population_posterior, Unlocked())
       .def("of_family", &Fit::of_family, Unlocked())
       .def_readonly("centre", &Fit::centre)

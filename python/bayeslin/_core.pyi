@@ -159,6 +159,7 @@ class Absorbed:
     rank: int
     has_converged: bool
     is_rank_exact: bool
+    estimates_covariance: bool
     sizes: list[int]
     def within_moments(self, data: Data, codes: Sequence[_Codes], precise: bool, /) -> Moments: ...
     def __init__(self, levels: Sequence[GroupedMoments], table: CrossTable | None, /) -> None: ...
@@ -187,11 +188,23 @@ class Absorbed:
 class CrossTable:
     def __init__(self, sizes: Sequence[int], data: Data, codes: Sequence[_Codes], /) -> None: ...
     def __len__(self) -> int: ...
-    def merged(self, other: CrossTable, /) -> CrossTable: ...
+    @staticmethod
+    def merged(
+        sizes: Sequence[int], parts: Sequence[tuple[CrossTable, Sequence[int], Sequence[_Codes]]], /
+    ) -> CrossTable: ...
     def state(self) -> _State: ...
     @staticmethod
     def from_state(state: _State, /) -> CrossTable: ...
 
+class LevelCoefficients:
+    @overload
+    def __init__(self, absorbed: Absorbed, slopes: Posterior, target: int, /) -> None: ...
+    @overload
+    def __init__(self, fit: HierarchicalFit, population: Posterior, /) -> None: ...
+    def mean(self) -> _Floats: ...
+    def deviations(self, weights: Rows, /) -> _Floats: ...
+
+def number_texts(texts: list[str], /) -> tuple[NDArray[np.intp], _Codes]: ...
 def wants_precise_errors(fits: Sequence[Posterior], /) -> bool: ...
 def weight_totals(weights: Rows, /) -> tuple[float, float, float, bool]: ...
 def weight_totals_by_group(weights: Rows, codes: _Codes, groups: int, /) -> _Floats: ...
@@ -828,7 +841,22 @@ class GroupSummary:
 class HierarchicalOptions:
     def __init__(self, restricted: bool, fit_intercept: bool, names: Sequence[str], /) -> None: ...
 
+most_exact_levels: int
+
+class ReducedRows:
+    count: float
+    precise: bool
+    @overload
+    def __init__(self, summary: GroupSummary, /) -> None: ...
+    @overload
+    def __init__(self, moments: GroupedMoments, varying: Sequence[int], /) -> None: ...
+    @overload
+    def __init__(
+        self, levels: Sequence[GroupSummary], table: CrossTable, order: Sequence[int], /
+    ) -> None: ...
+
 class HierarchicalFit:
+    is_estimated: bool
     y_centre: float
     y_spread: float
     weight: float
@@ -846,9 +874,8 @@ class HierarchicalFit:
     undetermined: int
     def __init__(
         self,
-        rows: GroupSummary | GroupedMoments,
-        varying: Sequence[int],
-        factors: Sequence[tuple[int, Sequence[int], _Codes, Sequence[Sequence[int]]]],
+        rows: ReducedRows,
+        factors: Sequence[tuple[int, Sequence[int], _Codes, Sequence[Sequence[int]], _Floats]],
         options: HierarchicalOptions,
         priors: Priors,
         most_steps: int,

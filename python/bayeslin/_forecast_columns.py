@@ -8,7 +8,6 @@ from bayeslin._base.arguments import Floats
 from bayeslin._columns.roles import columns_in, layout_in
 from bayeslin._models.online.bank import OnlinePerGroup
 from bayeslin._models.online.conformal import OnlineConformal
-from bayeslin._results.factors import key_columns
 from bayeslin._results.questions import fit_of
 
 _PARTS = ("mean", "std", "lower", "upper")
@@ -39,7 +38,7 @@ class ForecastColumns:
             if features.columns or not features.width:
                 self._inputs = {
                     *features.names,
-                    *key_columns(fit.estimate.factors),
+                    *fit.key_columns,
                     *_named_in(options),
                 }
         self.targets = self.target_names or [f"y{t}" for t in range(n_targets)]

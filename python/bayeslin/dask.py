@@ -81,7 +81,7 @@ def moments(
     if not is_frame(X) or not (frame := DaskFrame(X, request)).text_columns:
         total = _total(partial(leaf, reader=None), tables)
         assert total is not None
-        return total
+        return total if precise else total._plain_if_enough()
     leaf = partial(leaf, reader=request.reader)
     total = frame.with_text_settled(request, partial(_total, leaf, tables))
     if not total.n_rows:
@@ -90,7 +90,8 @@ def moments(
     schema = named.schema.with_features(
         named.schema.features.prepared(Preparation(request.notation))
     )
-    return Moments._of(named._replace(schema=schema), precise=precise)
+    total = Moments._of(named._replace(schema=schema), precise=precise)
+    return total if precise else total._plain_if_enough()
 
 
 def scan(frame: Any, target: str | Sequence[str] | None = None, **options: Any) -> Any:

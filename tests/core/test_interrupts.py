@@ -101,7 +101,7 @@ LATER_CALLS = {
     "absorbing": (
         bl.LeastSquares,
         lambda model, X, y: model.fit(X, y, absorb=chained(y)),
-        (200_000, 3),
+        (4_000_000, 3),
     ),
     "robust errors": (
         lambda: bl.LeastSquares(covariance="HC3"),

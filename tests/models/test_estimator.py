@@ -32,6 +32,7 @@ ESTIMATORS = [
 
 @pytest.mark.filterwarnings("ignore:Estimator .* does not inherit from")
 @pytest.mark.filterwarnings("ignore:the best penalty:bayeslin.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:the chains disagree:bayeslin.ConvergenceWarning")
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_check_estimator(estimator):
     excused = {

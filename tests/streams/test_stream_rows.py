@@ -284,7 +284,8 @@ def test_a_late_label_is_as_old_as_its_row(rng, uneven_times, option):
 def test_scales_carry_over_between_fits_posteriors_and_streams(rng):
     (X, y), scales = linear_data(rng, 90, 3), 1e4 * rng.uniform(0.2, 5, 90)
     first, second, third = ((X[rows], y[rows], scales[rows]) for rows in np.split(np.arange(90), 3))
-    history = bl.BayesianRegression(0.0).fit(*first[:2], noise_scale=first[2])
+    history = bl.BayesianRegression(0.0, noise="constant")
+    history.fit(*first[:2], noise_scale=first[2])
     live = bl.OnlineRegression.from_posterior(history.posterior_)
     with pytest.raises(ValueError, match="noise_scale"):
         live.update(X[0], 1.0)

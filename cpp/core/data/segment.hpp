@@ -46,6 +46,10 @@ struct Segment {
   void pack(Index first, Index rows, Index column, Index width, const double* shift, double* out,
             Index stride, Upcoming upcoming) const;
 
+  // For indicators, or an expansion with levels: writes the columns of the row's level, and returns
+  // the first of them. A row with no level gets zeros, in the first level's columns.
+  Index of_level(Index row, double* out) const;
+
   // Writes whole rows, `stride` doubles apart.
   void copy(Index first, Index rows, double* out, Index stride) const;
 };

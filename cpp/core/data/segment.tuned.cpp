@@ -236,6 +236,17 @@ void Segment::pack(Index first, Index rows, Index column, Index width, const dou
   });
 }
 
+Index Segment::of_level(Index row, double* out) const {
+  if (indicators) {
+    *out = code(row) >= 0 && code(row) < columns;
+    return *out > 0 ? code(row) : 0;
+  }
+  double values[Spline::kMostKnots];
+  const Index start = expand_row(*expansion, *this, row, values);
+  for (Index j = 0; j < expansion->width(); ++j) out[j] = start < 0 ? 0 : values[j];
+  return std::max<Index>(start, 0);
+}
+
 void Segment::copy(Index first, Index rows, double* out, Index stride) const {
   if (expansion) return copy_expanded(*this, first, rows, out, stride);
   if (!is_dense()) {

@@ -54,6 +54,15 @@ struct SplitRows {
     return part;
   }
 
+  // Returns where each plain column is among all the columns.
+  Indices plain_columns() const {
+    Indices places;
+    for (const auto& [first, count] : runs_) {
+      for (Index j = first; j < first + count; ++j) places.push_back(j);
+    }
+    return places;
+  }
+
   Rows plain;
   std::vector<Categorical> large;
 

@@ -67,7 +67,10 @@ class Search {
     if (entries_.empty()) return {shapes_, here_.value, 0, evaluations_, -1};
     while (most_steps > 0 && (rescale() || step_in_variances())) --most_steps;
     // A gain of g is a move of √g standard errors.
-    const double tolerance = criterion_.flops() < kCheapFlops ? 1e-13 : 1e-6;
+    double tolerance = criterion_.flops() < kCheapFlops ? 1e-13 : 1e-6;
+    // Where the criterion is an estimate, so is its gradient. The last step is taken all the same.
+    constexpr double kEstimated = 1e-3;
+    if (criterion_.has_groups() && here_.rounding > kEstimated) tolerance = kEstimated;
     constexpr double kLeastRadius = 1e-7, kLargestRadius = 4;
     constexpr int kMostPoorSteps = 3;
     // A variance is known to 1/√G of a unit, and so a Λ near zero to the root of that.

@@ -215,6 +215,7 @@ WhitenedDesign::WhitenedDesign(Reduced reduced, std::vector<Factor> factors, con
       weight(reduced.weight),
       count(reduced.count()),
       cells(reduced.groups),
+      crossing(reduced.crossing),
       centre(reduced.centre) {
   const Index width = reduced.rows.cols(), y = width - 1;
   const Matrix of_data = measure(reduced, options);
@@ -276,6 +277,7 @@ WhitenedDesign::WhitenedDesign(Reduced reduced, std::vector<Factor> factors, con
   }
   rows = product(reduced.rows, all);
   pooled = product(below, map);
+  if (crossing) place_sums = transposed_product(map, reduced.place_sums);
   penalty_rows = product(penalty_rows, map);
 }
 

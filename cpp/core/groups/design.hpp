@@ -21,7 +21,7 @@ using evidence::Shapes;
 struct Factor {
   Index groups = 0;
   Indices varying;          // the features whose slopes vary by it
-  std::vector<Code> codes;  // its group for each cell; empty if it is the only factor
+  std::vector<Code> codes;  // its group for each cell, if there are cells
 
   // The effects that may be correlated with each other, in rising order. Effect 0 is the intercept,
   // and effect k the slope of varying[k - 1]. Every slope is in one block, and the intercept may
@@ -30,6 +30,12 @@ struct Factor {
 
   // The limits of a lone intercept's deviation over σ, if it stands in for a penalty.
   double least_scale = 0, most_scale = kInfinity;
+
+  // Sets those limits to the ones of a categorical's learned prior.
+  void limit_scale(std::pair<double, double> penalties, double row_weight) {
+    least_scale = std::sqrt(row_weight / penalties.second);
+    most_scale = std::sqrt(row_weight / penalties.first);
+  }
 };
 
 struct Options {
@@ -89,6 +95,9 @@ struct WhitenedDesign {
   // These are as in Reduced. `rows` has the columns [fixed, y, each term's columns], and the other
   // two have only [fixed, y].
   Matrix rows, pooled, penalty_rows;
+
+  std::shared_ptr<const Crossing> crossing;
+  Matrix place_sums;  // of [fixed, y]
 
   // This maps [1, X - centre, y - centre] to the first fixed + 1 columns.
   Matrix map;

@@ -1,8 +1,7 @@
 #include "core/groups/dofs.hpp"
 
-#include <mutex>
-
 #include "core/base/parallel.hpp"
+#include "core/groups/effect_covariance.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/triangular.hpp"
 
@@ -16,16 +15,15 @@ void copy_links(const Arrow& covariance, Index effect, double* out) {
 }
 
 // Returns the sum of ccᵀ over the groups, where c stacks Cov(β, v) for each of a group's effects.
-Matrix link_products(const Arrow& covariance, const FittedFactor& factor) {
+Matrix link_products(const Fit& fit, const FittedFactor& factor) {
   constexpr Index kGroupsAtOnce = 1024;
-  const Index q = factor.size(), p = covariance.border;
+  const Index q = factor.size(), p = fit.covariance.border;
   Matrix products = Matrix::Zero(q * p, q * p);
   for (Index first = 0; first < factor.groups; first += kGroupsAtOnce) {
     poll_interrupt();
-    Matrix links(q * p, std::min(kGroupsAtOnce, factor.groups - first));
-    for (Index at = 0; at < q * links.cols(); ++at)
-      copy_links(covariance, factor.first + first * q + at, links.data() + at * p);
-    products += row_gram(links);
+    const Index count = std::min(kGroupsAtOnce, factor.groups - first);
+    const Matrix links = fit.links(factor.first + first * q, count * q);
+    products += row_gram(Eigen::Map<const Matrix>(links.data(), q * p, count));
   }
   return products;
 }
@@ -38,7 +36,7 @@ CovarianceRates rates_of(const Fit& fit) {
   if (p == 0) return rates;
   Index at = 1;
   for (const FittedFactor& factor : fit.factors) {
-    const Matrix products = link_products(fit.covariance, factor);
+    const Matrix products = link_products(fit, factor);
     for (Index j = 0; j < factor.size(); ++j) {
       for (Index i = 0; i < factor.size(); ++i, ++at) {
         for (Index k = 0; k < changes.cols(); ++k)
@@ -68,15 +66,7 @@ double dof_of_variance(const Fit& fit, const Vector& changes, double variance) {
 }  // namespace
 
 const CovarianceRates& Fit::covariance_rates() const {
-  // Two threads may both compute this. The first result is kept, and never replaced.
-  static std::mutex mutex;
-  std::unique_lock lock(mutex);
-  if (rates_) return *rates_;
-  lock.unlock();
-  auto formed = std::make_shared<const CovarianceRates>(rates_of(*this));
-  lock.lock();
-  if (!rates_) rates_ = std::move(formed);
-  return *rates_;
+  return rates_.get([&] { return std::make_shared<CovarianceRates>(rates_of(*this)); });
 }
 
 Vector Fit::contrast_dofs(const MatrixView& combinations) const {
@@ -109,7 +99,8 @@ Vector Fit::contrast_dofs(const MatrixView& combinations) const {
   return found;
 }
 
-MeanDofs::MeanDofs(const Fit& fit) : fit_(fit), rates_(fit.covariance_rates()) {
+MeanDofs::MeanDofs(const Fit& fit)
+    : fit_(fit), rates_(fit.covariance_rates()), of_effects_(fit.effect_covariance()) {
   Index slots = 0;
   for (const FittedFactor& factor : fit.factors) slots += factor.size();
   links_.resize(fit.covariance.border, slots);
@@ -147,8 +138,7 @@ double MeanDofs::operator()(const double* fixed, Index stride, const std::vector
     indirect_[a] = effect < 0 ? 0 : links_.col(a).dot(through_fixed_);
     for (const Loading& other : loadings) {
       if (effect >= 0 && other.effect >= 0)
-        whole_[a] +=
-            other.value * inverse_entry(fit_.covariance, fit_.multipliers, other.effect, effect);
+        whole_[a] += other.value * of_effects_(fit_, other.effect, effect);
     }
   }
   Index first = 0, at = 1;

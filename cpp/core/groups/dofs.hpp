@@ -26,6 +26,7 @@ class MeanDofs {
  private:
   const Fit& fit_;
   const CovarianceRates& rates_;
+  const EffectCovariance& of_effects_;
   Matrix links_;  // Cov(β, v), with a column for each loading
   Vector fixed_, through_fixed_, scratch_, whole_, indirect_, changes_;
 };

@@ -1,5 +1,6 @@
 #include "core/groups/fit.hpp"
 
+#include "core/groups/effect_covariance.hpp"
 #include "core/groups/learn.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/triangular.hpp"
@@ -9,6 +10,15 @@ namespace {
 
 void check_factors(const Reduced& reduced, const std::vector<Factor>& factors) {
   if (factors.empty()) refuse("there is no factor");
+  if (const auto& crossing = reduced.crossing) {
+    bool fits = length(factors) == crossing->table.factors();
+    for (Index f = 0; fits && f < length(factors); ++f) {
+      const Factor& factor = factors[crossing->order[f]];
+      fits = factor.groups == crossing->table.sizes[f] && factor.varying.empty();
+    }
+    if (!fits) refuse("a factor does not match the table");
+    return;
+  }
   for (const Factor& factor : factors) {
     const auto is_group = [&](Code code) { return code >= 0 && code < factor.groups; };
     const auto is_reduced = [&](Index j) {
@@ -23,8 +33,6 @@ void check_factors(const Reduced& reduced, const std::vector<Factor>& factors) {
     if (!fits) refuse("a factor does not match the summary");
   }
 }
-
-constexpr double kRoundingOfConstant = 16 * kEpsilon;
 
 // Returns the features whose prior was to be learned in their own scale, but which have none.
 Indices constant_features(const WhitenedDesign& design, const Priors& priors) {
@@ -99,6 +107,15 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   for (Index i = 0; i < found.mean.size() - p; ++i) fit.spent += 1 - *found.covariance.find(i, i);
   fit.variance_errors = std::move(learned.errors);
   fit.noise = learned.noise;
+  if (design.terms[0].least_scale > 0 && !priors.noise) {
+    // A categorical's variance may be held above the one of greatest evidence, which would take the
+    // noise too low. So it is learned from the residuals, as it is in a dense fit.
+    const double penalties = found.mean.head(found.mean.size() - p).squaredNorm() +
+                             minimum.evaluation.residual - minimum.evaluation.misfit;
+    fit.dof = std::max(design.count - fit.spent, kNoDof);
+    fit.noise =
+        square(scale) * std::max(found.residual - penalties, kEpsilon * found.residual) / fit.dof;
+  }
   fit.criterion = criterion_of(design, learned, scaling);
   if (design.penalties.rows() > 0) {
     fit.penalties = design.penalties.prior(learned.strengths).diagonal;
@@ -121,6 +138,8 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   fit.effects = scale * found.mean.head(found.mean.size() - p);
   fit.covariance = std::move(found.covariance);
   fit.multipliers = std::move(found.multipliers);
+  fit.crossing = design.crossing;
+  fit.ridges = std::move(found.ridges);
 
   // Rounding in a scatter adds to a sum of squares. Rounding in a root adds to a norm.
   if (!priors.noise) fit.accuracy.noise = design.rounding_of(residual) / found.residual;
@@ -158,24 +177,19 @@ Fit Fit::of_family(bool learns_noise, bool had_scales, double evidence_change) c
     }
     changes.conservativeResize(changes.rows(), changes.cols() + 1);
     changes.rightCols(1) = change;
-    fit.rates_.reset();
+    fit.rates_ = {};
   }
   fit.criterion -= 2 * evidence_change;
   return fit;
 }
 
-bool Fit::is_determined(const double* centred, Index stride) const {
-  constexpr double kSlack = 1e-6;
-  const auto& [kept, dropped, dependence, slack] = redundancy;
-  for (Index j = 0; j < length(dropped); ++j) {
-    const double actual = centred[dropped[j] * stride];
-    double miss = actual;
-    for (Index i = 0; i < length(kept); ++i) miss -= dependence(i, j) * centred[kept[i] * stride];
-    if (std::abs(miss) > slack[j] + kSlack * std::abs(actual)) return false;
+Matrix Fit::links(Index first, Index count) const {
+  Matrix found(covariance.border, count);
+  for (Index i = 0, stride = 1; i < count; ++i) {
+    const double* const border = covariance.border_of(first + i, stride);
+    for (Index j = 0; j < covariance.border; ++j) found(j, i) = border[j * stride];
   }
-  return std::all_of(constant.begin(), constant.end(), [&](Index j) {
-    return std::abs(centred[j * stride]) <= kRoundingOfConstant * std::abs(centre[j]);
-  });
+  return found;
 }
 
 Matrix Fit::group_effects(Index f) const {
@@ -190,12 +204,13 @@ Matrix Fit::group_deviations(Index f) const {
   const Vector norms = column_norms(Matrix(factor.root.transpose()));
   const Matrix unit =
       (norms.array() > 0).select(norms.cwiseInverse(), 0).asDiagonal() * factor.root;
+  const EffectCovariance& of_effects = effect_covariance();
   Matrix variances = Matrix::Zero(q, factor.groups);
   for (Index g = 0; g < factor.groups; ++g) {
     const Index first = factor.first + g * q;
     for (Index k = 0; k < q; ++k) {
       for (Index l = k; l < q; ++l) {
-        const double entry = (k == l ? 1 : 2) * *covariance.find(first + k, first + l);
+        const double entry = (k == l ? 1 : 2) * of_effects(*this, first + k, first + l);
         variances.col(g) += entry * unit.col(k).cwiseProduct(unit.col(l));
       }
     }
@@ -207,11 +222,12 @@ void Fit::validate() const {
   const Index d = features(), p = fixed_map.cols();
   const auto& [kept, dropped, dependence, slack] = redundancy;
   covariance.validate();
-  require_intact(centre.size() == d && spread.size() == d && fixed_map.rows() == d + 1 &&
-                     (counted_dofs.size() == 0 || counted_dofs.size() == d + 1) &&
-                     covariance.border == p && covariance.size() == effects.size() + p &&
-                     multipliers.size() == (factors.size() > 1 ? covariance.values.size() : 0),
-                 "the shape of the fit");
+  require_intact(
+      centre.size() == d && spread.size() == d && fixed_map.rows() == d + 1 &&
+          (counted_dofs.size() == 0 || counted_dofs.size() == d + 1) && covariance.border == p &&
+          covariance.size() == effects.size() + p &&
+          multipliers.size() == (factors.size() > 1 && !crossing ? covariance.values.size() : 0),
+      "the shape of the fit");
   require_intact(centre.allFinite() && coef.allFinite() && fixed_map.allFinite() &&
                      effects.allFinite() && multipliers.allFinite() && noise > 0 && weight > 0 &&
                      dof > 0 && std::isfinite(weight + noise + criterion + level),
@@ -220,6 +236,18 @@ void Fit::validate() const {
                      (penalties.array() >= 0).all() && prior_mean.size() == penalties.size() &&
                      prior_mean.allFinite(),
                  "the penalties");
+  if (crossing) {
+    crossing->validate();
+    bool fits = length(factors) == crossing->table.factors() && ridges.size() == length(factors) &&
+                ridges.allFinite() && (ridges.array() > 0).all();
+    Index first = 0;
+    for (Index f = 0; fits && f < length(factors); first += crossing->table.sizes[f++]) {
+      const FittedFactor& factor = factors[crossing->order[f]];
+      fits =
+          factor.first == first && factor.groups == crossing->table.sizes[f] && factor.size() == 1;
+    }
+    require_intact(fits && first == effects.size(), "the table of the factors");
+  }
   for (const Index j : constant) require_intact(j >= 0 && j < d, "the constant features");
   Indices all = kept;
   all.insert(all.end(), dropped.begin(), dropped.end());

@@ -5,6 +5,7 @@
 // and learn.hpp are the steps, in that order.
 #pragma once
 
+#include "core/base/lazy.hpp"
 #include "core/groups/solver.hpp"
 #include "core/groups/variance_errors.hpp"
 #include "core/posterior/posterior.hpp"
@@ -37,6 +38,10 @@ struct CovarianceRates {
   Matrix precision;  // the inverse of that covariance
 };
 
+inline constexpr double kRoundingOfConstant = 16 * kEpsilon;  // of a constant feature's value
+
+class EffectCovariance;
+
 struct Fit {
   bool has_intercept = true;
   double weight = 0, noise = 1, criterion = 0;  // `weight` counts the rows, whatever their scales
@@ -55,6 +60,9 @@ struct Fit {
   Matrix fixed_map;
   Arrow covariance;
   Vector multipliers;
+  // If this is set, `covariance` has nothing among the effects but each factor's mean variance.
+  std::shared_ptr<const Crossing> crossing;
+  Vector ridges;
 
   VarianceErrors variance_errors;
   // A fit from a file of format 1 or 2 has no such errors. It has the degrees of freedom of the
@@ -91,7 +99,12 @@ struct Fit {
 
   // Returns Satterthwaite's degrees of freedom of cᵀ[b, w], for each row c of `combinations`.
   Vector contrast_dofs(const MatrixView& combinations) const;
-  const CovarianceRates& covariance_rates() const;  // computed on first use
+
+  // These are computed on first use.
+  const CovarianceRates& covariance_rates() const;
+  const EffectCovariance& effect_covariance() const;
+
+  Matrix links(Index first, Index count) const;  // Cov(β, v), with a column for each effect
 
   // codes[f][i] is row i's group in factor f, or negative for one that is new. `stds` and
   // `row_dofs` may be null together. The degrees of freedom of a mean are Satterthwaite's. Those of
@@ -121,6 +134,8 @@ struct Fit {
     field("fixed_map", fixed_map);
     field("covariance", covariance);
     field("multipliers", multipliers);
+    field("ridges", ridges, Vector());
+    if (ridges.size() > 0) field("crossing", crossing);
     field("dofs", counted_dofs);
     field("variance_errors", variance_errors, VarianceErrors());
     field("penalties", penalties, Vector());
@@ -141,11 +156,12 @@ struct Fit {
   }
 
  private:
-  bool is_determined(const double* centred, Index stride) const;
+  void widen_undetermined(const Rows& rows, double* stds) const;
   Posterior posterior_from(const Matrix& root, const Vector& mean, bool has_level) const;
   Posterior unpenalised_line(const Indices& groups) const;
 
-  mutable std::shared_ptr<const CovarianceRates> rates_;
+  Lazy<CovarianceRates> rates_;
+  Lazy<EffectCovariance> effect_covariance_;
 };
 
 }  // namespace bayeslin::hierarchical

@@ -35,6 +35,7 @@ Solved solve_blocks(const WhitenedDesign& design, const GroupSolver& solver, con
   solved.log_det = found.log_det;
   solved.residual = found.residual;
   solved.dof = design.dof();
+  solved.rounding = found.error;
   solved.information = std::move(found.information);
   for (const WhitenedDesign::Block& block : design.blocks) {
     const Index first = block.first, size = block.size();
@@ -149,8 +150,9 @@ evidence::Minimum lowest(const WhitenedDesign& design, const Criterion& criterio
 }  // namespace
 
 Learned learn(const WhitenedDesign& design, Index most_steps) {
-  const GroupSolver solver =
-      design.terms.size() == 1 ? one_factor(design) : several_factors(design);
+  const GroupSolver solver = design.crossing            ? crossed_intercepts(design)
+                             : design.terms.size() == 1 ? one_factor(design)
+                                                        : several_factors(design);
   std::vector<evidence::Variance> variances;
   for (const WhitenedDesign::Block& block : design.blocks) {
     const Factor& factor = design.terms[block.term];

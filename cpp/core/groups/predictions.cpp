@@ -2,17 +2,20 @@
 #include "core/data/checks.hpp"
 #include "core/data/pass.hpp"
 #include "core/groups/dofs.hpp"
+#include "core/groups/effect_covariance.hpp"
 #include "core/kernels/householder.hpp"
 #include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/triangular.hpp"
+#include "core/posterior/row_map.hpp"
 
 namespace bayeslin::hierarchical {
 namespace {
 
 // Returns the variance of Σ loadings · v + fixed · β, less the variance of fixed · β alone, over
 // σ².
-double effects_variance(const Fit& fit, const std::vector<Loading>& loadings, const double* fixed,
+double effects_variance(const Fit& fit, const EffectCovariance& of_effects,
+                        const std::vector<Loading>& loadings, const double* fixed,
                         Index fixed_stride) {
   double variance = 0;
   for (Index a = 0; a < length(loadings); ++a) {
@@ -25,10 +28,9 @@ double effects_variance(const Fit& fit, const std::vector<Loading>& loadings, co
       others += border[j * stride] * fixed[j * fixed_stride];
     for (Index b = 0; b < a; ++b) {
       if (loadings[b].effect < 0) continue;
-      others += loadings[b].value *
-                inverse_entry(fit.covariance, fit.multipliers, loadings[b].effect, effect);
+      others += loadings[b].value * of_effects(fit, loadings[b].effect, effect);
     }
-    const double diagonal_term = loadings[a].value * *fit.covariance.find(effect, effect);
+    const double diagonal_term = loadings[a].value * of_effects(fit, effect, effect);
     variance += loadings[a].value * (diagonal_term + 2 * others);
   }
   return variance;
@@ -60,41 +62,82 @@ Matrix precision_root(const Matrix& covariance) {
   return invert_upper(Matrix(reversed.reverse().transpose()));
 }
 
+// Returns the map from [1, x - centre] to the population's line, to each factor's loadings on v,
+// and with `links`, to the loadings on β and to the line's covariance with β.
+Matrix map_of_rows(const Fit& fit, const Matrix* links) {
+  const Index d = fit.features(), p = links ? links->cols() : 0;
+  Index slots = 0;
+  for (const FittedFactor& factor : fit.factors) slots += factor.size();
+  Matrix map = Matrix::Zero(d + 1, 1 + slots + 2 * p);
+  map.col(0) << fit.level, fit.coef;
+  Index at = 1;
+  for (const FittedFactor& factor : fit.factors) {
+    for (Index k = 0; k < factor.size(); ++k)
+      map.row(k ? 1 + factor.varying[k - 1] : 0).segment(at, factor.size()) =
+          factor.centred_root.row(k);
+    at += factor.size();
+  }
+  if (p > 0) map.rightCols(2 * p) << fit.fixed_map, *links;
+  return map;
+}
+
 }  // namespace
+
+// Makes the stds infinite for the rows that break a dependence, or move a constant feature.
+void Fit::widen_undetermined(const Rows& rows, double* stds) const {
+  constexpr double kSlack = 1e-6;
+  const Indices &kept = redundancy.kept, &dropped = redundancy.dropped;
+  if (dropped.empty() && constant.empty()) return;
+  const BlockVisit visit = [&](Index first, Block& block, Upcoming) {
+    const auto x = block.view();
+    Eigen::Map<Vector> found(stds + first, block.rows());
+    const Matrix implied = product(x(Eigen::all, kept), redundancy.dependence);
+    for (Index j = 0; j < length(dropped); ++j) {
+      const auto actual = x.col(dropped[j]).array();
+      const auto allowed = redundancy.slack[j] + kSlack * actual.abs();
+      found = ((actual - implied.col(j).array()).abs() > allowed).select(kInfinity, found);
+    }
+    for (const Index j : constant) {
+      const double allowed = kRoundingOfConstant * std::abs(centre[j]);
+      found = (x.col(j).array().abs() > allowed).select(kInfinity, found);
+    }
+  };
+  for_each_block(rows, centre, 2 * double(redundancy.dependence.size()),
+                 [&](Index) { return visit; });
+}
 
 void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, double* means,
                   double* stds, double* row_dofs, bool include_noise) const {
   const Index d = features(), p = fixed_map.cols();
-  const double flops = stds ? 4.0 * double(d * p) + 200 : 50;
+  if (rows.columns() != d) refuse("X has ", rows.columns(), " features, but ", d, " are expected");
   // With this many groups in each factor, the quicker rule gives the same intervals to three
-  // digits.
-  constexpr Index kManyGroups = 2000;
+  // digits. The other costs p² for each row, so a wide model settles for two.
+  constexpr Index kWide = 128;
+  const Index many_groups = p > kWide ? 100 : 2000;
   const bool wants_mean_dofs =
       stds && !include_noise && counted_dofs.size() == 0 &&
       std::any_of(factors.begin(), factors.end(),
-                  [](const FittedFactor& factor) { return factor.groups < kManyGroups; });
+                  [&](const FittedFactor& factor) { return factor.groups < many_groups; });
   if (wants_mean_dofs) covariance_rates();
-  const BlockVisit visit = [&](Index first, Block& block, Upcoming) {
+  const EffectCovariance* const of_effects = stds ? &effect_covariance() : nullptr;
+  const Matrix map = map_of_rows(*this, stds ? &of_effects->to_links() : nullptr);
+  const SplitRows split(rows);
+  const RowMap row_map(split, {centre, Vector::Zero(d)}, map.bottomRows(d), map.row(0),
+                       RowMap::Use::values);
+  const auto visit = [&](Index first, Block& block, Block& mapped) {
     const Index count = block.rows();
     for (Index f = 0; f < length(factors); ++f)
       fetch_groups(*this, factors[f], codes[f] + first, count, stds != nullptr);
-    Eigen::Map<Vector> mean(means + first, count);
-    mean.setConstant(level);
     double size = 0;
-    for (Index j = 0; j < d; ++j) {
-      add_multiple(coef[j], block.column(j), count, mean.data());
-      size += squared_norm(block.column(j), count);
-    }
+    for (Index j = 0; j < block.columns(); ++j) size += squared_norm(block.column(j), count);
     if (!(size < 0.25 * square(kLargestValue))) check_rows(rows, first, count);
-    Matrix fixed;
-    Vector variances;
-    if (stds) {
-      fixed = product(block.view(), fixed_map.bottomRows(d)).rowwise() + fixed_map.row(0);
-      variances = product(fixed, covariance.corner.bottomRightCorner(p, p))
-                      .cwiseProduct(fixed)
-                      .rowwise()
-                      .sum();
-    }
+    row_map.apply(first, block, mapped);
+    Eigen::Map<Vector> mean(means + first, count);
+    mean = mapped.view().col(0);
+    const Index first_fixed = map.cols() - 2 * p;
+    Vector variances = Vector::Zero(stds ? count : 0);
+    for (Index j = first_fixed; stds && j < first_fixed + p; ++j)
+      add_products(1, mapped.column(j), mapped.column(j + p), count, variances.data());
     std::vector<Loading> loadings;
     std::optional<MeanDofs> mean_dofs;
     if (wants_mean_dofs) mean_dofs.emplace(*this);
@@ -102,14 +145,12 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
       loadings.clear();
       // The variance from new groups, and half the variance of its estimate.
       double unseen = 0, uncertainty = 0;
-      for (Index f = 0; f < length(factors); ++f) {
+      for (Index f = 0, slot = 1; f < length(factors); ++f) {
         const FittedFactor& factor = factors[f];
         const Index q = factor.size(), group = codes[f][first + i];
         double spread = 0;
         for (Index k = 0; k < q; ++k) {
-          double value = factor.centred_root(0, k);
-          for (Index l = 1; l < q; ++l)
-            value += block.column(factor.varying[l - 1])[i] * factor.centred_root(l, k);
+          const double value = mapped.column(slot++)[i];
           if (group < 0) {
             spread += square(value);
             if (mean_dofs) loadings.push_back({-1, value});
@@ -123,14 +164,13 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
         uncertainty += square(spread) / double(factor.groups - 1);
       }
       if (!stds) continue;
+      const double* const fixed = mapped.column(first_fixed) + i;
       const double known =
-          variances[i] + effects_variance(*this, loadings, fixed.data() + i, count);
+          variances[i] + effects_variance(*this, *of_effects, loadings, fixed, mapped.stride());
       const double rest = std::max(known, 0.0) + include_noise, total = rest + unseen;
-      const bool is_bounded =
-          total < kInfinity && is_determined(block.column(0) + i, block.stride());
-      stds[first + i] = is_bounded ? std::sqrt(noise) * std::sqrt(total) : kInfinity;
+      stds[first + i] = total < kInfinity ? std::sqrt(noise) * std::sqrt(total) : kInfinity;
       if (mean_dofs) {
-        row_dofs[first + i] = (*mean_dofs)(fixed.data() + i, count, loadings, total);
+        row_dofs[first + i] = (*mean_dofs)(fixed, mapped.stride(), loadings, total);
         continue;
       }
       // Welch and Satterthwaite's rule for a sum of estimated variances.
@@ -139,7 +179,13 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
     }
     if (!mean.allFinite()) refuse("a prediction overflows. Rescale the data");
   };
-  for_each_block(rows, centre, flops, [&](Index) { return visit; });
+  const double flops = row_map.flops_per_row() + (stds ? 200 : 50);
+  for_each_block(split.plain, split.plain_part(centre), flops, [&](Index capacity) {
+    return [&, mapped = Block(capacity, map.cols())](Index first, Block& block, Upcoming) mutable {
+      visit(first, block, mapped);
+    };
+  });
+  if (stds) widen_undetermined(rows, stds);
 }
 
 Posterior Fit::unpenalised_line(const Indices& groups) const {
@@ -171,8 +217,7 @@ Posterior Fit::unpenalised_line(const Indices& groups) const {
     if (entries[a] < 0) continue;
     if (a >= p) mean += effects[entries[a]] * map.col(a);
     for (Index b = 0; b < size; ++b) {
-      if (entries[b] >= 0)
-        joint(a, b) = inverse_entry(covariance, multipliers, entries[a], entries[b]);
+      if (entries[b] >= 0) joint(a, b) = effect_covariance()(*this, entries[a], entries[b]);
     }
   }
 

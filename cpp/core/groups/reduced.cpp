@@ -110,6 +110,30 @@ Reduced reduce(const Summary& summary) {
   return reduced;
 }
 
+Reduced reduce(const std::vector<const Summary*>& levels, CrossTable table, Indices order) {
+  const Index width = levels.at(0)->columns();
+  for (Index f = 0; f < table.factors(); ++f) {
+    const Summary& summary = *levels.at(f);
+    if (summary.groups() != table.sizes[f] || summary.columns() != width ||
+        !summary.varying.empty())
+      refuse("the levels do not match the table");
+  }
+  Reduced reduced = reduce(*levels[0]);
+  reduced.place_sums.setZero(1 + width, table.all_places());
+  for (Index f = 1; f < table.factors(); ++f) {
+    const Summary& summary = *levels[f];
+    auto sums = reduced.place_sums.middleCols(table.first_place(f), table.sizes[f]);
+    sums = summary.table;
+    sums.bottomRows(width).colwise() += summary.origin - reduced.centre;
+    sums.bottomRows(width) *= summary.table.row(0).asDiagonal();
+  }
+  const auto crossing = std::make_shared<Crossing>(Crossing{
+      std::move(table), std::move(order), levels[0]->table.row(0), reduced.place_sums.row(0)});
+  crossing->validate();
+  reduced.crossing = crossing;
+  return reduced;
+}
+
 Reduced reduce(const GroupedMoments& moments, const Indices& varying) {
   if (moments.targets != 1) refuse("y has ", moments.targets, " targets, but must have one");
   const Summary summary = summarise(moments, varying);  // if precise, only its means are of use

@@ -5,6 +5,7 @@
 // any model, and is pooled over the groups. A rotation changes no likelihood.
 #pragma once
 
+#include "core/groups/crossing.hpp"
 #include "core/groups/summary.hpp"
 
 namespace bayeslin::hierarchical {
@@ -26,10 +27,17 @@ struct Reduced {
   Vector norms;
   bool precise = false;
 
+  // If this is set, the groups are those of its first factor. `place_sums` then has a column for
+  // each place, with the weighted sums of the same columns.
+  std::shared_ptr<const Crossing> crossing = {};
+  Matrix place_sums = {};
+
   double count() const { return scaling ? scaling.count : weight; }
 };
 
 Reduced reduce(const Summary& summary);
+// `levels` has a summary for each factor of the table, and `order` is as in Crossing.
+Reduced reduce(const std::vector<const Summary*>& levels, CrossTable table, Indices order);
 Reduced reduce(const GroupedMoments& moments, const Indices& varying);
 
 }  // namespace bayeslin::hierarchical

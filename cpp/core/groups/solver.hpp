@@ -15,6 +15,7 @@ struct Derivatives {
   std::vector<Matrix> expected, observed;
   Matrix information;  // over the design's entries
   Matrix shifts;       // A⁻¹XᵀV⁻¹w for each entry, if there are penalty rows
+  double error = 0;    // of log_det, if that is estimated
 };
 
 // The posterior, given Γ, of the effects in units of Λ and then of β. The covariance is divided by
@@ -25,6 +26,7 @@ struct Estimates {
   Vector mean;
   Arrow covariance;
   Vector multipliers;  // for `inverse_entry`; empty with one factor, which needs none
+  Vector ridges = {};  // of the factors of a Crossing
 };
 
 // Both functions take a shape for each factor, and the penalty rows at their strengths.
@@ -34,8 +36,9 @@ struct GroupSolver {
   double flops;  // of one call, roughly
 };
 
-// Both solvers borrow the design.
+// The solvers borrow the design.
 GroupSolver one_factor(const WhitenedDesign& design);
 GroupSolver several_factors(const WhitenedDesign& design);
+GroupSolver crossed_intercepts(const WhitenedDesign& design);
 
 }  // namespace bayeslin::hierarchical

@@ -5,6 +5,7 @@
 #include "core/base/memory.hpp"
 #include "core/base/parallel.hpp"
 #include "core/data/checks.hpp"
+#include "core/data/split_rows.hpp"
 #include "core/linalg/products.hpp"
 
 namespace bayeslin::hierarchical {
@@ -77,6 +78,74 @@ void centre_groups(const Matrix& anchors, Summary& summary) {
         }
         return [&summary, part = row_gram(drifts)] { summary.scatter -= part; };
       });
+}
+
+// Adds to the summary of the plain columns that of the large categoricals, without spelling out
+// their indicators. `columns` says where each plain column of [X, y] is among all of them.
+Summary with_large_categoricals(const Summary& plain, const Indices& columns, const Data& data,
+                                const SplitRows& split, const Code* codes, const Indices& varying) {
+  const Index width = data.x.columns() + 1, groups = plain.groups();
+  Summary summary = Summary::empty(width, varying, groups);
+  summary.scaling = plain.scaling;
+  summary.origin(columns) = plain.origin;
+  summary.table.row(0) = plain.table.row(0);
+  for (Index k = 0; k <= length(varying); ++k) {
+    summary.table.middleRows(1 + k * width, width)(columns, Eigen::all) =
+        plain.table.middleRows(1 + k * plain.columns(), plain.columns());
+  }
+
+  const Rows joined = split.plain.beside(data.y);
+  Matrix steps(plain.columns(), kGroupsAtOnce), with_plain = Matrix::Zero(plain.columns(), width);
+  Matrix& scatter = summary.scatter;
+  Vector weights(kGroupsAtOnce);
+  Indices met;
+  for (Index first = 0; first < data.rows(); first += kGroupsAtOnce) {
+    poll_interrupt();
+    const Index count = std::min(kGroupsAtOnce, data.rows() - first);
+    joined.copy(first, count, steps.data(), steps.rows());
+    data.weights(first, count, weights.data());
+    for (Index i = 0; i < count; ++i) {
+      const Index g = codes[first + i];
+      steps.col(i) =
+          weights[i] * (steps.col(i) - plain.origin - Numbers(plain.mean(g), steps.rows()));
+      met.clear();
+      for (const SplitRows::Categorical& each : split.large) {
+        if (each.level(first + i) >= each.codes.columns) continue;
+        const Index j = met.emplace_back(each.first + each.level(first + i));
+        summary.table(1 + j, g) += weights[i];
+        for (Index k = 0; k < length(varying); ++k)
+          summary.table(1 + (k + 1) * width + j, g) += steps(plain.varying[k], i);
+        with_plain.col(j) += steps.col(i);
+        for (const Index other : met) scatter(other, j) += weights[i];
+      }
+    }
+  }
+
+  Indices levels;
+  for (const SplitRows::Categorical& each : split.large) {
+    for (Index j = 0; j < each.codes.columns; ++j) levels.push_back(each.first + j);
+  }
+  copy_upper_to_lower(scatter);
+  const Vector totals = scatter.diagonal();
+  for (Index g = 0; g < groups; ++g) {
+    met.clear();
+    double* const means = &summary.table(1, g);
+    for (const Index j : levels)
+      if (means[j] > 0) means[met.emplace_back(j)] /= summary.weight(g);
+    for (const Index j : met) {
+      for (const Index i : met) scatter(i, j) -= summary.weight(g) * (means[i] * means[j]);
+    }
+  }
+  scatter(columns, Eigen::all) = with_plain;
+  scatter(Eigen::all, columns) = with_plain.transpose();
+  scatter(columns, columns) = plain.scatter;
+  constexpr double kOnlyRounding = 1e-12;  // is left of a level that is constant within the groups
+  for (const Index j : levels) {
+    if (scatter(j, j) > kOnlyRounding * totals[j]) continue;
+    scatter.row(j).setZero();
+    scatter.col(j).setZero();
+  }
+  return summary;
 }
 
 }  // namespace
@@ -153,6 +222,25 @@ void Summary::merge(const Summary& other, const Code* places, const Indices& sou
 }
 
 Summary summarise(const Data& data, const Code* codes, Index groups, const Indices& varying) {
+  const SplitRows split(data.x, [&](Index first, Index levels) {
+    const auto is_inside = [&](Index j) { return j >= first && j < first + levels; };
+    return levels >= SplitRows::kManyLevels &&
+           std::none_of(varying.begin(), varying.end(), is_inside);
+  });
+  if (!split.large.empty() && data.y.columns() == 1) {
+    Indices columns = split.plain_columns(), slopes;
+    for (const Index j : varying)
+      slopes.push_back(std::find(columns.begin(), columns.end(), j) - columns.begin());
+    columns.push_back(data.x.columns());
+    Summary plain;
+    try {
+      plain = summarise({split.plain, data.y, data.weight, data.scaled}, codes, groups, slopes);
+    } catch (const std::invalid_argument&) {
+      check_rows(data, 0, data.rows());  // this names the column by its place among them all
+      throw;
+    }
+    return with_large_categoricals(plain, columns, data, split, codes, varying);
+  }
   const Rows joined = data.x.beside(data.y);
   const Index rows = data.rows(), width = joined.columns();
   if (data.y.columns() != 1) refuse("y has ", data.y.columns(), " targets, but must have one");

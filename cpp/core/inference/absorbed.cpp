@@ -1,6 +1,5 @@
 #include "core/inference/absorbed.hpp"
 
-#include <mutex>
 #include <numeric>
 #include <random>
 
@@ -97,9 +96,13 @@ void Absorbed::fit_others(const std::vector<const GroupedMoments*>& levels) {
   }
   Vector tolerances = Vector::Constant(width, kLevelTolerance * std::sqrt(total));
   tolerances[p] *= 32;
-  has_converged = solve_crossed(table, place_weights, right, given, tolerances, found);
+  const LevelEquations posed = equations();
+  Matrix residual;
+  posed.sweep(found, given, &residual, nullptr);
+  residual = right - residual;
+  has_converged = CrossedSolver(posed).solve(residual, tolerances, found);
   found.topRows(p) = unit.asDiagonal() * found.topRows(p);
-  table.sweep(found, {}, nullptr, &given);
+  posed.sweep(found, {}, nullptr, &given);
   first.bottomLeftCorner(p + 1, count) -= given.topRows(p + 1);
   others = found.topRows(p + 1);
   for (Index f = 1; f < table.factors(); ++f) {
@@ -112,7 +115,7 @@ void Absorbed::fit_others(const std::vector<const GroupedMoments*>& levels) {
   rank = rank_bound(all);
   if (has_plain_null_space()) return;
   is_rank_exact = table.all_places() - (table.factors() - 1) <= kLevelsForExactRank;
-  if (is_rank_exact) rank = count + level_leverage().rank();
+  if (is_rank_exact) rank = count + LevelInverse(posed, false).rank();
 }
 
 // The null space is plain if the connected components explain all of it. That holds if the random
@@ -144,16 +147,20 @@ Index Absorbed::rank_bound(const Indices& factors) const {
   return bound;
 }
 
-const LevelLeverage& Absorbed::level_leverage() const {
-  // Two threads may both compute this. The first result is kept, and never replaced.
-  static std::mutex mutex;
-  std::unique_lock lock(mutex);
-  if (leverage_) return *leverage_;
-  lock.unlock();
-  auto formed = std::make_shared<const LevelLeverage>(table, place_weights, has_plain_null_space());
-  lock.lock();
-  if (!leverage_) leverage_ = std::move(formed);
-  return *leverage_;
+bool Absorbed::estimates_covariance() const {
+  constexpr Index kMostExact = 10'000;  // levels outside the first factor, which take 800 MB
+  return table.all_places() - (table.factors() - 1) > kMostExact;
+}
+
+const LevelCovariance& Absorbed::level_covariance() const {
+  return covariance_.get([&]() -> std::shared_ptr<const LevelCovariance> {
+    if (estimates_covariance()) return std::make_shared<LevelDraws>(equations());
+    return std::make_shared<LevelInverse>(equations(), has_plain_null_space());
+  });
+}
+
+bool Absorbed::is_determined(double of_null) const {
+  return std::abs(of_null) < kNullError || !has_converged;
 }
 
 void Absorbed::subtract_fits(double* rows, Index count, Index width, const FactorCodes& codes,
@@ -309,17 +316,21 @@ bool Absorbed::find_places(const FactorCodes& codes, Index row, Index* places) c
     null += f > 0 ? others(columns(), places[f]) : first(2 * columns(), places[f]);
     if (f > 0) start += table.sizes[f] + 1;
   }
-  return std::abs(null) < kNullError || !has_converged;
+  return is_determined(null);
 }
 
 Vector Absorbed::leverages(const FactorCodes& codes, Index start, Index count) const {
-  const LevelLeverage* const crossed = table.factors() > 1 ? &level_leverage() : nullptr;
+  const LevelCovariance* const crossed = table.factors() > 1 ? &level_covariance() : nullptr;
   Indices places(table.factors());
   Vector found(count);
   for (Index i = 0; i < count; ++i) {
-    const bool is_determined = find_places(codes, start + i, places.data());
-    found[i] = 1 / (places[0] < table.sizes[0] ? first_weights[places[0]] : total_weight);
-    if (crossed) found[i] += is_determined ? crossed->at(table, places[0], &places[1]) : kInfinity;
+    if (!find_places(codes, start + i, places.data())) {
+      found[i] = kInfinity;
+    } else if (crossed) {
+      found[i] = crossed->of_row(table, places[0], &places[1]);
+    } else {
+      found[i] = 1 / (places[0] < table.sizes[0] ? first_weights[places[0]] : total_weight);
+    }
   }
   return found;
 }
@@ -329,7 +340,7 @@ void Absorbed::predict(const Rows& rows, const FactorCodes& codes,
                        bool include_noise, bool as_leverage) const {
   if (rows.columns() != features || length(posteriors) != targets)
     refuse("X has ", rows.columns(), " features, but ", features, " are expected");
-  if (stds && table.factors() > 1) level_leverage();
+  if (stds && table.factors() > 1) level_covariance();
   const Index p = columns(), step = within_rows(p), stride = round_up(p, kPerCacheLine);
   constexpr double kUndetermined = std::numeric_limits<double>::quiet_NaN();
   const double flops = double(rows.rows()) * square(double(p + 8));

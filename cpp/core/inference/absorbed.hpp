@@ -6,9 +6,10 @@
 // any error in the fits is of second order.
 #pragma once
 
+#include "core/base/lazy.hpp"
 #include "core/moments/grouped.hpp"
 #include "core/posterior/posterior.hpp"
-#include "core/solve/level_leverage.hpp"
+#include "core/solve/level_covariance.hpp"
 
 namespace bayeslin {
 
@@ -85,10 +86,18 @@ struct Absorbed {
     field("is_rank_exact", is_rank_exact);
   }
 
-  // This is computed on first use, so call it once before starting threads that need it.
-  const LevelLeverage& level_leverage() const;
+  // This is for several factors. It is computed on first use, so call it once before starting
+  // threads that need it.
+  const LevelCovariance& level_covariance() const;
+  bool estimates_covariance() const;
+
+  // Returns whether the rows determine a sum of effects, given the same sum of the null vector.
+  bool is_determined(double of_null) const;
 
  private:
+  LevelEquations equations() const {
+    return {table, first_weights, place_weights, Vector::Zero(table.factors())};
+  }
   void fit_others(const std::vector<const GroupedMoments*>& levels);
   bool has_plain_null_space() const;
   Vector rounding() const;
@@ -97,7 +106,7 @@ struct Absorbed {
   bool find_places(const FactorCodes& codes, Index row, Index* places) const;
 
   Vector refined_errors_;  // the norm of each column's error, or empty. Only fitting needs it
-  mutable std::shared_ptr<const LevelLeverage> leverage_;
+  Lazy<LevelCovariance> covariance_;
 };
 
 }  // namespace bayeslin

@@ -1,6 +1,7 @@
 #include "core/inference/refinement.hpp"
 
 #include "core/data/pass.hpp"
+#include "core/data/sparse_copy.hpp"
 #include "core/kernels/exact_sums.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/triangular.hpp"
@@ -76,6 +77,7 @@ ResidualSums Refinement::sums_of_chunk(const Data& data) const {
   const Index d = data.x.columns();
   if (const Segment& x = data.x.segments().front(); x.sparse && x.sparse->by_rows && x.columns == d)
     return sums_of_sparse(*x.sparse, x.skipped, data);
+  if (is_mostly_by_level(data.x)) return sums_of_sparse(SparseCopy(data.x).matrix(), 0, data);
   const Vector zeros = Vector::Zero(std::max(d, data.y.columns()));
   Block block(kRows, d + 1), y(kRows, 1);
   Vector high(kRows), low(kRows), weights(kRows);

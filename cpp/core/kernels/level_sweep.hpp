@@ -16,6 +16,7 @@ struct Cells {
   const Index* places;
   const double* weights;
   Index others;
+  double ridge;  // this is added to the weight of each level of the first factor
 };
 
 // For each level from `first` to `end` of the first factor: a cell's t is the sum of `in` at its

@@ -9,9 +9,9 @@ constexpr Index kLevelsAhead = 16;  // rows
 
 void sweep_cells(const Cells& cells, Index first, Index end, Index width, const double* in,
                  const double* given, double* out, double* means) {
-  const auto [starts, places, weights, others] = cells;
-  const auto sweep = [&, starts = starts, places = places,
-                      weights = weights](Index count) BAYESLIN_INLINE_LAMBDA {
+  const auto [starts, places, weights, others, ridge] = cells;
+  const auto sweep = [&, starts = starts, places = places, weights = weights,
+                      ridge = ridge](Index count) BAYESLIN_INLINE_LAMBDA {
     for (Index level = first; level < end; ++level) {
       simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
         const auto sum_at = [&](Index cell) BAYESLIN_INLINE_LAMBDA {
@@ -21,7 +21,7 @@ void sweep_cells(const Cells& cells, Index first, Index end, Index width, const 
           return sum;
         };
         simd::Pack mean = simd::zero();
-        double total = 0;
+        double total = ridge;
         for (Index cell = starts[level]; cell < starts[level + 1]; ++cell) {
           mean = simd::fma(simd::splat(weights[cell]), sum_at(cell), mean);
           total += weights[cell];

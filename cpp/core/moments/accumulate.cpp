@@ -7,6 +7,7 @@
 
 #include "core/base/parallel.hpp"
 #include "core/data/checks.hpp"
+#include "core/data/sparse_copy.hpp"
 #include "core/kernels/cross_products.hpp"
 #include "core/kernels/householder.hpp"
 #include "core/kernels/vectors.hpp"
@@ -318,14 +319,35 @@ Moments accumulate_numbers(const Data& data, bool precise, bool targets_apart) {
   return thin.joined_to(accumulate_blocks(thin.others(), false, false));
 }
 
+// A number or a curve for each level is sparse, so a few megabytes at a time are copied as that.
+Moments accumulate_by_level(const Data& data) {
+  constexpr Index kEntriesAtOnce = 1 << 20;
+  const Index d = data.x.columns();
+  const Index step = std::max(kEntriesAtOnce, d * d) / SparseCopy::entries_in_row(data.x);
+  Moments total;
+  for (Index first = 0; first < data.rows(); first += step) {
+    const Data part = data.slice(first, std::min(step, data.rows() - first));
+    const SparseCopy copy(part.x);
+    if (!(Numbers(copy.matrix().values, copy.matrix().non_zeros()).squaredNorm() < kLargestSquare))
+      check_rows(part, 0, part.rows());
+    Moments found =
+        accumulate_numbers({Rows::of(copy.matrix()), part.y, part.weight}, false, false);
+    if (first > 0) total.merge(found);
+    if (first == 0) total = std::move(found);
+  }
+  return total;
+}
+
 }  // namespace
 
 Moments accumulate(const Data& data, bool precise, bool targets_apart) {
   precise = precise || targets_apart;
   const bool counts_levels = !precise && data.x.has_indicators();
   const Data numbers{counts_levels ? data.x.without_indicators() : data.x, data.y, data.weight};
-  Moments moments = accumulate_numbers(numbers, precise, targets_apart);
-  if (counts_levels) moments = with_indicators(moments, data);
+  const bool is_by_level = !precise && data.rows() > 0 && is_mostly_by_level(numbers.x);
+  Moments moments =
+      is_by_level ? accumulate_by_level(data) : accumulate_numbers(numbers, precise, targets_apart);
+  if (counts_levels && !is_by_level) moments = with_indicators(moments, data);
   if (moments.weight > 0) moments.scaling = Scaling::of(data);
   return moments;
 }

@@ -12,12 +12,16 @@ Index CrossTable::first_place(Index factor) const {
   return std::accumulate(sizes.begin() + 1, sizes.begin() + factor, factor - 1);
 }
 
-void CrossTable::sweep(const Matrix& in, const Matrix& given, Matrix* out, Matrix* means) const {
+void CrossTable::sweep(double ridge, const Matrix& in, const Matrix& given, Matrix* out,
+                       Matrix* means) const {
   // Each part of the sweep adds to a separate matrix, so there are few parts unless that matrix is
   // small.
-  constexpr Index kMostParts = 16, kLeastCells = 1 << 15, kCellsPerPlace = 4;
-  const Index parts = std::clamp<Index>(
-      weights.size() / std::max(kLeastCells, kCellsPerPlace * in.cols()), 1, kMostParts);
+  constexpr Index kMostParts = 16, kLeastCells = 1 << 15, kCellsPerPlace = 8;
+  Index parts = 1;
+  while (parts < kMostParts &&
+         2 * parts * std::max(kLeastCells, kCellsPerPlace * in.cols()) <= weights.size())
+    parts *= 2;
+  const Cells cells{starts.data(), places.data(), weights.data(), factors() - 1, ridge};
   const auto first_level = [&](Index part) {
     return std::lower_bound(starts.begin(), starts.end(), weights.size() * part / parts) -
            starts.begin();
@@ -27,7 +31,7 @@ void CrossTable::sweep(const Matrix& in, const Matrix& given, Matrix* out, Matri
     auto part_sums = std::make_shared<Matrix>();
     if (out && parts > 1) part_sums->setZero(in.rows(), in.cols());
     double* const sums = !out ? nullptr : parts > 1 ? part_sums->data() : out->data();
-    sweep_cells(cells(), first_level(part), first_level(part + 1), in.rows(), in.data(),
+    sweep_cells(cells, first_level(part), first_level(part + 1), in.rows(), in.data(),
                 given.size() > 0 ? given.data() : nullptr, sums, means ? means->data() : nullptr);
     return [out, part_sums] {
       if (part_sums->size() > 0) *out += *part_sums;
@@ -173,15 +177,27 @@ CrossTable count_cells(Indices sizes, const Data& data, const FactorCodes& codes
   });
 }
 
-CrossTable merge_cells(const CrossTable& first, const CrossTable& second) {
-  if (first.sizes != second.sizes) refuse("the tables have different levels");
-  const Index others = first.factors() - 1, cells = first.weights.size() + second.weights.size();
-  return sorted_cells(first.sizes, cells, [&](auto visit) {
-    for (const CrossTable* table : {&first, &second}) {
+CrossTable merge_cells(Indices sizes, const std::vector<PlacedTable>& parts) {
+  const CrossTable shape{sizes, {}, {}, {}};
+  Index cells = 0;
+  for (const PlacedTable& part : parts) cells += part.table->weights.size();
+  return sorted_cells(std::move(sizes), cells, [&](auto visit) {
+    for (const auto& [table, factors, levels] : parts) {
+      const Index others = table->factors() - 1;
+      Indices from(factors.size()), to(factors.size()), found(factors.size());
+      for (Index f = 0; f <= others; ++f) {
+        from[f] = factors[f] > 0 ? table->first_place(factors[f]) : 0;
+        to[f] = f > 0 ? shape.first_place(f) : 0;
+      }
       for (Index level = 0; level < table->sizes[0]; ++level) {
-        for (Index cell = table->starts[level]; cell < table->starts[level + 1]; ++cell)
-          visit(level, table->weights[cell],
-                [&](Index f) { return table->places[cell * others + f]; });
+        for (Index cell = table->starts[level]; cell < table->starts[level + 1]; ++cell) {
+          for (Index f = 0; f <= others; ++f) {
+            const Index own =
+                factors[f] > 0 ? table->places[cell * others + factors[f] - 1] : level;
+            found[f] = to[f] + levels[f][own - from[f]];
+          }
+          visit(found[0], table->weights[cell], [&](Index f) { return found[f + 1]; });
+        }
       }
     }
   });

@@ -31,10 +31,9 @@ struct CrossTable {
   // `factor` counts from 1. first_place(factors()) is the total number of places.
   Index first_place(Index factor) const;
   Index all_places() const { return first_place(factors()); }
-  Cells cells() const { return {starts.data(), places.data(), weights.data(), factors() - 1}; }
 
   // Runs sweep_cells over all the levels. `given` may be empty, and the outputs may be null.
-  void sweep(const Matrix& in, const Matrix& given, Matrix* out, Matrix* means) const;
+  void sweep(double ridge, const Matrix& in, const Matrix& given, Matrix* out, Matrix* means) const;
 
   // Calls visit(level, places, their weights in the level, its weight) for each level of the first
   // factor. No place comes twice in a call.
@@ -60,14 +59,16 @@ struct CrossTable {
 // in it.
 CrossTable count_cells(Indices sizes, const Data& data, const FactorCodes& codes);
 
-// Returns the table of the rows of both tables. Its size grows with the number of distinct
-// combinations, and not of rows.
-CrossTable merge_cells(const CrossTable& first, const CrossTable& second);
+// A table that is to be added to others. For each factor of the sum, `factors` says which of the
+// table's it is, and `levels` has the sum's level for each of the table's.
+struct PlacedTable {
+  const CrossTable* table;
+  Indices factors;
+  FactorCodes levels;
+};
 
-// Moves `effects`, which has a column for each place, until S effects = right - DᵀΩD₁ given. Row j
-// is done when the mean residuals of the levels have a weighted norm below tolerances[j]. Returns
-// whether all are done.
-bool solve_crossed(const CrossTable& table, const Vector& place_weights, const Matrix& right,
-                   const Matrix& given, const Vector& tolerances, Matrix& effects);
+// Returns the table of the rows of all the parts. Its size grows with the number of distinct
+// combinations, and not of rows.
+CrossTable merge_cells(Indices sizes, const std::vector<PlacedTable>& parts);
 
 }  // namespace bayeslin

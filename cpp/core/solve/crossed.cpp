@@ -1,7 +1,8 @@
-// solve_crossed, of cross_table.hpp: conjugate gradients, with a sparse factor if they crawl.
-#include <optional>
+#include "core/solve/crossed.hpp"
+
 #include <utility>
 
+#include "core/kernels/vectors.hpp"
 #include "core/solve/level_factor.hpp"
 
 namespace bayeslin {
@@ -10,100 +11,109 @@ namespace {
 // Relative to the weights, S is this small only along a direction that is null up to rounding.
 constexpr double kNull = 1e-14;
 
-Vector weighted_squares(const Matrix& values, const Vector& weights) {
-  Vector sums = Vector::Zero(values.rows());
-  for (Index i = 0; i < weights.size(); ++i) sums += weights[i] * values.col(i).cwiseAbs2();
+// Returns the sum of a b over the columns, for each row. `weights` may be empty.
+Vector row_sums_of_products(const Matrix& a, const Matrix& b, const Vector& weights = {}) {
+  Vector sums = Vector::Zero(a.rows());
+  for (Index i = 0; i < a.cols(); ++i)
+    add_products(weights.size() > 0 ? weights[i] : 1, &a(0, i), &b(0, i), a.rows(), sums.data());
   return sums;
 }
 
-// The diagonal of S at first. Forming S, and then factoring it, each wait until the steps so far
-// have cost as much. So neither can slow a solve by more than a small multiple.
-class CrossedPreconditioner {
- public:
-  CrossedPreconditioner(const CrossTable& table, const Vector& place_weights, Index width)
-      : table_(table),
-        place_weights_(place_weights),
-        work_of_step_(double(length(table.places)) * double(width) / 2),
-        work_to_form_(LevelFactor::work_to_form(table)) {
-    Vector diagonal = Vector::Zero(place_weights.size());
-    table.for_profiles([&](Index, const Indices& used, const Vector& by_place, double total) {
-      for (const Index place : used)
-        diagonal[place] += by_place[place] * (1 - by_place[place] / total);
-    });
-    inverse_diagonal_ =
-        (diagonal.array() > kNull * place_weights.array()).select(diagonal.cwiseInverse(), 0);
-    is_free_ = (inverse_diagonal_.array() > 0).cast<double>();
-  }
-
-  // A place that is not free has no row of S: the first factor explains all of it.
-  const Vector& is_free() const { return is_free_; }
-
-  Matrix apply(const Matrix& residual) const {
-    if (!is_factored_) return residual * inverse_diagonal_.asDiagonal();
-    return factor_->solve(residual * is_free_.asDiagonal()) * is_free_.asDiagonal();
-  }
-
-  // Takes the factor by which the worst residual is still too large. Returns whether the
-  // preconditioner has changed.
-  bool improves(Index round, double excess) {
-    constexpr Index kFewestRounds = 4;
-    constexpr double kFewRoundsLeft = 20;
-    const double fall = std::log(std::exchange(excess_, excess) / excess);
-    if (has_tried_ || round < kFewestRounds || std::log(excess) < kFewRoundsLeft * fall)
-      return false;
-    const double spent = double(round) * work_of_step_;
-    if (!factor_ && spent >= work_to_form_) factor_.emplace(table_, place_weights_);
-    if (!factor_ || spent < factor_->work_to_factor()) return false;
-    has_tried_ = true;
-    return is_factored_ = factor_->factor();
-  }
-
- private:
-  const CrossTable& table_;
-  const Vector& place_weights_;
-  double work_of_step_, work_to_form_, excess_ = kInfinity;
-  Vector inverse_diagonal_, is_free_;
-  std::optional<LevelFactor> factor_;
-  bool has_tried_ = false, is_factored_ = false;
-};
-
 }  // namespace
 
-bool solve_crossed(const CrossTable& table, const Vector& place_weights, const Matrix& right,
-                   const Matrix& given, const Vector& tolerances, Matrix& effects) {
-  const Index width = effects.rows(), count = effects.cols();
-  CrossedPreconditioner preconditioner(table, place_weights, width);
-  const Vector inverse_weights =
-      (preconditioner.is_free().array() > 0).select(place_weights.cwiseInverse(), 0);
+Vector LevelEquations::place_ridges() const {
+  Vector each = Vector::Zero(table.all_places());
+  for (Index f = 1; f < table.factors(); ++f)
+    each.segment(table.first_place(f), table.sizes[f]).setConstant(ridges[f]);
+  return each;
+}
 
-  Matrix residual, direction = Matrix::Zero(width, count), image;
-  table.sweep(effects, given, &residual, nullptr);
-  residual = right - residual;
+CrossedSolver::CrossedSolver(const LevelEquations& equations)
+    : equations_(equations),
+      ridges_(equations.place_ridges()),
+      bare_diagonal_(Vector::Zero(ridges_.size())),
+      work_to_form_(LevelFactor::work_to_form(equations.table)) {
+  const double ridge = equations.ridges[0];
+  equations.table.for_profiles(
+      [&](Index, const Indices& used, const Vector& weights, double total) {
+        const double inverse = 1 / (total + ridge);
+        for (const Index place : used)
+          bare_diagonal_[place] += weights[place] * ((total - weights[place] + ridge) * inverse);
+      });
+  // A place that is not free has no row of S: the first factor explains all of it.
+  const Vector diagonal = bare_diagonal_ + ridges_;
+  const auto is_free = diagonal.array() > kNull * equations.place_weights.array();
+  inverse_diagonal_ = is_free.select(diagonal.cwiseInverse(), 0);
+  inverse_weights_ = is_free.select(equations.place_weights.cwiseInverse(), 0);
+  is_free_ = is_free.cast<double>();
+}
+
+CrossedSolver::~CrossedSolver() = default;
+
+std::optional<double> CrossedSolver::factored_log_det() const {
+  return is_factored_ ? std::optional(factor_->log_det()) : std::nullopt;
+}
+
+Vector CrossedSolver::norms(const Matrix& residual) const {
+  return row_sums_of_products(residual, residual, inverse_weights_).cwiseSqrt();
+}
+
+Matrix CrossedSolver::preconditioned(const Matrix& residual) const {
+  if (!is_factored_) return residual * inverse_diagonal_.asDiagonal();
+  return factor_->solve(residual * is_free_.asDiagonal()) * is_free_.asDiagonal();
+}
+
+// Returns whether the preconditioner has changed.
+bool CrossedSolver::improves(double rounds_left) {
+  constexpr double kFewRoundsLeft = 20;
+  if (has_tried_ || (rounds_left >= 0 && rounds_left < kFewRoundsLeft)) return false;
+  if (!factor_ && work_done_ >= work_to_form_) factor_ = std::make_unique<LevelFactor>(equations_);
+  if (!factor_ || work_done_ < factor_->work_to_factor()) return false;
+  has_tried_ = true;
+  return is_factored_ = factor_->factor();
+}
+
+bool CrossedSolver::solve(Matrix& residual, const Vector& tolerances, Matrix& effects,
+                          CrossedSteps* steps) {
+  constexpr Index kFewestRounds = 4;
+  const Index width = effects.rows(), count = effects.cols();
+  Matrix direction = Matrix::Zero(width, count), image;
   Vector before = Vector::Ones(width), keep(width), step(width);
   std::vector<bool> is_done(width);
+  double last_excess = kInfinity;
   for (Index round = 0; round < 1000 + 20 * count; ++round) {
-    const Vector left = weighted_squares(residual, inverse_weights);
-    double excess = 0;
+    const Vector left = norms(residual);
+    double excess = 0;  // the factor by which the worst residual is still too large
     for (Index j = 0; j < width; ++j) {
-      is_done[j] = is_done[j] || !(left[j] > square(tolerances[j]));
-      if (!is_done[j]) excess = std::max(excess, std::sqrt(left[j]) / tolerances[j]);
+      is_done[j] = is_done[j] || !(left[j] > tolerances[j]);
+      if (!is_done[j]) excess = std::max(excess, left[j] / tolerances[j]);
     }
     if (excess == 0) return true;
-    const bool starts_again = preconditioner.improves(round, excess);
-    const Matrix steepest = preconditioner.apply(residual);
-    const Vector now = residual.cwiseProduct(steepest).rowwise().sum();
+    const double fall = std::log(std::exchange(last_excess, excess) / excess);
+    const bool starts_again = round >= kFewestRounds && improves(std::log(excess) / fall);
+
+    const Matrix steepest = preconditioned(residual);
+    const Vector now = row_sums_of_products(residual, steepest);
     for (Index j = 0; j < width; ++j) keep[j] = is_done[j] || starts_again ? 0 : now[j] / before[j];
     direction = keep.asDiagonal() * direction + steepest;
-    table.sweep(direction, {}, &image, nullptr);
-    const Vector curvature = direction.cwiseProduct(image).rowwise().sum();
-    const Vector size = weighted_squares(direction, place_weights);
+    equations_.sweep(direction, {}, &image, nullptr);
+    work_done_ += double(length(equations_.table.places)) * double(width) / 2;
+    if (ridges_.any()) image += direction * ridges_.asDiagonal();
+    const Vector curvature = row_sums_of_products(direction, image);
+    const Vector size = row_sums_of_products(direction, direction, equations_.place_weights);
     for (Index j = 0; j < width; ++j) {
       is_done[j] = is_done[j] || !(curvature[j] > kNull * size[j]);
       step[j] = is_done[j] ? 0 : now[j] / curvature[j];
     }
-    effects += step.asDiagonal() * direction;
-    residual -= step.asDiagonal() * image;
+    for (Index i = 0; i < count; ++i) {
+      add_products(1, step.data(), &direction(0, i), width, &effects(0, i));
+      add_products(-1, step.data(), &image(0, i), width, &residual(0, i));
+    }
     before = now;
+    if (!steps) continue;
+    if (round == 0) steps->first_squares = now;
+    steps->lengths.push_back(step);
+    steps->keeps.push_back(keep);
   }
   return false;
 }

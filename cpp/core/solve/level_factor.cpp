@@ -29,7 +29,7 @@ struct LevelProfiles {
   Indices place_starts;
   std::vector<Code> levels;
 
-  explicit LevelProfiles(const CrossTable& table)
+  LevelProfiles(const CrossTable& table, double ridge)
       : totals(table.sizes[0]), place_starts(table.all_places() + 2) {
     entries.reserve(table.places.size());
     table.for_profiles([&](Index level, const Indices& used, const Vector& by_place, double total) {
@@ -38,7 +38,7 @@ struct LevelProfiles {
         ++place_starts[place + 2];
       }
       starts.push_back(length(entries));
-      totals[level] = total;
+      totals[level] = total + ridge;
     });
     std::partial_sum(place_starts.begin(), place_starts.end(), place_starts.begin());
     levels.resize(entries.size());
@@ -73,10 +73,12 @@ void add_column(const CrossTable& table, const LevelProfiles& profiles, Index pl
 
 // Returns the lower triangle of S with the trace added, or an empty matrix if it has more entries
 // than `most`.
-SparseTriangle form_lower(const CrossTable& table, const Vector& place_weights, Index most) {
+SparseTriangle form_lower(const LevelEquations& equations, Index most) {
   constexpr Index kTasks = 64;
+  const CrossTable& table = equations.table;
+  const Vector& weights = equations.place_weights;
   const Index count = table.all_places();
-  const LevelProfiles profiles(table);
+  const LevelProfiles profiles(table, equations.ridges[0]);
   std::vector<std::vector<std::pair<int, double>>> columns(count);
   std::atomic<Index> entries = 0;
   parallel_for(kTasks, 8 * LevelFactor::work_to_form(table), [&](Index task) {
@@ -89,7 +91,8 @@ SparseTriangle form_lower(const CrossTable& table, const Vector& place_weights, 
         sums[row] += value;
       };
       add_column(table, profiles, place, factor, add);
-      add(place, place_weights[place] > 0 ? kTraceOfWeights * place_weights[place] : 1);
+      const double ridge = equations.ridges[factor + 1];
+      add(place, weights[place] == 0 ? 1 : ridge > 0 ? ridge : kTraceOfWeights * weights[place]);
       std::sort(rows.begin(), rows.end());
       for (const Index row : rows) columns[place].emplace_back(row, std::exchange(sums[row], 0));
       entries += length(rows);
@@ -142,11 +145,10 @@ double LevelFactor::work_to_form(const CrossTable& table) {
   return work;
 }
 
-LevelFactor::LevelFactor(const CrossTable& table, const Vector& place_weights)
-    : parts_(std::make_unique<Parts>()) {
+LevelFactor::LevelFactor(const LevelEquations& equations) : parts_(std::make_unique<Parts>()) {
   const Index most =
-      std::min(kEntriesForCell * length(table.places) + kEntriesAnyway, kEntriesAtMost);
-  const SparseTriangle lower = form_lower(table, place_weights, most / 2);
+      std::min(kEntriesForCell * length(equations.table.places) + kEntriesAnyway, kEntriesAtMost);
+  const SparseTriangle lower = form_lower(equations, most / 2);
   if (lower.cols() == 0) return;
   Eigen::AMDOrdering<int>()(lower.selfadjointView<Eigen::Lower>(), parts_->order);
   parts_->order = parts_->order.inverse().eval();
@@ -164,6 +166,8 @@ bool LevelFactor::factor() {
   parts_->ordered = {};
   return found.info() == Eigen::Success && (found.vectorD().array() > 0).all();
 }
+
+double LevelFactor::log_det() const { return parts_->factor.vectorD().array().log().sum(); }
 
 Matrix LevelFactor::solve(const Matrix& right) const {
   const SparseTriangle& lower = parts_->factor.matrixL().nestedExpression();

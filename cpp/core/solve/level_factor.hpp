@@ -2,12 +2,13 @@
 //
 // Conjugate gradients crawl where the graph of the levels is thin, as along a chain. There a
 // Cholesky factor in minimum-degree order has little fill, and as a preconditioner it leaves a few
-// steps. S is singular, so a trace of the levels' weights is added to its diagonal.
+// steps. Without ridges S is singular, so a trace of the levels' weights is added to its
+// diagonal.
 #pragma once
 
 #include <memory>
 
-#include "core/solve/cross_table.hpp"
+#include "core/solve/crossed.hpp"
 
 namespace bayeslin {
 
@@ -17,11 +18,12 @@ class LevelFactor {
   static double work_to_form(const CrossTable& table);
 
   // Forms S and counts its fill. It stops early if the factor would take too much time or memory.
-  LevelFactor(const CrossTable& table, const Vector& place_weights);
+  explicit LevelFactor(const LevelEquations& equations);
   ~LevelFactor();
 
   double work_to_factor() const { return work_; }  // infinite if it has stopped early
   bool factor();                                   // false if rounding has spoilt it
+  double log_det() const;
 
   // Applies the inverse to each row of `right`, which has a column for each place.
   Matrix solve(const Matrix& right) const;

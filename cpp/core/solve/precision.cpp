@@ -1,7 +1,5 @@
 #include "core/solve/precision.hpp"
 
-#include <mutex>
-
 #include "core/base/errors.hpp"
 #include "core/base/memory.hpp"
 #include "core/kernels/householder.hpp"
@@ -20,15 +18,7 @@ double Precision::log_det() const {
 }
 
 const Matrix& Precision::whitener() const {
-  // Two threads may both compute this. The first result is kept, and never replaced.
-  static std::mutex mutex;
-  std::unique_lock lock(mutex);
-  if (whitener_) return *whitener_;
-  lock.unlock();
-  auto formed = std::make_shared<const Matrix>(invert_upper(root));
-  lock.lock();
-  if (!whitener_) whitener_ = std::move(formed);
-  return *whitener_;
+  return whitener_.get([&] { return std::make_shared<Matrix>(invert_upper(root)); });
 }
 
 Matrix Precision::dense_root() const {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <variant>
 
+#include "core/base/lazy.hpp"
 #include "core/solve/prior.hpp"
 
 namespace bayeslin {
@@ -82,7 +83,7 @@ struct Precision {
  private:
   void choose_form(Deficient singular, Subspace wide);
 
-  mutable std::shared_ptr<const Matrix> whitener_;
+  Lazy<Matrix> whitener_;
 };
 
 }  // namespace bayeslin

@@ -1,7 +1,7 @@
 // How far each row's y moves the parameters, for a unit of its weight.
 //
-// The result has a row for each row. Its columns are the level and the coefficients, whitened by
-// the fit's precision as the scores of scores.hpp are.
+// A row's influence w has an entry for the level and for each coefficient, whitened by the fit's
+// precision as the scores of scores.hpp are.
 #pragma once
 
 #include "core/groups/fit.hpp"
@@ -9,10 +9,16 @@
 
 namespace bayeslin {
 
-Matrix influence(const Posterior& fit, const Rows& rows);
-Matrix influence(const Posterior& fit, const Absorbed& absorbed, const Data& data,
-                 const FactorCodes& levels);
-Matrix influence(const Posterior& population, const hierarchical::Fit& fit, const Rows& rows,
-                 const FactorCodes& groups);
+// The influences of some rows. The fit and the rows are borrowed.
+struct Influence {
+  std::function<Matrix(const Vector&)> products;  // Σ weight w wᵀ
+  std::function<Vector(const Matrix&)> squares;   // ‖Tw‖² of each row. An empty T stands for I
+};
+
+Influence influence(const Posterior& fit, const Rows& rows);
+Influence influence(const Posterior& fit, const Absorbed& absorbed, const Data& data,
+                    const FactorCodes& levels);
+Influence influence(const Posterior& population, const hierarchical::Fit& fit, const Rows& rows,
+                    const FactorCodes& groups);
 
 }  // namespace bayeslin

@@ -4,6 +4,8 @@
 
 #include "core/base/memory.hpp"
 #include "core/base/parallel.hpp"
+#include "core/data/sparse_copy.hpp"
+#include "core/kernels/scatter_bits.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/spectrum.hpp"
 #include "core/linalg/triangular.hpp"
@@ -28,13 +30,10 @@ Matrix whitened_sandwich(const Posterior& fit) {
   return covariance;
 }
 
-// Returns two numbers in [-1, 1) that look random, by SplitMix64's finaliser.
+// Returns two numbers in [0, 2) that look random.
 std::pair<double, double> scattered_pair(std::uint64_t key) {
-  key = (key + 1) * 0x9e3779b97f4a7c15;
-  key = (key ^ key >> 30) * 0xbf58476d1ce4e5b9;
-  key = (key ^ key >> 27) * 0x94d049bb133111eb;
-  key ^= key >> 31;
-  return {double(key >> 32) * 0x1p-31 - 1, double(key & 0xffffffff) * 0x1p-31 - 1};
+  const std::uint64_t bits = scattered_bits(key);
+  return {double(bits >> 32) * 0x1p-31, double(bits & 0xffffffff) * 0x1p-31};
 }
 
 // Returns each row's factor in each of the products. `clusters` is null if each row is a cluster.
@@ -67,8 +66,16 @@ Matrix whitened_rows(const Rows& rows, const Centre& mean, const Matrix& basis, 
   return mapped.view();
 }
 
+// Says whether every eigenvalue is above `least`, far sooner than finding them would.
+bool is_above(Matrix products, double least) {
+  products.diagonal().array() -= least;
+  return cholesky(products);
+}
+
 // Returns W with WᵀSW = I, over the directions in which S is above `least`.
 Matrix whitener_above(const Matrix& products, double least) {
+  if (Matrix root = products; is_above(products, least) && cholesky(root))
+    return invert_upper(root);
   const auto [values, vectors] = symmetric_spectrum(products);
   const Index rank = (values.array() > least).count();
   return vectors.rightCols(rank) * values.tail(rank).cwiseSqrt().cwiseInverse().asDiagonal();
@@ -90,8 +97,9 @@ Matrix lone_directions(const MatrixView& products) {
   };
   // Each round keeps the directions that R does not take out of those that are left.
   for (Matrix basis = whitener;;) {
-    const auto [leaks, vectors] =
-        symmetric_spectrum(within(3, basis) - gram(within(1, basis)) - gram(within(2, basis)));
+    const Matrix leaked = within(3, basis) - gram(within(1, basis)) - gram(within(2, basis));
+    if (is_above(leaked, kNoLeak)) return basis.leftCols(0);
+    const auto [leaks, vectors] = symmetric_spectrum(leaked);
     const Index kept = (leaks.array() < kNoLeak).count();
     if (kept == 0 || kept == basis.cols()) return basis.leftCols(kept);
     basis = product(basis, vectors.leftCols(kept));
@@ -107,8 +115,7 @@ bool may_rest_on_one_cluster(const Posterior& fit, const Absorbed* absorbed) {
   if (!fit.sandwich) return false;
   if (absorbed && fit.sandwich.dof < kFewClusters) return true;
   Matrix covariance = whitened_sandwich(fit);
-  covariance.diagonal().array() -= absorbed || fit.prior.rank() > 0 ? kLittle : kNone;
-  return !cholesky(covariance);
+  return !is_above(std::move(covariance), absorbed || fit.prior.rank() > 0 ? kLittle : kNone);
 }
 
 Matrix lone_products(const Posterior& fit, const Absorbed* absorbed, const Data& data,
@@ -120,6 +127,14 @@ Matrix lone_products(const Posterior& fit, const Absorbed* absorbed, const Data&
   const Index width = size * kLoneProducts * ways * (absorbed ? 2 : 1);
   require_memory(double(size), double(width), 3, "Use fewer features");
   Matrix total = Matrix::Zero(size, width);
+  if (!absorbed && is_mostly_by_level(data.x)) {
+    for (Index way = 0, at = 0; way < ways; ++way) {
+      const Matrix factors = product_weights(data, clusters.empty() ? nullptr : clusters[way], 0);
+      for (Index k = 0; k < kLoneProducts; ++k, at += size)
+        total.middleCols(at, size) = whitened_products(fit, data.x, factors.col(k));
+    }
+    return total;
+  }
   const Index step = std::max<Index>((1 << 15) / (d + size), 4 * d);
   const double flops = 2 * volume(data.rows(), size + 8, width);
   parallel_in_order(ceil_divide(data.rows(), step), flops, [&](Index i) {

@@ -44,6 +44,20 @@ void set_root(Posterior& fit, const Matrix& basis, const Matrix& root, double do
   fit.sandwich.wald = wald_statistic(fit, root.bottomRows(root.rows() - 1));
 }
 
+// Beyond this size, eigenvectors cost more than the rest of a fit, and Cholesky factors stand in.
+constexpr Index kLargestForSpectrum = 128;
+
+// Returns a symmetric T for which TGT ≤ I, and which is I wherever G is.
+Matrix turn_below_identity(const Matrix& products) {
+  if (products.cols() <= kLargestForSpectrum) {
+    const auto [values, vectors] = symmetric_spectrum(products);
+    return row_gram(vectors * values.cwiseMax(1.0).array().pow(-0.25).matrix().asDiagonal());
+  }
+  Matrix mean = (products + Matrix::Identity(products.rows(), products.cols())) / 2;
+  if (!cholesky(mean)) refuse("the residuals give no covariance. Rescale the data");
+  return row_gram(invert_upper(mean));
+}
+
 // Gives the last of `robust.fits` the sandwich with this M.
 // A two-way M has had `overlap` taken from it, and gets that back wherever it has turned negative.
 void set_sandwich(RobustFits& robust, const Matrix& meat, double dof, const Matrix& overlap = {}) {
@@ -53,7 +67,15 @@ void set_sandwich(RobustFits& robust, const Matrix& meat, double dof, const Matr
   if (meat.rows() != basis.cols() || meat.cols() != basis.cols())
     refuse("the scores do not match the fit");
   if (!meat.allFinite()) refuse("the covariance overflows float64. Rescale the data");
-  auto [values, vectors] = symmetric_spectrum(meat + whitened_penalty(fit, basis));
+  const Matrix whole = meat + whitened_penalty(fit, basis);
+  if (whole.cols() > kLargestForSpectrum) {
+    constexpr double kRoundingOfFactor = 1e-13;  // this lets a singular covariance through
+    Matrix root = whole;
+    root.diagonal().array() += kRoundingOfFactor * whole.diagonal().maxCoeff();
+    if (cholesky(root))
+      return set_root(fit, basis, Matrix(root.triangularView<Eigen::Upper>().transpose()), dof);
+  }
+  auto [values, vectors] = symmetric_spectrum(whole);
   const double least = -kRoundingOfMeat * values.cwiseAbs().maxCoeff();
   for (Index k = 0; overlap.size() > 0 && k < values.size() && values[k] < least; ++k) {
     robust.was_indefinite = true;
@@ -137,28 +159,25 @@ RobustFits with_cluster_errors(const ScoredFits& fits, const std::vector<MatrixV
   return robust;
 }
 
-Posterior with_sampled_errors(Posterior fit, Matrix influence, const Residuals& residuals,
+Posterior with_sampled_errors(Posterior fit, const Influence& influence, const Residuals& residuals,
                               const Vector& variances, double share) {
   const Matrix basis = score_basis(fit);
-  const Index n = residuals.scores.size(), size = basis.cols();
-  if (influence.rows() != n || influence.cols() != size || variances.size() != n)
-    refuse("the scores do not match the fit");
-  influence = (residuals.weights / share).cwiseSqrt().asDiagonal() * influence;
+  if (variances.size() != residuals.scores.size()) refuse("the scores do not match the fit");
+  const Vector weights = residuals.weights / share;
+  const Matrix products = influence.products(weights);
   Vector squares = residuals.scores.cwiseAbs2();
+  Matrix turn;
   if (share < 1) {
     // All the rows gave σ², and none of their directions can have more than the whole precision.
     squares *= residuals.counts.sum() / squares.dot(residuals.counts);
-    const auto [values, vectors] = symmetric_spectrum(gram(influence));
-    const Vector factors = values.cwiseMax(1.0).array().pow(-0.25);
-    influence = product(influence, row_gram(vectors * factors.asDiagonal()));
+    turn = turn_below_identity(products);
   }
-  Vector leverages = Vector::Zero(n);
-  for (Index j = 0; j < size; ++j) leverages += influence.col(j).cwiseAbs2();
-  leverages.array() /= residuals.frequencies.array().max(1.0);
+  const Vector leverages =
+      influence.squares(turn).array() * weights.array() / residuals.frequencies.array().max(1.0);
   const Vector v =
       (residuals.counts.array() > 0).select(squares + leverages.cwiseProduct(variances), variances);
-  Matrix meat =
-      transposed_product(influence, Matrix((v.array() - 1).matrix().asDiagonal() * influence));
+  Matrix meat = influence.products(weights.cwiseProduct(v)) - products;
+  if (share < 1) meat = product(turn, product(meat, turn));
   // Rounding must not take a direction whose rows all lie on the fit below zero.
   constexpr double kLeastVariance = 1e-10;
   meat.diagonal().array() += 1 + kLeastVariance;

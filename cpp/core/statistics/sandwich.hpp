@@ -9,6 +9,7 @@
 // If the noise is as the model says, M is near XᵀX, and so this is the posterior's own covariance.
 #pragma once
 
+#include "core/statistics/influence.hpp"
 #include "core/statistics/residuals.hpp"
 #include "core/statistics/scores.hpp"
 
@@ -41,7 +42,7 @@ Posterior with_design_effect(Posterior fit, double effect);
 // sample says nothing of keeps the posterior's own variance. v is the squared score, plus the
 // expected variance times the row's leverage. On average that is HC3's, and it cannot collapse
 // where a few rows determine a parameter.
-Posterior with_sampled_errors(Posterior fit, Matrix influence, const Residuals& residuals,
+Posterior with_sampled_errors(Posterior fit, const Influence& influence, const Residuals& residuals,
                               const Vector& variances, double share);
 
 }  // namespace bayeslin

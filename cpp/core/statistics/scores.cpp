@@ -2,14 +2,85 @@
 
 #include "core/base/memory.hpp"
 #include "core/base/parallel.hpp"
+#include "core/data/sparse_copy.hpp"
 #include "core/kernels/level_sweep.hpp"
 #include "core/linalg/products.hpp"
+#include "core/moments/accumulate.hpp"
 
 namespace bayeslin {
 namespace {
 
 // A row with so little left of its residual alone determines a parameter, and has no score.
 constexpr double kNoSpareLeverage = 1e-9;
+
+bool needs_leverage(Robust kind) { return kind == Robust::hc2 || kind == Robust::hc3; }
+
+// Returns what multiplies each row's residual in its score. `leverages` may be empty, and have this
+// relative error.
+Vector residual_factors(const Data& part, Robust kind, const Vector& leverages, double error) {
+  Vector factors(part.rows());
+  part.weights(0, part.rows(), factors.data());
+  if (kind == Robust::clusters) return factors;
+  const Vector frequencies = part.frequencies();
+  factors = (frequencies.array() > 0).select(factors.cwiseQuotient(frequencies), 0);
+  Vector spare = Vector::Ones(part.rows());
+  if (leverages.size() > 0)
+    spare.array() -= leverages.array() * factors.array() * frequencies.array().min(1.0);
+  if (error > 0) spare = spare.cwiseMax(3 * error);
+  for (Index i = 0; i < part.rows() && kind != Robust::hac; ++i) {
+    const double raised = kind == Robust::hc3 ? square(spare[i]) : spare[i];
+    factors[i] *= spare[i] > kNoSpareLeverage ? std::sqrt(frequencies[i] / raised) : 0;
+  }
+  return factors;
+}
+
+// Where the columns are mostly by level, a score is sparse until it is whitened. It is then kept as
+// r [1, x - shift], and only its sums are whitened.
+bool has_sparse_scores(const ScoredFits& fits, const Rows& rows) {
+  return !fits.absorbed && is_mostly_by_level(rows);
+}
+
+// Returns each row's r, in units of σ and with its factor.
+Vector scored_residuals(const Posterior& fit, const Data& of_target, Robust kind) {
+  Vector means(of_target.rows()), leverages(needs_leverage(kind) ? of_target.rows() : 0);
+  fit.predict(of_target.x, {means.data()}, {}, false);
+  if (needs_leverage(kind)) fit.leverage(of_target.x, {leverages.data()});
+  return (of_target.y.to_matrix() - means)
+             .cwiseProduct(residual_factors(of_target, kind, leverages, 0)) /
+         std::sqrt(fit.prior.noise);
+}
+
+// Returns the map from [1, x - shift] to the whitened score, as the factor on the right.
+Matrix whitener_from(const Posterior& fit, const Centre& shift) {
+  const Matrix basis = score_basis(fit);
+  Matrix map(basis.rows() + 1, basis.cols());
+  map << transposed_product(Vector(shift - fit.mean), basis), basis;
+  map(0, 0) = std::sqrt(fit.base_leverage());
+  return map;
+}
+
+Matrix whitener_of_sparse(const Posterior& fit, const Rows& rows) {
+  const SparseCopy none(rows.slice(0, 0), fit.mean.origin);
+  return whitener_from(fit, {none.shift(), Vector::Zero(fit.features())});
+}
+
+// Adds the sparse score of each row i to column place_of(i) of `sums`.
+template <class PlaceOf>
+void add_sparse_scores(const Posterior& fit, const Rows& rows, const Vector& residuals,
+                       Matrix& sums, PlaceOf place_of) {
+  constexpr Index kRows = 4096;
+  for (Index first = 0; first < rows.rows(); first += kRows) {
+    poll_interrupt();
+    const SparseCopy copy(rows.slice(first, std::min(kRows, rows.rows() - first)), fit.mean.origin);
+    const Sparse x = copy.matrix();
+    for (Index i = 0; i < x.rows; ++i) {
+      double* const sum = &sums(0, place_of(first + i));
+      const double residual = residuals[first + i];
+      sum[0] += residual;
+      x.for_each(i, [&](Index j, double value) { sum[1 + j] += residual * value; });
+    }
+  }
+}
 
 // The scores of some rows: for each target, a column for each row. For clusters it is the score of
 // all the row's weight, for HAC that of one unit, and otherwise one whose square is the row's share
@@ -24,8 +95,8 @@ class RowScores {
       map.leftCols(basis.cols()) = basis;
       map.col(basis.cols()) = fit->coef;
     }
-    if (absorbed_ && needs_leverage() && absorbed_->table.factors() > 1)
-      absorbed_->level_leverage();
+    if (absorbed_ && needs_leverage(kind) && absorbed_->table.factors() > 1)
+      leverage_error_ = absorbed_->level_covariance().error();
   }
 
   Index size(Index t) const { return maps_[t].cols() - 1; }
@@ -42,7 +113,7 @@ class RowScores {
       const Data given = data.slice(i * step, std::min(step, data.rows() - i * step));
       Buffer storage;
       const Data part = absorbed_ ? absorbed_->within(given, levels, i * step, storage) : given;
-      const Vector of_levels = absorbed_ && needs_leverage()
+      const Vector of_levels = absorbed_ && needs_leverage(kind_)
                                    ? absorbed_->leverages(levels, i * step, part.rows())
                                    : Vector::Zero(part.rows());
       std::vector<Matrix> scores;
@@ -52,8 +123,6 @@ class RowScores {
   }
 
  private:
-  bool needs_leverage() const { return kind_ == Robust::hc2 || kind_ == Robust::hc3; }
-
   Matrix of_target(const Data& part, Index t, const Vector& level_leverages) const {
     const Posterior& fit = *fits_[t];
     const Index count = part.rows();
@@ -67,21 +136,9 @@ class RowScores {
     part.y.column(t).pack(0, count, &fit.level, y);
     const auto whitened = mapped.view().leftCols(size(t));
 
-    Vector factors(count);
-    part.weights(0, count, factors.data());
-    if (kind_ != Robust::clusters) {
-      const Vector frequencies = part.frequencies();
-      factors = (frequencies.array() > 0).select(factors.cwiseQuotient(frequencies), 0);
-      Vector spare = Vector::Ones(count);
-      if (needs_leverage()) {
-        const Vector leverages = whitened.rowwise().squaredNorm() + level_leverages;
-        spare.array() -= leverages.array() * factors.array() * frequencies.array().min(1.0);
-      }
-      for (Index i = 0; i < count && kind_ != Robust::hac; ++i) {
-        const double raised = kind_ == Robust::hc3 ? square(spare[i]) : spare[i];
-        factors[i] *= spare[i] > kNoSpareLeverage ? std::sqrt(frequencies[i] / raised) : 0;
-      }
-    }
+    Vector leverages;
+    if (needs_leverage(kind_)) leverages = whitened.rowwise().squaredNorm() + level_leverages;
+    const Vector factors = residual_factors(part, kind_, leverages, leverage_error_);
     const Vector residuals = (y.view().col(0) - mapped.view().col(size(t))).cwiseProduct(factors) /
                              std::sqrt(fit.prior.noise);
     return (residuals.asDiagonal() * whitened).transpose();
@@ -90,6 +147,7 @@ class RowScores {
   std::vector<const Posterior*> fits_;
   const Absorbed* absorbed_;
   Robust kind_;
+  double leverage_error_ = 0;
   std::vector<Matrix> maps_;  // each target's basis, and then its coefficients
 };
 
@@ -108,10 +166,28 @@ Matrix score_basis(const Posterior& fit) {
   return basis;
 }
 
+Matrix whitened_products(const Posterior& fit, const Rows& rows, const Vector& weights) {
+  const Index d = fit.features();
+  if (rows.columns() != d) refuse("the rows do not match the fit");
+  const Vector zeros = Vector::Zero(rows.rows());
+  const Moments moments = accumulate({rows, Rows::of(zeros), Rows::of(weights)}, false);
+  const Matrix map = whitener_from(fit, moments.weight > 0 ? moments.mean.segment(0, d) : fit.mean);
+  const auto basis = map.bottomRows(d);
+  return moments.weight * gram(map.topRows(1)) +
+         transposed_product(basis, product(moments.second_moments.topLeftCorner(d, d), basis));
+}
+
 std::vector<Matrix> score_products(const ScoredFits& fits, Robust kind, const Data& data,
                                    const FactorCodes& levels) {
-  const RowScores scores(fits, kind);
   std::vector<Matrix> totals;
+  if (has_sparse_scores(fits, data.x)) {
+    for (Index t = 0; t < length(fits.fits); ++t) {
+      const Vector residuals = scored_residuals(*fits.fits[t], data.of_target(t), kind);
+      totals.push_back(whitened_products(*fits.fits[t], data.x, residuals.cwiseAbs2()));
+    }
+    return totals;
+  }
+  const RowScores scores(fits, kind);
   for (Index t = 0; t < length(fits.fits); ++t)
     totals.push_back(Matrix::Zero(scores.size(t), scores.size(t)));
   scores.pass(data, levels, [&](std::vector<Matrix> found, const Vector&, Index) {
@@ -134,6 +210,22 @@ std::vector<Matrix> cluster_scores(const ScoredFits& fits, const Data& data,
     require_memory(double(count), double(height), 2, "Use fewer clusters or features");
     totals.push_back(Matrix::Zero(height, count));
   }
+  if (has_sparse_scores(fits, data.x)) {
+    const Vector frequencies = data.frequencies();
+    for (Index t = 0, first = 1; t < length(fits.fits); first += scores.size(t++)) {
+      const Posterior& fit = *fits.fits[t];
+      const Vector residuals = scored_residuals(fit, data.of_target(t), Robust::clusters);
+      const Matrix whitener = whitener_of_sparse(fit, data.x);
+      for (Index c = 0; c < length(totals); ++c) {
+        Matrix sums = Matrix::Zero(whitener.rows(), counts[c]);
+        add_sparse_scores(fit, data.x, residuals, sums, [&](Index i) { return clusters[c][i]; });
+        totals[c].middleRows(first, scores.size(t)) = transposed_product(whitener, sums);
+        if (t == 0)
+          add_to_levels(frequencies.data(), data.rows(), 1, clusters[c], totals[c].data(), height);
+      }
+    }
+    return totals;
+  }
   scores.pass(data, levels, [&](std::vector<Matrix> found, Vector frequencies, Index start) {
     return [&, found = std::move(found), frequencies = std::move(frequencies), start] {
       for (Index c = 0; c < length(totals); ++c) {
@@ -153,6 +245,22 @@ std::vector<Matrix> cluster_scores(const ScoredFits& fits, const Data& data,
 void WindowProducts::Window::pass(const MatrixView& scores, const Vector& frequencies) {
   if ((frequencies.array() != frequencies.array().floor()).any()) {
     refuse("covariance=\"HAC\" takes a count for so many rows in a row, so counts must be whole");
+  }
+  if (is_sparse) {  // only the entries that these rows or the window have take part
+    Vector sizes = Vector::Zero(sum.size());
+    for (const MatrixView& all : {scores, MatrixView(recent)}) {
+      for (Index i = 0; i < all.cols(); ++i) sizes += all.col(i).cwiseAbs();
+    }
+    Indices used;
+    for (Index j = 0; j < sizes.size(); ++j)
+      if (sizes[j] != 0) used.push_back(j);
+    Window part{recent(used, Eigen::all), Matrix::Zero(length(used), length(used)), {}, next};
+    part.sum = part.recent.rowwise().sum();
+    part.pass(Matrix(scores(used, Eigen::all)), frequencies);
+    recent(used, Eigen::all) = part.recent;
+    products(used, used) += part.products;
+    next = part.next;
+    return;
   }
   const double most = double(recent.cols());
   Matrix sums(sum.size(), Index(frequencies.cwiseMin(most).sum()));
@@ -181,7 +289,35 @@ void WindowProducts::start(Index lags) {
   }
 }
 
+// Sparse scores pay only while a window holds few of the levels.
+void WindowProducts::note_whitening(const Rows& rows) {
+  constexpr Index kColumnsForLag = 8;
+  if (!whiteners_.empty() || !has_sparse_scores(fits_, rows) ||
+      kColumnsForLag * windows_.at(0).recent.cols() > rows.columns())
+    return;
+  for (Index t = 0; t < length(windows_); ++t) {
+    const Index size = whiteners_.emplace_back(whitener_of_sparse(*fits_.fits[t], rows)).rows();
+    windows_[t] = {Matrix::Zero(size, windows_[t].recent.cols()), Matrix::Zero(size, size),
+                   Vector::Zero(size), 0, true};
+  }
+}
+
 void WindowProducts::add(const Data& data, const FactorCodes& levels) {
+  constexpr Index kRows = 32;  // whose scores stay in cache
+  note_whitening(data.x);
+  for (Index t = 0; t < length(whiteners_); ++t) {
+    const Posterior& fit = *fits_.fits[t];
+    const Vector residuals = scored_residuals(fit, data.of_target(t), Robust::hac);
+    const Vector frequencies = data.frequencies();
+    for (Index first = 0; first < data.rows(); first += kRows) {
+      const Index count = std::min(kRows, data.rows() - first);
+      Matrix scores = Matrix::Zero(whiteners_[t].rows(), count);
+      add_sparse_scores(fit, data.x.slice(first, count), residuals.segment(first, count), scores,
+                        [](Index i) { return i; });
+      windows_[t].pass(scores, frequencies.segment(first, count));
+    }
+  }
+  if (!whiteners_.empty()) return;
   const RowScores scores(fits_, Robust::hac);
   scores.pass(data, levels, [&](std::vector<Matrix> found, Vector frequencies, Index) {
     return [this, found = std::move(found), frequencies = std::move(frequencies)] {
@@ -244,6 +380,8 @@ std::vector<Matrix> WindowProducts::finish() {
     window.pass(Matrix::Zero(window.sum.size(), lags), Vector::Ones(lags));
     totals.push_back(window.products / double(lags + 1));
   }
+  for (Index t = 0; t < length(whiteners_); ++t)
+    totals[t] = transposed_product(whiteners_[t], product(totals[t], whiteners_[t]));
   return totals;
 }
 

@@ -20,6 +20,10 @@ struct ScoredFits {
 // Takes a centred row to its whitened score. The first column, which is the intercept's, is zero.
 Matrix score_basis(const Posterior& fit);
 
+// Returns Σ weight z zᵀ over the rows, where z is [1, x] whitened as the scores are. The products
+// are taken before they are whitened, so that a categorical's indicators are never spelt out.
+Matrix whitened_products(const Posterior& fit, const Rows& rows, const Vector& weights);
+
 // For HC0 to HC3, and for each target: the sum of each row's score times itself.
 std::vector<Matrix> score_products(const ScoredFits& fits, Robust kind, const Data& data,
                                    const FactorCodes& levels);
@@ -51,12 +55,16 @@ class WindowProducts {
     Matrix recent, products;
     Vector sum;
     Index next = 0;
+    bool is_sparse = false;
 
     // Each column of `scores` comes `frequencies` times.
     void pass(const MatrixView& scores, const Vector& frequencies);
   };
 
+  void note_whitening(const Rows& rows);
+
   ScoredFits fits_;
+  std::vector<Matrix> whiteners_;  // for each target, if the scores are sparse and not yet whitened
   std::vector<Window> windows_;
   std::vector<std::vector<double>> held_;  // for each target, the scores of each row in turn
   std::vector<double> held_frequencies_;

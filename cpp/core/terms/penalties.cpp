@@ -54,20 +54,27 @@ double shared_coefficients(const Indices& features, const Priors& priors, const 
   return double(std::max<Index>(count, 1));
 }
 
-std::pair<double, double> level_penalty_range(const System& system, LevelRange levels) {
+std::pair<double, double> level_penalty_range(std::vector<double> weights, double weight,
+                                              double count) {
   constexpr double kHoldsNothing = 1e-9;
+  const double row_weight = weight / count;
+  if (weights.empty()) return {row_weight, row_weight};
+  std::nth_element(weights.begin(), weights.begin() + length(weights) / 2, weights.end());
+  const double median = weights[weights.size() / 2];
+  const double largest =
+      median * largest_level_penalty(median / row_weight, double(length(weights)));
+  return {kHoldsNothing * median, std::max(largest, kLeastBesideLevels * weight)};
+}
+
+std::pair<double, double> level_penalty_range(const System& system, LevelRange levels) {
   std::vector<double> weights;
   for (const double norm : system.x_norms.segment(levels.first, levels.count))
     if (norm > 0) weights.push_back(square(norm));
-  const double row_weight = system.weight / system.count();
-  if (weights.empty()) return {row_weight, row_weight};
-  std::nth_element(weights.begin(), weights.begin() + length(weights) / 2, weights.end());
   // Centring has taken a share of each level's weight from its column.
   const double count = double(length(weights));
-  const double median =
-      weights[weights.size() / 2] * count / std::max(count - system.has_intercept, 1.0);
-  const double largest = median * largest_level_penalty(median / row_weight, count);
-  return {kHoldsNothing * median, std::max(largest, kLeastBesideLevels * system.weight)};
+  for (double& weight : weights)
+    weight = weight * count / std::max(count - system.has_intercept, 1.0);
+  return level_penalty_range(std::move(weights), system.weight, system.count());
 }
 
 Penalties Penalties::of(const Priors& priors, const System& system) {

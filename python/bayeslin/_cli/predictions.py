@@ -20,7 +20,6 @@ from bayeslin._columns.values import Columns, Mask
 from bayeslin._io.missing import TO_DROP, refuse_bad_value, without_rows
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock
-from bayeslin._results.factors import key_columns
 from bayeslin._results.fit import Fit
 from bayeslin._results.formula import Formula, formula_of
 from bayeslin._results.questions import forecast_of
@@ -51,7 +50,7 @@ class Predictor:
         # Rows with gaps are taken out here, where an error can name their line in the file.
         self.fit = fit.under(table_rules(unseen or fit.rules.unseen))
         self._scales = [noise_scale] if noise_scale else []
-        self._keys = key_columns(fit.estimate.factors)
+        self._keys = fit.key_columns
 
     def target_columns(self, given: list[str] | None) -> list[str]:
         """Return the columns that the targets are read from. `given` is the option --target."""

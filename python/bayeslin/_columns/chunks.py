@@ -11,8 +11,8 @@ from bayeslin import _core
 from bayeslin._columns.keys import Codes, Keys, recoded
 from bayeslin._columns.roles import NO_ROLES, Roles, joined_roles
 from bayeslin._columns.schema import CATEGORY, NO_LEVEL, FeatureSet, Schema
-from bayeslin._columns.sparse import read_sparse
-from bayeslin._columns.values import Mask, Part
+from bayeslin._columns.sparse import read_sparse, sparse_of_parts
+from bayeslin._columns.values import Mask, Part, Values
 from bayeslin._columns.weights import SAMPLING, UNSCALED, Weighting, WeightTally
 
 _NO_TARGET: Any = None
@@ -181,7 +181,7 @@ class Chunk:
         if features is self.schema.features:
             return self
         if (
-            not (features.indicators or self.schema.features.indicators)
+            not (features.indicators or features.apart or self.schema.features.indicators)
             or features == self.schema.features
         ):
             chunk = self.copy()
@@ -193,7 +193,9 @@ class Chunk:
         parts = list(self.x_parts)
         pairs = zip(self.schema.features.columns, features.columns, strict=True)
         for j, (before, column) in enumerate(pairs):
-            if before.kind == CATEGORY and before != column:
+            if before.is_apart != column.is_apart and before.levels is column.levels:
+                parts[j] = parts[j][0], column.width
+            elif before.kind == CATEGORY and before != column:
                 places = {level: k - column.drops_first for k, level in enumerate(column.levels)}
                 places.setdefault(NO_LEVEL, 0)  # its rows have no weight, so any level will do
                 if unknown := [level for level in before.levels if level not in places]:
@@ -206,12 +208,39 @@ class Chunk:
                 parts[j] = np.array(codes, dtype=np.int32)[parts[j][0]], column.width
         return parts
 
-    def take(self, rows: Any) -> "Chunk":
+    def set_apart(self, names: Sequence[str], role: str) -> "Chunk":
+        """Return these rows with some categoricals as factors of a role, and not as features."""
+        features = self.schema.features
+        if not set(names) <= set(features.apart):
+            features = features.with_columns(
+                column._replace(is_apart=True) if column.name in names else column
+                for column in features.columns
+            )
+        chunk, columns = self.with_features(features).copy(), {}
+        for column, (codes, _) in zip(features.columns, chunk.x_parts, strict=True):
+            if column.is_apart:  # `factor_codes` sees to a forecast's rows that have no level
+                columns[column.name] = Values(CATEGORY, np.maximum(codes, 0), column.levels)
+        chunk.roles = self.roles.with_factors(role, columns)
+        return chunk
+
+    def as_sparse(self, form: str) -> "Chunk":
+        """Return these rows with a sparse X, if that spares a matrix for very many levels."""
+        features = self.schema.features
+        if not features.with_many_levels or any(column.parts for column in features.columns):
+            return self
+        self.data.check()
+        chunk = self.copy()
+        chunk.table, chunk.x_parts = sparse_of_parts(self.x_parts), ()
+        chunk.x = read_sparse(chunk.table, form)
+        chunk.set_targets(self.y_parts, self.schema)
+        return chunk
+
+    def take(self, rows: Any, *, keeps_keys: bool = False) -> "Chunk":
         """Return some of the rows, given by a slice or by their places."""
         y_parts = [(array[rows], kind) for array, kind in self.y_parts]
         taken = self.without_gaps()
-        taken.y_parts, taken.roles, taken.table = y_parts, self.roles.take(rows), None
-        taken._tally = None
+        taken.y_parts, taken.table, taken._tally = y_parts, None, None
+        taken.roles = self.roles.take(rows, keeps_keys=keeps_keys)
         if self.x.is_sparse:
             taken.table = cast(Any, self.table).tocsr()[rows]
             taken.x = read_sparse(taken.table, "csr")

@@ -1,5 +1,9 @@
 """A frame's columns as the core's rows. Indicators stay as codes, and are never dense."""
 
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import filterfalse
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -99,7 +103,7 @@ def frame_parts(
         values = _as_before(values, before)
         if values.kind == CATEGORY:
             column, part = _indicators(name, values, before, frame, where, may_grow, rules)
-            if frame.is_forecast and (others := set(values.levels).difference(column.levels)):
+            if frame.is_forecast and (others := _unknown(values.levels, column)):
                 rows = np.array([level in others for level in values.levels])[values.array]
                 if rows.any():
                     lacking[j] = rows
@@ -112,12 +116,40 @@ def frame_parts(
     return parts, known if tuple(columns) == wanted else known.with_columns(columns), lacking
 
 
+def _places(levels: tuple[str, ...]) -> dict[str, int]:
+    """Return each level's place. It is kept, so that one row's forecast need not visit them all."""
+    return _places_of(_Same(levels))
+
+
+class _Same:
+    """A key that equals another only if it holds the same object."""
+
+    def __init__(self, levels: tuple[str, ...]) -> None:
+        self.levels = levels
+
+    def __hash__(self) -> int:
+        return id(self.levels)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.levels is self.levels
+
+
+@lru_cache(maxsize=32)
+def _places_of(key: _Same) -> dict[str, int]:
+    return {level: j for j, level in enumerate(key.levels)}
+
+
+def _unknown(levels: Iterable[str], column: Column) -> set[str]:
+    return set(filterfalse(_places(column.levels).__contains__, levels))
+
+
 def _as_before(values: Values, before: Column | None) -> Values:
     """Return numbers or dates as levels, spelt as before, if the first rows made them levels."""
     if before and before.kind == CATEGORY:
-        return spelt_like(
-            as_categories(values), before.seen, before.name, were_numbers=values.kind == NUMBER
-        )
+        levels = as_categories(values)
+        if not _unknown(levels.levels, before):
+            return levels
+        return spelt_like(levels, before.seen, before.name, were_numbers=values.kind == NUMBER)
     return as_categories(values) if values.is_declared and not before else values
 
 
@@ -149,7 +181,8 @@ def _indicators(
     is_known = before is not None and before.kind == CATEGORY
     is_closed = not may_grow or (before and before.is_fixed and not frame.is_forecast)
     free = set() if frame.is_forecast else {MISSING_LEVEL}  # no one need declare it
-    if before and is_known and is_closed and (unseen := used.keys() - set(before.seen) - free):
+    unknown = _unknown(used, before) if before else set(used)
+    if before and is_known and is_closed and (unseen := unknown - free - set(before.weightless)):
         is_unseen = np.array([level in unseen for level in values.levels])[codes]
         row = int(np.arange(len(codes))[counted][is_unseen[counted].argmax()])
         problem = f"has the level {values.levels[codes[row]]!r}"
@@ -157,7 +190,7 @@ def _indicators(
     if before and is_known and frame.is_forecast:
         column = before
     else:
-        is_new = not before or not is_known or not used.keys() <= set(before.levels)
+        is_new = not before or not is_known or bool(unknown)
         order = tuple(values.levels) if values.is_ordered else ()
         column = Column(name, CATEGORY, sorted_levels(used, order) if is_new else (), order=order)
         column = _joined(before, column, where)
@@ -169,12 +202,13 @@ def _indicators(
         if not isinstance(counted, slice) and len(before.seen if before else ()) <= max_levels:
             present = np.flatnonzero(np.bincount(codes)).tolist()
             column = column.with_weightless(values.levels[code] for code in present)
-    places = {level: j - column.drops_first for j, level in enumerate(column.levels)}
+    places, skipped = _places(column.levels), column.drops_first
     # Another level has no indicator in a forecast. A sum needs one, but there the row has weight 0,
     # so any will do.
-    other = -1 if frame.is_forecast else 0
+    other = skipped - frame.is_forecast
     recode = np.array([places.get(level, other) for level in values.levels], dtype=np.int32)
-    return column, (recode.take(codes), len(column.levels) - column.drops_first)
+    recode -= skipped
+    return column, (recode.take(codes), column.width)
 
 
 def _unseen_advice(column: Column, frame: Frame, rules: Rules) -> str:

@@ -153,6 +153,10 @@ class Keys:
     def _places_of(self, j: int, other: "Keys") -> Codes:
         """Return the place among column j's levels of each level of the other's column j."""
         known, new, name = self.levels[j], other.levels[j], other.names[j]
+        if _kind(known) == _kind(new) == _TEXT and 8 * len(new) > len(known):
+            levels, codes = _distinct(np.concatenate([known, new]))
+            if len(levels) == len(known):  # with so many, this is quicker than a dict
+                return codes[len(known) :]
         if _kind(known) == _TEXT:
             places, texts = self._text_places[j], _as_text(new)
             found = [places.get(text, UNSEEN) for text in texts]
@@ -334,7 +338,9 @@ def _distinct(items: NDArray[Any]) -> tuple[NDArray[Any], Codes]:
     if items.dtype != object:
         levels, codes = _core.number_keys(items.view(np.int64))
         return levels.view(items.dtype), codes
-    # Where these are two sorted runs, as in a union, Python's sort only merges them.
+    if len(items) and isinstance(items[0], str):
+        firsts, codes = _core.number_texts(items.tolist())
+        return items[firsts], codes
     order = np.array(sorted(range(len(items)), key=items.tolist().__getitem__), dtype=np.intp)
     ordered, is_first = items[order], np.ones(len(items), dtype=bool)
     is_first[1:] = ordered[1:] != ordered[:-1]

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 
 from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._columns.keys import Keys
-from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, listed
+from bayeslin._columns.schema import DENSE_LEVELS, FeatureSet, listed
 
 _GROUPS_SHOWN = 5  # enough to show the pattern
 _SHORTEST_WORD = 4  # in a shorter level, such as "Å" or "sí", an accent is likely to be meant
@@ -36,7 +36,7 @@ def warn_of_spellings(features: FeatureSet, *earlier: FeatureSet | None) -> None
     for column in (column for each in earlier if each for column in each.columns if column.levels):
         seen.setdefault(column.name, []).append(set(column.levels))
     found = []
-    for column in (column for column in features.columns if column.levels):
+    for column in (each for each in features.columns if 0 < len(each.levels) <= DENSE_LEVELS):
         before = seen.get(column.name, ())
         if any(levels.issuperset(column.levels) for levels in before):
             continue
@@ -53,7 +53,7 @@ def warn_of_key_spellings(keys: Keys) -> None:
     found = [
         f"{listed(group)} in {name!r}"
         for name, levels in zip(keys.names, keys.levels, strict=True)
-        if name in keys.text_columns and len(levels) <= MAX_LEVELS
+        if name in keys.text_columns and len(levels) <= DENSE_LEVELS
         for group in _alike(levels.tolist())
     ]
     _warn_of("keys", "is a group of its own", found)

@@ -56,11 +56,12 @@ NEEDS_SCALES = Message(
 class Roles:
     """The columns of each role, for some rows. Keys are numbered once, when first asked for."""
 
-    __slots__ = ("_numbered", "columns", "layouts")
+    __slots__ = ("_among_more", "_numbered", "columns", "layouts")
 
     def __init__(self, columns: Mapping[str, Columns], layouts: Mapping[str, Layout]) -> None:
         self.columns, self.layouts = columns, layouts
         self._numbered: dict[tuple[object, ...], tuple[Keys, Codes]] = {}
+        self._among_more: dict[tuple[object, ...], tuple[Keys, Codes]] = {}  # of rows taken out
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns
@@ -82,10 +83,12 @@ class Roles:
         return self._numbered[identity]
 
     def numbered(self, role: str, names: Sequence[str]) -> tuple[Keys, Codes] | None:
-        """Return what `keys` gave, if it has been called."""
-        return self._numbered.get((*names, *(id(self.columns[role][name]) for name in names)))
+        """Return what `keys` gave, if it has been called here or for rows that held these."""
+        identity = (*names, *(id(self.columns[role][name]) for name in names))
+        return self._numbered.get(identity) or self._among_more.get(identity)
 
-    def take(self, rows: Any) -> "Roles":
+    def take(self, rows: Any, *, keeps_keys: bool = False) -> "Roles":
+        """With `keeps_keys`, the rows' codes need not be looked up again."""
         taken = {
             id(each): each.take(rows) for named in self.columns.values() for each in named.values()
         }
@@ -93,11 +96,23 @@ class Roles:
             role: {name: taken[id(values)] for name, values in named.items()}
             for role, named in self.columns.items()
         }
-        return Roles(columns, self.layouts)
+        roles = Roles(columns, self.layouts)
+        if not keeps_keys:
+            return roles
+        for identity, (keys, codes) in self._numbered.items():
+            moved = tuple(id(taken[part]) if type(part) is int else part for part in identity)
+            roles._among_more[moved] = keys, codes[rows]
+        return roles
 
     def with_weights(self, weights: NDArray[Any]) -> "Roles":
         columns = {**self.columns, "weight": {"sample_weight": Values(NUMBER, weights)}}
         return Roles(columns, {**self.layouts, "weight": {"sample_weight": ("sample_weight",)}})
+
+    def with_factors(self, role: str, columns: Columns) -> "Roles":
+        """Return these roles with a factor more for each column."""
+        layout = {**self.layouts.get(role, {}), **{name: (name,) for name in columns}}
+        named = {**self.columns.get(role, {}), **columns}
+        return Roles({**self.columns, role: named}, {**self.layouts, role: layout})
 
     def check(self, where: Where) -> None:
         """Refuse the first number that lies outside its role's limits."""

@@ -15,7 +15,8 @@ from bayeslin._columns.preparation import AS_GIVEN, MISSING_LEVEL, Preparation, 
 from bayeslin._columns.text.notation import Notation
 from bayeslin._persist.state import State, require_intact
 
-MAX_LEVELS = 1000  # a column with more is likely an identifier, and its moments pass 8 MB
+MAX_LEVELS = 100_000
+DENSE_LEVELS = 1000  # the moments of more pass 8 MB, and solving them takes seconds
 _NAMES_SHOWN = 12  # about a line of an error
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
@@ -46,11 +47,13 @@ def sorted_levels(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str
     """Sort levels as `order` lists them, then numbers by value, and then text by code point."""
     ranks = {level: rank for rank, level in enumerate(order)}
 
-    def key(text: str) -> tuple[float, float, str]:
+    def key(text: str) -> tuple[float, float]:
         value = None if text[:1].isalpha() else as_number(text)
-        return ranks.get(text, math.inf), math.inf if value is None else value, text
+        return ranks.get(text, math.inf), math.inf if value is None else value
 
-    return tuple(sorted(set(levels), key=key))
+    texts = sorted(dict.fromkeys(levels))
+    are_words = not ranks and all(map(str.isalpha, {text[:1] for text in texts}))
+    return tuple(texts if are_words else sorted(texts, key=key))
 
 
 def listed(names: Sequence[str]) -> str:
@@ -69,6 +72,10 @@ def missing_column(
     return ValueError(f"{where} has no {kind} {name!r}. {hint}")
 
 
+class ManyLevelsError(Exception):
+    """Some categoricals have over DENSE_LEVELS levels. It holds their names and y's width."""
+
+
 class Column(NamedTuple):
     name: str
     kind: str = NUMBER
@@ -78,6 +85,7 @@ class Column(NamedTuple):
     is_fixed: bool = False  # its levels were declared: they keep their order, and gain none
     parts: tuple[str, ...] = ()  # the features of a formula's wide term
     order: tuple[str, ...] = ()  # all the levels of an ordered categorical, used or not
+    is_apart: bool = False  # its levels make no features, because a term by level fits them
 
     @property
     def seen(self) -> tuple[str, ...]:
@@ -85,6 +93,8 @@ class Column(NamedTuple):
 
     @property
     def width(self) -> int:
+        if self.is_apart:
+            return 0
         return (
             len(self.levels) - self.drops_first if self.kind == CATEGORY else len(self.parts) or 1
         )
@@ -94,7 +104,7 @@ class Column(NamedTuple):
         """The column and the level of each feature that it makes."""
         if self.kind != CATEGORY:
             return [(name, None) for name in self.parts or [self.name]]
-        return [(self.name, level) for level in self.levels[self.drops_first :]]
+        return [(self.name, level) for level in self.levels[len(self.levels) - self.width :]]
 
     def joined(self, other: "Column") -> "Column":
         if other.kind != self.kind:
@@ -115,13 +125,14 @@ class Column(NamedTuple):
             if MISSING_LEVEL in rest.levels and MISSING_LEVEL not in column.levels:
                 column = column._replace(levels=(*column.levels, MISSING_LEVEL))
         elif not set(other.levels) <= set(self.levels):
-            levels = {*self.levels, *other.levels} - {NO_LEVEL}
+            levels = [level for level in self.levels + other.levels if level != NO_LEVEL]
             order = tuple(dict.fromkeys(self.order + other.order))
             column = self._replace(levels=sorted_levels(levels or [NO_LEVEL], order), order=order)
         return column.with_weightless(other.weightless)
 
     def with_weightless(self, levels: Iterable[str]) -> "Column":
-        weightless = {*self.weightless, *levels}.difference(self.levels)
+        weightless = {*self.weightless, *levels}
+        weightless = weightless and weightless.difference(self.levels)
         is_same = weightless == set(self.weightless)
         return self if is_same else self._replace(weightless=sorted_levels(weightless))
 
@@ -290,6 +301,14 @@ class FeatureSet:
         """The first feature of each column."""
         return [0, *accumulate(column.width for column in self.columns)][:-1]
 
+    @cached_property
+    def apart(self) -> list[str]:
+        return [column.name for column in self.columns if column.is_apart]
+
+    @cached_property
+    def with_many_levels(self) -> list[str]:
+        return [each.name for each in self.columns if each.levels and each.width > DENSE_LEVELS]
+
     @property
     def baselines(self) -> dict[str, str]:
         """The level that has no feature, of each column that has one."""
@@ -299,7 +318,7 @@ class FeatureSet:
     def encoder(self) -> _core.RecordEncoder | None:
         """Reads a dict of ordinary values quickly, if the features are columns as they stand."""
         is_plain = not self.design or self.design.is_plain
-        if not self.columns or not is_plain or self.preparation.changes_numbers:
+        if not self.columns or not is_plain or self.preparation.changes_numbers or self.apart:
             return None
         columns = [(column.name, column.width, _lookup(column)) for column in self.columns]
         return _core.RecordEncoder(columns, days_of)
@@ -321,7 +340,7 @@ class FeatureSet:
         return [
             (first, column.width)
             for first, column in zip(self.starts, self.columns, strict=True)
-            if column.levels and not column.drops_first
+            if column.levels and column.width == len(column.levels)
         ]
 
     def __eq__(self, other: object) -> bool:
@@ -358,11 +377,12 @@ class FeatureSet:
 
     def without_first_levels(self, *, has_intercept: bool) -> "FeatureSet":
         """Drop each baseline. With no intercept, the first categorical keeps all its levels."""
-        if not (categoricals := [column.name for column in self.columns if column.levels]):
+        categoricals = [each.name for each in self.columns if each.levels and not each.is_apart]
+        if not categoricals:
             return self
         dropping = set(categoricals if has_intercept else categoricals[1:])
         reduced = [column._replace(drops_first=column.name in dropping) for column in self.columns]
-        has_features = any(column.keys for column in reduced)
+        has_features = any(column.width for column in reduced)
         return self.with_columns(reduced) if dropping and has_features else self
 
     def sources_in(self, other: "FeatureSet") -> list[int] | None:
@@ -378,6 +398,7 @@ class FeatureSet:
             if not column.parts:  # the formula makes wide terms again
                 saved: State = {"name": column.name, "kind": column.kind}
                 saved |= {"levels": list(column.levels), "drops_first": column.drops_first}
+                saved |= {"is_apart": True} if column.is_apart else {}
                 columns.append(saved | {"order": list(column.order)} if column.order else saved)
         weightless = [[each.name, level] for each in self.columns for level in each.weightless]
         fixed = [column.name for column in self.columns if column.is_fixed]
@@ -399,11 +420,12 @@ class FeatureSet:
             for item in state["columns"]
         ]
         require_intact(not unplaced, "the list of levels")
-        for name, kind, levels, drops_first, weightless, _, parts, order in columns:
+        for name, kind, levels, drops_first, weightless, _, parts, order, is_apart in columns:
             texts = all(isinstance(text, str) for text in (name, *levels, *weightless, *order))
             require_intact(texts and kind in _PLURALS and type(drops_first) is bool, "a column")
             require_intact((levels or not drops_first) and not parts, "a column")
             require_intact(kind == CATEGORY or not (levels or weightless), "a column")
+            require_intact(is_apart is False or (is_apart is True and levels), "a column")
         require_intact(type(state["width"]) is int and state["width"] >= 0, "the feature count")
         preparation = _preparation_in(state)
         features = cls(columns or state["width"], None, preparation)
@@ -443,6 +465,10 @@ class Schema(NamedTuple):
 
     def with_features(self, features: FeatureSet) -> "Schema":
         return self if features is self.features else self._replace(features=features)
+
+    def require_dense_levels(self) -> None:
+        if names := self.features.with_many_levels:
+            raise ManyLevelsError(names, self.n_targets)
 
     def joined(self, other: "Schema") -> "Schema":
         if other is self:

@@ -1,11 +1,13 @@
 """A scipy sparse matrix as the core's view."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arrays import real_array, require_matrix
+from bayeslin._columns.values import Part
 
 
 def read_sparse(X: Any, form: str) -> _core.Rows:
@@ -32,3 +34,16 @@ def read_sparse(X: Any, form: str) -> _core.Rows:
         matrix.sum_duplicates()
         sparse = view(matrix)
     return sparse
+
+
+def sparse_of_parts(parts: Sequence[Part]) -> Any:
+    """Return columns of numbers, and the indicators of columns of codes, as one sparse matrix."""
+    from scipy import sparse
+
+    def block(array: Any, n_levels: int | None) -> Any:
+        if n_levels is None:
+            return sparse.csr_array(array.reshape(len(array), -1).astype(np.float64))
+        starts = np.arange(len(array) + 1)
+        return sparse.csr_array((np.ones(len(array)), array, starts), (len(array), n_levels))
+
+    return sparse.hstack([block(*part) for part in parts], format="csr")

@@ -8,12 +8,21 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, read_only
+from bayeslin._columns.schema import DENSE_LEVELS
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._results.curves import penalised
-from bayeslin._results.fit import BAYES, LEAST_SQUARES, ML, REML
+from bayeslin._results.fit import BAYES, LEAST_SQUARES, ML, REML, Fit
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._results.posterior import Posterior, line_posterior, posterior_of
 from bayeslin._results.report import goodness
+
+
+def _refuse_levels_apart(fit: Fit, attribute: str) -> None:
+    if apart := fit.schema.features.apart:
+        raise AttributeError(
+            f"this model has no {attribute}, because {apart[0]!r} has over {DENSE_LEVELS:,} levels "
+            "and was fitted without a matrix for them. Use summary, contrast or forecast"
+        )
 
 
 class _BayesianAttributes(_PosteriorEstimator):
@@ -22,12 +31,13 @@ class _BayesianAttributes(_PosteriorEstimator):
     @property
     def posterior_(self) -> Posterior:
         """What is known about the parameters: to sample, to update, or to start a stream."""
+        _refuse_levels_apart(self._result, "posterior_")
         return posterior_of(self._fit)
 
     @property
     def prior_precision_(self) -> Any:
         """Λ₀ in the data's own units: as it was stated, or if learned, its diagonal."""
-        fit = self._result
+        _refuse_levels_apart(fit := self._result, "prior_precision_")
         if (stated := fit.stated_prior) is None or penalised(fit.schema.features):
             return fit.each_given_noise(_core.Posterior.prior_precision)
         return fit.each(lambda _: stated if stated.ndim else float(stated))
@@ -52,7 +62,7 @@ class _LeastSquaresAttributes(_PosteriorEstimator):
     @property
     def rank_(self) -> int:
         """The rank of X, centred if there is an intercept, judged on scaled columns."""
-        part = self._result.estimate.posteriors[0]
+        part = self._result.spelt_out().estimate.posteriors[0]
         return len(part.coef) - len(part.dropped)
 
     @property

@@ -25,7 +25,8 @@ class _PosteriorEstimator(_LinearEstimator, Infers):
         level of a categorical has a coefficient, their errors hold the prior's uncertainty about
         their sum. ``summary()`` and ``contrast`` give the errors of their differences.
         """
-        return self._result.each_given_noise(lambda part: part.deviations()[part.has_intercept :])
+        fit = self._result.spelt_out()
+        return fit.each_given_noise(lambda part: part.deviations()[part.has_intercept :])
 
     @property
     def noise_variance_(self) -> Any:

@@ -118,7 +118,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
 
     @property
     def _coef_features(self) -> FeatureSet:
-        return self._result.schema.features
+        return self._result.spelt_out().schema.features
 
     @property
     def n_features_in_(self) -> int:
@@ -413,11 +413,11 @@ class _LinearEstimator(_Estimator):
     @property
     def coef_(self) -> Floats:
         """Of shape (d,), or (k, d) for k targets."""
-        fit = self._result
+        fit = self._result.spelt_out()
         return fit.by_target(fit.estimate.coef())
 
     @property
     def intercept_(self) -> Any:
         """Zero without an intercept."""
-        fit = self._result
+        fit = self._result.spelt_out()
         return fit.by_target(fit.estimate.intercept())

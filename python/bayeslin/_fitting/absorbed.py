@@ -7,6 +7,8 @@ If they leave very little of some column, two more passes fit the levels to what
 
 from typing import NamedTuple
 
+import numpy as np
+
 from bayeslin import _core
 from bayeslin._base.errors import ConditioningWarning, warn
 from bayeslin._columns.chunks import Chunk
@@ -95,9 +97,12 @@ class _Combinations(NamedTuple):
     """The weight of each combination of levels. A sum is balanced by the length of `keys`."""
 
     keys: _core.CrossTable
+    sizes: list[int]
 
     def merged(self, other: "_Combinations") -> "_Combinations":
-        return _Combinations(self.keys.merged(other.keys))
+        in_place = list(range(len(self.sizes))), [np.arange(n, dtype=np.int32) for n in self.sizes]
+        parts = [(self.keys, *in_place), (other.keys, *in_place)]
+        return _Combinations(_core.CrossTable.merged(self.sizes, parts), self.sizes)
 
 
 def _fit_levels(
@@ -107,7 +112,7 @@ def _fit_levels(
     sizes, table = [len(factor) for factor in keys.values()], None
 
     def combinations(chunk: Chunk) -> _Combinations:
-        return _Combinations(_core.CrossTable(sizes, chunk.data, level_codes(chunk, keys)))
+        return _Combinations(_core.CrossTable(sizes, chunk.data, level_codes(chunk, keys)), sizes)
 
     if len(keys) > 1:
         table = source.reduce(Each(combinations)).keys

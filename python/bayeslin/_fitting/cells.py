@@ -23,7 +23,6 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, chunk: Chunk, groups: GroupTerms) -> "Cells":
-        require_one_target(chunk.schema)
         keys, codes = chunk.keys("groups")
         varying = groups.varying(chunk.schema.features, first_levels=True)
         core = _core.GroupSummary(chunk.data, codes, len(keys), varying)
@@ -36,26 +35,32 @@ class Cells(NamedTuple):
         sources = features.sources_in(self.schema.features)
         return self.core, places, list(range(features.width)) if sources is None else sources
 
-    def merged(self, other: "Cells") -> "Cells":
+    def factors(self) -> dict[str, tuple[Keys, Codes]]:
+        """Return each factor's keys, and each cell's code among them."""
+        return {name: self.keys.of_columns(names) for name, names in self.groups.layout.items()}
+
+    def union(self, other: "Cells") -> tuple["Cells", Codes, Codes]:
+        """Return the sum, and the places in it of these cells and of the other's."""
         schema = self.schema.joined(other.schema)
         keys, mine, theirs = self.keys.union(other.keys)
         parts = [self.placed(mine, schema.features), other.placed(theirs, schema.features)]
         varying = self.groups.varying(schema.features, first_levels=True)
         core = _core.GroupSummary.merged(parts, len(keys), varying)
-        return Cells(core, schema, keys, self.groups)
+        return Cells(core, schema, keys, self.groups), mine, theirs
 
     def reweighted(self, weighting: Weighting) -> "Cells":
         if weighting.factor == 1:
             return self
         return self._replace(core=_core.reweighted_summary(self.core, weighting.factor))
 
-    def to_fit(self, features: FeatureSet) -> tuple[_core.GroupSummary, Keys]:
-        """Keep only these features, and only the cells that have weight."""
+    def to_fit(self, features: FeatureSet) -> tuple["Cells", Codes]:
+        """Keep only these features and the cells that have weight. Also return their places."""
         keys, places = with_weight(self.keys, self.core.weights())
         if keys is self.keys and not self.schema.features.indicators:
-            return self.core, keys
+            return self, places
         parts = [self.placed(places, features)]
-        return _core.GroupSummary.merged(parts, len(keys), self.groups.varying(features)), keys
+        core = _core.GroupSummary.merged(parts, len(keys), self.groups.varying(features))
+        return self._replace(core=core, keys=keys), places
 
 
 def with_weight(keys: Keys, weights: Floats) -> tuple[Keys, Codes]:

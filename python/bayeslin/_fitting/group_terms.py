@@ -70,6 +70,7 @@ class GroupTerms(NamedTuple):
     terms: list[FactorTerm]  # for each factor
     restricted: bool
     max_iter: int
+    are_categoricals: bool = False  # the factors are features, whose shrinkage has their limits
 
     @classmethod
     def of(
@@ -83,6 +84,11 @@ class GroupTerms(NamedTuple):
             for columns, form in zip(slopes, forms, strict=True)
         ]
         return cls(layout, terms, restricted, max_iter)
+
+    @property
+    def are_intercepts(self) -> bool:
+        """Whether there are several factors, and no slope varies."""
+        return len(self.terms) > 1 and not any(term.slopes for term in self.terms)
 
     def varying(self, features: FeatureSet, *, first_levels: bool = False) -> list[int]:
         """Return the features that vary by any factor.

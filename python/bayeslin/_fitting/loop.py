@@ -11,6 +11,7 @@ from bayeslin._fitting.dense import solve_dense
 from bayeslin._fitting.families.family import Family, Stage, WorkingRows
 from bayeslin._fitting.families.student import Student
 from bayeslin._fitting.families.varying import Varying
+from bayeslin._fitting.many_levels import by_level_if_many
 from bayeslin._fitting.mixed import solve_mixed
 from bayeslin._fitting.model import Model, Solved
 from bayeslin._fitting.residuals import rows_to_keep, with_checked_noise, with_sampling_errors
@@ -42,6 +43,10 @@ def check_noise(noise: object, noise_variance: object) -> str:
 
 def fit_model(model: Model, source: Source) -> Solved:
     """Fit a model on a source, in as many passes as its family, terms and errors need."""
+    return by_level_if_many(_fit_terms, model, source)
+
+
+def _fit_terms(model: Model, source: Source) -> Solved:
     solver = _solver_for(model, source)
     family = FAMILIES.get(model.noise)
     is_robust = wants_robust_errors(model, source)

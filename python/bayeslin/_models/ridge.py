@@ -20,7 +20,7 @@ from bayeslin._persist.transport import Remade
 from bayeslin._results.accuracy import check_digits
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments
-from bayeslin._scan.source import MemorySource, Source
+from bayeslin._scan.source import Source
 from bayeslin._scan.statistics import Each, Sum
 
 _FEW_SPARSE_FEATURES = 1000  # the moments of more outgrow the caches, and iteration is quicker
@@ -74,10 +74,10 @@ class Ridge(_MomentsEstimator, _PointEstimator):
         alphas = for_targets(self.alpha, "alpha", schema)
         return require_positive(alphas, "alpha", or_zero=True)
 
-    def _fit_arrays(self, source: MemorySource) -> Fitted:
-        chunk = source.chunk
-        width = chunk.schema.features.width
-        if chunk.x.is_sparse and (chunk.is_wide or width > _FEW_SPARSE_FEATURES):
+    def _fit_rows(self, source: Source) -> Fitted:
+        chunk = source.chunk and source.chunk.as_sparse("csr")
+        width = chunk.schema.features.width if chunk else 0
+        if chunk and chunk.x.is_sparse and (chunk.is_wide or width > _FEW_SPARSE_FEATURES):
             alphas = self._check_params(chunk.schema)
             affords_moments = not chunk.is_wide and width <= MOST_PLAIN_FEATURES
             if found := _core.iterate_ridge(
@@ -93,7 +93,7 @@ class Ridge(_MomentsEstimator, _PointEstimator):
                     alpha=alphas,
                 )
                 return Fitted(chunk.schema, None, fit)
-        return self._fit_rows(source)
+        return super()._fit_rows(source)
 
     def _draft(self, moments: NamedMoments) -> Draft[Fit]:
         alphas = self._check_params(moments.schema)

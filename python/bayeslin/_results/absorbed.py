@@ -113,6 +113,8 @@ class AbsorbedEstimate(DenseEstimate):
             f"{factor_name(name)} ({len(keys):,} levels)" for name, keys in self.factors.items()
         ]
         notes = [f"Absorbed: {', '.join(sizes)}"]
+        if self.absorbed.core.estimates_covariance:
+            notes.append("The factors are large, so leverages and stds of rows are estimated.")
         if not self.absorbed.core.is_rank_exact:
             notes.append(
                 "The factors depend on each other, so the errors may be a little too large"

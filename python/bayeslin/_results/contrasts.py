@@ -98,6 +98,19 @@ def _rebasing(
     return reduced, changes, baselines
 
 
+def _combinations(changes: list[tuple[int, list[int], int]], size: int, is_dense: bool) -> Any:
+    entries = [(row, j, 1) for row, (j, _, _) in enumerate(changes)]
+    entries += [(row, k, sign) for row, (_, others, sign) in enumerate(changes) for k in others]
+    rows, columns, weights = np.array(entries).T
+    if is_dense:
+        combinations = np.zeros((len(changes), size))
+        combinations[rows, columns] = weights
+        return combinations
+    from scipy.sparse import csr_array
+
+    return csr_array((weights.astype(float), (rows, columns)), shape=(len(changes), size))
+
+
 class Rebased(NamedTuple):
     """The parameters as least squares states them: each level less the first of its column."""
 
@@ -128,11 +141,11 @@ def rebased(
     coef, stderr = np.array([part.mean() for part in parts]), np.array(stderr, ndmin=2)
     size = coef.shape[1]
     dof = dofs_of(np.eye(size)) if dofs_of else None
-    for start in range(0, len(changes), step := _CELLS_AT_ONCE // size + 1):
+    is_dense = isinstance(parts[0], _core.Posterior)
+    step = _CELLS_AT_ONCE // size + 1 if is_dense else len(changes)
+    for start in range(0, len(changes), step):
         block = changes[start : start + step]
-        combinations, changed = np.zeros((len(block), size)), [j for j, _, _ in block]
-        for row, (j, others, sign) in zip(combinations, block, strict=True):
-            row[j], row[others] = 1, sign
+        combinations, changed = _combinations(block, size, is_dense), [j for j, _, _ in block]
         for t, part in enumerate(parts):
             coef[t, changed], stderr[t, changed] = part.contrasts(combinations).T
         if dofs_of and dof is not None:

@@ -170,6 +170,7 @@ class DenseEstimate(Estimate):
     n_absorbed = 0  # the degrees of freedom that effects beside the parameters have used
     # This gives the degrees of freedom of weighted sums of the parameters, if those differ.
     dofs_of: Callable[[Floats], Floats] | None = None
+    shown: Any = None  # what `Fit.spelt_out` has made of it
 
     def __init__(self, posteriors: Sequence[_core.Posterior]) -> None:
         self.posteriors = list(posteriors)
@@ -180,7 +181,7 @@ class DenseEstimate(Estimate):
 
     def with_posteriors(self, posteriors: Sequence[_core.Posterior]) -> "DenseEstimate":
         twin = copy.copy(self)
-        twin.posteriors = list(posteriors)
+        twin.posteriors, twin.shown = list(posteriors), None
         return twin
 
     def spent(self) -> float:

@@ -8,7 +8,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.schema import Schema
 from bayeslin._results.curves import penalised
-from bayeslin._results.fit import AVERAGE, BAYES, LEAST_SQUARES, REML, Fit
+from bayeslin._results.fit import AVERAGE, BAYES, LEAST_SQUARES, ML, Fit
 from bayeslin._results.mixed import MixedEstimate
 
 _INTERCEPT = {"intercept": (1.0, 0.0)}
@@ -113,7 +113,7 @@ def _mixed_evidence(fit: Fit, estimate: MixedEstimate) -> Evidence | str:
     evidence = Evidence(
         -core.criterion / 2, observed, flat, fit.method, is_reweighted=is_reweighted
     )
-    if fit.method == REML:
+    if fit.method != ML:
         return evidence
     if penalised(features):
         return 'BIC cannot count the parameters of its splines. Fit it with method="reml"'

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from bayeslin._columns.chunks import Chunk
-from bayeslin._columns.keys import Codes, Keys
+from bayeslin._columns.keys import UNSEEN, Codes, Keys
 
 
 def factor_name(name: str) -> str:
@@ -24,7 +26,12 @@ def factor_codes(chunk: Chunk, role: str, factors: Mapping[str, Keys]) -> list[C
     given, names = list(chunk.roles.columns[role]), key_columns(factors)
     if set(given) != set(names) and (len(factors) > 1 or len(given) != len(names)):
         raise ValueError(f"{role} has the columns {given}, but the model was fitted with {names}")
-    return [chunk.codes(role, keys) for keys in factors.values()]
+    found = {name: chunk.codes(role, keys) for name, keys in factors.items()}
+    if chunk.schema.features.apart:
+        for column, (codes, _) in zip(chunk.schema.features.columns, chunk.x_parts, strict=True):
+            if column.is_apart:
+                found[column.name] = np.where(codes < 0, np.int32(UNSEEN), found[column.name])
+    return list(found.values())
 
 
 def first_new_key(chunk: Chunk, role: str, known: Keys) -> tuple[str, object]:

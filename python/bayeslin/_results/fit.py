@@ -25,6 +25,7 @@ from bayeslin._results.forecast import Forecast
 from bayeslin._results.intervals import interval, quantile, row_intervals
 from bayeslin._results.moments import shows_rows
 from bayeslin._results.noise import NoiseModel
+from bayeslin._results.spelt_out import SpeltOutEstimate
 
 # How the coefficients were found. This decides what a summary shows, and what `compare` takes.
 BAYES, LEAST_SQUARES, REML, ML = "bayes", "least-squares", "reml", "ml"
@@ -171,8 +172,8 @@ class Fit(NamedTuple):
                     if role == "noise_scale"
                     else f"this model was fitted without {role}, so its predictions take none"
                 )
-        if keyed := estimate.role:
-            given[keyed] = with_default(given.get(keyed), keyed, X, key_columns(estimate.factors))
+        if (keyed := estimate.role) and (names := self.key_columns):
+            given[keyed] = with_default(given.get(keyed), keyed, X, names)
         chunk = read_features(
             X,
             self.schema.features,
@@ -184,10 +185,12 @@ class Fit(NamedTuple):
         )
         if not keyed:
             return Query(chunk, (), self.rules)
+        if apart := self.schema.features.apart:
+            chunk = chunk.set_apart(apart, keyed)
         codes = factor_codes(chunk, keyed, estimate.factors)
         if advice := estimate.new_level_advice(self.rules):
-            for keys, of_rows in zip(estimate.factors.values(), codes, strict=True):
-                if of_rows.min(initial=0) == UNSEEN:
+            for (factor, keys), of_rows in zip(estimate.factors.items(), codes, strict=True):
+                if factor not in apart and of_rows.min(initial=0) == UNSEEN:
                     name, key = first_new_key(chunk, keyed, keys)
                     problem = f"{name} has the key {key!r}, which was not seen in fitting. "
                     raise ValueError(Message(problem, advice))
@@ -196,7 +199,13 @@ class Fit(NamedTuple):
     def takes(self, role: str) -> bool:
         if role == "noise_scale":
             return self.has_intervals
-        return role == self.estimate.role
+        return role == self.estimate.role and bool(self.key_columns)
+
+    @property
+    def key_columns(self) -> list[str]:
+        """The columns, other than features, that give a row's levels."""
+        apart = self.schema.features.apart
+        return [name for name in key_columns(self.estimate.factors) if name not in apart]
 
     def read_with_targets(
         self, X: object, y: object, sample_weight: object, noise_scale: object, owner: str
@@ -318,11 +327,24 @@ class Fit(NamedTuple):
 
     # Questions about the parameters.
 
+    def spelt_out(self) -> "Fit":
+        """Return the fit as users see its parameters, with a coefficient for every level."""
+        if not (features := self.schema.features).apart:
+            return self
+        dense = self.dense
+        if not dense.shown:
+            dense.shown = SpeltOutEstimate(dense, features, is_robust=bool(self.errors))
+        return self._replace(
+            schema=self.schema.with_features(dense.shown.features), estimate=dense.shown
+        )
+
     def parameter_names(self) -> list[str]:
         names = self.schema.features.coef_names
         return ["intercept", *names] if self.estimate.has_intercept else names
 
     def contrast(self, weights: Weights, level: float) -> Contrast:
+        if self.schema.features.apart:
+            return self.spelt_out().contrast(weights, level)
         dense = self.dense
         features, has_levels = self.schema.features, dense.n_absorbed > 0
         row = combination(

@@ -55,6 +55,7 @@ def restored_fit(state: State) -> Fit:
     require_intact(isinstance(fit.errors, str | None), "the kind of errors")
     require_intact(isinstance(fit.stated_prior, np.ndarray | None), "the prior")
     require_intact(isinstance(details, dict), "the fit")
+    require_intact(set(schema.features.apart) <= fit.estimate.factors.keys(), "the factors")
     if "edf" in details:
         require_intact(
             np.shape(details["edf"]) == (schema.n_targets, len(curves_of(schema.features))), "edf"
@@ -64,7 +65,7 @@ def restored_fit(state: State) -> Fit:
         require_intact(
             shape == (schema.features.width, schema.n_targets), "the shape of the moments"
         )
-    elif fit.method in (BAYES, LEAST_SQUARES, AVERAGE):
+    elif fit.method in (BAYES, LEAST_SQUARES, AVERAGE) and "groups" not in state:
         require_intact(fit.method == BAYES and fit.stream_prior, "the posterior")
     if isinstance(fit.estimate, MixedEstimate):  # its posterior is not saved, but made again
         return with_design_effect(fit, fit.weights)
@@ -75,7 +76,7 @@ def _restored_estimate(state: State, schema: Schema) -> Estimate:
     method, width = state["method"], schema.features.width
     if method == POINT:
         return PointEstimate.from_state(state["point"], schema.n_targets, width)
-    if method in (REML, ML):
+    if method in (REML, ML) or (method == BAYES and "groups" in state):
         estimate: DenseEstimate = MixedEstimate.from_state(state["groups"])
     else:
         require_intact(method in (BAYES, LEAST_SQUARES, AVERAGE), "the method")

@@ -19,6 +19,8 @@ from bayeslin._results.group_weights import GroupWeights
 from bayeslin._results.moments import Moments, NamedMoments
 from bayeslin._results.totals import _Totals
 
+_QUICKLY_JUDGED = 256  # columns
+
 
 class NamedGroups(NamedTuple):
     """The core's grouped moments, with their column names and keys. Immutable."""
@@ -31,6 +33,11 @@ class NamedGroups(NamedTuple):
     @classmethod
     def of(cls, chunk: Chunk, keys: Keys, codes: Codes, *, precise: bool | None) -> "NamedGroups":
         """If `precise` is None, the moments are precise just when these rows need that."""
+        width = chunk.schema.features.width + chunk.schema.n_targets
+        if (
+            precise is None and width > _QUICKLY_JUDGED
+        ):  # a summary that is too large is refused first
+            _core.accumulate_groups(chunk.data.slice(0, 0), codes[:0], len(keys), False)
         precise = digits.groups_need_precise(chunk, codes) if precise is None else precise
         core = _core.accumulate_groups(chunk.data, codes, len(keys), precise)
         given, tally = chunk.numbers("weight"), chunk.weight_tally()

@@ -116,6 +116,11 @@ class MixedEstimate(DenseEstimate):
             )
             if correlations:
                 notes.append(f"Correlation over {factor}: {correlations}")
+        if self.core.is_estimated:
+            notes.append(
+                "The factors are large, so their variances and the likelihood were estimated from "
+                "random probes."
+            )
         return notes
 
     def state(self) -> State:

@@ -230,6 +230,16 @@ class Moments(_Totals[NamedMoments]):
     def scatter(self) -> Floats:
         return self._require_rows().core.scatter()
 
+    def _plain_if_enough(self) -> "Moments":
+        """Parts of very few rows are kept precise, in case the whole turns out to need that."""
+        named = self._named
+        if not named or not named.core.precise or named.core.rows < named.core.features:
+            return self
+        if digits.needs_precise(named.core, named.schema.features) is not False:
+            return self
+        state = named.core.state() | {"precise": False, "spread": named.core.scatter()}
+        return Moments._of(named._replace(core=_core.Moments.from_state(state)), precise=False)
+
     def __repr__(self) -> str:
         return self._repr(f"n_features={self.n_features}, n_rows={self.n_rows}")
 

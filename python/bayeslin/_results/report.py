@@ -10,7 +10,7 @@ from bayeslin._columns.schema import listed
 from bayeslin._results.absorbed import AbsorbedEstimate
 from bayeslin._results.contrasts import rebased
 from bayeslin._results.curves import curves_of
-from bayeslin._results.fit import LEAST_SQUARES, POINT, REML, Fit
+from bayeslin._results.fit import BAYES, LEAST_SQUARES, POINT, REML, Fit
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._results.summary import Summary, Uncertainty
 
@@ -25,11 +25,13 @@ def summarise(
     if fit.method == POINT:
         number(level, "level", above=0, below=1)
         return _point_summary(fit, title, notes)
-    dense, names = fit.dense, fit.schema.features.coef_names
-    stderr = fit.each_given_noise(lambda part: part.deviations())
-    dof = fit.by_target(dense.parameter_dofs())
+    fit.require_measured_noise()
     if facts is None:
         facts, notes = _facts(fit), [*_notes(fit), *notes]
+    fit = fit.spelt_out()
+    dense, names = fit.dense, fit.schema.features.coef_names
+    stderr = fit.each(lambda part: part.deviations())
+    dof = fit.by_target(dense.parameter_dofs())
     return Summary(
         title,
         fit.schema,
@@ -80,10 +82,15 @@ def goodness(fit: Fit) -> Facts:
         judge = estimate.absorbed.core.goodness
     for part, found in zip(parts, judge(fit.moments, parts), strict=True):
         about = {"R²": found.r_squared, "adjusted R²": found.adjusted_r_squared}
-        if is_within:
+        f_dof, f_statistic = found.f_dof, found.f_statistic
+        if is_within and fit.key_columns:
             about["within R²"] = found.within_r_squared
-        p_value = float(fdtrc(found.f_dof, part.dof, found.f_statistic))
-        about |= {"AIC": found.aic, "BIC": found.bic, "F": found.f_statistic, "F p-value": p_value}
+        elif is_within:  # the levels are features, so the test covers them too
+            f_dof = found.f_dof + fit.dense.n_absorbed - 1
+            odds = found.r_squared / max(1 - found.r_squared, np.finfo(float).tiny)
+            f_statistic = np.nan if part.has_sandwich else odds * part.dof / f_dof
+        p_value = float(fdtrc(f_dof, part.dof, f_statistic))
+        about |= {"AIC": found.aic, "BIC": found.bic, "F": f_statistic, "F p-value": p_value}
         facts.append(about)
     return facts
 
@@ -95,12 +102,13 @@ def _facts(fit: Fit) -> Facts:
     for t, part in enumerate(parts):
         about = {"n": part.weight}
         if of_least_squares:
-            about["rank"] = len(part.coef) - len(part.dropped)
+            shown = fit.spelt_out().estimate.posteriors[t]
+            about["rank"] = len(shown.coef) - len(shown.dropped)
         if noise_dofs[t] < np.inf:
             about |= {"noise scale": part.noise_variance**0.5, "noise dof": noise_dofs[t]}
         else:
             about["noise std"] = part.noise_variance**0.5
-        if isinstance(estimate, MixedEstimate):
+        if isinstance(estimate, MixedEstimate) and fit.method != BAYES:
             name = "restricted log-likelihood" if fit.method == REML else "log-likelihood"
             about[name] = -0.5 * estimate.core.criterion
         elif of_least_squares:
@@ -117,6 +125,10 @@ def _notes(fit: Fit) -> list[str]:
     notes = dense.notes(names)
     if fit.errors:
         notes.append(f"Errors: {fit.errors}")
+        if apart := fit.schema.features.apart:
+            notes.append(
+                f"The levels of {listed(apart)} are too many for robust errors of their own."
+            )
     if fit.weights and fit.weights.is_sampling:
         effect = fit.weights.design_effect
         notes.append(f"Sampling weights: the errors allow for their design effect of {effect:.3g}.")

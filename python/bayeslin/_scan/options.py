@@ -48,6 +48,8 @@ class ScanOptions:
             raise TypeError(f"there is no option {unknown[0]!r}. {hint}")
         self.weight = next(iter(self.roles.get("weight", ())), None)
         self.weight_kind = choice(weight_kind, "weight_kind", WEIGHT_KINDS)
+        self.limits_dense_levels = False  # whether a pass stops at a categorical of many levels
+        self.apart: tuple[list[str], str] | None = None  # such columns, and the role they now have
         self.weighting = UNSCALED  # until a pass has tallied the weights
         self.plan = plan = None if formula is None else Plan.of(formula)
         if plan:

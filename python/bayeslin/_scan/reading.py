@@ -161,6 +161,10 @@ class Pass:
         if not self._count(table, block):
             return None
         chunk = table.chunk(self.found.features, first_row)
+        if self.options.apart:
+            chunk = chunk.set_apart(*self.options.apart)
+        if self.options.limits_dense_levels:
+            chunk.schema.require_dense_levels()
         self.found.features = chunk.schema.features
         if self.features and chunk.schema.features != self.features:
             raise source_changed("it has a new level")

@@ -78,7 +78,7 @@ def sample_of(chunk: Chunk, most: int, *, is_all: bool = True) -> Sample:
     n_earlier = chunk.first_row * n_rows / max(chunk.n_rows + chunk.n_dropped, 1)
     share = min(most / max(n_rows + n_earlier / _SLACK, 1), 1.0)
     places, fractions = _core.spread_rows(chunk.first_row, n_rows, share)
-    taken = chunk.take(places if weighted is None else weighted[places])
+    taken = chunk.take(places if weighted is None else weighted[places], keeps_keys=is_all)
     return Sample([_Piece(taken, fractions)], share, n_rows, most)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import accumulate
@@ -17,7 +17,7 @@ from bayeslin._columns.levels import warn_of_spellings
 from bayeslin._columns.preparation import AS_GIVEN
 from bayeslin._columns.roles import Layout
 from bayeslin._columns.rules import STRICT, Rules
-from bayeslin._columns.schema import FeatureSet
+from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._columns.weights import AUTO, WeightTally
 from bayeslin._io.sources import can_repeat
 from bayeslin._results.moments import Moments, NamedMoments, has_many_targets
@@ -82,6 +82,14 @@ class Source(ABC):
 
     def replan(self, plan: Plan) -> None:
         """Read the rows with this plan from now on. It has nothing left to learn."""
+        raise NotImplementedError
+
+    def limit_dense_levels(self) -> None:
+        """Raise ManyLevelsError, now or in a pass, for a categorical that is to be set apart."""
+        raise NotImplementedError
+
+    def set_apart(self, names: Sequence[str], role: str) -> None:
+        """From now on, give these categoricals as factors of a role, and not as features."""
         raise NotImplementedError
 
     def keep_sample(self, size: Callable[[Chunk], int]) -> None:  # noqa: B027 (most need not)
@@ -182,6 +190,13 @@ class MemorySource(Source):
     def ordered(self, use: Callable[[Chunk], None], features: FeatureSet | None = None) -> None:
         use(self._under(features))
 
+    def limit_dense_levels(self) -> None:
+        self.chunk.schema.require_dense_levels()
+
+    def set_apart(self, names: Sequence[str], role: str) -> None:
+        self.chunk = self._latest = self.chunk.set_apart(names, role)
+        self.roles = self.chunk.roles.layouts
+
     def sample(self, size: Callable[[Chunk], int], features: FeatureSet) -> Sample:
         return sample_of(self.chunk, size(self.chunk)).with_features(features)
 
@@ -219,6 +234,7 @@ class TableSource(MemorySource):
     def replan(self, plan: Plan) -> None:
         self.plan = self._options.plan = plan
         self.chunk = self._latest = self._table.chunk(None).as_kind(self._options.weight_kind)
+        self.roles = self.chunk.roles.layouts
 
     def explained(self, error: ValueError) -> ValueError:
         placed = self._table.placed(error)
@@ -239,6 +255,16 @@ class BlockSource(Source):
         self._features: FeatureSet | None = None
         self._to_sample: Sampled | None = None
         self._sample: Sample | None = None
+
+    def limit_dense_levels(self) -> None:
+        self._options.limits_dense_levels = True
+
+    def set_apart(self, names: Sequence[str], role: str) -> None:
+        before = self._options.apart
+        self._options.apart = [*(before[0] if before else ()), *names], role
+        layout = {**self.roles.get(role, {}), **{name: (name,) for name in names}}
+        self.roles = {**self.roles, role: layout}
+        self._first = self._features = self._sample = None
 
     def keep_sample(self, size: Callable[[Chunk], int]) -> None:
         self._to_sample = Sampled(size)
@@ -381,6 +407,8 @@ class BlockSource(Source):
 
     def _finish(self, reading: Pass) -> None:
         found = reading.found
+        if found.features and self._options.limits_dense_levels:  # no one partition had so many
+            Schema(found.features, len(self._options.targets)).require_dense_levels()
         self._compare(found)
         self.n_seen, self.n_dropped = found.n_seen, found.n_dropped
         self.files = tuple(self._options.request.files)

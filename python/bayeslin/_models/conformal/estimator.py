@@ -4,6 +4,7 @@ from typing import Any
 
 from bayeslin import _core
 from bayeslin._columns.schema import Schema
+from bayeslin._columns.schema import DENSE_LEVELS
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._estimators.wrappers import _Wrapper
@@ -119,7 +120,12 @@ class Conformal(_Wrapper, Forecasts):
                 "folds, and needs the rows in memory for that. Give it one frame"
             )
         model._keep(fitted := model._fit_rows(source), source.n_dropped)
-        if has_factors and source.chunk:
+        if fitted.schema.features.apart and not source.chunk:
+            raise TypeError(
+                f"Conformal fits a categorical of over {DENSE_LEVELS:,} levels once for each of ten "
+                "folds, and needs the rows in memory for that. Give it one frame"
+            )
+        if source.chunk and fit_of(model).estimate.role:
             intervals = by_folds(self._new_inner()._fit_rows, source.chunk)
         else:
             intervals = by_leverage(fitted, source)

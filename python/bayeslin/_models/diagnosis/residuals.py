@@ -11,7 +11,6 @@ from bayeslin._columns.inputs import read_chunk
 from bayeslin._columns.roles import has_columns
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._columns.values import Columns
-from bayeslin._results.factors import key_columns
 from bayeslin._results.fit import Fit, RoleArguments
 
 
@@ -97,9 +96,8 @@ def roles_for(fit: Fit, X: Any, groups: object, noise_scale: object) -> RoleArgu
     `groups` gives the levels of the fit's factors, unless X has the columns that they came from.
     """
     roles = {"noise_scale": noise_scale if fit.takes("noise_scale") else None}
-    if not (role := fit.estimate.role):
+    if not ((role := fit.estimate.role) and (names := fit.key_columns)):
         return roles
-    names = key_columns(fit.estimate.factors)
     if has_columns(X, names) and {*names}.isdisjoint(fit.schema.features.names):
         return roles
     if groups is None and role == "absorb":

@@ -30,7 +30,7 @@ from bayeslin._models.lasso.problem import (
 )
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments, has_many_targets
-from bayeslin._scan.source import MemorySource
+from bayeslin._scan.source import Source
 
 _SMALL_GRAM = 1000  # features whose Gram matrix is always cheap
 _TALL = 4  # rows a feature, from which one pass for the Gram matrix beats many over the rows
@@ -87,11 +87,11 @@ class _PenalisedEstimator(_CertifiedEstimator, _MomentsEstimator):
         options, gap = settings.checked(schema), settings.largest_gap
         return _core.GroupModel.lasso(self.fit_intercept, self.alpha, options, gap), schema.features
 
-    def _fit_arrays(self, source: MemorySource) -> Fitted:
-        chunk = source.chunk
+    def _fit_rows(self, source: Source) -> Fitted:
+        chunk = source.chunk and source.chunk.as_sparse("csc")
+        if not (chunk and needs_rows(chunk)):
+            return super()._fit_rows(source)
         settings = self._check_params(chunk.schema)
-        if not needs_rows(chunk):
-            return self._fit_rows(source)
         problem = row_problem(chunk, self.fit_intercept)
         count = None
         if chunk.scales:

@@ -9,7 +9,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats, integer
 from bayeslin._columns.chunks import array_rows
 from bayeslin._columns.rules import Levels
-from bayeslin._columns.schema import MAX_LEVELS, Schema
+from bayeslin._columns.schema import DENSE_LEVELS, Schema
 from bayeslin._columns.weights import require_counts
 from bayeslin._models.online.base import _OnlineModel
 from bayeslin._models.online.encoding import Encoded, encode_one
@@ -107,7 +107,7 @@ class OnlineRegression(_OnlineModel):
         grow: bool = False,
         unseen: str = "raise",
         levels: Levels | None = None,
-        max_levels: int = MAX_LEVELS,
+        max_levels: int = DENSE_LEVELS,
         max_features: int = MAX_FEATURES,
     ) -> None:
         plan = None if formula is None else stream_plan(formula)
@@ -381,7 +381,7 @@ class OnlineRegression(_OnlineModel):
         with self._lock:
             current = self._current
             line, schema = current.started.posterior(), Schema(current.columns)
-        rules = current.settings.table_rules._replace(declared=(), max_levels=MAX_LEVELS)
+        rules = current.settings.table_rules._replace(declared=(), max_levels=DENSE_LEVELS)
         return line_posterior(line, schema, rules)
 
     @property

@@ -21,7 +21,7 @@ from bayeslin._base.messages import Message, Option
 from bayeslin._columns.formula.grammar import parse
 from bayeslin._columns.labels import in_order
 from bayeslin._columns.rules import table_rules
-from bayeslin._columns.schema import MAX_LEVELS, FeatureSet
+from bayeslin._columns.schema import DENSE_LEVELS, FeatureSet
 from bayeslin._columns.times import as_duration, is_duration, nanoseconds
 from bayeslin._fitting.parameters import checked_copy
 from bayeslin._persist.state import State
@@ -39,7 +39,7 @@ _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys([*_EACH_FEATURE, "noise_variance", "intercept_prior", "formula"]),
     **dict.fromkeys(["half_life", "window", "levels"]),
     **{"fit_intercept": True, "method": "cholesky", "missing": "raise", "unseen": "raise"},
-    **{"grow": False, "max_levels": MAX_LEVELS, "max_features": MAX_FEATURES},
+    **{"grow": False, "max_levels": DENSE_LEVELS, "max_features": MAX_FEATURES},
 }
 
 

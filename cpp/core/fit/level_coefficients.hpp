@@ -1,0 +1,33 @@
+// The coefficients of categoricals that were fitted as terms by level, and their uncertainty.
+//
+// Given the other parameters θ, the levels' effects are mean + linksᵀ(θ - θ̂) plus an independent
+// error. So any weighted sum of them all is a contrast of θ, plus a sum of those errors.
+#pragma once
+
+#include "core/groups/fit.hpp"
+#include "core/inference/absorbed.hpp"
+
+namespace bayeslin {
+
+// The levels of each factor come in turn. The fit that it was made from is borrowed.
+class LevelCoefficients {
+ public:
+  LevelCoefficients(const Absorbed& absorbed, const Posterior& slopes, Index target);
+  LevelCoefficients(const hierarchical::Fit& fit, const Posterior& population);
+
+  const Vector& mean() const { return mean_; }
+
+  // Each row of `weights` weighs θ and then the levels. Returns the deviation of each sum.
+  Vector deviations(const Sparse& weights) const;
+
+ private:
+  const Posterior& others_;
+  Vector mean_;
+  Matrix links_;
+  std::function<double(Index, Index)> covariance_;  // of the errors, over σ²
+  bool is_diagonal_;
+  Vector null_;  // of absorbed factors, as in Absorbed
+  const Absorbed* absorbed_ = nullptr;
+};
+
+}  // namespace bayeslin
