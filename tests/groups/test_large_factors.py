@@ -94,6 +94,18 @@ def test_sums_by_level_are_exact_for_few_levels(rng, monkeypatch, options):
         close(found.forecast(rows, include_noise=False).std, exact.forecast(rows, 0.9, False).std, 1e-3)
 
 
+@pytest.mark.parametrize("spread", [0, 8])
+def test_the_means_of_few_levels_in_many_rows(rng, spread):
+    n = 70_000
+    codes, weights = rng.integers(30, size=n), np.exp(spread * rng.normal(size=n))
+    X = np.column_stack([rng.normal(size=n) + 1e9 * codes, 1e3 * np.cos(codes)])
+    y = 2 * (X[:, 0] - 1e9 * codes) + codes + rng.normal(size=n)
+    with pytest.warns(bl.ConditioningWarning, match="leave nothing of 'x1'"):
+        found = bl.LeastSquares().fit(X, y, absorb=codes, noise_scale=weights**-0.5).coef_
+    design = np.column_stack([X[:, 0] - 1e9 * codes, np.eye(30)[codes]]) * weights[:, None] ** 0.5
+    close(found[0], np.linalg.lstsq(design, y * weights**0.5, rcond=None)[0][0], 1e-8)
+
+
 def test_a_curve_beside_large_factors(rng, monkeypatch):
     rows = ratings(rng)
     rows["y"] += np.sin(2 * rows.x)

@@ -39,7 +39,7 @@ void sweep_cells(const Cells& cells, Index first, Index end, Index width, const 
       });
     }
   };
-  others == 1 ? sweep(1) : sweep(others);
+  others == 1 ? sweep(1) : others == 2 ? sweep(2) : sweep(others);
 }
 
 void subtract_levels(double* rows, Index count, Index width, const std::int32_t* codes,

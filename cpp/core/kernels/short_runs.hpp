@@ -21,4 +21,11 @@ void add_squares(const double* rows, Index count, Index width, double* squares);
 // Copies each row i of `count` contiguous rows to row places[i] of `out`, unless that is negative.
 void scatter_rows(const double* rows, Index count, Index width, const Index* places, double* out);
 
+// Adds each row to its group's column of `table`, which holds a count and a weight, an origin,
+// weighted sums about that, and weighted squares. Those four, like the rows, are padded to whole
+// cache lines. The origin moves to any row that far outweighs those before it. A negative code is
+// no group, and `weights` may be null.
+void add_about_origins(const double* rows, Index count, Index width, const double* weights,
+                       const std::int32_t* codes, double* table);
+
 }  // namespace bayeslin

@@ -74,4 +74,33 @@ void scatter_rows(const double* rows, Index count, Index width, const Index* pla
   }
 }
 
+void add_about_origins(const double* rows, Index count, Index width, const double* weights,
+                       const std::int32_t* codes, double* table) {
+  constexpr double kFarHeavier = 16;
+  const Index padded = round_up(width, kPerCacheLine);
+  for (Index i = 0; i < count; ++i) {
+    if (codes[i] < 0) continue;
+    const double *const row = rows + i * padded, weight = weights ? weights[i] : 1;
+    double* const group = table + codes[i] * (kPerCacheLine + 3 * padded);
+    double *const origin = group + kPerCacheLine, *const sums = origin + padded,
+                  *const squares = sums + padded;
+    for (Index j = 0; weight > kFarHeavier * group[1] && j < width; ++j) {
+      const double shift = origin[j] - row[j];
+      squares[j] += shift * (2 * sums[j] + group[1] * shift);
+      sums[j] += group[1] * shift;
+      origin[j] = row[j];
+    }
+    group[0] += 1;
+    group[1] += weight;
+    simd::for_packs(0, padded, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
+      const simd::Pack step = simd::subtract(get(row), get(origin));
+      const simd::Pack weighted = simd::multiply(simd::splat(weight), step);
+      const simd::Pack sum = simd::add(get(sums), weighted);
+      const simd::Pack square = simd::fma(weighted, step, get(squares));
+      put(sums, sum);
+      put(squares, square);
+    });
+  }
+}
+
 }  // namespace bayeslin

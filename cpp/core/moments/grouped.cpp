@@ -178,7 +178,58 @@ class GroupAdder {
   Vector offset_, weights_;
 };
 
+// Returns the diagonal moments of some rows, which need no sorting if their groups fit in cache.
+GroupedMoments diagonal_of_few(const Data& part, const Code* codes, Index groups) {
+  constexpr Index kRows = 256;
+  const Rows joined = part.x.beside(part.y);
+  const Index width = joined.columns(), padded = round_up(width, kPerCacheLine);
+  const Index stride = kPerCacheLine + 3 * padded;
+  Buffer table(groups * stride), rows(kRows * padded), weights(kRows);
+  for (Index first = 0; first < part.rows(); first += kRows) {
+    const Index count = std::min(kRows, part.rows() - first);
+    poll_interrupt();
+    if (*std::max_element(codes + first, codes + first + count) >= groups)
+      refuse("a row has no group");
+    joined.copy(first, count, rows.data(), padded);
+    if (part.weight) part.weights(first, count, weights.data());
+    if (weights.head(count).minCoeff() < 0) check_rows(part, first, count);
+    add_about_origins(rows.data(), count, width, part.weight ? weights.data() : nullptr,
+                      codes + first, table.data());
+  }
+  if (!(table.head(table.size()).cwiseAbs().sum() < kLargestValue))
+    check_rows(part, 0, part.rows());
+  GroupedMoments moments =
+      GroupedMoments::empty(part.x.columns(), part.y.columns(), groups, false, true);
+  for (Index g = 0; g < groups; ++g) {
+    const double *const found = &table[g * stride], *const origin = found + kPerCacheLine;
+    const GroupSpan group = span_of(moments, g);
+    group.rows() = found[0];
+    group.weight() = found[1];
+    for (Index j = 0; j < width && group.weight() > 0; ++j) {
+      const double sum = origin[padded + j], offset = sum / group.weight();
+      const TwoDoubles mean = exact_sum(origin[j], offset);
+      group.origin()[j] = mean.high;
+      group.offset()[j] = mean.low;
+      group.packed()[j] = std::max(origin[2 * padded + j] - sum * offset, 0.0);
+    }
+  }
+  return moments;
+}
+
 void add_by_group(const Data& data, const Code* codes, GroupedMoments& moments) {
+  constexpr Index kCachedValues = 1 << 17, kRowsForGroup = 24, kLeastRows = 1 << 15;
+  const Index groups = moments.groups(), step = std::max(kLeastRows, kRowsForGroup * groups);
+  if (moments.diagonal && groups * moments.columns() <= kCachedValues && data.rows() >= step) {
+    std::vector<Code> places(groups);
+    std::iota(places.begin(), places.end(), 0);
+    return parallel_in_order(
+        ceil_divide(data.rows(), step), 64.0 * double(data.rows()), [&](Index i) {
+          const Data part = data.slice(i * step, std::min(step, data.rows() - i * step));
+          return [&, found = diagonal_of_few(part, codes + i * step, groups)] {
+            moments.merge(found, places.data());
+          };
+        });
+  }
   Rows joined = data.x.beside(data.y);
   if (data.weight) joined = joined.beside(*data.weight);
   const double flops = square(double(moments.columns() + 4));

@@ -5,6 +5,7 @@
 #include "core/base/errors.hpp"
 #include "core/base/memory.hpp"
 #include "core/base/parallel.hpp"
+#include "core/kernels/vectors.hpp"
 
 namespace bayeslin {
 
@@ -16,7 +17,7 @@ void CrossTable::sweep(double ridge, const Matrix& in, const Matrix& given, Matr
                        Matrix* means) const {
   // Each part of the sweep adds to a separate matrix, so there are few parts unless that matrix is
   // small.
-  constexpr Index kMostParts = 16, kLeastCells = 1 << 15, kCellsPerPlace = 8;
+  constexpr Index kMostParts = 8, kLeastCells = 1 << 15, kCellsPerPlace = 8;
   Index parts = 1;
   while (parts < kMostParts &&
          2 * parts * std::max(kLeastCells, kCellsPerPlace * in.cols()) <= weights.size())
@@ -27,14 +28,16 @@ void CrossTable::sweep(double ridge, const Matrix& in, const Matrix& given, Matr
            starts.begin();
   };
   if (out) out->setZero(in.rows(), in.cols());
+  // A place's numbers are read once for each of its cells, so they must not straddle cache lines.
+  Buffer aligned(in.size());
+  aligned.head(in.size()) = in.reshaped();
   parallel_in_order(parts, 8.0 * double(length(places) * in.rows()), [&](Index part) {
-    auto part_sums = std::make_shared<Matrix>();
-    if (out && parts > 1) part_sums->setZero(in.rows(), in.cols());
-    double* const sums = !out ? nullptr : parts > 1 ? part_sums->data() : out->data();
-    sweep_cells(cells, first_level(part), first_level(part + 1), in.rows(), in.data(),
-                given.size() > 0 ? given.data() : nullptr, sums, means ? means->data() : nullptr);
-    return [out, part_sums] {
-      if (part_sums->size() > 0) *out += *part_sums;
+    const auto sums = std::make_shared<Buffer>(out ? in.size() : 0);
+    sweep_cells(cells, first_level(part), first_level(part + 1), in.rows(), aligned.data(),
+                given.size() > 0 ? given.data() : nullptr, out ? sums->data() : nullptr,
+                means ? means->data() : nullptr);
+    return [out, sums] {
+      if (out) add_multiple(1, sums->data(), out->size(), out->data());
     };
   });
 }

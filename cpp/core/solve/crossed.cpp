@@ -32,7 +32,8 @@ CrossedSolver::CrossedSolver(const LevelEquations& equations)
     : equations_(equations),
       ridges_(equations.place_ridges()),
       bare_diagonal_(Vector::Zero(ridges_.size())),
-      work_to_form_(LevelFactor::work_to_form(equations.table)) {
+      work_to_form_(LevelFactor::work_to_form(equations.table) /
+                    square(double(equations.table.factors() - 1))) {
   const double ridge = equations.ridges[0];
   equations.table.for_profiles(
       [&](Index, const Indices& used, const Vector& weights, double total) {
@@ -75,7 +76,7 @@ bool CrossedSolver::improves(double rounds_left) {
 
 bool CrossedSolver::solve(Matrix& residual, const Vector& tolerances, Matrix& effects,
                           CrossedSteps* steps) {
-  constexpr Index kFewestRounds = 4;
+  constexpr Index kFewestRounds = 3;
   const Index width = effects.rows(), count = effects.cols();
   Matrix direction = Matrix::Zero(width, count), image;
   Vector before = Vector::Ones(width), keep(width), step(width);

@@ -17,34 +17,54 @@ constexpr double kTraceOfWeights = 1e-10;
 constexpr double kMostFactorWork = 4e9;  // the factoring cannot be interrupted
 constexpr Index kEntriesForCell = 4, kEntriesAnyway = 1 << 20, kEntriesAtMost = 1 << 28;
 
-// The weight that each level of the first factor has at each place, by level and by place.
+// Returns which factors have their levels linked in the preconditioner. A small absorbed factor,
+// such as the year, would be most of the work, and its diagonal serves nearly as well.
+std::vector<bool> linked_factors(const LevelEquations& equations) {
+  constexpr Index kSmall = 64;
+  const Indices& sizes = equations.table.sizes;
+  const Index largest = *std::max_element(sizes.begin() + 1, sizes.end());
+  std::vector<bool> is_linked;
+  for (Index f = 1; f < length(sizes); ++f)
+    is_linked.push_back(equations.ridges.any() || sizes[f] > kSmall || sizes[f] == largest);
+  return is_linked;
+}
+
+// The weight that each level of the first factor has at each linked place, by level and by place.
 struct LevelProfiles {
   struct Entry {
-    Code place;
+    Code other;  // the place, or the level
     double weight;
   };
-  Indices starts = {0};
-  std::vector<Entry> entries;
-  Vector totals;
-  Indices place_starts;
-  std::vector<Code> levels;
+  Indices starts = {0}, place_starts;
+  std::vector<Entry> entries, of_places;
+  Vector totals, diagonal;  // the latter is that of S, for the places that are not linked
+  std::vector<bool> is_linked;
 
-  LevelProfiles(const CrossTable& table, double ridge)
-      : totals(table.sizes[0]), place_starts(table.all_places() + 2) {
-    entries.reserve(table.places.size());
-    table.for_profiles([&](Index level, const Indices& used, const Vector& by_place, double total) {
+  explicit LevelProfiles(const LevelEquations& equations)
+      : place_starts(equations.table.all_places() + 2),
+        totals(equations.first_weights.array() + equations.ridges[0]),
+        diagonal(Vector::Zero(equations.table.all_places())),
+        is_linked(linked_factors(equations)) {
+    const CrossTable& table = equations.table;
+    std::vector<char> takes;
+    for (Index f = 1; f < table.factors(); ++f)
+      takes.resize(table.first_place(f + 1), is_linked[f - 1]);
+    table.for_profiles([&](Index level, const Indices& used, const Vector& by_place, double) {
       for (const Index place : used) {
+        if (!takes[place]) {
+          diagonal[place] += by_place[place] * (1 - by_place[place] / totals[level]);
+          continue;
+        }
         entries.push_back({Code(place), by_place[place]});
         ++place_starts[place + 2];
       }
       starts.push_back(length(entries));
-      totals[level] = total + ridge;
     });
     std::partial_sum(place_starts.begin(), place_starts.end(), place_starts.begin());
-    levels.resize(entries.size());
+    of_places.resize(entries.size());
     for (Index level = 0; level < table.sizes[0]; ++level) {
       for (Index i = starts[level]; i < starts[level + 1]; ++i)
-        levels[place_starts[entries[i].place + 1]++] = Code(level);
+        of_places[place_starts[entries[i].other + 1]++] = {Code(level), entries[i].weight};
     }
   }
 };
@@ -54,19 +74,21 @@ template <class Add>
 void add_column(const CrossTable& table, const LevelProfiles& profiles, Index place, Index factor,
                 Add add) {
   const Index others = table.factors() - 1;
+  const auto& is_linked = profiles.is_linked;
+  const bool has_later =
+      std::find(is_linked.begin() + factor + 1, is_linked.end(), true) != is_linked.end();
+  add(place, profiles.diagonal[place]);
   for (Index k = profiles.place_starts[place]; k < profiles.place_starts[place + 1]; ++k) {
-    const Index level = profiles.levels[k];
-    double weight = 0;
-    for (Index cell = table.starts[level]; cell < table.starts[level + 1]; ++cell) {
+    const auto [level, weight] = profiles.of_places[k];
+    for (Index cell = table.starts[level]; has_later && cell < table.starts[level + 1]; ++cell) {
       const Index* const places = &table.places[cell * others];
-      if (places[factor] != place) continue;
-      weight += table.weights[cell];
-      for (Index f = factor; f < others; ++f) add(places[f], table.weights[cell]);
+      for (Index f = factor + 1; f < others && places[factor] == place; ++f)
+        if (is_linked[f]) add(places[f], table.weights[cell]);
     }
     const double share = weight / profiles.totals[level];
     for (Index i = profiles.starts[level]; i < profiles.starts[level + 1]; ++i) {
       const auto [other, its_weight] = profiles.entries[i];
-      if (other >= place) add(other, -share * its_weight);
+      if (other >= place) add(other, (other == place ? weight : 0) - share * its_weight);
     }
   }
 }
@@ -78,7 +100,7 @@ SparseTriangle form_lower(const LevelEquations& equations, Index most) {
   const CrossTable& table = equations.table;
   const Vector& weights = equations.place_weights;
   const Index count = table.all_places();
-  const LevelProfiles profiles(table, equations.ridges[0]);
+  const LevelProfiles profiles(equations);
   std::vector<std::vector<std::pair<int, double>>> columns(count);
   std::atomic<Index> entries = 0;
   parallel_for(kTasks, 8 * LevelFactor::work_to_form(table), [&](Index task) {
