@@ -138,7 +138,8 @@ def test_time_and_memory_grow_with_the_groups(race, quick, count):
 def ratings(n, users, items, *, is_skewed=False):
     rng = np.random.default_rng(0)
     keys = [
-        (size * rng.random(n) ** (3 if is_skewed else 1)).astype(np.int32) for size in (users, items)
+        (size * rng.random(n) ** (3 if is_skewed else 1)).astype(np.int32)
+        for size in (users, items)
     ]
     X = rng.standard_normal((n, 5))
     y = X.sum(axis=1) + rng.standard_normal(n)

@@ -31,6 +31,18 @@ void bind_bayesian(py::module_& module) {
              priors.noise = noise;
              return priors;
            })
+      .def("with_least_precision",
+           [](Priors priors, Vector least) {
+             priors.least_precision = std::move(least);
+             return priors;
+           })
+      .def("with_stated",
+           [](Priors priors, Indices features) {
+             for (const Index j : features)
+               if (j < 0 || j >= priors.stated.size()) refuse("there is no feature ", j);
+             priors.flat = std::move(features);
+             return priors;
+           })
       .def_static("behind", &Priors::behind);
   module.def(
       "fit_dense",

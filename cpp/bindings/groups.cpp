@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "bindings/codes.hpp"
 #include "bindings/state.hpp"
 #include "core/data/texts.hpp"
@@ -32,6 +34,20 @@ py::tuple numbered_texts(const py::list& items) {
   const Indices firsts =
       without_gil([&, to = codes.mutable_data()] { return number_texts(texts, to); });
   return py::make_tuple(py::array_t<Index>(length(firsts), firsts.data()), codes);
+}
+
+// Returns the rows in the order of their groups, and within a group in their own.
+py::array_t<Index> order_by_group(const Codes& codes, Index groups) {
+  const Index count = codes.size();
+  const Code* const of_rows = checked_codes({codes}, {groups}, count, 0)[0];
+  py::array_t<Index> order(count);
+  without_gil([&, to = order.mutable_data()] {
+    Indices next(groups + 1);
+    for (Index i = 0; i < count; ++i) ++next[of_rows[i] + 1];
+    std::partial_sum(next.begin(), next.end(), next.begin());
+    for (Index i = 0; i < count; ++i) to[next[of_rows[i]]++] = i;
+  });
+  return order;
 }
 
 GroupedMoments accumulated_groups(const Borrowed<Data>& data, const Codes& codes, Index groups,
@@ -71,6 +87,7 @@ void bind_groups(py::module_& module) {
   bind_robust(module);
   bind_weights(module);
   module.def("number_keys", &numbered_keys);
+  module.def("order_by_group", &order_by_group);
   module.def("number_texts", &numbered_texts);
   with_state(py::class_<GroupedMoments>(module, "GroupedMoments", py::module_local()))
       .def_readonly("features", &GroupedMoments::features)

@@ -101,7 +101,7 @@ void bind_hierarchical(py::module_& module) {
   module.attr("most_exact_levels") = hierarchical::kMostExactLevels;
 
   py::class_<Options>(module, "HierarchicalOptions", py::module_local())
-      .def(py::init<bool, bool, std::vector<std::string>>());
+      .def(py::init<bool, bool, std::vector<std::string>, bool, bool, std::vector<Matrix>>());
 
   with_state(py::class_<Fit>(module, "HierarchicalFit", py::module_local()))
       .def(py::init(&fit_hierarchical))
@@ -135,6 +135,16 @@ void bind_hierarchical(py::module_& module) {
            })
       .def("group_effects", &Fit::group_effects, Unlocked())
       .def("group_deviations", &Fit::group_deviations, Unlocked())
+      .def("conditional",
+           [](const Fit& fit, const Borrowed<Rows>& x, const std::vector<Codes>& groups) {
+             Indices sizes;
+             for (const FittedFactor& factor : fit.factors) sizes.push_back(factor.groups);
+             const auto codes = checked_codes(groups, sizes, x.view.rows(), -1);
+             return without_gil([&] { return fit.conditional(x.view, codes); });
+           })
+      .def("with_moved_effects", &Fit::with_moved_effects, Unlocked())
+      .def_property_readonly("effect_squares",
+                             [](const Fit& fit) { return fit.effects.squaredNorm(); })
       .def("line", &line_of_groups, Unlocked())
       .def("predict", &predict_groups);
 }

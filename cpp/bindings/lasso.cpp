@@ -36,7 +36,11 @@ py::tuple unpack(const Path& path, Array coef) {
 
 void bind_lasso(py::module_& module) {
   py::class_<LassoOptions>(module, "LassoOptions", py::module_local())
-      .def(py::init<double, bool, bool, Vector, Indices, double, Index>());
+      .def(py::init<double, bool, bool, Vector, Indices, double, Index>())
+      .def("with_deviations", [](LassoOptions options, Vector deviations) {
+        options.deviations = std::move(deviations);
+        return options;
+      });
 
   py::class_<Path>(module, "LassoPath", py::module_local())
       .def("unpack", &unpack, py::arg("coef").noconvert())

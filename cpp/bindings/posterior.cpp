@@ -53,6 +53,7 @@ void bind_posterior(py::module_& module) {
       .def_readonly("intercept", &Posterior::intercept)
       .def_readonly("learns_noise", &Posterior::learns_noise)
       .def_property_readonly("dof", &Posterior::interval_dof)
+      .def_readonly("rss", &Posterior::rss)
       .def_readonly("log_evidence", &Posterior::log_evidence)
       .def_readonly("accuracy", &Posterior::accuracy)
       .def_property_readonly(

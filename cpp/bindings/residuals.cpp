@@ -10,8 +10,8 @@ namespace {
 // A fit may have absorbed factors or groups, and the codes are then each row's levels.
 Posterior sampled_errors(const Posterior& fit, const Absorbed* absorbed,
                          const hierarchical::Fit* mixed, const Borrowed<Data>& sample,
-                         const CodeList& given, const Residuals& residuals,
-                         const ResidualShape& shape, double share) {
+                         const CodeList& given, const Residuals& residuals, const Vector& variances,
+                         double share) {
   Indices sizes = absorbed ? absorbed->table.sizes : Indices();
   for (Index f = 0; mixed && f < length(mixed->factors); ++f)
     sizes.push_back(mixed->factors[f].groups);
@@ -22,10 +22,12 @@ Posterior sampled_errors(const Posterior& fit, const Absorbed* absorbed,
                              mixed      ? influence(fit, *mixed, data.x, codes)
                              : absorbed ? influence(fit, *absorbed, data, codes)
                                         : influence(fit, data.x),
-                             residuals, shape.variances(data.x, residuals.means), share);
+                             residuals, variances, share);
 }
 
 }  // namespace
+
+void bind_glm(py::module_& module);
 
 void bind_residuals(py::module_& module) {
   using X = const Borrowed<Rows>&;
@@ -47,6 +49,12 @@ void bind_residuals(py::module_& module) {
         return without_gil([&] { return ResidualShape::of(x.view, residuals); });
       }))
       .def_property_readonly("features", &ResidualShape::features)
+      .def(
+          "variances",
+          [](const ResidualShape& shape, X x, const Residuals& residuals) {
+            return shape.variances(x.view, residuals.means);
+          },
+          Unlocked())
       .def("ends", &ResidualShape::ends, Unlocked())
       .def(
           "stds",
@@ -62,6 +70,7 @@ void bind_residuals(py::module_& module) {
                                    half_widths, quantile, ends);
           },
           Unlocked());
+  bind_glm(module);
   module.def("with_sampled_errors", &sampled_errors);
   module.def("without_sandwich", [](Posterior fit) {
     fit.sandwich = {};

@@ -16,6 +16,7 @@ from bayeslin._persist.state import Stored
 from bayeslin._results.formula import Formula
 from bayeslin._scan.plans import Plan
 
+_SETTLE_THE_FAMILY = ("family", "link", "power", "trials", "noise_variance", "noise_scale")
 _OF_OTHER_MODELS = {
     **dict.fromkeys(
         ("absorb", "cluster", "covariance", "lags"), "Use BayesianRegression or LeastSquares"
@@ -41,8 +42,10 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
     model : estimator, optional
         A copy of it is fitted. By default it is `BayesianRegression`, or `HierarchicalRegression`
         if the formula has a group term. A new `OnlineRegression` is run over the rows in order.
+        With no model and no ``family``, a target of booleans, of two labels, or of only 0 and 1 is
+        binomial. Nothing else is guessed.
     **options
-        The model's parameters, such as ``noise``, and the options of its ``fit_source``, such as
+        The model's parameters, such as ``family``, and the options of its ``fit_source``, such as
         ``weight`` and ``missing``.
 
     Examples
@@ -57,6 +60,7 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
     plan = Plan.of(formula)
     if isinstance(model, OnlineRegression):
         return fit_stream(plan, source, model, options)
+    guesses = model is None and _may_guess(options)
     if model is None:
         model = HierarchicalRegression() if plan.parsed.bars else BayesianRegression()
     if not isinstance(model, _Estimator):
@@ -73,7 +77,15 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
         raise TypeError(f"{type(inner).__name__} takes no {name}. {_OF_OTHER_MODELS[name]}")
     if plan.parsed.bars:
         options["groups"] = _set_groups(inner, plan, options)
+    if guesses:
+        return model._fit_source(source, None, options | {"formula": plan}, guesses=True)
     return model.fit_source(source, None, formula=plan, **options)
+
+
+def _may_guess(options: dict[str, Any]) -> bool:
+    """Say whether the options leave open that the target is a yes or a no."""
+    is_stated = any(options.get(name) is not None for name in _SETTLE_THE_FAMILY)
+    return not is_stated and options.get("noise") in (None, "auto", "constant")
 
 
 def _blank_copy(model: Any, plan: Plan, options: dict[str, Any]) -> Any:

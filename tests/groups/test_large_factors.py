@@ -91,7 +91,11 @@ def test_sums_by_level_are_exact_for_few_levels(rng, monkeypatch, options):
         close(found.log_likelihood_, exact.log_likelihood_, 1e-8)
         close(found.summary().lower, exact.summary().lower, 1e-3)
         close(found.group_effects_std_["a"], exact.group_effects_std_["a"], 1e-3)
-        close(found.forecast(rows, include_noise=False).std, exact.forecast(rows, 0.9, False).std, 1e-3)
+        close(
+            found.forecast(rows, include_noise=False).std,
+            exact.forecast(rows, 0.9, False).std,
+            1e-3,
+        )
 
 
 @pytest.mark.parametrize("spread", [0, 8])

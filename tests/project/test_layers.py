@@ -40,6 +40,7 @@ CPP_LAYERS = [
     "core/inference",
     "core/groups",
     "core/statistics core/families core/fit",
+    "core/glm",
     "core/stream",
     "core/models/*",
     "bindings",

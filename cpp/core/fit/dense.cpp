@@ -3,6 +3,7 @@
 #include "core/evidence/one_penalty.hpp"
 #include "core/evidence/relevance.hpp"
 #include "core/fit/largest_categorical.hpp"
+#include "core/kernels/householder.hpp"
 #include "core/terms/shrinkage.hpp"
 
 namespace bayeslin {
@@ -159,6 +160,35 @@ class DenseFitter {
   std::optional<evidence::OnePenalty> one_penalty_;  // the targets share its reduction
 };
 
+// Adds a family's least precision to the system, as rows, and returns it as a penalty.
+Vector add_least_precision(System& system, const Priors& priors) {
+  const Index d = system.features();
+  if (priors.least_precision.size() != d || !priors.noise || system.is_wide() || d == 0) return {};
+  Vector penalty = (system.x_norms.array() > system.rounding().array())
+                       .select(*priors.noise * priors.least_precision, 0);
+  penalty(priors.flat).setZero();
+  system.x_norms = (system.x_norms.cwiseAbs2() + penalty).cwiseSqrt();
+  if (!system.factored) {
+    system.x.diagonal() += penalty;
+    return penalty;
+  }
+  const Index width = d + system.targets();
+  Matrix rows(system.x.rows(), width), root = Matrix::Zero(width, width);
+  rows << system.x, system.y;
+  root.diagonal().head(d) = penalty.cwiseSqrt();
+  absorb_rows(root, rows);
+  system.x = root.leftCols(d);
+  system.y = root.rightCols(system.targets());
+  return penalty;
+}
+
+void move_to_prior(const Vector& penalty, Posterior& posterior) {
+  const double noise = posterior.prior.noise;
+  posterior.rss -= penalty.dot((posterior.coef - posterior.prior.mean).cwiseAbs2());
+  posterior.prior = Prior::from_diagonal(posterior.prior.diagonal + penalty, posterior.prior.mean);
+  posterior.prior.noise = noise;
+}
+
 }  // namespace
 
 std::vector<Posterior> fit_dense(System system, const std::vector<Priors>& priors) {
@@ -170,10 +200,12 @@ std::vector<Posterior> fit_dense(System system, const std::vector<Priors>& prior
     system.subtract_fit(t, priors[t].stated.mean);
   }
   const double free = system.free_weight();
+  const Vector least = add_least_precision(system, priors.at(0));
   DenseFitter fitter(std::move(system));
   std::vector<Posterior> posteriors;
   for (Index t = 0; t < length(priors); ++t)
     allow_for_selection(posteriors.emplace_back(fitter.fit(t, priors[t])), free);
+  if (least.size() > 0) move_to_prior(least, posteriors[0]);
   return posteriors;
 }
 
@@ -182,7 +214,7 @@ std::vector<Posterior> fit_within(const Absorbed& absorbed, const Moments& withi
   for (Priors& of_target : priors) {
     if (of_target.intercept.size() > 0)
       refuse("intercept_prior cannot go with absorb: the levels' effects hold the intercept");
-    of_target.flat = absorbed.absorbed_features(within);
+    for (const Index j : absorbed.absorbed_features(within)) of_target.flat.push_back(j);
   }
   std::vector<Posterior> posteriors = fit_dense(absorbed.system(within), priors);
   for (Posterior& posterior : posteriors) {

@@ -60,7 +60,7 @@ class CrossedIntercepts {
     if (log_det_ == kInfinity) return {};
     const Index count = table_.factors();
     Derivatives found{log_det_, residual_, coef_, covariance_, {}, {}, {}, {}, traces_.error};
-    found.expected = found.observed = std::vector<Matrix>(count, Matrix(1, 1));
+    found.expected = found.observed = std::vector<Matrix>(count, Matrix::Zero(1, 1));
     Matrix links(p_, count);  // XᵀV⁻¹w
     for (Index f = 0; f < count; ++f) {
       const double ridge = equations_.ridges[f];

@@ -42,6 +42,11 @@ struct Options {
   bool restricted = true;  // REML
   bool fit_intercept = true;
   std::vector<std::string> feature_names;  // for errors
+
+  // These are for a family's working rows. The last feature may be the shift of glm/working.hpp.
+  // The search may start from each factor's root in the last round, as FittedFactor has it.
+  bool is_working = false, has_shift = false;
+  std::vector<Matrix> roots = {};
 };
 
 // Features that the others determine: centred, each `dropped` one is the `kept` ones times its

@@ -80,6 +80,53 @@ double criterion_of(const WhitenedDesign& design, const Learned& learned, const 
   return cholesky(products) ? value - 2 * products.diagonal().array().log().sum() : value;
 }
 
+// The shift of glm/working.hpp, in the reduced rows.
+struct Shift {
+  Vector rows, place_sums;
+};
+
+// Takes the last feature out of the reduced rows, and returns it with its centre added back.
+Shift take_shift(Reduced& reduced) {
+  const Index at = reduced.rows.cols() - 2;
+  const double centre = reduced.centre[at - 1];
+  Shift shift{reduced.rows.col(at) + centre * reduced.rows.col(0), {}};
+  for (Matrix* const matrix : {&reduced.rows, &reduced.pooled}) {
+    matrix->col(at) = matrix->col(at + 1);
+    matrix->conservativeResize(Eigen::NoChange, at + 1);
+  }
+  for (Vector* const vector : {&reduced.centre, &reduced.norms}) {
+    (*vector)[at - 1] = (*vector)[at];
+    vector->conservativeResize(at);
+  }
+  if (!reduced.crossing) return shift;
+  Matrix& sums = reduced.place_sums;
+  shift.place_sums = sums.row(at) + centre * sums.row(0);
+  sums.row(at) = sums.row(at + 1);
+  sums.conservativeResize(at + 1, Eigen::NoChange);
+  return shift;
+}
+
+// Returns the design with the shift for y, and no fixed effects.
+WhitenedDesign design_of_shift(WhitenedDesign design, const Shift& shift) {
+  const Index p = std::exchange(design.fixed, 0);
+  const double unit = design.map(design.map.rows() - 1, p);
+  design.rows = design.rows.rightCols(design.rows.cols() - p).eval();
+  design.rows.col(0) = unit * shift.rows;
+  design.place_sums = unit * shift.place_sums.transpose();
+  design.pooled =
+      Matrix::Constant(1, 1, 1e-3 * design.rows.col(0).norm() + kEpsilon);  // any will do
+  for (WhitenedDesign::Term& term : design.terms) term.first -= p;
+  return design;
+}
+
+void add_least_precision(Reduced& reduced, const Priors& priors) {
+  const Index d = reduced.centre.size() - 1, before = reduced.pooled.rows();
+  if (priors.least_precision.size() != d || !priors.noise) return;
+  reduced.pooled.conservativeResizeLike(Matrix::Zero(before + d, d + 2));
+  reduced.pooled.block(before, 1, d, d).diagonal() =
+      (*priors.noise * priors.least_precision).cwiseSqrt();
+}
+
 }  // namespace
 
 Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options,
@@ -88,8 +135,12 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   Fit fit;
   const bool precise = reduced.precise;
   const Scaling scaling = reduced.scaling;
+  const Shift shift = options.has_shift ? take_shift(reduced) : Shift();
+  add_least_precision(reduced, priors);
   const WhitenedDesign design(std::move(reduced), std::move(factors), options, priors);
-  Learned learned = learn(design, most_steps);
+  std::optional<WhitenedDesign> of_shift;
+  if (options.has_shift) of_shift = design_of_shift(design, shift);
+  Learned learned = learn(design, most_steps, options.roots, of_shift ? &*of_shift : nullptr);
   const evidence::Minimum& minimum = learned.minimum;
   Estimates& found = learned.estimates;
   if (!std::isfinite(learned.value)) {
@@ -136,6 +187,13 @@ Fit Fit::of(Reduced reduced, std::vector<Factor> factors, const Options& options
   for (Index t = 0; t < length(design.terms); ++t)
     fit.factors.push_back(fitted_factor(design, t, minimum.shapes, found.firsts[t]));
   fit.effects = scale * found.mean.head(found.mean.size() - p);
+  if (learned.skews.size() > 0) fit.effects += fit.skews = scale * learned.skews;
+  if (options.is_working) {  // the family puts its own likelihood in place of the working rows'
+    const double of_penalties = minimum.evaluation.residual - minimum.evaluation.misfit;
+    fit.criterion +=
+        (fit.effects.squaredNorm() + square(scale) * (of_penalties - found.residual)) / fit.noise -
+        design.count * (kLogTwoPi + std::log(fit.noise));
+  }
   fit.covariance = std::move(found.covariance);
   fit.multipliers = std::move(found.multipliers);
   fit.crossing = design.crossing;
@@ -180,6 +238,15 @@ Fit Fit::of_family(bool learns_noise, bool had_scales, double evidence_change) c
     fit.rates_ = {};
   }
   fit.criterion -= 2 * evidence_change;
+  return fit;
+}
+
+Fit Fit::with_moved_effects(const Vector& moves) const {
+  if (factors.size() != 1 || moves.size() != effects.size()) refuse("each group needs one move");
+  Fit fit = *this;
+  if (factors[0].root(0, 0) == 0) return fit;
+  fit.effects += moves / factors[0].root(0, 0);
+  fit.criterion += (fit.effects.squaredNorm() - effects.squaredNorm()) / noise;
   return fit;
 }
 

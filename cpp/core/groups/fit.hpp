@@ -54,7 +54,8 @@ struct Fit {
   Vector coef;       // zero for a redundant feature
   Redundancy redundancy;
   std::vector<FittedFactor> factors;
-  Vector effects;  // the mean of v
+  Vector effects;  // the mean of v. Under Laplace's method it is the mode
+  Vector skews;    // how far that mode is above the mean, while a family's fit goes on
 
   // [level, coef] is fixed_map · β. The covariance of v and β, over σ², is as in Estimates.
   Matrix fixed_map;
@@ -111,6 +112,13 @@ struct Fit {
   // a new observation combine the noise's with those of any new group's variance.
   void predict(const Rows& rows, const std::vector<const Code*>& codes, double* means, double* stds,
                double* row_dofs, bool include_noise) const;
+
+  // Returns four columns for the rows: the mean, the variance of their known groups' effects if β
+  // were known, the sum of those groups' skews, and the variance of their new groups' effects.
+  Matrix conditional(const Rows& rows, const std::vector<const Code*>& codes) const;
+
+  // Returns the fit with a lone intercept's effects moved by these amounts.
+  Fit with_moved_effects(const Vector& moves) const;
 
   // Returns the posterior of the regression line for rows in these groups, one for each factor,
   // with σ² taken as known.

@@ -1,6 +1,8 @@
 #include "core/groups/learn.hpp"
 
 #include "core/linalg/products.hpp"
+#include "core/linalg/spectrum.hpp"
+#include "core/linalg/triangular.hpp"
 
 namespace bayeslin::hierarchical {
 namespace {
@@ -24,6 +26,46 @@ Shapes factor_shapes(const WhitenedDesign& design, const Shapes& of_blocks) {
 
 Matrix penalty_rows(const WhitenedDesign& design, const Vector& strengths) {
   return strengths.cwiseSqrt().asDiagonal() * design.penalty_rows;
+}
+
+GroupSolver solver_of(const WhitenedDesign& design) {
+  if (design.crossing) return crossed_intercepts(design);
+  return design.terms.size() == 1 ? one_factor(design) : several_factors(design);
+}
+
+// Returns the solver whose Q is less that of the shift.
+GroupSolver less_shift(GroupSolver solver, const GroupSolver& of_shift) {
+  solver.flops += of_shift.flops;
+  solver.differentiate = [whole = solver.differentiate, of_shift](const Shapes& shapes,
+                                                                  const Matrix& rows) {
+    Derivatives found = whole(shapes, rows);
+    const Derivatives part = of_shift.differentiate(shapes, Matrix(0, 1));
+    if (found.log_det == kInfinity || part.log_det == kInfinity) return Derivatives();
+    found.residual -= part.residual;
+    for (Index t = 0; t < length(shapes); ++t) found.observed[t] -= part.observed[t];
+    return found;
+  };
+  return solver;
+}
+
+// Returns the shapes of the blocks whose factors have these roots. None is quite zero, so that the
+// search can leave.
+Shapes shapes_of_roots(const WhitenedDesign& design, const std::vector<Matrix>& roots) {
+  constexpr double kLeastStart = 1e-3;
+  Shapes shapes;
+  for (const WhitenedDesign::Block& block : design.blocks) {
+    const WhitenedDesign::Term& term = design.terms[block.term];
+    const Matrix& whole = roots.at(block.term);
+    if (whole.rows() != term.size()) refuse("the start does not match the factors");
+    Matrix root = whole(block.effects, Eigen::all);
+    for (Index k = 1; block.effects[0] == 0 && k < block.size(); ++k)
+      root.row(0) += design.centre[term.varying[block.effects[k] - 1]] * root.row(k);
+    const auto [values, vectors] =
+        symmetric_spectrum(row_gram(solve_upper(block.to_effects, root)));
+    shapes.push_back(
+        {vectors.rowwise().reverse(), values.reverse().cwiseMax(square(kLeastStart)).cwiseSqrt()});
+  }
+  return shapes;
 }
 
 Solved solve_blocks(const WhitenedDesign& design, const GroupSolver& solver, const Shapes& shapes,
@@ -149,10 +191,12 @@ evidence::Minimum lowest(const WhitenedDesign& design, const Criterion& criterio
 
 }  // namespace
 
-Learned learn(const WhitenedDesign& design, Index most_steps) {
-  const GroupSolver solver = design.crossing            ? crossed_intercepts(design)
-                             : design.terms.size() == 1 ? one_factor(design)
-                                                        : several_factors(design);
+Learned learn(const WhitenedDesign& design, Index most_steps, const std::vector<Matrix>& roots,
+              const WhitenedDesign* of_shift) {
+  std::optional<GroupSolver> shift_solver;
+  if (of_shift) shift_solver = solver_of(*of_shift);
+  const GroupSolver solver =
+      of_shift ? less_shift(solver_of(design), *shift_solver) : solver_of(design);
   std::vector<evidence::Variance> variances;
   for (const WhitenedDesign::Block& block : design.blocks) {
     const Factor& factor = design.terms[block.term];
@@ -167,7 +211,10 @@ Learned learn(const WhitenedDesign& design, Index most_steps) {
 
   Learned learned;
   const bool is_cheap = criterion.flops() < evidence::kCheapFlops && has_few_groups(design);
-  learned.minimum = lowest(design, criterion, is_cheap, most_steps);
+  learned.minimum =
+      roots.empty() ? lowest(design, criterion, is_cheap, most_steps)
+                    : evidence::minimise(
+                          criterion, {criterion.start(shapes_of_roots(design, roots))}, most_steps);
   learned.minimum = evidence::try_weak_penalties(criterion, std::move(learned.minimum), most_steps);
   learned.minimum = evidence::limit_shrinkage(criterion, std::move(learned.minimum), most_steps);
   Shapes& shapes = learned.minimum.shapes;
@@ -180,6 +227,8 @@ Learned learn(const WhitenedDesign& design, Index most_steps) {
   const Matrix rows = penalty_rows(design, learned.strengths);
   const Estimates& found = learned.estimates = solver.estimate(factor_shapes(design, shapes), rows);
   if (found.log_det == kInfinity) return learned;
+  if (shift_solver)
+    learned.skews = shift_solver->estimate(factor_shapes(design, shapes), Matrix(0, 1)).mean;
   Solved solved;
   solved.log_det = found.log_det;
   solved.residual = found.residual;

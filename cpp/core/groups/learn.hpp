@@ -17,8 +17,13 @@ struct Learned {
   double held = 0;           // how many coefficients the penalties decide: tr M
   double rounding = 0;       // about the most that rounding moves the value, with several factors
   VarianceErrors errors;
+  Vector skews;  // the effects of the shift
 };
 
-Learned learn(const WhitenedDesign& design, Index most_steps);
+// Under Laplace's method, the working rows' target has been lowered by a shift. That gives β its
+// true gradient, and the variances theirs once the shift's own Q, with no fixed effects, is taken
+// off. The effects then fall short of their modes by those of the shift. `of_shift` is its design.
+Learned learn(const WhitenedDesign& design, Index most_steps, const std::vector<Matrix>& roots = {},
+              const WhitenedDesign* of_shift = nullptr);
 
 }  // namespace bayeslin::hierarchical

@@ -188,6 +188,43 @@ void Fit::predict(const Rows& rows, const std::vector<const Code*>& codes, doubl
   if (stds) widen_undetermined(rows, stds);
 }
 
+Matrix Fit::conditional(const Rows& rows, const std::vector<const Code*>& codes) const {
+  const Index d = features();
+  const Matrix map = map_of_rows(*this, nullptr);
+  Matrix mapped(map.cols(), rows.rows()), found = Matrix::Zero(rows.rows(), 4);
+  bayeslin::predict(rows, {{centre, Vector::Zero(d)}, map.bottomRows(d), map.row(0)},
+                    {mapped.data(), map.cols()});
+  constexpr Index kRows = 4096;
+  const EffectCovariance& of_effects = effect_covariance();
+  parallel_for(ceil_divide(rows.rows(), kRows), 200.0 * double(rows.rows()), [&](Index task) {
+    std::vector<Loading> loadings;
+    for (Index i = task * kRows; i < std::min(rows.rows(), (task + 1) * kRows);
+         ++i, loadings.clear()) {
+      double mean = mapped(0, i), variance = 0, skew = 0, of_new = 0;
+      for (Index f = 0, slot = 1; f < length(factors); ++f) {
+        if (codes[f][i] >= factors[f].groups) refuse("a row belongs to no group");
+        for (Index k = 0; k < factors[f].size(); ++k) {
+          const double value = mapped(slot++, i);
+          if (codes[f][i] < 0) {
+            of_new += square(value);
+            continue;
+          }
+          const Index effect = factors[f].first + codes[f][i] * factors[f].size() + k;
+          mean += value * effects[effect];
+          if (skews.size() > 0) skew += value * skews[effect];
+          variance += square(value) * of_effects.given_fixed(*this, effect, effect);
+          for (const Loading& other : loadings)
+            variance +=
+                2 * value * other.value * of_effects.given_fixed(*this, other.effect, effect);
+          loadings.push_back({effect, value});
+        }
+      }
+      found.row(i) << mean, noise * std::max(variance, 0.0), skew, noise * of_new;
+    }
+  });
+  return found;
+}
+
 Posterior Fit::unpenalised_line(const Indices& groups) const {
   const Index d = features(), p = fixed_map.cols();
   const auto& [kept, dropped, dependence, slack] = redundancy;

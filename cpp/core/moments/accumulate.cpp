@@ -340,6 +340,15 @@ Moments accumulate_by_level(const Data& data) {
 
 }  // namespace
 
+Moments accumulate_at_once(const Data& data, bool precise) {
+  if (precise || data.x.has_indicators() || data.x.sparse() || is_mostly_by_level(data.x) ||
+      data.scaled)
+    return accumulate(data, precise);
+  const Moments kind = {data.x.columns(), data.y.columns(), 0, 0, {}, false, {}};
+  Moments found = chunk_moments(data, data.x.beside(data.y), 0, data.rows(), kind, 1);
+  return found.weight > 0 ? std::move(found) : accumulate(data, precise);
+}
+
 Moments accumulate(const Data& data, bool precise, bool targets_apart) {
   precise = precise || targets_apart;
   const bool counts_levels = !precise && data.x.has_indicators();

@@ -11,4 +11,7 @@ namespace bayeslin {
 // Moments with their targets apart are precise.
 Moments accumulate(const Data& data, bool precise, bool targets_apart = false);
 
+// The same for rows that are already one task's share, and are best not cut again.
+Moments accumulate_at_once(const Data& data, bool precise);
+
 }  // namespace bayeslin

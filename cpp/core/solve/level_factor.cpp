@@ -80,6 +80,14 @@ void add_column(const CrossTable& table, const LevelProfiles& profiles, Index pl
   add(place, profiles.diagonal[place]);
   for (Index k = profiles.place_starts[place]; k < profiles.place_starts[place + 1]; ++k) {
     const auto [level, weight] = profiles.of_places[k];
+    // The levels of a place lie all over the memory, so they are fetched ahead, in two stages.
+    const Index last = length(profiles.of_places) - 1;
+    const Index far = profiles.of_places[std::min(k + 16, last)].other;
+    const auto* const near =
+        profiles.entries.data() + profiles.starts[profiles.of_places[std::min(k + 8, last)].other];
+    prefetch({&profiles.starts[far], kCacheLine});
+    prefetch({&profiles.totals[far], kCacheLine});
+    prefetch({near, 3 * kCacheLine});
     for (Index cell = table.starts[level]; has_later && cell < table.starts[level + 1]; ++cell) {
       const Index* const places = &table.places[cell * others];
       for (Index f = factor + 1; f < others && places[factor] == place; ++f)

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "core/base/errors.hpp"
+#include "core/base/limits.hpp"
 #include "core/base/parallel.hpp"
 #include "core/kernels/hinges.hpp"
 #include "core/kernels/power_sums.hpp"
@@ -53,8 +55,8 @@ StandardScores standard_scores(const Residuals& residuals, const Vector& line, d
   return made;
 }
 
-// Tests whether the scores are smaller than the fit's noise says. They are if a few wild rows, which
-// the sample lacks, hold much of its variance.
+// Tests whether the scores are smaller than the fit's noise says. They are if a few wild rows,
+// which the sample lacks, hold much of its variance.
 bool is_quieter_than_fit(const Residuals& residuals, const StandardScores& scores) {
   constexpr double kLeastGap = 0.05, kBeyondChance = 3.3;
   const double gap = 1 - scores.mean_of(residuals.scores.cwiseAbs2()) / scores.spare_share;

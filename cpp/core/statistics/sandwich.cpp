@@ -21,20 +21,6 @@ double wald_statistic(const Posterior& fit, const Matrix& root) {
   return solve_upper_transposed(factor, whitened).squaredNorm() / double(precision.rank());
 }
 
-// The prior's penalty, whitened as the scores are.
-Matrix whitened_penalty(const Posterior& fit, const Matrix& basis) {
-  const Prior& prior = fit.prior;
-  Matrix penalty = Matrix::Zero(basis.cols(), basis.cols());
-  if (prior.rank() > 0) {
-    penalty = prior.is_diagonal() ? gram(prior.diagonal.cwiseSqrt().asDiagonal() * basis)
-                                  : gram(product(prior.root, basis));
-  }
-  if (fit.prior_weight() == 0) return penalty;
-  Vector row = -transposed_product(basis, fit.mean.origin);
-  row[0] = std::sqrt(fit.base_leverage());
-  return penalty + fit.prior_weight() * row * row.transpose();
-}
-
 // `root` is one of the whitened covariance, M + P.
 void set_root(Posterior& fit, const Matrix& basis, const Matrix& root, double dof) {
   fit.sandwich.root.resize(fit.features() + 1, root.cols());
@@ -96,6 +82,24 @@ double spare_rows(const Posterior& fit, const Absorbed* absorbed) {
 }
 
 }  // namespace
+
+Matrix whitened_penalty(const Posterior& fit, const Matrix& basis) {
+  const Prior& prior = fit.prior;
+  Matrix penalty = Matrix::Zero(basis.cols(), basis.cols());
+  if (prior.rank() > 0) {
+    penalty = prior.is_diagonal() ? gram(prior.diagonal.cwiseSqrt().asDiagonal() * basis)
+                                  : gram(product(prior.root, basis));
+  }
+  if (fit.prior_weight() == 0) return penalty;
+  Vector row = -transposed_product(basis, fit.mean.origin);
+  row[0] = std::sqrt(fit.base_leverage());
+  return penalty + fit.prior_weight() * row * row.transpose();
+}
+
+Posterior with_whitened_root(Posterior fit, const Matrix& root) {
+  set_root(fit, score_basis(fit), root, fit.dof);
+  return fit;
+}
 
 RobustFits with_row_errors(const ScoredFits& fits, Robust kind,
                            const std::vector<Matrix>& products) {
@@ -168,8 +172,9 @@ Posterior with_sampled_errors(Posterior fit, const Influence& influence, const R
   Vector squares = residuals.scores.cwiseAbs2();
   Matrix turn;
   if (share < 1) {
-    // All the rows gave σ², and none of their directions can have more than the whole precision.
-    squares *= residuals.counts.sum() / squares.dot(residuals.counts);
+    // All the rows gave the mean variance, and none of their directions can have more than the
+    // whole precision.
+    squares *= variances.dot(residuals.counts) / squares.dot(residuals.counts);
     turn = turn_below_identity(products);
   }
   const Vector leverages =

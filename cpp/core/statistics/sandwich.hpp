@@ -21,6 +21,12 @@ struct RobustFits {
   bool was_indefinite = false;  // a two-way M had negative eigenvalues
 };
 
+// Returns the prior's penalty, whitened as the scores are. `basis` is their score_basis.
+Matrix whitened_penalty(const Posterior& fit, const Matrix& basis);
+
+// Returns the fit with the covariance root rootᵀ, in the coordinates of the scores.
+Posterior with_whitened_root(Posterior fit, const Matrix& root);
+
 // From score_products or WindowProducts, over all the rows.
 RobustFits with_row_errors(const ScoredFits& fits, Robust kind,
                            const std::vector<Matrix>& products);

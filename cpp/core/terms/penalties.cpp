@@ -94,7 +94,10 @@ Penalties Penalties::of(const Priors& priors, const System& system) {
   Vector precision = Vector::Zero(size);
   if (priors.plain == Priors::Plain::stated && priors.stated.is_diagonal())
     precision = is_plain.cwiseProduct(priors.stated.diagonal) / priors.stated.noise;
-  for (const Index j : priors.flat) is_plain[j] = 0;
+  for (const Index j : priors.flat) {
+    if (priors.stated.is_diagonal()) precision[j] = priors.stated.diagonal[j] / priors.stated.noise;
+    is_plain[j] = 0;
+  }
   for (const LevelRange& levels : priors.categoricals) {
     if (priors.plain != Priors::Plain::shared || levels.count < kManyLevels) continue;
     LearnedPenalty of_levels;

@@ -30,9 +30,14 @@ struct Priors {
 
   Indices unscaled = {};  // a shared prior does not standardise these features: the indicators
   std::vector<LevelRange> categoricals = {};  // among them, those that have every level
-  Indices flat = {};                          // a shared prior leaves these features out
+  Indices flat = {};                          // these keep their stated prior beside a shared one
   Indices constant = {};                      // as in Posterior
   bool limits_shrinkage = true;  // as shrinkage.hpp says. Otherwise the evidence alone decides
+
+  // A precision for each feature that is added to whatever is learned, or empty. It keeps a
+  // family's coefficients finite where the rows would take them to infinity. The noise must be
+  // stated.
+  Vector least_precision = {};
 
   // Those behind a posterior: its prior stays as it is, and learned noise goes on learning.
   static Priors behind(const Posterior& posterior) {

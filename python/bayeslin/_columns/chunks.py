@@ -92,6 +92,17 @@ class Chunk:
     def scales(self) -> _core.Rows | None:
         return self._rows_of("noise_scale", "noise_scale")
 
+    def outcome(self) -> _core.Outcome:
+        """Return the rows as a family takes them."""
+        if self.roles is NO_ROLES:
+            return _core.Outcome(self.data, None, None)
+        offset, trials = self._rows_of("offset", "offset"), self._rows_of("trials", "trials")
+        return _core.Outcome(self.data, offset, trials)
+
+    def frequencies(self) -> NDArray[Any]:
+        """Return the weights as a fit takes them, or ones."""
+        return weight.to_array()[:, 0] if (weight := self.weight) else np.ones(self.n_rows)
+
     def _rows_of(self, role: str, name: str) -> _core.Rows | None:
         numbers = self.roles.numbers(role)
         return None if numbers is None else self._placed(array_rows(numbers, name))
@@ -146,6 +157,16 @@ class Chunk:
     def with_data(self, data: _core.Data) -> "Chunk":
         chunk = self.copy()
         chunk.data = data
+        return chunk
+
+    def less_offset(self) -> "Chunk":
+        """Return these rows with their offset taken from y, as a Gaussian fit takes them."""
+        if (offset := self.numbers("offset")) is None:
+            return self
+        chunk = self.copy()
+        chunk.roles = self.roles.without("offset")
+        parts = [((y.T - offset.astype(np.float64)).T, None) for y, _ in self.y_parts]
+        chunk.set_targets(parts, self.schema)
         return chunk
 
     def without_gaps(self) -> "Chunk":

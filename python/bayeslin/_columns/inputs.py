@@ -10,6 +10,7 @@ from bayeslin import _core
 from bayeslin._base.arrays import real_array, require_matrix
 from bayeslin._columns.census import FEW_VALUES, Census, add_advice
 from bayeslin._columns.chunks import Chunk, array_rows
+from bayeslin._columns.formula.evaluation import offset_in
 from bayeslin._columns.frame_rows import frame_rows, matrix_rows
 from bayeslin._columns.frames import Frame, Where, frame_of
 from bayeslin._columns.gaps import (
@@ -161,12 +162,15 @@ def _read(
         chunk = _read_frame(table, targets, roles, known, reading)
     else:
         chunk = _read_matrix(table, targets, roles, reading)
+    offset = chunk.numbers("offset")  # a formula's
     if (kept := chunk.kept) is not None:
         chunk.x = chunk.x.renumbered(np.flatnonzero(kept))
         targets = [(array[kept], kind) for array, kind in targets]
         roles = roles.take(kept)
     if roles is not NO_ROLES:
         roles.check(_X if kept is None else _X.among(kept))
+    if offset is not None:
+        roles = roles.with_offset(offset)
     chunk.roles, chunk.y_parts, chunk.name = roles, targets, reading.name
     if chunk.schema.features is not known:
         _match(chunk, known, reading)
@@ -316,6 +320,8 @@ def _encode(
     chunk = frame_rows(frame, known, where, may_grow=may_grow, rules=rules, typical=stand_in)
     if known and not known.columns and chunk.schema.features.indicators:
         raise ValueError(f"{name} has text or categories, but {owner} was fitted on an array")
+    if known and known.design and known.design.parsed.offsets:
+        chunk.roles = NO_ROLES.with_offset(offset_in(known.design, frame, where))
     return chunk
 
 

@@ -19,6 +19,7 @@ class Preparation(NamedTuple):
     left_out: tuple[tuple[str, str], ...] = ()  # default features that are not used, and why
     fills: tuple[tuple[str, float], ...] | None = None  # each number's mean, if gaps are imputed
     flagged: tuple[str, ...] = ()  # the columns whose gaps have an indicator
+    labels: tuple[str, ...] = ()  # those of a target of text, for 0 and then for 1
 
     @property
     def changes_numbers(self) -> bool:
@@ -41,20 +42,24 @@ class Preparation(NamedTuple):
             "left_out": [list(pair) for pair in self.left_out],
             "fills": None if self.fills is None else [list(pair) for pair in self.fills],
             "flagged": list(self.flagged),
+            "labels": list(self.labels),
         }
 
     @classmethod
     def from_state(cls, state: State) -> "Preparation":
         left_out, flagged = dict(state["left_out"]), tuple(state["flagged"])
-        fills = dict(state["fills"] or ())
+        fills, labels = dict(state["fills"] or ()), tuple(state["labels"])
         require_intact(
-            all(type(text) is str for text in (*left_out, *left_out.values(), *fills))
+            all(type(text) is str for text in (*left_out, *left_out.values(), *fills, *labels))
+            and len(set(labels)) == len(labels) <= 2
             and all(type(mean) is float and math.isfinite(mean) for mean in fills.values())
             and fills.keys() >= set(flagged),
             "the preparation of the columns",
         )
         filled = None if state["fills"] is None else tuple(fills.items())
-        return cls(Notation.from_state(state["notation"]), tuple(left_out.items()), filled, flagged)
+        return cls(
+            Notation.from_state(state["notation"]), tuple(left_out.items()), filled, flagged, labels
+        )
 
 
 AS_GIVEN = Preparation()

@@ -37,6 +37,8 @@ class Role(NamedTuple):
 ROLES = {
     "weight": Role(NUMBERS),
     "noise_scale": Role(NUMBERS, "noise scale", _core.scale_limits),
+    "offset": Role(NUMBERS, "offset", (-_core.largest_value, _core.largest_value)),
+    "trials": Role(NUMBERS, "number of trials", (0, _core.largest_value)),
     "groups": Role(KEYS),
     "by": Role(KEYS),
     "absorb": Role(KEYS),
@@ -107,6 +109,17 @@ class Roles:
     def with_weights(self, weights: NDArray[Any]) -> "Roles":
         columns = {**self.columns, "weight": {"sample_weight": Values(NUMBER, weights)}}
         return Roles(columns, {**self.layouts, "weight": {"sample_weight": ("sample_weight",)}})
+
+    def with_offset(self, offset: NDArray[Any]) -> "Roles":
+        """Return these roles with a formula's offset, which adds to any that they have."""
+        given = self.numbers("offset")
+        total = Values(NUMBER, offset if given is None else offset + given)
+        columns = {**self.columns, "offset": {"offset": total}}
+        return Roles(columns, {"offset": {"offset": ("offset",)}, **self.layouts})
+
+    def without(self, role: str) -> "Roles":
+        columns = {other: named for other, named in self.columns.items() if other != role}
+        return Roles(columns, {other: self.layouts[other] for other in columns})
 
     def with_factors(self, role: str, columns: Columns) -> "Roles":
         """Return these roles with a factor more for each column."""

@@ -196,6 +196,12 @@ class FeatureSet:
     def with_columns(self, columns: Iterable[Column]) -> "FeatureSet":
         return FeatureSet(columns, self.design, self.preparation)
 
+    def with_number(self, name: str) -> "FeatureSet":
+        """Return these features with one more at the end."""
+        if self.width and not self.columns:
+            return unnamed(self.width + 1)
+        return self.with_columns([*self.columns, Column(name)])
+
     def prepared(self, preparation: Preparation) -> "FeatureSet":
         """Return these features with a preparation, and with its indicators of gaps at the end."""
         if preparation == self.preparation:
@@ -204,7 +210,7 @@ class FeatureSet:
         flags = [
             Column(name) for name in map(flag_name, preparation.flagged) if name not in present
         ]
-        return FeatureSet([*self.columns, *flags], self.design, preparation)
+        return FeatureSet([*self.columns, *flags] or self.width, self.design, preparation)
 
     @property
     def notation(self) -> Notation:

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import WrongTypeError
+from bayeslin._columns.classes import as_outcomes, text_target
 from bayeslin._columns.formula.evaluation import target_columns
 from bayeslin._columns.formula.nodes import COLUMN
 from bayeslin._columns.frames import Frame, Where, frame_of
-from bayeslin._columns.schema import NUMBER, FeatureSet, Schema, listed
+from bayeslin._columns.schema import CATEGORY, NUMBER, FeatureSet, Schema, listed
 from bayeslin._columns.tables import by_labels, needs_names
 from bayeslin._columns.text.reader import read_text
 from bayeslin._columns.values import Part, Values
@@ -22,6 +23,8 @@ def target_parts(
     """Return the arrays of y, and the schema that they make with these features."""
     if y is None:
         raise ValueError("this call requires y to be passed, but the target y is None")
+    if (labels := features.preparation.labels) and (text := text_target(y)):
+        y = as_outcomes(text, labels, "y", Where())
     # One target is taken whatever its name, as a Series is.
     wanted = known.target_names if known and known.n_targets > 1 else None
     if isinstance(y := by_labels(y, wanted, "y"), Frame):
@@ -59,6 +62,9 @@ def targets_in(X: object, known: FeatureSet) -> NDArray[np.float64]:
         raise needs_names("X")
     kinds, given = known.design.kinds, table.read(known.design.parsed.target_columns, "X")
     for name, values in given.items():
+        if (labels := known.preparation.labels) and values.kind == CATEGORY:
+            levels = read_text(values, name, CATEGORY, known.notation, Where(), labels)
+            return as_outcomes(levels, labels, name, Where())
         given[name] = read_text(values, name, kinds[name], known.notation, Where())
     columns = target_columns(known.design, frame_of(given, table.n_rows), Where(), allows_gaps=True)
     return columns[0] if len(columns) == 1 else np.column_stack(columns)

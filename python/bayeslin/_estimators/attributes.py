@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, read_only
 from bayeslin._columns.schema import DENSE_LEVELS
+from bayeslin._estimators.families import _FamilyAttributes
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._results.curves import penalised
 from bayeslin._results.fit import BAYES, LEAST_SQUARES, ML, REML, Fit
@@ -25,7 +26,7 @@ def _refuse_levels_apart(fit: Fit, attribute: str) -> None:
         )
 
 
-class _BayesianAttributes(_PosteriorEstimator):
+class _BayesianAttributes(_PosteriorEstimator, _FamilyAttributes):
     _title, _methods = "Bayesian regression", (BAYES,)
 
     @property
@@ -46,6 +47,11 @@ class _BayesianAttributes(_PosteriorEstimator):
     def log_evidence_(self) -> Any:
         """ln p(y | X) at these hyperparameters. Minus infinity for a singular Λ₀."""
         return self._result.each_given_noise(lambda part: part.log_evidence)
+
+    @property
+    def log_likelihood_(self) -> float:
+        """That of a family other than the Gaussian, at the fitted coefficients."""
+        return self._fitted_family("log_likelihood_").log_likelihood
 
     @property
     def relevant_(self) -> NDArray[np.bool_]:
@@ -124,7 +130,7 @@ def _read_only(arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     return {name: read_only(array) for name, array in arrays.items()}
 
 
-class _GroupAttributes(_PosteriorEstimator):
+class _GroupAttributes(_PosteriorEstimator, _FamilyAttributes):
     _title, _methods = "Hierarchical regression", (REML, ML)
 
     @property
@@ -135,7 +141,10 @@ class _GroupAttributes(_PosteriorEstimator):
 
     @property
     def log_likelihood_(self) -> float:
-        """At its maximum, and restricted under REML. -2 times it is lme4's criterion."""
+        """At its maximum, and restricted under REML. -2 times it is lme4's criterion.
+
+        For a family other than the Gaussian it is Laplace's approximation, as glmmTMB's is.
+        """
         return -0.5 * self._mixed.core.criterion
 
     @property

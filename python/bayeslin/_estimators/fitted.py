@@ -17,6 +17,7 @@ class Fitted(NamedTuple):
     result: Fit | None  # None after partial_fit, until it is first read
     unsolved_params: dict[str, Any] | None = None  # the parameters as partial_fit found them
     n_dropped: int = 0
+    n_passes: int = 0
 
     def holds_rows(self) -> bool:
         return any(part.holds_rows() for part in (self.moments, self.result) if part)
@@ -28,6 +29,7 @@ class Fitted(NamedTuple):
             "result": self.result and result_state(self.result),
             "unsolved_params": self.unsolved_params,
             "n_dropped": self.n_dropped,
+            "n_passes": self.n_passes,
         }
 
     @classmethod
@@ -43,4 +45,5 @@ class Fitted(NamedTuple):
         require_intact(result or can_solve, "the fit")
         require_intact(not moments or moments.schema == schema, "the list of columns")
         require_intact(type(n_dropped) is int and n_dropped >= 0, "the count of dropped rows")
-        return cls(schema, moments, result, params, n_dropped)
+        require_intact(type(state["n_passes"]) is int, "the count of passes")
+        return cls(schema, moments, result, params, n_dropped, state["n_passes"])

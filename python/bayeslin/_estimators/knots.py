@@ -11,6 +11,8 @@ from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.formula.nodes import Node
 from bayeslin._columns.formula.smooths.protocol import Residuals
 from bayeslin._estimators.fitted import Fitted
+from bayeslin._fitting.glm.sampled import SampledRows
+from bayeslin._scan.samples import Sample
 from bayeslin._results.estimates import Query
 from bayeslin._results.factors import factor_codes
 from bayeslin._results.fit import PER_GROUP
@@ -26,11 +28,12 @@ class _Trial(NamedTuple):
     fitted: Fitted
     rows: Chunk
     residuals: list[Residuals]  # for each target
+    deviances: list[float]  # the same
 
     def improves_on(self, other: "_Trial") -> bool:
         bar = np.exp(-_WORTHWHILE / self.rows.n_rows)
-        pairs = zip(self.residuals, other.residuals, strict=True)
-        return any(mine.squares < bar * theirs.squares for mine, theirs in pairs)
+        pairs = zip(self.deviances, other.deviances, strict=True)
+        return any(mine < bar * theirs for mine, theirs in pairs)
 
 
 def with_enough_knots(fit_rows: Callable[[Source], Fitted], source: Source) -> Fitted:
@@ -54,7 +57,10 @@ def _trial(fit_rows: Callable[[Source], Fitted], source: Source) -> _Trial:
     source.keep_sample(lambda _: _SAMPLED_ROWS)
     fit = (fitted := fit_rows(source)).result
     assert fit
-    rows, estimate = source.sample(lambda _: _SAMPLED_ROWS, fit.schema.features).chunk, fit.estimate
+    sample = source.sample(lambda _: _SAMPLED_ROWS, fit.schema.features)
+    if not fit.is_gaussian:
+        return _trial_of_family(fitted, sample)
+    rows, estimate = sample.chunk, fit.estimate
     codes = factor_codes(rows, estimate.role, estimate.factors) if estimate.role else []
     targets, means = rows.y.to_array(), estimate.means(Query(rows, codes, fit.rules))
     weights = rows.weight.to_array()[:, 0] if rows.weight else np.ones(rows.n_rows)
@@ -66,7 +72,20 @@ def _trial(fit_rows: Callable[[Source], Fitted], source: Source) -> _Trial:
         is_known = np.isfinite(mean)
         errors, least = np.where(is_known, y - mean, 0), _NEGLIGIBLE * y.var() if y.size else 0
         residuals.append(Residuals(errors, weights * is_known, groups, least))
-    return _Trial(fitted, rows, residuals)
+    return _Trial(fitted, rows, residuals, [each.squares for each in residuals])
+
+
+def _trial_of_family(fitted: Fitted, sample: Sample) -> _Trial:
+    """Its residuals are the working ones, and its squares are the deviance."""
+    fit = fitted.result
+    assert fit
+    rows = SampledRows(fit, sample)
+    deviances, pearson, weights = rows.terms(fit.likelihood)
+    is_known, frequencies = np.isfinite(deviances + pearson), rows.frequencies
+    errors = np.where(is_known, pearson / np.sqrt(weights), 0)
+    groups = rows.query.codes[0] if fit.method == PER_GROUP else None
+    residuals = Residuals(errors, np.where(is_known, frequencies * weights, 0), groups, 0)
+    return _Trial(fitted, rows.chunk, [residuals], [float(frequencies @ np.nan_to_num(deviances))])
 
 
 def _finer_curves(plan: Plan, trial: _Trial) -> dict[Node, Floats]:

@@ -16,7 +16,7 @@ from bayeslin._scan.source import Source
 class _Preset(_MomentsEstimator):
     """A model without group terms. Its simplest forms can be fitted from moments alone."""
 
-    _roles = ("noise_scale", "absorb", "cluster", "time", "panel")
+    _roles = ("noise_scale", "offset", "trials", "absorb", "cluster", "time", "panel")
     _needs_features = False
 
     def _model(self) -> Model:
@@ -43,8 +43,8 @@ class _Preset(_MomentsEstimator):
     def _require_one_pass(self, call: str) -> None:
         self._model().require_one_pass(call)
         fit = self._fitted.result if self._fitted else None
-        if call == "partial_fit" and fit and (fit.errors or fit.estimate.role):
+        if call == "partial_fit" and fit and (fit.errors or fit.estimate.role or fit.family):
             raise ValueError(
-                "partial_fit cannot continue a fit with absorbed factors or robust errors, which "
-                "needs all its rows again. Use fit, or fit_source"
+                "partial_fit cannot continue a fit with absorbed factors, robust errors, a family or "
+                "an offset, which needs all its rows again. Use fit, or fit_source"
             )

@@ -1,6 +1,7 @@
 """What every batch estimator has: a `Fit`, the ways to get one, and its saved state."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin._base.arguments import Floats, choice
 from bayeslin._base.errors import not_fitted
+from bayeslin._columns.classes import coded_labels
 from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._columns.inputs import for_scoring, require_features
 from bayeslin._columns.labels import check_rows, paired
@@ -17,8 +19,10 @@ from bayeslin._columns.targets import targets_for
 from bayeslin._columns.weights import COUNTS, WEIGHT_KINDS
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.knots import with_enough_knots
+from bayeslin._estimators.outcomes import fit_guessing, fit_outcome
 from bayeslin._estimators.sklearn_protocol import _SklearnProtocol
 from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._results.family import BINOMIAL, GAUSSIAN, Likelihood
 from bayeslin._results.fit import Fit
 from bayeslin._results.fit_state import fit_state, restored_fit
 from bayeslin._results.formula import Formula, formula_of
@@ -27,13 +31,16 @@ from bayeslin._results.moments import (
 )
 from bayeslin._results.questions import Predicts
 from bayeslin._results.report import dropped_note, summarise
-from bayeslin._results.scores import r_squared
+from bayeslin._results.scores import deviance_explained, observed_rows, r_squared
 from bayeslin._results.summary import Summary
+from bayeslin._scan.held import in_memory
 from bayeslin._scan.source import MemorySource, Source, open_source, source_of_rows
 
 Self = TypeVar("Self", bound="_Estimator")
 _WHO_TAKES = {
     "noise_scale": "Use BayesianRegression, LeastSquares, Ridge or Lasso",
+    "offset": "Use BayesianRegression, LeastSquares or Lasso, or subtract it from the target",
+    "trials": 'Use BayesianRegression or Lasso, with family="binomial"',
     "groups": "Use HierarchicalRegression or PerGroup",
     "absorb": "Use BayesianRegression or LeastSquares",
     "cluster": "Use BayesianRegression or LeastSquares",
@@ -49,7 +56,17 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     _roles: ClassVar[tuple[str, ...]] = ()  # those that it can be fitted with, beside weights
     _needs_features: ClassVar[bool] = True  # otherwise it can fit y ~ 1
     _fitted: Fitted | None = None
-    weight_kind = COUNTS  # for an estimator that has no such parameter
+    # These stand for an estimator that has no such parameters.
+    weight_kind, family = COUNTS, GAUSSIAN
+    link: str | None = None
+    power: float | None = None
+
+    def _set_family(self, family: str, link: str | None, power: float | None) -> None:
+        self.family, self.link, self.power = family, link, power
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        return Likelihood.of(self.family, self.link, self.power)
 
     def _set_rules(self, unseen: str, missing: str, levels: Levels | None, max_levels: int) -> None:
         self.unseen, self.missing = unseen, missing
@@ -88,6 +105,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             return self._has_stds
         if method == "predict" and argument == "noise_scale" and not self._has_stds:
             return False
+        if argument == "scale":
+            return self.family != GAUSSIAN
         return argument == "sample_weight" or argument in self._roles
 
     @property
@@ -145,6 +164,11 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         """The rows that the fit, or the scan behind it, left out for a missing value."""
         return self._require_fitted().n_dropped
 
+    @property
+    def n_passes_(self) -> int:
+        """How often ``fit`` or ``fit_source`` went over the rows."""
+        return self._require_fitted().n_passes
+
     def fit(
         self: Self,
         X: ArrayLike,
@@ -152,6 +176,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         sample_weight: ArrayLike | None = None,
         *,
         noise_scale: ArrayLike | None = None,
+        offset: Any = None,
+        trials: Any = None,
         groups: Any = None,
         absorb: Any = None,
         cluster: Any = None,
@@ -160,14 +186,15 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     ) -> Self:
         """Fit on these rows alone, and return this estimator.
 
-        An estimator refuses by name any of the last six arguments that it cannot use.
+        An estimator refuses by name any of the last eight arguments that it cannot use.
 
         Parameters
         ----------
         X : array, frame or sparse matrix of shape (n, d)
             The features. Text and categorical columns of a frame become indicators.
         y : array or frame of shape (n,) or (n, k)
-            The target, or k of them.
+            The target, or k of them. A binomial's may be two labels, of which the later is the
+            success.
         sample_weight : array of shape (n,), optional
             Whole weights are counts, so that 3 is the row three times. Others are sampling
             weights, whose scale changes nothing. ``weight_kind`` overrules that. 0 is no row.
@@ -175,6 +202,10 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         noise_scale : array of shape (n,), float or column name, optional
             Each row's noise is this many times σ. For known error bars, also state
             ``noise_variance=1``. For precision weights w, it is 1 / √w.
+        offset : array of shape (n,), float or column name, optional
+            A term whose coefficient is 1. For counts, it is the logarithm of the exposure.
+        trials : array of shape (n,), float or column name, optional
+            For the binomial family, where y is the number of successes in so many trials.
         groups : array of shape (n,), str, list of str, or dict of arrays, optional
             For `HierarchicalRegression` and `PerGroup`. An array holds integers, text or dates. A
             string names a column of X, which is then no feature. In a hierarchical model each
@@ -193,6 +224,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         """
         roles = self._given(
             noise_scale=noise_scale,
+            offset=offset,
+            trials=trials,
             groups=groups,
             absorb=absorb,
             cluster=cluster,
@@ -202,7 +235,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         with self._changing():
             source = self._read_arrays(X, y, sample_weight, roles)
             try:
-                self._keep(self._fit_arrays(source), source.n_dropped)
+                fitted = fit_outcome(self._fit_arrays, self._likelihood, roles, source)
+                self._keep(fitted, source.n_dropped, source.n_passes)
             except ValueError as error:
                 raise source.explained(error) from error.__cause__
         return self
@@ -218,8 +252,10 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     def _read_arrays(
         self, X: object, y: object, sample_weight: object, roles: dict[str, Any]
     ) -> MemorySource:
-        has_factors = not roles.keys() <= {"noise_scale", "time"}
-        sparse = None if has_factors else self._sparse_form
+        has_factors = not roles.keys() <= {"noise_scale", "time", "offset", "trials"}
+        sparse, labels = None if has_factors else self._sparse_form, tuple[str, ...]()
+        if self._likelihood.name == BINOMIAL:
+            y, labels = coded_labels(paired(X, y, "y"))
         source = source_of_rows(
             X,
             y,
@@ -227,14 +263,15 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             rules=self._rules,
             sparse=sparse,
             weight_kind=self._weight_kind,
+            labels=labels,
             **roles,
         )
         if self._needs_features or not has_factors:  # scikit-learn requires this refusal
             require_features(source.chunk)
         return source
 
-    def _keep(self, fitted: Fitted, n_dropped: int) -> None:
-        self._fitted = fitted._replace(n_dropped=n_dropped) if n_dropped else fitted
+    def _keep(self, fitted: Fitted, n_dropped: int, n_passes: int = 0) -> None:
+        self._fitted = Fitted(*fitted[:4], n_dropped or fitted.n_dropped, n_passes)
 
     def _fit_rows(self, source: Source) -> Fitted:
         """Fit on any source. Every estimator has this."""
@@ -251,7 +288,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
 
         The source must not change between passes. One that can be read only once, such as an
         iterator or a pipe, gives what ``fit_moments`` gives, or is refused by a model that cannot
-        do with one pass.
+        do with one pass. A family other than the Gaussian holds such rows in memory.
 
         Parameters
         ----------
@@ -262,6 +299,17 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             ``levels`` and ``max_levels`` default to the estimator's. What ``fit`` takes for each
             row, such as ``groups`` or ``noise_scale``, is here the name of a column.
         """
+        return self._fit_source(source, target, options)
+
+    def _fit_source(
+        self: Self,
+        source: object,
+        target: object,
+        options: dict[str, Any],
+        *,
+        guesses: bool = False,
+    ) -> Self:
+        """If it `guesses`, a yes/no target sets ``family``."""
         roles = self._given(**{role: options.pop(role, None) for role in _WHO_TAKES})
         owner = self._rule_owner
         rules: dict[str, Any] = {
@@ -269,6 +317,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             "levels": owner.levels,
             "max_levels": owner.max_levels,
             "weight_kind": owner._weight_kind,
+            "takes_labels": guesses or self._likelihood.name == BINOMIAL,
         }
         with self._changing():
             table_rules(owner.unseen)  # which refuses a bad value
@@ -281,15 +330,29 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
                     )
             if not rows.chunk:
                 self._check_before_reading()
+
+            def fit_as(is_binomial: bool, rows: Source) -> Fitted:
+                self.family = BINOMIAL if is_binomial else GAUSSIAN
+                return self._fit_opened(rows, roles)
+
             try:
-                if getattr(owner, "covariance", None) == "HAC":  # so runs of residuals are noise
-                    fitted = self._fit_rows(rows)
+                if guesses:
+                    fitted = fit_guessing(fit_as, rows, self._weight_kind)
                 else:
-                    fitted = with_enough_knots(self._fit_rows, rows)
-                self._keep(fitted, rows.n_dropped)
+                    fitted = self._fit_opened(rows, roles)
+                self._keep(fitted, rows.n_dropped, rows.n_passes)
             except ValueError as error:
                 raise rows.explained(error) from error.__cause__
         return self
+
+    def _fit_opened(self, rows: Source, roles: dict[str, Any]) -> Fitted:
+        likelihood = self._likelihood
+        if not (likelihood.is_gaussian or rows.can_repeat):
+            rows = in_memory(rows, self._weight_kind)
+        fit_rows = partial(fit_outcome, self._fit_rows, likelihood, roles)
+        if getattr(self._rule_owner, "covariance", None) == "HAC":  # so runs of residuals are noise
+            return fit_rows(rows)
+        return with_enough_knots(fit_rows, rows)
 
     def _check_before_reading(self) -> None:
         """Refuse any parameters that are bad whatever the columns, before a long pass."""
@@ -301,6 +364,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
                 f"the formula has {'an' if has_intercept else 'no'} intercept, so it needs "
                 f"fit_intercept={has_intercept}"
             )
+        if formula.offsets and "offset" not in self._roles:
+            raise ValueError(f"{self._name} takes no offset. {_WHO_TAKES['offset']}")
         splines = [node.name for node in formula.atoms if node.is_smooth]
         if splines and not self._learns_smoothness:
             raise ValueError(
@@ -323,9 +388,12 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         *,
         groups: Any = None,
         absorb: Any = None,
+        offset: Any = None,
+        trials: Any = None,
     ) -> float:
         """Return R² on these rows, averaged over the targets. One row has none: that is NaN.
 
+        For another family than the Gaussian it is D², the share of the deviance that is explained.
         A model with a formula needs no ``y``: it takes the left side from ``X``.
 
         Parameters
@@ -336,16 +404,24 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             The true values.
         sample_weight
             As in `BayesianRegression.fit`.
-        groups, absorb
+        groups, absorb, offset
             As in `Posterior.predict`.
+        trials
+            As in `BayesianRegression.fit`. By default, it is the column of X that the fit named.
         """
         schema = self._schema
         y = paired(X, targets_for(X, y, schema.features), "y")
         sample_weight = paired(X, sample_weight, "sample_weight")
         check_rows(y=y, sample_weight=sample_weight)
         table = for_scoring(X, schema.features, sample_weight)
-        predicted = self.predict(table, **self._given(groups=groups, absorb=absorb))
-        return r_squared(predicted, y, sample_weight, schema, self._forecast_rules)
+        roles = self._given(groups=groups, absorb=absorb, offset=offset, trials=trials)
+        if not (fit := self._fit).is_gaussian:
+            return deviance_explained(
+                observed_rows(fit, table, y, sample_weight, roles, self._name)
+            )
+        return r_squared(
+            self.predict(table, **roles), y, sample_weight, schema, self._forecast_rules
+        )
 
     def summary(self, level: float = 0.9) -> Summary:
         """Return a table of the coefficients, with their errors and intervals if they have any.

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, TypeVar
 
 from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._estimators.protocol import _Estimator
+from bayeslin._results.family import Likelihood
 
 Self = TypeVar("Self", bound="_Wrapper")
 Inner = TypeVar("Inner", bound=_Estimator)
@@ -43,6 +44,10 @@ class _Wrapper(_Estimator):
     @property
     def _weight_kind(self) -> str:
         return self._inner._weight_kind
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        return self._inner._likelihood
 
     def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
         self._inner._check_formula(formula, has_intercept=has_intercept)

@@ -11,6 +11,7 @@ from bayeslin._fitting.dense import solve_dense
 from bayeslin._fitting.families.family import Family, Stage, WorkingRows
 from bayeslin._fitting.families.student import Student
 from bayeslin._fitting.families.varying import Varying
+from bayeslin._fitting.glm.fit import fit_family
 from bayeslin._fitting.many_levels import by_level_if_many
 from bayeslin._fitting.mixed import solve_mixed
 from bayeslin._fitting.model import Model, Solved
@@ -18,6 +19,7 @@ from bayeslin._fitting.residuals import rows_to_keep, with_checked_noise, with_s
 from bayeslin._fitting.robust import wants_robust_errors, with_robust_errors
 from bayeslin._results.accuracy import check_digits
 from bayeslin._results.estimates import DenseEstimate
+from bayeslin._results.family import Likelihood
 from bayeslin._results.fit import Fit
 from bayeslin._results.noise import NoiseModel
 from bayeslin._results.weights import with_design_effect
@@ -31,8 +33,11 @@ _SAMPLE_CELLS = 2**22  # of the rows that a family's first rounds run on: 32 MB
 Solver = Callable[[Model, Source], Solved]
 
 
-def check_noise(noise: object, noise_variance: object) -> str:
+def check_noise(noise: object, noise_variance: object, likelihood: Likelihood) -> str:
     name = choice(noise, "noise", ("auto", "constant", *FAMILIES))
+    if name in FAMILIES or noise_variance is not None:
+        option = f'noise="{name}"' if name in FAMILIES else "noise_variance"
+        likelihood.require_gaussian(option, "a family says itself how its rows vary")
     if name == "varying" and noise_variance is not None:
         raise ValueError(
             'noise="varying" learns the noise, so it takes no noise_variance. For known error '
@@ -50,6 +55,8 @@ def _fit_terms(model: Model, source: Source) -> Solved:
     solver = _solver_for(model, source)
     family = FAMILIES.get(model.noise)
     is_robust = wants_robust_errors(model, source)
+    if not model.likelihood.is_gaussian:
+        return fit_family(model, None if solver is solve_dense else solver, source, is_robust)
     if family:
         _check_family(
             model, family, source, has_levels=solver is not solve_dense, is_robust=is_robust

@@ -111,10 +111,12 @@ def _solved(
     groups, priors, precise = model.groups, model.priors, rows.precise
     assert groups
     assert priors
+    working = model.working
+    schema = working.schema if working else schema
     schema = schema if groups.are_categoricals else schema._replace(is_vector=True)
     features = model.coef_features(schema.features, has_constant=model.has_intercept)
     blocks = dict(zip(factors, (term.blocks(features) for term in groups.terms), strict=True))
-    _check_factors(factors, rows.count if priors.noise_variance is None else np.inf)
+    _check_factors(factors, rows.count if priors.noise_variance is None and not working else np.inf)
     weights = weights if groups.are_categoricals else [_NO_WEIGHTS] * len(factors)
     given = [
         (len(keys), term.places(features), codes, blocks[name], weights[f])
@@ -122,7 +124,10 @@ def _solved(
             zip(factors.items(), groups.terms, strict=True)
         )
     ]
-    options = _core.HierarchicalOptions(groups.restricted, model.has_intercept, features.coef_names)
+    _, has_shift, roots = working or (None, False, ())
+    options = _core.HierarchicalOptions(
+        groups.restricted, model.has_intercept, features.coef_names, bool(working), has_shift, roots
+    )
     (core_priors,) = model.core_priors(schema.with_features(features))
     core = _core.HierarchicalFit(rows, given, options, core_priors, groups.max_iter)
     sizes = [len(block) for of_factor in blocks.values() for block in of_factor]

@@ -1,14 +1,24 @@
 """What is to be fitted, and what a solver makes of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from bayeslin import _core
+from bayeslin._base.arguments import Floats
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._fitting.group_terms import GroupTerms
 from bayeslin._fitting.priors import Priors
+from bayeslin._results.family import Likelihood
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments
+
+
+class Working(NamedTuple):
+    """What the solver of group terms must know of a family's working rows."""
+
+    schema: Schema  # of the rows themselves
+    has_shift: bool = False  # X has one more column, as the core's glm/working.hpp explains
+    roots: Sequence[Floats] = ()  # of each factor's covariance, from which the search starts
 
 
 class Model(NamedTuple):
@@ -19,18 +29,22 @@ class Model(NamedTuple):
 
     has_intercept: bool
     priors: Priors | None  # None is least squares
-    noise: str = "constant"  # the name of a family, or "auto" to check the residuals
+    noise: str = "constant"  # the name of a model of the noise, or "auto" to check the residuals
     groups: GroupTerms | None = None
     covariance: str = "classical"
     lags: int | None = None
+    likelihood: Likelihood = Likelihood()
+    bounds_separation: bool = False  # a flat prior may give way to a weak one for separated rows
     # A family's loop fixes these for each round: the one target's priors, at the family's noise.
     round_priors: _core.Priors | None = None
+    working: Working | None = None
 
     def require_one_pass(self, call: str) -> None:
         """Refuse a call that has only moments, if this model needs the rows again."""
         instead = "Use fit, or fit_source for rows that are not in memory"
         if call == "PerGroup":
             instead = "Fit the groups one at a time"
+        self.likelihood.require_gaussian(call, f"a row's weight depends on the fit. {instead}")
         if self.noise not in ("auto", "constant"):
             raise ValueError(
                 f'{call} cannot fit noise="{self.noise}": a row\'s weight depends on its residual, '

@@ -1,10 +1,13 @@
 """`noise="auto"`: check a Gaussian fit's residuals on a sample, and follow them if they depart."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.chunks import Chunk, array_rows
+from bayeslin._columns.keys import Codes
 from bayeslin._columns.weights import SAMPLING
 from bayeslin._results.absorbed import AbsorbedEstimate
 from bayeslin._results.estimates import DenseEstimate, Query
@@ -32,7 +35,7 @@ def _rows_within(limits: tuple[int, int, int], width: int) -> int:
     return max(fewest, min(most, cells // (width + 1)))
 
 
-def _rows_to_check(chunk: Chunk) -> int:
+def rows_to_check(chunk: Chunk) -> int:
     return _rows_within(_TO_CHECK, chunk.schema.features.n_numbers)
 
 
@@ -52,7 +55,7 @@ def with_checked_noise(source: Source, fit: Fit) -> Fit:
     if not any(spare):
         return fit
     # A first look takes every leverage for zero, and so costs little more than a prediction.
-    rows = _SampledRows(fit, source.sample(_rows_to_check, features), leverages=False)
+    rows = _SampledRows(fit, source.sample(rows_to_check, features), leverages=False)
     effect = source.weights.design_effect if source.weights else 1.0
     suspects = [t for t, share in enumerate(spare) if share and rows.depart(t, share / effect)]
     shapes: list[_core.ResidualShape | None] = [None] * len(spare)
@@ -80,6 +83,23 @@ def with_sampling_errors(source: Source, fit: Fit) -> Fit:
     rows = _SampledRows(fit, source.sample(rows_to_keep, fit.schema.features), leverages=True)
     robust = [rows.remedy(t)[1] for t in range(len(parts))]
     return fit.with_robust_errors(estimate.with_posteriors(robust), None)
+
+
+def sampled_errors(
+    estimate: DenseEstimate,
+    part: _core.Posterior,
+    sample: _core.Data,
+    codes: Sequence[Codes],
+    residuals: _core.Residuals,
+    variances: Floats,
+    share: float,
+) -> _core.Posterior:
+    """Return a posterior of the estimate with a sandwich, from a sample of this share of rows."""
+    absorbed = estimate.absorbed.core if isinstance(estimate, AbsorbedEstimate) else None
+    mixed = estimate.core if isinstance(estimate, MixedEstimate) else None
+    return _core.with_sampled_errors(
+        part, absorbed, mixed, sample, codes, residuals, variances, share
+    )
 
 
 def _spare_share(estimate: DenseEstimate, part: _core.Posterior) -> float:
@@ -138,11 +158,9 @@ class _SampledRows:
         else:
             of_shape.remove_trend()
         shape = _core.ResidualShape(chunk.x, of_shape)
-        absorbed = estimate.absorbed.core if isinstance(estimate, AbsorbedEstimate) else None
-        mixed = estimate.core if isinstance(estimate, MixedEstimate) else None
-        part, codes = estimate.posteriors[t], self._codes
-        return shape, _core.with_sampled_errors(
-            part, absorbed, mixed, chunk.data, codes, of_errors, shape, self._share
+        part, variances = estimate.posteriors[t], shape.variances(chunk.x, of_errors)
+        return shape, sampled_errors(
+            estimate, part, chunk.data, self._codes, of_errors, variances, self._share
         )
 
     def _shares_beside_levels(self, t: int) -> Floats:

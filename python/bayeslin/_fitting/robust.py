@@ -19,7 +19,7 @@ from bayeslin._results.absorbed import AbsorbedEstimate
 from bayeslin._results.factors import factor_name
 from bayeslin._results.fit import Fit
 from bayeslin._scan.source import Source
-from bayeslin._scan.statistics import Each, Parts, Statistic, Sum
+from bayeslin._scan.statistics import Each, KeySums, Parts, Statistic, Sum
 
 _KINDS = ("HC0", "HC1", "HC2", "HC3", "HAC")  # in the order of the core's Robust
 COVARIANCES = ("classical", *_KINDS)
@@ -155,10 +155,7 @@ class _Clusters(NamedTuple):
     nestings: list[Nesting]
 
     def merged(self, other: "_Clusters") -> "_Clusters":
-        keys, mine, theirs = self.keys.union(other.keys)
-        sums = np.zeros((len(self.sums), len(keys)), order="F")
-        sums[:, mine] = self.sums
-        sums[:, theirs] += other.sums
+        (keys, sums), mine, theirs = KeySums(*self[:2]).union(KeySums(*other[:2]))
         nestings = [
             first
             and second

@@ -17,7 +17,10 @@ from bayeslin._fitting.robust import check_covariance
 
 
 class BayesianRegression(_Preset, _BayesianAttributes):
-    """Exact Bayesian linear regression: y = b + Xw + ε, ε ~ N(0, σ²), w ~ N(m₀, Λ₀⁻¹).
+    """Bayesian regression: y = b + Xw + ε, ε ~ N(0, σ²), w ~ N(m₀, Λ₀⁻¹).
+
+    That posterior is exact. With a ``family``, b + Xw is the link of the mean of y, as in logistic
+    or Poisson regression, and the posterior is Laplace's approximation.
 
     Parameters
     ----------
@@ -30,6 +33,14 @@ class BayesianRegression(_Preset, _BayesianAttributes):
     noise_variance : float, array of shape (k,), or None
         σ². None learns it, and intervals, draws and densities are then Student-t. With a flat
         prior those are the classical intervals; otherwise they are empirical Bayes.
+    family : "gaussian", "binomial", "poisson", "negative-binomial", "gamma" or "tweedie"
+        The kind of outcome: any number, yes or no, a count, a count that varies more, a positive
+        amount, or an amount that may be zero.
+    link : str, optional
+        By default it is the logit for a binomial, and the logarithm for counts and amounts. A
+        binomial also takes "probit" and "cloglog", and a gamma "inverse".
+    power : float, optional
+        A Tweedie's, between 1 and 2. By default it is learned.
     prior_mean : float, or array of shape (d,) or (k, d), optional
         m₀; zero by default.
     fit_intercept : bool
@@ -64,7 +75,8 @@ class BayesianRegression(_Preset, _BayesianAttributes):
     Attributes
     ----------
     coef_, intercept_, noise_variance_, noise_dof_, prior_precision_, log_evidence_, posterior_
-    stderr_, edf_, formula_, relevant_
+    stderr_, edf_, formula_, relevant_, n_passes_
+    deviance_, log_likelihood_, dispersion_, theta_, power_
 
     Examples
     --------
@@ -85,6 +97,9 @@ class BayesianRegression(_Preset, _BayesianAttributes):
         prior_precision: ArrayLike | None = None,
         noise_variance: ArrayLike | None = None,
         *,
+        family: str = "gaussian",
+        link: str | None = None,
+        power: float | None = None,
         prior_mean: ArrayLike | None = None,
         fit_intercept: bool = True,
         intercept_prior: tuple[float, float] | None = None,
@@ -99,6 +114,7 @@ class BayesianRegression(_Preset, _BayesianAttributes):
     ) -> None:
         self.prior_precision = prior_precision
         self.noise_variance = noise_variance
+        self._set_family(family, link, power)
         self.prior_mean = prior_mean
         self.fit_intercept = fit_intercept
         self.intercept_prior = intercept_prior
@@ -125,9 +141,10 @@ class BayesianRegression(_Preset, _BayesianAttributes):
         return Model(
             flag(self.fit_intercept, "fit_intercept"),
             self._priors(),
-            check_noise(self.noise, self.noise_variance),
+            check_noise(self.noise, self.noise_variance, likelihood := self._likelihood),
             covariance=self.covariance,
             lags=self.lags,
+            likelihood=likelihood,
         )
 
     def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:

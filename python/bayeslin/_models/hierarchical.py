@@ -37,6 +37,9 @@ class HierarchicalRegression(_GroupAttributes):
     varying : list of str or int, or dict from factor to such a list, optional
         The columns whose slopes vary by group. The intercept does too. Positions count the
         columns of X that are not groups.
+    family, link, power
+        As in `BayesianRegression`. That makes it a generalised linear mixed model, by Laplace's
+        method. One varying intercept over small yes/no groups is integrated by quadrature.
     method : {"reml", "ml"}
         Restricted or plain maximum likelihood. Compare different features only under ``"ml"``.
     covariance : {"full", "diagonal"}, or dict from factor to one of those or to a list
@@ -44,7 +47,8 @@ class HierarchicalRegression(_GroupAttributes):
         column has its zero. A list names the sets of correlated effects, such as
         ``[["intercept", "x"], ["z"]]``. If it leaves ``"intercept"`` out, that does not vary.
     prior_precision, noise_variance, prior_mean, intercept_prior
-        For b, w and σ², as in `BayesianRegression`. Here the prior is flat by default.
+        For b, w and σ², as in `BayesianRegression`. Here the default, "auto", is a flat prior. It
+        gives way to a weak one only if features separate a family's outcomes.
     noise : "auto", "constant" or "student"
         As in `BayesianRegression`.
     fit_intercept : bool
@@ -60,6 +64,7 @@ class HierarchicalRegression(_GroupAttributes):
     ----------
     coef_, intercept_, stderr_, noise_variance_, log_likelihood_, n_iter_
     group_keys_, group_effect_names_, group_covariance_, group_effects_, group_effects_std_
+    deviance_, dispersion_, theta_, power_
 
     Examples
     --------
@@ -74,16 +79,19 @@ class HierarchicalRegression(_GroupAttributes):
     """
 
     _learns_smoothness = True
-    _roles = ("groups", "noise_scale")
+    _roles = ("groups", "noise_scale", "offset", "trials")
     _needs_features = False
 
     def __init__(
         self,
         varying: Columns | Mapping[str, Columns] | None = None,
         *,
+        family: str = "gaussian",
+        link: str | None = None,
+        power: float | None = None,
         method: str = "reml",
         covariance: str | Mapping[str, Any] = "full",
-        prior_precision: ArrayLike | None = 0,
+        prior_precision: ArrayLike | str | None = "auto",
         noise_variance: float | None = None,
         prior_mean: ArrayLike | None = None,
         intercept_prior: tuple[float, float] | None = None,
@@ -100,6 +108,7 @@ class HierarchicalRegression(_GroupAttributes):
         self.prior_precision, self.prior_mean = prior_precision, prior_mean
         self.noise_variance, self.intercept_prior = noise_variance, intercept_prior
         self.noise = noise
+        self._set_family(family, link, power)
         self.fit_intercept, self.max_iter = fit_intercept, max_iter
         self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
@@ -112,13 +121,15 @@ class HierarchicalRegression(_GroupAttributes):
     def _model(self, layout: Layout) -> Model:
         is_restricted = choice(self.method, "method", ("reml", "ml")) == "reml"
         max_iter = integer(self.max_iter, "max_iter", least=1)
+        is_auto = isinstance(self.prior_precision, str) and self.prior_precision == "auto"
+        precision = 0 if is_auto else self.prior_precision
         return Model(
             flag(self.fit_intercept, "fit_intercept"),
-            Priors(
-                self.prior_precision, self.noise_variance, self.prior_mean, self.intercept_prior
-            ),
-            check_noise(self.noise, self.noise_variance),
+            Priors(precision, self.noise_variance, self.prior_mean, self.intercept_prior),
+            check_noise(self.noise, self.noise_variance, likelihood := self._likelihood),
             GroupTerms.of(layout, self.varying, self.covariance, is_restricted, max_iter),
+            likelihood=likelihood,
+            bounds_separation=is_auto,
         )
 
     def _read_arrays(

@@ -52,6 +52,8 @@ class LeastSquares(_Preset, _LeastSquaresAttributes):
     (array([-1.]), array([-4.5,  4.5]))
     """
 
+    _roles = ("noise_scale", "offset", "absorb", "cluster", "time", "panel")
+
     def __init__(
         self,
         *,

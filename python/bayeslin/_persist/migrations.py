@@ -53,6 +53,7 @@ _PLAIN_FIT: State = {
     "shapes": [],
     "errors": None,
     "learns_prior": False,
+    "family": None,
     "stated_prior": None,
     "details": {},
     "unseen": "raise",
@@ -162,7 +163,8 @@ MIGRATIONS: dict[str, dict[int, Migration]] = {
             added("fitted", n_dropped=0, profile=None),
             _features_2("fitted", "schema", "features"),
             _features_2("fitted", "totals", "schema", "features"),
-        )
+        ),
+        3: added("fitted", n_passes=0),
     },
     "BayesianRegression": {
         3: in_turn(_result_3(_bayesian_3), inside("fitted", "unsolved_params", then=_unsolved_3))

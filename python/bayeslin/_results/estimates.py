@@ -20,6 +20,7 @@ from bayeslin._columns.keys import Codes, Keys
 from bayeslin._columns.rules import Rules, Typical
 from bayeslin._persist.state import State, require_intact
 from bayeslin._results.accuracy import SMALL_RESIDUALS
+from bayeslin._results.family import FittedFamily
 
 Dof = float | Floats  # one for all the targets, one for each, or one for each row and target
 
@@ -30,6 +31,7 @@ class Query(NamedTuple):
     chunk: Chunk
     codes: Sequence[Codes]  # each row's level of each of the estimate's factors, or UNSEEN
     rules: Rules
+    unknown: NDArray[np.bool_] | None = None  # the rows of levels that a family's fit left out
 
 
 class Prediction(NamedTuple):
@@ -81,6 +83,14 @@ class Estimate:
     def noise_variances(self, query: Query) -> Floats:
         """Return the noise variance of each target, or of each row and target."""
         return np.array([part.noise_variance for part in self.posteriors])
+
+    def family_of_rows(self, family: FittedFamily, query: Query) -> FittedFamily:
+        """Return the family with the numbers that these rows have, if they differ by row."""
+        return family
+
+    def new_group_variances(self, query: Query) -> Floats | None:
+        """Return the variance that new groups add to each row's η, or None if none is new."""
+        return None
 
     def profile(self, moments: _core.Moments | None) -> _core.Profile | None:
         """Return the features' means and deviations over the fit's rows, if they are known."""

@@ -34,9 +34,9 @@ def factor_codes(chunk: Chunk, role: str, factors: Mapping[str, Keys]) -> list[C
     return list(found.values())
 
 
-def first_new_key(chunk: Chunk, role: str, known: Keys) -> tuple[str, object]:
-    """Return the name of a factor as these rows have it, and their first key that is new."""
+def key_of_row(chunk: Chunk, role: str, known: Keys, row: int) -> tuple[str, object]:
+    """Return the name of a factor as these rows have it, and one row's key."""
     columns = chunk.roles.columns[role]
     names = known.names if set(known.names) <= columns.keys() else list(columns)
     keys, codes = chunk.roles.keys(role, names, 0)
-    return ":".join(names), keys[codes[known.find(keys)[codes].argmin()]]
+    return ":".join(names), keys[codes[row]]

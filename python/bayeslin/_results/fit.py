@@ -20,11 +20,13 @@ from bayeslin._columns.weights import WeightTally
 from bayeslin._results.contrasts import Contrast, Weights, combination
 from bayeslin._results.curves import curves_of, effective_dofs
 from bayeslin._results.estimates import DenseEstimate, Estimate, Prediction, Query
-from bayeslin._results.factors import factor_codes, first_new_key, key_columns
+from bayeslin._results.factors import factor_codes, key_columns, key_of_row
+from bayeslin._results.family import BINOMIAL, FittedFamily, Likelihood
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.intervals import interval, quantile, row_intervals
 from bayeslin._results.moments import shows_rows
 from bayeslin._results.noise import NoiseModel
+from bayeslin._results.responses import Responses
 from bayeslin._results.spelt_out import SpeltOutEstimate
 
 # How the coefficients were found. This decides what a summary shows, and what `compare` takes.
@@ -34,6 +36,7 @@ AVERAGE, POINT, PER_GROUP = "average", "point", "per-group"
 # The arguments of a call that give one value for each row, by name.
 RoleArguments = Mapping[str, Any]
 
+_GAUSSIAN = Likelihood()
 _ORDINARY_LEVERAGE = 4  # times the mean
 
 
@@ -72,6 +75,7 @@ class Fit(NamedTuple):
     intervals: Intervals | None = None
     rules: Rules = STRICT  # for new levels and missing values in rows to be forecast
     learns_prior: bool = False  # and so its prior may be too weak to say how the levels spread
+    family: FittedFamily | None = None  # if the outcome is not Gaussian, or has an offset
 
     def under(self, rules: Rules) -> "Fit":
         return self if rules == self.rules else self._replace(rules=rules)
@@ -94,6 +98,20 @@ class Fit(NamedTuple):
         return self._replace(estimate=estimate, noise=NoiseModel(), details=details)
 
     # What kind of fit this is.
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.family.likelihood if self.family else _GAUSSIAN
+
+    @property
+    def is_gaussian(self) -> bool:
+        return not self.family or self.family.likelihood.is_gaussian
+
+    def require_no_family(self, call: str, advice: str) -> None:
+        """Refuse a call that is for Gaussian fits without an offset."""
+        if self.family:
+            self.likelihood.require_gaussian(call, advice)
+            raise ValueError(f"{call} takes no offset. Subtract it from the target instead")
 
     @property
     def has_intervals(self) -> bool:
@@ -170,10 +188,14 @@ class Fit(NamedTuple):
                 raise ValueError(
                     f"the predictions of {owner} take no noise_scale"
                     if role == "noise_scale"
+                    else 'trials needs a fit with family="binomial"'
+                    if role == "trials"
                     else f"this model was fitted without {role}, so its predictions take none"
                 )
         if (keyed := estimate.role) and (names := self.key_columns):
             given[keyed] = with_default(given.get(keyed), keyed, X, names)
+        if self.family and (name := self.family.columns.get("offset")):
+            given["offset"] = with_default(given.get("offset"), "offset", X, [name])
         chunk = read_features(
             X,
             self.schema.features,
@@ -188,17 +210,25 @@ class Fit(NamedTuple):
         if apart := self.schema.features.apart:
             chunk = chunk.set_apart(apart, keyed)
         codes = factor_codes(chunk, keyed, estimate.factors)
+        silent, unknown = self.family.silent if self.family else {}, None
+        if silent:
+            unknown = np.any([chunk.codes(keyed, keys) != UNSEEN for keys in silent.values()], 0)
         if advice := estimate.new_level_advice(self.rules):
             for (factor, keys), of_rows in zip(estimate.factors.items(), codes, strict=True):
-                if factor not in apart and of_rows.min(initial=0) == UNSEEN:
-                    name, key = first_new_key(chunk, keyed, keys)
+                is_new = of_rows == UNSEEN if unknown is None else (of_rows == UNSEEN) & ~unknown
+                if factor not in apart and is_new.any():
+                    name, key = key_of_row(chunk, keyed, keys, int(is_new.argmax()))
                     problem = f"{name} has the key {key!r}, which was not seen in fitting. "
                     raise ValueError(Message(problem, advice))
-        return Query(chunk, codes, self.rules)
+        return Query(chunk, codes, self.rules, unknown)
 
     def takes(self, role: str) -> bool:
         if role == "noise_scale":
-            return self.has_intervals
+            return self.has_intervals and self.is_gaussian
+        if role == "trials":
+            return self.likelihood.name == BINOMIAL
+        if role == "offset":
+            return bool(self.family and role in self.family.columns)
         return role == self.estimate.role and bool(self.key_columns)
 
     @property
@@ -232,7 +262,24 @@ class Fit(NamedTuple):
 
     def means(self, query: Query) -> Floats:
         """Return the mean of each row and target. A row with a missing value has NaN."""
-        return self._determined(self.estimate.means(query), query)
+        eta = self.linear(query)
+        return eta if self.is_gaussian else self.responses(query).means(eta[:, 0])[:, np.newaxis]
+
+    def linear(self, query: Query) -> Floats:
+        """Return the same on the scale of the link."""
+        return self._with_offset(self._determined(self.estimate.means(query), query), query)
+
+    def responses(self, query: Query) -> Responses:
+        assert self.family
+        return Responses(self.family, self.estimate, query)
+
+    def _with_offset(self, values: Floats, query: Query) -> Floats:
+        """Add the offset to a table of the estimate's own forecasts, in place."""
+        if self.family and (offset := query.chunk.numbers("offset")) is not None:
+            values += query.chunk.with_gaps(offset)[:, np.newaxis]
+        if query.unknown is not None:
+            values[query.chunk.with_gaps(query.unknown) == 1] = np.nan
+        return values
 
     def _determined(self, means: Floats, query: Query) -> Floats:
         """Make the arbitrary means NaN. An average gives a redundant feature no effect at all."""
@@ -242,13 +289,27 @@ class Fit(NamedTuple):
 
     def predictive(self, query: Query, include_noise: bool) -> Prediction:
         """Return the distribution of each row and target, with this fit's model of the noise."""
+        if not self.is_gaussian:
+            eta, stds, dof = self.linear_predictive(query)
+            responses = self.responses(query)
+            stds = responses.stds(eta[:, 0], stds[:, 0], flag(include_noise, "include_noise"))
+            return Prediction(responses.means(eta[:, 0])[:, np.newaxis], stds[:, np.newaxis], dof)
         found, chunk = self._unshaped(query, include_noise), query.chunk
-        if not (include_noise and self.noise.is_shaped):
-            return found
-        kept = slice(None) if chunk.kept is None else chunk.kept
-        stds = found.std[kept]
-        self.noise.reshape_stds(chunk, found.mean[kept], self._shaped_part(query, stds), stds)
-        return found._replace(std=chunk.with_gaps(stds))
+        if include_noise and self.noise.is_shaped:
+            kept = slice(None) if chunk.kept is None else chunk.kept
+            stds = found.std[kept]
+            self.noise.reshape_stds(chunk, found.mean[kept], self._shaped_part(query, stds), stds)
+            found = found._replace(std=chunk.with_gaps(stds))
+        self._with_offset(found.mean, query)
+        return found
+
+    def linear_predictive(self, query: Query) -> Prediction:
+        """Return the distribution of each row's η."""
+        found = self._unshaped(query, include_noise=False)
+        self._with_offset(found.mean, query)
+        if query.unknown is not None:
+            found.std[query.chunk.with_gaps(query.unknown) == 1] = np.inf
+        return found
 
     def _unshaped(self, query: Query, include_noise: bool) -> Prediction:
         """Return the distribution that `predictive` has before any shape of the residuals."""
@@ -279,6 +340,9 @@ class Fit(NamedTuple):
         return self.noise.stds(self.estimate.noise_variances(query), query.chunk)
 
     def noise_stds(self, query: Query) -> Floats:
+        if not self.is_gaussian:
+            stds = self.responses(query).noise_stds(self.linear(query)[:, 0])[:, np.newaxis]
+            return stds if query.chunk.kept is None else stds[query.chunk.kept]
         stds = self._unshaped_noise(query)
         if self.noise.is_shaped:
             self.noise.reshape_stds(query.chunk, self.estimate.means(query), stds, stds)
@@ -312,7 +376,10 @@ class Fit(NamedTuple):
                 raise ValueError("conformal intervals are for new observations, noise included")
             return self.intervals.forecast(self, X, level, roles, owner)
         query = self.read(X, roles, owner)
-        mean, std, dof = self._unshaped(query, include_noise)
+        if is_gaussian := self.is_gaussian:
+            mean, std, dof = self._unshaped(query, include_noise)
+        else:
+            mean, std, dof = self.linear_predictive(query)
         if type(dof) is np.ndarray and dof.ndim == 2:
             lower, upper = row_intervals(mean, std, dof, level, rounds=self.estimate.has_row_dofs)
         else:
@@ -321,6 +388,12 @@ class Fit(NamedTuple):
             self.reshape(query, (mean, std, lower, upper), float(level))
         if mean.size and math.isnan(mean.min()):  # a mean that is undetermined could be anything
             lower[std == np.inf], upper[std == np.inf] = -np.inf, np.inf
+        if not is_gaussian:
+            ends, with_noise = (lower[:, 0], upper[:, 0]), flag(include_noise, "include_noise")
+            found = self.responses(query).forecast(mean[:, 0], std[:, 0], ends, level, with_noise)
+            mean, std, lower, upper = (values[:, np.newaxis] for values in found)
+        elif self.family:
+            mean, lower, upper = (self._with_offset(each, query) for each in (mean, lower, upper))
         if self.schema.is_vector:
             return Forecast(mean[:, 0], std[:, 0], lower[:, 0], upper[:, 0], level)
         return Forecast(mean, std, lower, upper, level)

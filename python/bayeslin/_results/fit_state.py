@@ -10,6 +10,7 @@ from bayeslin._persist.state import State, require_intact
 from bayeslin._results.absorbed import AbsorbedEstimate, AbsorbedFactors
 from bayeslin._results.curves import curves_of
 from bayeslin._results.estimates import DenseEstimate, Estimate, PointEstimate
+from bayeslin._results.family import FittedFamily
 from bayeslin._results.fit import AVERAGE, BAYES, LEAST_SQUARES, ML, POINT, REML, Fit
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._results.noise import NoiseModel
@@ -28,6 +29,7 @@ def fit_state(fit: Fit) -> State:
         "stated_prior": fit.stated_prior,
         "weights": fit.weights and fit.weights.state(),
         "learns_prior": fit.learns_prior,
+        "family": fit.family and fit.family.state(),
         "details": dict(fit.details),
         "unseen": fit.rules.unseen,
         "missing": fit.rules.missing,
@@ -50,6 +52,11 @@ def restored_fit(state: State) -> Fit:
         weights=WeightTally.from_state(state.get("weights")),
         rules=table_rules(state["unseen"], state["missing"]),
         learns_prior=state["learns_prior"],
+        family=None if state["family"] is None else FittedFamily.from_state(state["family"]),
+    )
+    require_intact(fit.is_gaussian or schema.n_targets == 1, "the family")
+    require_intact(
+        not fit.family or fit.family.silent.keys() <= fit.estimate.factors.keys(), "the family"
     )
     require_intact(type(fit.learns_prior) is bool, "the prior")
     require_intact(isinstance(fit.errors, str | None), "the kind of errors")

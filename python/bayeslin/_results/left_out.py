@@ -37,6 +37,7 @@ class LeftOut(Forecast):
 
 
 def _require_closed_form(fit: Fit) -> None:
+    fit.require_no_family("leave_one_out", "it has no closed form there, so cross-validate")
     if role := fit.estimate.role:
         raise ValueError(
             f"leave_one_out needs a fit without {role}, since a row moves its levels' effects too. "

@@ -53,6 +53,11 @@ class MixedEstimate(DenseEstimate):
         found = self.core.predict(query.chunk.x, query.codes, True, include_noise)
         return Prediction(*(values[:, np.newaxis] for values in found))
 
+    def new_group_variances(self, query: Query) -> Floats | None:
+        if all(codes.min(initial=0) != UNSEEN for codes in query.codes):
+            return None
+        return self.core.conditional(query.chunk.x, query.codes)[:, 3]
+
     def typical(self, moments: _core.Moments | None) -> Typical:
         return super().typical(moments)._replace(shares=self.core.centre)
 

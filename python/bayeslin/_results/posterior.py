@@ -100,6 +100,7 @@ class Posterior(Stored, Infers):
             The true values.
         """
         fit = self._fit
+        fit.require_no_family("log_density", "use score, which goes by the deviance")
         if fit.estimate.role:
             raise ValueError(f"log_density needs a fit without {fit.estimate.role}. Use forecast")
         chunk = fit.read_with_targets(X, y, None, noise_scale, self._name)

@@ -4,10 +4,22 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from bayeslin._base.arguments import Floats, flag
+from bayeslin._base.arguments import Floats, choice, flag
 from bayeslin._results.contrasts import Contrast, Weights
 from bayeslin._results.fit import Fit, RoleArguments
 from bayeslin._results.forecast import Forecast, with_shape
+
+
+def _roles(
+    noise_scale: object, groups: object, absorb: object, offset: object, trials: object
+) -> RoleArguments:
+    return {
+        "noise_scale": noise_scale,
+        "groups": groups,
+        "absorb": absorb,
+        "offset": offset,
+        "trials": trials,
+    }
 
 
 class Predicts:
@@ -28,11 +40,14 @@ class Predicts:
         return_std: bool = False,
         include_noise: bool = True,
         *,
+        scale: str = "response",
         noise_scale: ArrayLike | None = None,
         groups: Any = None,
         absorb: Any = None,
+        offset: Any = None,
+        trials: Any = None,
     ) -> Any:
-        """Predict each row.
+        """Predict the mean of each row, which for a yes/no outcome is the chance of a yes.
 
         Parameters
         ----------
@@ -44,24 +59,36 @@ class Predicts:
             uncertainty of any group's effects, or for a new group, the spread between groups.
             Point estimates, such as the lasso's, have none.
         include_noise : bool
-            True for a new observation, and False for the regression function.
+            True for a new observation, and False for its mean. For a single yes or no, both are
+            for the chance of a yes.
+        scale : "response" or "link"
+            "link" gives a family's linear predictor, such as the log odds, and its std.
         noise_scale : array of shape (n,), float or column name, optional
             Each row's noise is this many times σ. A model that was fitted with scales needs them
             for the std of a new observation.
         groups, absorb : optional
             For a model that was fitted with this argument, each row's levels, as ``fit`` takes
             them. By default, they are in the columns of X that the fit named.
+        offset : array of shape (n,), float or column name, optional
+            For a model that was fitted with this argument. By default, it is in the column of X
+            that the fit named. A formula works out its own ``offset(...)``.
+        trials : array of shape (n,), float or column name, optional
+            For the binomial family: predict the successes in so many trials, and not in one.
 
         Returns
         -------
         mean, or (mean, std)
         """
         fit = self._fit
-        roles = {"noise_scale": noise_scale, "groups": groups, "absorb": absorb}
+        roles = _roles(noise_scale, groups, absorb, offset, trials)
         query, include_noise = fit.read(X, roles, self._name), flag(include_noise, "include_noise")
+        is_link = scale != "response" and choice(scale, "scale", ("response", "link")) == "link"
         if not flag(return_std, "return_std"):
-            return fit.by_row(fit.means(query))
-        mean, std, _ = fit.predictive(query, include_noise)
+            return fit.by_row(fit.linear(query) if is_link else fit.means(query))
+        if is_link and not fit.is_gaussian:
+            mean, std, _ = fit.linear_predictive(query)
+        else:
+            mean, std, _ = fit.predictive(query, include_noise)
         return fit.by_row(mean), fit.by_row(std)
 
 
@@ -77,17 +104,19 @@ class Forecasts(Predicts):
         noise_scale: ArrayLike | None = None,
         groups: Any = None,
         absorb: Any = None,
+        offset: Any = None,
+        trials: Any = None,
     ) -> tuple[Floats, Floats]:
         """Return (lower, upper): each row's central interval of probability ``level``.
 
         Parameters
         ----------
-        X, include_noise, noise_scale, groups, absorb
+        X, include_noise, noise_scale, groups, absorb, offset, trials
             As in `Posterior.predict`.
         level : float
             The probability of each interval.
         """
-        roles = {"noise_scale": noise_scale, "groups": groups, "absorb": absorb}
+        roles = _roles(noise_scale, groups, absorb, offset, trials)
         forecast = self._fit.forecast(X, level, include_noise, roles, self._name)
         return forecast.lower, forecast.upper
 
@@ -100,15 +129,17 @@ class Forecasts(Predicts):
         noise_scale: ArrayLike | None = None,
         groups: Any = None,
         absorb: Any = None,
+        offset: Any = None,
+        trials: Any = None,
     ) -> Forecast:
         """Return each row's mean, std and central interval, from one reading of ``X``.
 
         Parameters
         ----------
-        X, level, include_noise, noise_scale, groups, absorb
+        X, level, include_noise, noise_scale, groups, absorb, offset, trials
             As in `Posterior.predict_interval`.
         """
-        roles = {"noise_scale": noise_scale, "groups": groups, "absorb": absorb}
+        roles = _roles(noise_scale, groups, absorb, offset, trials)
         return forecast_of(self._fit, X, level, include_noise, roles, self._name)
 
 
@@ -122,6 +153,8 @@ class Infers(Forecasts):
         noise_scale: ArrayLike | None = None,
         groups: Any = None,
         absorb: Any = None,
+        offset: Any = None,
+        trials: Any = None,
     ) -> Floats:
         """Return the standard deviation of the noise at each row.
 
@@ -129,11 +162,11 @@ class Infers(Forecasts):
 
         Parameters
         ----------
-        X, noise_scale, groups, absorb
+        X, noise_scale, groups, absorb, offset, trials
             As in `Posterior.predict`.
         """
         fit = self._fit
-        roles = {"noise_scale": noise_scale, "groups": groups, "absorb": absorb}
+        roles = _roles(noise_scale, groups, absorb, offset, trials)
         query = fit.read(X, roles, self._name)
         chunk = query.chunk
         fit.require_scales(chunk)
@@ -167,7 +200,7 @@ def forecast_of(
     fit: Fit, X: object, level: float, include_noise: bool, roles: RoleArguments, owner: str
 ) -> Forecast:
     """Return a forecast that knows the shape of its noise, for its median and for other scales."""
-    if _is_gaussian(fit) or not include_noise:
+    if fit.is_gaussian and (_is_gaussian(fit) or not include_noise):
         return fit.forecast(X, level, include_noise, roles, owner)
     return with_shape(lambda level: fit.forecast(X, level, include_noise, roles, owner), level)
 

@@ -24,7 +24,7 @@ def summarise(
     """Return the table of a fit's coefficients. By default, its method chooses the facts."""
     if fit.method == POINT:
         number(level, "level", above=0, below=1)
-        return _point_summary(fit, title, notes)
+        return _point_summary(fit, title, [*_family_notes(fit), *notes])
     fit.require_measured_noise()
     if facts is None:
         facts, notes = _facts(fit), [*_notes(fit), *notes]
@@ -104,6 +104,12 @@ def _facts(fit: Fit) -> Facts:
         if of_least_squares:
             shown = fit.spelt_out().estimate.posteriors[t]
             about["rank"] = len(shown.coef) - len(shown.dropped)
+        if fit.family and not fit.is_gaussian:
+            about |= fit.family.facts()
+            if fit.method == BAYES and part.log_evidence > -np.inf:
+                about["log evidence"] = part.log_evidence
+            facts.append(about | _edf_facts(edfs[t]))
+            continue
         if noise_dofs[t] < np.inf:
             about |= {"noise scale": part.noise_variance**0.5, "noise dof": noise_dofs[t]}
         else:
@@ -116,13 +122,21 @@ def _facts(fit: Fit) -> Facts:
             about |= of_least_squares[t]
         else:
             about |= {"dof": part.dof, "log evidence": part.log_evidence}
-        facts.append(about | {f"edf of {name}": round(edf, 2) for name, edf in edfs[t].items()})
+        facts.append(about | _edf_facts(edfs[t]))
     return facts
+
+
+def _edf_facts(edfs: dict[str, float]) -> dict[str, float]:
+    return {f"edf of {name}": round(edf, 2) for name, edf in edfs.items()}
+
+
+def _family_notes(fit: Fit) -> list[str]:
+    return fit.family.notes(fit.schema.features.preparation.labels) if fit.family else []
 
 
 def _notes(fit: Fit) -> list[str]:
     dense, names = fit.dense, fit.schema.features.coef_names
-    notes = dense.notes(names)
+    notes = _family_notes(fit) + dense.notes(names)
     if fit.errors:
         notes.append(f"Errors: {fit.errors}")
         if apart := fit.schema.features.apart:

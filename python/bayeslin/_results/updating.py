@@ -14,6 +14,7 @@ from bayeslin._results.weights import with_design_effect
 
 
 def _require_plain(fit: Fit, user: str) -> None:
+    fit.require_no_family(f"carrying on with {user}", "fit again on all the rows")
     if fit.noise.parts:
         raise ValueError(
             f'{user} cannot carry on from noise="{fit.noise.kind}": that fit weighs each row '

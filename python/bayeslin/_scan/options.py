@@ -1,18 +1,25 @@
 """The options of a scan, checked: which columns of a table are read, and as what."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from bayeslin._base.arguments import choice, flag
 from bayeslin._columns.census import Census
+from bayeslin._columns.chunks import Chunk
+from bayeslin._columns.classes import labels_in, require_two
 from bayeslin._columns.preparation import AS_GIVEN, Preparation
 from bayeslin._columns.roles import KEYS, NUMBERS, ROLES, Layout, columns_in, layout_in
 from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import CATEGORY, MAX_LEVELS, NUMBER
 from bayeslin._columns.text.notation import TextOptions, name_list
+from bayeslin._columns.values import Values
 from bayeslin._columns.weights import AUTO, UNSCALED, WEIGHT_KINDS
 from bayeslin._io.request import Request
 from bayeslin._scan.plans import Plan
+
+
+class NewLabelsError(Exception):
+    """A pass has met a label of the target for the first time. It holds all the labels so far."""
 
 
 class ScanOptions:
@@ -27,6 +34,7 @@ class ScanOptions:
         target: object,
         *,
         takes: Collection[str] = ROLES,
+        takes_labels: bool = False,
         formula: object = None,
         features: object = None,
         categorical: object = None,
@@ -50,6 +58,10 @@ class ScanOptions:
         self.weight_kind = choice(weight_kind, "weight_kind", WEIGHT_KINDS)
         self.limits_dense_levels = False  # whether a pass stops at a categorical of many levels
         self.apart: tuple[list[str], str] | None = None  # such columns, and the role they now have
+        self.watcher: Callable[[Chunk], None] | None = None  # it sees each chunk as it is read
+        self.subtracts_offset = False
+        self.labels: tuple[str, ...] = ()  # of a target of text, as far as they are known
+        self.restarts_for_labels = False  # otherwise `HeldRows` mends the earlier rows
         self.weighting = UNSCALED  # until a pass has tallied the weights
         self.plan = plan = None if formula is None else Plan.of(formula)
         if plan:
@@ -89,6 +101,18 @@ class ScanOptions:
             notation=(self.preparation or AS_GIVEN).notation,
             keys=self.columns_holding(KEYS),
         )
+        is_bare = not plan or [node.name for node in plan.parsed.targets] == self.targets
+        self.takes_labels = takes_labels and is_bare and len(self.targets) == 1
+        if self.takes_labels:
+            self.request.reader.may_be_labels = self.targets
+
+    def note_labels(self, target: Values) -> None:
+        if set(labels := labels_in(target, self.labels)) == set(self.labels):
+            return
+        require_two(labels, f"column {self.targets[0]!r}")
+        if self.restarts_for_labels:
+            raise NewLabelsError(labels)
+        self.labels = labels
 
     def adopt_late_codes(self) -> bool:
         """Take for levels any numbers among which a pass met a code such as 02134.

@@ -123,12 +123,14 @@ class Plan:
     def inputs(self) -> list[str]:
         if self.given:
             return self.given.names
-        return list(dict.fromkeys(name for node in self.nodes for name in node.columns))
+        nodes = (*self.nodes, *self.parsed.offsets)
+        return list(dict.fromkeys(name for node in nodes for name in node.columns))
 
     @cached_property
     def named(self) -> set[str]:
         """The columns that the right side names, even if only to take them away."""
-        return {name for node in self.parsed.atoms for name in node.columns}
+        nodes = (*self.parsed.atoms, *self.parsed.offsets)
+        return {name for node in nodes for name in node.columns}
 
     @property
     def takes_rest(self) -> bool:
@@ -154,6 +156,7 @@ class Plan:
             return [name for name in self.inputs if self.given.design.kinds[name] == CATEGORY]
         nodes = [
             *self.parsed.targets,
+            *self.parsed.offsets,
             *(
                 part
                 for node in self.nodes

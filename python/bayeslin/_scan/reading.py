@@ -161,6 +161,10 @@ class Pass:
         if not self._count(table, block):
             return None
         chunk = table.chunk(self.found.features, first_row)
+        if self.options.watcher:
+            self.options.watcher(chunk)
+        if self.options.subtracts_offset:
+            chunk = chunk.less_offset()
         if self.options.apart:
             chunk = chunk.set_apart(*self.options.apart)
         if self.options.limits_dense_levels:

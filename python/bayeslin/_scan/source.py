@@ -21,7 +21,7 @@ from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._columns.weights import AUTO, WeightTally
 from bayeslin._io.sources import can_repeat
 from bayeslin._results.moments import Moments, NamedMoments, has_many_targets
-from bayeslin._scan.options import ScanOptions
+from bayeslin._scan.options import NewLabelsError, ScanOptions
 from bayeslin._scan.plans import Plan, Survey
 from bayeslin._scan.reading import Found, Pass, source_changed
 from bayeslin._scan.samples import Sample, Sampled, sample_of
@@ -57,6 +57,7 @@ class Source(ABC):
     precise = False  # the user asked for precise moments
     n_dropped = n_seen = 0  # known after a pass; the second counts the dropped rows too
     weights: WeightTally | None = None  # known after a pass, if the rows have any
+    n_passes = 0
     files: tuple[str, ...] = ()  # those that the last pass read
 
     @abstractmethod
@@ -90,6 +91,14 @@ class Source(ABC):
 
     def set_apart(self, names: Sequence[str], role: str) -> None:
         """From now on, give these categoricals as factors of a role, and not as features."""
+        raise NotImplementedError
+
+    def watch(self, watcher: Callable[[Chunk], None] | None) -> None:
+        """Show each chunk to `watcher` as it is read. Rows in memory are shown at once."""
+        raise NotImplementedError
+
+    def subtract_offset(self, subtracts: bool) -> None:
+        """Say whether y is to be given less its offset. Rows in memory cannot be changed back."""
         raise NotImplementedError
 
     def keep_sample(self, size: Callable[[Chunk], int]) -> None:  # noqa: B027 (most need not)
@@ -141,12 +150,17 @@ def source_of_rows(
     rules: Rules = STRICT,
     sparse: str | None = None,
     weight_kind: str = AUTO,
+    labels: tuple[str, ...] = (),
     **roles: Any,
 ) -> "MemorySource":
-    """Return the source of an estimator's `fit`. X may have no columns."""
+    """Return the source of an estimator's `fit`. X may have no columns. `labels` are those of y."""
     chunk = read_chunk(X, y, sample_weight, sparse=sparse, rules=rules, **roles)
     if chunk.n_rows == 0:
         raise ValueError("X has no rows, and a fit needs at least one")
+    if labels:
+        features = chunk.schema.features
+        features = features.prepared(features.preparation._replace(labels=labels))
+        chunk.schema = chunk.schema.with_features(features)
     return MemorySource(chunk.as_kind(weight_kind), rules)
 
 
@@ -159,6 +173,11 @@ def open_source(
     the weights as they were given, since more rows may be added to them.
     """
     options = ScanOptions(target, **given)
+    if once and options.plan and options.plan.parsed.offsets:
+        raise ValueError(
+            "moments hold no offset. Use bayeslin.fit, or subtract it from the target, as in "
+            "I(y - z) ~ x"
+        )
     if is_table(source) and not options.progress and (block := whole_block(source, options)):
         try:
             if not options.preparation:
@@ -185,10 +204,20 @@ class MemorySource(Source):
     def total_of(
         self, statistic: Statistic[Part], features: FeatureSet | None = None
     ) -> Part | None:
+        self.n_passes += 1
         return statistic.of(self._under(features))
 
     def ordered(self, use: Callable[[Chunk], None], features: FeatureSet | None = None) -> None:
+        self.n_passes += 1
         use(self._under(features))
+
+    def watch(self, watcher: Callable[[Chunk], None] | None) -> None:
+        if watcher:
+            watcher(self.chunk)
+
+    def subtract_offset(self, subtracts: bool) -> None:
+        if subtracts:
+            self.chunk = self._latest = self.chunk.less_offset()
 
     def limit_dense_levels(self) -> None:
         self.chunk.schema.require_dense_levels()
@@ -249,7 +278,7 @@ class BlockSource(Source):
     def __init__(self, source: object, options: ScanOptions, *, once: bool = False) -> None:
         self._source, self._options = source, options
         self.roles, self.plan, self.precise = options.roles, options.plan, options.precise
-        self.can_repeat = can_repeat(source)
+        self.can_repeat = options.restarts_for_labels = can_repeat(source)
         self._once, self._untaught = once, options.plan
         self._first: Found | None = None
         self._features: FeatureSet | None = None
@@ -265,6 +294,12 @@ class BlockSource(Source):
         layout = {**self.roles.get(role, {}), **{name: (name,) for name in names}}
         self.roles = {**self.roles, role: layout}
         self._first = self._features = self._sample = None
+
+    def watch(self, watcher: Callable[[Chunk], None] | None) -> None:
+        self._options.watcher = watcher
+
+    def subtract_offset(self, subtracts: bool) -> None:
+        self._options.subtracts_offset = subtracts
 
     def keep_sample(self, size: Callable[[Chunk], int]) -> None:
         self._to_sample = Sampled(size)
@@ -321,12 +356,16 @@ class BlockSource(Source):
     def _pass_finding_codes(
         self, features: FeatureSet | None, read: Callable[[Pass], Part]
     ) -> Part:
-        """Make a pass. Start a first one again if some numbers turn out to be codes."""
+        """Make a pass. Start a first one again for a new label, or for numbers that are codes."""
         may_restart = self.can_repeat and not (features or self._features)
         try:
             result = self._pass(features, read)
             if not (may_restart and self._options.adopt_late_codes()):
                 return result
+        except NewLabelsError as found:
+            if not may_restart:
+                raise source_changed("its target has a new label") from None
+            (self._options.labels,) = found.args
         except ValueError:
             if not (may_restart and self._options.adopt_late_codes()):
                 raise
@@ -402,11 +441,13 @@ class BlockSource(Source):
         work = partial(Pass.survey, plan=plan)
         survey = on_partitions(reading, work, partial(_merge_surveys, self._options.rules))
         if survey and survey.tallies:
+            self.n_passes += 1
             self._compare(reading.found)
         return survey
 
     def _finish(self, reading: Pass) -> None:
         found = reading.found
+        self.n_passes += 1
         if found.features and self._options.limits_dense_levels:  # no one partition had so many
             Schema(found.features, len(self._options.targets)).require_dense_levels()
         self._compare(found)

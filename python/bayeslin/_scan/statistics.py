@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.errors import TooLargeError
 from bayeslin._columns.chunks import Chunk
-from bayeslin._columns.keys import Keys, places_among
+from bayeslin._columns.keys import Codes, Keys, places_among
 from bayeslin._columns.weights import Weighting
 from bayeslin._results.digits import rows_to_judge
 from bayeslin._results.grouped import NamedGroups
@@ -247,3 +248,21 @@ class GroupMoments(Statistic[NamedGroups]):
             keys = self.only.take(is_present)
             codes = np.append(places_among(is_present), np.int32(-1))[codes]
         return NamedGroups.of(chunk, keys, codes, precise=self.precise)
+
+
+class KeySums(NamedTuple):
+    """Some sums for each key."""
+
+    keys: Keys
+    sums: NDArray[np.float64]  # a column for each key
+
+    def merged(self, other: "KeySums") -> "KeySums":
+        return self.union(other)[0]
+
+    def union(self, other: "KeySums") -> tuple["KeySums", Codes, Codes]:
+        """Return the sum, and the places in it of these keys and of the other's."""
+        keys, mine, theirs = self.keys.union(other.keys)
+        sums = np.zeros((len(self.sums), len(keys)), order="F")
+        sums[:, mine] = self.sums
+        sums[:, theirs] += other.sums
+        return KeySums(keys, sums), mine, theirs

@@ -10,7 +10,8 @@ from bayeslin._base.errors import WrongTypeError
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.census import Census, MessyTableError
 from bayeslin._columns.chunks import Chunk
-from bayeslin._columns.formula.evaluation import target_columns
+from bayeslin._columns.classes import as_outcomes
+from bayeslin._columns.formula.evaluation import offset_in, target_columns
 from bayeslin._columns.frame_rows import frame_parts
 from bayeslin._columns.frames import Frame, Where, as_frame, frame_of
 from bayeslin._columns.gaps import filled, missing_rows
@@ -145,7 +146,10 @@ class Table:
 
     def _chunk(self, known: FeatureSet | None, first_row: int) -> Chunk:
         options, columns, where = self._options, self._rows, self._where
-        targets = [numbers_in(columns[name], name, where) for name in options.targets]
+        targets = [self._target(name) for name in options.targets]
+        preparation, roles = self._preparation, self._roles()
+        if options.labels:
+            preparation = preparation._replace(labels=options.labels)
         names, is_vector = tuple(options.targets), options.is_vector
         if plan := options.plan:
             if not known:
@@ -156,13 +160,15 @@ class Table:
             if names != tuple(options.targets):
                 targets = [(array, None) for array in target_columns(known.design, frame, where)]
             is_vector = len(targets) == 1
+            if plan.parsed.offsets:
+                roles = roles.with_offset(offset_in(known.design, frame, where))
         else:
             others = set(options.taken).difference(options.features or ())
             frame = self._frame({name: columns[name] for name in columns if name not in others})
             if not frame.names and not options.columns_holding(KEYS):
                 raise self._no_features()
         parts, features, _ = frame_parts(frame, known, where, may_grow=True, rules=options.rules)
-        features = features.prepared(self._preparation)
+        features = features.prepared(preparation)
         x = _core.Rows(where.name, self.n_rows, parts, features.coef_names, 0)
         schema = Schema(features, len(targets), is_vector, names)
         chunk = Chunk(
@@ -170,7 +176,7 @@ class Table:
             schema,
             parts,
             self.kept,
-            self._roles(),
+            roles,
             table=frame,
             name=where.name,
             first_row=first_row,
@@ -178,6 +184,15 @@ class Table:
         )
         chunk.set_targets(targets, schema)
         return chunk
+
+    def _target(self, name: str) -> Part:
+        options, values = self._options, self._rows[name]
+        if not (options.takes_labels and values.kind == CATEGORY):
+            if options.labels and not np.isnan(values.array).all():
+                raise self._where.error("has a number", 0, name, ", after rows that held labels")
+            return numbers_in(values, name, self._where)
+        options.note_labels(values)
+        return as_outcomes(values, options.labels, name, self._where), None
 
     def _roles(self) -> Roles:
         options, columns, where = self._options, self._rows, self._where

@@ -50,6 +50,9 @@ LassoOptions LassoProblem::for_design(LassoOptions options) const {
   const Index given = options.penalty_factor.size();
   if (given > 0 && given != features())
     refuse("penalty_factor has length ", given, ", but X has ", features(), " features");
+  if (options.deviations.size() > 0 && options.deviations.size() != features())
+    refuse("the deviations do not match the features");
+  if (used_) options.deviations = used_->pick(options.deviations);
   if (used_) options.penalty_factor = used_->pick(options.penalty_factor);
   return options;
 }

@@ -12,6 +12,9 @@ struct LassoOptions {
   Indices unscaled;       // features that `standardize` leaves alone
   double tolerance = 1e-8;
   Index max_rounds = 10'000;  // for each penalty
+  // The deviations that `standardize` takes, if not the design's own. A family's working rows have
+  // other weights than the data's.
+  Vector deviations = {};
 };
 
 // One point of a path, in the data's own units.

@@ -169,7 +169,9 @@ class PathSolver {
         options_.penalty_factor.size() > 0 ? options_.penalty_factor : Vector::Ones(d);
     const double unit = std::sqrt(summary_.weight);
     Vector per_norm = unit * columns_.inverse_norms;
-    if (options_.standardize)
+    if (options_.deviations.size() > 0)
+      per_norm.array() *= options_.deviations.array();
+    else if (options_.standardize)
       per_norm.array() *= summary_.standard_norms(options_.unscaled).array() / unit;
     const double per_target = unit * columns_.inverse_target_norm(target_);
     unit_l1_ =

@@ -1,9 +1,9 @@
 """A formula with all that it has learned from the rows. It fixes how any row becomes features."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
@@ -163,15 +163,17 @@ class Design:
 
     @cached_property
     def inputs(self) -> list[str]:
-        """The columns that the features are made from."""
+        """The columns that the features and any offset are made from."""
         members = (member for term in self.terms.values() for member in term.members)
+        nodes: Iterable[Node]
         nodes = (member.node if isinstance(member, Factor) else member for member in members)
+        nodes = chain(nodes, self.parsed.offsets)
         return list(dict.fromkeys(name for node in nodes for name in node.columns))
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether every term is a column as it stands, so that nothing need be worked out."""
-        return all(
+        return not self.parsed.offsets and all(
             isinstance(first := term.members[0], Node)
             and first.kind == COLUMN
             and term.is_plain
@@ -195,7 +197,8 @@ class Design:
     def _identity(self) -> tuple[object, ...]:
         learned = {node: table.tobytes() for node, table in self.learned.items()}
         terms = [term.members for term in self.terms.values()]
-        return self.parsed.targets, self.has_intercept, list(self.terms), terms, learned
+        sides = self.parsed.targets, self.parsed.offsets
+        return sides, self.has_intercept, list(self.terms), terms, learned
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Design) and self._identity == other._identity)
@@ -242,9 +245,8 @@ class Design:
             and type(state["has_intercept"]) is bool,
             "the formula",
         )
-        for node in (
-            part for root in (*parsed.targets, *(atoms[j] for j in used)) for part in root.walk()
-        ):
+        roots = (*parsed.targets, *parsed.offsets, *(atoms[j] for j in used))
+        for node in (part for root in roots for part in root.walk()):
             require_intact(node.kind != COLUMN or node.value in kinds, "the formula")
             require_intact(not node.may_learn or _suits(node, learned.get(node)), node.name)
         design = cls(parsed, rest, state["has_intercept"], products, kinds, levels, learned, zones)

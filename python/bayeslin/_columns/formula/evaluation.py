@@ -244,3 +244,9 @@ def target_columns(
 ) -> list[Floats]:
     rows = Evaluation(frame, where, design.learned, design.kinds, design.zones)
     return [rows.numbers(node, allows_gaps=allows_gaps) for node in design.parsed.targets]
+
+
+def offset_in(design: Design, frame: Frame, where: Where) -> Floats:
+    """Return the sum of a formula's offsets, of which it must have one at least."""
+    rows = Evaluation(frame, where, design.learned, design.kinds, design.zones)
+    return reduce(np.add, map(rows.numbers, design.parsed.offsets))

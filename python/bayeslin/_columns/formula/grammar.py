@@ -58,6 +58,7 @@ class Parsed(NamedTuple):
     skeleton: str
     bars: tuple[Bar, ...]
     has_dot: bool
+    offsets: tuple[Node, ...]  # what each offset() holds
 
     @property
     def keys(self) -> list[str]:
@@ -134,6 +135,7 @@ class _Parser:
         self._bar_starts = _group_terms(self._tokens)
         self._atoms: dict[Node, int] = {}
         self._bars: list[Bar] = []
+        self._offsets: list[Node] = []
         self._has_dot = False
         for self._at, token in enumerate(self._tokens):  # noqa: B020
             if token.kind == "bad":
@@ -191,8 +193,8 @@ class _Parser:
             self._refuse("a group term goes in brackets, as in (1 | shop)")
         if self._tokens[self._at].kind != "end":
             self._refuse("expected an operator. Put a name that has spaces between `backticks`")
-        atoms, bars = tuple(self._atoms), tuple(self._bars)
-        return Parsed(self._text, tuple(targets), atoms, skeleton, bars, self._has_dot)
+        atoms, bars, offsets = tuple(self._atoms), tuple(self._bars), tuple(self._offsets)
+        return Parsed(self._text, tuple(targets), atoms, skeleton, bars, self._has_dot, offsets)
 
     def _target(self) -> Node:
         start, node = self._at, self._atom()
@@ -268,12 +270,24 @@ class _Parser:
                 terms = self._bar() if self._at in self._bar_starts else self._sum()
             self._expect(")")
             return terms._replace(skeleton=f"({terms.skeleton})")
+        if self._tokens[self._at][:2] == ("name", "offset") and self._sees("(", ahead=1):
+            return self._offset()
         node = self._atom()
         if not node.is_smooth:
             return _Terms(self._placeholder(node), 1)
         # Each level's curve needs a height of its own.
         names = [self._placeholder(part) for part in (*node.by, node)]
         return _Terms(f"({' + '.join(names)})", len(names), node.name)
+
+    def _offset(self) -> _Terms:
+        start = self._at
+        self._at += 2
+        node = self._expression()
+        self._expect(")")
+        if not node.columns or node.learners:
+            self._refuse("an offset must be plain arithmetic on columns", start)
+        self._offsets.append(node)
+        return _Terms("group", 1, "an offset")  # like a group term, it makes no feature
 
     def _placeholder(self, node: Node) -> str:
         return f"v{self._atoms.setdefault(node, len(self._atoms))}"
@@ -365,6 +379,8 @@ class _Parser:
     def _call(self) -> Node:
         written = self._tokens[self._at].text
         name = written.removeprefix("np.") if written[3:] in FUNCTIONS else written
+        if name == "offset":
+            self._refuse("an offset can only be added, as a term of its own")
         if name not in (calls := (*_CALLS, *SMOOTHS)):
             near = get_close_matches(name, calls, 1)
             hint = f"Did you mean {near[0]}? " if near else ""

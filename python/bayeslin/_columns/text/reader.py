@@ -38,6 +38,7 @@ _TYPOGRAPHY = dict.fromkeys([*range(0x200B, 0x2010), *range(0x202A, 0x202F), 0xF
 }
 _OR_CATEGORICAL = Message(", or list the column in ", Option("categorical"))
 _SHOWN_CHARACTERS = 60
+_MOST_LABELS = 2
 _NO_OPTIONS, _UNSETTLED = TextOptions(), Spelling()
 
 
@@ -109,6 +110,7 @@ class TextReader:
         self.lone_words: dict[str, str] = {}  # of the columns that have had nothing else so far
         self.late_codes: set[str] = set()  # columns that were read as numbers until a leading zero
         self.presumed: Collection[str] = ()  # columns that are in `kinds` as levels, unseen
+        self.may_be_labels: Collection[str] = ()  # of numbers, or else of two words for yes and no
         self._levels, self._remembered = levels or {}, dict(remembered.columns)
         self.date_format = options.date_format or remembered.date_format
         if self.date_format:
@@ -208,6 +210,8 @@ class TextReader:
         cells = self._cells(name, values, where)
         if not cells.texts:
             return self._without_values(name, values, where)
+        if name in self.may_be_labels and self._are_labels(cells):
+            return self._as_levels(name, values, where)
         if name in self.keys:
             kind = self.kinds[name] = kind_of_key(cells.texts, self.date_format)
         elif kind is None:
@@ -226,6 +230,11 @@ class TextReader:
                 return values
             return values._replace(offsets=np.append(offsets, 0)[cells.codes])
         return self._without_codes(self._numbers(cells))
+
+    def _are_labels(self, cells: _Cells) -> bool:
+        if cells.name in self.spellings or len(cells.texts) > _MOST_LABELS:
+            return False
+        return not any(form.marks for form in Numbers(cells.texts).forms)
 
     def _kind_of(self, cells: _Cells) -> str:
         return kind_of(cells.texts, np.bincount(cells.codes + 1)[1:], self.date_format)

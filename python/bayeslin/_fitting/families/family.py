@@ -22,15 +22,17 @@ class Stage(Enum):
     REST = "all the rows, from the fit of a sample"
 
 
-class Weights(Protocol):
+class RowWeights(Protocol):
     """The working weights of one round. They travel to a cluster's workers.
 
-    Both methods also return the family's sums over the rows, which merge, or None.
+    Each method also returns the family's sums over the rows, which merge, or None.
     """
 
     def rows(self, chunk: Chunk) -> tuple[_core.Data, Any]:
         """Return the rows under their working weights."""
 
+
+class Weights(RowWeights, Protocol):
     def moments(self, data: _core.Data, precise: bool) -> tuple[_core.Moments, Any]:
         """Return the moments of those rows, for a model with no effects by level."""
 
@@ -61,7 +63,7 @@ class Family(Protocol):
 class WorkingRows(Source):
     """One target of a source, under a family's weights. `sums` are those of the last pass."""
 
-    weighing: Weights
+    weighing: Any  # RowWeights, and for `moments` they must be Weights
 
     def __init__(self, source: Source, schema: Schema, target: int, *, precise: bool) -> None:
         self._source, self._target = source, target
@@ -99,7 +101,7 @@ class _Weighed(Statistic[Parts]):
     """A statistic of the working rows, and beside it the family's sums."""
 
     statistic: Statistic[Any]
-    weights: Weights
+    weights: RowWeights
     target: int
 
     def of(self, chunk: Chunk) -> Parts:
@@ -107,6 +109,9 @@ class _Weighed(Statistic[Parts]):
         return Parts((self.statistic.of(working), sums))
 
 
-def _weighed(chunk: Chunk, weights: Weights, target: int) -> tuple[Chunk, Any]:
+def _weighed(chunk: Chunk, weights: RowWeights, target: int) -> tuple[Chunk, Any]:
     data, sums = weights.rows(chunk.with_data(chunk.data.of_target(target)))
-    return chunk.with_data(data), sums
+    working, features = chunk.with_data(data), chunk.schema.features
+    if data.x.columns > features.width:
+        working.schema = chunk.schema.with_features(features.with_number("(shift)"))
+    return working, sums

@@ -3,6 +3,7 @@
 from typing import Any
 
 from bayeslin import _core
+from bayeslin._columns.formula.grammar import Parsed
 from bayeslin._columns.schema import Schema
 from bayeslin._columns.schema import DENSE_LEVELS
 from bayeslin._estimators.fitted import Fitted
@@ -16,6 +17,9 @@ from bayeslin._results.posterior import Posterior, posterior_of
 from bayeslin._results.questions import Forecasts, fit_of
 from bayeslin._results.summary import Summary
 from bayeslin._scan.source import MemorySource, Source
+
+_NO_OFFSET = "Conformal takes no offset. Subtract it from the target"
+_NOT_TAKEN = ("cluster", "offset", "trials")
 
 
 class Conformal(_Wrapper, Forecasts):
@@ -79,7 +83,7 @@ class Conformal(_Wrapper, Forecasts):
 
     @property
     def _roles(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(role for role in self._inner._roles if role != "cluster")
+        return tuple(role for role in self._inner._roles if role not in _NOT_TAKEN)
 
     @property
     def _needs_features(self) -> bool:  # type: ignore[override]
@@ -91,7 +95,15 @@ class Conformal(_Wrapper, Forecasts):
                 "Conformal takes no cluster: it leaves out one row at a time, as if the rows were "
                 "independent. Wrap a HierarchicalRegression"
             )
+        self._likelihood.require_gaussian("Conformal", 'its noise="auto" checks the intervals')
+        if roles.get("offset") is not None:
+            raise TypeError(_NO_OFFSET)
         return self._inner._given(**roles)
+
+    def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
+        if formula.offsets:
+            raise ValueError(_NO_OFFSET)
+        super()._check_formula(formula, has_intercept=has_intercept)
 
     def _read_arrays(
         self, X: object, y: object, sample_weight: object, roles: dict[str, Any]

@@ -1,0 +1,109 @@
+#include "core/glm/links.hpp"
+
+#include "core/base/errors.hpp"
+#include "core/base/parallel.hpp"
+#include "core/glm/special.hpp"
+#include "core/kernels/exponentials.hpp"
+
+namespace bayeslin::glm {
+namespace {
+
+constexpr Index kRowsAtOnce = 2048;
+
+double normal_below(double x) { return std::erfc(-x / std::sqrt(2.0)) / 2; }
+
+Vector exponentials_of(Vector values) {
+  exponentials(values.data(), values.size(), values.data());
+  return values;
+}
+
+Vector slopes_of(Link link, const Vector& eta, const Vector& means) {
+  const auto mu = means.array();
+  if (link == Link::logit) return mu * (1 - mu);
+  if (link == Link::probit) return exponentials_of(-(eta.array().square() + kLogTwoPi) / 2);
+  if (link == Link::cloglog) return exponentials_of(eta - exponentials_of(eta));
+  if (link == Link::inverse) return -mu.square();
+  return link == Link::log ? means : Vector(Vector::Ones(eta.size()));
+}
+
+// Calls add(first row, weight, η) for each node of a rule that suits the rows' variances.
+template <class Add>
+void for_nodes(const VectorView& eta, const VectorView& variances, Add add) {
+  static const NormalRule rules[] = {normal_rule(1), normal_rule(8), normal_rule(64)};
+  parallel_for(ceil_divide(eta.size(), kRowsAtOnce), 400.0 * double(eta.size()), [&](Index task) {
+    const Index first = task * kRowsAtOnce, count = std::min(kRowsAtOnce, eta.size() - first);
+    const Vector deviations = variances.segment(first, count).cwiseMin(1e6).cwiseSqrt();
+    const NormalRule& rule = rules[deviations.any() + (deviations.array() > 0.15).any()];
+    for (Index k = 0; k < rule.nodes.size(); ++k)
+      add(first, rule.weights[k], Vector(eta.segment(first, count) + rule.nodes[k] * deviations));
+  });
+}
+
+bool is_bounded(Link link) {
+  return link == Link::logit || link == Link::probit || link == Link::cloglog;
+}
+
+}  // namespace
+
+std::shared_ptr<const Likelihood> make_likelihood(const Family& family) {
+  if (family.name == "binomial") return binomial(family);
+  if (family.name == "gamma") return gamma(family);
+  if (family.name == "negative-binomial") return negative_binomial(family);
+  if (family.name == "poisson") return poisson(family);
+  if (family.name == "tweedie") return tweedie(family);
+  refuse("there is no family ", family.name);
+}
+
+double link_of(Link link, double mean) {
+  if (link == Link::identity) return mean;
+  if (link == Link::log) return std::log(mean);
+  if (link == Link::inverse) return 1 / mean;
+  if (link == Link::cloglog) return std::log(-std::log1p(-mean));
+  const double log_odds = std::log(mean) - std::log1p(-mean);
+  if (link == Link::logit) return log_odds;
+  // This is within 3% of the normal quantile, which is enough for a start.
+  return std::copysign(std::sqrt(-1.5708 * std::log(4 * mean * (1 - mean))), log_odds);
+}
+
+Vector means_of(Link link, const VectorView& eta) {
+  if (link == Link::logit) return 1 / (1 + exponentials_of(-eta).array());
+  if (link == Link::probit) return eta.unaryExpr(&normal_below);
+  if (link == Link::cloglog)
+    return eta.unaryExpr([](double x) { return -std::expm1(-std::exp(x)); });
+  if (link == Link::log) return eta.unaryExpr([](double x) { return std::exp(x); });
+  if (link == Link::identity) return eta;
+  return (eta.array() > 0).select(eta.cwiseInverse(), std::numeric_limits<double>::quiet_NaN());
+}
+
+Matrix averaged_means(Link link, const VectorView& eta, const VectorView& variances) {
+  if (variances.size() != eta.size()) refuse("each row needs a variance");
+  Matrix found = Matrix::Zero(eta.size(), 2);
+  if (!is_bounded(link)) {
+    found.col(0) = means_of(link, link == Link::log ? Vector(eta + variances / 2) : Vector(eta));
+    found.col(1) = slopes_of(link, eta, found.col(0));
+    return found;
+  }
+  for_nodes(eta, variances, [&](Index first, double weight, const Vector& at) {
+    const Vector means = means_of(link, at);
+    found.col(0).segment(first, at.size()) += weight * means;
+    found.col(1).segment(first, at.size()) += weight * slopes_of(link, at, means);
+  });
+  found.col(0) = (found.col(0).array() > 1).select(1, found.col(0));
+  return found;
+}
+
+Vector mean_deviations(Link link, const VectorView& eta, const VectorView& variances) {
+  const Matrix averaged = averaged_means(link, eta, variances);
+  if (link == Link::log)
+    return averaged.col(0).cwiseProduct(
+        variances.unaryExpr([](double v) { return std::sqrt(std::expm1(v)); }));
+  if (!is_bounded(link)) return averaged.col(1).cwiseAbs().cwiseProduct(variances.cwiseSqrt());
+  Vector squares = Vector::Zero(eta.size());
+  for_nodes(eta, variances, [&](Index first, double weight, const Vector& at) {
+    squares.segment(first, at.size()) +=
+        weight * (means_of(link, at) - averaged.col(0).segment(first, at.size())).cwiseAbs2();
+  });
+  return squares.cwiseSqrt();
+}
+
+}  // namespace bayeslin::glm

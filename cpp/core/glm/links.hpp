@@ -1,0 +1,20 @@
+// Between a row's linear predictor η and the mean of its y.
+#pragma once
+
+#include "core/glm/likelihood.hpp"
+
+namespace bayeslin::glm {
+
+double link_of(Link link, double mean);
+
+// An inverse link has no mean for an η that is not positive. That is NaN.
+Vector means_of(Link link, const VectorView& eta);
+
+// Returns two columns: the mean of μ and of its derivative in η, for a Gaussian η with these means
+// and variances. An inverse link has no such mean, and takes the one at the centre.
+Matrix averaged_means(Link link, const VectorView& eta, const VectorView& variances);
+
+// Returns the deviation of μ for the same.
+Vector mean_deviations(Link link, const VectorView& eta, const VectorView& variances);
+
+}  // namespace bayeslin::glm

@@ -1,0 +1,17 @@
+// Amounts that may be zero: a Poisson number of gamma amounts, with the variance φμᵖ for 1 < p < 2.
+//
+// The density of a positive y is a sum over that number j, whose terms are largest near
+// y²⁻ᵖ / ((2 - p)φ) (Dunn and Smyth, "Series evaluation of Tweedie exponential dispersion model
+// densities", 2005).
+#pragma once
+
+#include "core/glm/likelihood.hpp"
+
+namespace bayeslin::glm {
+
+// Returns the family with the dispersion of greatest likelihood for these rows, and if
+// `learns_power`, with that power too. The link is the logarithm.
+Family fitted_tweedie(Family family, const Vector& eta, const Vector& y, const Vector& frequencies,
+                      bool learns_power);
+
+}  // namespace bayeslin::glm
