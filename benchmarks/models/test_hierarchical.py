@@ -188,7 +188,8 @@ def test_thirty_million_ratings(race, quick, tmp_path):
     """
     work = f"""
         start, model = time.perf_counter(), bl.HierarchicalRegression().fit(X, y, groups=groups)
-        np.save({str(tmp_path / "found.npy")!r}, np.r_[time.perf_counter() - start, crossed_answer(model)])
+        seconds = time.perf_counter() - start
+        np.save({str(tmp_path / "found.npy")!r}, np.r_[seconds, crossed_answer(model)])
     """
     true = np.r_[1, 1, 0.49, 0, np.ones(5)]
     race(

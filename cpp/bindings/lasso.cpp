@@ -37,6 +37,8 @@ py::tuple unpack(const Path& path, Array coef) {
 void bind_lasso(py::module_& module) {
   py::class_<LassoOptions>(module, "LassoOptions", py::module_local())
       .def(py::init<double, bool, bool, Vector, Indices, double, Index>())
+      .def_readonly("tolerance", &LassoOptions::tolerance)
+      .def_readonly("max_rounds", &LassoOptions::max_rounds)
       .def("with_deviations", [](LassoOptions options, Vector deviations) {
         options.deviations = std::move(deviations);
         return options;

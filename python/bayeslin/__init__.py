@@ -1,4 +1,4 @@
-"""Exact Bayesian linear regression, in one pass over any amount of data."""
+"""Bayesian regression for numbers, yes/no outcomes and counts, over any amount of data."""
 
 from typing import TYPE_CHECKING
 
@@ -10,13 +10,15 @@ from bayeslin._models.active import ActiveLearner
 from bayeslin._models.average import ModelAverage
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.bias_variance import BiasVariance, bias_variance
+from bayeslin._models.classifier import BayesianClassifier
 from bayeslin._models.compare import Comparison, compare
 from bayeslin._models.conformal.estimator import Conformal
 from bayeslin._models.diagnosis.findings import Finding
 from bayeslin._models.diagnosis.report import Diagnosis, diagnose
 from bayeslin._models.hierarchical import HierarchicalRegression
 from bayeslin._models.lasso.cross_validated import ElasticNetCV, LassoCV
-from bayeslin._models.lasso.fixed import ElasticNet, Lasso, LassoPath, lasso_path
+from bayeslin._models.lasso.fixed import ElasticNet, Lasso
+from bayeslin._models.lasso.path import LassoPath, lasso_path
 from bayeslin._models.least_squares import LeastSquares
 from bayeslin._models.lms import LMS
 from bayeslin._models.online.bank import OnlinePerGroup
@@ -41,6 +43,7 @@ from bayeslin._scan.scan import scan, scan_folds
 __all__ = [
     "LMS",
     "ActiveLearner",
+    "BayesianClassifier",
     "BayesianRegression",
     "BayeslinWarning",
     "BiasVariance",

@@ -60,9 +60,16 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
     plan = Plan.of(formula)
     if isinstance(model, OnlineRegression):
         return fit_stream(plan, source, model, options)
-    guesses = model is None and _may_guess(options)
+    guesses = model is None and may_guess(options)
     if model is None:
         model = HierarchicalRegression() if plan.parsed.bars else BayesianRegression()
+    return fit_plan(plan, source, model, options, guesses=guesses)
+
+
+def fit_plan(
+    plan: Plan, source: object, model: Any, options: dict[str, Any], *, guesses: bool
+) -> Any:
+    """Fit a copy of a batch model. If it `guesses`, a yes/no target makes it binomial."""
     if not isinstance(model, _Estimator):
         kind = f"the class {model.__name__}" if isinstance(model, type) else type(model).__name__
         advice = (". Give the formula to its OnlineRegression, and use run") * (
@@ -82,7 +89,7 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
     return model.fit_source(source, None, formula=plan, **options)
 
 
-def _may_guess(options: dict[str, Any]) -> bool:
+def may_guess(options: dict[str, Any]) -> bool:
     """Say whether the options leave open that the target is a yes or a no."""
     is_stated = any(options.get(name) is not None for name in _SETTLE_THE_FAMILY)
     return not is_stated and options.get("noise") in (None, "auto", "constant")

@@ -39,6 +39,7 @@ class ForecastColumns:
                 self._inputs = {
                     *features.names,
                     *fit.key_columns,
+                    *fit.offset_columns,
                     *_named_in(options),
                 }
         self.targets = self.target_names or [f"y{t}" for t in range(n_targets)]
@@ -46,7 +47,7 @@ class ForecastColumns:
         self._parts = [part for part in parts if has[part]]
         needs = ["return_std"] if level is None and self._parts != parts else []
         if self._parts == ["mean"]:
-            needs += sorted(options.keys() - {"groups", "absorb"})
+            needs += sorted(options.keys() - {"groups", "absorb", "offset", "trials", "scale"})
         if needs:
             kind = type(model).__name__
             raise TypeError(f"{needs[0]} needs a model with intervals from a std, unlike {kind}")

@@ -74,8 +74,9 @@ def test_cbpp():
 def test_verbal_aggression():
     formula = "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)"
     model = bl.fit(formula, data("lme4", "VerbAgg"), method="ml")
-    assert_printed(np.sqrt(model.group_covariance_["id"].item()), "1.33970")
-    assert_printed(np.sqrt(model.group_covariance_["item"].item()), "0.49531")
+    # glmmTMB stops at 1.33970 and 0.49531 by default. These are from BFGS with reltol=1e-15.
+    assert_printed(np.sqrt(model.group_covariance_["id"].item()), "1.339709")
+    assert_printed(np.sqrt(model.group_covariance_["item"].item()), "0.495304")
     assert_printed(model.log_likelihood_, "-4075.6999")
 
 

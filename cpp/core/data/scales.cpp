@@ -33,6 +33,8 @@ Scaling Scaling::of(const Data& data) {
   if (n == 0) return {};
   if (data.scaled->frequency) {
     const Vector frequencies = data.frequencies();
+    if (data.scaled->scale.plain_stride() == 0)  // one scale stands for every row
+      return {frequencies.sum(), frequencies.sum() * std::log(s[0])};
     return {frequencies.sum(), (frequencies.array() * Numbers(s, n).array().log()).sum()};
   }
   // Four rows are multiplied together, so that they need only one logarithm.

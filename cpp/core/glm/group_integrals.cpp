@@ -253,7 +253,7 @@ GroupIntegrals::Matched GroupIntegrals::match(const Vector& fixed, double varian
 // The curvature comes from differences of the gradient, along the fit's whitened axes, where the
 // working rows' own is I. Each takes a pass, so many rows and many axes get only the variance's.
 Posterior GroupIntegrals::with_full_covariance(const Posterior& fit, double variance) {
-  constexpr double kStep = 1e-5, kMostWork = 1e7, kLeastDeviation = 1e-3;
+  constexpr double kStep = 1e-3, kMostWork = 1e7, kLeastDeviation = 1e-3;
   const Matrix basis = score_basis(fit);
   const Index size = basis.cols(), n = y_.size();
   const double deviation = std::sqrt(variance), groups = double(modes_.size());
@@ -271,16 +271,21 @@ Posterior GroupIntegrals::with_full_covariance(const Posterior& fit, double vari
         unit * (found.squares / square(spread) - groups) / spread;
     return gradient;
   };
-  const Vector here = gradient_at(fixed, deviation);
+  // With few rows the differences are central, which costs twice the passes.
+  const bool is_central = double(n * size) <= kMostWork / 100;
+  const Vector here = is_central ? Vector() : gradient_at(fixed, deviation);
+  const auto fall = [&](const Vector& move, double widening) -> Vector {
+    const Vector ahead = gradient_at(fixed + step * move, deviation + step * widening);
+    if (!is_central) return (here - ahead) / step;
+    return (gradient_at(fixed - step * move, deviation - step * widening) - ahead) / (2 * step);
+  };
   Matrix curvature = Matrix::Identity(size + 1, size + 1);
-  curvature.col(size) = (here - gradient_at(fixed, deviation + step * unit)) / step;
+  curvature.col(size) = fall(Vector::Zero(n), unit);
   if (double(n * size) <= kMostWork) {
     const Matrix penalty = whitened_penalty(fit, basis);
     for (Index j = !fit.has_intercept; j < size; ++j) {
       predict(x, {fit.mean, basis.col(j), levels.segment(j, 1)}, {along.data()});
-      curvature.col(j).head(size) =
-          ((here - gradient_at(fixed + step * along, deviation)) / step).head(size) +
-          penalty.col(j);
+      curvature.col(j).head(size) = fall(along, 0).head(size) + penalty.col(j);
     }
   }
   if (!cholesky(curvature)) return fit;

@@ -59,13 +59,12 @@ Moments moments_at(Moments moments, double level, const Vector& coef, const Vect
   if (moments.precise || moments.targets != 1 || coef.size() != d || gradient.size() != d + 2)
     refuse("the gradient does not match the moments");
   Matrix& scatter = moments.second_moments;
-  const Vector pull = gradient.tail(d) - gradient[1] * moments.mean.offset.head(d);
+  const Vector pull = gradient.tail(d);
   const Vector fitted = product(scatter.topLeftCorner(d, d), coef);
   // The residuals' own squares move no coefficient. They only have to exceed what a step can gain.
   scatter(d, d) = coef.dot(fitted + 2 * pull) + std::max(scatter(d, d), 2 * gradient[0]);
   scatter.col(d).head(d) = scatter.row(d).head(d) = fitted + pull;
-  moments.mean.origin[d] =
-      level + moments.mean.offset.head(d).dot(coef) + gradient[1] / moments.weight;
+  moments.mean.origin[d] = level + gradient[1] / moments.weight;
   moments.mean.offset[d] = 0;
   moments.known_products = std::make_shared<Moments::KnownProducts>();
   return moments;

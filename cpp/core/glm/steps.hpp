@@ -24,7 +24,7 @@ Posterior finished_fit(Posterior fit, double dispersion, double dof, double log_
 double occam_factor(const Posterior& fit);
 
 // Returns the working moments of another point, whose weights are taken to be the same. `gradient`
-// is a column of losses_and_gradients, about the moments' mean.
+// is a column of losses_and_gradients about the moments' mean, and `level` is η there.
 Moments moments_at(Moments moments, double level, const Vector& coef, const Vector& gradient);
 
 }  // namespace bayeslin::glm

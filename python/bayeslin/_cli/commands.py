@@ -31,12 +31,14 @@ from bayeslin._cli.outputs import (
     require_replaceable,
     write_tables,
 )
+from bayeslin._fit import fit_plan, may_guess
 from bayeslin._io.folders import find_files
 from bayeslin._io.sources import read_blocks
 from bayeslin._persist.atomic import atomic_path, naming_errors, require_writable
 from bayeslin._results.questions import Predicts, fit_of
 from bayeslin._results.report import dropped_note, summarise
 from bayeslin._results.summary import Summary
+from bayeslin._scan.plans import Plan
 
 if TYPE_CHECKING:
     from bayeslin._cli.predictions import Predictor
@@ -52,7 +54,9 @@ def _refuse_overwriting(output: str, inputs: Sequence[str]) -> None:
 
 
 def _fit(args: argparse.Namespace) -> None:
+    is_default = not (args.model or args.by or args.conformal) and may_guess(vars(args))
     model, targets = estimator(args), listed(args.target) or []
+    guesses = is_default and args.model != "least-squares"
     options: dict[str, Any] = text_options(args)._asdict() | {
         "features": listed(args.features),
         "categorical": listed(args.categorical),
@@ -62,8 +66,9 @@ def _fit(args: argparse.Namespace) -> None:
     for role in ("groups", "absorb", "cluster", "panel"):
         if given := getattr(args, role):
             options[role] = factors(given)
-    if args.time:
-        options["time"] = args.time
+    for role in ("time", "offset", "trials"):
+        if given := getattr(args, role):
+            options[role] = given
     if args.by:
         model, options["groups"] = bl.PerGroup(model), listed(args.by)
     if args.noise_scale:
@@ -77,9 +82,10 @@ def _fit(args: argparse.Namespace) -> None:
         require_replaceable(args.output, is_fitted_model, force=args.force)
         require_writable(args.output)
     if args.formula is None:
-        model.fit_source(args.data, targets[0] if len(targets) == 1 else targets, **options)
+        target = targets[0] if len(targets) == 1 else targets
+        model._fit_source(args.data, target, options, guesses=guesses)
     else:
-        model = bl.fit(args.formula, args.data, model, **options)
+        model = fit_plan(Plan.of(args.formula), args.data, model, options, guesses=guesses)
     summary = _summary_of(model, args.level).to_string()
     if args.output:
         bl.save(model, args.output)
@@ -118,7 +124,15 @@ def _predictor(args: argparse.Namespace) -> "Predictor":
     fit, scale = fit_of(model), args.noise_scale
     if scale and not fit.takes("noise_scale"):
         raise ValueError(f"--noise-scale does not apply to {type(model).__name__}")
-    return Predictor(fit, args.level, unseen=args.unseen, missing=args.missing, noise_scale=scale)
+    columns = {"noise_scale": scale, "offset": next(iter(fit.offset_columns), None)}
+    if args.command == "predict":
+        if args.trials and not fit.takes("trials"):
+            raise ValueError("--trials is for a model of the binomial family")
+        columns["trials"] = args.trials
+    elif fit.family:
+        columns["trials"] = fit.family.columns.get("trials")
+    roles = {role: name for role, name in columns.items() if name}
+    return Predictor(fit, args.level, unseen=args.unseen, missing=args.missing, roles=roles)
 
 
 def _standard_output(stack: ExitStack) -> Any:

@@ -1,5 +1,7 @@
 """Diagnosing a model on the first rows of a table."""
 
+import numpy as np
+
 from bayeslin._cli.predictions import Predictor
 from bayeslin._columns.frames import frame_of
 from bayeslin._columns.text.notation import TextOptions
@@ -8,7 +10,6 @@ from bayeslin._io.missing import TO_DROP, refuse_bad_value, without_rows
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._models.diagnosis.report import Diagnosis, diagnosis_of
-from bayeslin._scan.tables import numbers_in
 
 _MOST_ROWS = 1_000_000  # they are held in memory, and more would change no finding
 
@@ -34,7 +35,7 @@ class Diagnoser:
         gaps = self._predictor.forecast(block, [*self._targets, *self._groups])[0]
         columns = {name: block.column(name) for name in block.names}
         for name in self._targets:
-            numbers_in(columns[name], name, block.where)
+            self._predictor.outcomes(columns[name], name, block.where)
         advice = None if self._predictor.allows_gaps else TO_DROP
         checked = {name: columns[name] for name in (*self._targets, *self._groups)}
         refuse_bad_value(block, checked, weight=None, if_missing=advice)
@@ -48,6 +49,9 @@ class Diagnoser:
             raise ValueError("there are no rows to diagnose")
         names, predictor = self._parts[0], self._predictor
         columns = {name: concatenated([part[name] for part in self._parts]) for name in names}
-        y = None if predictor.schema.features.design else columns.pop(self._targets[0]).array
-        X, groups = frame_of(columns, self._n_rows), self._groups or None
-        return diagnosis_of(predictor.fit, X, y, groups, predictor.noise_scale, predictor.level)
+        y = None
+        if not predictor.schema.features.design:
+            target = columns.pop(self._targets[0])
+            y = np.array(target.levels)[target.array] if target.levels else target.array
+        X, given = frame_of(columns, self._n_rows), {"groups": self._groups or None}
+        return diagnosis_of(predictor.fit, X, y, {**given, **predictor.roles}, predictor.level)

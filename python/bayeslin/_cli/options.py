@@ -12,21 +12,24 @@ from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._columns.text.notation import TextOptions
 from bayeslin._columns.weights import WEIGHT_KINDS
 from bayeslin._fitting.robust import COVARIANCES
+from bayeslin._results.family import LINKS
 
 _PRIORS = ("prior_precision", "prior_mean", "noise_variance", "intercept_prior", "noise")
 _ROBUST = ("absorb", "cluster", "covariance", "lags", "time", "panel")
-_ROLES = ("groups", "absorb", "cluster", "time", "panel")  # these name columns, and no parameters
+_FAMILY = ("family", "link", "power", "trials")
+_KEYED = ("groups", "absorb", "cluster", "time", "panel")
+_ROLES = (*_KEYED, "offset", "trials")  # these name columns, and no parameters
 # Each model's class, and the options that it takes.
 MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
-    "bayesian": (bl.BayesianRegression, (*_PRIORS, *_ROBUST)),
-    "least-squares": (bl.LeastSquares, _ROBUST),
+    "bayesian": (bl.BayesianRegression, (*_PRIORS, *_ROBUST, *_FAMILY, "offset")),
+    "least-squares": (bl.LeastSquares, (*_ROBUST, "offset")),
     "ridge": (bl.Ridge, ("alpha",)),
-    "lasso": (bl.Lasso, ("alpha", "standardize")),
-    "elastic-net": (bl.ElasticNet, ("alpha", "l1_ratio", "standardize")),
+    "lasso": (bl.Lasso, ("alpha", "standardize", *_FAMILY, "offset")),
+    "elastic-net": (bl.ElasticNet, ("alpha", "l1_ratio", "standardize", *_FAMILY, "offset")),
     "average": (bl.ModelAverage, ("g", "prior_inclusion", "method", "n_sweeps", "random_state")),
     "hierarchical": (
         bl.HierarchicalRegression,
-        ("groups", "varying", "method", "diagonal", "max_iter", *_PRIORS),
+        ("groups", "varying", "method", "diagonal", "max_iter", *_PRIORS, *_FAMILY, "offset"),
     ),
 }
 CROSS_VALIDATED = {"lasso": bl.LassoCV, "elastic-net": bl.ElasticNetCV}
@@ -80,6 +83,12 @@ def make_parser() -> argparse.ArgumentParser:
     add("--max-levels", type=int, default=MAX_LEVELS, metavar="N", help="default: %(default)s")
     add("--precise", action="store_true", help="keep twice the digits, more slowly")
     add("-o", "--output", metavar="MODEL", help="save the model in this file")
+    add = fit.add_argument_group("the outcome").add_argument
+    add("--family", choices=list(LINKS), help="default: gaussian, or binomial for a yes/no target")
+    add("--link", help="logit, probit or cloglog for a binomial, and log or inverse for a gamma")
+    add("--power", type=float, metavar="P", help="a Tweedie's, between 1 and 2 (default: learned)")
+    add("--offset", metavar="COLUMN", help="a term whose coefficient is 1, such as a log exposure")
+    add("--trials", metavar="COLUMN", help="for a binomial target that counts successes")
     add = fit.add_argument_group("the model").add_argument
     add("--model", choices=list(MODELS), help="default: bayesian, or the one that an option needs")
     add("--no-intercept", action="store_true", help="fit through the origin")
@@ -139,6 +148,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("data", **data)
     add("--original-scale", action="store_true", help="undo a formula's log(y), or the like")
     add("--keep", help="columns to copy beside the predictions", **names)
+    add("--trials", metavar="COLUMN", help="predict a binomial's successes, and not their chance")
     add("--missing", choices=["raise", "blank"], help="for rows with gaps")
     add("-o", "--output", metavar="OUT", help="a .csv or .parquet file (default: standard output)")
 
@@ -274,7 +284,8 @@ def _default_model(args: argparse.Namespace, given: Collection[str]) -> str:
     if args.groups or (args.formula is not None and parse(args.formula).bars):
         return "hierarchical"
     is_robust = args.absorb or args.cluster or args.covariance
-    return "least-squares" if is_robust and set(given).isdisjoint(_PRIORS) else "bayesian"
+    is_bayesian = not set(given).isdisjoint(_PRIORS + _FAMILY)
+    return "least-squares" if is_robust and not is_bayesian else "bayesian"
 
 
 def estimator(args: argparse.Namespace) -> Any:
@@ -286,7 +297,7 @@ def estimator(args: argparse.Namespace) -> Any:
     for name in given:
         if name not in takes:
             raise ValueError(f"{as_flag(name)} does not apply to --model {args.model}")
-        if args.by and name in (*_ROLES, "covariance"):
+        if args.by and name in (*_KEYED, "covariance"):
             raise ValueError(f"{as_flag(name)} cannot be combined with --by")
     if args.by and args.alpha is None and args.model in CROSS_VALIDATED:
         raise ValueError(f"--by needs --alpha for --model {args.model}")

@@ -1,6 +1,6 @@
 """A fit's forecasts for the blocks of a table: what predict, score and diagnose share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 from bayeslin._base.arguments import Floats
 from bayeslin._base.messages import Message, Option
 from bayeslin._cli.outputs import plain
+from bayeslin._columns.classes import as_outcomes, labelled_outcomes
 from bayeslin._columns.frame_rows import frame_rows
 from bayeslin._columns.frames import Frame, Where, frame_of
 from bayeslin._columns.gaps import missing_rows
@@ -16,7 +17,7 @@ from bayeslin._columns.roles import check_limits
 from bayeslin._columns.rules import table_rules
 from bayeslin._columns.schema import CATEGORY, NUMBER, Column, FeatureSet
 from bayeslin._columns.text.notation import TextOptions
-from bayeslin._columns.values import Columns, Mask
+from bayeslin._columns.values import Columns, Mask, Values
 from bayeslin._io.missing import TO_DROP, refuse_bad_value, without_rows
 from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock
@@ -32,7 +33,7 @@ class Predictor:
     """Means, and intervals if the fit has them.
 
     New levels and missing values are treated as the model was told to, unless `unseen` or `missing`
-    says otherwise. `noise_scale` names a column.
+    says otherwise. `roles` names the column of any noise scale, offset or trials.
     """
 
     def __init__(
@@ -42,14 +43,14 @@ class Predictor:
         *,
         unseen: str | None,
         missing: str | None,
-        noise_scale: str | None,
+        roles: Mapping[str, str],
     ) -> None:
-        self.schema, self.level, self.noise_scale = fit.schema, level, noise_scale
+        self.schema, self.level, self.roles = fit.schema, level, roles
         self._imputes = fit.schema.features.preparation.fills is not None
         self.allows_gaps = missing != "raise" if missing else fit.rules.drops or self._imputes
         # Rows with gaps are taken out here, where an error can name their line in the file.
         self.fit = fit.under(table_rules(unseen or fit.rules.unseen))
-        self._scales = [noise_scale] if noise_scale else []
+        self._numbers = list(roles.values())
         self._keys = fit.key_columns
 
     def target_columns(self, given: list[str] | None) -> list[str]:
@@ -64,6 +65,18 @@ class Predictor:
             raise ValueError(f"--target must name the model's {schema.n_targets} {noun}")
         return list(schema.target_names) if set(names) == set(schema.target_names) else names
 
+    @property
+    def _has_text_target(self) -> bool:
+        return any(isinstance(label, str) for label in self.schema.features.preparation.labels)
+
+    def outcomes(self, values: Values, name: str, where: Where) -> Floats:
+        """Return a column of the target as numbers."""
+        labels = self.schema.features.preparation.labels
+        if self._has_text_target and values.kind == CATEGORY:
+            return as_outcomes(values, labels, name, where)
+        outcomes: Floats = labelled_outcomes(numbers_in(values, name, where)[0], labels)
+        return outcomes
+
     def request(
         self,
         text: TextOptions,
@@ -75,10 +88,12 @@ class Predictor:
         """Ask for the columns that a forecast needs, and for these others."""
         features, factors = self.schema.features, self.fit.estimate.factors.values()
         columns = features.inputs
-        kinds = dict.fromkeys([*numbers, *self._scales], NUMBER)
+        kinds = dict.fromkeys([*numbers, *self._numbers], NUMBER)
+        if self._has_text_target and numbers:  # which then begin with the target
+            kinds[numbers[0]] = CATEGORY
         kinds |= {name: CATEGORY for factor in factors for name in factor.text_columns}
         return Request(
-            list(dict.fromkeys([*features.names, *self._keys, *numbers, *self._scales, *keys])),
+            list(dict.fromkeys([*features.names, *self._keys, *numbers, *self._numbers, *keys])),
             takes_rest=not columns and features.width > 0,
             kinds=kinds | {column.name: column.kind for column in columns},
             text=text.checked(),
@@ -95,7 +110,7 @@ class Predictor:
         features = self.schema.features
         if features.columns or not features.width:
             return features
-        taken = (*block.verbatim, *self._keys, *self._scales, *others)
+        taken = (*block.verbatim, *self._keys, *self._numbers, *others)
         names = [name for name in block.names if name not in taken]
         if len(names) != features.width:
             raise ValueError(
@@ -118,7 +133,7 @@ class Predictor:
         """
         features = self._features_in(block, others)
         columns = {name: block.column(name) for name in [*features.names, *self._keys]}
-        needed = {name: block.column(name) for name in [*self._keys, *self._scales, *others]}
+        needed = {name: block.column(name) for name in [*self._keys, *self._numbers, *others]}
         if not self._imputes:
             needed = columns | needed
         gaps, where = missing_rows(needed, block.n_rows) & self.allows_gaps, block.where
@@ -145,12 +160,12 @@ class Predictor:
         fit, roles = self.fit, {}
         if not frame.n_rows:
             return [np.empty(0)] * (3 + bool(undone_by) if fit.has_intervals else 1)
+        for role, name in self.roles.items():
+            roles[role] = numbers_in(columns[name], name, where)[0]
+            check_limits(role, roles[role], name, where)
         if not fit.has_intervals:
-            means = fit.means(fit.read(frame, {}, "the model"))
+            means = fit.means(fit.read(frame, roles, "the model"))
             return [undone_by.original_scale(means) if undone_by else means]
-        if name := self.noise_scale:
-            roles["noise_scale"] = numbers_in(columns[name], name, where)[0]
-            check_limits("noise_scale", roles["noise_scale"], name, where)
         forecast = forecast_of(fit, frame, self.level, True, roles, "the model")
         if undone_by:
             forecast = undone_by.original_scale(forecast)

@@ -1,7 +1,7 @@
 """What is done to a table's columns before they become features. A model remembers it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bayeslin._columns.text.notation import PLAIN, Notation
 from bayeslin._persist.state import State, require_intact
@@ -19,7 +19,8 @@ class Preparation(NamedTuple):
     left_out: tuple[tuple[str, str], ...] = ()  # default features that are not used, and why
     fills: tuple[tuple[str, float], ...] | None = None  # each number's mean, if gaps are imputed
     flagged: tuple[str, ...] = ()  # the columns whose gaps have an indicator
-    labels: tuple[str, ...] = ()  # those of a target of text, for 0 and then for 1
+    # A target's labels for 0 and then for 1. They are text, or a classifier's two numbers.
+    labels: tuple[Any, ...] = ()
 
     @property
     def changes_numbers(self) -> bool:
@@ -50,7 +51,8 @@ class Preparation(NamedTuple):
         left_out, flagged = dict(state["left_out"]), tuple(state["flagged"])
         fills, labels = dict(state["fills"] or ()), tuple(state["labels"])
         require_intact(
-            all(type(text) is str for text in (*left_out, *left_out.values(), *fills, *labels))
+            all(type(text) is str for text in (*left_out, *left_out.values(), *fills))
+            and {*map(type, labels)} in (set(), {str}, {int}, {float}, {bool})
             and len(set(labels)) == len(labels) <= 2
             and all(type(mean) is float and math.isfinite(mean) for mean in fills.values())
             and fills.keys() >= set(flagged),

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import WrongTypeError
-from bayeslin._columns.classes import as_outcomes, text_target
+from bayeslin._columns.classes import as_outcomes, labelled_outcomes, labels_in, text_target
 from bayeslin._columns.formula.evaluation import target_columns
 from bayeslin._columns.formula.nodes import COLUMN
 from bayeslin._columns.frames import Frame, Where, frame_of
@@ -16,6 +16,8 @@ from bayeslin._columns.tables import by_labels, needs_names
 from bayeslin._columns.text.reader import read_text
 from bayeslin._columns.values import Part, Values
 
+FOR_TWO_LABELS = 'For a yes or a no, use family="binomial"'
+
 
 def target_parts(
     y: object, features: FeatureSet, known: Schema | None
@@ -23,8 +25,7 @@ def target_parts(
     """Return the arrays of y, and the schema that they make with these features."""
     if y is None:
         raise ValueError("this call requires y to be passed, but the target y is None")
-    if (labels := features.preparation.labels) and (text := text_target(y)):
-        y = as_outcomes(text, labels, "y", Where())
+    y = labelled_outcomes(y, features.preparation.labels)
     # One target is taken whatever its name, as a Series is.
     wanted = known.target_names if known and known.n_targets > 1 else None
     if isinstance(y := by_labels(y, wanted, "y"), Frame):
@@ -37,7 +38,7 @@ def target_parts(
         parts: list[Part] = [(values.array, None) for values in columns.values()]
         names, n_targets, is_vector = tuple(columns), len(columns), False
     else:
-        array = real_array(y, "y")
+        array = _numbers_of(y)
         if array.ndim not in (1, 2):
             raise ValueError(f"y must have one or two dimensions, but has shape {array.shape}")
         parts, label, is_vector = [(array, None)], getattr(y, "name", None), array.ndim == 1
@@ -53,6 +54,15 @@ def target_parts(
         given = (Values(NUMBER, array) for array, _ in parts)
         parts = [(read_text(y, "y", NUMBER, features.notation, Where()).array, None) for y in given]
     return parts, known.with_features(features)
+
+
+def _numbers_of(y: object) -> NDArray[Any]:
+    try:
+        return real_array(y, "y")
+    except WrongTypeError as error:
+        if (text := text_target(y)) and len(labels_in(text)) == 2:
+            raise WrongTypeError(f"{error}. {FOR_TWO_LABELS}") from None
+        raise
 
 
 def targets_in(X: object, known: FeatureSet) -> NDArray[np.float64]:

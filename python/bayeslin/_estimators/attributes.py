@@ -192,4 +192,4 @@ class _GroupAttributes(_PosteriorEstimator, _FamilyAttributes):
         """
         with self._lock:
             fit = self._fit
-            return line_posterior(self._mixed.line(key), fit.schema, fit.rules)
+            return line_posterior(self._mixed.line(key), fit.schema, fit.rules, fit.family)

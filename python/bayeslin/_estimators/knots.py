@@ -12,11 +12,11 @@ from bayeslin._columns.formula.nodes import Node
 from bayeslin._columns.formula.smooths.protocol import Residuals
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._fitting.glm.sampled import SampledRows
-from bayeslin._scan.samples import Sample
 from bayeslin._results.estimates import Query
 from bayeslin._results.factors import factor_codes
 from bayeslin._results.fit import PER_GROUP
 from bayeslin._scan.plans import Plan
+from bayeslin._scan.samples import Sample
 from bayeslin._scan.source import Source
 
 _SAMPLED_ROWS = 2048

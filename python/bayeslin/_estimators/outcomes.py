@@ -21,7 +21,7 @@ def fit_outcome(
     roles: Mapping[str, Any],
     source: Source,
 ) -> Fitted:
-    """Fit, and note where the offset and the trials came from. `roles` are as the user gave them."""
+    """Fit, and note where the offset and the trials came from. `roles` are the user's own."""
     if likelihood.is_gaussian:
         if "trials" in roles:
             raise ValueError('trials needs family="binomial"')

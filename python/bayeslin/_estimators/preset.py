@@ -1,5 +1,7 @@
 """Estimators that state a `Model`, and leave the fitting to the one loop."""
 
+from typing import ClassVar
+
 from bayeslin._columns.schema import Schema
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.from_moments import _MomentsEstimator
@@ -12,11 +14,13 @@ from bayeslin._results.moments import NamedMoments
 from bayeslin._results.weights import with_design_effect
 from bayeslin._scan.source import Source
 
+_KEYED = ("absorb", "cluster", "time", "panel")
+
 
 class _Preset(_MomentsEstimator):
     """A model without group terms. Its simplest forms can be fitted from moments alone."""
 
-    _roles = ("noise_scale", "offset", "trials", "absorb", "cluster", "time", "panel")
+    _roles: ClassVar[tuple[str, ...]] = ("noise_scale", "offset", "trials", *_KEYED)
     _needs_features = False
 
     def _model(self) -> Model:
@@ -45,6 +49,6 @@ class _Preset(_MomentsEstimator):
         fit = self._fitted.result if self._fitted else None
         if call == "partial_fit" and fit and (fit.errors or fit.estimate.role or fit.family):
             raise ValueError(
-                "partial_fit cannot continue a fit with absorbed factors, robust errors, a family or "
-                "an offset, which needs all its rows again. Use fit, or fit_source"
+                "partial_fit cannot continue a fit with absorbed factors, robust errors, a family "
+                "or an offset, which needs all its rows again. Use fit, or fit_source"
             )

@@ -106,7 +106,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         if method == "predict" and argument == "noise_scale" and not self._has_stds:
             return False
         if argument == "scale":
-            return self.family != GAUSSIAN
+            return self._rule_owner.family != GAUSSIAN
         return argument == "sample_weight" or argument in self._roles
 
     @property
@@ -253,9 +253,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         self, X: object, y: object, sample_weight: object, roles: dict[str, Any]
     ) -> MemorySource:
         has_factors = not roles.keys() <= {"noise_scale", "time", "offset", "trials"}
-        sparse, labels = None if has_factors else self._sparse_form, tuple[str, ...]()
-        if self._likelihood.name == BINOMIAL:
-            y, labels = coded_labels(paired(X, y, "y"))
+        sparse = None if has_factors else self._sparse_form
+        y, labels = self._coded_target(X, y)
         source = source_of_rows(
             X,
             y,
@@ -269,6 +268,10 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         if self._needs_features or not has_factors:  # scikit-learn requires this refusal
             require_features(source.chunk)
         return source
+
+    def _coded_target(self, X: object, y: object) -> tuple[object, tuple[Any, ...]]:
+        """Return y as the reader takes it, and its labels if it had any."""
+        return coded_labels(paired(X, y, "y")) if self._likelihood.name == BINOMIAL else (y, ())
 
     def _keep(self, fitted: Fitted, n_dropped: int, n_passes: int = 0) -> None:
         self._fitted = Fitted(*fitted[:4], n_dropped or fitted.n_dropped, n_passes)
@@ -409,19 +412,23 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         trials
             As in `BayesianRegression.fit`. By default, it is the column of X that the fit named.
         """
-        schema = self._schema
-        y = paired(X, targets_for(X, y, schema.features), "y")
-        sample_weight = paired(X, sample_weight, "sample_weight")
-        check_rows(y=y, sample_weight=sample_weight)
-        table = for_scoring(X, schema.features, sample_weight)
+        table, y, sample_weight = self._to_score(X, y, sample_weight)
         roles = self._given(groups=groups, absorb=absorb, offset=offset, trials=trials)
         if not (fit := self._fit).is_gaussian:
             return deviance_explained(
                 observed_rows(fit, table, y, sample_weight, roles, self._name)
             )
         return r_squared(
-            self.predict(table, **roles), y, sample_weight, schema, self._forecast_rules
+            self.predict(table, **roles), y, sample_weight, self._schema, self._forecast_rules
         )
+
+    def _to_score(self, X: object, y: object, sample_weight: object) -> tuple[Any, Any, Any]:
+        """Return the same three arguments, with their rows paired."""
+        features = self._schema.features
+        y = paired(X, targets_for(X, y, features), "y")
+        sample_weight = paired(X, sample_weight, "sample_weight")
+        check_rows(y=y, sample_weight=sample_weight)
+        return for_scoring(X, features, sample_weight), y, sample_weight
 
     def summary(self, level: float = 0.9) -> Summary:
         """Return a table of the coefficients, with their errors and intervals if they have any.

@@ -8,7 +8,7 @@ from bayeslin._base.arguments import Floats
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._fitting.group_terms import GroupTerms
 from bayeslin._fitting.priors import Priors
-from bayeslin._results.family import Likelihood
+from bayeslin._results.family import NEEDS_ROWS, Likelihood
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments
 
@@ -44,7 +44,7 @@ class Model(NamedTuple):
         instead = "Use fit, or fit_source for rows that are not in memory"
         if call == "PerGroup":
             instead = "Fit the groups one at a time"
-        self.likelihood.require_gaussian(call, f"a row's weight depends on the fit. {instead}")
+        self.likelihood.require_gaussian(call, NEEDS_ROWS)
         if self.noise not in ("auto", "constant"):
             raise ValueError(
                 f'{call} cannot fit noise="{self.noise}": a row\'s weight depends on its residual, '

@@ -14,6 +14,15 @@ from bayeslin._estimators.protocol import _Estimator
 from bayeslin._fitting.priors import Priors
 from bayeslin._results.absorbed import AbsorbedEstimate
 from bayeslin._results.evidence import Evidence, Observed, evidence_of
+from bayeslin._results.family import (
+    BINOMIAL,
+    GAMMA,
+    GAUSSIAN,
+    NEGATIVE_BINOMIAL,
+    POISSON,
+    TWEEDIE,
+    Likelihood,
+)
 from bayeslin._results.fit import ML, REML, Fit
 from bayeslin._results.layout import Block
 from bayeslin._results.questions import fit_of
@@ -22,6 +31,15 @@ from bayeslin._results.table import _Table
 # Relative. Other routes to the same sums differ by rounding, and other rows by far more.
 _SAME = 1e-9
 _ROUNDING = 1e-14
+_OVERDISPERSED = 1.2
+_KINDS_OF_Y = {
+    GAUSSIAN: "any number",
+    BINOMIAL: "successes",
+    POISSON: "count",
+    NEGATIVE_BINOMIAL: "count",
+    GAMMA: "amount",
+    TWEEDIE: "amount",
+}
 
 
 class Comparison(_Table):
@@ -74,7 +92,8 @@ def compare(models: Mapping[str, object]) -> Comparison:
     Evidences that cannot be compared are refused, with the reason: those of other rows or another
     target, of an improper prior other than a flat intercept that all share, of REML fits with
     different fixed effects, of ARD, and of ``noise="varying"``. Hierarchical fits by ``"ml"`` are
-    compared with each other by BIC.
+    compared with each other by BIC. Families must take y for the same kind of number, as the
+    Poisson and the negative binomial do.
 
     Parameters
     ----------
@@ -111,6 +130,13 @@ def compare(models: Mapping[str, object]) -> Comparison:
         name: found.value + found.gain - found.n_learned * np.log(count) / 2
         for name, found in evidences.items()
     }
+    best = max(values, key=lambda name: values[name])
+    if (family := evidences[best].family) and family.mean_square > _OVERDISPERSED:
+        raise ValueError(
+            f"{best!r} has the largest evidence, but its rows vary {family.mean_square:.3g} times "
+            f"as much as the {family.likelihood.name} family says, which exaggerates every "
+            'difference. Use family="negative-binomial" for counts, or add a group term'
+        )
     return Comparison(values, count, notes)
 
 
@@ -139,17 +165,23 @@ def _gain_from_shrinking(fit: Fit, parameters: Mapping[str, Any]) -> float:
     is_default = fit.learns_prior and parameters["prior_precision"] is None
     if not is_default or fit.noise.parts or not fit.moments:
         return 0.0
-    estimate = fit.estimate
-    unlimited = Priors("evidence", *(parameters[name] for name in Priors._fields[1:]))
-    priors = unlimited.for_core(fit.schema, estimate.has_intercept)
-    if isinstance(estimate, AbsorbedEstimate):
-        peaks = estimate.absorbed.core.fit(fit.moments, priors)
-    else:
-        peaks = _core.fit_dense(fit.moments, estimate.has_intercept, priors)
-    charge = np.log(fit.moments.count) / 2  # as BIC's, for the variance that is learned
+    estimate, moments = fit.estimate, fit.moments
+
+    def solved(precision: str | None) -> list[_core.Posterior]:
+        stated = Priors(precision, *(parameters.get(name) for name in Priors._fields[1:]))
+        priors = stated.for_core(fit.schema, estimate.has_intercept)
+        if not fit.is_gaussian:
+            priors = [each.at_noise(fit.likelihood.dispersion) for each in priors]
+        if isinstance(estimate, AbsorbedEstimate):
+            return estimate.absorbed.core.fit(moments, priors)
+        return _core.fit_dense(moments, estimate.has_intercept, priors)
+
+    # A family's own evidence is not that of its working rows, but it gains as much as theirs does.
+    parts = estimate.posteriors if fit.is_gaussian else solved(None)
+    charge = np.log(moments.count) / 2  # as BIC's, for the variance that is learned
     return sum(
         max(peak.log_evidence - charge - part.log_evidence, 0.0)
-        for peak, part in zip(peaks, estimate.posteriors, strict=True)
+        for peak, part in zip(solved("evidence"), parts, strict=True)
     )
 
 
@@ -159,9 +191,28 @@ def _problem(first: Evidence, second: Evidence) -> str | None:
             "absorbed effects have a flat prior, which is improper, so both must absorb the same "
             "factors. To weigh a factor, fit it as a group term"
         )
+    if problem := _other_families(first, second):
+        return problem
     is_alike = _are_weighed_alike(first, second)
     problem = _other_rows(first.observed, second.observed, is_alike=is_alike)
     return problem or _other_priors(first, second, is_alike=is_alike)
+
+
+def _other_families(first: Evidence, second: Evidence) -> str | None:
+    mine, theirs = (
+        each.family.likelihood if each.family else Likelihood() for each in (first, second)
+    )
+    if _KINDS_OF_Y[mine.name] != _KINDS_OF_Y[theirs.name]:
+        return (
+            f"the {mine.name} and {theirs.name} families take y for different kinds of number, so "
+            "their likelihoods have other units. Score the models on held-out rows"
+        )
+    if mine.link != theirs.link and first.flat and first.method != ML:
+        return (
+            "their intercepts have flat priors on the scales of different links, which leaves an "
+            "arbitrary constant. State intercept_prior, or compare their log_likelihood_"
+        )
+    return None
 
 
 def _differ(first: tuple[Any, Any], second: tuple[Any, Any]) -> bool:

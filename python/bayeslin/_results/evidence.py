@@ -8,6 +8,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.schema import Schema
 from bayeslin._results.curves import penalised
+from bayeslin._results.family import FittedFamily
 from bayeslin._results.fit import AVERAGE, BAYES, LEAST_SQUARES, ML, Fit
 from bayeslin._results.mixed import MixedEstimate
 
@@ -43,6 +44,7 @@ class Evidence(NamedTuple):
     n_learned: int = 0  # under ML, the numbers that the likelihood was maximised over
     absorbed: frozenset[tuple[str, int]] = frozenset()  # each factor's name and number of levels
     is_reweighted: bool = False  # a mixed model's means and deviations are of reweighted rows
+    family: FittedFamily | None = None  # if it is not the Gaussian
     gain: float = 0.0  # that `value` would have if the default prior could shrink without limit
 
 
@@ -71,8 +73,26 @@ def evidence_of(fit: Fit, owner: str) -> Evidence | str:
             "that was fitted, which flatters it. Score the models on held-out rows"
         )
     if isinstance(fit.estimate, MixedEstimate):
-        return _mixed_evidence(fit, fit.estimate)
-    return _bayesian_evidence(fit)
+        found = _mixed_evidence(fit, fit.estimate)
+    else:
+        found = _bayesian_evidence(fit)
+    if isinstance(found, str) or not fit.family or fit.is_gaussian:
+        return found
+    return _of_family(found, fit, fit.family)
+
+
+def _of_family(evidence: Evidence, fit: Fit, family: FittedFamily) -> Evidence:
+    """The moments of a family's fit are those of its working rows, and so tell nothing of y."""
+    count, trials, total = family.observed
+    mean, size = np.array([[total / count], [trials / count]])
+    likelihood, n_learned = family.likelihood, evidence.n_learned + bool(family.likelihood.shape)
+    return evidence._replace(
+        observed=Observed(fit.schema.target_names, count, mean, size, count),
+        flat=dict.fromkeys(evidence.flat, (1.0, 0.0)),
+        n_learned=n_learned + (likelihood.learns_dispersion and fit.method != ML),
+        is_reweighted=False,
+        family=family,
+    )
 
 
 def _bayesian_evidence(fit: Fit) -> Evidence | str:

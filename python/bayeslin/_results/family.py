@@ -23,6 +23,9 @@ LINKS = {  # of each family, with the default first
     GAMMA: ("log", "inverse"),
     TWEEDIE: ("log",),
 }
+NEEDS_ROWS = (
+    "a row's weight depends on the fit. Use fit, or fit_source for rows that are not in memory"
+)
 _CORE_LINKS = ("identity", "logit", "probit", "cloglog", "log", "inverse")
 
 
@@ -96,7 +99,7 @@ class Likelihood(NamedTuple):
 class Observed(NamedTuple):
     """Sums over the rows that tell whether two fits had the same y."""
 
-    count: float = 0.0
+    rows: float = 0.0
     trials: float = 0.0
     total: float = 0.0
 
@@ -121,7 +124,9 @@ class FittedFamily(NamedTuple):
 
     @property
     def departs(self) -> bool:
-        return self.excess not in (None, (1, 0))
+        if self.excess is None:
+            return False
+        return bool(np.any(self.excess[0] != 1) or np.any(self.excess[1] != 0))
 
     def facts(self) -> dict[str, float]:
         """Return the figures that a summary gives to the family."""
@@ -168,7 +173,7 @@ class FittedFamily(NamedTuple):
     @classmethod
     def from_state(cls, state: State) -> "FittedFamily":
         likelihood, observed = Likelihood(*state["likelihood"]), Observed(*state["observed"])
-        parts = {
+        parts: dict[str, Any] = {
             "likelihood": likelihood,
             "columns": dict(state["columns"]),
             "observed": observed,

@@ -194,8 +194,8 @@ class Fit(NamedTuple):
                 )
         if (keyed := estimate.role) and (names := self.key_columns):
             given[keyed] = with_default(given.get(keyed), keyed, X, names)
-        if self.family and (name := self.family.columns.get("offset")):
-            given["offset"] = with_default(given.get("offset"), "offset", X, [name])
+        if self.family and (names := self.offset_columns):
+            given["offset"] = with_default(given.get("offset"), "offset", X, names)
         chunk = read_features(
             X,
             self.schema.features,
@@ -236,6 +236,12 @@ class Fit(NamedTuple):
         """The columns, other than features, that give a row's levels."""
         apart = self.schema.features.apart
         return [name for name in key_columns(self.estimate.factors) if name not in apart]
+
+    @property
+    def offset_columns(self) -> list[str]:
+        """The column that gives a row's offset, if the fit was given one outside its formula."""
+        name = self.family and self.family.columns.get("offset")
+        return [name] if name else []
 
     def read_with_targets(
         self, X: object, y: object, sample_weight: object, noise_scale: object, owner: str

@@ -13,6 +13,7 @@ from bayeslin._columns.rules import STRICT, Rules
 from bayeslin._columns.schema import Schema
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.estimates import DenseEstimate, Query
+from bayeslin._results.family import FittedFamily
 from bayeslin._results.fit import BAYES, Fit
 from bayeslin._results.fit_state import fit_state, restored_fit
 from bayeslin._results.questions import Infers, fit_of
@@ -202,10 +203,14 @@ def posterior_of(fit: Fit) -> Posterior:
 
 
 def line_posterior(
-    line: tuple[_core.Posterior, _core.StreamPrior], schema: Schema, rules: Rules = STRICT
+    line: tuple[_core.Posterior, _core.StreamPrior],
+    schema: Schema,
+    rules: Rules = STRICT,
+    family: FittedFamily | None = None,
 ) -> Posterior:
     """Wrap what the core gives for a stream, a learner or one group's line."""
-    return posterior_of(Fit(schema, DenseEstimate(line[:1]), stream_prior=line[1], rules=rules))
+    estimate = DenseEstimate(line[:1])
+    return posterior_of(Fit(schema, estimate, stream_prior=line[1], rules=rules, family=family))
 
 
 def as_posterior(value: object, name: str) -> Posterior:

@@ -24,7 +24,7 @@ def summarise(
     """Return the table of a fit's coefficients. By default, its method chooses the facts."""
     if fit.method == POINT:
         number(level, "level", above=0, below=1)
-        return _point_summary(fit, title, [*_family_notes(fit), *notes])
+        return _point_summary(fit, title, [*family_notes(fit), *notes])
     fit.require_measured_noise()
     if facts is None:
         facts, notes = _facts(fit), [*_notes(fit), *notes]
@@ -130,13 +130,13 @@ def _edf_facts(edfs: dict[str, float]) -> dict[str, float]:
     return {f"edf of {name}": round(edf, 2) for name, edf in edfs.items()}
 
 
-def _family_notes(fit: Fit) -> list[str]:
+def family_notes(fit: Fit) -> list[str]:
     return fit.family.notes(fit.schema.features.preparation.labels) if fit.family else []
 
 
 def _notes(fit: Fit) -> list[str]:
     dense, names = fit.dense, fit.schema.features.coef_names
-    notes = _family_notes(fit) + dense.notes(names)
+    notes = family_notes(fit) + dense.notes(names)
     if fit.errors:
         notes.append(f"Errors: {fit.errors}")
         if apart := fit.schema.features.apart:

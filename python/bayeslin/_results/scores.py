@@ -8,18 +8,18 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import BayeslinWarning, warn
 from bayeslin._columns.chunks import Chunk
-from bayeslin._columns.roles import with_default
-from bayeslin._results.estimates import Query
-from bayeslin._results.family import BINOMIAL, Likelihood
-from bayeslin._results.fit import Fit, RoleArguments
 from bayeslin._columns.gaps import unmasked
 from bayeslin._columns.inputs import read_chunk
+from bayeslin._columns.roles import with_default
 from bayeslin._columns.rules import STRICT, Rules
 from bayeslin._columns.schema import Schema
 from bayeslin._columns.targets import target_parts
+from bayeslin._results.family import BINOMIAL, Likelihood
+from bayeslin._results.fit import Fit, RoleArguments
 
 _DROP = Rules(missing="drop")
 _NULL_ROUNDS, _NULL_TOLERANCE = 50, 1e-10
+_FURTHEST = 700  # the η of a mean that has been rounded to the end of its range
 
 
 def _scored_rows(
@@ -56,12 +56,17 @@ class ObservedRows(NamedTuple):
     """Rows with their outcomes, and a family's forecasts of them."""
 
     likelihood: Likelihood
-    query: Query  # of all the rows as they were given
     chunk: Chunk  # of those that count. Its one feature is η without the offset
 
     @property
     def linear(self) -> Floats:
         return self.chunk.x.to_array()[:, 0]
+
+    @property
+    def means(self) -> Floats:
+        """Those of one trial."""
+        offset = self.chunk.numbers("offset")
+        return self.likelihood.means(self.linear if offset is None else self.linear + offset)
 
     def terms(self, linear: Floats) -> Floats:
         """Return three rows: the deviances, Pearson's residuals and Fisher's weights."""
@@ -90,7 +95,7 @@ def observed_rows(
     chunk = _scored_rows(linear, y, sample_weight, fit.schema, fit.rules, **given)
     chunk.x.check()
     _core.outcome_census(fit.likelihood.core, chunk.outcome())  # which refuses a y out of range
-    return ObservedRows(fit.likelihood, query, chunk)
+    return ObservedRows(fit.likelihood, chunk)
 
 
 def deviance_explained(rows: ObservedRows) -> float:
@@ -114,3 +119,11 @@ def deviance_explained(rows: ObservedRows) -> float:
                 break
     null = rows.deviance(level)
     return 1 - deviance / null if null > 0 else float(deviance == 0)
+
+
+def deviances(likelihood: Likelihood, means: Floats, y: Floats, trials: Floats | None) -> Floats:
+    """Return each row's deviance from its forecast mean."""
+    linear = likelihood.linear(means if trials is None else means / np.maximum(trials, 1e-300))
+    chunk = read_chunk(np.zeros((len(y), 1)), y, None, trials=trials)
+    _core.outcome_census(likelihood.core, chunk.outcome())  # which refuses a y out of range
+    return ObservedRows(likelihood, chunk).terms(np.clip(linear, -_FURTHEST, _FURTHEST))[0]

@@ -3,9 +3,12 @@
 from bayeslin import _core
 from bayeslin._base.errors import TooLargeError
 from bayeslin._columns.chunks import Chunk, joined
+from bayeslin._columns.schema import Schema
+from bayeslin._columns.weights import COUNTS
 from bayeslin._scan.source import MemorySource, Source
 
 _COPIES = 4  # of the rows: the blocks, their join, and what a fit works out for each row
+_FEW_CELLS = 2**24  # 128 MB
 
 
 class HeldRows:
@@ -49,3 +52,10 @@ def in_memory(source: Source, weight_kind: str) -> MemorySource:
         return source
     source.ordered((held := HeldRows()).add)
     return held.as_source(source, weight_kind)
+
+
+def held_if_small(source: Source, schema: Schema) -> Source:
+    """Return the rows in memory if they take little of it. The source has been read before."""
+    if source.n_seen * (schema.features.n_columns + len(source.roles) + 1) > _FEW_CELLS:
+        return source
+    return in_memory(source, source.weights.weighting.kind if source.weights else COUNTS)

@@ -150,7 +150,7 @@ def source_of_rows(
     rules: Rules = STRICT,
     sparse: str | None = None,
     weight_kind: str = AUTO,
-    labels: tuple[str, ...] = (),
+    labels: tuple[Any, ...] = (),
     **roles: Any,
 ) -> "MemorySource":
     """Return the source of an estimator's `fit`. X may have no columns. `labels` are those of y."""

@@ -9,6 +9,7 @@ from bayeslin.plot._curves import curves
 from bayeslin.plot._groups import group_effects
 from bayeslin.plot._penalties import bias_variance, path
 from bayeslin.plot._posterior import predictive
+from bayeslin.plot._reliability import reliability
 from bayeslin.plot._trace import trace
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "group_effects",
     "path",
     "predictive",
+    "reliability",
     "residuals",
     "trace",
 ]

@@ -16,6 +16,8 @@ from bayeslin._columns.values import Mask
 from bayeslin._models.diagnosis.residuals import residuals_of, roles_for
 from bayeslin._models.online.conformal import ConformalTrace
 from bayeslin._results.coverage import by_tenth
+from bayeslin._results.family import BINOMIAL
+from bayeslin._results.fit import RoleArguments
 from bayeslin._results.intervals import two_sided_p
 from bayeslin._results.questions import fit_of
 from bayeslin._results.trace import Trace
@@ -48,6 +50,8 @@ def calibration(
     level: float = 0.9,
     groups: Any = None,
     noise_scale: ArrayLike | None = None,
+    offset: Any = None,
+    trials: Any = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw how often intervals hold y: against their level, or in each tenth of the predictions.
@@ -67,7 +71,7 @@ def calibration(
     level : float
         The probability of the intervals, with ``by="tenth"``. A `ConformalTrace` has only its own
         level, and only tenths.
-    groups, noise_scale : optional
+    groups, noise_scale, offset, trials : optional
         For a model whose intervals need them. Absorbed factors that X lacks are given as groups.
     ax : Axes, optional
         Where to draw. By default, on a new figure.
@@ -85,7 +89,8 @@ def calibration(
             raise TypeError("a trace takes y alone: call calibration(trace, y=y)")
         rows = _rows_of_trace(model, y)
     else:
-        rows = _rows_of_model(model, X, y, groups, noise_scale)
+        given = {"groups": groups, "noise_scale": noise_scale, "offset": offset, "trials": trials}
+        rows = _rows_of_model(model, X, y, given)
     if choice(by, "by", ("level", "tenth")) == "tenth" or rows.only_level:
         level = rows.only_level or level
         means, is_inside = _hits(rows, level)
@@ -130,7 +135,7 @@ def _rows_of_trace(trace: Trace | ConformalTrace, y: object) -> _Rows:
     return _Rows(truth, lambda level: (plain.mean, *plain.interval(level)), lambda: distribution)
 
 
-def _rows_of_model(model: object, X: object, y: object, groups: object, scale: object) -> _Rows:
+def _rows_of_model(model: object, X: object, y: object, given: RoleArguments) -> _Rows:
     if not (fit := fit_of(model)).has_intervals:
         raise TypeError(
             f"model must have intervals, and {type(model).__name__} has none. Wrap it in "
@@ -139,7 +144,9 @@ def _rows_of_model(model: object, X: object, y: object, groups: object, scale: o
     require_one_target(fit.schema)
     if X is None or (y is None and not fit.schema.features.design):
         raise TypeError("a model needs both X and y: call calibration(model, X, y)")
-    roles = roles_for(fit, X, groups, scale)
+    roles = roles_for(fit, X, given)
+    if fit.likelihood.name == BINOMIAL and roles["trials"] is None:
+        raise ValueError("a yes or a no has no interval to fall in. Use plot.reliability")
     query = fit.read(X, roles, "the model")
     y, n_rows = (
         paired(X, targets_for(X, y, fit.schema.features), "y"),
@@ -154,7 +161,7 @@ def _rows_of_model(model: object, X: object, y: object, groups: object, scale: o
         return [part.ravel() for part in np.broadcast_arrays(*fit.predictive(query, True))]
 
     truth = observations(y, n_rows, allows_gaps=fit.rules.drops)
-    return _Rows(truth, forecast, distribution if fit.has_stds else None)
+    return _Rows(truth, forecast, distribution if fit.has_stds and fit.is_gaussian else None)
 
 
 def _hits(rows: _Rows, level: float, *, needs_bounds: bool = True) -> tuple[Floats, Mask]:
@@ -183,6 +190,8 @@ def residuals(
     level: float = 0.9,
     groups: Any = None,
     noise_scale: ArrayLike | None = None,
+    offset: Any = None,
+    trials: Any = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw the residuals, with where they lie and where the model's intervals say that they do.
@@ -194,7 +203,7 @@ def residuals(
 
     Parameters
     ----------
-    model, X, y, level, groups, noise_scale
+    model, X, y, level, groups, noise_scale, offset, trials
         As in `diagnose`.
     along : str, optional
         A coefficient's name, a column of numbers that a formula uses, or ``"row"`` for the order of
@@ -210,7 +219,8 @@ def residuals(
     >>> bl.plot.residuals(bl.LeastSquares().fit(x, y), x, y).figure.savefig("residuals.png")
     """
     level = number(level, "level", above=0, below=1)
-    found = residuals_of(fit_of(model), X, y, groups, noise_scale, level)
+    given = {"groups": groups, "noise_scale": noise_scale, "offset": offset, "trials": trials}
+    found = residuals_of(fit_of(model), X, y, given, level)
     if not (n_rows := len(found.values)):
         raise ValueError("there is nothing to draw: there are no rows")
     names, target = found.chunk.schema.features.coef_names, target_name(found.chunk.schema)

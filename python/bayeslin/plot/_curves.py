@@ -1,7 +1,7 @@
 """The curves that a formula's splines have learned."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ _MILLISECONDS_A_DAY = 86_400_000
 def curves(model: Any, term: str | None = None, *, level: float = 0.9, ax: Any = None) -> Any:
     """Draw each spline with its band: the mean of y along it, with all else at its average.
 
+    An offset is taken as zero, so counts are drawn for one unit of exposure.
     Ticks mark the knots, which lie where the rows do.
 
     Parameters
@@ -74,13 +75,14 @@ def curves(model: Any, term: str | None = None, *, level: float = 0.9, ax: Any =
             if part.has_intercept:
                 rows = np.column_stack([np.ones(len(x)), rows])
             mean, std = part.contrasts(rows).T
+            ends: Sequence[Floats] = interval(mean, std, fit.dense.contrast_dofs(rows), level)
+            if not fit.is_gaussian:
+                mean, *ends = map(fit.likelihood.means, (mean, *ends))
             label = literal(first.factors[0].levels[place]) if first.factors else None
             (line,) = panel.plot(shown(x), mean, label=label)
-            bands.append(
-                (interval(mean, std, fit.dense.contrast_dofs(rows), level), line.get_color())
-            )
+            bands.append((ends, line.get_color()))
         for ends, colour in bands:
-            band(panel, shown(x), *ends, color=colour)
+            band(panel, shown(x), ends[0], ends[1], color=colour)
         where = panel.get_xaxis_transform()
         panel.plot(shown(knots), np.zeros(len(knots)), "|", color="0.4", ms=10, transform=where)
         panel.set_title(f"{literal(name)}, with {percent(level)} band", fontsize="medium")

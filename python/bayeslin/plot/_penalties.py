@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from bayeslin._base.arguments import finite_array, flag
 from bayeslin._models.bias_variance import BiasVariance
 from bayeslin._models.lasso.cross_validated import ElasticNetCV, LassoCV
-from bayeslin._models.lasso.fixed import LassoPath
+from bayeslin._models.lasso.path import LassoPath
 from bayeslin._models.ridge import RidgeCV
 from bayeslin._results.questions import fit_of
 from bayeslin.plot._drawing import (
@@ -100,7 +100,8 @@ def _held_out_errors(model: LassoCV | ElasticNetCV | RidgeCV, ax: Any) -> "Axes"
     if len(grids) == 1 or len(labels) != len(grids):  # set_params may have changed the ratios
         labels = ["mean error"] * len(grids)
 
-    ax = axes(ax, "alpha", "mean squared error on held-out rows")
+    error = "squared error" if fit_of(model).is_gaussian else "deviance"
+    ax = axes(ax, "alpha", f"mean {error} on held-out rows")
     for alphas, folds, label in zip(grids, errors, labels, strict=True):
         order = np.argsort(alphas)
         alphas, mean, n_folds = alphas[order], folds[order].mean(axis=1), folds.shape[1]

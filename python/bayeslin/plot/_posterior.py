@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import finite_array, integer
-from bayeslin._columns.inputs import read_features
 from bayeslin._columns.labels import paired
 from bayeslin._columns.values import from_numpy
 from bayeslin._models.online.bank import OnlinePerGroup
@@ -126,8 +125,13 @@ def predictive(
     if integer(n_draws, "n_draws", least=0):
         draws = posterior_of(fit).sample(n_draws, rng).reshape(n_draws, -1)
         intercepts = draws[:, 0] if draws.shape[1] > features.width else np.zeros(n_draws)
-        rows = read_features(X, features).x
-        curves = _core.predict_linear(rows, draws[:, -features.width :].T, intercepts)
+        rows = fit.read(X, {}, "the model").chunk
+        curves = _core.predict_linear(rows.x, draws[:, -features.width :].T, intercepts)
+        if (offset := rows.numbers("offset")) is not None:
+            curves += offset[:, np.newaxis]
+        if not fit.is_gaussian:
+            curves = fit.likelihood.means(curves.ravel()).reshape(curves.shape)
+        curves = rows.with_gaps(curves)
     if observed is not None:
         if not isinstance(observed, tuple | list) or len(observed) != 2:
             raise TypeError("observed must be a pair, (x, y)")

@@ -20,7 +20,7 @@ def with_checked_dispersion(source: Source, fit: Fit, pearson: float) -> Fit:
     """`pearson` is the sum of the squares of Pearson's residuals over all the rows."""
     family, estimate = fit.family, fit.dense
     assert family
-    likelihood, spare = family.likelihood, family.observed.count - estimate.spent()
+    likelihood, spare = family.likelihood, family.observed.rows - estimate.spent()
     if spare < _FEWEST_SPARE:
         return fit
     mean_square = pearson / spare / likelihood.dispersion
@@ -53,7 +53,7 @@ class _Check:
         _, self._residuals, self._weights = rows.terms(likelihood)
         frequencies, squares = rows.frequencies, self._residuals**2 / likelihood.dispersion
         if first:
-            squares /= 1 - fit.dense.spent() / fit.family.observed.count
+            squares /= 1 - fit.dense.spent() / fit.family.observed.rows
         else:
             self._stds = fit.dense.predict(rows.query, False).std[:, 0]
             leverages = self._weights * self._stds**2 / likelihood.dispersion

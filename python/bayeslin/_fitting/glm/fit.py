@@ -31,7 +31,7 @@ from bayeslin._fitting.model import Model, Solved
 from bayeslin._fitting.priors import Priors
 from bayeslin._fitting.residuals import rows_to_keep
 from bayeslin._fitting.robust import with_robust_errors
-from bayeslin._results.family import BINOMIAL, FittedFamily, Likelihood
+from bayeslin._results.family import FittedFamily
 from bayeslin._results.fit import Fit
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._results.weights import with_design_effect

@@ -30,7 +30,7 @@ class _Fitted:
 
     def __init__(self, estimate: DenseEstimate, features: FeatureSet, held: Chunk | None) -> None:
         self._estimate, self._features = estimate, features
-        self._of_held = held and self._work_out(held)  # rows in memory are forecast only once
+        self._of_held = self._work_out(held) if held else None  # so it is worked out only once
 
     def of(self, chunk: Chunk) -> Floats:
         return self._work_out(chunk) if self._of_held is None else self._of_held

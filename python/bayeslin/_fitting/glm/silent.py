@@ -1,8 +1,8 @@
 """Absorbed levels whose outcome never varies. Their effects are infinite, and they say nothing."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from bayeslin._scan.source import Source
 from bayeslin._scan.statistics import Each, KeySums, Parts
 
 
-class WithoutSilent(NamedTuple):
+@dataclass
+class WithoutSilent:
     """Gives no weight to the rows of these levels."""
 
     levels: Mapping[str, Keys]

@@ -4,8 +4,7 @@ from typing import Any
 
 from bayeslin import _core
 from bayeslin._columns.formula.grammar import Parsed
-from bayeslin._columns.schema import Schema
-from bayeslin._columns.schema import DENSE_LEVELS
+from bayeslin._columns.schema import DENSE_LEVELS, Schema
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._estimators.wrappers import _Wrapper

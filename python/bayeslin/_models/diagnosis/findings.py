@@ -20,10 +20,10 @@ from bayeslin._columns.formula.nodes import COLUMN, POWER, Node
 from bayeslin._columns.keys import read_keys
 from bayeslin._columns.roles import NO_ROLES
 from bayeslin._columns.schema import Schema
-from bayeslin._models.diagnosis.residuals import Residuals
+from bayeslin._models.diagnosis.residuals import Residuals, suited_family
 from bayeslin._scan.samples import sample_of
 
-_CHANCE = 0.004  # of a false alarm, for each of the seven tests
+CHANCE = 0.004  # of a false alarm, for each of the seven tests
 _SAMPLE_CELLS = 2**21
 _ORDER = -2  # the number of the row, as a column of `Along`
 _FITTED = -1
@@ -47,11 +47,14 @@ class Finding:
     ----------
     kind : str
         ``"unequal-noise"``, ``"heavy-tails"``, ``"autocorrelation"``, ``"group-correlation"``,
-        ``"nonlinearity"`` or ``"influential-rows"``.
+        ``"nonlinearity"``, ``"influential-rows"``, ``"wrong-family"``, ``"calibration"``,
+        ``"dispersion"`` or ``"excess-zeros"``.
     size : float
         In that order: the largest noise over the least, the excess kurtosis, the correlation of a
         residual with the next, that within a group, the bend over the residuals' standard
-        deviation, and the largest move of the fit in standard errors.
+        deviation, the largest move of the fit in standard errors, the share of impossible
+        forecasts, the forecasts' relative error, the variance over the family's, and the share of
+        the rows that are zeros too many.
     description, remedy : str
     rows : tuple of int
         The influential rows, by position, with the most influential first.
@@ -107,13 +110,15 @@ class Examination:
     def _or_logarithm(self) -> str:
         design = self._residuals.chunk.schema.features.design
         is_plain = not design or design.parsed.targets[0].kind == COLUMN
-        return ", or model the logarithm of y" if is_plain else ""
+        is_positive = self._residuals.y.min() > 0
+        is_useful = is_plain and is_positive and self._residuals.fit.is_gaussian
+        return ", or model the logarithm of y" if is_useful else ""
 
     def _surest(
         self, along: Sequence[_core.Along], chances: Floats, size: str, least: float
     ) -> _core.Along | None:
         """Return the largest of the patterns that are both significant and large enough."""
-        size_of, limit = attrgetter(size), _CHANCE / max(len(along), 1)
+        size_of, limit = attrgetter(size), CHANCE / max(len(along), 1)
         passed = [test for test, p in zip(along, chances, strict=True) if p < limit]
         return max((test for test in passed if size_of(test) > least), key=size_of, default=None)
 
@@ -124,7 +129,7 @@ class Examination:
         chances = np.array([chdtrc(test.ranges - 1, test.bend_chi_square) for test in along])
         bent = self._surest(along, chances, "bend", _BEND)
         first, second, pairs, z, size = self._interaction
-        if size > max(_BEND, bent.bend if bent else 0) and pairs * _two_sided(z) < _CHANCE:
+        if size > max(_BEND, bent.bend if bent else 0) and pairs * _two_sided(z) < CHANCE:
             names = f"{self._name(first)} and {self._name(second)}"
             yield Finding(
                 "nonlinearity",
@@ -139,8 +144,7 @@ class Examination:
                 bent.bend,
                 f"The residuals bend along {self._name(bent.column)}, by {bent.bend:.2f} of their "
                 "standard deviation.",
-                f"{self._spline_for(bent.column)}{self._or_logarithm}. Empirical intervals "
-                "allow for the bend, but the predictions do not.",
+                f"{self._spline_for(bent.column)}{self._or_logarithm}.",
             )
 
     def _spline_for(self, feature: int) -> str:
@@ -181,14 +185,19 @@ class Examination:
             "Feed the rows in order to OnlineConformal."
             if uneven.column == _ORDER
             else 'Use noise="auto" or "varying", or Conformal. If each row has a known '
-            "error bar, pass noise_scale.",
+            f"error bar, pass noise_scale.{self._or_family}",
         )
+
+    @property
+    def _or_family(self) -> str:
+        family = suited_family(self._residuals)
+        return f' If the noise grows with the mean, use family="{family}".' if family else ""
 
     def heavy_tails(self) -> Iterator[Finding]:
         """Bends and unequal noise make tails of their own, so those are first taken out."""
         within = [(test.kurtosis, self._n_sampled) for test in self._shaped]
         kurtosis, n = min([(self._overall.kurtosis, self._n), *within])
-        if kurtosis - 3 > _EXCESS_KURTOSIS and _kurtosis_chance(kurtosis, n) < _CHANCE:
+        if kurtosis - 3 > _EXCESS_KURTOSIS and _kurtosis_chance(kurtosis, n) < CHANCE:
             yield Finding(
                 "heavy-tails",
                 kurtosis - 3,
@@ -205,7 +214,7 @@ class Examination:
             keys, codes = read_keys({name: values}, self._n)
             found = _core.find_dependence(self._z, codes, len(keys))
             chance = fdtrc(found.groups - 1, self._n - found.groups, found.group_f)
-            if found.group_correlation > _GROUP_CORRELATION and chance * len(factors) < _CHANCE:
+            if found.group_correlation > _GROUP_CORRELATION and chance * len(factors) < CHANCE:
                 passed[name] = found
         if not passed:
             return
@@ -217,20 +226,20 @@ class Examination:
             size,
             f"Residuals that share {name!r} have a correlation of {size:.2f}, so a standard error "
             f"may be {widening:.2g} times too small.",
-            "Use HierarchicalRegression, or pass cluster to LeastSquares.",
+            "Use HierarchicalRegression, or pass cluster to fit.",
         )
 
     def autocorrelation(self) -> Iterator[Finding]:
         size, z = self._overall.lag_correlation, self._overall.lag_z
         if self._within is not self._overall:  # taking out the means leaves a negative one
             size, z = max(self._within.lag_within, 0), self._within.lag_within_z
-        if abs(size) > _LAG_CORRELATION and _two_sided(z) < _CHANCE:
+        if abs(size) > _LAG_CORRELATION and _two_sided(z) < CHANCE:
             yield Finding(
                 "autocorrelation",
                 size,
                 f"Each residual has a correlation of {size:.2f} with the next, so the rows are not "
                 "independent, and misses come in runs.",
-                'If the rows are in order of time, use LeastSquares(covariance="HAC") for standard '
+                'If the rows are in order of time, use covariance="HAC" for standard '
                 "errors, and OnlineConformal for forecasts.",
             )
 
@@ -243,7 +252,7 @@ class Examination:
         data = _core.Data(x, array_rows(residuals.values, "y"), None)
         found, dof = _core.find_influence(data.scaled(array_rows(residuals.scales, "noise_scale")))
         t, shifts = found.T
-        is_odd = np.abs(t) > -stdtrit(dof, _CHANCE / 2 / self._n)
+        is_odd = np.abs(t) > -stdtrit(dof, CHANCE / 2 / self._n)
         if not (places := np.flatnonzero(is_odd & (shifts > _SHIFT))).size:
             return
         rows = residuals.row_numbers[places[np.argsort(-shifts[places])]].tolist()

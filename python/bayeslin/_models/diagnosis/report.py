@@ -8,10 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin._base.arguments import Floats, number
+from bayeslin._models.diagnosis.families import (
+    calibration,
+    dispersion,
+    excess_zeros,
+    is_yes_or_no,
+    wrong_family,
+)
 from bayeslin._models.diagnosis.findings import Examination, Finding
 from bayeslin._models.diagnosis.residuals import Residuals, residuals_of
 from bayeslin._results.coverage import by_tenth
-from bayeslin._results.fit import Fit
+from bayeslin._results.fit import Fit, RoleArguments
 from bayeslin._results.questions import fit_of
 
 _FEWEST_ROWS = 20
@@ -30,7 +37,8 @@ class Diagnosis:
     n_rows : int
     level : float
     coverage : float or None
-        The share of the rows inside the model's intervals, if it has any.
+        The share of the rows inside the model's intervals, if it has any. Those of a single yes or
+        no are for its chance, and so have no coverage.
     coverage_by_tenth : ndarray of shape (10,), or None
         The same in each tenth of the predictions, from the lowest to the highest.
 
@@ -74,13 +82,16 @@ def diagnose(
     groups: Any = None,
     *,
     noise_scale: ArrayLike | None = None,
+    offset: Any = None,
+    trials: Any = None,
     level: float = 0.9,
 ) -> Diagnosis:
     """Test what a model's intervals assume, and say what to do where the rows disagree.
 
     It reports what is large enough to matter, and not what a million rows make significant. What a
     model allows for is not reported: heavy tails under ``noise="student"``, or any shape of the
-    errors under `Conformal`.
+    errors under `Conformal`. A family's fit is also tested for calibration, dispersion and excess
+    zeros, and a Gaussian one is told if its target needs a family.
 
     Parameters
     ----------
@@ -94,6 +105,8 @@ def diagnose(
         also predicts with them, unless X has the columns that it was fitted with.
     noise_scale : array of shape (n,), float or column name, optional
         For a model that was fitted with them.
+    offset, trials : array of shape (n,), float or column name, optional
+        Likewise. By default, they are in the columns of X that the fit named.
     level : float
         The probability of the intervals whose coverage is reported.
 
@@ -107,13 +120,12 @@ def diagnose(
     ['unequal-noise']
     """
     level = number(level, "level", above=0, below=1)
-    return diagnosis_of(fit_of(model), X, y, groups, noise_scale, level)
+    given = {"groups": groups, "noise_scale": noise_scale, "offset": offset, "trials": trials}
+    return diagnosis_of(fit_of(model), X, y, given, level)
 
 
-def diagnosis_of(
-    fit: Fit, X: object, y: object, groups: object, noise_scale: object, level: float
-) -> Diagnosis:
-    residuals = residuals_of(fit, X, y, groups, noise_scale, level)
+def diagnosis_of(fit: Fit, X: object, y: object, given: RoleArguments, level: float) -> Diagnosis:
+    residuals = residuals_of(fit, X, y, given, level)
     if (n_rows := len(residuals.values)) < _FEWEST_ROWS:
         raise ValueError(f"diagnose needs at least {_FEWEST_ROWS} rows, and has {n_rows}")
     is_inside = residuals.is_inside
@@ -127,9 +139,16 @@ def _findings(residuals: Residuals) -> list[Finding]:
     if np.ptp(residuals.values) <= _ROUNDING * np.abs(residuals.means).max():
         return []
     fit, tests = residuals.fit, Examination(residuals)
+    if not fit.is_gaussian:
+        shape = [*tests.nonlinearity(), *calibration(residuals)]
+        spread = [*excess_zeros(residuals), *dispersion(residuals)]
+        return [*shape, *spread, *tests.group_correlation(), *tests.autocorrelation()]
+    if is_yes_or_no(residuals):  # nothing else about its noise can be right
+        return [*wrong_family(residuals), *tests.group_correlation(), *tests.autocorrelation()]
     is_conformal, is_robust = fit.intervals is not None, fit.noise.kind == "student"
     is_shaped = is_conformal or fit.noise.is_shaped
     return [
+        *wrong_family(residuals),
         *(() if is_conformal else tests.nonlinearity()),
         *tests.unequal_noise(only_in_time=is_shaped),
         *(() if is_shaped or is_robust else tests.heavy_tails()),

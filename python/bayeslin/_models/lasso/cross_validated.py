@@ -14,9 +14,11 @@ from bayeslin._columns.schema import MAX_LEVELS, Schema
 from bayeslin._columns.weights import WeightTally
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.point import warn_of_edge
+from bayeslin._models.lasso.families import FamilyLasso
 from bayeslin._models.lasso.fixed import _CertifiedEstimator
 from bayeslin._models.lasso.folds import DEFAULT_FOLDS, Fold, folds_of, moments_folds, total
 from bayeslin._models.lasso.problem import MAX_ITER, Settings, grid_for, solve_estimate
+from bayeslin._results.family import NEEDS_ROWS
 from bayeslin._results.moments import Moments, named_moments_of
 from bayeslin._scan.source import MemorySource, Source
 
@@ -47,6 +49,7 @@ def _is_still_falling(grid: Floats, errors: Floats) -> bool:
 
 class _CrossValidatedEstimator(_CertifiedEstimator):
     _detail_names = ("dual_gap", "n_iter", "alpha", "l1_ratio", "alphas", "mse_path")
+    _roles = ("offset", "trials")
     alphas: int | ArrayLike
     eps: float
     cv: Any
@@ -55,6 +58,8 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
     def _fit_arrays(self, source: MemorySource) -> Fitted:
         has_intercept = flag(self.fit_intercept, "fit_intercept")
         cv = (list(self.cv) or self.cv) if isinstance(self.cv, Iterator) else self.cv
+        if not self._likelihood.is_gaussian:
+            return self._fit_family(source, cv)
         problems = partial(folds_of, source.chunk, cv, has_intercept)
         return self._choose(problems, source.chunk.schema, self.eps)
 
@@ -69,6 +74,7 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
         if not isinstance(moments, Iterable):
             raise TypeError("moments must be a list with one Moments for each fold")
         with self._changing():
+            self._likelihood.require_gaussian("fit_moments", NEEDS_ROWS)
             self._fitted = self._fit_folds(list(moments))
         return self
 
@@ -80,7 +86,15 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
                 f"fit_source takes cv as a number of folds, not {type(cv).__name__}. For other "
                 "folds, give fit_moments a scan of each"
             )
+        if not self._likelihood.is_gaussian:
+            return self._fit_family(rows, cv)
         return self._fit_folds(rows.folds(integer(cv, "cv", least=2), precise=rows.starts_precise))
+
+    def _fit_family(self, source: Source, cv: Any) -> Fitted:
+        posed = FamilyLasso(source, self._likelihood, self.fit_intercept)
+        fitted = self._choose(lambda: (posed.problem, posed.folds(cv)), posed.schema, self.eps)
+        assert fitted.result
+        return fitted._replace(result=posed.finished(fitted.result))
 
     def _fit_folds(self, moments: Sequence[Moments]) -> Fitted:
         folds = [named_moments_of(fold) for fold in moments]
@@ -156,7 +170,10 @@ class _CrossValidatedEstimator(_CertifiedEstimator):
 
     @property
     def mse_path_(self) -> Floats:
-        """The mean squared error of each penalty on each fold, of shape (n_alphas, n_folds)."""
+        """The mean squared error of each penalty on each fold, of shape (n_alphas, n_folds).
+
+        Under a family it is the mean deviance.
+        """
         return self._detail("mse_path")
 
 
@@ -173,9 +190,10 @@ class LassoCV(_CrossValidatedEstimator):
     cv : int, splitter, or (train, test) index pairs
         An integer means that many contiguous folds. ``fit_source`` takes only an integer, and
         since it cannot know the length of its source, puts row i in fold i mod ``cv``.
+        So does any fit with a family, whose rows are often sorted by their outcome.
     fit_intercept, standardize, positive, penalty_factor, tol, max_iter
         As in `Lasso`.
-    weight_kind, unseen, missing, levels, max_levels
+    family, link, power, weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Attributes
@@ -199,6 +217,9 @@ class LassoCV(_CrossValidatedEstimator):
         alphas: int | ArrayLike = 100,
         cv: Any = 5,
         eps: float = 1e-3,
+        family: str = "gaussian",
+        link: str | None = None,
+        power: float | None = None,
         fit_intercept: bool = True,
         standardize: bool = False,
         positive: bool = False,
@@ -214,6 +235,7 @@ class LassoCV(_CrossValidatedEstimator):
         self.alphas = alphas
         self.cv = cv
         self.eps = eps
+        self._set_family(family, link, power)
         self.fit_intercept = fit_intercept
         self.standardize = standardize
         self.positive = positive
@@ -236,7 +258,7 @@ class ElasticNetCV(_CrossValidatedEstimator):
         As in `LassoCV`.
     fit_intercept, standardize, positive, penalty_factor, tol, max_iter
         As in `Lasso`.
-    weight_kind, unseen, missing, levels, max_levels
+    family, link, power, weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Attributes
@@ -261,6 +283,9 @@ class ElasticNetCV(_CrossValidatedEstimator):
         alphas: int | ArrayLike = 100,
         cv: Any = 5,
         eps: float = 1e-3,
+        family: str = "gaussian",
+        link: str | None = None,
+        power: float | None = None,
         fit_intercept: bool = True,
         standardize: bool = False,
         positive: bool = False,
@@ -277,6 +302,7 @@ class ElasticNetCV(_CrossValidatedEstimator):
         self.alphas = alphas
         self.cv = cv
         self.eps = eps
+        self._set_family(family, link, power)
         self.fit_intercept = fit_intercept
         self.standardize = standardize
         self.positive = positive

@@ -1,48 +1,46 @@
 """The lasso and the elastic net."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._base.arguments import (
-    Floats,
     flag,
     number,
 )
-from bayeslin._columns.inputs import read_chunk, require_features
-from bayeslin._columns.rules import Levels, table_rules
+from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
+from bayeslin._estimators.families import _FamilyAttributes
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.from_moments import _MomentsEstimator
 from bayeslin._estimators.point import _PointEstimator
 from bayeslin._fitting.drafts import Draft
+from bayeslin._models.lasso.families import FamilyLasso
 from bayeslin._models.lasso.problem import (
     MAX_ITER,
     Settings,
-    grid_for,
     needs_rows,
     row_problem,
     solve_estimate,
-    solve_paths,
 )
+from bayeslin._results.family import NEEDS_ROWS
 from bayeslin._results.fit import Fit
-from bayeslin._results.moments import NamedMoments, has_many_targets
+from bayeslin._results.moments import NamedMoments
 from bayeslin._scan.source import Source
 
-_SMALL_GRAM = 1000  # features whose Gram matrix is always cheap
-_TALL = 4  # rows a feature, from which one pass for the Gram matrix beats many over the rows
 
-
-class _CertifiedEstimator(_PointEstimator):
+class _CertifiedEstimator(_PointEstimator, _FamilyAttributes):
     _sparse_form: ClassVar[str | None] = "csc"
     _detail_names: ClassVar[tuple[str, ...]] = ("dual_gap", "n_iter")
 
     @property
     def dual_gap_(self) -> Any:
-        """A bound on the distance from the minimum, relative to the objective at w = 0."""
+        """A bound on the distance from the minimum, relative to the objective at w = 0.
+
+        Under a family it is an estimate, from the last Newton step.
+        """
         return self._detail("dual_gap")
 
     @property
@@ -52,7 +50,7 @@ class _CertifiedEstimator(_PointEstimator):
 
 
 class _PenalisedEstimator(_CertifiedEstimator, _MomentsEstimator):
-    _roles = ("noise_scale",)
+    _roles = ("noise_scale", "offset", "trials")
     alpha: float
     fit_intercept: bool
     warm_start: bool
@@ -87,7 +85,17 @@ class _PenalisedEstimator(_CertifiedEstimator, _MomentsEstimator):
         options, gap = settings.checked(schema), settings.largest_gap
         return _core.GroupModel.lasso(self.fit_intercept, self.alpha, options, gap), schema.features
 
+    def _require_one_pass(self, call: str) -> None:
+        self._likelihood.require_gaussian(call, NEEDS_ROWS)
+        if call == "partial_fit" and self._fitted and self._fitted.result:
+            self._fitted.result.require_no_family(call, NEEDS_ROWS)
+
     def _fit_rows(self, source: Source) -> Fitted:
+        if not (likelihood := self._likelihood).is_gaussian:
+            posed = FamilyLasso(source, likelihood, flag(self.fit_intercept, "fit_intercept"))
+            settings = self._check_params(posed.schema)
+            fit = self._solve_problem(posed.problem, posed.schema, settings, None)
+            return Fitted(posed.schema, None, posed.finished(fit))
         chunk = source.chunk and source.chunk.as_sparse("csc")
         if not (chunk and needs_rows(chunk)):
             return super()._fit_rows(source)
@@ -105,7 +113,8 @@ class Lasso(_PenalisedEstimator):
     """Minimises RSS / 2n + alpha ‖w‖₁, and certifies the answer by its duality gap.
 
     Sparse X is never made dense, and wide X never forms a d x d matrix. A noise scale s weighs a
-    row by 1 / s², in RSS and in n alike.
+    row by 1 / s², in RSS and in n alike. Under a ``family``, the deviance takes the place of RSS,
+    as in glmnet.
 
     Parameters
     ----------
@@ -125,7 +134,7 @@ class Lasso(_PenalisedEstimator):
         The most rounds of the solver. Stopping there gives a `ConvergenceWarning`.
     warm_start : bool
         Start from the last fit's coefficients.
-    weight_kind, unseen, missing, levels, max_levels
+    family, link, power, weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Attributes
@@ -144,6 +153,9 @@ class Lasso(_PenalisedEstimator):
         self,
         alpha: float = 1.0,
         *,
+        family: str = "gaussian",
+        link: str | None = None,
+        power: float | None = None,
         fit_intercept: bool = True,
         standardize: bool = False,
         positive: bool = False,
@@ -158,6 +170,7 @@ class Lasso(_PenalisedEstimator):
         max_levels: int = MAX_LEVELS,
     ) -> None:
         self.alpha = alpha
+        self._set_family(family, link, power)
         self.fit_intercept = fit_intercept
         self.standardize = standardize
         self.positive = positive
@@ -180,7 +193,7 @@ class ElasticNet(_PenalisedEstimator):
         The share of the penalty that is on ‖w‖₁, in (0, 1]. At 1 this is `Lasso`.
     fit_intercept, standardize, positive, penalty_factor, tol, max_iter, warm_start
         As in `Lasso`.
-    weight_kind, unseen, missing, levels, max_levels
+    family, link, power, weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
     Examples
@@ -196,6 +209,9 @@ class ElasticNet(_PenalisedEstimator):
         alpha: float = 1.0,
         *,
         l1_ratio: float = 0.5,
+        family: str = "gaussian",
+        link: str | None = None,
+        power: float | None = None,
         fit_intercept: bool = True,
         standardize: bool = False,
         positive: bool = False,
@@ -211,6 +227,7 @@ class ElasticNet(_PenalisedEstimator):
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
+        self._set_family(family, link, power)
         self.fit_intercept = fit_intercept
         self.standardize = standardize
         self.positive = positive
@@ -220,95 +237,3 @@ class ElasticNet(_PenalisedEstimator):
         self.warm_start = warm_start
         self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
-
-
-@dataclass(frozen=True, eq=False)
-class LassoPath:
-    """The fits along a path. With k targets, each array has a leading axis of length k.
-
-    Attributes
-    ----------
-    alphas, intercept, dual_gap : ndarray of shape (n_alphas,)
-        From the largest penalty down.
-    coef : ndarray of shape (n_alphas, d)
-    coef_names : ndarray of str
-    """
-
-    alphas: Floats
-    coef: Floats
-    intercept: Floats
-    dual_gap: Floats
-    _schema: Schema
-    _deviation: Floats | None = None  # of each feature
-
-    @property
-    def coef_names(self) -> NDArray[np.object_]:
-        """The name of each coefficient: a column's, or ``column=level`` for an indicator."""
-        return np.array(self._schema.features.coef_names, dtype=object)
-
-    def __repr__(self) -> str:
-        return f"<LassoPath n_alphas={self.alphas.shape[-1]}, n_features={self.coef.shape[-1]}>"
-
-
-def lasso_path(
-    X: ArrayLike,
-    y: ArrayLike,
-    *,
-    alphas: int | ArrayLike = 100,
-    eps: float = 1e-3,
-    l1_ratio: float = 1.0,
-    fit_intercept: bool = True,
-    tol: float = 1e-8,
-    sample_weight: ArrayLike | None = None,
-    standardize: bool = False,
-    positive: bool = False,
-    penalty_factor: ArrayLike | None = None,
-    max_iter: int = MAX_ITER,
-    missing: str = "raise",
-    levels: Levels | None = None,
-    max_levels: int = MAX_LEVELS,
-) -> LassoPath:
-    """Fit the lasso, or the elastic net, at each of many penalties.
-
-    Parameters
-    ----------
-    X, y, sample_weight
-        As in `BayesianRegression.fit`.
-    alphas : int or array
-        The penalties, which are sorted from the largest down; or how many to space evenly in log,
-        from the smallest that uses no feature down to ``eps`` times that.
-    eps : float
-        The smallest penalty over the largest, where ``alphas`` is a count.
-    l1_ratio
-        As in `ElasticNet`.
-    fit_intercept, tol, standardize, positive, penalty_factor
-        As in `Lasso`.
-    max_iter : int
-        The most rounds of the solver, for each penalty.
-    missing, levels, max_levels
-        As in `scan`.
-
-    Examples
-    --------
-    >>> path = bl.lasso_path([[-1.0], [1.0]], [-1.0, 1.0], alphas=3, eps=0.25)
-    >>> path.alphas.round(6), path.coef.round(6).ravel()
-    (array([1.  , 0.5 , 0.25]), array([0.  , 0.5 , 0.75]))
-    """
-    rules = table_rules(missing=missing, levels=levels, max_levels=max_levels)
-    chunk = require_features(read_chunk(X, y, sample_weight, sparse="csc", rules=rules))
-    schema, targets = chunk.schema, chunk.schema.n_targets
-    settings = Settings(
-        l1_ratio, fit_intercept, standardize, positive, penalty_factor, tol, max_iter
-    )
-    options = settings.checked(schema)
-    # On large, nearly square data, the whole Gram matrix costs more than the path's passes.
-    if needs_rows(chunk) or schema.features.width > max(_SMALL_GRAM, chunk.n_rows / _TALL):
-        problem = row_problem(chunk, fit_intercept)
-    else:
-        problem = _core.LassoProblem.from_moments(
-            _core.accumulate(chunk.data, False, has_many_targets(chunk.schema)), fit_intercept
-        )
-    grids = np.array([grid_for(problem, t, options, alphas, eps) for t in range(targets)])
-    arrays = (grids, *solve_paths(problem, schema, [settings] * targets, grids)[:3])
-    grids, coef, intercept, gaps = (array[0] if schema.is_vector else array for array in arrays)
-    return LassoPath(grids, coef, intercept, gaps, schema, np.array(problem.profile().deviation))

@@ -21,7 +21,7 @@ _SOLVER_COPIES = 8  # of the d x d matrix, beside those of the folds
 
 class Fold(NamedTuple):
     train: _core.LassoProblem
-    errors: Callable[[_core.LassoPath, int], Floats]  # of a path, for a target
+    errors: Callable[[Any, int], Floats]  # of a path, for a target
 
 
 def _moments(data: _core.Data, chunk: Chunk) -> _core.Moments:
@@ -74,7 +74,7 @@ def _counts(rows: Any, n_rows: int) -> NDArray[Any]:
         raise ValueError(f"cv has a split that does not index the rows of X: {error}") from None
 
 
-def _splits(cv: Any, chunk: Chunk) -> Iterable[Sequence[NDArray[Any]]]:
+def splits_of(cv: Any, chunk: Chunk) -> Iterable[Sequence[NDArray[Any]]]:
     """Count how often each split trains on each row, and tests it. Indices count dropped rows."""
     kept = chunk.kept
     if isinstance(cv, int | np.integer):
@@ -94,6 +94,18 @@ def _splits(cv: Any, chunk: Chunk) -> Iterable[Sequence[NDArray[Any]]]:
     return ([_counts(rows, n_rows)[picked] for rows in split] for split in chain([first], splits))
 
 
+def usable_splits(
+    splits: Iterable[Sequence[NDArray[Any]]], chunk: Chunk
+) -> Iterator[Sequence[NDArray[Any]]]:
+    """Leave out the splits whose test rows have no weight."""
+    has_weight = chunk.weight.to_array()[:, 0] > 0 if chunk.weight else True
+    for train, test in splits:
+        if np.any(test * has_weight):
+            if not train.any():
+                raise ValueError("cv has a split with no rows to train on")
+            yield train, test
+
+
 def _split_folds(
     splits: Iterable[Sequence[NDArray[Any]]], chunk: Chunk, fit_intercept: bool
 ) -> Iterator[Fold]:
@@ -106,12 +118,8 @@ def _split_folds(
             lambda path, target: path.errors_on_rows(target, test),
         )
 
-    has_weight = chunk.weight.to_array()[:, 0] > 0 if chunk.weight else True
-    for train, test in splits:
-        if np.any(test * has_weight):
-            if not train.any():
-                raise ValueError("cv has a split with no rows to train on")
-            yield fold(chunk.weighted(train), chunk.weighted(test))
+    for train, test in usable_splits(splits, chunk):
+        yield fold(chunk.weighted(train), chunk.weighted(test))
 
 
 def folds_of(
@@ -119,7 +127,7 @@ def folds_of(
 ) -> tuple[_core.LassoProblem, Iterator[Fold]]:
     """Return the problem on all the rows, and the folds."""
     cv = DEFAULT_FOLDS if cv is None else cv
-    splits = _splits(cv, chunk)
+    splits = splits_of(cv, chunk)
     if needs_rows(chunk):
         return row_problem(chunk, fit_intercept), _split_folds(splits, chunk, fit_intercept)
     if isinstance(cv, int | np.integer):

@@ -17,13 +17,18 @@ from bayeslin._estimators.from_moments import NOT_BY_GROUP, _MomentsEstimator
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._estimators.protocol import _Estimator
 from bayeslin._estimators.wrappers import _Wrapper
-from bayeslin._models.per_group.fits import STATUSES, GroupFits
+from bayeslin._models.per_group.fits import GroupFits
+from bayeslin._models.per_group.keyed import STATUSES, KeyedFits
+from bayeslin._models.per_group.separate import SeparateFits
 from bayeslin._persist.state import require_intact
 from bayeslin._results.by_key import names_by_key, rebased_by_key
+from bayeslin._results.family import NEEDS_ROWS, FittedFamily
 from bayeslin._results.fit import Fit
 from bayeslin._results.grouped import GroupedMoments, NamedGroups, named_groups_of, require_groups
 from bayeslin._results.questions import Forecasts
+from bayeslin._results.report import family_notes
 from bayeslin._results.summary import Summary, Uncertainty
+from bayeslin._scan.held import in_memory
 from bayeslin._scan.source import Source
 from bayeslin._scan.statistics import GroupMoments
 
@@ -37,6 +42,8 @@ class PerGroup(_Wrapper, Forecasts):
     never stops the rest: ``status_`` marks it, and there is one warning for all. ``each[key]`` is
     that group's fitted estimator. Each row is predicted by its own group's fit, so a new key is an
     error. The rows of ``summary`` are named ``key: coefficient``.
+
+    Under a family other than the Gaussian, the rows are held in memory and fitted group by group.
 
     Parameters
     ----------
@@ -58,7 +65,7 @@ class PerGroup(_Wrapper, Forecasts):
     array([1.])
     """
 
-    _roles = ("groups", "noise_scale")
+    _roles = ("groups", "noise_scale", "offset", "trials")
     _inner_name, _refusal = "estimator", NOT_BY_GROUP
 
     def __init__(self, estimator: Any) -> None:
@@ -82,6 +89,7 @@ class PerGroup(_Wrapper, Forecasts):
         """
         named = named_groups_of(moments)
         with self._changing():
+            self._likelihood.require_gaussian("fit_moments", NEEDS_ROWS)
             self._check_features(named.schema.features)
             named = named.with_features(self._rules.declare(named.schema.features))
             fitted = self._fit_groups(self._template(), named, None)
@@ -90,6 +98,12 @@ class PerGroup(_Wrapper, Forecasts):
 
     def _fit_rows(self, rows: Source) -> Fitted:
         require_groups(rows.roles.get("groups"))
+        if not self._likelihood.is_gaussian:
+            inner = self._new_inner()
+            inner._check_before_reading()
+            chunk = in_memory(rows, self._weight_kind).chunk
+            kind = rows.weights.weighting.kind if rows.weights else COUNTS
+            return Fitted(chunk.schema, None, SeparateFits.fit(inner, chunk, kind).as_fit())
         template = self._template()
         return self._fit_groups(
             template,
@@ -112,9 +126,9 @@ class PerGroup(_Wrapper, Forecasts):
         return Fitted(moments.schema, None, GroupFits.fit(template, moments, rows, kind).as_fit())
 
     @property
-    def _fits(self) -> GroupFits:
+    def _fits(self) -> KeyedFits:
         estimate = self._result.estimate
-        assert isinstance(estimate, GroupFits)
+        assert isinstance(estimate, KeyedFits)
         return estimate
 
     @property
@@ -123,7 +137,12 @@ class PerGroup(_Wrapper, Forecasts):
 
     def __getitem__(self, key: object) -> Any:
         fits = self._fits
-        return fits.model(fits.keys.index(key), self._forecast_rules)
+        model = fits.model(fits.keys.index(key), self._forecast_rules)
+        if family := self._result.family:
+            fit = model._result
+            family = (fit.family or family)._replace(columns=family.columns)
+            model._fitted = Fitted(model._schema, None, fit._replace(family=family))
+        return model
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.keys_.tolist())
@@ -149,7 +168,7 @@ class PerGroup(_Wrapper, Forecasts):
     @property
     def n_samples_(self) -> Floats:
         """Each group's number of rows, which under counts is the sum of its weights."""
-        return self._fits.moments.core.counts()
+        return self._fits.counts()
 
     @property
     def status_(self) -> NDArray[np.object_]:
@@ -213,13 +232,18 @@ class PerGroup(_Wrapper, Forecasts):
             [facts | {"ok": int((fits.status == 0).sum())}] * schema.n_targets,
             uncertainty=uncertainty,
             shown=shown,
-            notes=[*faults, *notes],
+            notes=[*family_notes(self._result), *faults, *notes],
         )
 
     def _result_state(self, result: Fit) -> object:
-        return result.estimate.state()
+        return result.estimate.state() | {"family": result.family and result.family.state()}
 
     def _restore_result(self, state: Any, schema: Schema) -> Fit:
-        fits = GroupFits.from_state(state)
-        require_intact(fits.moments.schema == schema, "the list of columns")
-        return fits.as_fit()
+        is_separate, saved = "fits" in state, state.get("family")
+        fits = (
+            SeparateFits.from_state(state, schema) if is_separate else GroupFits.from_state(state)
+        )
+        fit = fits.as_fit()._replace(family=FittedFamily.from_state(saved) if saved else None)
+        require_intact(fits.schema == schema, "the list of columns")
+        require_intact(is_separate != fit.is_gaussian, "the family")
+        return fit
