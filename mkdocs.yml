@@ -43,6 +43,8 @@ nav:
   - Recipes:
       - recipes/index.md
       - recipes/forecaster.md
+      - recipes/late-flights.md
+      - recipes/claims.md
       - recipes/stores.md
       - recipes/rolling-betas.md
       - recipes/bandit.md
@@ -63,6 +65,7 @@ nav:
           - weights.md
           - bayesian.md
           - formulas.md
+          - families.md
           - least-squares.md
           - lasso.md
           - choosing-features.md

@@ -34,6 +34,26 @@ additive <- function(X, y, new, discrete) {
   )
 }
 
+logistic_additive <- function(X, y, new) {
+  model <- reformulate(sprintf("s(X%d, bs = 'cr', k = 20)", seq_len(ncol(X))), "y")
+  table <- data.frame(X, y)
+  cores <- parallel::detectCores()
+  list(
+    run = function() mgcv::bam(model, binomial, table, discrete = TRUE, nthreads = cores),
+    answer = function(fit) predict(fit, data.frame(new))
+  )
+}
+
+# For each penalty, the intercept and the coefficients.
+logistic_path <- function(X, y, alphas, tol) {
+  list(
+    run = function() {
+      glmnet::glmnet(X, y, "binomial", lambda = alphas, standardize = FALSE, thresh = tol)
+    },
+    answer = function(fit) as.matrix(coef(fit))
+  )
+}
+
 # The coefficients and their errors. Each column of `groups` is absorbed, and the first `clusters`
 # of them are clustered by.
 feols <- function(X, y, groups, clusters) {

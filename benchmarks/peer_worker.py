@@ -228,17 +228,71 @@ def pyfixest(X, y, groups, demeaner):
     return lambda: pf.feols(formula, frame, **options), lambda fit: np.r_[fit.coef(), fit.se()]
 
 
-def fereg_panel(X, y, groups):
-    """The coefficients and their errors, clustered by the first of the absorbed factors."""
-    import fereg
+def _panel(X, y, groups):
+    """Return fereg's formula, frame and options, for errors clustered by the first factor."""
     import pandas as pd
 
     features, factors = pd.DataFrame(X).add_prefix("x"), pd.DataFrame(groups).add_prefix("g")
-    frame = features.join(factors).assign(y=y)
     formula = f"y ~ {' + '.join(features)} | {' + '.join(factors)}"
     options = {"vcov": {"CRV1": "g0"}, "fixef_rm": "none"}
     options |= {"copy_data": False, "store_data": False, "lean": True}
+    return formula, features.join(factors).assign(y=y), options
+
+
+def fereg_panel(X, y, groups):
+    """The coefficients and their errors."""
+    import fereg
+
+    formula, frame, options = _panel(X, y, groups)
     return lambda: fereg.feols(formula, frame, **options), lambda fit: np.r_[fit.coef(), fit.se()]
+
+
+def fereg_counts(X, y, groups, tol):
+    import fereg
+
+    formula, frame, options = _panel(X, y, groups)
+    options |= {"iwls_tol": tol}
+    return lambda: fereg.fepois(formula, frame, **options), lambda fit: np.array(fit.coef())
+
+
+def logistic(X, y, solver, is_intel, tol):
+    import sklearn.linear_model
+    import sklearnex.linear_model
+
+    sklearnex.set_config(assume_finite=True)
+    library = sklearnex if is_intel else sklearn
+    model = library.linear_model.LogisticRegression(
+        C=1e12, solver=str(solver), tol=tol, max_iter=1000
+    )
+    return lambda: model.fit(X, y), lambda fitted: np.r_[fitted.intercept_, fitted.coef_[0]]
+
+
+def glum_family(X, y, family, tol, codes=None):
+    """Each column of `codes` is a categorical, whose first level is dropped."""
+    import pandas as pd
+    from glum import GeneralizedLinearRegressor
+
+    rows = np.asfortranarray(X)
+    if codes is not None:
+        levels = pd.DataFrame(codes, dtype="category").add_prefix("c")
+        rows = pd.DataFrame(rows).add_prefix("x").join(levels)
+    model = GeneralizedLinearRegressor(
+        family=str(family), alpha=0, drop_first=True, gradient_tol=tol
+    )
+    return lambda: model.fit(rows, y), lambda fitted: np.r_[fitted.intercept_, fitted.coef_]
+
+
+def glmm_logistic(X, y, groups):
+    """The variance between the groups, and the coefficients."""
+    import glmm
+
+    columns = {f"x{j}": np.ascontiguousarray(column) for j, column in enumerate(X.T)}
+    formula = f"y ~ {' + '.join(columns)} + (1 | g)"
+    columns |= {"y": y, "g": groups}
+    return (
+        lambda: glmm.fit(columns, formula, family="binomial"),
+        lambda fit: np.r_[np.ravel(fit.varcorr[0]), fit.beta],
+    )
 
 
 def gpboost_groups(X, y, groups, likelihood="gaussian"):

@@ -23,3 +23,15 @@ def distance_from(expected):
 def shape_id(shape):
     """Such as n500000_d100_, which ends so that `-k d10_` cannot match it."""
     return "n{}_d{}_".format(*shape)
+
+
+def panel(rng, n, graph):
+    """The keys of n / 10 workers over 10 years, and of their firms, which the graph links."""
+    (worker, year), n_firms = np.divmod(np.arange(n), 10), n // 230
+    home, moves = rng.integers(n_firms, size=n // 10)[worker], rng.random(n) < 0.02
+    firm = {
+        "easy": rng.integers(n_firms, size=n),
+        "a chain": np.arange(n) % n_firms,
+        "few movers": (home + moves * rng.integers(1, 4, n)) % n_firms,
+    }[graph]
+    return {"worker": worker, "firm": firm, "year": year}

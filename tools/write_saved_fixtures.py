@@ -74,6 +74,14 @@ def uneven() -> tuple[pd.DataFrame, Any]:
     return X, y + np.exp(X["size"].to_numpy()) * np.random.RandomState(1).normal(size=150)
 
 
+def counted(formula: str, family: str, *model: Any, **options: Any) -> Any:
+    """A fit of counts, or of whether a count is high."""
+    X, y = skewed()
+    counts = np.maximum(np.round(y), 0)
+    y = {"binomial": counts > 2, "gamma": counts + 1}.get(family, counts)
+    return bl.fit(formula, X.assign(y=y), *model, family=family, **options)
+
+
 def tracked() -> bl.OnlineConformal:
     live = bl.OnlineConformal(bl.OnlineRegression(alpha=0.1))
     live.run(*rows(0))
@@ -169,6 +177,16 @@ def makers() -> dict[str, Callable[[], Any]]:
         ),
         "bayesian-shaped": lambda: bl.BayesianRegression().fit(*skewed()),
         "hierarchical-shaped": lambda: bl.HierarchicalRegression().fit(*skewed(), groups="day"),
+        "classifier": lambda: bl.BayesianClassifier().fit(X, np.where(y > 0, 7, -1)),
+        "binomial-groups": lambda: counted("y ~ size + (1 | day)", "binomial", link="probit"),
+        "poisson-offset": lambda: counted("y ~ town + offset(size)", "poisson"),
+        "poisson-absorbed": lambda: counted("y ~ size", "poisson", absorb="town", cluster="day"),
+        "poisson-lasso": lambda: counted("y ~ size + town", "poisson", bl.Lasso(0.05, tol=1e-13)),
+        "negative-binomial-spline": lambda: counted("y ~ s(size, k=5)", "negative-binomial"),
+        "gamma-per-group": lambda: counted(
+            "y ~ size", "gamma", bl.PerGroup(bl.BayesianRegression()), groups="town"
+        ),
+        "tweedie": lambda: counted("y ~ size + town", "tweedie"),
         "sampling-weights": lambda: bl.LeastSquares().fit(X, y, 0.5 + X["size"] ** 2),
         "lms": lambda: unconverged_lms(),
         "stream": lambda: stream(alpha=0.1),
@@ -235,6 +253,7 @@ def takes_moments(model: Any) -> bool:
     params = model.get_params()
     return (
         params.get("noise", "auto") in ("auto", "constant")
+        and not isinstance(model, bl.BayesianClassifier)
         and params.get("covariance", "classical") == "classical"
     )
 
@@ -259,6 +278,8 @@ def carried_on(obj: Any) -> Any:
         obj.update(X, y if len(obj.mean) == 6 else np.column_stack([y, -y]), noise_scale=scale)
     elif isinstance(obj, bl.Posterior):
         return obj.update(X, y)
+    elif getattr(obj, "family", "gaussian") != "gaussian":
+        pass  # a family keeps no moments to add rows to
     elif getattr(obj, "absorbed_keys_", None):
         obj.fit(X, y, absorb="town")
     elif hasattr(obj, "partial_fit") and takes_moments(obj):

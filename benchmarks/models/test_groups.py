@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 from contestants import Local, Peer, RPeer
 from helpers import added_megabytes
+from workloads import panel
 
 import bayeslin as bl
 from bayeslin import reference as ref
@@ -113,19 +114,12 @@ def test_absorbed_and_clustered(race, quick, factors):
 @pytest.mark.parametrize("graph", ["easy", "a chain", "few movers"])
 def test_a_panel_of_workers_and_firms(race, quick, graph):
     n, rng = 100_000 if quick else 2_000_000, np.random.default_rng(0)
-    (worker, year), n_firms = np.divmod(np.arange(n), 10), n // 230
-    home, moves = rng.integers(n_firms, size=n // 10)[worker], rng.random(n) < 0.02
-    firm = {
-        "easy": rng.integers(n_firms, size=n),
-        "a chain": np.arange(n) % n_firms,
-        "few movers": (home + moves * rng.integers(1, 4, n)) % n_firms,
-    }[graph]
-    X, groups = rng.standard_normal((n, 5)), {"worker": worker, "firm": firm, "year": year}
+    groups, X = panel(rng, n, graph), rng.standard_normal((n, 5))
     y = X.sum(axis=1) + sum(rng.standard_normal(n)[keys] for keys in groups.values())
     y += rng.standard_normal(n)
 
     def fit():
-        model = bl.LeastSquares().fit(X, y, absorb=groups, cluster=worker)
+        model = bl.LeastSquares().fit(X, y, absorb=groups, cluster=groups["worker"])
         return np.r_[model.coef_, model.stderr_]
 
     # Each of the two checks the other here. The tests hold ours to dense least squares.

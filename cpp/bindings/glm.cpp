@@ -133,11 +133,12 @@ void bind_glm(py::module_& module) {
   module.def(
       "fitted_tweedie",
       [](const GivenFamily& family, const Vector& eta, const Vector& y, const Vector& frequencies,
-         bool learns_power) {
-        if (eta.size() != y.size() || frequencies.size() != y.size())
+         double effect_squares, const Matrix& effects, bool learns_power) {
+        if (eta.size() != y.size() || frequencies.size() != y.size() ||
+            (effects.size() > 0 && (effects.rows() != y.size() || effects.cols() != 2)))
           refuse("the rows do not match");
-        const glm::Family found =
-            glm::fitted_tweedie(family_of(family), eta, y, frequencies, learns_power);
+        const glm::Family found = glm::fitted_tweedie(
+            family_of(family), {eta, y, frequencies, effect_squares, effects}, learns_power);
         return std::pair(found.shape, found.dispersion);
       },
       Unlocked());

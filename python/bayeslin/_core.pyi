@@ -970,7 +970,14 @@ def occam_factor(fit: Posterior, /) -> float: ...
 def moments_at(moments: Moments, level: float, coef: _Floats, gradient: _Floats, /) -> Moments: ...
 def gamma_dispersion(mean_deviance: float, /) -> float: ...
 def fitted_tweedie(
-    family: _Family, eta: _Floats, y: _Floats, frequencies: _Floats, learns_power: bool, /
+    family: _Family,
+    eta: _Floats,
+    y: _Floats,
+    frequencies: _Floats,
+    effect_squares: float,
+    effects: _Floats,
+    learns_power: bool,
+    /,
 ) -> tuple[float, float]: ...
 def dispersion_of(
     squares: _Floats, sizes: _Floats, eta: _Floats, frequencies: _Floats, mean_square: float, /

@@ -145,8 +145,10 @@ def test_the_command_line(rng, tmp_path, capfd, family, flags, options, has_form
 
     terms = ["--formula", "y ~ x + c"] if has_formula else ["--target", "y", "--features", "x,c"]
     assert f"Family: {expected.family}" in run("fit", data, *terms, *flags, "-o", saved)
-    close(pd.read_csv(io.StringIO(run("predict", saved, data)))["mean"], expected.predict(rows))
+    written = pd.read_csv(io.StringIO(run("predict", saved, data)))
+    close(written["mean"], expected.predict(rows), 1e-7)  # each fit is within 1e-4 errors
     scores = run("score", saved, data)
     assert "mean deviance" in scores
-    close(float(scores.split()[-1]), expected.deviance_ / len(rows), 1e-5)
+    deviance = scores.split()[-1 if family == "labels" else -2]  # the coverage may follow
+    close(float(deviance), expected.deviance_ / len(rows), 1e-5)
     assert "on 1,500 rows" in run("diagnose", saved, data)

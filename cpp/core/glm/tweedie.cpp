@@ -81,16 +81,20 @@ class Tweedie : public Likelihood {
 };
 
 // Sets the dispersion of greatest likelihood, and returns the logarithm of that likelihood.
-double learn_dispersion(Family& family, const Vector& eta, const Vector& y,
-                        const Vector& frequencies) {
+double learn_dispersion(Family& family, const TweedieRows& rows) {
   constexpr int kMostSteps = 50;
-  double deviance = 0, value = 0;
+  const auto& [eta, y, frequencies, effect_squares, effects] = rows;
+  double deviance = effect_squares, value = 0, of_effects = 0;
   const Tweedie at_start(family);
   Terms terms;
   for (Index first = 0; first < y.size(); first += Terms::kRows) {
     const Index count = std::min(Terms::kRows, y.size() - first);
     at_start.terms(&eta[first], &y[first], count, terms);
     deviance += Numbers(terms.loss, count).dot(frequencies.segment(first, count));
+    for (Index i = 0; effects.size() > 0 && i < count; ++i) {
+      of_effects += frequencies[first + i] * (effects(first + i, 0) * terms.weight[i] / 2 +
+                                              effects(first + i, 1) * terms.score[i]);
+    }
   }
   for (int round = 0; round < kMostSteps; ++round) {
     poll_interrupt();
@@ -107,7 +111,7 @@ double learn_dispersion(Family& family, const Vector& eta, const Vector& y,
     value = sum.value + sum.first * step / 2;
     if (!(std::abs(step) > 1e-4)) break;
   }
-  return value;
+  return value - of_effects;
 }
 
 }  // namespace
@@ -117,21 +121,20 @@ std::shared_ptr<const Likelihood> tweedie(const Family& family) {
 }
 
 // The power takes Newton's steps on the profile likelihood, whose derivatives are differences.
-Family fitted_tweedie(Family family, const Vector& eta, const Vector& y, const Vector& frequencies,
-                      bool learns_power) {
+Family fitted_tweedie(Family family, const TweedieRows& rows, bool learns_power) {
   constexpr double kLeast = 1.02, kMost = 1.98, kApart = 0.004, kLongestStep = 0.15;
   constexpr int kMostSteps = 20;
-  const double mean_eta = eta.dot(frequencies) / frequencies.sum();
+  const double mean_eta = rows.eta.dot(rows.frequencies) / rows.frequencies.sum();
   const auto moved = [&](double step) {  // this keeps the variance of a typical row
     return Family{family.name, family.link, family.shape + step,
                   family.dispersion * std::exp(-step * mean_eta)};
   };
   for (int round = 0; round < kMostSteps; ++round) {
-    const double middle = learn_dispersion(family, eta, y, frequencies);
+    const double middle = learn_dispersion(family, rows);
     if (!learns_power) break;
     Family lower = moved(-kApart), upper = moved(kApart);
-    const double below = learn_dispersion(lower, eta, y, frequencies);
-    const double above = learn_dispersion(upper, eta, y, frequencies);
+    const double below = learn_dispersion(lower, rows);
+    const double above = learn_dispersion(upper, rows);
     const double slope = (above - below) / 2, curvature = 2 * middle - above - below;
     const double wanted = curvature > 0 ? kApart * slope / curvature : std::copysign(1.0, slope);
     const double step = std::clamp(wanted, std::max(-kLongestStep, kLeast - family.shape),

@@ -9,9 +9,16 @@
 
 namespace bayeslin::glm {
 
+struct TweedieRows {
+  Vector eta, y, frequencies;
+  // With group terms, the likelihood is Laplace's. The first is the effects' penalty on the
+  // deviance. The second has each row's variance and skew (groups/fit.hpp), over φ.
+  double effect_squares = 0;
+  Matrix effects = {};
+};
+
 // Returns the family with the dispersion of greatest likelihood for these rows, and if
 // `learns_power`, with that power too. The link is the logarithm.
-Family fitted_tweedie(Family family, const Vector& eta, const Vector& y, const Vector& frequencies,
-                      bool learns_power);
+Family fitted_tweedie(Family family, const TweedieRows& rows, bool learns_power);
 
 }  // namespace bayeslin::glm

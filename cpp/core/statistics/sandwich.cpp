@@ -175,14 +175,17 @@ Posterior with_sampled_errors(Posterior fit, const Influence& influence, const R
     // All the rows gave the mean variance, and none of their directions can have more than the
     // whole precision.
     squares *= variances.dot(residuals.counts) / squares.dot(residuals.counts);
-    turn = turn_below_identity(products);
   }
+  // Rows can seem to have more also where a family's fit took its curvature from their y.
+  constexpr double kRounding = 1e-6;
+  Matrix rest = (1 + kRounding) * Matrix::Identity(products.rows(), products.cols()) - products;
+  if (share < 1 || !cholesky(rest)) turn = turn_below_identity(products);
   const Vector leverages =
       influence.squares(turn).array() * weights.array() / residuals.frequencies.array().max(1.0);
   const Vector v =
       (residuals.counts.array() > 0).select(squares + leverages.cwiseProduct(variances), variances);
   Matrix meat = influence.products(weights.cwiseProduct(v)) - products;
-  if (share < 1) meat = product(turn, product(meat, turn));
+  if (turn.size() > 0) meat = product(turn, product(meat, turn));
   // Rounding must not take a direction whose rows all lie on the fit below zero.
   constexpr double kLeastVariance = 1e-10;
   meat.diagonal().array() += 1 + kLeastVariance;

@@ -96,6 +96,7 @@ class BayesianClassifier(_BayesianAttributes):
     def _coded_target(self, X: object, y: Any) -> tuple[object, tuple[Any, ...]]:
         if (y := paired(X, y, "y")) is None:
             return y, ()
+        y = y if hasattr(y, "shape") or isinstance(y, list | tuple) else np.asarray(y)
         if np.shape(y)[1:] == (1,):
             warn(_COLUMN_VECTOR, _conversion_warning())
             y = np.asarray(y)[:, 0]

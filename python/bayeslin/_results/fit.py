@@ -126,7 +126,7 @@ class Fit(NamedTuple):
         """Whether the user gave noise scales. A noise model's scales are not in the moments."""
         if self.intervals:
             return self.intervals.is_scaled
-        return (self.moments or self.estimate).is_scaled
+        return self.is_gaussian and (self.moments or self.estimate).is_scaled
 
     @property
     def dense(self) -> DenseEstimate:

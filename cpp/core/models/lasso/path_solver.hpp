@@ -169,7 +169,7 @@ class PathSolver {
         options_.penalty_factor.size() > 0 ? options_.penalty_factor : Vector::Ones(d);
     const double unit = std::sqrt(summary_.weight);
     Vector per_norm = unit * columns_.inverse_norms;
-    if (options_.deviations.size() > 0)
+    if (options_.standardize && options_.deviations.size() > 0)
       per_norm.array() *= options_.deviations.array();
     else if (options_.standardize)
       per_norm.array() *= summary_.standard_norms(options_.unscaled).array() / unit;

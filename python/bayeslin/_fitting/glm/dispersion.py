@@ -6,13 +6,13 @@ from bayeslin import _core
 from bayeslin._columns.chunks import array_rows
 from bayeslin._fitting.glm.sampled import SampledRows
 from bayeslin._fitting.residuals import rows_to_check, rows_to_keep, sampled_errors
-from bayeslin._results.family import BINOMIAL
+from bayeslin._results.family import BINOMIAL, GAMMA
 from bayeslin._results.fit import Fit
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._scan.source import Source
 
 _FEWEST_SPARE = 5
-_ROWS_FOR_SANDWICH = 100  # with fewer to spare, one factor widens all the errors alike
+_ROWS_FOR_SANDWICH = 30  # with fewer to spare, one factor widens all the errors alike
 _MOST_LEVERAGE = 0.99
 
 
@@ -48,6 +48,7 @@ class _Check:
     def __init__(self, source: Source, fit: Fit, mean_square: float, *, first: bool) -> None:
         assert fit.family
         self._estimate, likelihood = fit.dense, fit.family.likelihood
+        self._counts_events = likelihood.name != GAMMA
         size = rows_to_check if first else rows_to_keep
         self._rows = rows = SampledRows(fit, source.sample(size, fit.schema.features))
         _, self._residuals, self._weights = rows.terms(likelihood)
@@ -71,13 +72,16 @@ class _Check:
     def robust(self, part: _core.Posterior, factor: float) -> _core.Posterior:
         """Return the posterior with a sandwich. Its noise is `factor` times the family's."""
         rows, scales = self._rows, np.clip(self._weights**-0.5, *_core.scale_limits)
-        targets = array_rows(rows.linear + self._residuals * scales, "y")
+        modelled = self.excess[0] + self.excess[1] * self._sizes
+        # Where the rows hold few events, η is uncertain, and their own residuals show too little.
+        trust = 1 / (1 + self._stds**2) if self._counts_events else 1.0
+        squares = trust * self._residuals**2 + (1 - trust) * modelled * part.noise_variance / factor
+        targets = array_rows(rows.linear + np.sqrt(squares) * scales, "y")
         data = _core.Data(rows.chunk.x, targets, rows.chunk.weight)
         data = data.scaled(array_rows(scales, "noise_scale"))
         residuals = _core.Residuals(
             data, rows.linear, self._stds * factor**0.5, part.noise_variance
         )
-        variances = (self.excess[0] + self.excess[1] * self._sizes) / factor
         return sampled_errors(
-            self._estimate, part, data, rows.query.codes, residuals, variances, rows.share
+            self._estimate, part, data, rows.query.codes, residuals, modelled / factor, rows.share
         )

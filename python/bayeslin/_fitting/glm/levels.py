@@ -61,8 +61,10 @@ class _Point(NamedTuple):
         return total
 
     def towards(self, other: "_Point", share: float) -> "_Point":
-        fits = [((1 - share) * weight, fit) for weight, fit in self.fits]
-        fits += [(share * weight, fit) for weight, fit in other.fits]
+        weights = {fit: (1 - share) * weight for weight, fit in self.fits}
+        for weight, fit in other.fits:
+            weights[fit] = weights.get(fit, 0) + share * weight
+        fits = [(weight, fit) for fit, weight in weights.items()]
         return _Point((1 - share) * self.constant + share * other.constant, fits)
 
 

@@ -63,7 +63,7 @@ class Newton:
                 continue
             move, n_steps = sums.largest_move * unit, n_steps + 1
             has_no_resistance = self.length < _NO_STEP and move > _SOME_MOVE
-            runs_far = self._is_learned and n_steps >= _LONG_ROUNDS and move > SMALL_MOVE
+            runs_far = self._may_hold_back and n_steps >= _LONG_ROUNDS and move > SMALL_MOVE
             if has_no_resistance or runs_far:
                 self._on_runaway(coef, rounds.posterior.coef, is_sure=has_no_resistance)
             earlier, coef, was_newton = self.length, rounds.posterior.coef, rounds.is_newton

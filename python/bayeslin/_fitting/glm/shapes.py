@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from bayeslin import _core
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._fitting.glm.census import Census
@@ -98,13 +100,18 @@ class Shapes:
             self._set_dispersion(sums.pearson / spare)
             return math.inf
         rows = SampledRows(fit, self._sample(fit.schema.features))
+        count, squares, effects = self.census.totals.rows, 0.0, np.empty((0, 2))
+        if isinstance(estimate := fit.estimate, MixedEstimate):
+            squares = estimate.core.effect_squares * rows.frequencies.sum() / count
+            conditional = estimate.core.conditional(rows.chunk.x, rows.query.codes)
+            effects, spare = conditional[:, 1:3] / before.dispersion, count
         power, dispersion = _core.fitted_tweedie(
-            before.core, rows.eta, rows.y, rows.frequencies, self._learns_power
+            before.core, rows.eta, rows.y, rows.frequencies, squares, effects, self._learns_power
         )
         self.likelihood = before._replace(shape=power)
-        self._set_dispersion(dispersion * self.census.totals.rows / spare)
+        self._set_dispersion(dispersion * count / spare)
         change = abs(power - before.shape) + abs(self.likelihood.dispersion / before.dispersion - 1)
-        self._is_steady = change < _STEADY_POWER
+        self._is_steady = change < _STEADY_POWER / (4 if self.has_groups else 1)
         return math.inf
 
     def for_likelihood(self, deviance: float) -> Likelihood:

@@ -133,8 +133,8 @@ class Conformal(_Wrapper, Forecasts):
         model._keep(fitted := model._fit_rows(source), source.n_dropped)
         if fitted.schema.features.apart and not source.chunk:
             raise TypeError(
-                f"Conformal fits a categorical of over {DENSE_LEVELS:,} levels once for each of ten "
-                "folds, and needs the rows in memory for that. Give it one frame"
+                f"Conformal fits a categorical of over {DENSE_LEVELS:,} levels once for each of "
+                "ten folds, and needs the rows in memory for that. Give it one frame"
             )
         if source.chunk and fit_of(model).estimate.role:
             intervals = by_folds(self._new_inner()._fit_rows, source.chunk)
