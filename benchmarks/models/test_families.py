@@ -119,11 +119,12 @@ def test_logistic_lasso_path(race, quick):
 
     least = objectives(points_of(exact))
     ours = Local(lambda: bl.lasso_path(X, y, family="binomial", alphas=alphas), answer=points_of)
-    peer = RPeer("glmnet", "logistic_path", X=X, y=y, alphas=alphas, tolerances=TOLERANCES[4:])
+    peer = RPeer("glmnet", "logistic_path", X=X, y=y, alphas=alphas, tolerances=TOLERANCES[5::2])
     race(
         f"Logistic lasso path, {n:,} x {d}, 50 penalties",
         {"bayeslin": ours, "glmnet": peer},
         error=lambda points: np.abs(objectives(points) - least).max() / least[0],
+        peer_tol=1e-3,
         targets={"glmnet": 2},
     )
 

@@ -8,10 +8,10 @@ from bayeslin._base.errors import import_extra
 from bayeslin._models.online.regression import OnlineRegression
 
 if TYPE_CHECKING:
-    _MiniBatchRegressor = object
+    _Regressor = object
     _Gaussian = object
 else:
-    _MiniBatchRegressor = import_extra("river.base", "river").MiniBatchRegressor
+    _Regressor = import_extra("river.base", "river").Regressor
     _Gaussian = import_extra("river.proba", "river").Gaussian
 
 __all__ = ["Regressor"]
@@ -19,7 +19,7 @@ __all__ = ["Regressor"]
 _VAST_VARIANCE = 1e300
 
 
-class Regressor(_MiniBatchRegressor):
+class Regressor(_Regressor):
     """`OnlineRegression` for river's pipelines and evaluation.
 
     Parameters

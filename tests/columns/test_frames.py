@@ -194,7 +194,7 @@ def test_a_level_is_the_same_as_a_number_or_as_text(convert):
 )
 def test_text_that_is_no_categorical_is_refused(convert, values, message):
     with pytest.raises(ValueError, match=message):
-        bl.Ridge().fit(convert(pd.DataFrame({"x": values})), np.arange(len(values)))
+        bl.Ridge(max_levels=1000).fit(convert(pd.DataFrame({"x": values})), np.arange(len(values)))
 
 
 def test_malformed_frames_are_refused():

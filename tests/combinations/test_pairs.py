@@ -12,6 +12,9 @@ from pathlib import Path
 import batch_jobs
 import pytest
 import stream_jobs
+from family_cases import table
+
+import bayeslin as bl
 
 PAGE = (Path(__file__).resolve().parents[2] / "docs" / "combinations.md").read_text("utf-8")
 
@@ -41,6 +44,7 @@ REFUSALS = {
         ({"Conformal"}, {"fit_moments", "partial_fit"}, "no attribute"),
         ({"PerGroup"}, {"partial_fit"}, "no attribute"),
     ],
+    "A family": [],  # test_what_a_family_refuses has these
     "A sparse matrix": [
         ({"sparse"}, {"formula", "spline", "files", "Dask"}, "sparse matrix|named columns"),
         ({"sparse"}, {"PerGroup", "cluster", *LEVELS}, "X is sparse"),
@@ -103,6 +107,22 @@ def test_the_page_lists_the_refusals_and_no_others():
     listed = re.findall(r"^- \*\*(.+?)\*\*", PAGE, re.M)
     assert len(listed) == len(REFUSALS)
     assert all(map(str.startswith, listed, REFUSALS))
+
+
+def test_what_a_family_refuses(rng):
+    rows = table(rng, "poisson", 200)
+    X, counts = rows[["x", "z"]], bl.BayesianRegression(family="poisson")
+    for call in [
+        lambda: counts.fit(X, rows[["y", "w"]]),
+        lambda: counts.fit(X, rows.y, noise_scale=rows.w),
+        lambda: counts.fit(X, rows.y).leave_one_out(X, rows.y),
+        lambda: bl.Conformal(counts).fit(X, rows.y),
+        lambda: bl.fit("y ~ x", rows, family="poisson", noise_variance=1.0),
+        lambda: bl.fit("y ~ x", rows, family="poisson", noise="student"),
+        lambda: bl.fit("y ~ x", rows, family="poisson", noise="varying"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=r"family|one target"):
+            call()
 
 
 BATCH, STREAMS = sorted(batch_jobs.FEATURES), sorted(stream_jobs.FEATURES)

@@ -198,10 +198,10 @@ def test_ctrl_c_stops_a_bank_and_changes_no_key(rng):
     assert snapshot(bank) == before
 
 
-@pytest.mark.parametrize(("n", "d", "factors"), [(3_000_000, 600, "a"), (30_000, 1, "ab")])
+@pytest.mark.parametrize(("n", "d", "factors"), [(3_000_000, 600, "a"), (1_500_000, 1, "abc")])
 def test_ctrl_c_stops_a_hierarchical_pass_or_search(rng, n, d, factors):
     X, y = endless_rows(rng, n, d)
-    groups = {name: rng.integers(0, 4000, n) for name in factors}
+    groups = {name: rng.integers(0, 4000 if d > 1 else 200_000, n) for name in factors}
     model, start = bl.HierarchicalRegression(), time.thread_time()
     with interrupt_after(0.3), pytest.raises(KeyboardInterrupt):
         model.fit(X, y, groups=groups)

@@ -110,8 +110,8 @@ def test_glmnet_has_the_same_elastic_net(rng, tmp_path):
     families, columns = ["binomial", "poisson"], ["x", "z", "o", "h"]
     tables = [table(rng, family, 400) for family in families]
     calls = [
-        f'x <- as.matrix(d[c("x", "z", "o", "h")]); as.matrix(coef(glmnet::glmnet(x, d$y, "{family}",'
-        " alpha = 0.5, lambda = 0.05, thresh = 1e-14)))"
+        'x <- as.matrix(d[c("x", "z", "o", "h")]); as.matrix(coef(glmnet::glmnet('
+        f'x, d$y, "{family}", alpha = 0.5, lambda = 0.05, thresh = 1e-14)))'
         for family in families
     ]
     for family, rows, expected in zip(families, tables, in_r(tmp_path, tables, calls), strict=True):

@@ -18,7 +18,7 @@ def test_separated_classes_are_finite_by_default_and_refused_under_a_flat_prior(
     model = bl.fit("y ~ dose + age", rows, family="binomial", link=link)
     assert np.isfinite([*parameters(model), *model.stderr_]).all()
     assert np.mean((model.predict(rows) > 0.5) == rows.y) > 0.89
-    with pytest.raises(ValueError, match="separated.*dose"):
+    with pytest.raises(ValueError, match=r"separated.*dose"):
         bl.fit("y ~ dose + age", rows, family="binomial", link=link, prior_precision=0)
 
 
@@ -30,7 +30,7 @@ def test_a_level_with_no_events(rng, family, groups):
     model = bl.fit(f"y ~ x + c{groups}", rows, family=family)
     assert 0 < model.predict(rows[rows.c == "c"]).mean() < 0.02
     assert model.contrast({"c=c": 1}).upper < 0
-    with pytest.raises(ValueError, match="separated.*c=c"):
+    with pytest.raises(ValueError, match=r"separated.*c=c"):
         bl.fit(f"y ~ x + c{groups}", rows, family=family, prior_precision=0)
 
 

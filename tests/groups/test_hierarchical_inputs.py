@@ -321,7 +321,7 @@ def test_what_cannot_fit_in_memory_is_refused_with_its_size(rng):
     n = 600_000
     groups = {name: rng.permutation(n) // 2 for name in "ab"}
     with pytest.raises(MemoryError, match=r"TB of memory.*Crossed factors"):
-        bl.HierarchicalRegression().fit(np.empty((n, 0)), rng.normal(size=n), groups=groups)
+        bl.HierarchicalRegression([0]).fit(rng.random((n, 1)), rng.random(n), groups=groups)
     X = np.broadcast_to(0.0, (n, 2000))
     with pytest.raises(MemoryError, match=r"TB of memory.*fewer slopes"):
         bl.HierarchicalRegression(range(500)).fit(X, X[:, 0], groups=groups["a"])

@@ -3,7 +3,6 @@
 #include "core/data/checks.hpp"
 #include "core/data/pass.hpp"
 #include "core/data/sparse_copy.hpp"
-#include "core/glm/working_block.hpp"
 #include "core/kernels/row_products.hpp"
 #include "core/kernels/vectors.hpp"
 #include "core/linalg/products.hpp"
@@ -82,12 +81,6 @@ Index rows_of_task(const Rows& x, bool precise) {
 }
 
 }  // namespace
-
-void WorkingSums::operator+=(const WorkingSums& other) {
-  const double largest = std::max(values[kLargestMove], other.values[kLargestMove]);
-  values += other.values;
-  values[kLargestMove] = largest;
-}
 
 Matrix Round::columns(const Outcome& outcome, const Predictors& eta, WorkingSums& sums) const {
   constexpr Index kChunk = 1 << 13;

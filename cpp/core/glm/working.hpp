@@ -9,29 +9,11 @@
 // groups/learn.hpp says what the solver does with it.
 #pragma once
 
-#include "core/glm/outcome.hpp"
+#include "core/glm/working_block.hpp"
 #include "core/moments/moments.hpp"
 #include "core/posterior/linear_function.hpp"
 
 namespace bayeslin::glm {
-
-// A pass also looks back on the step that led to its η. Δ is a row's move in that step.
-struct WorkingSums {
-  enum {
-    kLoss,
-    kPearson,
-    kSurprise,  // how far the loss is above what the quadratic before the step foresaw
-    kStep,      // Σ weight Δ²
-    kShapeScore,
-    kShapeCurvature,
-    kShapeSquares,  // of the rows' scores
-    kLargestMove,   // the largest |Δ|. It is the only one that does not add
-    kSize
-  };
-  Vector values = Vector::Zero(kSize);
-
-  void operator+=(const WorkingSums& other);
-};
 
 // Each has an entry for each row, or is null. No offset is in them.
 struct Predictors {

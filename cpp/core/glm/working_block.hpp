@@ -1,9 +1,31 @@
 // The loops of working.hpp over one block of rows.
 #pragma once
 
-#include "core/glm/working.hpp"
+#include "core/glm/outcome.hpp"
 
 namespace bayeslin::glm {
+
+// A pass also looks back on the step that led to its η. Δ is a row's move in that step.
+struct WorkingSums {
+  enum {
+    kLoss,
+    kPearson,
+    kSurprise,  // how far the loss is above what the quadratic before the step foresaw
+    kStep,      // Σ weight Δ²
+    kShapeScore,
+    kShapeCurvature,
+    kShapeSquares,  // of the rows' scores
+    kLargestMove,   // the largest |Δ|. It is the only one that does not add
+    kSize
+  };
+  Vector values = Vector::Zero(kSize);
+
+  void operator+=(const WorkingSums& other) {
+    const double largest = std::max(values[kLargestMove], other.values[kLargestMove]);
+    values += other.values;
+    values[kLargestMove] = largest;
+  }
+};
 
 // Writes the working targets, and the weights times the rows' amounts. Adds the loss and Pearson's
 // sum. A row that the fit all but rules out is given more weight,

@@ -1,6 +1,5 @@
 #include "core/groups/fit.hpp"
 
-#include "core/groups/effect_covariance.hpp"
 #include "core/groups/learn.hpp"
 #include "core/linalg/products.hpp"
 #include "core/linalg/triangular.hpp"
@@ -263,26 +262,6 @@ Matrix Fit::group_effects(Index f) const {
   const FittedFactor& factor = factors.at(f);
   return product(factor.root,
                  Eigen::Map<const Matrix>(&effects[factor.first], factor.size(), factor.groups));
-}
-
-Matrix Fit::group_deviations(Index f) const {
-  const FittedFactor& factor = factors.at(f);
-  const Index q = factor.size();
-  const Vector norms = column_norms(Matrix(factor.root.transpose()));
-  const Matrix unit =
-      (norms.array() > 0).select(norms.cwiseInverse(), 0).asDiagonal() * factor.root;
-  const EffectCovariance& of_effects = effect_covariance();
-  Matrix variances = Matrix::Zero(q, factor.groups);
-  for (Index g = 0; g < factor.groups; ++g) {
-    const Index first = factor.first + g * q;
-    for (Index k = 0; k < q; ++k) {
-      for (Index l = k; l < q; ++l) {
-        const double entry = (k == l ? 1 : 2) * of_effects(*this, first + k, first + l);
-        variances.col(g) += entry * unit.col(k).cwiseProduct(unit.col(l));
-      }
-    }
-  }
-  return (std::sqrt(noise) * norms).asDiagonal() * variances.cwiseMax(0.0).cwiseSqrt();
 }
 
 void Fit::validate() const {

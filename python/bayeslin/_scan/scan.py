@@ -5,7 +5,7 @@ from typing import Any
 
 from bayeslin._base.arguments import integer
 from bayeslin._columns.rules import Levels
-from bayeslin._columns.schema import MAX_LEVELS
+from bayeslin._columns.schema import DENSE_LEVELS
 from bayeslin._results.formula import Formula
 from bayeslin._results.grouped import GroupedMoments
 from bayeslin._results.moments import Moments
@@ -27,7 +27,7 @@ def scan(
     precise: bool = False,
     progress: bool | None = None,
     levels: Levels | None = None,
-    max_levels: int = MAX_LEVELS,
+    max_levels: int = DENSE_LEVELS,
     delimiter: str | None = None,
     decimal: str | None = None,
     date_format: str | None = None,

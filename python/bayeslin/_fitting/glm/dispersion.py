@@ -12,7 +12,7 @@ from bayeslin._results.mixed import MixedEstimate
 from bayeslin._scan.source import Source
 
 _FEWEST_SPARE = 5
-_ROWS_FOR_SANDWICH = 30  # with fewer to spare, one factor widens all the errors alike
+_ROWS_FOR_SANDWICH = 60  # with fewer to spare, one factor widens all the errors alike
 _MOST_LEVERAGE = 0.99
 
 
