@@ -220,12 +220,3 @@ def test_a_prior_for_each_feature_removes_idle_ones(rng):
     model = bl.BayesianRegression("ard", family="binomial").fit(X, y)
     close(model.coef_[:2], [1, -1], 0.1)
     assert np.count_nonzero(model.coef_[2:]) < 7
-
-
-def test_many_features_reach_the_same_optimum_by_cheaper_steps(rng):
-    X = rng.normal(size=(6000, 110))
-    y = draw(rng, "binomial", X @ rng.normal(size=110) / 10)
-    model = bl.BayesianRegression(family="binomial", **TEXTBOOK).fit(X, y)
-    expected, covariance = reference.fit(X, y, "binomial", "logit")
-    assert np.abs((parameters(model) - expected) / np.diag(covariance) ** 0.5).max() < 1e-4
-    close(model.posterior_.covariance, covariance, 1e-5)

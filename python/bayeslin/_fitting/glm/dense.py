@@ -20,8 +20,6 @@ from bayeslin._scan.statistics import MomentsOf, Parts, Statistic
 
 _STEADY_WEIGHTS = 0.05  # a smaller change in their logarithm shows that no feature runs away
 _MANY_ROWS = 50_000  # beside so many, a learned prior hardly changes between rounds
-_WIDE = 100  # features
-_POLISHED = 3e-4  # a step, in errors, after which what is left is within the tolerance
 
 
 @dataclass
@@ -72,35 +70,6 @@ class DenseRounds:
         moments, self.sums = self._source.reduce(WorkingMoments(round, self._point, self._precise))
         self._moments = [*self._moments[-1:], moments]
         (self.posterior,) = _core.fit_dense(moments, self._model.has_intercept, [priors])
-        if self._point and self._may_polish(likelihood):
-            self._polish(likelihood, priors, _core.step_length(self._point, self.posterior))
-
-    def _may_polish(self, likelihood: Likelihood) -> bool:
-        features = self._schema.features
-        is_wide = features.width >= _WIDE and not features.indicators and not features.design
-        is_plain = likelihood.is_canonical and not likelihood.learns_dispersion
-        return is_wide and is_plain and not self._precise and self._source.chunk is not None
-
-    def _polish(self, likelihood: Likelihood, priors: _core.Priors, length: float) -> None:
-        """Step on under the same curvature, for as long as each step is far shorter than the last.
-
-        Among many features, a pass for the gradient costs a fraction of one for the curvature.
-        """
-        assert self._source.chunk
-        outcome, moments = self._source.chunk.outcome(), self._moments[-1]
-        if moments.weight < length**2 or self._source.chunk.x.is_sparse:
-            return
-        centre = moments.mean()[:-1]
-        while length > _POLISHED:
-            coef = self.posterior.coef
-            level = self.posterior.intercept + float(centre @ coef)
-            point = _core.LinearFunction(centre, coef[:, np.newaxis], np.array([level]))
-            gradient = _core.losses_and_gradients(likelihood.core, outcome, point)[:, 0]
-            at_point = _core.moments_at(moments, level, coef, gradient)
-            (further,) = _core.fit_dense(at_point, self._model.has_intercept, [priors])
-            if not (shorter := _core.step_length(point, further)) < length / 2:
-                return
-            self.posterior, length = further, shorter
 
     def advance(self) -> float:
         self._target, self._share, self.is_newton = self.posterior, 1.0, self._point is not None

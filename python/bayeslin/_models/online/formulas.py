@@ -26,6 +26,11 @@ def stream_plan(formula: object) -> Plan:
             "a stream cannot learn the variances of a group term. Use OnlinePerGroup, perhaps "
             "with from_hierarchical"
         )
+    if plan.parsed.offsets:
+        raise ValueError(
+            "a stream takes no offset. For an exposure, give each row's rate as y, and the "
+            "exposure as its weight"
+        )
     if splines := [node.name for node in plan.parsed.atoms if node.is_smooth]:
         raise ValueError(
             f"a stream cannot learn the smoothness of {splines[0]}. Fit the history with "
