@@ -23,6 +23,7 @@ from bayeslin._results.mixed import MixedEstimate
 from bayeslin._scan.source import Source
 
 _STEADY_LEVELS = 0.1  # after a move of η by this much, the next is some hundred times smaller
+_RUNAWAY_STEP = 1e4  # times the tolerance: the deviance that such effects may yet gain
 
 
 class _Fitted:
@@ -180,9 +181,10 @@ class LevelRounds:
         assert sums
         if not lengths or min(lengths[-1], remaining(lengths, 1)) >= tolerance:
             return False
-        return (
-            sums.largest_move < _STEADY_LEVELS or abs(sums.step) < tolerance**2 * self._dispersion
-        )
+        # Absorbed effects that together separate a few rows never settle. They move no coefficient.
+        is_still = len(self.posterior.coef) and not self._roots and lengths[-1] < tolerance**2
+        allowed = (_RUNAWAY_STEP * tolerance if is_still else tolerance**2) * self._dispersion
+        return sums.largest_move < _STEADY_LEVELS or abs(sums.step) < allowed
 
     def fit(self) -> Fit:
         return self.solved.fit
