@@ -43,6 +43,16 @@ def quick(request):
 
 
 @pytest.fixture
+def threads():
+    """Sets the thread count, and puts it back afterwards."""
+    import bayeslin as bl
+
+    before = bl.show_config()["threads"]
+    yield bl.set_num_threads
+    bl.set_num_threads(before)
+
+
+@pytest.fixture
 def race(request, quick):
     import sklearn
     from racing import Race, Rules

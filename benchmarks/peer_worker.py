@@ -163,6 +163,25 @@ def thompson(X, y, x):
     return lambda: agent.pull(x[np.newaxis]), lambda chosen: chosen[0]
 
 
+def clicks(contexts, chances):
+    """The regret of Thompson sampling with a logistic model for each arm, in each problem."""
+    from bayesianbandits import Arm, BayesianGLM, ContextualAgent, ThompsonSampling
+
+    def regret(rows, of_arms, rng):
+        arms = [
+            Arm(j, learner=BayesianGLM(alpha=1.0, link="logit")) for j in range(of_arms.shape[1])
+        ]
+        agent, lost = ContextualAgent(arms, ThompsonSampling(), random_seed=0), 0.0
+        for row, each in zip(np.c_[np.ones(len(rows)), rows][:, np.newaxis], of_arms, strict=True):
+            (arm,) = agent.pull(row)
+            agent.update(row, np.array([float(rng.random() < each[arm])]))
+            lost += each.max() - each[arm]
+        return lost
+
+    rng = np.random.default_rng(1)
+    return lambda: [regret(*pair, rng) for pair in zip(contexts, chances, strict=True)], np.array
+
+
 def mixedlm(X, y, groups, slopes):
     """The criterion and the fixed effects, by REML. The first `slopes` columns of X vary."""
     from mixedlm_rs import MixedLM

@@ -51,6 +51,13 @@ def stream(**options: Any) -> bl.OnlineRegression:
     return online
 
 
+def counts_stream() -> bl.OnlineRegression:
+    X, y = rows(0)
+    online = bl.OnlineRegression(family="poisson", half_life=20)
+    online.run(X, np.round(y**2))
+    return online
+
+
 def timed(online: Any, seed: int = 0, n: int = 30) -> Any:
     """A stream or a bank after rows that have times, and whose labels are late."""
     X, y = rows(seed, n)
@@ -198,6 +205,7 @@ def makers() -> dict[str, Callable[[], Any]]:
             bl.OnlineRegression(alpha=0.1, half_life=DAY, missing="skip")
         ),
         "stream-clock-window": lambda: timed(bl.OnlineRegression(alpha=0.1, window=DAY, grow=True)),
+        "stream-counts": lambda: counts_stream(),
         "stream-auto": lambda: stream(alpha=0.1, half_life="auto"),
         "stream-drift": lambda: stream(
             alpha=0.1, drift=0.01, noise_variance=0.25, intercept_prior=(0, 9)
@@ -246,7 +254,7 @@ def results(obj: Any) -> dict[str, Any]:
         scales = {"noise_scale": 2} if isinstance(obj, Predicts) and fit_of(obj).is_scaled else {}
         found["interval"] = obj.predict_interval(X, **scales)
     names = ["coef_", "intercept_", "noise_variance_", "log_evidence_", "alpha_", "mse_path_"]
-    return found | {name: getattr(obj, name) for name in names if hasattr(type(obj), name)}
+    return found | {name: getattr(obj, name) for name in names if hasattr(obj, name)}
 
 
 def takes_moments(model: Any) -> bool:
@@ -269,6 +277,8 @@ def carried_on(obj: Any) -> Any:
         isinstance(inner, bl.OnlineRegression) and inner._state()["stream"]["has_times"]
     ):
         timed(obj, 2, 15)
+    elif hasattr(obj, "run") and hasattr(obj, "dispersion_"):
+        obj.run(X, np.round(y**2))
     elif isinstance(obj, bl.OnlineRegression | bl.OnlineConformal):
         obj.run(X, y)
     elif isinstance(obj, bl.GroupedMoments):

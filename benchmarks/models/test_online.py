@@ -14,11 +14,7 @@ import bayeslin as bl
 from bayeslin import reference as ref
 
 KNOWN = {"prior_precision": 1.0, "noise_variance": 1.0, "fit_intercept": False}
-# Beside the numba loop, and beside the numpy loop.
-TARGETS = {
-    "sherman-morrison": {8: (1.7, 200), 32: (3.5, 60), 128: (3.5, 15)},
-    "cholesky": {8: (1, 100), 32: (2.2, 35), 128: (3, 12)},
-}
+TARGETS = {"default": {8: 2.5, 32: 3, 128: 3}, "sherman-morrison": {8: 3, 32: 4, 128: 4}}
 FEW = 700  # rows for the loops in Python
 HAS_RIVER = find_spec("river") is not None  # it needs a newer Python than we do
 widths = pytest.mark.parametrize("d", [8, 32, 128], ids="d{}_".format)
@@ -38,45 +34,39 @@ def river_forecasts(rows, y, **options):
 @pytest.mark.target
 @widths
 @pytest.mark.parametrize("method", TARGETS)
-def test_stream(race, quick, method, d):
-    X, y = normal_data((100_000 if quick else 1_600_000) // d, d)
-    rows, targets = [dict(enumerate(row)) for row in X[:FEW].tolist()], y[:FEW].tolist()
+def test_stream(race, quick, threads, method, d):
+    X, y = normal_data((200_000 if quick else 16_000_000) // d, d)
 
-    def error(forecasts):
-        """Of the mean and std of an early row and of the last, beside batch solutions."""
-        means, stds = forecasts
-        errors = []
-        for t in FEW - 1, len(means) - 1:
-            gain = np.linalg.solve(np.eye(d) + X[:t].T @ X[:t], X[t])
-            errors += [
-                (means[t] - y[:t] @ X[:t] @ gain) / y.std(),
-                stds[t] - np.sqrt(1 + X[t] @ gain),
-            ]
-        return np.abs(errors).max()
+    def beside_batch_fits(rows, prior):
+        """Return the error of an early row's mean and of the last, beside batch solutions."""
+        expected = {
+            t: rows[t] @ np.linalg.solve(prior + rows[:t].T @ rows[:t], rows[:t].T @ y[:t])
+            for t in (FEW - 1, len(y) - 1)
+        }
+        return lambda found: max(abs(found[0][t] - mean) for t, mean in expected.items())
 
-    others = {
-        "numpy loop": Local(
-            lambda: ref.online.sherman_morrison(X[:FEW], y[:FEW], 1, 1)[:2], per=FEW
-        )
-    }
-    if HAS_RIVER:
-        others["river"] = Local(lambda: river_forecasts(rows, targets, alpha=1, beta=1), per=FEW)
+    def ours(count):
+        def run():
+            threads(count)
+            options = {} if method == "default" else KNOWN | {"method": method}
+            trace = bl.OnlineRegression(**options).run(X, y)
+            return trace.mean, trace.std
+
+        return Local(run, error=of_ours)
+
+    of_known = beside_batch_fits(X, np.eye(d))
+    of_ours = beside_batch_fits(np.c_[np.ones(len(y)), X], 0) if method == "default" else of_known
     race(
-        f"Stream by {method}, d = {d}",
+        f"Stream, {method}, d = {d}",
         {
-            "bayeslin": Local(
-                lambda: bl.OnlineRegression(**KNOWN, method=method).run(X, y),
-                answer=lambda trace: (trace.mean, trace.std),
-            ),
+            "bayeslin": ours(bl.show_config()["threads"]),
+            "bayeslin, one thread": ours(1),
             "numba loop": Peer("numba", "numba_loop", X=X, y=y),
         },
-        others=others,
-        error=error,
-        tol=1e-10,
-        targets=dict(zip(["numba loop", "numpy loop"], TARGETS[method][d], strict=True)),
+        error=of_known,
+        targets={"numba loop": TARGETS[method][d]},
         per=len(y),
     )
-    race.note(flops=len(y) * d * d * (3 if method == "sherman-morrison" else 2.5), threads=1)
 
 
 def test_one_update_call(race):

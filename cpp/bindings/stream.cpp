@@ -1,6 +1,7 @@
 #include "bindings/stream.hpp"
 
 #include "bindings/state.hpp"
+#include "core/base/parallel.hpp"
 
 namespace bayeslin::bindings {
 namespace {
@@ -8,7 +9,7 @@ namespace {
 PyTypeObject* plain_array_type = nullptr;  // numpy.ndarray; a subclass may mask its values
 
 py::object update_row(SharedStream& shared, const LoneFeatures& x, const LoneRow& row) {
-  std::optional<Forecast> forecast;
+  std::optional<Pair> forecast;
   StreamWarning warning = StreamWarning::none;
   shared.change_quickly(
       [](const Stream& stream) {
@@ -16,11 +17,11 @@ py::object update_row(SharedStream& shared, const LoneFeatures& x, const LoneRow
       },
       [&](Stream& stream) {
         if (!x.suits(stream)) return;
-        forecast = stream.update(row);
+        forecast = stream.mean_and_std(stream.update(row), square(row.scale.value_or(1)));
         warning = stream.take_warning(true);
       });
   give(warning);
-  return mean_and_std(forecast, row);
+  return mean_and_std(forecast);
 }
 
 bool read_plain_number(PyObject* value, double& number) {
@@ -42,15 +43,15 @@ py::object update(SharedStream& shared, PyObject* const* arguments) {
 // forecast(x, encoder). Returns the mean and std, or None if x is not plain or has a bad value.
 py::object forecast_row(SharedStream& shared, PyObject* const* arguments) {
   const LoneFeatures x(arguments[0], arguments[1]);
-  std::optional<Forecast> found;
+  std::optional<Pair> found;
   if (!x) return py::none();
-  shared.read_quickly([](const Stream& stream) { return stream.features() <= kQuickFeatures; },
-                      [&](const Stream& stream) {
-                        if (x.suits(stream) && !stream.has_scales())
-                          found = stream.forecast(x.data(), stream.scratch().data());
-                      });
-  if (!found || !std::isfinite(found->mean)) return py::none();
-  return py::make_tuple(found->mean, found->std());
+  shared.read_quickly(
+      [](const Stream& stream) { return stream.features() <= kQuickFeatures; },
+      [&](const Stream& stream) {
+        if (x.suits(stream) && !stream.has_scales())
+          found = stream.mean_and_std(stream.forecast(x.data(), stream.scratch().data()));
+      });
+  return found && std::isfinite(found->first) ? mean_and_std(found) : py::none();
 }
 
 // pybind11's dispatch would take longer than a small update does, so these two methods go without.
@@ -155,6 +156,23 @@ py::tuple predict_rows(SharedStream& shared, const Borrowed<Rows>& x, bool with_
   return py::make_tuple(mean, std, dof);
 }
 
+// Returns two columns: the mean and the std of each y, given those of its η under a family.
+Matrix responses(const StreamOptions& options, const VectorView& eta, const VectorView& stds,
+                 const VectorView& dispersions, bool include_noise) {
+  constexpr Index kPiece = 4096;
+  const Index count = eta.size();
+  if (stds.size() != count || dispersions.size() != count) refuse("the forecasts do not match");
+  const Matcher matcher(options);
+  Matrix found(count, 2);
+  parallel_for(ceil_divide(count, kPiece), 400 * double(count), [&](Index task) {
+    for (Index i = task * kPiece; i < std::min(count, (task + 1) * kPiece); ++i) {
+      std::tie(found(i, 0), found(i, 1)) =
+          matcher.response(eta[i], square(stds[i]), dispersions[i], include_noise);
+    }
+  });
+  return found;
+}
+
 template <class Result>
 auto reading(Result (Stream::*method)() const) {
   return [method](SharedStream& shared) {
@@ -212,7 +230,10 @@ void bind_stream(py::module_& module) {
       .def_readwrite("chooses_half_life", &StreamOptions::chooses_half_life)
       .def_readwrite("drifts", &StreamOptions::drifts)
       .def_readwrite("learns_drift", &StreamOptions::learns_drift)
-      .def_readwrite("skips_missing", &StreamOptions::skips_missing);
+      .def_readwrite("skips_missing", &StreamOptions::skips_missing)
+      .def_readwrite("family", &StreamOptions::family)
+      .def_readwrite("link", &StreamOptions::link)
+      .def("responses", &responses, Unlocked());
   py::class_<Beliefs>(module, "Beliefs", py::module_local())
       .def(py::init([](const Prior& penalty, const Vector& x, double y, double weight,
                        const Vector& drift) { return Beliefs{penalty, {x, y, weight}, drift}; }));
@@ -259,6 +280,12 @@ void bind_stream(py::module_& module) {
       .def("drift", reading(&Stream::drift))
       .def("predict_feed", &predict_feed)
       .def("dof", reading(&Stream::dof))
+      .def("dispersion",
+           [](SharedStream& shared) {
+             return shared.read([](const Stream& stream) {
+               return stream.matcher() ? stream.matcher()->dispersion() : 1;
+             });
+           })
       .def("estimates", reading_fit(&Stream::estimates))
       .def("predict", &predict_rows)
       .def("features", reading(&Stream::features))

@@ -41,9 +41,9 @@ inline LoneRow lone_row(const LoneFeatures& x, double y, double weight, std::opt
   return row;
 }
 
-inline py::object mean_and_std(const std::optional<Forecast>& forecast, const LoneRow& row) {
-  if (!forecast) return py::none();
-  return py::make_tuple(forecast->mean, forecast->std(square(row.scale.value_or(1))));
+inline py::object mean_and_std(const std::optional<Pair>& found) {
+  if (!found) return py::none();
+  return py::make_tuple(found->first, found->second);
 }
 
 void bind_bank(py::module_& module);

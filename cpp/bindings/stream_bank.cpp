@@ -22,7 +22,7 @@ py::object update_key(SharedBank& shared, Index slot, py::handle features, doubl
   const LoneFeatures x(features, encoder);
   if (!x) return py::none();
   const LoneRow row = lone_row(x, y, weight, scale, time, delay);
-  std::optional<Forecast> forecast;
+  std::optional<Pair> forecast;
   StreamWarning warning = StreamWarning::none;
   shared.change_quickly(
       [&](const Bank& bank) {
@@ -30,11 +30,11 @@ py::object update_key(SharedBank& shared, Index slot, py::handle features, doubl
       },
       [&](Bank& bank) {
         if (!x.suits(bank.fresh())) return;
-        forecast = bank.update(slot, row);
+        forecast = bank.fresh().mean_and_std(bank.update(slot, row), square(scale.value_or(1)));
         warning = bank.take_warning();
       });
   give(warning);
-  return mean_and_std(forecast, row);
+  return mean_and_std(forecast);
 }
 
 py::tuple run_keys(SharedBank& shared, const Borrowed<Feed>& feed, const Codes& codes,
@@ -82,11 +82,19 @@ Array key_estimates(SharedBank& shared, Index count, Index features) {
   return table;
 }
 
-py::object write_column(const FieldColumn& column, bool is_top) {
-  if (column.fields.empty() && !is_top) return Array(length(column.values), column.values.data());
+// The arrays take over the columns' memory.
+py::object write_column(FieldColumn column, bool is_top) {
+  if (column.fields.empty() && !is_top) {
+    auto* const values = new std::vector<double>(std::move(column.values));
+    const py::capsule owner(values,
+                            [](void* held) { delete static_cast<std::vector<double>*>(held); });
+    return Array(length(*values), values->data(), owner);
+  }
   py::dict fields;
-  for (const FieldColumn& field : column.fields)
-    fields[field.name.c_str()] = write_column(field, false);
+  for (FieldColumn& field : column.fields) {
+    const py::str name(field.name);
+    fields[name] = write_column(std::move(field), false);
+  }
   return std::move(fields);
 }
 

@@ -2,50 +2,34 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from bayeslin._base.errors import import_extra
 from bayeslin._models.online.regression import OnlineRegression
 
 if TYPE_CHECKING:
     _Regressor = object
+    _Classifier = object
     _Gaussian = object
 else:
     _Regressor = import_extra("river.base", "river").Regressor
+    _Classifier = import_extra("river.base", "river").Classifier
     _Gaussian = import_extra("river.proba", "river").Gaussian
 
-__all__ = ["Regressor"]
+__all__ = ["Classifier", "Regressor"]
 
 _VAST_VARIANCE = 1e300
 
 
-class Regressor(_Regressor):
-    """`OnlineRegression` for river's pipelines and evaluation.
+class _Learner:
+    """What the two estimators share."""
 
-    Parameters
-    ----------
-    **options
-        Those of `OnlineRegression`. ``grow`` is True unless you say otherwise, since in river
-        features come and go.
-
-    Attributes
-    ----------
-    stream : OnlineRegression
-        For its ``coef_``, ``summary()`` and the rest.
-
-    Examples
-    --------
-    >>> model = bl.river.Regressor(half_life=1000)
-    >>> for x in range(5):
-    ...     model.learn_one({"x": x}, 1 + 2 * x)
-    >>> round(model.predict_one({"x": 10}), 6)
-    21.0
-    """
+    _defaults: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, **options: Any) -> None:
         self.options = options  # where river looks for them
         grows = options.get("unseen", "raise") == "raise"
-        self.stream = OnlineRegression(**{"grow": grows, **options})
+        self.stream = OnlineRegression(**{"grow": grows, **self._defaults, **options})
 
     def learn_one(
         self, x: Mapping[Any, Any], y: float, w: float = 1.0, *, time: Any = None
@@ -68,6 +52,56 @@ class Regressor(_Regressor):
         ):
             self.stream.update(_in_order(x), y, w, time=time)
 
+    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
+        """Learn from each row of a frame in turn.
+
+        Parameters
+        ----------
+        X : frame
+            The rows, in the order in which they came.
+        y : series
+            The target.
+        w : series, optional
+            Each row's weight, as a frequency.
+        """
+        self.stream.run(_by_name(X), y, w)
+
+    def _forecast(self, x: Mapping[Any, Any], with_std: bool, time: Any) -> tuple[float, float]:
+        current = self.stream._current
+        if (
+            time is None
+            and current.direct
+            and (found := current.direct.forecast(x, current.encoder))
+        ):
+            return found
+        times = None if time is None else [time]
+        means, stds = self.stream.predict([_in_order(x)], True, with_std, time=times)
+        return float(means[0]), float(stds[0])
+
+
+class Regressor(_Learner, _Regressor):
+    """`OnlineRegression` for river's pipelines and evaluation.
+
+    Parameters
+    ----------
+    **options
+        Those of `OnlineRegression`. ``grow`` is True unless you say otherwise, since in river
+        features come and go.
+
+    Attributes
+    ----------
+    stream : OnlineRegression
+        For its ``coef_``, ``summary()`` and the rest.
+
+    Examples
+    --------
+    >>> model = bl.river.Regressor(half_life=1000)
+    >>> for x in range(5):
+    ...     model.learn_one({"x": x}, 1 + 2 * x)
+    >>> round(model.predict_one({"x": 10}), 6)
+    21.0
+    """
+
     def predict_one(
         self, x: Mapping[Any, Any], with_dist: bool = False, *, time: Any = None
     ) -> Any:
@@ -82,12 +116,7 @@ class Regressor(_Regressor):
         time : datetime, optional
             When the row is to be forecast. By default, at the time of the last row learned.
         """
-        current = self.stream._current
-        found = time is None and current.direct and current.direct.forecast(x, current.encoder)
-        if not found:
-            times = None if time is None else [time]
-            means, stds = self.stream.predict([_in_order(x)], True, with_dist, time=times)
-            found = float(means[0]), float(stds[0])
+        found = self._forecast(x, with_dist, time)
         return _gaussian(*found) if with_dist else found[0]
 
     def predict_dist_one(self, x: Mapping[Any, Any], *, time: Any = None) -> Any:
@@ -103,20 +132,6 @@ class Regressor(_Regressor):
         """
         return self.predict_one(x, True, time=time)
 
-    def learn_many(self, X: Any, y: Any, w: Any = None) -> None:
-        """Learn from each row of a frame in turn.
-
-        Parameters
-        ----------
-        X : frame
-            The rows, in the order in which they came.
-        y : series
-            The target.
-        w : series, optional
-            Each row's weight, as a frequency.
-        """
-        self.stream.run(_by_name(X), y, w)
-
     def predict_many(self, X: Any) -> Any:
         """Return the means, as a series of the frame's library.
 
@@ -125,14 +140,65 @@ class Regressor(_Regressor):
         X : frame
             The rows to predict.
         """
-        import narwhals
+        return _series_like(X, self.stream.predict(_by_name(X)))
 
-        frame = narwhals.from_native(X, eager_only=True)
-        means = self.stream.predict(_by_name(X))
-        series = narwhals.new_series(
-            "", means, backend=narwhals.get_native_namespace(frame)
-        ).to_native()
-        return series.set_axis(X.index).rename(None) if hasattr(X, "index") else series
+
+class Classifier(_Learner, _Classifier):
+    """A logistic `OnlineRegression` for river's pipelines and evaluation, of True and False.
+
+    Parameters
+    ----------
+    **options
+        As in `river.Regressor`. ``family`` is "binomial".
+
+    Attributes
+    ----------
+    stream : OnlineRegression
+
+    Examples
+    --------
+    >>> model = bl.river.Classifier()
+    >>> for x in [-2, 2, -1, 1] * 5:
+    ...     model.learn_one({"x": x}, x > 0)
+    >>> model.predict_one({"x": 3})
+    True
+    """
+
+    _defaults: ClassVar[dict[str, Any]] = {"family": "binomial"}
+
+    def __init__(self, **options: Any) -> None:
+        if options.get("family", "binomial") != "binomial":
+            raise ValueError('a Classifier has family="binomial". For any other, use a Regressor')
+        super().__init__(**options)
+
+    def predict_proba_one(self, x: Mapping[Any, Any], *, time: Any = None) -> dict[bool, float]:
+        """Return the chances of False and of True.
+
+        Parameters
+        ----------
+        x, time
+            As in `river.Regressor.predict_one`.
+        """
+        chance = self._forecast(x, False, time)[0]
+        return {False: 1 - chance, True: chance}
+
+    def predict_many(self, X: Any) -> Any:
+        """Return the likelier label of each row, as a series of the frame's library.
+
+        Parameters
+        ----------
+        X : frame
+            The rows to predict.
+        """
+        return _series_like(X, self.stream.predict(_by_name(X)) > 0.5)
+
+
+def _series_like(X: Any, values: Any) -> Any:
+    import narwhals
+
+    backend = narwhals.get_native_namespace(narwhals.from_native(X, eager_only=True))
+    series = narwhals.new_series("", values, backend=backend).to_native()
+    return series.set_axis(X.index).rename(None) if hasattr(X, "index") else series
 
 
 def _in_order(x: Mapping[Any, Any]) -> dict[Any, Any]:

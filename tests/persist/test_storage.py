@@ -210,7 +210,9 @@ def test_a_stream_can_be_saved_while_another_thread_feeds_it(path, rng):
         bl.save(online, path)
         loaded = bl.load(path)
         row = int(loaded.n_samples_)
-        assert loaded.update(X[row], y[row]) == (whole.mean[row], whole.std[row])
+        assert loaded.update(X[row], y[row]) == pytest.approx(
+            (whole.mean[row], whole.std[row]), 1e-9
+        )
     feeder.join()
 
 

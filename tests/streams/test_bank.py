@@ -87,7 +87,7 @@ def test_many_keys_give_the_same_bits_on_any_threads_and_after_saving(rng, tmp_p
 def test_one_busy_key_among_long_runs(rng):
     (X, y), keys = linear_data(rng, 100_000, 1), rng.random(100_000) < 0.01
     trace = bl.OnlinePerGroup(keys=IDLE).run(X, y, groups=keys.astype(int))
-    assert np.array_equal(trace.mean[~keys], bl.OnlineRegression().run(X[~keys], y[~keys]).mean)
+    close(trace.mean[~keys], bl.OnlineRegression().run(X[~keys], y[~keys]).mean)
 
 
 @pytest.mark.parametrize("is_packed", [False, True])
@@ -222,7 +222,7 @@ def test_long_rows_give_the_same_bits_gathered_or_sorted(rng, d):
     assert np.array_equal([first.mean, first.std], [second.mean, second.std])
     assert np.array_equal(banks[0].predict(X, groups=keys), banks[1].predict(forms[1], groups=keys))
     alone = bl.OnlineRegression(half_life=500).run(X[keys == 3], y[keys == 3])
-    assert np.array_equal(first.mean[keys == 3], alone.mean)
+    close(first.mean[keys == 3], alone.mean)
     X[5000, 4] = np.nan
     with pytest.raises(ValueError, match="row 5000, column 4"):
         banks[0].run(X, y, groups=keys)

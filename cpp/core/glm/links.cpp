@@ -39,10 +39,6 @@ void for_nodes(const VectorView& eta, const VectorView& variances, Add add) {
   });
 }
 
-bool is_bounded(Link link) {
-  return link == Link::logit || link == Link::probit || link == Link::cloglog;
-}
-
 }  // namespace
 
 std::shared_ptr<const Likelihood> make_likelihood(const Family& family) {
@@ -63,6 +59,16 @@ double link_of(Link link, double mean) {
   if (link == Link::logit) return log_odds;
   // This is within 3% of the normal quantile, which is enough for a start.
   return std::copysign(std::sqrt(-1.5708 * std::log(4 * mean * (1 - mean))), log_odds);
+}
+
+std::pair<double, double> mean_and_slope(Link link, double eta) {
+  if (link == Link::log) return {std::exp(eta), std::exp(eta)};
+  if (link == Link::logit) {
+    const double mean = 1 / (1 + std::exp(-eta));
+    return {mean, mean * (1 - mean)};
+  }
+  const Vector one = Vector::Constant(1, eta), mean = means_of(link, one);
+  return {mean[0], slopes_of(link, one, mean)[0]};
 }
 
 Vector means_of(Link link, const VectorView& eta) {

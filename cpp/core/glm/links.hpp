@@ -5,7 +5,15 @@
 
 namespace bayeslin::glm {
 
+// Whether its means are chances.
+inline bool is_bounded(Link link) {
+  return link == Link::logit || link == Link::probit || link == Link::cloglog;
+}
+
 double link_of(Link link, double mean);
+
+// Returns the mean, and its derivative in η.
+std::pair<double, double> mean_and_slope(Link link, double eta);
 
 // An inverse link has no mean for an η that is not positive. That is NaN.
 Vector means_of(Link link, const VectorView& eta);

@@ -21,13 +21,6 @@ Vector row_sums_of_products(const Matrix& a, const Matrix& b, const Vector& weig
 
 }  // namespace
 
-Vector LevelEquations::place_ridges() const {
-  Vector each = Vector::Zero(table.all_places());
-  for (Index f = 1; f < table.factors(); ++f)
-    each.segment(table.first_place(f), table.sizes[f]).setConstant(ridges[f]);
-  return each;
-}
-
 CrossedSolver::CrossedSolver(const LevelEquations& equations)
     : equations_(equations),
       ridges_(equations.place_ridges()),

@@ -8,23 +8,9 @@
 #include <memory>
 #include <optional>
 
-#include "core/solve/cross_table.hpp"
+#include "core/solve/level_equations.hpp"
 
 namespace bayeslin {
-
-// All that is referred to is borrowed.
-struct LevelEquations {
-  const CrossTable& table;
-  const Vector &first_weights, &place_weights;
-  Vector ridges;  // of each factor
-
-  Vector place_ridges() const;  // a typical level has none
-
-  // As CrossTable::sweep. `out` is the product with S less the ridges of its own places.
-  void sweep(const Matrix& in, const Matrix& given, Matrix* out, Matrix* means) const {
-    table.sweep(ridges[0], in, given, out, means);
-  }
-};
 
 // The lengths of the steps of conjugate gradients, from which Lanczos's matrix follows.
 struct CrossedSteps {

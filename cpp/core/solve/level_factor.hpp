@@ -8,7 +8,7 @@
 
 #include <memory>
 
-#include "core/solve/crossed.hpp"
+#include "core/solve/level_equations.hpp"
 
 namespace bayeslin {
 

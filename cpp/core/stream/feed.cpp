@@ -22,6 +22,19 @@ Index rows_in_a_run(const Stream& stream) {
   return (stream.options().chooses_half_life ? 32768 : 1024) / stream.rules().stride() + 4;
 }
 
+// Returns how many rows of a stage are read at once. Waves want as many as stay in the last cache.
+Index rows_read_at_once(const Stream& stream, const Feed& feed, Index count, const Trace* trace) {
+  const StreamOptions& options = stream.options();
+  const Index d = stream.features(), fewest = Wave::fewest_rows(d);
+  const bool may_use_waves = trace && !trace->estimates && count > 2 * fewest &&
+                             d <= Wave::kMostFeatures && feed.delay.is_none() &&
+                             stream.waiting() == 0 && !stream.matcher() && !options.drifts &&
+                             !options.window && !options.clock_window;
+  if (!may_use_waves) return std::min(count, rows_in_a_run(stream));
+  const Index numbers = Index{1} << (options.chooses_half_life ? 18 : 20);
+  return ceil_divide(count, ceil_divide(count, std::max(numbers / (d + 4), 24 * fewest)));
+}
+
 bool has_unseen(const CheckedRows& rows, Index i) {
   return rows.indicators && std::any_of(rows.indicators->begin(), rows.indicators->end(),
                                         [&](Index j) { return rows[i].x[j] < 0; });
@@ -58,6 +71,8 @@ void Stream::require_scales(bool has_scales) const {
 
 void Stream::require_arguments(bool has_scales, bool has_times, const Delay& delay) const {
   require_scales(has_scales);
+  if (has_scales && matcher_)
+    refuse("a family sets each row's variance itself, so it takes no noise_scale. Use weights");
   if (!has_times && options_.needs_times()) {
     refuse(options_.clock_window ? "window" : "half_life",
            " is a duration, so each row needs its time. Pass time");
@@ -155,7 +170,7 @@ Forecast Stream::take(const CheckedRows& rows, const Delay& delay, const Trace* 
     }
     last = forecast_unseen(rows.slice(end++, 1),
                            [&](const CheckedRows& row) { return take_known(row, delay, part); });
-    if (trace) trace->record(first, last, rows[first].spread);
+    if (trace) trace->record(first, last, shown_spread(rows[first].spread));
   }
   if (trace) finish(rows, *trace);
   if (rows.times) time_ = rows.times[rows.count - 1];
@@ -163,13 +178,36 @@ Forecast Stream::take(const CheckedRows& rows, const Delay& delay, const Trace* 
   return last;
 }
 
+// Learns one row whose label is known, and returns the forecast from before it.
+template <class SomeEngine>
+Forecast Stream::learn(SomeEngine& engine, const Row& row, const Trace* trace) {
+  const CheckedRows given = CheckedRows::of(row, true, has_times_);
+  if (!matcher_) return engine.advance(given, trace);
+  const Forecast forecast = shown(engine.foresee(given, 0));
+  Row matched = row;
+  if (row.weight > 0) {
+    const auto site = matcher_->match(forecast, row.y, row.weight, engine.weight());
+    matched.y = site.value;
+    matched.spread = row.weight / site.precision;
+  }
+  engine.advance(CheckedRows::of(matched, true, has_times_),
+                 trace && trace->estimates ? trace : nullptr);
+  if (trace) trace->record(0, forecast, 0);
+  if (trace && trace->estimates) rescale_deviations(trace->deviations);
+  return forecast;
+}
+
 Forecast Stream::take_known(const CheckedRows& rows, const Delay& delay, const Trace* trace) {
-  if (delay.is_none() && waiting() == 0)
+  const bool is_prompt = delay.is_none() && waiting() == 0;
+  if (is_prompt && !matcher_)
     return std::visit([&](auto& engine) { return engine.advance(rows, trace); }, engine_);
   Forecast last{};
   for (Index i = 0; i < rows.count; ++i) {
     const Trace shifted = trace ? trace->from(i, features()) : Trace();
-    last = take_late(rows.slice(i, 1), delay, trace ? &shifted : nullptr);
+    const Trace* const part = trace ? &shifted : nullptr;
+    last = is_prompt
+               ? std::visit([&](auto& engine) { return learn(engine, rows[i], part); }, engine_)
+               : take_late(rows.slice(i, 1), delay, part);
   }
   return last;
 }
@@ -186,16 +224,18 @@ Forecast Stream::take_late(const CheckedRows& rows, const Delay& delay, const Tr
         Row known = waiting_[0];
         std::copy_n(known.x, features(), late_.data());
         known.x = late_.data();
-        engine.advance(CheckedRows::of(known, true, has_times_), nullptr);
+        learn(engine, known, nullptr);
       }
     };
     learn_what_is_known();
-    const Forecast forecast = engine.foresee(rows, waiting());
+    const Forecast forecast = shown(engine.foresee(rows, waiting()));
     waiting_.push(row);
     has_vast_waiting_ = (has_vast_waiting_ && waiting() > 1) || is_vast(row, features());
     learn_what_is_known();
-    if (trace) trace->record(0, forecast, row.spread);
-    if (trace && trace->estimates) engine.write_estimates(trace->estimates, trace->deviations);
+    if (trace) trace->record(0, forecast, shown_spread(row.spread));
+    if (!trace || !trace->estimates) return forecast;
+    engine.write_estimates(trace->estimates, trace->deviations);
+    rescale_deviations(trace->deviations);
     return forecast;
   };
   if (late_.size() != rules_.stride()) late_ = Buffer(rules_.stride());
@@ -221,6 +261,7 @@ Forecast Stream::update(const LoneRow& given) {
         "x or y is too large for this stream and its prior: the squares would overflow. Rescale "
         "the data");
   }
+  if (matcher_) matcher_->require_target(row.y, row.weight, -1);
   const auto rows = CheckedRows::of(row, given.scale.has_value(), given.time.has_value());
   Forecast forecast{};
   if (!is_long_replay_due(1) && !needs_trial(rows, given.delay)) {
@@ -237,10 +278,12 @@ Forecast Stream::update(const LoneRow& given) {
 
 // Calls visit(first, rows) for each run of checked rows.
 template <class Visit>
-void Stream::for_each_run(const Feed& feed, const Stage& stage, Visit visit) const {
-  const Index end = stage.first + stage.count, step = std::min(stage.count, rows_in_a_run(*this));
-  const bool is_slow = !std::holds_alternative<Recursion>(engine_);
-  RowReader reader(feed, rules_, step, stage.columns);
+void Stream::for_each_run(const Feed& feed, const Stage& stage, Visit visit,
+                          const Trace* trace) const {
+  const Index end = stage.first + stage.count;
+  const Index step = rows_read_at_once(*this, feed, stage.count, trace);
+  const bool is_slow = !std::holds_alternative<Recursion>(engine_) || step > rows_in_a_run(*this);
+  RowReader reader(feed, rules(), step, stage.columns);
   std::optional<Instant> before = time();
   for (Index first = stage.first; first < end; first += step) {
     if (is_slow || first / step % 16 == 0) poll_interrupt();
@@ -257,11 +300,14 @@ void Stream::for_each_run(const Feed& feed, const Stage& stage, Visit visit) con
 // `trace` starts at the stage's first row.
 void Stream::take_stage(const Feed& feed, const Stage& stage, const Trace& trace,
                         bool may_overflow) {
-  for_each_run(feed, stage, [&](Index first, const CheckedRows& rows) {
-    const Trace part = trace.from(first - stage.first, features());
-    take(rows, feed.delay, &part);
-    if (may_overflow) require_no_overflow(rows, part.mean);
-  });
+  for_each_run(
+      feed, stage,
+      [&](Index first, const CheckedRows& rows) {
+        const Trace part = trace.from(first - stage.first, features());
+        take(rows, feed.delay, &part);
+        if (may_overflow) require_no_overflow(rows, part.mean);
+      },
+      &trace);
 }
 
 void Stream::run(const Feed& feed, const Trace& trace) {
@@ -339,12 +385,12 @@ void Stream::predict(const CheckedRows& rows, const Trace& trace, bool include_n
   Buffer room = scratch();
   const auto foresee = [&](const CheckedRows& row) {
     if (!moves) return forecast(row.x, room.data());
-    return std::visit([&](auto& engine) { return engine.foresee(row, waiting()); }, *ahead);
+    return shown(std::visit([&](auto& engine) { return engine.foresee(row, waiting()); }, *ahead));
   };
   for (Index i = 0; i < rows.count; ++i) {
     const CheckedRows row = rows.slice(i, 1);
     trace.record(i, has_unseen(rows, i) ? forecast_unseen(row, foresee) : foresee(row),
-                 include_noise ? rows[i].spread : 0);
+                 include_noise ? shown_spread(rows[i].spread) : 0);
   }
   if (trace.forecasts) return;
   finish(rows, trace);

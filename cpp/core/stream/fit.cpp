@@ -35,7 +35,8 @@ void note_targets(NoiseTracker& noise, const Posterior& posterior) {
   noise.common_target = is_constant ? posterior.level : 0;
 }
 
-StreamFit::StreamFit(const StreamOptions& options) : has_intercept(options.fit_intercept) {
+StreamFit::StreamFit(const StreamOptions& options)
+    : has_intercept(options.fit_intercept), has_family(options.family != 0) {
   if (options.sherman_morrison) form = ShermanMorrison();
   noise.known = options.noise;
 }
@@ -44,6 +45,7 @@ StreamFit::StreamFit(const StreamOptions& options) : has_intercept(options.fit_i
 // evenly between that and the prior's bias. The factor loses half as many, and needs only to keep
 // rounding from being fitted.
 double StreamFit::weak_share() const {
+  if (has_family) return square(kStepUnderFamily);
   return covariance() ? kWeakShareOfCovariance : kWeakShareOfFactor;
 }
 

@@ -14,6 +14,8 @@
 namespace bayeslin {
 
 inline constexpr double kWeakShareOfCovariance = 1e-8, kWeakShareOfFactor = 1e-22;
+// Under a family, a feature's typical step moves η by this many standard deviations of its prior.
+inline constexpr double kStepUnderFamily = 0.75;
 
 // Adds a batch fit's intercept prior, and the precision of its typical row, to `prior`.
 void complete_prior(StreamPrior& prior, const Posterior& posterior);
@@ -24,7 +26,7 @@ void note_targets(NoiseTracker& noise, const Posterior& posterior);
 
 // The state alone. updater.hpp has the code by which a row changes it.
 struct StreamFit {
-  bool has_intercept = true;
+  bool has_intercept = true, has_family = false;
   Index rows = 0;    // ever taken
   double count = 0;  // the frequencies in effect. The mean's weight is a sum of precisions
   std::variant<SquareRoot, ShermanMorrison> form;
@@ -43,6 +45,8 @@ struct StreamFit {
   void forget_all(const RecentRows& stored);
   // Gains features that have been zero so far. They take their prior from `stated`.
   void widen(const Sources& sources, const Prior& stated);
+
+  void set_form(const Matrix& root, const Vector& coef);
 
   Index features() const { return prior.size(); }
   const ShermanMorrison* covariance() const { return std::get_if<ShermanMorrison>(&form); }
@@ -74,7 +78,6 @@ struct StreamFit {
   }
 
  private:
-  void set_form(const Matrix& root, const Vector& coef);
   double weak_share() const;
 };
 

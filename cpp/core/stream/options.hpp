@@ -7,6 +7,8 @@
 
 namespace bayeslin {
 
+enum class StreamFamily { gaussian, binomial, poisson, gamma };
+
 struct StreamOptions {
   bool fit_intercept = true;
   bool sherman_morrison = false;
@@ -20,6 +22,7 @@ struct StreamOptions {
   bool drifts = false, learns_drift = false;
 
   bool skips_missing = false;
+  Index family = 0, link = 0;  // a StreamFamily and a glm::Link. A family needs `noise`
 
   bool needs_times() const { return clock_half_life || clock_window; }
   int ways_to_forget() const {
@@ -30,7 +33,8 @@ struct StreamOptions {
   // Whether the two choose the same engine, with the same parameters to estimate.
   bool is_like(const StreamOptions& other) const {
     return fit_intercept == other.fit_intercept && chooses_half_life == other.chooses_half_life &&
-           drifts == other.drifts && learns_drift == other.learns_drift;
+           drifts == other.drifts && learns_drift == other.learns_drift && family == other.family &&
+           link == other.link;
   }
 
   template <class Archive>
@@ -46,6 +50,8 @@ struct StreamOptions {
     field("drifts", drifts, false);
     field("learns_drift", learns_drift, false);
     field("skips_missing", skips_missing, false);
+    field("family", family, Index{0});
+    field("link", link, Index{0});
   }
 };
 

@@ -1,5 +1,8 @@
 #include "core/stream/reader.hpp"
 
+#include <atomic>
+
+#include "core/base/parallel.hpp"
 #include "core/data/checks.hpp"
 #include "core/data/scales.hpp"
 #include "core/kernels/triangle.hpp"
@@ -46,7 +49,6 @@ RowReader::RowReader(const Feed& feed, const RowRules& rules, Index most_rows, I
       rules_(rules),
       columns_(std::move(columns)),
       wide_(columns_.empty() ? 0 : most_rows * feed.data.x.columns()),
-      x_(most_rows * rules.stride()),
       y_(most_rows),
       weights_(most_rows),
       spreads_(feed.scales ? most_rows : 0),
@@ -59,49 +61,67 @@ RowReader::RowReader(const Feed& feed, const RowRules& rules, Index most_rows, I
     refuse("noise_scale has ", feed.scales->rows(), " rows, but X has ", data.rows());
 }
 
-CheckedRows RowReader::read(Index first, Index count) {
+bool RowReader::read_piece(Index first, Index at, Index count, bool is_in_place) {
   const Data& data = feed_.data;
-  const Index stride = rules_.stride();
-  CheckedRows rows{count, stride, x_.data(), y_.data(), weights_.data()};
-  if (!feed_.indicators.empty()) rows.indicators = &feed_.indicators;
-  // Features stay in place if they need no padding.
+  const Index stride = rules_.stride(), from = first + at;
+  const double* x = is_in_place ? data.x.plain_rows() + from * stride : &x_[at * stride];
   if (!columns_.empty()) {
-    data.x.copy(first, count, wide_.data(), data.x.columns());
+    double* const wide = &wide_[at * data.x.columns()];
+    data.x.copy(from, count, wide, data.x.columns());
     for (Index i = 0; i < count; ++i)
-      place_by(columns_, &wide_[i * data.x.columns()], &x_[i * stride]);
-  } else if (rules_.features == stride && data.x.plain_rows() && data.x.plain_stride() == stride) {
-    rows.x = data.x.plain_rows() + first * stride;
-  } else if (rules_.features > 0) {
-    data.x.copy(first, count, x_.data(), stride);
+      place_by(columns_, wide + i * data.x.columns(), &x_[(at + i) * stride]);
+  } else if (!is_in_place && rules_.features > 0) {
+    data.x.copy(from, count, &x_[at * stride], stride);
   }
-  if (rules_.features > 0) rows.upcoming = data.x.upcoming(first + count, count);
-  data.y.copy(first, count, y_.data(), 1);
-  data.weights(first, count, weights_.data());
-  if (feed_.times.ticks) {
-    for (Index i = 0; i < count; ++i) {
-      if (feed_.times.ticks[first + i] == Times::kMissing)
-        refuse("time is missing at row ", first + i);
-      times_[i] = feed_.times[first + i];
-    }
-    rows.times = times_.data();
+  data.y.copy(from, count, &y_[at], 1);
+  data.weights(from, count, &weights_[at]);
+  for (Index i = 0; feed_.times.ticks && i < count; ++i) {
+    if (feed_.times.ticks[from + i] == Times::kMissing) refuse("time is missing at row ", from + i);
+    times_[size_t(at + i)] = feed_.times[from + i];
   }
-  const auto weights = weights_.head(count).array();
+  const auto weights = Numbers(&weights_[at], count).array();
   const bool are_weights_plain = !data.weight || (weights >= 0 && weights <= kLargestValue).all();
   double precision = data.weight ? weights.maxCoeff() : 1;
   if (feed_.scales) {
-    feed_.scales->copy(first, count, spreads_.data(), 1);
-    for (Index i = 0; i < count; ++i) spreads_[i] = spread_of(spreads_[i], first + i);
-    rows.spreads = spreads_.data();
-    precision /= spreads_.head(count).minCoeff();
+    feed_.scales->copy(from, count, &spreads_[at], 1);
+    for (Index i = 0; i < count; ++i) spreads_[at + i] = spread_of(spreads_[at + i], from + i);
+    precision /= Numbers(&spreads_[at], count).minCoeff();
   }
-  if (!are_weights_plain ||
-      !rules_.accepts(rows.x, count * stride, std::sqrt(squared_norm(rows.y, count)), precision))
-    check_each(first, rows);
+  return are_weights_plain &&
+         rules_.accepts(x, count * stride, std::sqrt(squared_norm(&y_[at], count)), precision);
+}
+
+CheckedRows RowReader::read(Index first, Index count) {
+  const Rows& x = feed_.data.x;
+  const Index stride = rules_.stride(), piece = 16384 / stride + 4;
+  // Features stay in place if they need no padding.
+  const bool is_in_place =
+      columns_.empty() && rules_.features == stride && x.plain_rows() && x.plain_stride() == stride;
+  if (!is_in_place && x_.size() == 0) x_ = Buffer(y_.size() * stride);
+  CheckedRows rows{count, stride, is_in_place ? x.plain_rows() + first * stride : x_.data(),
+                   y_.data(), weights_.data()};
+  if (feed_.scales) rows.spreads = spreads_.data();
+  if (feed_.times.ticks) rows.times = times_.data();
+  if (!feed_.indicators.empty()) rows.indicators = &feed_.indicators;
+  std::atomic<bool> is_plain(true);
+  if (count <= piece) {
+    if (rules_.features > 0) rows.upcoming = x.upcoming(first + count, count);
+    is_plain = read_piece(first, 0, count, is_in_place);
+  } else {
+    parallel_for(ceil_divide(count, piece), 40 * double(count * stride), [&](Index task) {
+      if (!read_piece(first, task * piece, std::min(piece, count - task * piece), is_in_place))
+        is_plain = false;
+    });
+  }
+  if (!is_plain) check_each(first, rows);
+  for (Index i = 0; rules_.family && i < count; ++i)
+    rules_.family->require_target(rows.y[i], rows.weights[i], first + i);
   return rows;
 }
 
 void RowReader::check_each(Index first, CheckedRows& rows) {
   const Data& data = feed_.data;
+  if (x_.size() == 0) x_ = Buffer(y_.size() * rows.stride);
   if (rows.x != x_.data()) std::copy_n(rows.x, rows.count * rows.stride, x_.data());
   blanks_.resize(y_.size());
   rows.x = x_.data();

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/data/rows.hpp"
+#include "core/stream/matcher.hpp"
 #include "core/stream/rows.hpp"
 
 namespace bayeslin {
@@ -48,6 +49,7 @@ struct RowRules {
   Index features = 0;
   double largest_value = 0;
   bool skips_missing = false;
+  const Matcher* family = nullptr;  // which y must suit, if there is one
 
   Index stride() const;
   // `precision` is the largest among the rows whose values these are.
@@ -69,6 +71,8 @@ class RowReader {
   CheckedRows read(Index first, Index count);
 
  private:
+  // Copies some of the rows that `read` was asked for. Returns false if they need a closer look.
+  bool read_piece(Index first, Index at, Index count, bool is_in_place);
   void check_each(Index first, CheckedRows& rows);
 
   const Feed& feed_;

@@ -10,46 +10,49 @@ void RecentRows::grow() {
   const Index columns = std::min(capacity_, count_ < kShort ? count_ + 4 : 2 * count_);
   require_memory(double(columns), double(values_.rows() + extras_.rows()), 2,
                  "Use a shorter window or delay, or half_life");
-  for (Matrix* ring : {&values_, &extras_}) {
+  for (SharedColumns* ring : {&values_, &extras_}) {
     if (ring->rows() == 0) continue;
-    Matrix larger = Matrix::Zero(ring->rows(), columns);
-    larger.leftCols(count_ - oldest_) = ring->rightCols(count_ - oldest_);
-    larger.middleCols(count_ - oldest_, oldest_) = ring->leftCols(oldest_);
+    SharedColumns larger(ring->rows(), columns);
+    for (Index i = 0, at = oldest_; i < count_; ++i, at = at + 1 < count_ ? at + 1 : 0)
+      std::copy_n(ring->column(at), ring->rows(), larger.column_to_write(i));
     *ring = std::move(larger);
   }
   oldest_ = 0;
 }
 
 void RecentRows::set_extras(Index at, double spread, Instant time) {
-  if (extras_.size() == 0) {
-    extras_ = Matrix::Zero(3, room());
-    extras_.row(0).setOnes();
+  if (!has_extras()) {
+    extras_ = SharedColumns(3, room());
+    for (Index i = 0; i < room(); ++i) *extras_.column_to_write(i) = 1;
   }
-  extras_.col(at) << spread, time.seconds, time.nanoseconds;
+  Eigen::Map<Eigen::Vector3d>(extras_.column_to_write(at)) << spread, time.seconds,
+      time.nanoseconds;
 }
 
 void RecentRows::erase_dropped() {
   for (Index i = count_; i < room(); ++i) {
-    values_.col(wrap(oldest_ + i)).setZero();
-    if (extras_.size() > 0) extras_.col(wrap(oldest_ + i)) << 1, 0, 0;
+    std::fill_n(values_.column_to_write(wrap(oldest_ + i)), values_.rows(), 0.0);
+    if (has_extras()) set_extras(wrap(oldest_ + i), 1, {});
   }
 }
 
 void RecentRows::widen(const Sources& sources) {
   require_memory(double(room()), double(length(sources) + 2), 2, "Use a shorter window");
-  Matrix wider = Matrix::Zero(length(sources) + 2, room());
-  for (Index i = 0; i < room(); ++i) place_by(sources, &values_(0, i), &wider(0, i));
-  wider.bottomRows(2) = values_.bottomRows(2);
+  SharedColumns wider(length(sources) + 2, room());
+  for (Index i = 0; i < room(); ++i) {
+    place_by(sources, values_.column(i), wider.column_to_write(i));
+    std::copy_n(values_.column(i) + features(), 2, wider.column_to_write(i) + length(sources));
+  }
   values_ = std::move(wider);
 }
 
 void RecentRows::restore(Index capacity, Index expected_features) {
   capacity_ = capacity;
-  const bool has_extras = extras_.rows() == 3 && extras_.cols() == room() && room() > 0;
+  const bool are_extras_whole = extras_.rows() == 3 && extras_.cols() == room() && room() > 0;
   require_intact(features() == expected_features && count_ >= 0 && count_ <= room() &&
                      room() <= capacity && oldest_ >= 0 && oldest_ < std::max<Index>(room(), 1) &&
-                     values_.allFinite() && extras_.allFinite() &&
-                     (has_extras || extras_.rows() + extras_.cols() == 0),
+                     values_.is_finite() && extras_.is_finite() &&
+                     (are_extras_whole || extras_.rows() + extras_.cols() == 0),
                  "the stream's stored rows");
   for (Index i = 0; i < count_; ++i)
     require_intact((*this)[i].spread > 0, "the stream's stored rows");

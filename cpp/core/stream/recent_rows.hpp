@@ -5,6 +5,7 @@
 #include "core/base/errors.hpp"
 #include "core/stream/options.hpp"
 #include "core/stream/rows.hpp"
+#include "core/stream/shared_columns.hpp"
 
 namespace bayeslin {
 
@@ -26,9 +27,10 @@ class RecentRows {
   // Row 0 is the oldest. Its x is not padded.
   BAYESLIN_INLINE Row operator[](Index i) const {
     const Index at = wrap(oldest_ + i);
-    const double* const x = values_.data() + at * values_.rows();
-    if (extras_.size() == 0) return {x, x[features()], x[features() + 1]};
-    return {x, x[features()], x[features() + 1], extras_(0, at), {extras_(1, at), extras_(2, at)}};
+    const double* const x = values_.column(at);
+    if (!has_extras()) return {x, x[features()], x[features() + 1]};
+    const double* const extras = extras_.column(at);
+    return {x, x[features()], x[features() + 1], extras[0], {extras[1], extras[2]}};
   }
 
   // When full, this replaces the oldest row.
@@ -36,11 +38,11 @@ class RecentRows {
     if (is_full()) drop_oldest();
     if (count_ == room()) grow();
     const Index at = wrap(oldest_ + count_++);
-    double* const to = values_.data() + at * values_.rows();
+    double* const to = values_.column_to_write(at);
     std::copy_n(row.x, features(), to);
     to[features()] = row.y;
     to[features() + 1] = row.weight;
-    if (extras_.size() > 0 || row.spread != 1 || row.time.seconds != 0 || row.time.nanoseconds != 0)
+    if (has_extras() || row.spread != 1 || row.time.seconds != 0 || row.time.nanoseconds != 0)
       set_extras(at, row.spread, row.time);
   }
   void drop_oldest() {
@@ -58,19 +60,20 @@ class RecentRows {
   void restore(Index capacity, Index expected_features);
   template <class Archive>
   void fields(Archive& field) {
-    field("values", values_);
+    values_.as_field(field, "values");
     field("oldest", oldest_);
     field("count", count_);
-    field("asides", extras_, {});
+    extras_.as_field(field, "asides", Matrix());
   }
 
  private:
   Index wrap(Index i) const { return i >= room() ? i - room() : i; }
+  bool has_extras() const { return extras_.cols() > 0; }
   void grow();
   void set_extras(Index at, double spread, Instant time);
 
-  Matrix values_ = Matrix(2, 0);
-  Matrix extras_;  // each row's spread, seconds and nanoseconds
+  SharedColumns values_{2, 0};
+  SharedColumns extras_;  // each row's spread, seconds and nanoseconds
   Index capacity_ = 0, oldest_ = 0, count_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include "core/stream/forgetting/decay.hpp"
 #include "core/stream/forgetting/window.hpp"
 #include "core/stream/scratch.hpp"
+#include "core/stream/waves/wave.hpp"
 
 namespace bayeslin {
 
@@ -22,7 +23,11 @@ class Recursion {
   void widen(const Sources& sources, const Beliefs& beliefs);
 
   // Forecasts each row and learns from it, in place. Returns the last forecast.
-  Forecast advance(const CheckedRows& rows, const Trace* trace);
+  Forecast advance(const CheckedRows& rows, const Trace* trace) {
+    const bool is_long = rows.count > Wave::fewest_rows(fit_.features()) && trace &&
+                         !trace->estimates && fit_.features() <= Wave::kMostFeatures;
+    return is_long ? advance_in_waves(rows, *trace) : advance_row_by_row(rows, trace);
+  }
   // Forecasts a row that `advance` will be given later, after the `waiting` rows before it.
   Forecast foresee(const CheckedRows& row, Index waiting);
   // Forecasts a row without changing anything. `scratch` is from Stream::scratch.
@@ -70,7 +75,12 @@ class Recursion {
   Vector coef() const;
   void start();
   void reset_scratch();
-  // This and `advance` are defined in row_loop.tuned.cpp.
+  // These three are defined in waves/long_runs.tuned.cpp.
+  Forecast advance_in_waves(const CheckedRows& rows, const Trace& trace);
+  Index take_wave(const CheckedRows& rows, const Trace& trace);  // returns the rows that it took
+  void keep_up(const CheckedRows& rows);  // does all that the row loop does, but to the form
+  // These two are defined in row_loop.tuned.cpp.
+  Forecast advance_row_by_row(const CheckedRows& rows, const Trace* trace);
   template <class Updater>
   Forecast take_rows(Updater updater, const CheckedRows& rows, const Trace* trace);
 

@@ -78,7 +78,7 @@ bool may_be_redundant(const StreamFit& fit) {
   // A stated prior always has some share. It is looked into only if it holds much of a direction.
   constexpr double kMuchOfOne = 0.1;
   const bool has_weak = fit.weak.is_in_use;
-  if (!has_weak && fit.prior.rows.size() > 0) return false;
+  if (fit.has_family || (!has_weak && fit.prior.rows.size() > 0)) return false;
   const Buffer& variances = std::visit(
       [](const auto& form) -> const Buffer& { return form.rough_variances(); }, fit.form);
   double share = 0;
@@ -90,6 +90,10 @@ bool may_be_redundant(const StreamFit& fit) {
 void remove_rounding(const StreamFit& fit, Eigen::Ref<Vector> coef) {
   constexpr int kMostSteps = 20;      // each gains half a digit at least
   constexpr double kLongestStep = 2;  // what is held of a prior is seldom more than is wanted
+  // Rows that the fit passes through leave no residuals, whose rounding could pull.
+  if (fit.weak.is_in_use && fit.count <= double(fit.features()) &&
+      fit.noise.spare_weight < NoiseTracker::kLeastDof)
+    return;
   const Held held(fit);
   // A half-life wears the prior down unevenly, so the aim is the least penalty at its full weights.
   const Vector wanted = faint_prior(fit, fit.prior.wanted);

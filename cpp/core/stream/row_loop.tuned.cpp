@@ -27,7 +27,7 @@ EIGEN_DONT_INLINE Forecast Recursion::take_rows(Updater updater, const CheckedRo
   return forecast;
 }
 
-Forecast Recursion::advance(const CheckedRows& rows, const Trace* trace) {
+Forecast Recursion::advance_row_by_row(const CheckedRows& rows, const Trace* trace) {
   RunningVariances& variances = scratch_.variances;
   variances.is_stale |= !variances.is_on;
   variances.is_on = trace && trace->estimates;

@@ -74,6 +74,7 @@ struct CheckedRows {
 };
 
 // For a new observation at a row. The leverage is infinite where the rows cannot bound it.
+// Under a family it is for the row's η, with no noise, and `dof` holds the dispersion instead.
 struct Forecast {
   double mean, leverage, noise, dof;
 

@@ -11,6 +11,7 @@ namespace bayeslin {
 
 Stream::Stream(const StreamOptions& options) : options_(options) {
   require_intact(options.ways_to_forget() <= 1, "the stream's options");
+  if (options.family != 0) matcher_.emplace(options);
   if (options.chooses_half_life) {
     engine_ = Mixture(options);
   } else if (options.drifts) {
@@ -36,7 +37,8 @@ Stream::Stream(const Posterior& posterior, const StreamPrior* prior, const Strea
     refuse(
         "this posterior has no features, so it cannot go on learning. Fit again on all the rows");
   std::visit([&](auto& engine) { engine.start_from(posterior, prior, drift); }, engine_);
-  has_scales_ = bool(posterior.scaling);
+  has_scales_ = posterior.scaling && !matcher_;
+  if (matcher_) matcher_->start_from(posterior.prior.noise, weight());
   prepare();
 }
 
@@ -64,6 +66,7 @@ void Stream::restore() {
   std::visit([](auto& engine) { engine.restore(); }, engine_);
   require_intact(rows_ >= 0 && rows_ < RecentRows::kUnlimited && time_.is_finite(),
                  "the stream's state");
+  if (matcher_) matcher_->restore();
   has_vast_waiting_ = true;
   prepare();
 }
@@ -76,7 +79,18 @@ void Stream::prepare() {
 }
 
 Forecast Stream::forecast(const double* x, double* scratch) const {
-  return with_engine([&](const auto& engine) { return engine.forecast(x, waiting(), scratch); });
+  return shown(
+      with_engine([&](const auto& engine) { return engine.forecast(x, waiting(), scratch); }));
+}
+
+Forecast Stream::shown(Forecast forecast) const {
+  if (matcher_) forecast.noise = forecast.dof = matcher_->dispersion();
+  return forecast;
+}
+
+std::pair<double, double> Stream::mean_and_std(const Forecast& forecast, double spread) const {
+  if (!matcher_) return {forecast.mean, forecast.std(spread)};
+  return matcher_->response(forecast.mean, forecast.variance(0), forecast.dof, true);
 }
 
 void Stream::predict(const Rows& rows, Output means, Output stds, bool include_noise) const {
@@ -128,7 +142,15 @@ double Stream::intercept() const {
 Matrix Stream::estimates() const {
   Matrix both(features() + 1, 2);  // writing them uses an engine's scratch, hence the copy
   with_engine([&](auto copy) { copy.write_estimates(&both(0, 0), &both(0, 1)); });
+  rescale_deviations(&both(0, 1));
   return both;
+}
+
+// An engine takes its noise for known, where a family goes on learning its dispersion.
+void Stream::rescale_deviations(double* deviations) const {
+  if (!matcher_) return;
+  Eigen::Map<Vector>(deviations, features() + 1) *=
+      std::sqrt(matcher_->dispersion() / *options_.noise);
 }
 
 double Stream::half_life() const { return std::get<Mixture>(engine_).half_life(); }
@@ -137,7 +159,8 @@ Vector Stream::drift() const { return std::get<Drift>(engine_).drift(); }
 
 Posterior Stream::posterior() const {
   Posterior result = with_engine([](const auto& engine) { return engine.posterior(); });
-  if (has_scales_) result.scaling.count = std::max(weight(), kTiny);
+  if (matcher_) result.prior.noise = matcher_->dispersion();
+  if (has_scales_ || matcher_) result.scaling.count = std::max(weight(), kTiny);
   return result;
 }
 

@@ -82,7 +82,12 @@ class Stream {
   Posterior posterior() const;
   const StreamPrior& prior() const;
   const StreamOptions& options() const { return options_; }
-  const RowRules& rules() const { return rules_; }
+  RowRules rules() const {
+    return {rules_.features, rules_.largest_value, rules_.skips_missing, matcher()};
+  }
+  const Matcher* matcher() const { return matcher_ ? &*matcher_ : nullptr; }
+  // Returns the mean and the std of y, for a row with this spread.
+  std::pair<double, double> mean_and_std(const Forecast& forecast, double spread = 1) const;
   const Engine& engine() const { return engine_; }
 
   // Each warning is given once. The bias is costly to look for, and the first rows of smooth
@@ -115,6 +120,7 @@ class Stream {
     field("has_times", has_times_, false);
     field("time", time_, {});
     field("waiting", waiting_, {});
+    if (matcher_) field("family", *matcher_);
   }
 
  private:
@@ -130,6 +136,11 @@ class Stream {
   // These are defined in feed.cpp, as is everything else that takes rows.
   bool needs_trial(const CheckedRows& rows, const Delay& delay) const;
   Forecast take_known(const CheckedRows& rows, const Delay& delay, const Trace* trace);
+  template <class SomeEngine>
+  Forecast learn(SomeEngine& engine, const Row& row, const Trace* trace);
+  void rescale_deviations(double* deviations) const;
+  Forecast shown(Forecast forecast) const;
+  double shown_spread(double spread) const { return matcher_ ? 0 : spread; }
   template <class Foresee>
   Forecast forecast_unseen(const CheckedRows& row, Foresee foresee) const;
   void take_stage(const Feed& feed, const Stage& stage, const Trace& trace, bool may_overflow);
@@ -138,11 +149,13 @@ class Stream {
   template <class Work>
   void change_a_copy(Work work);
   template <class Visit>
-  void for_each_run(const Feed& feed, const Stage& stage, Visit visit) const;
+  void for_each_run(const Feed& feed, const Stage& stage, Visit visit,
+                    const Trace* trace = nullptr) const;
   [[noreturn]] void refuse_overflow() const;
 
   StreamOptions options_;
   Engine engine_;
+  std::optional<Matcher> matcher_;  // if there is a family
   mutable Index warnings_given_ = 0;
   Index rows_ = 0;
   bool has_scales_ = false, has_times_ = false;  // some row has come with one

@@ -28,6 +28,8 @@ struct StreamPrior {
 
   Index size() const { return mean.size(); }
   double weak_share() const { return share * unit; }
+  // Whether the weak prior is meant to have no effect. A family's is meant to have some.
+  bool is_faint() const { return share < 1e-4; }
   bool has_weak() const { return is_weak.head(size()).maxCoeff() > 0; }
 
   // An upper-triangular R with RᵀR equal to the prior in effect.

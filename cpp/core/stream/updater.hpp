@@ -66,7 +66,7 @@ class Updater {
 
     const double variance = (weight == 1 ? 1 : 1 / weight) + base;  // a division holds up the row
     // Under known noise, the residuals still serve to tell a weak prior's bias from rounding.
-    const bool counts_dof = !fit_.noise.known || fit_.weak.is_in_use;
+    const bool counts_dof = !fit_.noise.known || (fit_.weak.is_in_use && !fit_.has_family);
     const bool may_solve = counts_dof && does_prior_matter();
     const Step step = form_.template absorb<Shape>(taken, y, variance);
     follow_variances(variance + step.leverage);

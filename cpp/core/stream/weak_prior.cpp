@@ -32,7 +32,7 @@ void WeakPrior::estimate(StreamPrior& prior, const RecentRows& rows, bool from_l
     if (rows[i].weight > 0) spreads[weighty++] = rows[i].spread;
   }
   std::sort(spreads, spreads + weighty);
-  if (weighty > 0) prior.unit = 1 / spreads[weighty / 2];
+  if (weighty > 0 && prior.is_faint()) prior.unit = 1 / spreads[weighty / 2];
   for (Index j = 0; j < prior.size(); ++j) {
     if (prior.is_weak[j] == 0) continue;
     double steps[kEnough], last = 0;

@@ -1,7 +1,7 @@
 // Finding the scale of each feature whose stated prior is flat, so that a weak prior can stand in.
 //
 // A feature's scale is its median step from row to row, which no outlier can set. The first rows
-// are kept, and replayed as each one comes, until there are enough for a median. After that no row
+// are kept, and replayed as more come, until there are enough for a median. After that no row
 // is kept, and a step is measured from the feature's mean.
 #pragma once
 

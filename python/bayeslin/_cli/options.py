@@ -227,6 +227,8 @@ def _add_stream_options(stream: Any, names: dict[str, Any]) -> None:
     for limit in ("levels", "features", "keys"):
         add(f"--max-{limit}", type=int, metavar="N", help=f"refuse more {limit}")
     add = stream.add_argument_group("the model").add_argument
+    add("--family", choices=["gaussian", "binomial", "poisson", "gamma"], help="default: gaussian")
+    add("--link", help="logit, probit or cloglog for a binomial")
     add("--half-life", metavar="SPAN", help="rows, a duration such as 7d or 90min, or auto")
     add("--window", metavar="SPAN", help="rows, or a duration")
     add("--drift", metavar="Q", help="the variance of a step, or one for each parameter, or auto")

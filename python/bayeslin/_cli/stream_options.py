@@ -17,7 +17,7 @@ ONE_COLUMN = ("target", "time", "weight", "noise_scale")
 _LISTS = ("by", "features", "categorical")
 _OPTIONS = (
     "half_life window drift alpha prior_precision noise_variance intercept_prior method missing "
-    "grow unseen max_levels max_features formula"
+    "grow unseen max_levels max_features formula family link"
 )
 _NANOSECONDS = {"ms": 1e6, "s": 1e9, "min": 60e9, "h": 3600e9, "d": 86400e9, "w": 604800e9}
 

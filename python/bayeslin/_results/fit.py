@@ -277,7 +277,7 @@ class Fit(NamedTuple):
 
     def responses(self, query: Query) -> Responses:
         assert self.family
-        return Responses(self.family, self.estimate, query)
+        return Responses.of_rows(self.family, self.estimate, query)
 
     def _with_offset(self, values: Floats, query: Query) -> Floats:
         """Add the offset to a table of the estimate's own forecasts, in place."""

@@ -1,6 +1,5 @@
 """From forecasts of the linear predictor η to those of a family's y."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,29 +7,38 @@ import numpy as np
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._results.estimates import Estimate, Query
-from bayeslin._results.family import BINOMIAL, GAMMA, TWEEDIE, FittedFamily
-from bayeslin._results.intervals import quantile
+from bayeslin._results.family import BINOMIAL, GAMMA, TWEEDIE, FittedFamily, Likelihood
+from bayeslin._results.intervals import interval, quantile
 
 _ROUNDS = 3  # that share a quantile between the uncertainty of η and the noise
 _POISSON_SHAPE = 1e12  # a negative binomial of this shape is Poisson's to every digit that shows
+_VAST_COUNT = 1e7
 _TINY = np.finfo(float).tiny
 
 
 class Responses:
     """The outcomes of some rows. Each array is a vector, with NaN for the rows that have gaps."""
 
-    def __init__(self, family: FittedFamily, estimate: Estimate, query: Query) -> None:
-        self._estimate, self._query = estimate, query
-        self._family = estimate.family_of_rows(family, query)
-        self._likelihood, self._link = self._family.likelihood, family.likelihood.core_link
-        trials = query.chunk.numbers("trials")
-        self._trials: Any = 1.0 if trials is None else query.chunk.with_gaps(trials.astype(float))
+    def __init__(
+        self,
+        family: FittedFamily,
+        trials: Floats | None = None,
+        of_new_groups: Floats | None = None,
+    ) -> None:
+        self._family, self._of_new_groups = family, of_new_groups
+        self._likelihood, self._link = family.likelihood, family.likelihood.core_link
+        self._trials: Any = 1.0 if trials is None else trials
         self._is_single = trials is None and self._likelihood.name == BINOMIAL
 
-    @cached_property
-    def _of_new_groups(self) -> Floats | None:
-        variances = self._estimate.new_group_variances(self._query)
-        return None if variances is None else np.nan_to_num(self._query.chunk.with_gaps(variances))
+    @classmethod
+    def of_rows(cls, family: FittedFamily, estimate: Estimate, query: Query) -> "Responses":
+        chunk, trials = query.chunk, query.chunk.numbers("trials")
+        variances = estimate.new_group_variances(query)
+        return cls(
+            estimate.family_of_rows(family, query),
+            None if trials is None else chunk.with_gaps(trials.astype(float)),
+            None if variances is None else np.nan_to_num(chunk.with_gaps(variances)),
+        )
 
     def means_and_slopes(self, eta: Floats) -> Floats:
         """Return two columns: the mean of y, and its derivative in η."""
@@ -88,10 +96,10 @@ class Responses:
         include_noise: bool,
     ) -> tuple[Floats, Floats, Floats, Floats]:
         """Return the means, stds and intervals of y, given those of η."""
-        lower, upper = self._interval(eta, ends, level, include_noise)
+        lower, upper = self.interval(eta, ends, level, include_noise)
         return self.means(eta), self.stds(eta, stds, include_noise), lower, upper
 
-    def _interval(
+    def interval(
         self, eta: Floats, ends: tuple[Floats, Floats], level: float, include_noise: bool
     ) -> tuple[Floats, Floats]:
         lower, upper = ends[::-1] if self._likelihood.link == "inverse" else ends
@@ -143,9 +151,14 @@ class Responses:
             within = np.maximum(1 - (1 - chances) / above_zero, 0)
             return scales * special.gammaincinv(means / above_zero / scales, within)
         shapes = means / np.maximum(variances / means - 1, 1 / _POISSON_SHAPE)
-        counts = stats.nbinom.ppf(chances, shapes, shapes / (shapes + means))
+        # A vast count is as good as continuous, and scipy's search for it does not always end.
+        counts = np.round(variances / means * special.gammaincinv(means**2 / variances, chances))
+        are_few = (means + variances / means < _VAST_COUNT) & (means > 1 / _VAST_COUNT**2)
+        at = (np.broadcast_to(each, means.shape)[are_few] for each in (chances, shapes, means))
+        chance, shape, mean = at
+        counts[are_few] = stats.nbinom.ppf(chance, shape, shape / (shape + mean))
         narrower = np.round(means + (counts - means) * np.sqrt(variances / means))
-        return np.where(variances < means, narrower, counts)
+        return np.where(are_few & (variances < means), narrower, counts)
 
     def _successes(self, chances: Floats, rates: Floats, variances: Floats) -> Floats:
         """Rows that vary more than a binomial's take the beta distribution of their share."""
@@ -156,3 +169,21 @@ class Responses:
             return stats.binom.ppf(chances, np.round(trials), rates)
         size = np.maximum(rates * (1 - rates) * trials**2 / variances - 1, 1 / _POISSON_SHAPE)
         return np.round(trials * special.betaincinv(size * rates, size * (1 - rates), chances))
+
+
+def stream_family(name: str, link: str, dispersion: Any) -> FittedFamily:
+    """Return a stream's family. Its dispersion is one number, or one for each row."""
+    if name == GAMMA:
+        return FittedFamily(Likelihood(name, link, dispersion=dispersion))
+    return FittedFamily(
+        Likelihood(name, link), excess=None if name == BINOMIAL else (dispersion, 0.0)
+    )
+
+
+def stream_interval(
+    family: tuple[str, str], linear: Any, level: float, *, include_noise: bool
+) -> tuple[Floats, Floats]:
+    """`linear` has the mean and the std of each row's η, and then its dispersion."""
+    eta, stds, dispersions = linear
+    responses = Responses(stream_family(*family, np.nan_to_num(dispersions, nan=1.0)))
+    return responses.interval(eta, interval(eta, stds, np.inf, level), level, include_noise)

@@ -10,6 +10,7 @@ from bayeslin._base.arguments import Floats
 from bayeslin._columns.labels import paired
 from bayeslin._columns.schema import FeatureSet
 from bayeslin._results.intervals import interval
+from bayeslin._results.responses import stream_interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,8 @@ class Trace:
     intercept_std: Floats | None = None
     _times: NDArray[np.datetime64] | None = None  # of the rows, if they had any
     _deviation: Floats | None = None  # of each feature over these rows, beside `coef`
+    _family: tuple[str, str] | None = None  # its name and link, unless it is the Gaussian
+    _linear: Any = None  # under a family, each η's mean and std, and the dispersion
 
     @property
     def coef_names(self) -> NDArray[np.object_]:
@@ -58,6 +61,8 @@ class Trace:
         level : float
             The probability of each interval.
         """
+        if self._family:
+            return stream_interval(self._family, self._linear, level, include_noise=True)
         return interval(self.mean, self.std, self.dof, level)
 
     def _paired(self, y: Any) -> Any:

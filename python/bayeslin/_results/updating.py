@@ -13,8 +13,13 @@ from bayeslin._results.moments import NamedMoments, with_chunk
 from bayeslin._results.weights import with_design_effect
 
 
-def _require_plain(fit: Fit, user: str) -> None:
-    fit.require_no_family(f"carrying on with {user}", "fit again on all the rows")
+def _require_plain(fit: Fit, user: str, *, takes_family: bool = False) -> None:
+    design = fit.schema.features.design
+    if fit.takes("offset") or (design and design.parsed.offsets):
+        raise ValueError(f"{user} takes no offset, so it cannot carry on from this fit")
+    if not takes_family:
+        advice = "fit again on all the rows, or use OnlineRegression.from_posterior"
+        fit.require_no_family(f"carrying on with {user}", advice)
     if fit.noise.parts:
         raise ValueError(
             f'{user} cannot carry on from noise="{fit.noise.kind}": that fit weighs each row '
@@ -27,12 +32,12 @@ def _require_plain(fit: Fit, user: str) -> None:
         )
 
 
-def only_posterior(fit: Fit, user: str) -> _core.Posterior:
+def only_posterior(fit: Fit, user: str, *, takes_family: bool = False) -> _core.Posterior:
     """Return the core's posterior that `user` carries on from, or raise if there is no such one."""
     parts = fit.unchecked().dense.posteriors
     if len(parts) > 1:
         raise ValueError(f"{user} takes one target, but this posterior has {len(parts)}")
-    _require_plain(fit, user)
+    _require_plain(fit, user, takes_family=takes_family)
     return parts[0]
 
 
@@ -40,7 +45,7 @@ def start_stream(
     fit: Fit, options: _core.StreamOptions | None = None, drift: ArrayLike = ()
 ) -> _core.Stream:
     """Return a stream whose prior is this fit. By default it forgets nothing."""
-    part = only_posterior(fit, "a stream")
+    part = only_posterior(fit, "a stream", takes_family=options is not None)
     noise = None if part.learns_noise else part.noise_variance
     options = options or _core.StreamOptions(part.has_intercept, False, noise, None, None)
     return _core.Stream.from_posterior(part, fit.stream_prior, options, np.asarray(drift, float))

@@ -102,3 +102,25 @@ def integrated_logistic(X: Array, y: Array, groups: Array) -> tuple[Array, float
     start = np.r_[np.zeros(rows.shape[1]), 1]
     found = optimize.minimize(cost, start, jac="3-point", options={"gtol": 1e-7})
     return found.x[:-1], abs(found.x[-1]), -found.fun
+
+
+def matched_stream(
+    X: Array, y: Array, family: str, link: str, variance: float
+) -> tuple[Array, Array]:
+    """[b, w] and their covariance, when each row's moments are matched on a grid, in turn."""
+    rows, grid = design(X, True), np.linspace(-8, 8, 801)
+    mean, covariance = np.zeros(rows.shape[1]), variance * np.eye(rows.shape[1])
+    for row, target in zip(rows, y, strict=True):
+        gain = covariance @ row
+        eta, spread = row @ mean, row @ gain
+        points = eta + np.sqrt(spread) * grid
+        means = np.clip(
+            LINKS[link].mean(points), 1e-15, 1 - 1e-15 if family == "binomial" else None
+        )
+        masses = special.softmax(
+            -(grid**2 + deviances(family, np.full_like(grid, target), means)) / 2
+        )
+        centre = masses @ points
+        mean = mean + gain * (centre - eta) / spread
+        covariance -= np.outer(gain, gain) * (spread - masses @ (points - centre) ** 2) / spread**2
+    return mean, covariance

@@ -93,17 +93,53 @@ void Bank::run(const Feed& feed, const Routes& routes, const Trace& trace) {
 }
 
 void Bank::run(const Feed& feed, const Routes& routes, const Trace& trace, const Growth& growth) {
-  std::optional<Bank> next;
+  // A key gains its new features only when it has a row, or at the end. For each time that there
+  // was growth, `since` says where the features of now were before it.
+  Bank next = mapped([](const Stream& stream) { return stream; });
+  std::vector<Sources> since;
+  Indices grown(size_t(size()), 0);  // how many of those times each key has caught up with
+  Beliefs latest;
+  const auto catch_up = [&](const Indices& slots) {
+    const Index width = next.fresh_.features() + 16;
+    parallel_for(length(slots), 8 * volume(length(slots), width, width), [&](Index i) {
+      poll_interrupt();
+      Slot& slot = next.slots_[size_t(slots[i])];
+      if (!slot.live && !slot.packed) return;
+      Workspace workspace;
+      workspace.stream =
+          next.open(&slot, workspace).widened(since[size_t(grown[slots[i]])], latest);
+      slot = next.close(slots[i], *workspace.stream, workspace);
+    });
+  };
+  const auto widen = [&](const Sources& sources, const Beliefs& beliefs) {
+    for (Sources& earlier : since) {
+      const Sources before = std::exchange(earlier, sources);
+      for (Index& source : earlier) source = source < 0 ? -1 : before[source];
+    }
+    since.push_back(sources);
+    latest = beliefs;
+    next.fresh_ = next.fresh_.widened(sources, beliefs);
+  };
   growth.in_stages(
-      feed, fresh_.features(), trace,
-      [&](const Sources& sources, const Beliefs& beliefs) {
-        next = (next ? *next : *this).widened(sources, beliefs);
-      },
-      [&](const Stage& stage, const Trace& part) {
-        if (!next) next = mapped([](const Stream& stream) { return stream; });
-        next->run(feed, stage, routes, part);
+      feed, fresh_.features(), trace, widen, [&](const Stage& stage, const Trace& part) {
+        std::vector<char> is_due(size_t(next.size()),
+                                 stage.first + stage.count == feed.data.rows());
+        for (Index i = stage.first; i < stage.first + stage.count; ++i) {
+          require_intact(routes.codes[i] >= 0 && routes.codes[i] < length(routes.slots),
+                         "a row's key");
+          if (const Index slot = routes.slots[routes.codes[i]]; slot < next.size())
+            is_due[slot] = true;
+        }
+        Indices behind;
+        for (Index slot = 0; slot < next.size(); ++slot) {
+          if (is_due[slot] && grown[slot] < length(since)) behind.push_back(slot);
+        }
+        catch_up(behind);
+        for (const Index slot : behind) grown[slot] = length(since);
+        next.run(feed, stage, routes, part);
+        grown.resize(size_t(next.size()), length(since));
       });
-  if (next) *this = std::move(*next);
+  *this = std::move(next);
 }
 
 void Bank::run(const Feed& feed, const Stage& stage, const Routes& routes, const Trace& trace) {
@@ -211,7 +247,8 @@ void Bank::forecast_each(const Feed& feed, const Trace& trace) const {
   const Forecast pooled = pooled_noise(forecasts);
   for (Index slot = 0; slot < size(); ++slot) {
     Forecast& forecast = forecasts[slot];
-    if (has_spare_rows[slot] && forecast.dof * forecast.noise < kNoNoise * pooled.noise)
+    if (!fresh_.matcher() && has_spare_rows[slot] &&
+        forecast.dof * forecast.noise < kNoNoise * pooled.noise)
       forecast.noise = pooled.noise, forecast.dof = pooled.dof;
     trace.mean[slot] = forecast.mean;
     trace.std[slot] = forecast.std(0);

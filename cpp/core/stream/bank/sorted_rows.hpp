@@ -191,7 +191,7 @@ class SortedRows {
   const Feed& feed_;
   Stage stage_;
   const Routes& routes_;
-  const RowRules& rules_;
+  RowRules rules_;
   const Trace& trace_;
   const double* in_place_;
   Index most_, first_ = 0, count_ = 0;

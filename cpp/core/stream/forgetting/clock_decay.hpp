@@ -49,6 +49,14 @@ class ClockDecay : public NoForgetting {
     }
   }
 
+  Vector log_decays(const CheckedRows& rows) const {
+    const double rate = -std::log(2.0) / half_life_;
+    Vector found(rows.count);
+    for (Index i = 0; i < rows.count; ++i)
+      found[i] = rate * rows.times[i].since(i > 0 ? rows.times[i - 1] : now_);
+    return found;
+  }
+
   void restore(const StreamFit& fit) {
     NoForgetting::restore(fit);
     require_intact(now_.is_finite() && newest_.is_finite() && prior_left_ > 0 && prior_left_ <= 1,

@@ -41,6 +41,10 @@ class Decay : public NoForgetting {
     updater.top_up_level(1 - decay_);
   }
 
+  Vector log_decays(const CheckedRows& rows) const {
+    return Vector::Constant(rows.count, std::log(decay_));
+  }
+
   double leverage_before(double leverage) const { return decay_ * leverage; }
 
   template <class Archive>

@@ -34,6 +34,10 @@ class NoForgetting {
   template <class Updater>
   void after_row(Updater&) {}
 
+  // The logarithm of the share of its weight that the past keeps at each of these rows, which come
+  // next. It is empty if nothing fades.
+  Vector log_decays(const CheckedRows&) const { return {}; }
+
   // A row's leverage as it was before `before_row`, given its leverage after.
   double leverage_before(double leverage) const { return leverage; }
 
@@ -71,7 +75,12 @@ class NoForgetting {
  private:
   template <class Updater>
   EIGEN_DONT_INLINE void warm_up(Updater& updater) {
-    updater.any_size().replay(recent_);
+    // The factor's faint prior needs only a rough scale, and so is set again as the rows double.
+    constexpr Index kFirstRows = 4;
+    const Index count = recent_.count();
+    const bool is_sensitive = updater.fit().covariance() || updater.fit().has_family;
+    if (is_sensitive || count <= kFirstRows || (count & (count - 1)) == 0)
+      updater.any_size().replay(recent_);
     is_warm_ = recent_.is_full();
     if (is_warm_) recent_ = RecentRows(0, recent_.features());
   }

@@ -118,9 +118,11 @@ class OnlinePerGroup(_OnlineModel):
             )
         if not (features := population.schema.features).width:
             raise ValueError("a bank needs one feature or more, but the model has none")
-        part, (fitted,) = only_posterior(population, "a bank"), factors.values()
+        part, (fitted,) = only_posterior(population, "a bank", takes_family=True), factors.values()
         settings = Settings(
             noise_variance=part.noise_variance,
+            family=population.likelihood.name,
+            link=population.likelihood.link,
             fit_intercept=part.has_intercept,
             half_life=half_life,
             missing=missing,
@@ -262,10 +264,10 @@ class OnlinePerGroup(_OnlineModel):
 
     def _learn_routed(self, rows: StreamRows, routes: Routes, *, coefs: bool) -> Trace:
         if not rows.x.features or not rows.x.rows.rows:
-            return rows.trace(None, with_coefs=coefs)
+            return rows.trace(None, self._current.settings, with_coefs=coefs)
         given = rows.feed(), routes.codes, routes.slots, coefs
         arrays = self._feed(rows.x, routes, lambda bank, growth: bank.run(*given, growth))
-        return rows.trace(arrays, with_coefs=coefs)
+        return rows.trace(arrays, self._current.settings, with_coefs=coefs)
 
     def _forecast_rows(self, rows: StreamRows, with_std: bool, with_noise: bool) -> Any:
         routes = self._book.of_columns(rows.groups)
@@ -311,6 +313,10 @@ class OnlinePerGroup(_OnlineModel):
             mean, std, dof = bank.forecast_each(feed, len(slots), growth)[0][:, slots]
         is_bounded = (std != np.inf) & (encoded.unfitted is None)
         draws = generator.standard_normal(len(slots))
+        if (settings := self._current.settings).family:
+            eta = mean + np.where(is_bounded, std, 0) * draws
+            means = settings.responses((eta, np.zeros(len(eta)), dof), include_noise=False)[0]
+            return np.where(is_bounded, means, np.inf)
         if (is_learned := is_bounded & (dof < np.inf)).any():
             draws[is_learned] = generator.standard_t(dof[is_learned])
         return np.where(is_bounded, mean + np.where(is_bounded, std, 0) * draws, np.inf)
@@ -361,6 +367,8 @@ class OnlinePerGroup(_OnlineModel):
     @property
     def noise_variance_(self) -> Floats:
         """Each key's σ²."""
+        if self._current.settings.family:
+            raise AttributeError("a bank with a family has no noise_variance_")
         return self._estimates()[:, 1]
 
     @property

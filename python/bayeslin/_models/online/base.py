@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bayeslin._base.arguments import Floats, flag
+from bayeslin._base.arguments import Floats, choice, flag
 from bayeslin._columns.schema import unnamed
 from bayeslin._models.online.rows import StreamRows, read_labelled_rows, read_rows
 from bayeslin._models.online.state import StreamState
 from bayeslin._persist.state import State, Stored
-from bayeslin._results.forecast import Forecast
+from bayeslin._results.forecast import Forecast, with_shape
 from bayeslin._results.formula import Formula, formula_of
 from bayeslin._results.intervals import interval
 from bayeslin._results.moments import column_names
+from bayeslin._results.responses import stream_interval
 from bayeslin._results.trace import Trace
 
 
@@ -47,6 +48,8 @@ class _OnlineModel(Stored):
         smooth: bool = False,
     ) -> Trace:
         """Read rows and learn them. In between, `check` sees them, and may refuse them."""
+        if smooth and self._current.settings.family:
+            raise ValueError("smooth is for Gaussian streams. Fit the rows with a spline of time")
         if flag(smooth, "smooth") and not self._current.settings.drifts:
             raise ValueError(
                 "smooth needs drift: other streams have no model of how the coefficients move"
@@ -76,6 +79,7 @@ class _OnlineModel(Stored):
         return_std: bool = False,
         include_noise: bool = True,
         *,
+        scale: str = "response",
         groups: Any = None,
         time: Any = None,
         noise_scale: ArrayLike | str | None = None,
@@ -84,7 +88,7 @@ class _OnlineModel(Stored):
 
         Parameters
         ----------
-        X, return_std, include_noise, noise_scale
+        X, return_std, include_noise, scale, noise_scale
             As in `Posterior.predict`.
         groups : array of shape (n,), str, or list of str
             Only for a bank, which forecasts a new key by its template: each row's key, or the name
@@ -93,7 +97,11 @@ class _OnlineModel(Stored):
             When each row is to be forecast. By default, at the time of the last row learned.
         """
         with_std = flag(return_std, "return_std")
-        mean, std, _ = self._forecast(X, with_std, include_noise, groups, time, noise_scale)
+        is_link = scale != "response" and choice(scale, "scale", ("response", "link")) == "link"
+        found = self._forecast(X, with_std, include_noise, groups, time, noise_scale)
+        mean, std, settings = found[0], found[1], self._current.settings
+        if settings.family and not is_link:
+            mean, std = settings.responses(found, include_noise=bool(include_noise))
         return (mean, std) if with_std else mean
 
     def predict_interval(
@@ -113,7 +121,9 @@ class _OnlineModel(Stored):
         X, level, include_noise, groups, time, noise_scale
             As in `OnlineRegression.forecast`.
         """
-        return interval(*self._forecast(X, True, include_noise, groups, time, noise_scale), level)
+        roles = {"groups": groups, "time": time, "noise_scale": noise_scale}
+        found = self.forecast(X, level, include_noise, **roles)
+        return found.lower, found.upper
 
     def forecast(
         self,
@@ -134,8 +144,17 @@ class _OnlineModel(Stored):
         groups, time
             As in `OnlineRegression.predict`.
         """
-        mean, std, dof = self._forecast(X, True, include_noise, groups, time, noise_scale)
-        return Forecast(mean, std, *interval(mean, std, dof, level), level)
+        found = self._forecast(X, True, include_noise, groups, time, noise_scale)
+        if not (family := self._current.settings.family):
+            return Forecast(found[0], found[1], *interval(*found, level), level)
+        with_noise = bool(include_noise)
+        mean, std = self._current.settings.responses(found, include_noise=with_noise)
+
+        def at_level(level: float) -> Forecast:
+            lower, upper = stream_interval(family, found, level, include_noise=with_noise)
+            return Forecast(mean, std, lower, upper, level)
+
+        return with_shape(at_level, level)
 
     @property
     def formula_(self) -> Formula:

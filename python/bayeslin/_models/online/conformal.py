@@ -97,6 +97,8 @@ class OnlineConformal(Stored):
                 "stream must be an OnlineRegression or an OnlinePerGroup, not "
                 f"{type(stream).__name__}{advice}"
             )
+        if stream._current.settings.family:
+            raise ValueError("OnlineConformal is for Gaussian streams, and this one has a family")
         self._stream, self._level = stream, number(level, "level", above=0, below=1)
         self._tracker = _core.Tracker(self._level, -NormalDist().inv_cdf((1 - self._level) / 2))
         self._waiting, self._waiting_times = np.empty((0, 5)), np.empty(0, dtype="M8[s]")

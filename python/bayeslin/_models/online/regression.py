@@ -23,6 +23,7 @@ from bayeslin._results.formula import Formula
 from bayeslin._results.posterior import Posterior, as_posterior, line_posterior
 from bayeslin._results.questions import fit_of
 from bayeslin._results.report import summarise
+from bayeslin._results.responses import stream_family
 from bayeslin._results.summary import Summary, Uncertainty
 from bayeslin._results.trace import Trace
 from bayeslin._results.updating import only_posterior, start_stream
@@ -31,7 +32,7 @@ _AT_ONCE = 0
 
 
 class OnlineRegression(_OnlineModel):
-    """Exact Bayesian linear regression on a stream, at O(d²) a row, for one target.
+    """Bayesian regression on a stream, at O(d²) a row, for one target.
 
     With no arguments it learns the noise, under a prior too weak to matter in any units.
 
@@ -41,8 +42,13 @@ class OnlineRegression(_OnlineModel):
         The number of features. By default, taken from the first row.
     formula : str or Formula, optional
         Makes the features from named columns. No term may need to learn from the rows first.
+    family : "gaussian", "binomial", "poisson" or "gamma"
+        The kind of outcome. The last three match each row's moments, under a mild default prior.
+    link : str, optional
+        A binomial's may be "probit" or "cloglog", in place of "logit".
     prior_precision : float, or array of shape (d,) or (d, d), optional
-        Λ₀, the inverse of the prior covariance of the coefficients. It needs ``noise_variance``.
+        Λ₀, the inverse of the prior covariance of the coefficients. A Gaussian stream needs
+        ``noise_variance`` beside it.
     noise_variance : float, optional
         σ². By default it is learned, and intervals are Student-t.
     prior_mean : float, or array of shape (d,), optional
@@ -77,7 +83,7 @@ class OnlineRegression(_OnlineModel):
 
     Attributes
     ----------
-    coef_, intercept_, noise_variance_, posterior_, n_samples_, half_life_, drift_
+    coef_, intercept_, noise_variance_, dispersion_, posterior_, n_samples_, half_life_, drift_
 
     Examples
     --------
@@ -93,6 +99,8 @@ class OnlineRegression(_OnlineModel):
         n_features: int | None = None,
         *,
         formula: str | Formula | None = None,
+        family: str = "gaussian",
+        link: str | None = None,
         prior_precision: ArrayLike | None = None,
         noise_variance: float | None = None,
         prior_mean: ArrayLike | None = None,
@@ -117,6 +125,8 @@ class OnlineRegression(_OnlineModel):
             raise ValueError("the formula has an intercept, so it needs fit_intercept=True")
         settings = Settings(
             formula=plan and plan.parsed.text,
+            family=family,
+            link=link,
             prior_precision=prior_precision,
             noise_variance=noise_variance,
             prior_mean=prior_mean,
@@ -134,6 +144,10 @@ class OnlineRegression(_OnlineModel):
             max_levels=max_levels,
             max_features=max_features,
         )
+        if settings.family and noise_variance is not None:
+            raise ValueError(
+                "a family says itself how its rows vary, so it takes no noise_variance"
+            )
         if plan and plan.given:
             columns = (column._replace(drops_first=False) for column in plan.given.columns)
             self._current = StreamState(settings, None, None).ready_for(
@@ -175,16 +189,23 @@ class OnlineRegression(_OnlineModel):
             As in `OnlineRegression`.
         """
         fit = fit_of(as_posterior(p, "p"))
-        part, features = only_posterior(fit, "OnlineRegression"), fit.schema.features
+        part, features = (
+            only_posterior(fit, "OnlineRegression", takes_family=True),
+            fit.schema.features,
+        )
         if grow and features.design:
             raise ValueError("p has a formula, which fixes the features, so grow does not apply")
         if grow and features.preparation.fills is not None:
             raise ValueError("p imputes gaps, which fixes the features, so grow does not apply")
-        knows_noise = not part.learns_noise or not isinstance(drift, str | None)
+        knows_noise = (
+            not part.learns_noise or not fit.is_gaussian or not isinstance(drift, str | None)
+        )
         if knows_noise and part.dof <= 0:
             raise ValueError("drift needs the noise variance, which p has too few rows to know")
         settings = Settings(
             noise_variance=part.noise_variance if knows_noise else None,
+            family=fit.likelihood.name,
+            link=fit.likelihood.link,
             fit_intercept=part.has_intercept,
             half_life=half_life,
             drift=drift,
@@ -307,20 +328,20 @@ class OnlineRegression(_OnlineModel):
 
     def _learn(self, rows: StreamRows, *, coefs: bool = False, smooth: bool = False) -> Trace:
         if not rows.x.features or not rows.x.rows.rows:
-            return rows.trace(None, with_coefs=coefs)
+            return rows.trace(None, self._current.settings, with_coefs=coefs)
         before, feed = self._current, rows.feed()
         is_first = not before.known
         if is_first and rows.weights is not None and not before.settings.values["noise_variance"]:
             require_counts(array_rows(rows.weights, "sample_weight"))
         arrays = self._feed(rows.x, lambda stream, growth: stream.run(feed, coefs, smooth, growth))
-        return rows.trace(arrays, with_coefs=coefs)
+        return rows.trace(arrays, self._current.settings, with_coefs=coefs)
 
     def _forecast_rows(self, rows: StreamRows, with_std: bool, with_noise: bool) -> Any:
         assert rows.x.features
         state, growth = self._current.ready_for(rows.x.features, rows.x.firsts, keeps_rows=False)
         stream = state.started.widened(growth) if growth else state.started
         has_roles = rows.times is not None or rows.scales is not None
-        if has_roles or state.settings.skips or rows.x.is_marked:
+        if has_roles or state.settings.family or state.settings.skips or rows.x.is_marked:
             return stream.predict_feed(rows.feed(), with_noise)[0]
         return stream.predict(rows.x.rows, with_std, with_noise)
 
@@ -346,6 +367,8 @@ class OnlineRegression(_OnlineModel):
             stream, settings = self._current.started, self._current.settings
             title = "Online regression"
             facts = {"n": stream.weight(), "noise std": stream.noise_variance() ** 0.5}
+            if settings.family:
+                facts = {"n": stream.weight(), "dispersion": stream.dispersion()}
             if settings.values["half_life"] == AUTO:
                 facts["half-life"] = stream.half_life()
             notes = [f"With {', '.join(shown)}"] if (shown := settings.shown()) else []
@@ -368,7 +391,16 @@ class OnlineRegression(_OnlineModel):
     @property
     def noise_variance_(self) -> float:
         """σ². Infinite while there are too few rows to learn it."""
+        if self._current.settings.family:
+            raise AttributeError("a stream with a family has dispersion_, and no noise_variance_")
         return self._current.started.noise_variance()
+
+    @property
+    def dispersion_(self) -> float:
+        """Under a family, the factor on the variance that it gives a row."""
+        if not self._current.settings.family:
+            raise AttributeError("dispersion_ needs a family")
+        return self._current.started.dispersion()
 
     @property
     def n_samples_(self) -> float:
@@ -381,8 +413,10 @@ class OnlineRegression(_OnlineModel):
         with self._lock:
             current = self._current
             line, schema = current.started.posterior(), Schema(current.columns)
+            names = current.settings.family
+            family = stream_family(*names, current.started.dispersion()) if names else None
         rules = current.settings.table_rules._replace(declared=(), max_levels=DENSE_LEVELS)
-        return line_posterior(line, schema, rules)
+        return line_posterior(line, schema, rules, family)
 
     @property
     def half_life_(self) -> float:

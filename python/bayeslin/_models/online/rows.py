@@ -1,6 +1,7 @@
 """Rows for a stream, with their targets and roles, and the core's results for those rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from bayeslin._columns.text.reader import read_text
 from bayeslin._columns.times import Times, is_duration, nanoseconds, read_time, read_times
 from bayeslin._columns.values import Columns, Values
 from bayeslin._models.online.encoding import Encoded, encode
+from bayeslin._models.online.settings import Settings
 from bayeslin._models.online.state import StreamState
 from bayeslin._results.trace import Trace
 
@@ -70,8 +72,20 @@ class StreamRows(NamedTuple):
             mean[self.x.blank] = std[self.x.blank] = np.nan
         return mean, std, dof
 
-    def trace(self, arrays: tuple[Floats, Floats] | None, *, with_coefs: bool) -> Trace:
+    def trace(
+        self, arrays: tuple[Floats, Floats] | None, settings: Settings, *, with_coefs: bool
+    ) -> Trace:
         """Return what the core's run gave as a trace. With no arrays, no row has a forecast."""
+        found = self._linear_trace(arrays, with_coefs)
+        if not settings.family:
+            return found
+        linear, normal = (found.mean, found.std, found.dof), np.broadcast_to(np.inf, len(found.dof))
+        mean, std = settings.responses(linear, include_noise=True)
+        return replace(
+            found, mean=mean, std=std, dof=normal, _family=settings.family, _linear=linear
+        )
+
+    def _linear_trace(self, arrays: tuple[Floats, Floats] | None, with_coefs: bool) -> Trace:
         rows, features = self.x.rows, self.x.features or unnamed(0)
         mean, std, dof = self.forecasts(arrays and arrays[0])
         times = self.times.datetimes() if self.times else None

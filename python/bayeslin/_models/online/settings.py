@@ -25,11 +25,13 @@ from bayeslin._columns.schema import DENSE_LEVELS, FeatureSet
 from bayeslin._columns.times import as_duration, is_duration, nanoseconds
 from bayeslin._fitting.parameters import checked_copy
 from bayeslin._persist.state import State
+from bayeslin._results.family import BINOMIAL, GAMMA, GAUSSIAN, POISSON, Likelihood
 
 Duration = datetime.timedelta | np.timedelta64
 AUTO = "auto"
 MAX_FEATURES = 1000  # a state of 4 MB, and 0.2 ms a row
 
+_FAMILIES = (GAUSSIAN, BINOMIAL, POISSON, GAMMA)  # in the order of the core's StreamFamily
 _METHODS = ("cholesky", "sherman-morrison")
 _SHORTEST_HALF_LIFE = 0.1  # each row then outweighs the one before it a thousandfold
 _STATE_COPIES = 4  # of the d x d matrix
@@ -37,9 +39,9 @@ _WINDOW_COPIES = 2  # of the rows: a call that may be refused works on a copy
 _EACH_FEATURE = ("prior_precision", "prior_mean", "alpha", "drift")
 _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys([*_EACH_FEATURE, "noise_variance", "intercept_prior", "formula"]),
-    **dict.fromkeys(["half_life", "window", "levels"]),
+    **dict.fromkeys(["half_life", "window", "levels", "link"]),
     **{"fit_intercept": True, "method": "cholesky", "missing": "raise", "unseen": "raise"},
-    **{"grow": False, "max_levels": DENSE_LEVELS, "max_features": MAX_FEATURES},
+    **{"family": GAUSSIAN, "grow": False, "max_levels": DENSE_LEVELS, "max_features": MAX_FEATURES},
 }
 
 
@@ -54,6 +56,10 @@ class Settings:
     def __init__(self, **given: Any) -> None:
         given = _DEFAULTS | given
         noise, drift = given["noise_variance"], given["drift"]
+        self._likelihood = _checked_family(given["family"], given["link"])
+        self.family = None if self._likelihood.is_gaussian else self._likelihood[:2]
+        if self.family and noise is None:
+            noise = 1.0  # the core's unit for the variance of η
         self.rules = table_rules(given["unseen"], "raise", given["levels"], given["max_levels"])
         self.skips = choice(given["missing"], "missing", ("raise", "skip", "drop")) != "raise"
         self.table_rules = self.rules._replace(missing="drop") if self.skips else self.rules
@@ -73,6 +79,8 @@ class Settings:
             "max_levels": self.rules.max_levels,
             "max_features": integer(given["max_features"], "max_features", least=1),
         }
+        if self.family:
+            self.values["family"], self.values["link"] = self.family
         if self.formula:
             self.values["formula"] = self.formula
         for name in _EACH_FEATURE:
@@ -109,6 +117,13 @@ class Settings:
             what = "a half_life that is a duration" if ways == ["half_life"] else ways[0]
             reason = "the covariance alone cannot bear it"
             raise ValueError(f'{what} needs method="cholesky", not {values["method"]!r}: {reason}')
+        if self.family and self.learns_drift:
+            raise _refusal(
+                "drift",
+                ' cannot be "auto" under a family. State it, or set ',
+                "half_life",
+                ' to "auto"',
+            )
         if self.grows and self.formula:
             raise _refusal("formula", " fixes the features, so ", "grow", " does not apply")
         if self.grows and self.rules.unseen != "raise":
@@ -158,7 +173,15 @@ class Settings:
         options.clock_window = values["clock_window"] or None
         options.chooses_half_life, options.skips_missing = is_chosen, self.skips
         options.drifts, options.learns_drift = self.drifts, self.learns_drift
+        if self.family:
+            options.family = _FAMILIES.index(self._likelihood.name)
+            options.link = self._likelihood.core_link
         return options
+
+    def responses(self, linear: Any, *, include_noise: bool) -> Any:
+        """Return the means and stds of y, given the core's forecasts under a family."""
+        eta, stds, dispersions = linear
+        return self.options().responses(eta, stds, dispersions, include_noise).T
 
     def drift(self, size: int) -> Any:
         """Return the stated variance of each parameter's step, or an empty array."""
@@ -200,9 +223,10 @@ class Settings:
         return _arguments(self.values)
 
     def shown(self) -> list[str]:
-        """Return the way of forgetting, as it might be typed."""
+        """Return any family and the way of forgetting, as they might be typed."""
         values = self.values
-        shown = [
+        shown = [f"family={self.family[0]!r}"] if self.family else []
+        shown += [
             f"{name}={values[name]!r}" if values[name] == AUTO else f"{name}={values[name]:g}"
             for name in ("half_life", "window")
             if values[name]
@@ -218,6 +242,18 @@ class Settings:
     @classmethod
     def from_state(cls, state: State) -> "Settings":
         return cls(**_arguments(state))
+
+
+def _checked_family(family: object, link: object) -> Likelihood:
+    likelihood = Likelihood.of(family, link)
+    if likelihood.name not in _FAMILIES:
+        raise ValueError(
+            f'a stream takes no {likelihood.name} family. Use family="poisson", which learns how '
+            "much more than Poisson's the rows vary"
+        )
+    if likelihood.link == "inverse":
+        raise ValueError("a stream takes no inverse link, whose η must stay positive. Use the log")
+    return likelihood
 
 
 def _forgetting(half_life: Any, window: Any) -> dict[str, Any]:
