@@ -80,6 +80,7 @@ void bind_absorbed(py::module_& module) {
              const FactorCodes codes = level_codes(absorbed, given, data.view.rows());
              return without_gil([&] { return absorbed.within_moments(data.view, codes, precise); });
            })
+      .def("weighted_levels", &Absorbed::weighted_levels, Unlocked())
       .def("wants_refining", &Absorbed::wants_refining)
       .def("within_levels",
            [](const Absorbed& absorbed, const Borrowed<Data>& data, const CodeList& given) {

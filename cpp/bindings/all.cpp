@@ -48,6 +48,7 @@ void bind_all(py::module_& module) {
   bind_groups(module);
   bind_hierarchical(module);
   bind_residuals(module);
+  bind_questions(module);
 }
 
 }  // namespace bayeslin::bindings

@@ -37,7 +37,11 @@ void bind_bayesian(py::module_& module) {
              return priors;
            })
       .def("with_stated",
-           [](Priors priors, Indices features) {
+           [](Priors priors, Indices features, const Indices& pinned) {
+             for (const Index j : pinned)
+               if (!std::count(features.begin(), features.end(), j))
+                 refuse("feature ", j, " is not stated");
+             priors.pinned = pinned;
              for (const Index j : features)
                if (j < 0 || j >= priors.stated.size()) refuse("there is no feature ", j);
              priors.flat = std::move(features);

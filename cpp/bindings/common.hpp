@@ -53,5 +53,6 @@ void bind_conformal(py::module_& module);
 void bind_diagnosis(py::module_& module);
 void bind_groups(py::module_& module);
 void bind_hierarchical(py::module_& module);
+void bind_questions(py::module_& module);
 
 }  // namespace bayeslin::bindings

@@ -25,13 +25,12 @@ template <class T>
 using Contiguous = py::array_t<T, py::array::c_style>;
 
 Segment expanded(const py::array& values, const Expansion& expansion, Index count) {
-  const bool has_codes = expansion.levels > 0;
-  if (values.ndim() != 1 + has_codes || values.shape(0) != count ||
-      (has_codes && values.shape(1) != 2) || dtype_of(values) != Dtype::f64) {
+  if (values.ndim() != 2 || values.shape(0) != count || values.shape(1) != expansion.inputs() ||
+      dtype_of(values) != Dtype::f64) {
     refuse("the array of an expansion has the wrong shape");
   }
   Segment segment{static_cast<const char*>(values.data()), Dtype::f64, values.strides(0),
-                  has_codes ? values.strides(1) : 0, expansion.columns()};
+                  values.strides(1), expansion.columns()};
   segment.expansion = &expansion;
   return segment;
 }

@@ -80,6 +80,7 @@ void bind_posterior(py::module_& module) {
       .def("covariance", &Posterior::covariance, Unlocked())
       .def("precision", &Posterior::parameter_precision, Unlocked())
       .def("contrasts", &Posterior::contrasts, Unlocked())
+      .def("contrast_root", &Posterior::contrast_root, Unlocked())
       .def("centre", [](const Posterior& p) { return p.mean.origin; })
       .def("prior_mean", [](const Posterior& p) { return p.prior.mean; })
       .def(

@@ -4,13 +4,34 @@
 #include "core/statistics/lack_of_fit.hpp"
 
 namespace bayeslin::bindings {
+namespace {
+
+// The knots, the period, the functions' values at the knots, and whether to take their derivatives.
+using SplineArguments = std::tuple<Vector, double, Matrix, bool>;
+
+Expansion make_expansion(Index levels, bool is_scaled, const std::vector<SplineArguments>& splines,
+                         std::vector<std::pair<Index, Index>> pairs) {
+  Expansion expansion{levels, is_scaled, {}, std::move(pairs)};
+  for (const auto& [knots, period, values, is_derivative] : splines) {
+    const Spline spline(knots, period, values);
+    expansion.splines.push_back(is_derivative ? spline.derivative() : spline);
+  }
+  const auto is_pair = [&](const std::pair<Index, Index>& pair) {
+    return splines.size() == 2 && pair.first >= 0 && pair.first < expansion.splines[0].width() &&
+           pair.second >= 0 && pair.second < expansion.splines[1].width();
+  };
+  if (splines.size() > 2 || expansion.width() > Expansion::kMostWidth ||
+      !std::all_of(expansion.pairs.begin(), expansion.pairs.end(), is_pair)) {
+    refuse("the functions of a surface do not match its splines");
+  }
+  return expansion;
+}
+
+}  // namespace
 
 void bind_splines(py::module_& module) {
-  py::class_<Expansion>(module, "Expansion", py::module_local())
-      .def(py::init([](Index levels) { return Expansion{levels, std::nullopt}; }))
-      .def(py::init([](Index levels, const Vector& knots, double period, const Matrix& values) {
-        return Expansion{levels, Spline(knots, period, values)};
-      }));
+  py::class_<Expansion>(module, "Expansion", py::module_local()).def(py::init(&make_expansion));
+  module.attr("most_functions") = Expansion::kMostWidth;
   module.attr("most_knots") = Spline::kMostKnots;
   module.def("spline_bends", &Spline::bends, Unlocked());
   module.def(

@@ -30,13 +30,16 @@ from bayeslin._models.ridge import Ridge, RidgeCV
 from bayeslin._persist.pickles import keep_pickles_loading
 from bayeslin._persist.storage import load, save
 from bayeslin._results.contrasts import Contrast
+from bayeslin._results.effects import Effects
 from bayeslin._results.forecast import Forecast
 from bayeslin._results.formula import Formula
 from bayeslin._results.grouped import GroupedMoments
 from bayeslin._results.left_out import LeftOut
 from bayeslin._results.moments import Moments
 from bayeslin._results.posterior import Posterior
+from bayeslin._results.side_by_side import Table, table
 from bayeslin._results.summary import Summary
+from bayeslin._results.tests import Tests
 from bayeslin._results.trace import Trace
 from bayeslin._scan.scan import scan, scan_folds
 
@@ -55,6 +58,7 @@ __all__ = [
     "ConvergenceWarning",
     "Diagnosis",
     "DriftFit",
+    "Effects",
     "ElasticNet",
     "ElasticNetCV",
     "Finding",
@@ -77,6 +81,8 @@ __all__ = [
     "Ridge",
     "RidgeCV",
     "Summary",
+    "Table",
+    "Tests",
     "Trace",
     "__version__",
     "bias_variance",
@@ -91,6 +97,7 @@ __all__ = [
     "scan_folds",
     "set_num_threads",
     "show_config",
+    "table",
 ]
 
 keep_pickles_loading()

@@ -10,6 +10,7 @@ from bayeslin._fitting.group_terms import INTERCEPT
 from bayeslin._models.bayesian import BayesianRegression
 from bayeslin._models.conformal.estimator import Conformal
 from bayeslin._models.hierarchical import HierarchicalRegression
+from bayeslin._models.least_squares import LeastSquares
 from bayeslin._models.online.regression import OnlineRegression
 from bayeslin._models.online.sources import fit_stream
 from bayeslin._persist.state import Stored
@@ -21,6 +22,8 @@ _OF_OTHER_MODELS = {
     **dict.fromkeys(
         ("absorb", "cluster", "covariance", "lags"), "Use BayesianRegression or LeastSquares"
     ),
+    "instruments": "Use LeastSquares",
+    "priors": "Use BayesianRegression or HierarchicalRegression",
     **dict.fromkeys(
         ("groups", "by"),
         "Add a group term such as (1 | g), or pass a bl.PerGroup as the model, with groups",
@@ -40,8 +43,9 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
     source : path, frame, Arrow stream, or an iterable of paths or frames
         Whatever `scan` reads, which includes Dask and Spark frames.
     model : estimator, optional
-        A copy of it is fitted. By default it is `BayesianRegression`, or `HierarchicalRegression`
-        if the formula has a group term. A new `OnlineRegression` is run over the rows in order.
+        A copy of it is fitted. By default it is `BayesianRegression`, `HierarchicalRegression`
+        if the formula has a group term, or `LeastSquares` with ``instruments``.
+        A new `OnlineRegression` is run over the rows in order.
         With no model and no ``family``, a target of booleans, of two labels, or of only 0 and 1 is
         binomial. Nothing else is guessed.
     **options
@@ -60,6 +64,8 @@ def fit(formula: str | Formula, source: object, model: Any = None, **options: An
     plan = Plan.of(formula)
     if isinstance(model, OnlineRegression):
         return fit_stream(plan, source, model, options)
+    if model is None and options.get("instruments") is not None:
+        model = LeastSquares()
     guesses = model is None and may_guess(options)
     if model is None:
         model = HierarchicalRegression() if plan.parsed.bars else BayesianRegression()

@@ -47,7 +47,8 @@ def test_the_basis_is_the_twins_with_a_roughness_of_one(gaps, is_cyclic):
     knots, period = np.cumsum(gaps), sum(gaps) * is_cyclic
     values = _core.spline_bends(knots, period)
     x = np.r_[knots, np.linspace(-20, 2 * knots[-1], 53)]
-    rows = _core.Rows("x", len(x), [(x, _core.Expansion(0, knots, period, values))], [], 0)
+    expansion = _core.Expansion(0, False, [(knots, period, values, False)], [])
+    rows = _core.Rows("x", len(x), [(x[:, None], expansion)], [], 0)
     expected = spline_basis(x, knots, period) @ values
     assert_allclose(rows.to_array(), expected, atol=1e-9 * np.abs(expected).max())
     packed = _core.predict_linear(rows, np.eye(values.shape[1]), np.zeros(values.shape[1]))
@@ -273,7 +274,7 @@ class Wave(Smooth):
     needs, is_stated = "", True
 
     class Functions(Basis):
-        width = 3
+        width, knots = 3, (np.linspace(0, 1, 5),)
 
         def __init__(self, rates):
             self.rates = rates
@@ -281,8 +282,8 @@ class Wave(Smooth):
         def penalties(self):
             return [([0, 1, 2], np.ones(3)), ([1, 2], np.array([1.0, 4.0]))]
 
-        def part(self, variables, cells, n_cells):
-            return np.cos(np.outer(variables[0], self.rates)), None
+        def part(self, inputs):
+            return np.cos(np.outer(inputs.variables[0], self.rates)), None
 
     @classmethod
     def of(cls, **options):
@@ -297,7 +298,7 @@ class Wave(Smooth):
     def suits(self, learned):
         return learned.shape == (3,)
 
-    def basis(self, learned, *, with_line):
+    def basis(self, learned, lines):
         return self.Functions(learned)
 
 

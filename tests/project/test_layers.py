@@ -41,7 +41,7 @@ CPP_LAYERS = [
     "core/groups",
     "core/statistics core/families core/fit",
     "core/glm",
-    "core/stream",
+    "core/stream core/questions",
     "core/models/*",
     "bindings",
 ]

@@ -44,6 +44,27 @@ Rows Rows::slice(Index first, Index count) const {
   return part;
 }
 
+Rows Rows::with_columns(const Indices& kept) const {
+  Rows chosen(name_, rows_);
+  Index first = 0, next = 0;
+  for (const Segment& segment : segments_) {
+    while (next < length(kept) && kept[next] < first + segment.columns) {
+      Segment run = segment;
+      const Index start = kept[next] - first;
+      for (run.columns = 0; next < length(kept) && kept[next] == first + start + run.columns &&
+                            start + run.columns < segment.columns;
+           ++next)
+        ++run.columns;
+      if (start < 0 || (!segment.is_dense() && run.columns != segment.columns))
+        refuse("these columns cannot be taken apart");
+      run.data += start * segment.column_stride;
+      chosen.append(run);
+    }
+    first += segment.columns;
+  }
+  return chosen;
+}
+
 Rows Rows::without_indicators() const {
   Rows numbers(name_, rows_);
   numbers.first_row_ = first_row_;

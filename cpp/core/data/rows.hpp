@@ -28,6 +28,8 @@ class Rows {
   Rows slice(Index first, Index count) const;
   Rows without_indicators() const;
   Rows column(Index j) const;  // of dense rows
+  // The columns must be rising, and take all or none of a segment that is not dense.
+  Rows with_columns(const Indices& kept) const;
 
   // Sets the columns' names and the first row's number, for use in error messages.
   void describe(std::vector<std::string> labels, Index first_row);

@@ -152,33 +152,81 @@ double entry_of(const Segment& segment, Index row, Index column) {
 
 // Writes one row's set of columns, and returns the first of them, or -1 if it has none.
 Index expand_row(const Expansion& expansion, const Segment& segment, Index row, double* out) {
-  const double code = expansion.levels > 0 ? entry_of(segment, row, 1) : 0;
+  const double code = expansion.levels > 0 ? entry_of(segment, row, expansion.inputs() - 1) : 0;
   if (!(code >= 0 && code < double(std::max<Index>(expansion.levels, 1)))) return -1;
-  if (expansion.spline) {
-    expansion.spline->evaluate(entry_of(segment, row, 0), out);
+  const Index variables = length(expansion.splines), width = expansion.width();
+  if (variables == 2) {
+    double first[Spline::kMostKnots], second[Spline::kMostKnots];
+    expansion.splines[0].evaluate(entry_of(segment, row, 0), first);
+    expansion.splines[1].evaluate(entry_of(segment, row, 1), second);
+    for (Index j = 0; j < width; ++j)
+      out[j] = first[expansion.pairs[j].first] * second[expansion.pairs[j].second];
+  } else if (variables == 1) {
+    expansion.splines[0].evaluate(entry_of(segment, row, 0), out);
   } else {
-    *out = entry_of(segment, row, 0);
+    *out = 1;
   }
-  return Index(code) * expansion.width();
+  if (expansion.is_scaled) {
+    const double multiplier = entry_of(segment, row, variables);
+    for (Index j = 0; j < width; ++j) out[j] *= multiplier;
+  }
+  return Index(code) * width;
+}
+
+constexpr Index kExpandedRows = 24;
+
+// Writes some functions of one of the splines at up to kExpandedRows rows, as Segment::pack does.
+void pack_spline(const Segment& segment, Index variable, Index first, Index rows, Index column,
+                 Index count, const double* shift, double* out, Index stride) {
+  const Spline& spline = segment.expansion->splines[variable];
+  const Index padded = spline.padded_width();
+  alignas(kCacheLine) double values[kExpandedRows * Spline::kMostKnots];
+  for (Index i = 0; i < rows; ++i)
+    spline.evaluate(entry_of(segment, first + i, variable), values + i * padded);
+  const Segment dense{reinterpret_cast<const char*>(values), Dtype::f64, 8 * padded, 8,
+                      spline.width()};
+  dense.pack(0, rows, column, count, shift, out, stride, {});
+}
+
+// The same for a surface or a curve with multipliers, whose columns are products of two others.
+void pack_products(const Segment& segment, Index first, Index rows, Index column, Index count,
+                   const double* shift, double* out, Index stride) {
+  static const double kNoShift[Spline::kMostKnots] = {};
+  const Expansion& expansion = *segment.expansion;
+  const Index variables = length(expansion.splines);
+  alignas(kCacheLine) double factors[2][kExpandedRows * Spline::kMostKnots];
+  for (Index v = 0; v < variables; ++v) {
+    pack_spline(segment, v, first, rows, 0, expansion.splines[v].width(), kNoShift, factors[v],
+                kExpandedRows);
+  }
+  double multipliers[kExpandedRows];
+  for (Index i = 0; i < rows; ++i)
+    multipliers[i] = expansion.is_scaled ? entry_of(segment, first + i, variables) : 1;
+  if (variables == 1) std::fill_n(factors[1], rows, 1.0);
+  for (Index j = 0; j < count; ++j) {
+    const auto [a, b] =
+        variables == 2 ? expansion.pairs[column + j] : std::pair(column + j, Index(0));
+    const double *left = factors[0] + a * kExpandedRows, *right = factors[1] + b * kExpandedRows;
+    double* __restrict to = out + j * stride;
+    for (Index i = 0; i < rows; ++i) to[i] = left[i] * right[i] * multipliers[i] - shift[j];
+  }
 }
 
 void pack_expanded(const Segment& segment, Index first, Index rows, Index column, Index count,
                    const double* shift, double* out, Index stride) {
   const Expansion& expansion = *segment.expansion;
-  constexpr Index kRows = 24;
-  alignas(kCacheLine) double values[kRows * Spline::kMostKnots];
-  if (expansion.levels == 0 && expansion.spline) {
-    const Index padded = expansion.spline->padded_width();
-    const Segment dense{reinterpret_cast<const char*>(values), Dtype::f64, 8 * padded, 8,
-                        expansion.width()};
-    for (Index done = 0; done < rows; done += kRows) {
-      const Index part = std::min(kRows, rows - done);
-      for (Index i = 0; i < part; ++i)
-        expansion.spline->evaluate(entry_of(segment, first + done + i, 0), values + i * padded);
-      dense.pack(0, part, column, count, shift, out + done, stride, {});
+  if (expansion.levels == 0 && !expansion.splines.empty()) {
+    for (Index done = 0; done < rows; done += kExpandedRows) {
+      const Index part = std::min(kExpandedRows, rows - done);
+      if (expansion.inputs() == 1) {
+        pack_spline(segment, 0, first + done, part, column, count, shift, out + done, stride);
+      } else {
+        pack_products(segment, first + done, part, column, count, shift, out + done, stride);
+      }
     }
     return;
   }
+  double values[Expansion::kMostWidth];
   for (Index j = 0; j < count; ++j) std::fill_n(out + j * stride, rows, -shift[j]);
   for (Index i = 0; i < rows; ++i) {
     const Index set_start = expand_row(expansion, segment, first + i, values),
@@ -191,7 +239,7 @@ void pack_expanded(const Segment& segment, Index first, Index rows, Index column
 
 void copy_expanded(const Segment& segment, Index first, Index rows, double* out, Index stride) {
   const Expansion& expansion = *segment.expansion;
-  double values[Spline::kMostKnots];
+  double values[Expansion::kMostWidth];
   for (Index i = 0; i < rows; ++i) {
     if (expansion.levels > 0) std::fill_n(out + i * stride, expansion.columns(), 0.0);
     const Index start = expand_row(expansion, segment, first + i, values);
@@ -241,7 +289,7 @@ Index Segment::of_level(Index row, double* out) const {
     *out = code(row) >= 0 && code(row) < columns;
     return *out > 0 ? code(row) : 0;
   }
-  double values[Spline::kMostKnots];
+  double values[Expansion::kMostWidth];
   const Index start = expand_row(*expansion, *this, row, values);
   for (Index j = 0; j < expansion->width(); ++j) out[j] = start < 0 ? 0 : values[j];
   return std::max<Index>(start, 0);

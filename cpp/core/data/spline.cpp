@@ -91,6 +91,17 @@ Spline::Spline(const Vector& knots, double period, const Matrix& values)
   scales_[intervals + 1] = scales_[intervals];
 }
 
+Spline Spline::derivative() const {
+  Spline slopes = *this;
+  const Index padded = padded_width();
+  slopes.pieces_.bottomRows(padded).setZero();
+  for (Index p = 1; p < 4; ++p) {
+    slopes.pieces_.middleRows((p - 1) * padded, padded) =
+        double(p) * pieces_.middleRows(p * padded, padded) * scales_.asDiagonal();
+  }
+  return slopes;
+}
+
 Matrix Spline::bends(const Vector& knots, double period) {
   const Curvature curvature(knots, period);
   const Index k = knots.size(), rows = curvature.root.rows(), count = k - 1 - curvature.skipped;

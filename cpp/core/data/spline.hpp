@@ -25,6 +25,9 @@ class Spline {
   // roughness.
   static Matrix bends(const Vector& knots, double period);
 
+  // Returns the functions' derivatives in x.
+  Spline derivative() const;
+
   Index width() const { return width_; }
   Index padded_width() const { return pieces_.rows() / 4; }
 

@@ -275,7 +275,7 @@ LearnedPrior learn_dense(Solver& solver, Index target, const Priors& priors) {
 
   const bool fixes_noise = priors.noise || searches_noise;
   const double found = fixes_noise ? criterion.stated_noise(shapes) : 1;
-  if (priors.plain == Priors::Plain::stated && priors.learned.empty())
+  if (priors.plain == Priors::Plain::stated && priors.learned.empty() && priors.pinned.empty())
     return {fixes_noise ? priors.stated.at_noise(found) : priors.stated, std::nullopt, fixes_noise};
   Prior prior = whole.penalties.prior(criterion.strengths(shapes));
   prior.noise = found;

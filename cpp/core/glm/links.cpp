@@ -26,12 +26,21 @@ Vector slopes_of(Link link, const Vector& eta, const Vector& means) {
   return link == Link::log ? means : Vector(Vector::Ones(eta.size()));
 }
 
+Vector curvatures_of(Link link, const Vector& eta, const Vector& means, const Vector& slopes) {
+  if (link == Link::logit) return slopes.array() * (1 - 2 * means.array());
+  if (link == Link::probit) return -slopes.cwiseProduct(eta);
+  if (link == Link::cloglog) return slopes - exponentials_of(2 * eta - exponentials_of(eta));
+  if (link == Link::inverse) return -2 * slopes.cwiseProduct(means);
+  return link == Link::log ? means : Vector(Vector::Zero(eta.size()));
+}
+
 // Calls add(first row, weight, η) for each node of a rule that suits the rows' variances.
 template <class Add>
 void for_nodes(const VectorView& eta, const VectorView& variances, Add add) {
   static const NormalRule rules[] = {normal_rule(1), normal_rule(8), normal_rule(64)};
   parallel_for(ceil_divide(eta.size(), kRowsAtOnce), 400.0 * double(eta.size()), [&](Index task) {
     const Index first = task * kRowsAtOnce, count = std::min(kRowsAtOnce, eta.size() - first);
+    if (variances.size() == 0) return add(first, 1.0, Vector(eta.segment(first, count)));
     const Vector deviations = variances.segment(first, count).cwiseMin(1e6).cwiseSqrt();
     const NormalRule& rule = rules[deviations.any() + (deviations.array() > 0.15).any()];
     for (Index k = 0; k < rule.nodes.size(); ++k)
@@ -82,19 +91,20 @@ Vector means_of(Link link, const VectorView& eta) {
 }
 
 Matrix averaged_means(Link link, const VectorView& eta, const VectorView& variances) {
-  if (variances.size() != eta.size()) refuse("each row needs a variance");
-  Matrix found = Matrix::Zero(eta.size(), 2);
-  if (!is_bounded(link)) {
-    found.col(0) = means_of(link, link == Link::log ? Vector(eta + variances / 2) : Vector(eta));
-    found.col(1) = slopes_of(link, eta, found.col(0));
-    return found;
-  }
+  if (variances.size() > 0 && variances.size() != eta.size()) refuse("each row needs a variance");
+  if (variances.size() > 0 && !is_bounded(link))
+    return averaged_means(link, link == Link::log ? Vector(eta + variances / 2) : Vector(eta),
+                          Vector());
+  Matrix found(eta.size(), 3);
+  if (variances.size() > 0) found.setZero();
   for_nodes(eta, variances, [&](Index first, double weight, const Vector& at) {
-    const Vector means = means_of(link, at);
-    found.col(0).segment(first, at.size()) += weight * means;
-    found.col(1).segment(first, at.size()) += weight * slopes_of(link, at, means);
+    const Vector means = means_of(link, at), slopes = slopes_of(link, at, means);
+    Matrix terms(at.size(), 3);
+    terms << means, slopes, curvatures_of(link, at, means, slopes);
+    if (variances.size() > 0) terms = found.middleRows(first, at.size()) + weight * terms;
+    if (is_bounded(link)) terms.col(0) = (terms.col(0).array() > 1).select(1, terms.col(0));
+    found.middleRows(first, at.size()) = terms;
   });
-  found.col(0) = (found.col(0).array() > 1).select(1, found.col(0));
   return found;
 }
 

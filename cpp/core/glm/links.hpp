@@ -18,8 +18,9 @@ std::pair<double, double> mean_and_slope(Link link, double eta);
 // An inverse link has no mean for an η that is not positive. That is NaN.
 Vector means_of(Link link, const VectorView& eta);
 
-// Returns two columns: the mean of μ and of its derivative in η, for a Gaussian η with these means
-// and variances. An inverse link has no such mean, and takes the one at the centre.
+// Returns three columns: the means of μ and of its first two derivatives, for a Gaussian η with
+// these means and variances. The variances may be empty, for zeros. An inverse link has no such
+// mean, and takes the one at the centre.
 Matrix averaged_means(Link link, const VectorView& eta, const VectorView& variances);
 
 // Returns the deviation of μ for the same.

@@ -63,6 +63,14 @@ struct Absorbed {
   // determine the row's levels.
   Vector leverages(const FactorCodes& codes, Index start, Index count) const;
 
+  // Each column of `weights` has a total weight, and then what each level of each factor has of it.
+  // The rest is on the factor's typical level. Returns for each the same sum of the features' fits
+  // on the levels, and below it the variance of that sum of effects over σ², were w known.
+  Matrix weighted_levels(const Matrix& weights) const;
+
+  // Returns the fits of other columns, each of which is a weighted sum of these.
+  Absorbed mapped(const Matrix& map, Index n_features) const;
+
   // The results have a column for each target, and `stds` may be null. If `as_leverage`, they are
   // leverages instead. A mean that the data does not determine is NaN.
   void predict(const Rows& rows, const FactorCodes& codes,

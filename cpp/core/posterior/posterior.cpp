@@ -264,6 +264,31 @@ Matrix Posterior::contrasts(const MatrixView& combinations) const {
   return result;
 }
 
+Matrix Posterior::centred_root() const {
+  if (sandwich) return sandwich.root;
+  const Index d = features(), rank = precision->rank();
+  require_memory(double(d), double(rank), 3);
+  Matrix root = Matrix::Zero(d + 1, rank + 1);
+  root(0, 0) = std::sqrt(base_leverage());
+  auto of_coef = root.bottomRightCorner(d, rank);
+  if (const auto* deficient = precision->deficient()) {
+    of_coef(deficient->kept, Eigen::all) = precision->whitener();
+  } else {
+    of_coef = precision->correlate_normals(Matrix::Identity(d, d));
+  }
+  return root;
+}
+
+Matrix Posterior::contrast_root(const MatrixView& combinations) const {
+  const Index d = features();
+  if (combinations.cols() != d + has_intercept) refuse("a contrast must weigh every parameter");
+  Matrix centred = Matrix::Zero(combinations.rows(), d + 1);
+  centred.rightCols(combinations.cols()) = combinations;
+  if (has_intercept)
+    centred.rightCols(d) -= centred.col(0) * (mean.origin + mean.offset).transpose();
+  return std::sqrt(prior.noise) * product(centred, centred_root());
+}
+
 Matrix Posterior::covariance() const {
   require_proper("covariance");
   const Index d = features();

@@ -81,6 +81,11 @@ struct Posterior {
   // Returns the estimate and the deviation of cᵀ[b, w], as two columns, for each row c of
   // `combinations`.
   Matrix contrasts(const MatrixView& combinations) const;
+  // Returns T, where TTᵀ is the covariance of those sums. It holds for the ones whose deviations
+  // are finite.
+  Matrix contrast_root(const MatrixView& combinations) const;
+  // Returns the same for [level, w], in units of σ, and laid out like a sandwich's root.
+  Matrix centred_root() const;
   double entropy() const;
   double kl_divergence(const Posterior& other) const;
 

@@ -118,10 +118,7 @@ Posterior with_design_effect(Posterior fit, double effect) {
   const Precision& precision = *fit.precision;
   if (fit.sandwich || precision.subspace() || (fit.learns_noise && !(fit.dof > 0))) return fit;
   const Index rank = precision.rank();
-  Matrix root = Matrix::Zero(fit.features() + 1, rank + 1);
-  root(0, 0) = std::sqrt(fit.base_leverage());
-  root.bottomRows(fit.features()) = score_basis(fit);
-  fit.sandwich = {std::sqrt(effect) * root,
+  fit.sandwich = {std::sqrt(effect) * fit.centred_root(),
                   fit.learns_noise ? fit.dof : kInfinity,
                   std::numeric_limits<double>::quiet_NaN(),
                   {}};

@@ -98,6 +98,13 @@ Penalties Penalties::of(const Priors& priors, const System& system) {
     if (priors.stated.is_diagonal()) precision[j] = priors.stated.diagonal[j] / priors.stated.noise;
     is_plain[j] = 0;
   }
+  if (!priors.pinned.empty()) {
+    constexpr double kPinning = 1e10;  // times a column's squared norm
+    const Vector norms = system.x_norms(priors.pinned), rounding = system.rounding()(priors.pinned);
+    all.push_back({priors.pinned,
+                   (norms.array() > rounding.array()).select(norms.cwiseAbs2(), system.weight)});
+    ranges.push_back({std::log(kPinning), std::log(kPinning), std::log(kPinning)});
+  }
   for (const LevelRange& levels : priors.categoricals) {
     if (priors.plain != Priors::Plain::shared || levels.count < kManyLevels) continue;
     LearnedPenalty of_levels;

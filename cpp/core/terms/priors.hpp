@@ -31,6 +31,7 @@ struct Priors {
   Indices unscaled = {};  // a shared prior does not standardise these features: the indicators
   std::vector<LevelRange> categoricals = {};  // among them, those that have every level
   Indices flat = {};                          // these keep their stated prior beside a shared one
+  Indices pinned = {};                        // some of those, which stay at their prior mean
   Indices constant = {};                      // as in Posterior
   bool limits_shrinkage = true;  // as shrinkage.hpp says. Otherwise the evidence alone decides
 

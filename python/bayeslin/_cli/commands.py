@@ -16,6 +16,7 @@ from bayeslin._base.errors import import_extra
 from bayeslin._base.messages import Message
 from bayeslin._base.texts import printable
 from bayeslin._cli.options import (
+    FORMATS,
     as_flag,
     declared_levels,
     estimator,
@@ -35,9 +36,12 @@ from bayeslin._fit import fit_plan, may_guess
 from bayeslin._io.folders import find_files
 from bayeslin._io.sources import read_blocks
 from bayeslin._persist.atomic import atomic_path, naming_errors, require_writable
+from bayeslin._results.effects import Question, answer
+from bayeslin._results.fit import Fit
 from bayeslin._results.questions import Predicts, fit_of
 from bayeslin._results.report import dropped_note, summarise
 from bayeslin._results.summary import Summary
+from bayeslin._results.tests import tests_of
 from bayeslin._scan.plans import Plan
 
 if TYPE_CHECKING:
@@ -173,9 +177,28 @@ def _compare(args: argparse.Namespace) -> None:
     _print_table(bl.compare({path: bl.load(path) for path in args.models}), args.format)
 
 
-def _print_table(table: Summary | bl.Comparison, form: str) -> None:
-    texts = {"text": table.to_string, "markdown": table.to_markdown, "csv": table.to_csv}
-    print(texts[form]().rstrip().replace("\r\n", "\n"))
+def _one_fit(path: str) -> Fit:
+    if isinstance(model := _load(path), bl.OnlinePerGroup | bl.PerGroup):
+        raise ValueError(f"{path} holds a fit for each group. Ask one of them, in Python")
+    return fit_of(model)
+
+
+def _effects(args: argparse.Namespace) -> None:
+    fit = _one_fit(args.model)
+    fit = fit.under(fit.rules._replace(unseen=args.unseen or fit.rules.unseen))
+    options = {
+        name: getattr(args, name) for name in ("level", "anytime", "weight", "relative", "baseline")
+    }
+    question = Question(args.means, args.variable, listed(args.by), at=listed(args.at), **options)
+    _print_table(answer(fit, question, args.data, text_options(args)), args.format)
+
+
+def _test(args: argparse.Namespace) -> None:
+    _print_table(tests_of(_one_fit(args.model), args.terms or None), args.format)
+
+
+def _print_table(table: object, form: str) -> None:
+    print(getattr(table, FORMATS[form])().rstrip().replace("\r\n", "\n"))
 
 
 def _score(args: argparse.Namespace) -> None:
@@ -219,6 +242,8 @@ _COMMANDS = {
     "predict": _predict,
     "summary": _summary,
     "compare": _compare,
+    "effects": _effects,
+    "test": _test,
     "score": _score,
 }
 

@@ -8,13 +8,13 @@ from typing import Any, NoReturn
 import bayeslin as bl
 from bayeslin._base.texts import printable
 from bayeslin._columns.formula.grammar import parse
-from bayeslin._columns.schema import MAX_LEVELS
+from bayeslin._columns.schema import MAX_LEVELS, as_number
 from bayeslin._columns.text.notation import TextOptions
 from bayeslin._columns.weights import WEIGHT_KINDS
 from bayeslin._fitting.robust import COVARIANCES
 from bayeslin._results.family import LINKS
 
-_PRIORS = ("prior_precision", "prior_mean", "noise_variance", "intercept_prior", "noise")
+_PRIORS = ("priors", "prior_precision", "prior_mean", "noise_variance", "intercept_prior", "noise")
 _ROBUST = ("absorb", "cluster", "covariance", "lags", "time", "panel")
 _FAMILY = ("family", "link", "power", "trials")
 _KEYED = ("groups", "absorb", "cluster", "time", "panel")
@@ -22,7 +22,7 @@ _ROLES = (*_KEYED, "offset", "trials")  # these name columns, and no parameters
 # Each model's class, and the options that it takes.
 MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
     "bayesian": (bl.BayesianRegression, (*_PRIORS, *_ROBUST, *_FAMILY, "offset")),
-    "least-squares": (bl.LeastSquares, (*_ROBUST, "offset")),
+    "least-squares": (bl.LeastSquares, (*_ROBUST, "offset", "instruments")),
     "ridge": (bl.Ridge, ("alpha",)),
     "lasso": (bl.Lasso, ("alpha", "standardize", *_FAMILY, "offset")),
     "elastic-net": (bl.ElasticNet, ("alpha", "l1_ratio", "standardize", *_FAMILY, "offset")),
@@ -31,6 +31,13 @@ MODELS: dict[str, tuple[type[Any], tuple[str, ...]]] = {
         bl.HierarchicalRegression,
         ("groups", "varying", "method", "diagonal", "max_iter", *_PRIORS, *_FAMILY, "offset"),
     ),
+}
+FORMATS = {
+    "text": "to_string",
+    "markdown": "to_markdown",
+    "csv": "to_csv",
+    "html": "to_html",
+    "latex": "to_latex",
 }
 CROSS_VALIDATED = {"lasso": bl.LassoCV, "elastic-net": bl.ElasticNetCV}
 
@@ -114,6 +121,12 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="X|ard",
         help="default: learned, or flat beside groups",
     )
+    add(
+        "--priors",
+        action="append",
+        metavar="TERM=PRIOR",
+        help="MEAN,STD, flat, positive or negative",
+    )
     add("--prior-mean", type=float, metavar="X", help="of every coefficient (default: 0)")
     add(
         "--intercept-prior", type=float, nargs=2, metavar=("MEAN", "VARIANCE"), help="default: flat"
@@ -123,6 +136,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = fit.add_argument_group("least squares, or a Bayesian model").add_argument
     add("--absorb", help="factors whose levels each get an effect", **names)
     add("--cluster", help="one factor or two, within which errors may be correlated", **names)
+    add("--instruments", action="append", metavar="COLUMN=A,B", help="for two-stage least squares")
     add("--covariance", choices=COVARIANCES, help="default: classical")
     add("--lags", type=int, metavar="N", help="for HAC (default: from the number of periods)")
     add("--time", metavar="COLUMN", help="for HAC: what puts the rows in order")
@@ -156,8 +170,26 @@ def make_parser() -> argparse.ArgumentParser:
     summary.add_argument("model", **saved)
     compare = command("compare", "Rank saved models of the same rows by their evidence.")
     compare.add_argument("models", nargs="+", **saved)
-    for each in (summary, compare):
-        each.add_argument("--format", choices=["text", "markdown", "csv"], default="text")
+    effects = command("effects", "Print a column's average effect, or its marginal means.")
+    add = effects.add_argument
+    add("model", **saved)
+    add("data", **data)
+    add("--variable", required=True, metavar="COLUMN", help="the column whose effect is wanted")
+    add("--by", help="average within each segment of these columns", **names)
+    either = effects.add_mutually_exclusive_group().add_argument
+    either("--relative", action="store_true", help="give the lift over the baseline's mean")
+    either("--means", action="store_true", help="give each level's mean forecast instead")
+    add("--at", help="the values to compare (default: the levels, or the slope)", **names)
+    add("--baseline", metavar="LEVEL", help="default: the first")
+    add("--anytime", action="store_true", help="intervals that hold however often you look")
+    add("--weight", metavar="COLUMN", help="a column of weights")
+    test = command("test", "Test each term of a saved model.")
+    test.add_argument("model", **saved)
+    test.add_argument(
+        "terms", nargs="*", metavar="TERM", help="terms or coefficients to test together"
+    )
+    for each in (summary, compare, effects, test):
+        each.add_argument("--format", choices=list(FORMATS), default="text")
 
     score = command("score", "Print a saved model's errors and coverage on some rows.")
     add = score.add_argument
@@ -182,10 +214,10 @@ def make_parser() -> argparse.ArgumentParser:
         each.add_argument("--force", action="store_true", help="let -o replace any other file")
     for each in (predict, score, diagnose):
         each.add_argument("--noise-scale", metavar="COLUMN", help="for a model fitted with it")
-    for each in (fit, predict, summary, score, diagnose, stream):
+    for each in (fit, predict, summary, effects, score, diagnose, stream):
         add = each.add_argument
         add("--level", type=float, default=0.9, metavar="P", help="of intervals (default: 0.9)")
-    for each in (fit, predict, score, diagnose, stream):
+    for each in (fit, predict, effects, score, diagnose, stream):
         each.add_argument("--unseen", choices=["raise", "average"], help="for new levels")
         add = each.add_argument_group("text files (default: found from the file)").add_argument
         add("--delimiter", metavar="CHAR", help="such as ';' or tab")
@@ -249,14 +281,33 @@ def listed(values: list[str] | None) -> list[str] | None:
     return [part.replace("\\,", ",").strip() for part in parts]
 
 
-def declared_levels(values: list[str] | None) -> dict[str, list[str]]:
+def by_column(values: list[str] | None, usage: str) -> dict[str, list[str]]:
+    """Read a repeated option of the form COLUMN=A,B. `usage` is its error."""
     levels: dict[str, list[str]] = {}
     for value in values or ():
         name, _, listing = value.partition("=")
         if not listing:
-            raise ValueError(f"--levels takes a column and its levels, as in town=a,b, not {value}")
+            raise ValueError(f"{usage}, not {value}")
         levels.setdefault(name.strip(), []).extend(listed([listing]) or ())
     return levels
+
+
+def declared_levels(values: list[str] | None) -> dict[str, list[str]]:
+    return by_column(values, "--levels takes a column and its levels, as in town=a,b")
+
+
+def _priors(values: list[str]) -> object:
+    """A coefficient's name may hold an equals sign, so the last one begins its prior."""
+    if values == ["flat"]:
+        return "flat"
+    priors: dict[str, object] = {}
+    for value in values:
+        name, _, prior = value.rpartition("=")
+        numbers = list(map(as_number, prior.split(",")))
+        if not name:
+            raise ValueError(f"--priors takes a term and its prior, as in tv=1,0.2, not {value}")
+        priors[name.strip()] = prior.strip() if None in numbers else tuple(numbers)
+    return priors
 
 
 def factors(values: list[str]) -> list[tuple[str, ...]]:
@@ -285,7 +336,7 @@ def text_options(args: argparse.Namespace) -> TextOptions:
 def _default_model(args: argparse.Namespace, given: Collection[str]) -> str:
     if args.groups or (args.formula is not None and parse(args.formula).bars):
         return "hierarchical"
-    is_robust = args.absorb or args.cluster or args.covariance
+    is_robust = args.absorb or args.cluster or args.covariance or args.instruments
     is_bayesian = not set(given).isdisjoint(_PRIORS + _FAMILY)
     return "least-squares" if is_robust and not is_bayesian else "bayesian"
 
@@ -306,6 +357,11 @@ def estimator(args: argparse.Namespace) -> Any:
     given = {name: value for name, value in given.items() if name not in _ROLES}
     if given.pop("diagonal", False):
         given["covariance"] = "diagonal"
+    if args.priors:
+        given["priors"] = _priors(args.priors)
+    if args.instruments:
+        usage = "--instruments takes a column and its instruments, as in price=tax,cost"
+        given["instruments"] = by_column(args.instruments, usage)
     if args.varying:
         given["varying"] = _varying(args.varying, listed(args.groups) or [])
     if args.alpha is None:

@@ -23,6 +23,7 @@ from bayeslin._io.request import Request
 from bayeslin._io.row_blocks import RowBlock
 from bayeslin._results.fit import Fit
 from bayeslin._results.formula import Formula, formula_of
+from bayeslin._results.frames_of import request_for
 from bayeslin._results.questions import forecast_of
 from bayeslin._scan.tables import numbers_in
 
@@ -86,23 +87,11 @@ class Predictor:
         verbatim: Sequence[str] = (),
     ) -> Request:
         """Ask for the columns that a forecast needs, and for these others."""
-        features, factors = self.schema.features, self.fit.estimate.factors.values()
-        columns = features.inputs
         kinds = dict.fromkeys([*numbers, *self._numbers], NUMBER)
         if self._has_text_target and numbers:  # which then begin with the target
             kinds[numbers[0]] = CATEGORY
-        kinds |= {name: CATEGORY for factor in factors for name in factor.text_columns}
-        return Request(
-            list(dict.fromkeys([*features.names, *self._keys, *numbers, *self._numbers, *keys])),
-            takes_rest=not columns and features.width > 0,
-            kinds=kinds | {column.name: column.kind for column in columns},
-            text=text.checked(),
-            levels={column.name: frozenset(column.seen) for column in columns},
-            keys=[name for name in (*self._keys, *keys) if name not in features.names],
-            notation=features.notation,
-            verbatim=verbatim,
-            leaves_out=[*self.schema.target_names],
-            is_training=bool(numbers),
+        return request_for(
+            self.fit, text, kinds, keys=keys, verbatim=verbatim, is_training=bool(numbers)
         )
 
     def _features_in(self, block: RowBlock, others: Sequence[str]) -> FeatureSet:

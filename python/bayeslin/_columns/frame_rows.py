@@ -84,8 +84,9 @@ def frame_parts(
     seen = {column.name: column for column in wanted}
     names = list(seen) if seen or design else frame.data_names
     if design and not design.is_plain:
-        given, ready = term_columns(design, frame, where)
-        given |= frame.read(names[len(design.terms) :], where.name)  # the indicators of gaps
+        terms = [design.terms[name] for name in names if name in design.terms]
+        given, ready = term_columns(design, terms, frame, where)
+        given |= frame.read(names[len(terms) :], where.name)  # the indicators of gaps
     else:
         given = frame.read(names, where.name)
     columns, parts, lacking = [], [], {}

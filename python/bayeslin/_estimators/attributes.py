@@ -12,7 +12,7 @@ from bayeslin._columns.schema import DENSE_LEVELS
 from bayeslin._estimators.families import _FamilyAttributes
 from bayeslin._estimators.posterior import _PosteriorEstimator
 from bayeslin._results.curves import penalised
-from bayeslin._results.fit import BAYES, LEAST_SQUARES, ML, REML, Fit
+from bayeslin._results.fit import BAYES, FIRST_STAGE, LEAST_SQUARES, ML, REML, Fit
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._results.posterior import Posterior, line_posterior, posterior_of
 from bayeslin._results.report import goodness
@@ -111,6 +111,13 @@ class _LeastSquaresAttributes(_PosteriorEstimator):
         """The p-value of ``f_statistic_``."""
         return self._statistic("F p-value")
 
+    @property
+    def first_stage_f_(self) -> dict[str, float]:
+        """For each feature that has instruments, their F statistic, under the fit's own errors."""
+        if FIRST_STAGE not in (details := self._result.details):
+            raise AttributeError("only a fit with instruments has first_stage_f_")
+        return dict(details[FIRST_STAGE])
+
     def leverage(self, X: ArrayLike, *, absorb: Any = None) -> Floats:
         """Return xᵀ(XᵀX)⁻¹x for each row: on the training rows, the hat matrix's diagonal.
 
@@ -168,6 +175,20 @@ class _GroupAttributes(_PosteriorEstimator, _FamilyAttributes):
     def group_covariance_(self) -> dict[str, Floats]:
         """For each factor, Ψ, of shape (q, q). A variance may be zero, and a correlation ±1."""
         return _read_only(self._mixed.covariances())
+
+    @property
+    def variance_shares_(self) -> dict[str, float]:
+        """The share of the unexplained variance that each factor holds, and then ``"noise"``.
+
+        With one factor, its share is the intraclass correlation. It is taken where the features are
+        at their means, and for a family, on the scale of the link.
+        """
+        fit, variances = self._result, self._mixed.variances()
+        noise = self._mixed.core.noise
+        if fit.family and not fit.is_gaussian:
+            noise = fit.family.link_variance()
+        variances["(noise)" if "noise" in variances else "noise"] = noise
+        return {name: variance / sum(variances.values()) for name, variance in variances.items()}
 
     @property
     def group_effects_(self) -> dict[str, Floats]:

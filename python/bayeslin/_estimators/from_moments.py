@@ -77,7 +77,7 @@ class _MomentsEstimator(_Estimator):
             self._check_features(named.schema.features)
             named = named.with_features(self._rules.declare(named.schema.features))
             result = solve_moments(named.as_kind(self._weight_kind), self._draft)
-            self._fitted = Fitted(named.schema, named, result, n_dropped=moments.n_dropped)
+            self._keep(Fitted(named.schema, named, result), moments.n_dropped)
         return self
 
     def partial_fit(

@@ -38,11 +38,13 @@ class _Trial(NamedTuple):
 
 def with_enough_knots(fit_rows: Callable[[Source], Fitted], source: Source) -> Fitted:
     """Fit on a source. The check takes a sample of the rows, and so needs no pass."""
-    if not (source.plan and any(node.may_refine for node in source.plan.parsed.atoms)):
+    if not (plan := source.plan) or not (
+        plan.parsed.dotted is not None or any(node.may_refine for node in plan.parsed.atoms)
+    ):
         return fit_rows(source)
     best = trial = _trial(fit_rows, source)
     # A curve may stay flat until it has nearly enough knots, so no gain is no reason to stop.
-    while finer := _finer_curves(source.plan, trial):
+    while source.plan and (finer := _finer_curves(source.plan, trial)):
         try:
             source.replan(source.plan.with_learned(finer))
             trial = _trial(fit_rows, source)
@@ -95,7 +97,15 @@ def _finer_curves(plan: Plan, trial: _Trial) -> dict[Node, Floats]:
         term = features.design.terms.get(name)
         if term and (node := term.smooth) and node in plan.tallies:
             tally, learned = plan.tallies[node], plan.learned[node]
-            found = node.value.refined(tally, learned, part[0], term.cells, trial.residuals)
+            x, last, residuals = part[0][:, 0], part[0][:, -1], trial.residuals
+            if term.multiplier:  # a row then tells of the curve by its residual over its multiplier
+                divisor = np.where(last == 0, 1, last)
+                residuals = [
+                    each._replace(values=each.values / divisor, weights=each.weights * last**2)
+                    for each in residuals
+                ]
+            cells = last if term.factors else np.empty(0)
+            found = node.value.refined(tally, learned, x, cells, term.cells, residuals)
             if found is not None:
                 finer[node] = found
     return finer

@@ -5,6 +5,7 @@ from typing import ClassVar
 from bayeslin._columns.schema import Schema
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.from_moments import _MomentsEstimator
+from bayeslin._fitting.constraints import with_term_priors
 from bayeslin._fitting.dense import dense_draft
 from bayeslin._fitting.drafts import Draft
 from bayeslin._fitting.loop import fit_model
@@ -35,12 +36,17 @@ class _Preset(_MomentsEstimator):
         return Fitted(schema, moments, fit)
 
     def _draft(self, moments: NamedMoments) -> Draft[Fit]:
-        draft = dense_draft(self._model(), moments)
+        draft = dense_draft(model := self._model(), moments)
+
+        def refit(pinned: Model) -> Fit:
+            return with_design_effect(
+                dense_draft(pinned, moments).finish(None).fit, moments.weights
+            )
 
         def finish(source: Source | None) -> Fit:
             solved = draft.finish(source)
             solved.warn()
-            return with_design_effect(solved.fit, moments.weights)
+            return with_term_priors(model, with_design_effect(solved.fit, moments.weights), refit)
 
         return Draft(draft.wants_precise, finish)
 

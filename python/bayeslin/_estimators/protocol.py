@@ -1,6 +1,6 @@
 """What every batch estimator has: a `Fit`, the ways to get one, and its saved state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayeslin._base.arguments import Floats, choice
+from bayeslin._base.arrays import real_array
 from bayeslin._base.errors import not_fitted
 from bayeslin._columns.classes import coded_labels
 from bayeslin._columns.formula.grammar import Parsed
@@ -15,11 +16,12 @@ from bayeslin._columns.inputs import for_scoring, require_features
 from bayeslin._columns.labels import check_rows, paired
 from bayeslin._columns.rules import Levels, Rules, table_rules
 from bayeslin._columns.schema import FeatureSet, Schema
-from bayeslin._columns.targets import targets_for
+from bayeslin._columns.targets import targets_for, targets_in
 from bayeslin._columns.weights import COUNTS, WEIGHT_KINDS
 from bayeslin._estimators.fitted import Fitted
 from bayeslin._estimators.knots import with_enough_knots
 from bayeslin._estimators.outcomes import fit_guessing, fit_outcome
+from bayeslin._estimators.recipes import Recipe
 from bayeslin._estimators.sklearn_protocol import _SklearnProtocol
 from bayeslin._persist.state import State, Stored, require_intact
 from bayeslin._results.family import BINOMIAL, GAUSSIAN, Likelihood
@@ -34,6 +36,7 @@ from bayeslin._results.report import dropped_note, summarise
 from bayeslin._results.scores import deviance_explained, observed_rows, r_squared
 from bayeslin._results.summary import Summary
 from bayeslin._scan.held import in_memory
+from bayeslin._scan.plans import Plan
 from bayeslin._scan.source import MemorySource, Source, open_source, source_of_rows
 
 Self = TypeVar("Self", bound="_Estimator")
@@ -56,6 +59,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     _roles: ClassVar[tuple[str, ...]] = ()  # those that it can be fitted with, beside weights
     _needs_features: ClassVar[bool] = True  # otherwise it can fit y ~ 1
     _fitted: Fitted | None = None
+    _recipe: Recipe | None = None  # of its last fit, if that had a formula
     # These stand for an estimator that has no such parameters.
     weight_kind, family = COUNTS, GAUSSIAN
     link: str | None = None
@@ -94,7 +98,26 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
 
     @property
     def _has_formula(self) -> bool:
-        return bool(self._fitted and self._schema.features.design)
+        return bool(self._recipe or (self._fitted and self._schema.features.design))
+
+    @property
+    def __sklearn_clone__(self) -> Callable[[], "_Estimator"]:
+        """It exists only for a formula, so that scikit-learn otherwise makes the copy itself."""
+        if self._has_formula:
+            return self._copy_with_formula
+        raise AttributeError("__sklearn_clone__")
+
+    def _copy_with_formula(self) -> "_Estimator":
+        from sklearn import clone
+
+        if not self._recipe:
+            raise TypeError(
+                f"this {self._name} came from moments or from an earlier release, so a copy cannot "
+                "be fitted as it was. Fit it with bayeslin.fit first"
+            )
+        twin = type(self)(**clone(self.get_params(deep=False), safe=False))
+        twin._recipe = self._recipe._replace(is_followed=True)
+        return twin
 
     @property
     def _allows_nan(self) -> bool:
@@ -172,7 +195,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     def fit(
         self: Self,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
         noise_scale: ArrayLike | None = None,
@@ -232,6 +255,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             time=time,
             panel=panel,
         )
+        if self._recipe and self._recipe.is_followed:
+            return self._follow(self._recipe, X, y, bool(roles) or sample_weight is not None)
         with self._changing():
             source = self._read_arrays(X, y, sample_weight, roles)
             try:
@@ -239,6 +264,28 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
                 self._keep(fitted, source.n_dropped, source.n_passes)
             except ValueError as error:
                 raise source.explained(error) from error.__cause__
+        return self
+
+    def _follow(self: Self, recipe: Recipe, X: object, y: Any, has_roles: bool) -> Self:
+        """Fit a copy of a model that had a formula."""
+        if has_roles:
+            raise TypeError(
+                "this model has a formula, so its weights and groups are columns of X. Name them "
+                "in bayeslin.fit"
+            )
+        table, twin = recipe.table(X, y), self._copy_with_formula()
+        twin._fit_source(table, None, recipe.options | {"formula": Plan.of(recipe.formula)})
+        features = twin._schema.features
+        if y is not None and not features.preparation.labels:  # a scorer will compare with y
+            given = real_array(paired(X, y, "y"), "y").ravel()
+            left = targets_in(table, features).ravel()
+            if given.shape != left.shape or not np.allclose(given, left, 1e-6, 0, equal_nan=True):
+                raise ValueError(
+                    f"y differs from the left side of {recipe.formula!r}. Give model.formula_."
+                    "target(X), or no y"
+                )
+        with self._changing():
+            self._fitted = twin._fitted
         return self
 
     def _given(self, **roles: object) -> dict[str, Any]:
@@ -275,6 +322,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
 
     def _keep(self, fitted: Fitted, n_dropped: int, n_passes: int = 0) -> None:
         self._fitted = Fitted(*fitted[:4], n_dropped or fitted.n_dropped, n_passes)
+        if self._recipe:
+            self._recipe = None
 
     def _fit_rows(self, source: Source) -> Fitted:
         """Fit on any source. Every estimator has this."""
@@ -313,6 +362,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
         guesses: bool = False,
     ) -> Self:
         """If it `guesses`, a yes/no target sets ``family``."""
+        given, options = options, dict(self._columns_to_read(options))
         roles = self._given(**{role: options.pop(role, None) for role in _WHO_TAKES})
         owner = self._rule_owner
         rules: dict[str, Any] = {
@@ -344,9 +394,15 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
                 else:
                     fitted = self._fit_opened(rows, roles)
                 self._keep(fitted, rows.n_dropped, rows.n_passes)
+                if recipe := Recipe.of(given):
+                    self._recipe = recipe
             except ValueError as error:
                 raise rows.explained(error) from error.__cause__
         return self
+
+    def _columns_to_read(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Return the options of `fit_source`, with any more columns that the parameters name."""
+        return options
 
     def _fit_opened(self, rows: Source, roles: dict[str, Any]) -> Fitted:
         likelihood = self._likelihood
@@ -369,8 +425,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             )
         if formula.offsets and "offset" not in self._roles:
             raise ValueError(f"{self._name} takes no offset. {_WHO_TAKES['offset']}")
-        splines = [node.name for node in formula.atoms if node.is_smooth]
-        if splines and not self._learns_smoothness:
+        if (splines := formula.smooth_names) and not self._learns_smoothness:
             raise ValueError(
                 f"{self._name} has no evidence to learn the smoothness of {splines[0]} from. Use "
                 "BayesianRegression, or a fixed curve such as poly(x, 3)"
@@ -476,7 +531,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
 
     def _state(self) -> State:
         fitted = self._fitted and self._fitted.state(self._result_state)
-        return {"params": self.get_params(deep=False), "fitted": fitted}
+        recipe = {"recipe": self._recipe.state()} if self._recipe else {}
+        return {"params": self.get_params(deep=False), "fitted": fitted} | recipe
 
     def _restore(self, state: State) -> None:
         # An argument that is newer than the state takes its default, in a subclass too.
@@ -484,6 +540,8 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
             if issubclass(cls, _Estimator) and cls in (*self._classes.values(), type(self)):
                 vars(self).update(cls._defaults())
         self.set_params(**state["params"])
+        if "recipe" in state:
+            self._recipe = Recipe.from_state(state["recipe"])
         if state["fitted"] is not None:
             self._fitted = Fitted.from_state(
                 state["fitted"], self._restore_result, self._defaults()

@@ -18,13 +18,9 @@ def _defaults_of(constructor: Callable[..., None]) -> dict[str, Any]:
 
 
 class _SklearnProtocol(Locked):
-    """Parameters, tags, cloning and metadata routing."""
+    """Parameters, tags and metadata routing."""
 
     _sparse_form: ClassVar[str | None] = None  # in which it fits a sparse X, if it does
-
-    @property
-    def _has_formula(self) -> bool:
-        raise NotImplementedError
 
     @property
     def _allows_nan(self) -> bool:
@@ -73,22 +69,6 @@ class _SklearnProtocol(Locked):
             if shown[name] != repr(default)
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
-
-    def _require_no_formula(self) -> None:
-        """Raise if the model has a formula, because a clone would lose it."""
-        if self._has_formula:
-            raise TypeError(
-                f"this {type(self).__name__} was fitted with a formula, which a copy would lack. "
-                "Pass the formula and the model to bayeslin.fit. To cross-validate, do so for "
-                "each fold, or use leave_one_out"
-            )
-
-    @property
-    def __sklearn_clone__(self) -> Callable[[], None]:
-        """It exists only where it must refuse, so that scikit-learn otherwise makes the copy."""
-        if self._has_formula:
-            return self._require_no_formula
-        raise AttributeError("__sklearn_clone__")
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags

@@ -34,7 +34,11 @@ class _Wrapper(_Estimator):
         raise NotImplementedError
 
     def _new_inner(self) -> Any:
-        self._inner._require_no_formula()
+        if self._inner._has_formula:
+            raise TypeError(
+                f"this {self._inner._name} was fitted with a formula, which {self._name} would not "
+                f"see. Pass the formula and the {self._name} to bayeslin.fit"
+            )
         return unfitted_copy(self._inner)
 
     @property

@@ -27,7 +27,7 @@ def solve_absorbed(model: Model, source: Source) -> Solved:
     levels = _level_moments(source)
     schema = next(iter(levels.values())).schema
     features = model.coef_features(schema.features, has_constant=True)
-    priors = model.core_priors(schema.with_features(features))
+    priors = model.core_priors(schema.with_features(features), has_levels=True)
     factors = _fit_levels(source, levels, features, model.has_intercept)
 
     within = _within_moments(source, factors, features, precise=source.starts_precise)

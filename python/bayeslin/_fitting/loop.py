@@ -1,17 +1,21 @@
 """The one loop that fits every model: solve, reweight until the family settles, take errors."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import choice
 from bayeslin._fitting.absorbed import solve_absorbed
-from bayeslin._fitting.dense import solve_dense
+from bayeslin._fitting.constraints import with_term_priors
+from bayeslin._fitting.dense import dense_draft, solve_dense
+from bayeslin._fitting.drafts import solve_moments
 from bayeslin._fitting.families.family import Family, Stage, WorkingRows
 from bayeslin._fitting.families.student import Student
 from bayeslin._fitting.families.varying import Varying
 from bayeslin._fitting.glm.fit import fit_family
+from bayeslin._fitting.instruments import fit_two_stages
 from bayeslin._fitting.many_levels import by_level_if_many
 from bayeslin._fitting.mixed import solve_mixed
 from bayeslin._fitting.model import Model, Solved
@@ -21,6 +25,7 @@ from bayeslin._results.accuracy import check_digits
 from bayeslin._results.estimates import DenseEstimate
 from bayeslin._results.family import Likelihood
 from bayeslin._results.fit import Fit
+from bayeslin._results.moments import NamedMoments
 from bayeslin._results.noise import NoiseModel
 from bayeslin._results.weights import with_design_effect
 from bayeslin._scan.samples import for_basis
@@ -48,10 +53,17 @@ def check_noise(noise: object, noise_variance: object, likelihood: Likelihood) -
 
 def fit_model(model: Model, source: Source) -> Solved:
     """Fit a model on a source, in as many passes as its family, terms and errors need."""
-    return by_level_if_many(_fit_terms, model, source)
+    if model.instruments:
+        return fit_two_stages(model, source, _solver_for(model, source))
+    solved = by_level_if_many(_fit_terms, model, source)
+    fit = with_term_priors(
+        model, solved.fit, lambda pinned: _fit_terms(pinned, source, solved.moments).fit
+    )
+    return solved if fit is solved.fit else solved._replace(fit=fit)
 
 
-def _fit_terms(model: Model, source: Source) -> Solved:
+def _fit_terms(model: Model, source: Source, moments: NamedMoments | None = None) -> Solved:
+    """`moments` are those of the rows, if an earlier fit has found them."""
     solver = _solver_for(model, source)
     family = FAMILIES.get(model.noise)
     is_robust = wants_robust_errors(model, source)
@@ -68,7 +80,9 @@ def _fit_terms(model: Model, source: Source) -> Solved:
     if checks_noise or is_weighted_least_squares:
         source.keep_sample(rows_to_keep)
 
-    solved = solver(model, source)
+    solved = (
+        solve_moments(moments, partial(dense_draft, model)) if moments else solver(model, source)
+    )
     solved.warn()
     if family:
         fit = _under_family(model, family, solver, source, solved, is_robust)
@@ -123,7 +137,7 @@ def _under_family(
         )
     precise = bool(gaussian.moments and gaussian.moments.precise)
     fits, noises = [], []
-    for target, priors in enumerate(model.core_priors(gaussian.schema)):
+    for target, priors in enumerate(model.core_priors(gaussian.schema, solver is solve_absorbed)):
         rows = WorkingRows(source, start.schema, target, precise=precise)
         fit, of_target = gaussian, sample and sample.of_target(target)
         if n_targets > 1:

@@ -19,7 +19,8 @@ def by_level_if_many(
     fit: Callable[[Model, Source], Solved], model: Model, source: Source
 ) -> Solved:
     """Fit a model, and start again whenever a categorical turns out to have many levels."""
-    if not (source.can_repeat and _can_set_apart(model)):
+    has_shape = source.plan and source.plan.parsed.has_shape
+    if has_shape or not (source.can_repeat and _can_set_apart(model)):
         return fit(model, source)
     while True:
         try:
@@ -39,7 +40,7 @@ def _can_set_apart(model: Model) -> bool:
         return False
     if not (priors := model.priors):
         return True
-    is_plain = priors.prior_mean is None and priors.intercept_prior is None
+    is_plain = priors.prior_mean is None and priors.intercept_prior is None and not priors.by_term
     return is_plain and (priors.prior_precision is None or priors.is_flat)
 
 

@@ -21,6 +21,12 @@ class Working(NamedTuple):
     roots: Sequence[Floats] = ()  # of each factor's covariance, from which the search starts
 
 
+class Instruments(NamedTuple):
+    endogenous: Sequence[str]  # columns or terms
+    names: Sequence[str]  # of all their instruments
+    added: str  # those as terms, which end the text of any formula that the rows are read with
+
+
 class Model(NamedTuple):
     """A family, and terms with their priors. An estimator is a preset that makes one.
 
@@ -35,6 +41,7 @@ class Model(NamedTuple):
     lags: int | None = None
     likelihood: Likelihood = Likelihood()
     bounds_separation: bool = False  # a flat prior may give way to a weak one for separated rows
+    instruments: Instruments | None = None
     # A family's loop fixes these for each round: the one target's priors, at the family's noise.
     round_priors: _core.Priors | None = None
     working: Working | None = None
@@ -50,16 +57,18 @@ class Model(NamedTuple):
                 f'{call} cannot fit noise="{self.noise}": a row\'s weight depends on its residual, '
                 f"which moments do not hold. {instead}"
             )
+        if self.instruments:
+            raise ValueError(f"{call} takes no instruments. {instead}")
         if self.covariance != "classical":
             raise ValueError(
                 f'{call} cannot give covariance="{self.covariance}": it needs the residuals, '
                 f"which moments do not hold. {instead}"
             )
 
-    def core_priors(self, schema: Schema) -> list[_core.Priors]:
+    def core_priors(self, schema: Schema, has_levels: bool = False) -> list[_core.Priors]:
         if self.round_priors:
             return [self.round_priors]
-        return (self.priors or Priors()).for_core(schema, self.has_intercept)
+        return (self.priors or Priors()).for_core(schema, self.has_intercept, has_levels)
 
     def coef_features(self, features: FeatureSet, *, has_constant: bool) -> FeatureSet:
         """Leave out each categorical's first level, unless a prior can tell the levels apart."""

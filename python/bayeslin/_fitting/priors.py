@@ -1,16 +1,20 @@
 """The priors of a model's terms, from an estimator's parameters to what the core takes."""
 
+from collections.abc import Mapping
 from functools import lru_cache
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, intercept_prior, prior, require_positive
+from bayeslin._base.labelled import apart
 from bayeslin._base.messages import Message, Option
 from bayeslin._columns.labels import in_order
 from bayeslin._columns.schema import FeatureSet, Schema
-from bayeslin._fitting.parameters import for_both, for_targets
+from bayeslin._fitting.parameters import for_both, for_features, for_targets
+from bayeslin._fitting.term_priors import FLAT, Stated, checked, stated_of
 from bayeslin._results.curves import curves_of
 
 _STATED, _SHARED, _BY_FEATURE = range(3)  # as the core's Priors::Plain
@@ -23,6 +27,26 @@ class Priors(NamedTuple):
     noise_variance: Any = None
     prior_mean: Any = None
     intercept_prior: Any = None
+    by_term: Mapping[str, Any] = MappingProxyType({})  # `priors`, once it has been checked
+    pinned: Mapping[int, float] = MappingProxyType({})  # coefficients that are held at these values
+
+    def with_terms(self, priors: object) -> "Priors":
+        """Add the parameter `priors`."""
+        if priors is None:
+            return self
+        if isinstance(priors, str) and priors == FLAT:
+            if not (self.prior_precision is None or self.is_flat):
+                raise ValueError('priors="flat" leaves nothing for prior_precision. Give only one')
+            return self._replace(prior_precision=0)
+        if self._kind() == _BY_FEATURE or np.ndim(apart(self.prior_precision)[0]) > 1:
+            raise ValueError(
+                "beside priors, prior_precision must be learned as a whole, one number, or one for "
+                "each feature"
+            )
+        return self._replace(by_term=checked(priors))
+
+    def stated(self, features: FeatureSet, has_constant: bool) -> Stated:
+        return stated_of(self.by_term, features, has_constant)
 
     @property
     def is_learned(self) -> bool:
@@ -52,14 +76,16 @@ class Priors(NamedTuple):
 
     def stated_precision(self, features: FeatureSet) -> Floats | None:
         """Return the precision in the order of the features, or None if it is learned."""
-        if self.is_learned:
+        if self.is_learned or self.by_term:
             return None
         return np.array(self._in_order(features), float)
 
     def _in_order(self, features: FeatureSet) -> Any:
         return in_order(self.prior_precision, features.labels, "prior_precision")
 
-    def for_core(self, schema: Schema, has_intercept: bool) -> list[_core.Priors]:
+    def for_core(
+        self, schema: Schema, has_intercept: bool, has_levels: bool = False
+    ) -> list[_core.Priors]:
         """Check the parameters against the columns, and return the priors of each target."""
         features, kind = schema.features, self._kind()
         noises: list[Any] = [None] * schema.n_targets
@@ -67,20 +93,44 @@ class Priors(NamedTuple):
             given = for_targets(self.noise_variance, "noise_variance", schema)
             noises = require_positive(given, "noise_variance").tolist()
         means = [] if self.prior_mean is None else for_both(self.prior_mean, "prior_mean", schema)
-        if not means and (kind != _STATED or self.is_flat):
+        normals, held, of_intercept = dict[int, tuple[float, float]](), list[int](), None
+        if self.by_term or self.pinned:
+            normals, _, baselines, of_intercept = self.stated(features, has_intercept or has_levels)
+            values = dict.fromkeys(baselines, 0.0) | dict(self.pinned)
+            normals, held = normals | {j: (value, 0.0) for j, value in values.items()}, list(values)
+        if normals:
+            stated = [
+                self._overridden(features, mean, normals)
+                for mean in means or [np.zeros(features.width)]
+            ]
+        elif not means and (kind != _STATED or self.is_flat):
             stated = [_flat_prior(features.width)]
         else:
             precision = self._in_order(features) if kind == _STATED else 0.0
             stated = [prior(precision, mean) for mean in means or [np.zeros(features.width)]]
-        of_intercept = None
-        if self.intercept_prior is not None:
-            of_intercept = intercept_prior(self.intercept_prior, has_intercept)
-        splines = [penalty for curve in curves_of(features) for penalty in curve.penalties]
+        if of_intercept and self.intercept_prior is not None:
+            raise ValueError(
+                "priors names the intercept, and so does intercept_prior. Give only one"
+            )
+        pair = of_intercept or self.intercept_prior
+        intercept = None if pair is None else intercept_prior(pair, has_intercept)
+        curves = (curve for curve in curves_of(features) if curve.block[0] not in self.pinned)
+        splines = [penalty for curve in curves for penalty in curve.penalties]
         rules = features.indicators, features.level_ranges, self.prior_precision is None
-        return [
-            _core.Priors(stated[t % len(stated)], kind, noise, splines, of_intercept, *rules)
+        found = [
+            _core.Priors(stated[t % len(stated)], kind, noise, splines, intercept, *rules)
             for t, noise in enumerate(noises)
         ]
+        return [each.with_stated(list(normals), held) for each in found] if normals else found
+
+    def _overridden(
+        self, features: FeatureSet, mean: Floats, normals: Mapping[int, tuple[float, float]]
+    ) -> _core.Prior:
+        given = 0.0 if self.is_learned else self.prior_precision
+        precisions = np.array(for_features(given, "prior_precision", features))
+        means = np.array(mean)
+        means[list(normals)], precisions[list(normals)] = np.array(list(normals.values())).T
+        return prior(precisions, means)
 
 
 @lru_cache(maxsize=4)

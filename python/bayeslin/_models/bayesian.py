@@ -1,5 +1,8 @@
 """Bayesian linear regression."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from numpy.typing import ArrayLike
 
 from bayeslin import _core
@@ -10,6 +13,7 @@ from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
 from bayeslin._columns.weights import AUTO, COUNTS
 from bayeslin._estimators.attributes import _BayesianAttributes
 from bayeslin._estimators.preset import _Preset
+from bayeslin._fitting.constraints import has_constraints
 from bayeslin._fitting.loop import check_noise
 from bayeslin._fitting.model import Model
 from bayeslin._fitting.priors import Priors
@@ -41,6 +45,10 @@ class BayesianRegression(_Preset, _BayesianAttributes):
         binomial also takes "probit" and "cloglog", and a gamma "inverse".
     power : float, optional
         A Tweedie's, between 1 and 2. By default it is learned.
+    priors : dict or "flat", optional
+        Maps a term or a coefficient's name to ``(mean, std)`` in the data's units, ``"flat"``,
+        ``"positive"`` or ``"negative"``. A level's prior is on its difference from the baseline.
+        The others keep ``prior_precision``. ``"flat"`` alone is ``prior_precision=0``.
     prior_mean : float, or array of shape (d,) or (k, d), optional
         m₀; zero by default.
     fit_intercept : bool
@@ -100,6 +108,7 @@ class BayesianRegression(_Preset, _BayesianAttributes):
         family: str = "gaussian",
         link: str | None = None,
         power: float | None = None,
+        priors: Mapping[str, Any] | str | None = None,
         prior_mean: ArrayLike | None = None,
         fit_intercept: bool = True,
         intercept_prior: tuple[float, float] | None = None,
@@ -115,6 +124,7 @@ class BayesianRegression(_Preset, _BayesianAttributes):
         self.prior_precision = prior_precision
         self.noise_variance = noise_variance
         self._set_family(family, link, power)
+        self.priors = priors
         self.prior_mean = prior_mean
         self.fit_intercept = fit_intercept
         self.intercept_prior = intercept_prior
@@ -127,7 +137,7 @@ class BayesianRegression(_Preset, _BayesianAttributes):
     def _priors(self) -> Priors:
         return Priors(
             self.prior_precision, self.noise_variance, self.prior_mean, self.intercept_prior
-        )
+        ).with_terms(self.priors)
 
     @property
     def _weight_kind(self) -> str:
@@ -149,10 +159,12 @@ class BayesianRegression(_Preset, _BayesianAttributes):
 
     def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
         super()._check_formula(formula, has_intercept=has_intercept)
-        if any(node.is_smooth for node in formula.atoms):
+        if formula.smooth_names:
             self._priors().refuse_splines()
 
     def _group_model(self, schema: Schema) -> tuple[_core.GroupModel, FeatureSet]:
         (model := self._model()).require_one_pass("PerGroup")
+        if has_constraints(model, schema.features):
+            raise ValueError("PerGroup takes no sign and no shape. Fit the groups one at a time")
         priors = model.core_priors(schema)
         return _core.GroupModel.bayesian(model.has_intercept, priors), schema.features

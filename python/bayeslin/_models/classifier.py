@@ -1,6 +1,7 @@
 """Logistic regression behind scikit-learn's protocol for classifiers."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class BayesianClassifier(_BayesianAttributes):
 
     Parameters
     ----------
-    prior_precision, link, prior_mean, fit_intercept, intercept_prior, covariance, lags
+    prior_precision, link, priors, prior_mean, fit_intercept, intercept_prior, covariance, lags
         As in `BayesianRegression`.
     weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
@@ -64,6 +65,7 @@ class BayesianClassifier(_BayesianAttributes):
         prior_precision: ArrayLike | None = None,
         *,
         link: str | None = None,
+        priors: Mapping[str, Any] | str | None = None,
         prior_mean: ArrayLike | None = None,
         fit_intercept: bool = True,
         intercept_prior: tuple[float, float] | None = None,
@@ -77,6 +79,7 @@ class BayesianClassifier(_BayesianAttributes):
     ) -> None:
         self.prior_precision = prior_precision
         self.link = link
+        self.priors = priors
         self.prior_mean = prior_mean
         self.fit_intercept = fit_intercept
         self.intercept_prior = intercept_prior
@@ -86,11 +89,13 @@ class BayesianClassifier(_BayesianAttributes):
         self._set_rules(unseen, missing, levels, max_levels)
 
     def _priors(self) -> Priors:
-        return Priors(self.prior_precision, None, self.prior_mean, self.intercept_prior)
+        return Priors(self.prior_precision, None, self.prior_mean, self.intercept_prior).with_terms(
+            self.priors
+        )
 
     def _check_formula(self, formula: Parsed, *, has_intercept: bool) -> None:
         super()._check_formula(formula, has_intercept=has_intercept)
-        if any(node.is_smooth for node in formula.atoms):
+        if formula.smooth_names:
             self._priors().refuse_splines()
 
     def _coded_target(self, X: object, y: Any) -> tuple[object, tuple[Any, ...]]:

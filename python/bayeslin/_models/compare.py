@@ -168,8 +168,9 @@ def _gain_from_shrinking(fit: Fit, parameters: Mapping[str, Any]) -> float:
     estimate, moments = fit.estimate, fit.moments
 
     def solved(precision: str | None) -> list[_core.Posterior]:
-        stated = Priors(precision, *(parameters.get(name) for name in Priors._fields[1:]))
-        priors = stated.for_core(fit.schema, estimate.has_intercept)
+        others: dict[str, Any] = {name: parameters.get(name) for name in Priors._fields[1:4]}
+        stated = Priors(precision, **others).with_terms(parameters.get("priors"))
+        priors = stated.for_core(fit.schema, estimate.has_intercept, bool(estimate.role))
         if not fit.is_gaussian:
             priors = [each.at_noise(fit.likelihood.dispersion) for each in priors]
         if isinstance(estimate, AbsorbedEstimate):

@@ -11,11 +11,13 @@ from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS
 from bayeslin._estimators.attributes import _GroupAttributes
 from bayeslin._estimators.fitted import Fitted
+from bayeslin._fitting.constraints import with_term_priors
 from bayeslin._fitting.group_terms import GroupTerms
 from bayeslin._fitting.loop import check_noise, fit_model
 from bayeslin._fitting.mixed import solve_grouped
 from bayeslin._fitting.model import Model
 from bayeslin._fitting.priors import Priors
+from bayeslin._results.fit import Fit
 from bayeslin._results.grouped import GroupedMoments, named_groups_of, require_groups
 from bayeslin._results.weights import with_design_effect
 from bayeslin._scan.source import MemorySource, Source
@@ -46,7 +48,7 @@ class HierarchicalRegression(_GroupAttributes):
         Whether a group's effects may be correlated. A diagonal Ψ depends on where each varying
         column has its zero. A list names the sets of correlated effects, such as
         ``[["intercept", "x"], ["z"]]``. If it leaves ``"intercept"`` out, that does not vary.
-    prior_precision, noise_variance, prior_mean, intercept_prior
+    prior_precision, noise_variance, priors, prior_mean, intercept_prior
         For b, w and σ², as in `BayesianRegression`. Here the default, "auto", is a flat prior. It
         gives way to a weak one only if features separate a family's outcomes.
     noise : "auto", "constant" or "student"
@@ -64,7 +66,7 @@ class HierarchicalRegression(_GroupAttributes):
     ----------
     coef_, intercept_, stderr_, noise_variance_, log_likelihood_, n_iter_
     group_keys_, group_effect_names_, group_covariance_, group_effects_, group_effects_std_
-    deviance_, dispersion_, theta_, power_
+    variance_shares_, deviance_, dispersion_, theta_, power_
 
     Examples
     --------
@@ -93,6 +95,7 @@ class HierarchicalRegression(_GroupAttributes):
         covariance: str | Mapping[str, Any] = "full",
         prior_precision: ArrayLike | str | None = "auto",
         noise_variance: float | None = None,
+        priors: Mapping[str, Any] | str | None = None,
         prior_mean: ArrayLike | None = None,
         intercept_prior: tuple[float, float] | None = None,
         noise: str = "auto",
@@ -107,7 +110,7 @@ class HierarchicalRegression(_GroupAttributes):
         self.varying, self.method, self.covariance = varying, method, covariance
         self.prior_precision, self.prior_mean = prior_precision, prior_mean
         self.noise_variance, self.intercept_prior = noise_variance, intercept_prior
-        self.noise = noise
+        self.priors, self.noise = priors, noise
         self._set_family(family, link, power)
         self.fit_intercept, self.max_iter = fit_intercept, max_iter
         self.weight_kind = weight_kind
@@ -125,11 +128,13 @@ class HierarchicalRegression(_GroupAttributes):
         precision = 0 if is_auto else self.prior_precision
         return Model(
             flag(self.fit_intercept, "fit_intercept"),
-            Priors(precision, self.noise_variance, self.prior_mean, self.intercept_prior),
+            Priors(
+                precision, self.noise_variance, self.prior_mean, self.intercept_prior
+            ).with_terms(self.priors),
             check_noise(self.noise, self.noise_variance, likelihood := self._likelihood),
             GroupTerms.of(layout, self.varying, self.covariance, is_restricted, max_iter),
             likelihood=likelihood,
-            bounds_separation=is_auto,
+            bounds_separation=is_auto and not isinstance(self.priors, str),
         )
 
     def _read_arrays(
@@ -161,8 +166,12 @@ class HierarchicalRegression(_GroupAttributes):
             self._check_features(named.schema.features)
             model = self._model({":".join(named.keys.names): named.keys.names})
             model.require_one_pass("fit_moments")
-            solved = solve_grouped(model, named := named.as_kind(self._weight_kind))
-            solved.warn()
-            fit = with_design_effect(solved.fit, named.weights and named.weights.pooled())
-            self._keep(Fitted(solved.schema, None, fit), moments.n_dropped)
+            rows = named.as_kind(self._weight_kind)
+
+            def fit_of(model: Model) -> Fit:
+                (solved := solve_grouped(model, rows)).warn()
+                return with_design_effect(solved.fit, rows.weights and rows.weights.pooled())
+
+            fit = with_term_priors(model, fit_of(model), fit_of)
+            self._keep(Fitted(rows.schema._replace(is_vector=True), None, fit), moments.n_dropped)
         return self

@@ -1,13 +1,19 @@
 """Ordinary least squares."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from bayeslin import _core
 from bayeslin._base.arguments import flag
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import MAX_LEVELS, FeatureSet, Schema
+from bayeslin._columns.text.notation import name_list
 from bayeslin._estimators.attributes import _LeastSquaresAttributes
 from bayeslin._estimators.preset import _Preset
+from bayeslin._fitting.instruments import instruments_of
 from bayeslin._fitting.model import Model
 from bayeslin._fitting.robust import check_covariance
+from bayeslin._scan.plans import Plan
 
 
 class LeastSquares(_Preset, _LeastSquaresAttributes):
@@ -27,6 +33,10 @@ class LeastSquares(_Preset, _LeastSquaresAttributes):
         uncertainty of predictions all follow the choice.
     lags : int, optional
         For "HAC". By default it is 4 (n / 100)^(2/9), rounded down.
+    instruments : dict, optional
+        Maps a column or a term to its instruments, for two-stage least squares. Those are other
+        columns of the same rows, and are no features. If they are weak, the intervals are Anderson
+        and Rubin's.
     weight_kind, unseen, missing, levels, max_levels
         As in `BayesianRegression`.
 
@@ -34,7 +44,7 @@ class LeastSquares(_Preset, _LeastSquaresAttributes):
     ----------
     coef_, intercept_, rank_, stderr_, noise_variance_, log_likelihood_
     r_squared_, adjusted_r_squared_, aic_, bic_, f_statistic_, f_p_value_
-    absorbed_keys_, absorbed_effects_
+    absorbed_keys_, absorbed_effects_, first_stage_f_
 
     Examples
     --------
@@ -60,6 +70,7 @@ class LeastSquares(_Preset, _LeastSquaresAttributes):
         fit_intercept: bool = True,
         covariance: str = "classical",
         lags: int | None = None,
+        instruments: Mapping[str, Sequence[str] | str] | None = None,
         weight_kind: str = "auto",
         unseen: str = "raise",
         missing: str = "raise",
@@ -69,13 +80,37 @@ class LeastSquares(_Preset, _LeastSquaresAttributes):
         self.fit_intercept = fit_intercept
         self.covariance = covariance
         self.lags = lags
+        self.instruments = instruments
         self.weight_kind = weight_kind
         self._set_rules(unseen, missing, levels, max_levels)
 
     def _model(self) -> Model:
         check_covariance(self.covariance, self.lags)
         has_intercept = flag(self.fit_intercept, "fit_intercept")
-        return Model(has_intercept, None, covariance=self.covariance, lags=self.lags)
+        if (instruments := instruments_of(self.instruments)) and self.missing == "impute":
+            raise ValueError('missing="impute" would bias a fit with instruments. Use "drop"')
+        return Model(
+            has_intercept, None, covariance=self.covariance, lags=self.lags, instruments=instruments
+        )
+
+    def _columns_to_read(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The instruments are read as features, and taken out of them afterwards."""
+        if not (instruments := instruments_of(self.instruments)):
+            return options
+        if (features := options.get("features")) is not None:
+            names = [*name_list(features, "features"), *instruments.names]
+            return options | {"features": list(dict.fromkeys(names))}
+        if options.get("formula") is None:
+            return options
+        plan, added = Plan.of(options["formula"]), Plan.of(f"`y y` ~ 0{instruments.added}")
+        terms = [{plan.parsed.atoms[atom] for atom in term} for term in plan.terms]
+        for nodes in ([added.parsed.atoms[atom] for atom in term] for term in added.terms):
+            if set(nodes) in terms:
+                raise ValueError(
+                    f"{':'.join(node.name for node in nodes)} is a term of the formula, and so is "
+                    "its own instrument already. List only the instruments that are left out of it"
+                )
+        return options | {"formula": Plan.of(plan.parsed.text + instruments.added)}
 
     def _group_model(self, schema: Schema) -> tuple[_core.GroupModel, FeatureSet]:
         (model := self._model()).require_one_pass("PerGroup")

@@ -1,5 +1,6 @@
 """Weighted sums of the parameters: those that a user asks for, and levels less their baseline."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -25,6 +26,9 @@ class Contrast:
     estimate, std, lower, upper : float
         ``std`` is infinite if neither the rows nor the prior determine the sum.
     level : float
+    dof, p_value, p_positive : float
+        The degrees of freedom, the two-sided p-value against zero, and the chance that the sum is
+        above zero.
 
     Examples
     --------
@@ -40,6 +44,9 @@ class Contrast:
     lower: Any
     upper: Any
     level: float
+    dof: Any = math.nan
+    p_value: Any = math.nan
+    p_positive: Any = math.nan
 
 
 def combination(
@@ -96,6 +103,19 @@ def _rebasing(
         (j, [span[0]], -1) for span, column in spans if column.drops_first for j in span[1:]
     ]
     return reduced, changes, baselines
+
+
+def shown_sums(
+    features: FeatureSet, has_intercept: bool, has_levels: bool
+) -> tuple[list[str], Floats]:
+    """Return the names that a summary gives the parameters, and the weights of each."""
+    reduced, changes, baselines = _rebasing(features, has_intercept, has_levels)
+    _core.require_memory(size := features.width + has_intercept, size, 3)
+    rows = np.eye(size)
+    for j, others, sign in changes:
+        rows[j, others] += sign
+    names = ["intercept", *reduced.coef_names] if has_intercept else reduced.coef_names
+    return names, np.delete(rows, baselines, axis=0)
 
 
 def _combinations(changes: list[tuple[int, list[int], int]], size: int, is_dense: bool) -> Any:

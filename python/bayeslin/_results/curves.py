@@ -1,12 +1,13 @@
 """The curves of a formula's splines: which coefficients make each, and how free it was to bend."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.formula.design import Term
+from bayeslin._columns.formula.smooths.protocol import Inputs
 from bayeslin._columns.schema import FeatureSet
 
 
@@ -32,11 +33,28 @@ class Curve(NamedTuple):
     def features(self) -> list[int]:
         return [*self.block] + ([] if self.line is None else [self.line])
 
-    def basis(self, x: Floats) -> Floats:
-        """Evaluate the curve's features at x, in the order of `features`."""
+    def basis(self, variables: Sequence[Floats], along: int | None = None) -> Floats:
+        """Evaluate `features` at some points, or their derivatives `along` one variable."""
         assert self.term.basis
-        basis = _core.Rows("x", len(x), [self.term.basis.part([x], None, 0)], [], 0).to_array()
-        return basis if self.line is None else np.column_stack([basis, x])
+        basis = self.term.basis.at(Inputs(variables, along=along))
+        if self.line is None:
+            return basis
+        return np.column_stack([basis, variables[0] if along is None else np.ones(len(basis))])
+
+    def at_knots(self) -> Floats:
+        assert self.term.basis
+        return self.basis([each.ravel() for each in np.meshgrid(*self.term.basis.knots)])
+
+    def rises(self) -> Floats:
+        """Return a weighted sum of `features` for each interval between the knots.
+
+        If none is negative, the curve falls nowhere. Its slope is a quadratic spline, and these are
+        that spline's control points.
+        """
+        assert self.term.basis
+        (knots,) = self.term.basis.knots
+        ends, middles = self.basis([knots], 0), self.basis([(knots[:-1] + knots[1:]) / 2], 0)
+        return 2 * middles - (ends[:-1] + ends[1:]) / 2
 
 
 def curves_of(features: FeatureSet) -> list[Curve]:
@@ -47,7 +65,8 @@ def curves_of(features: FeatureSet) -> list[Curve]:
     for name, term in terms.items():
         if not term.smooth or not term.basis:
             continue
-        is_apart = term.smooth.value.can_be_straight and not term.basis.has_line
+        is_straight = term.smooth.value.can_be_straight and len(term.smooth.variables) == 1
+        is_apart = is_straight and not term.basis.has_line
         line = starts.get(term.numbers[0].name) if is_apart else None
         for j, curve_name in enumerate(term.curve_names):
             first = starts[name] + j * term.functions

@@ -5,7 +5,7 @@ already been read, and every result has an axis for the targets.
 """
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
@@ -91,6 +91,10 @@ class Estimate:
     def new_group_variances(self, query: Query) -> Floats | None:
         """Return the variance that new groups add to each row's η, or None if none is new."""
         return None
+
+    def group_slopes(self, query: Query, features: Collection[int]) -> dict[int, Floats]:
+        """Return what each row's groups add to the slopes of those of these features that vary."""
+        return {}
 
     def profile(self, moments: _core.Moments | None) -> _core.Profile | None:
         """Return the features' means and deviations over the fit's rows, if they are known."""
@@ -215,9 +219,12 @@ class DenseEstimate(Estimate):
             return [self.dofs_of(np.eye(len(self.posteriors[0].mean())))]
         return [part.dof for part in self.posteriors]
 
-    def contrast_dofs(self, weights: Floats) -> Dof:
-        """Return the degrees of freedom of each row's weighted sum, or those that all share."""
-        return self.dofs_of(weights) if self.dofs_of else self.dof()
+    def contrast_dofs(self, weights: Floats, target: int = 0) -> Floats:
+        """Return the degrees of freedom of each row's weighted sum."""
+        dofs = np.full(len(weights), self.posteriors[target].dof)
+        if self.dofs_of and (is_used := weights.any(axis=1)).any():
+            dofs[is_used] = self.dofs_of(weights[is_used])
+        return dofs
 
     def means(self, query: Query) -> Floats:
         return _core.predict_means(self.posteriors, query.chunk.x)

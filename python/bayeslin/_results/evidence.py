@@ -62,6 +62,10 @@ def evidence_of(fit: Fit, owner: str) -> Evidence | str:
         )
     if fit.intervals or not fit.estimate.posteriors:
         return f"{owner} has no evidence. Use BayesianRegression"
+    if fit.region:
+        return (
+            f"the evidence of a fit with {fit.region.cause} is not known. Score it on held-out rows"
+        )
     if fit.estimate.posteriors[0].relevant:
         return (
             "ARD has maximised its evidence over a precision for each feature, which flatters "

@@ -128,6 +128,16 @@ class FittedFamily(NamedTuple):
             return False
         return bool(np.any(self.excess[0] != 1) or np.any(self.excess[1] != 0))
 
+    def link_variance(self) -> float:
+        """Return the noise's variance on the scale of η (Nakagawa and others, 2017)."""
+        likelihood, mean = self.likelihood, self.observed.total / self.observed.trials
+        if likelihood.name == BINOMIAL:
+            return {"logit": math.pi**2 / 3, "probit": 1.0, "cloglog": math.pi**2 / 6}[
+                likelihood.link
+            ]
+        relative = float(likelihood.variances(np.array([mean]))[0]) / mean**2
+        return relative / mean**2 if likelihood.link == "inverse" else math.log1p(relative)
+
     def facts(self) -> dict[str, float]:
         """Return the figures that a summary gives to the family."""
         name, _, shape, dispersion = self.likelihood

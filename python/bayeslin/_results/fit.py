@@ -17,12 +17,14 @@ from bayeslin._columns.roles import NEEDS_SCALES, with_default
 from bayeslin._columns.rules import STRICT, Rules, Typical
 from bayeslin._columns.schema import Schema
 from bayeslin._columns.weights import WeightTally
-from bayeslin._results.contrasts import Contrast, Weights, combination
+from bayeslin._results.constrained import Constraints
+from bayeslin._results.contrasts import Contrast, Weights, combination, shown_sums
 from bayeslin._results.curves import curves_of, effective_dofs
 from bayeslin._results.estimates import DenseEstimate, Estimate, Prediction, Query
 from bayeslin._results.factors import factor_codes, key_columns, key_of_row
 from bayeslin._results.family import BINOMIAL, FittedFamily, Likelihood
 from bayeslin._results.forecast import Forecast
+from bayeslin._results.inference import Inference, Region, infer
 from bayeslin._results.intervals import interval, quantile, row_intervals
 from bayeslin._results.moments import shows_rows
 from bayeslin._results.noise import NoiseModel
@@ -32,6 +34,9 @@ from bayeslin._results.spelt_out import SpeltOutEstimate
 # How the coefficients were found. This decides what a summary shows, and what `compare` takes.
 BAYES, LEAST_SQUARES, REML, ML = "bayes", "least-squares", "reml", "ml"
 AVERAGE, POINT, PER_GROUP = "average", "point", "per-group"
+
+# Keys of `Fit.details`.
+FIRST_STAGE, PRIOR_NOTE, FORGETS = "first_stage", "prior_note", "forgets"
 
 # The arguments of a call that give one value for each row, by name.
 RoleArguments = Mapping[str, Any]
@@ -76,6 +81,7 @@ class Fit(NamedTuple):
     rules: Rules = STRICT  # for new levels and missing values in rows to be forecast
     learns_prior: bool = False  # and so its prior may be too weak to say how the levels spread
     family: FittedFamily | None = None  # if the outcome is not Gaussian, or has an offset
+    region: Region | None = None  # if the parameters' distribution is not a Student-t
 
     def under(self, rules: Rules) -> "Fit":
         return self if rules == self.rules else self._replace(rules=rules)
@@ -106,6 +112,15 @@ class Fit(NamedTuple):
     @property
     def is_gaussian(self) -> bool:
         return not self.family or self.family.likelihood.is_gaussian
+
+    def require_plain_posterior(self, call: str) -> None:
+        """Refuse a call that would overlook constraints or instruments."""
+        if FIRST_STAGE in self.details:
+            raise ValueError(f"{call} is not for a fit with instruments. Fit again on the rows")
+        if self.region:
+            raise ValueError(
+                f"{call} is not for a fit with {self.region.cause}. Fit again on the rows"
+            )
 
     def require_no_family(self, call: str, advice: str) -> None:
         """Refuse a call that is for Gaussian fits without an offset."""
@@ -338,6 +353,10 @@ class Fit(NamedTuple):
             mean, std, dof = estimate.predict(query, include_noise)
         if isinstance(estimate, DenseEstimate):
             estimate.require_measured_noise()
+        if isinstance(self.region, Constraints) and estimate.has_row_dofs:
+            # A mixed model forecasts from its own covariance, in which those were pinned.
+            spread = self.region.core.deviations(self.region.loadings_of(chunk.x))
+            np.hypot(std, spread[:, np.newaxis], out=std)
         if type(dof) is np.ndarray and dof.ndim == 2:
             dof = chunk.with_gaps(dof)
         return Prediction(self._determined(mean, query), chunk.stds(std), dof)
@@ -390,6 +409,11 @@ class Fit(NamedTuple):
             lower, upper = row_intervals(mean, std, dof, level, rounds=self.estimate.has_row_dofs)
         else:
             lower, upper = interval(mean, std, dof, level)
+        is_of_mean = not (is_gaussian and include_noise)
+        if isinstance(self.region, Constraints) and is_of_mean and not query.codes:
+            kept = slice(None) if query.chunk.kept is None else query.chunk.kept
+            bands = self.region.bands(query.chunk.x, mean[kept, 0], std[kept, 0], float(dof), level)
+            lower[kept, 0], upper[kept, 0] = bands
         if self.noise.shapes and include_noise and self.noise.is_shaped:
             self.reshape(query, (mean, std, lower, upper), float(level))
         if mean.size and math.isnan(mean.min()):  # a mean that is undetermined could be anything
@@ -421,21 +445,56 @@ class Fit(NamedTuple):
         names = self.schema.features.coef_names
         return ["intercept", *names] if self.estimate.has_intercept else names
 
-    def contrast(self, weights: Weights, level: float) -> Contrast:
+    def looks(self, anytime: object) -> float | None:
+        """Return the number of rows if intervals are to hold at any time, and otherwise None."""
+        if not flag(anytime, "anytime"):
+            return None
+        if self.region:
+            raise ValueError(f"anytime intervals do not hold under {self.region.cause}")
+        if FORGETS in self.details:
+            raise ValueError(
+                "anytime intervals need evidence that adds up, and this stream forgets or drifts. "
+                "Run the experiment in a stream that does neither"
+            )
+        return self.dense.posteriors[0].weight
+
+    def infer(
+        self, rows: Floats, found: Floats, target: int, level: float, anytime: object = False
+    ) -> Inference:
+        """`found` has the estimates, and then the errors, of these sums of the parameters."""
+        self.require_measured_noise()
+        dense = self.dense
+        plain = infer(
+            found[0], found[1], dense.contrast_dofs(rows, target), level, self.looks(anytime)
+        )
+        return (
+            self.region.adjusted(dense.posteriors[target], rows, plain, level)
+            if self.region
+            else plain
+        )
+
+    def infer_sums(
+        self, rows: Floats, target: int, level: float, anytime: object = False
+    ) -> Inference:
+        found = self.dense.posteriors[target].contrasts(rows).T
+        return self.infer(rows, found, target, level, anytime)
+
+    def shown_sums(self) -> tuple[list[str], Floats]:
+        return shown_sums(self.schema.features, self.dense.has_intercept, self.dense.n_absorbed > 0)
+
+    def contrast(self, weights: Weights, level: float, anytime: object) -> Contrast:
         if self.schema.features.apart:
-            return self.spelt_out().contrast(weights, level)
+            return self.spelt_out().contrast(weights, level, anytime)
         dense = self.dense
         features, has_levels = self.schema.features, dense.n_absorbed > 0
-        row = combination(
+        rows = combination(
             weights, features, has_intercept=dense.has_intercept, has_levels=has_levels
+        )[np.newaxis]
+        found = np.hstack(
+            [self.infer_sums(rows, t, level, anytime) for t in range(self.schema.n_targets)]
         )
-        estimate, std = self.each_given_noise(lambda part: part.contrasts(row[np.newaxis])[0]).T
-        lower, upper = interval(
-            estimate, std, np.squeeze(dense.contrast_dofs(row[np.newaxis])), level
-        )
-        if self.schema.is_vector:
-            return Contrast(float(estimate), float(std), float(lower), float(upper), level)
-        return Contrast(estimate, std, lower, upper, level)
+        estimate, std, lower, upper, dof, p_value, p_positive = map(self.by_target, found)
+        return Contrast(estimate, std, lower, upper, level, dof, p_value, p_positive)
 
     def edf(self) -> list[dict[str, float]]:
         """Return for each target the effective degrees of freedom of every spline."""

@@ -8,12 +8,24 @@ from bayeslin._columns.schema import Schema
 from bayeslin._columns.weights import WeightTally
 from bayeslin._persist.state import State, require_intact
 from bayeslin._results.absorbed import AbsorbedEstimate, AbsorbedFactors
+from bayeslin._results.constrained import Constraints
 from bayeslin._results.curves import curves_of
 from bayeslin._results.estimates import DenseEstimate, Estimate, PointEstimate
 from bayeslin._results.family import FittedFamily
-from bayeslin._results.fit import AVERAGE, BAYES, LEAST_SQUARES, ML, POINT, REML, Fit
+from bayeslin._results.fit import (
+    AVERAGE,
+    BAYES,
+    FIRST_STAGE,
+    LEAST_SQUARES,
+    ML,
+    POINT,
+    PRIOR_NOTE,
+    REML,
+    Fit,
+)
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._results.noise import NoiseModel
+from bayeslin._results.weak_instruments import WeakInstruments
 from bayeslin._results.weights import with_design_effect
 
 
@@ -30,6 +42,7 @@ def fit_state(fit: Fit) -> State:
         "weights": fit.weights and fit.weights.state(),
         "learns_prior": fit.learns_prior,
         "family": fit.family and fit.family.state(),
+        **(fit.region.state() if fit.region else {}),
         "details": dict(fit.details),
         "unseen": fit.rules.unseen,
         "missing": fit.rules.missing,
@@ -58,11 +71,23 @@ def restored_fit(state: State) -> Fit:
     require_intact(
         not fit.family or fit.family.silent.keys() <= fit.estimate.factors.keys(), "the family"
     )
+    width, has_intercept = schema.features.width, fit.estimate.has_intercept
+    if "constraints" in state:
+        fit = fit._replace(
+            region=Constraints.from_state(state["constraints"], width, has_intercept)
+        )
+    if "weak_instruments" in state:
+        region = WeakInstruments.from_state(state["weak_instruments"], width + has_intercept)
+        fit = fit._replace(region=region)
+    require_intact(not fit.region or len(fit.estimate.posteriors) == 1, "the fit")
     require_intact(type(fit.learns_prior) is bool, "the prior")
     require_intact(isinstance(fit.errors, str | None), "the kind of errors")
     require_intact(isinstance(fit.stated_prior, np.ndarray | None), "the prior")
     require_intact(isinstance(details, dict), "the fit")
     require_intact(set(schema.features.apart) <= fit.estimate.factors.keys(), "the factors")
+    require_intact(isinstance(details.get(PRIOR_NOTE, ""), str), "the priors")
+    pairs = details.get(FIRST_STAGE, [])
+    require_intact(all([*map(type, pair)] == [str, float] for pair in pairs), "the instruments")
     if "edf" in details:
         require_intact(
             np.shape(details["edf"]) == (schema.n_targets, len(curves_of(schema.features))), "edf"

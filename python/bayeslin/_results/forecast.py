@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayeslin._base.arguments import Floats
+from bayeslin._base.labelled import axis_labels
 
 Ends = tuple[Floats, Floats]
 
@@ -55,6 +56,22 @@ class Forecast:
         with np.errstate(invalid="ignore"):
             return np.where(np.isfinite(upper - lower), (lower + upper) / 2, self.mean)
 
+    def to_frame(self) -> Any:
+        """Return the means, stds and intervals as a pandas frame, with the labels of X's rows.
+
+        With several targets, each of those has a column for each target's number.
+        """
+        import pandas
+
+        index, names = vars(self).get("_index"), ("mean", "std", "lower", "upper")
+        if np.ndim(self.mean) < 2:
+            return pandas.DataFrame(
+                {name: np.atleast_1d(getattr(self, name)) for name in names}, index
+            )
+        return pandas.concat(
+            {name: pandas.DataFrame(getattr(self, name), index) for name in names}, axis=1
+        )
+
     def _quantiles(self) -> Iterator[Ends]:
         """Yield the pairs of quantiles, from the middle outwards."""
         if ends_at := vars(self).get("_ends_at"):
@@ -67,6 +84,13 @@ class Forecast:
             return vars(self)
         known = dict(zip(_OTHER_LEVELS, self._quantiles(), strict=True))
         return vars(self) | {"_ends_at": known.get}
+
+
+def labelled_like(X: Any, forecast: Forecast) -> Forecast:
+    """Note the labels of the rows that were forecast, if they have any."""
+    if type(X) is not np.ndarray and getattr(X, "ndim", 0) == 2:
+        vars(forecast)["_index"] = axis_labels(X, 0)
+    return forecast
 
 
 def with_shape(at_level: Callable[[float], Forecast], level: float) -> Forecast:
@@ -97,7 +121,7 @@ def transformed(forecast: Forecast, function: Callable[[Floats], Floats]) -> For
             mean += weight * last.mean(axis=0)
     lower, upper = function(forecast.lower), function(forecast.upper)
     result = without_std(mean, (np.minimum(lower, upper), np.maximum(lower, upper)), forecast.level)
-    vars(result)["median"] = function(forecast.median)
+    vars(result).update(median=function(forecast.median), _index=vars(forecast).get("_index"))
     return result
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayeslin._base.arguments import Floats
+from bayeslin._base.arguments import Floats, flag
 from bayeslin._base.arrays import real_array
+from bayeslin._base.labelled import axis_labels
 from bayeslin._columns.formula.design import Design, Learned
 from bayeslin._columns.formula.evaluation import Evaluation
 from bayeslin._columns.formula.nodes import COLUMN, NEGATIVE, Node
@@ -57,15 +58,23 @@ class Formula(Stored):
     def __repr__(self) -> str:
         return f"<Formula {str(self)!r}>"
 
-    def design_matrix(self, X: object) -> Floats:
+    def design_matrix(self, X: object, *, as_frame: bool = False) -> Any:
         """Return the features of these rows: a column for each coefficient but the intercept.
 
         Parameters
         ----------
         X : frame, dict, or list of dicts
             Rows with the columns that the right side names.
+        as_frame : bool
+            Return a pandas frame, labelled by X's rows and the coefficients, and not an array.
         """
-        return read_features(X, self._features).x.to_array()
+        matrix = read_features(X, self._features).x.to_array()
+        if not flag(as_frame, "as_frame"):
+            return matrix
+        import pandas
+
+        index = axis_labels(X, 0) if getattr(X, "ndim", 0) == 2 else None
+        return pandas.DataFrame(matrix, index, self._features.coef_names)
 
     def target(self, X: object) -> Floats:
         """Return the left side for these rows, which is the y that a model's methods take.

@@ -1,9 +1,9 @@
-"""Blocks of named numbers as text, HTML and Markdown."""
+"""Blocks of named numbers as text, HTML, Markdown and LaTeX."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from bayeslin._base.texts import for_markdown, printable
+from bayeslin._base.texts import for_latex, for_markdown, printable
 
 _LONG_COUNT = 1e4  # a count this large is printed with commas
 _EXACT_COUNT = 1e15  # a float this large is always whole, so it need not be a count
@@ -25,7 +25,7 @@ class Block(NamedTuple):
         return [["", *self.columns], *body]
 
     def fact_lines(self) -> list[str]:
-        lines = [""]
+        lines = [""] if self.facts else []
         for name, value in self.facts.items():
             if len(lines[-1]) + len(fact := f"{name} {_number(value)}") > _LINE:
                 lines.append("")
@@ -83,4 +83,15 @@ def as_markdown(blocks: Sequence[Block], notes: Sequence[str]) -> str:
         table = "\n".join(f"| {' | '.join(cells)} |" for cells in (headers, rule, *body))
         facts = for_markdown(", ".join(block.fact_lines()))
         paragraphs += [f"**{for_markdown(block.heading).strip()}**", facts, table]
-    return "\n\n".join([*paragraphs, *map(for_markdown, notes)]) + "\n"
+    return "\n\n".join([*filter(None, paragraphs), *map(for_markdown, notes)]) + "\n"
+
+
+def as_latex(blocks: Sequence[Block], notes: Sequence[str]) -> str:
+    paragraphs = []
+    for block in blocks:
+        headers, *body = (" & ".join(map(for_latex, row)) + r" \\" for row in block.rows())
+        opening = rf"\begin{{tabular}}{{l{'r' * len(block.columns)}}}"
+        lines = [opening, r"\hline", headers, r"\hline", *body, r"\hline", r"\end{tabular}"]
+        about = (block.heading, ", ".join(block.fact_lines()))
+        paragraphs += [*map(for_latex, about), "\n".join(lines)]
+    return "\n\n".join([*filter(None, paragraphs), *map(for_latex, notes)]) + "\n"

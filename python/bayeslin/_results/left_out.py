@@ -38,6 +38,7 @@ class LeftOut(Forecast):
 
 def _require_closed_form(fit: Fit) -> None:
     fit.require_no_family("leave_one_out", "it has no closed form there, so cross-validate")
+    fit.require_plain_posterior("leave_one_out")
     if role := fit.estimate.role:
         raise ValueError(
             f"leave_one_out needs a fit without {role}, since a row moves its levels' effects too. "

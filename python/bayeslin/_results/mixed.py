@@ -1,7 +1,8 @@
 """An estimate beside group effects, which are drawn from a learned distribution."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -57,6 +58,23 @@ class MixedEstimate(DenseEstimate):
         if all(codes.min(initial=0) != UNSEEN for codes in query.codes):
             return None
         return self.core.conditional(query.chunk.x, query.codes)[:, 3]
+
+    def group_slopes(self, query: Query, features: Collection[int]) -> dict[int, Floats]:
+        found: dict[int, Any] = {}
+        for f, (_, varying, _) in enumerate(self.core.factors()):
+            for k, j in enumerate(varying):
+                if j in features:
+                    of_groups = np.append(self.core.group_effects(f)[1 + k], 0)  # a new one is last
+                    found[j] = found.get(j, 0) + of_groups[query.codes[f]]
+        return found
+
+    def variances(self) -> dict[str, float]:
+        """Return the variance that each factor gives a row whose features are at their means."""
+        found = {}
+        for name, (_, varying, root) in zip(self.factors, self.core.factors(), strict=True):
+            loadings = np.append(1, self.core.centre[varying]) @ root
+            found[name] = float(self.core.noise * loadings @ loadings)
+        return found
 
     def typical(self, moments: _core.Moments | None) -> Typical:
         return super().typical(moments)._replace(shares=self.core.centre)

@@ -12,6 +12,7 @@ from bayeslin._columns.labels import in_order
 from bayeslin._columns.rules import STRICT, Rules
 from bayeslin._columns.schema import Schema
 from bayeslin._persist.state import State, Stored, require_intact
+from bayeslin._results.draws import draws_of
 from bayeslin._results.estimates import DenseEstimate, Query
 from bayeslin._results.family import FittedFamily
 from bayeslin._results.fit import BAYES, Fit
@@ -148,6 +149,8 @@ class Posterior(Stored, Infers):
 
         def draw(part: _core.Posterior) -> Floats:
             part.require_proper("draws")
+            if fit.region:
+                return draws_of(fit, np.eye(size), 0, count, generator).T
             normals = generator.standard_normal((count, size))
             chi_squares = generator.chisquare(part.dof, count) if part.learns_noise else np.empty(0)
             return part.sample(normals.T, chi_squares).T

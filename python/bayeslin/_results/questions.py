@@ -1,13 +1,18 @@
 """The public questions to a fit. Every estimator, and `Posterior`, inherits them from here."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from bayeslin._base.arguments import Floats, choice, flag
 from bayeslin._results.contrasts import Contrast, Weights
+from bayeslin._results.draws import named_draws
+from bayeslin._results.effects import Effects, Question, answer
 from bayeslin._results.fit import Fit, RoleArguments
-from bayeslin._results.forecast import Forecast, with_shape
+from bayeslin._results.forecast import Forecast, labelled_like, with_shape
+from bayeslin._results.tests import Tests, tests_of
 
 
 def _roles(
@@ -22,12 +27,130 @@ def _roles(
     }
 
 
-class Predicts:
-    """Anything that has a fit."""
+class Averages:
+    """Anything that can give a fit: a batch model, or a stream as it is now."""
 
     @property
     def _fit(self) -> Fit:
         raise NotImplementedError
+
+    def effects(
+        self,
+        variable: str,
+        data: object,
+        by: str | Sequence[str] | None = None,
+        relative: bool = False,
+        level: float = 0.9,
+        *,
+        anytime: bool = False,
+        at: ArrayLike | None = None,
+        baseline: object = None,
+        weight: str | None = None,
+    ) -> Effects:
+        """Return the average effect of a column on y, over the rows of ``data``.
+
+        For a categorical, that is each level's mean forecast less the baseline's, with every row
+        set to that level. For a number it is the mean slope, and for a column of 0 and 1, the
+        change from 0 to 1. It takes in every term that uses the column.
+
+        Parameters
+        ----------
+        variable : str
+            A column that the model uses.
+        data : frame, dict, array, or any source that `scan` reads
+            The rows to average over, such as those of the fit. They are read once.
+        by : str or list of str, optional
+            Columns of ``data``. Each of their segments gets its own average.
+        relative : bool
+            Give the lift: the effect over the size of the baseline's mean. For a slope, that is
+            over the mean forecast.
+        level : float
+            The probability of each interval.
+        anytime : bool
+            Widen the intervals and p-values, so that they hold however often you look as rows come.
+        at : list, optional
+            The values to compare, in place of the levels or the slope.
+        baseline : optional
+            The level or value that the others are compared with. By default it is the first.
+        weight : str, optional
+            A column of ``data`` that weighs its rows.
+        """
+        question = Question(False, variable, by, level, anytime, at, weight, relative, baseline)
+        return answer(self._fit, question, data)
+
+    def means(
+        self,
+        variable: str,
+        data: object,
+        by: str | Sequence[str] | None = None,
+        level: float = 0.9,
+        *,
+        anytime: bool = False,
+        at: ArrayLike | None = None,
+        weight: str | None = None,
+    ) -> Effects:
+        """Return the marginal means: the mean forecast, with every row set to each level in turn.
+
+        Parameters
+        ----------
+        variable, data, by, level, anytime, weight
+            As in `Posterior.effects`.
+        at : list, optional
+            The values to set it to. A number needs them, unless it is only ever 0 or 1.
+        """
+        return answer(self._fit, Question(True, variable, by, level, anytime, at, weight), data)
+
+
+class Parameters(Averages):
+    """Anything whose parameters have one distribution."""
+
+    def contrast(self, weights: Weights, level: float = 0.9, anytime: bool = False) -> Contrast:
+        """Return a weighted sum of the parameters, with its std and interval.
+
+        In a hierarchical model they are the population's, and the interval has Satterthwaite's
+        degrees of freedom.
+
+        Parameters
+        ----------
+        weights : dict, or array of shape (d,) or (p,)
+            A dict's keys are names of coefficients, such as ``"town=York"``, or ``"intercept"``.
+            Each means what it does in ``summary``, so a level is its difference from the baseline.
+            An array weighs ``coef_`` as it stands, perhaps after the intercept.
+        level, anytime
+            As in `Posterior.effects`.
+        """
+        return self._fit.contrast(weights, level, anytime)
+
+    def test(self, terms: str | Sequence[str] | None = None) -> Tests:
+        """Test whether terms matter, by Wald's F under the fit's own covariance.
+
+        The tests are of type III under sum coding, so no baseline matters. A hierarchical model's
+        have Satterthwaite's degrees of freedom, and a curve's is approximate.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            Terms or coefficients, to be tested together. By default, each term is tested alone.
+        """
+        return tests_of(self._fit, terms)
+
+    def draws(
+        self, n: int = 1000, rng: "np.random.Generator | int | None" = None
+    ) -> dict[str, Floats]:
+        """Return random draws of the coefficients, by the names that ``summary`` gives them.
+
+        Parameters
+        ----------
+        n : int
+            How many to draw.
+        rng : Generator or seed, optional
+            The source of random numbers. Give one for the same result each time.
+        """
+        return named_draws(self._fit, n, rng)
+
+
+class Predicts(Averages):
+    """Anything that has a fit."""
 
     @property
     def _name(self) -> str:
@@ -140,10 +263,10 @@ class Forecasts(Predicts):
             As in `Posterior.predict_interval`.
         """
         roles = _roles(noise_scale, groups, absorb, offset, trials)
-        return forecast_of(self._fit, X, level, include_noise, roles, self._name)
+        return labelled_like(X, forecast_of(self._fit, X, level, include_noise, roles, self._name))
 
 
-class Infers(Forecasts):
+class Infers(Forecasts, Parameters):
     """Anything whose fit has one distribution of the parameters, and a model of the noise."""
 
     def predict_noise(
@@ -173,23 +296,6 @@ class Infers(Forecasts):
         chunk.x.check()
         fit.require_measured_noise()
         return fit.by_row(chunk.with_gaps(fit.noise_stds(query)))
-
-    def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
-        """Return a weighted sum of the parameters, with its std and interval.
-
-        In a hierarchical model they are the population's, and the interval has Satterthwaite's
-        degrees of freedom.
-
-        Parameters
-        ----------
-        weights : dict, or array of shape (d,) or (p,)
-            A dict's keys are names of coefficients, such as ``"town=York"``, or ``"intercept"``.
-            Each means what it does in ``summary``, so a level is its difference from the baseline.
-            An array weighs ``coef_`` as it stands, perhaps after the intercept.
-        level : float
-            The probability of each interval.
-        """
-        return self._fit.contrast(weights, level)
 
 
 def _is_gaussian(fit: Fit) -> bool:

@@ -10,9 +10,10 @@ from bayeslin._columns.schema import listed
 from bayeslin._results.absorbed import AbsorbedEstimate
 from bayeslin._results.contrasts import rebased
 from bayeslin._results.curves import curves_of
-from bayeslin._results.fit import BAYES, LEAST_SQUARES, POINT, REML, Fit
+from bayeslin._results.fit import BAYES, FIRST_STAGE, LEAST_SQUARES, POINT, PRIOR_NOTE, REML, Fit
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._results.summary import Summary, Uncertainty
+from bayeslin._results.weak_instruments import WeakInstruments
 
 Facts = list[dict[str, float]]  # for each target
 _NOTABLE_SHRINKAGE = 0.15  # coefficients that the prior decides
@@ -46,6 +47,7 @@ def summarise(
             has_levels=dense.n_absorbed > 0,
             dofs_of=dense.dofs_of,
         ),
+        exact=fit.infer_sums(fit.shown_sums()[1], 0, level) if fit.region else None,
         redundant=[names[j] for j in dense.posteriors[0].dropped],
         notes=notes,
     )
@@ -117,6 +119,11 @@ def _facts(fit: Fit) -> Facts:
         if isinstance(estimate, MixedEstimate) and fit.method != BAYES:
             name = "restricted log-likelihood" if fit.method == REML else "log-likelihood"
             about[name] = -0.5 * estimate.core.criterion
+        elif FIRST_STAGE in fit.details:
+            about["dof"] = part.dof
+            about |= {f"first-stage F of {name}": f for name, f in fit.details[FIRST_STAGE]}
+        elif fit.region:
+            about["dof"] = part.dof
         elif of_least_squares:
             about |= {"dof": part.dof, "log-likelihood": _core.log_likelihood(part)}
             about |= of_least_squares[t]
@@ -148,7 +155,9 @@ def _notes(fit: Fit) -> list[str]:
         notes.append(f"Sampling weights: the errors allow for their design effect of {effect:.3g}.")
     if note := fit.noise.note(fit.schema):
         notes.append(note)
-    if note := _shrinkage_note(fit):
+    if isinstance(fit.region, WeakInstruments):
+        notes.append("The instruments may be weak, so the intervals are Anderson and Rubin's.")
+    if note := fit.details.get(PRIOR_NOTE) or _shrinkage_note(fit):
         notes.append(note)
     if dense.posteriors[0].relevant:
         is_used = np.any([part.relevant for part in dense.posteriors], axis=0)
@@ -160,7 +169,7 @@ def _notes(fit: Fit) -> list[str]:
 def _shrinkage_note(fit: Fit) -> str | None:
     """Say how much a learned prior has decided, of the coefficients that are not a curve's."""
     features, dense = fit.schema.features, fit.dense
-    if not fit.learns_prior or dense.posteriors[0].relevant:
+    if not fit.learns_prior or fit.region or dense.posteriors[0].relevant:
         return None
     curves = curves_of(features)
     n_bends = sum(len(curve.bends) for curve in curves)

@@ -43,7 +43,7 @@ class Responses:
     def means_and_slopes(self, eta: Floats) -> Floats:
         """Return two columns: the mean of y, and its derivative in η."""
         variances = np.zeros(len(eta)) if self._of_new_groups is None else self._of_new_groups
-        both = _core.averaged_means(self._link, eta, variances)
+        both = _core.averaged_means(self._link, eta, variances)[:, :2]
         return np.where(np.isnan(eta), np.nan, both.T * self._trials).T
 
     def means(self, eta: Floats) -> Floats:
@@ -127,7 +127,7 @@ class Responses:
 
         reach, share = eta_end - eta, np.zeros(len(eta))
         for _ in range(_ROUNDS):
-            rates, slopes = _core.averaged_means(self._link, eta + share * reach, 0 * share).T
+            rates, slopes, _ = _core.averaged_means(self._link, eta + share * reach, share[:0]).T
             of_eta = np.abs(slopes * self._trials * reach / score)
             of_both = np.sqrt(of_eta**2 + self.noise_variances(rates))
             share = np.nan_to_num(of_eta / np.maximum(of_both, _TINY))

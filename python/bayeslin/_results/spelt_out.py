@@ -34,6 +34,7 @@ class _SpeltOutPosterior:
     ) -> None:
         self._inner, self._levels, self._sums, self._is_robust = inner, levels, sums, is_robust
         self.has_intercept, self.dof, self.accuracy = has_intercept, inner.dof, inner.accuracy
+        self.weight = inner.weight
         self._n_inner = len(inner.mean())
         self._means = np.concatenate([inner.mean(), levels.mean()])
         self.coef = self.mean()[has_intercept:]

@@ -10,12 +10,11 @@ from bayeslin._base.arguments import Floats, read_only
 from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._results.contrasts import Rebased
 from bayeslin._results.curves import curves_of
+from bayeslin._results.inference import Inference
 from bayeslin._results.intervals import interval, two_sided_p
 from bayeslin._results.layout import Block
-from bayeslin._results.table import _Table
+from bayeslin._results.table import _Table, headed
 
-# Nobody reads more than this in print. The exported forms have every row.
-_MOST_ROWS = 200
 _MOST_LISTED = 20
 
 
@@ -68,6 +67,7 @@ class Summary(_Table):
         redundant: Sequence[str] = (),
         notes: Sequence[str] = (),
         more: Mapping[str, Floats] | None = None,
+        exact: Inference | None = None,  # of the rows that are shown, if those are not Student-t
     ) -> None:
         # Models make summaries, and users only read them. `facts` has an entry for each target.
         self.redundant = list(redundant)
@@ -82,6 +82,10 @@ class Summary(_Table):
                 values, stderr = values[0], stderr[0]
             dof = dof if shown.dof is None else shown.dof
             columns = _columns(values, uncertainty._replace(stderr=stderr, dof=dof))
+        if exact:
+            shape = columns["coef"].shape
+            for key in columns.keys() & {"lower", "upper", "p_value"}:
+                columns[key] = getattr(exact, key).reshape(shape)
         if curves := curves_of(features):
             all_names = features.coef_names
             hidden = {all_names[j] for curve in curves for j in curve.block}
@@ -125,24 +129,18 @@ class Summary(_Table):
         }
 
     @property
+    def notes(self) -> list[str]:
+        """The lines below the table that describe the fit."""
+        return list(self._notes)
+
+    @property
     def baselines(self) -> dict[str, str]:
         """The level that the table compares the others with, for each categorical that has one."""
         return dict(self._baselines)
 
     def _page(self, *, is_whole: bool) -> tuple[list[Block], list[str]]:
-        share = f"{100 * self.level:g}%" if self.level else ""
-        headers = {"lower": f"lower {share}", "upper": f"upper {share}", "p_value": "p-value"}
-        most_rows, most_listed = (None, None) if is_whole else (_MOST_ROWS, _MOST_LISTED)
-        blocks = [
-            block._replace(
-                names=block.names[:most_rows],
-                columns={
-                    headers.get(key, key): np.round(cells, 2) if key == "dof" else cells
-                    for key, cells in block.columns.items()
-                },
-            )
-            for block in self._blocks
-        ]
+        most_listed = None if is_whole else _MOST_LISTED
+        blocks = [headed(block, self.level, is_whole=is_whole) for block in self._blocks]
         notes, see_all = [], ". to_string() shows them all"
         if hidden := len(self._blocks[0].names) - len(blocks[0].names):
             notes.append(f"... and {hidden} more coefficients{see_all}")

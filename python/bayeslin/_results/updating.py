@@ -14,6 +14,7 @@ from bayeslin._results.weights import with_design_effect
 
 
 def _require_plain(fit: Fit, user: str, *, takes_family: bool = False) -> None:
+    fit.require_plain_posterior(f"carrying on with {user}")
     design = fit.schema.features.design
     if fit.takes("offset") or (design and design.parsed.offsets):
         raise ValueError(f"{user} takes no offset, so it cannot carry on from this fit")

@@ -84,8 +84,8 @@ class Plan:
 
     @staticmethod
     @lru_cache(_PLANS_KEPT)
-    def _expanded(text: str, rest: tuple[str, ...] = ()) -> "Plan":
-        parsed = parse(text, rest)
+    def _expanded(text: str, rest: tuple[str, ...] = (), levelled: tuple[str, ...] = ()) -> "Plan":
+        parsed = parse(text, rest, levelled)
         terms = expand(parsed.skeleton)
         alone = [parsed.atoms[term[0]] for term in terms if len(term) == 1]
         if both := [node.name for node in parsed.targets if node in alone]:
@@ -94,9 +94,9 @@ class Plan:
         learned = {node: _lesson(node, None) for node in stated}
         return Plan(parsed, terms, rest, learned=learned)
 
-    def with_rest(self, rest: tuple[str, ...]) -> "Plan":
-        """Return the plan in which the dot stands for these columns."""
-        return self._expanded(self.parsed.text, rest)
+    def with_rest(self, rest: tuple[str, ...], levelled: tuple[str, ...] = ()) -> "Plan":
+        """Return the plan in which the dot stands for these columns. `levelled` get no curve."""
+        return self._expanded(self.parsed.text, rest, levelled)
 
     def with_features(self, features: FeatureSet | None) -> "Plan":
         """Return a plan that has nothing to learn, as these features were read with it."""
@@ -175,13 +175,14 @@ class Plan:
         if self.parsed.has_dot:
             if not (rest := tuple(name for name in columns if name not in taken)):
                 raise ValueError("the formula has a dot, but there is no other column to use")
-            plan = self.with_rest(rest)
+            levelled = (name for name in rest if columns[name] and _kind_of(columns[name]) == CATEGORY)
+            plan = self.with_rest(rest, () if self.parsed.dotted is None else tuple(levelled))
             # No column was asked for by name, and one misspelt after a minus would stay in.
             for wanted in (*plan.inputs, *(name for name in self.named if name not in taken)):
                 if wanted not in columns:
                     raise missing_column(wanted, list(columns), where)
         kinds = {
-            name: CATEGORY if columns[name].is_declared else columns[name].kind
+            name: _kind_of(columns[name])
             for name in (*plan.inputs, *plan.parsed.target_columns)
             if name in columns
         }
@@ -209,14 +210,8 @@ class Plan:
             for atom, code in product
             if atom in categorical and code != OPEN
         ]
-        for node in plan.nodes:
-            for by in node.by:
-                if atoms.index(by) not in categorical:
-                    raise ValueError(
-                        f"in {node.name}, by must be categorical. For a curve for each of its "
-                        f"values, write by=C({by.text()})"
-                    )
-                factors.append(atoms.index(by))
+        splitting = (atoms.index(by) for node in plan.nodes for by in node.by)
+        factors += [atom for atom in splitting if atom in categorical]
         declared = {column.name: column.levels for column in stated}
         levels = {
             atom: declared[name]
@@ -320,6 +315,10 @@ class Plan:
             self.zones,
         )
         return FeatureSet.of_design(design)
+
+
+def _kind_of(values: Values) -> str:
+    return CATEGORY if values.is_declared else values.kind
 
 
 @lru_cache(_PLANS_KEPT)

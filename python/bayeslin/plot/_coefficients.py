@@ -101,6 +101,8 @@ def _with_intervals(fit: Fit, level: float) -> tuple[list[str], Floats, Floats, 
         places = np.array(shown.places)
         dof = dof[places] if shown.dof is None else shown.dof
     ends = np.array(interval(coef, stderr, dof, level))
+    if fit.region:
+        ends = np.array(fit.infer_sums(fit.shown_sums()[1], 0, level)[2:4])
     return features.coef_names, coef[first:], ends[:, first:], places[first:] - first
 
 

@@ -1,9 +1,9 @@
 """A formula with all that it has learned from the rows. It fixes how any row becomes features."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import chain, product
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +13,8 @@ from bayeslin._base.arguments import Floats
 from bayeslin._base.errors import TooLargeError
 from bayeslin._columns.formula.grammar import Parsed, parse
 from bayeslin._columns.formula.nodes import COLUMN, POWER, Node
-from bayeslin._columns.formula.smooths.protocol import Basis
-from bayeslin._columns.formula.terms import OPEN, Product
+from bayeslin._columns.formula.smooths.protocol import Basis, Inputs
+from bayeslin._columns.formula.terms import OPEN, Product, expand
 from bayeslin._persist.state import State, require_intact
 
 # center and scale have the mean and the deviation. poly has the map from the powers of its
@@ -47,6 +47,17 @@ class Term(NamedTuple):
     @property
     def factors(self) -> list[Factor]:
         return [member for member in self.members if isinstance(member, Factor)]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that it is made of."""
+        nodes = (each.node if isinstance(each, Factor) else each for each in self.members)
+        return list(dict.fromkeys(name for node in nodes for name in node.columns))
+
+    @property
+    def multiplier(self) -> Node | None:
+        """The `by` of a smooth term, if that is a number."""
+        return self.smooth.by[0] if self.smooth and self.smooth.by and not self.factors else None
 
     @property
     def is_plain(self) -> bool:
@@ -88,6 +99,10 @@ def learners_of(parsed: Parsed) -> list[Node]:
     """In an order that depends on the text alone, so that a saved file can number them."""
     roots = (*parsed.targets, *parsed.atoms)
     return list(dict.fromkeys(node for root in roots for node in root.walk() if node.may_learn))
+
+
+def levelled_among(names: Sequence[str], kinds: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(name for name in names if kinds.get(name) == "category")
 
 
 def column_behind(node: Node) -> str | None:
@@ -133,8 +148,13 @@ class Design:
         if len(factors) == 1 and first.kind == COLUMN and first not in self._levels:
             return Term(first.value, (first,))
         if first.is_smooth:
-            basis = first.value.basis(self.learned[first], with_line=bool(factors[0][1]))
-            by = [Factor(node, self._levels[node], 0) for node in first.by]
+            basis = first.value.basis(self.learned[first], factors[0][1])
+            if first in (self.parsed.dotted or ()) and not basis.penalties():
+                return Term(first.args[0].name, first.args)  # a column of two values cannot bend
+            by = [
+                Factor(node, self._levels[node], 0) if node in self._levels else node
+                for node in first.by
+            ]
             return Term(first.name, (*first.variables, *by), first, basis)
         members: list[Node | Factor] = []
         for atom, code in factors:
@@ -161,14 +181,30 @@ class Design:
                 "(1 | a:b)"
             ) from None
 
+    def without(self, added: str) -> "Design":
+        """Return the design that is left if these terms are taken from the end of its text."""
+        extra, atoms = parse(f"y ~ 0{added}"), self.parsed.atoms
+        terms = [{extra.atoms[atom] for atom in term} for term in expand(extra.skeleton)]
+        columns = {name for node in extra.atoms for name in node.columns}
+        rest = [name for name in self._rest if name not in columns]
+        parsed = parse(self.parsed.text.removesuffix(added), rest)
+        places = {node: j for j, node in enumerate(parsed.atoms)}
+        products = [
+            tuple((places[atoms[atom]], code) for atom, code in factors)
+            for factors in self._products
+            if (nodes := {atoms[atom] for atom, _ in factors}) not in terms and nodes <= {*places}
+        ]
+        levels = {places[node]: fixed for node, fixed in self._levels.items() if node in places}
+        learned = {node: self.learned[node] for node in learners_of(parsed) if node in self.learned}
+        return Design(
+            parsed, rest, self.has_intercept, products, self.kinds, levels, learned, self.zones
+        )
+
     @cached_property
     def inputs(self) -> list[str]:
         """The columns that the features and any offset are made from."""
-        members = (member for term in self.terms.values() for member in term.members)
-        nodes: Iterable[Node]
-        nodes = (member.node if isinstance(member, Factor) else member for member in members)
-        nodes = chain(nodes, self.parsed.offsets)
-        return list(dict.fromkeys(name for node in nodes for name in node.columns))
+        parts: list[Term | Node] = [*self.terms.values(), *self.parsed.offsets]
+        return list(dict.fromkeys(name for part in parts for name in part.columns))
 
     @cached_property
     def is_plain(self) -> bool:
@@ -231,7 +267,7 @@ class Design:
             *(text for fixed in levels.values() for text in fixed),
         ]
         require_intact(all(type(text) is str for text in texts), "the formula")
-        parsed = parse(state["text"], rest)
+        parsed = parse(state["text"], rest, levelled_among(rest, kinds))
         atoms, learners = parsed.atoms, learners_of(parsed)
         require_intact(len(state["learned"]) == len(learners), "the formula")
         pairs = zip(learners, state["learned"], strict=True)
@@ -252,7 +288,7 @@ class Design:
         design = cls(parsed, rest, state["has_intercept"], products, kinds, levels, learned, zones)
         for term in design.terms.values():
             if term.basis:  # so that the core checks it now
-                term.basis.part([np.empty(0)] * len(term.numbers), None, 0)
+                term.basis.part(Inputs([np.empty(0)] * len(term.basis.knots)))
         return design
 
 
@@ -260,8 +296,9 @@ def _is_product(factors: Product, atoms: Sequence[Node], levels: Mapping[int, ob
     for atom, code in factors:
         kind, _, value = node = atoms[atom]
         if node.is_smooth:
-            has_levels = all(atoms.index(by) in levels for by in node.by)
-            codes = range(2 * (len(factors) == 1 and has_levels and atom not in levels))
+            has_levels = all(by.kind == COLUMN or atoms.index(by) in levels for by in node.by)
+            is_whole = len(factors) == 1 and has_levels and atom not in levels
+            codes = range(2 ** len(node.variables) if is_whole else 0)
         elif kind == "poly":
             codes = range(1, 1 + value * (atom not in levels))
         else:

@@ -19,7 +19,7 @@ from bayeslin._columns.formula.nodes import (
     POWER,
     Node,
 )
-from bayeslin._columns.formula.smooths.protocol import Expansion
+from bayeslin._columns.formula.smooths.protocol import Expansion, Inputs
 from bayeslin._columns.frames import Frame, Where, frame_of
 from bayeslin._columns.schema import CATEGORY, DATE, NUMBER, as_number
 from bayeslin._columns.spellings import spelt_like
@@ -119,16 +119,23 @@ class Evaluation:
             poly = node.args[0]
             x = self._unchecked(poly.args[0], term)
             return np.polyval(self._learned[poly][::-1, value - 1], x)
-        args = [self._unchecked(arg, term) for arg in node.args]
-        if self._zones and (kind in _CYCLES or (kind == "%" and not node.args[1].columns)):
-            rows = self._on_clock(node.args[0], _CYCLES.get(kind) or args[1])
-            args[0] = rows._unchecked(node.args[0], term)
+        args = self.arguments(node, term)
         if kind in ("center", "scale"):
             mean, deviation = self._learned[node]
             return args[0] - mean if kind == "center" else (args[0] - mean) / deviation
         if kind in ("I", NEGATIVE):
             return args[0] if kind == "I" else -args[0]
         return (OPERATORS[kind][1] if kind in OPERATORS else FUNCTIONS[kind])(*args)
+
+    def arguments(self, node: Node, term: Node) -> list[Any]:
+        """Return the values that an operator or a function is applied to."""
+        args = [self._unchecked(arg, term) for arg in node.args]
+        if self._zones and (
+            node.kind in _CYCLES or (node.kind == "%" and not node.args[1].columns)
+        ):
+            rows = self._on_clock(node.args[0], _CYCLES.get(node.kind) or args[1])
+            args[0] = rows._unchecked(node.args[0], term)
+        return args
 
     def _column_of_numbers(self, name: str, term: Node) -> Floats:
         values, where = self.column(name), self._where
@@ -215,27 +222,37 @@ class Evaluation:
         with np.errstate(over="ignore"):  # the core refuses it
             return reduce(np.multiply, (self.numbers(node) for node in term.numbers))
 
+    def inputs(self, term: Term) -> Inputs:
+        """Return these rows as a smooth term's basis takes them."""
+        assert term.smooth
+        variables = self.variables(term.smooth)
+        if term.factors:
+            return Inputs(variables, None, self.cells(term), term.cells)
+        return Inputs(variables, term.multiplier and self.numbers(term.multiplier, term.smooth))
 
-def term_columns(design: Design, frame: Frame, where: Where) -> tuple[Columns, dict[str, Part]]:
+    def by_cell(self, values: Floats, term: Term) -> Part:
+        """Return the columns that have each row's value in the cell of its levels."""
+        return np.stack([values, self.cells(term)]).T, Expansion(term.cells, True, [], [])
+
+
+def term_columns(
+    design: Design, terms: Sequence[Term], frame: Frame, where: Where
+) -> tuple[Columns, dict[str, Part]]:
     """Return the plain terms as columns, and the others as the core's Rows takes them."""
     rows = Evaluation(frame, where, design.learned, design.kinds, design.zones)
-    rows.read(design.inputs)
+    rows.read(design.inputs if len(terms) == len(design.terms) else frame.names)
     plain, parts = {}, dict[str, Part]()
-    for name, term in design.terms.items():
+    for term in terms:
+        name = term.name
         if term.is_plain:
             first, *others = term.numbers
             plain[name] = Values(NUMBER, rows.product(term)) if others else rows.values(first)
         elif not term.numbers:
             parts[name] = rows.cells(term), term.cells
-        elif term.smooth and term.basis:
-            variables = rows.variables(term.smooth)
-            by = (rows.cells(term), term.cells) if term.factors else (None, 0)
-            parts[name] = term.basis.part(variables, *by)
+        elif term.basis:
+            parts[name] = term.basis.part(rows.inputs(term))
         else:
-            parts[name] = (
-                np.stack([rows.product(term), rows.cells(term)]).T,
-                Expansion(term.cells),
-            )
+            parts[name] = rows.by_cell(rows.product(term), term)
     return plain, parts
 
 

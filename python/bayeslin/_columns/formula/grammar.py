@@ -6,7 +6,7 @@ each column, call and group term is a placeholder.
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from difflib import get_close_matches
@@ -34,6 +34,7 @@ MOST_DEGREE = 10
 
 _TOKEN = re.compile(
     rf"\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{NAME})"
+    r"|(?P<word>'[a-z]+'|\"[a-z]+\")"
     r"|`(?P<quoted>[^`]+)`|(?P<symbol>\*\*|\|\||%in%|[<>=!]=|[-+*/:^~|%<>=,.(){}\[\]])|(?P<bad>\S))"
 )
 INTERCEPT = re.compile(r"(?<!\*\* )\b1\b")  # in a skeleton
@@ -59,6 +60,16 @@ class Parsed(NamedTuple):
     bars: tuple[Bar, ...]
     has_dot: bool
     offsets: tuple[Node, ...]  # what each offset() holds
+    dotted: tuple[Node, ...] | None = None  # the curves that s(.) stands for, if it has that
+
+    @property
+    def smooth_names(self) -> list[str]:
+        names = [node.name for node in self.atoms if node.is_smooth]
+        return names if self.dotted is None else ["s(.)", *names]
+
+    @property
+    def has_shape(self) -> bool:
+        return any(node.is_smooth and node.value.direction for node in self.atoms)
 
     @property
     def keys(self) -> list[str]:
@@ -70,13 +81,20 @@ class Parsed(NamedTuple):
         return list(dict.fromkeys(name for node in self.targets for name in node.columns))
 
 
-def parse(text: object, rest: Sequence[str] = ()) -> Parsed:
-    """`rest` are the columns that a dot stands for."""
+def parse(text: object, rest: Sequence[str] = (), levelled: Sequence[str] = ()) -> Parsed:
+    """`rest` are the columns that a dot stands for, of which the `levelled` are categorical."""
     if not isinstance(text, str):
         raise TypeError(f"formula must be text such as 'y ~ a + b', not {type(text).__name__}")
     if len(text) > MOST_CHARACTERS:
         raise ValueError(f"the formula has more than {MOST_CHARACTERS:,} characters")
-    return _Parser(str(text), rest).formula()
+    parsed = _Parser(str(text), rest, {}).formula()
+    if parsed.dotted is None or not rest:
+        return parsed
+    # s(.) leaves alone the columns that the formula names elsewhere.
+    bare = parse(text)
+    named = {name for node in (*bare.atoms, *bare.offsets) for name in node.columns}
+    bends = {name: name not in levelled for name in rest if name not in named}
+    return _Parser(str(text), rest, bends).formula()
 
 
 class _Token(NamedTuple):
@@ -121,8 +139,11 @@ def _group_terms(tokens: Sequence[_Token]) -> set[int]:
 
 
 class _Parser:
-    def __init__(self, text: str, rest: Sequence[str]) -> None:
-        self._text, self._rest = text, rest
+    """`bends` has the columns that s(.) stands for, and says whether each is to have a curve."""
+
+    def __init__(self, text: str, rest: Sequence[str], bends: Mapping[str, bool]) -> None:
+        self._text, self._rest, self._bends = text, rest, bends
+        self._dotted: tuple[Node, ...] | None = None
         self._tokens = [
             _Token(
                 str(found.lastgroup),
@@ -138,7 +159,8 @@ class _Parser:
         self._offsets: list[Node] = []
         self._has_dot = False
         for self._at, token in enumerate(self._tokens):  # noqa: B020
-            if token.kind == "bad":
+            is_shape = self._tokens[self._at - 2].text == "shape" if token.kind == "word" else False
+            if token.kind == "bad" or (token.kind == "word" and not is_shape):
                 self._refuse(
                     "a formula holds only column names, numbers, arithmetic and the listed "
                     "functions. Put a name that has other characters between `backticks`"
@@ -194,7 +216,9 @@ class _Parser:
         if self._tokens[self._at].kind != "end":
             self._refuse("expected an operator. Put a name that has spaces between `backticks`")
         atoms, bars, offsets = tuple(self._atoms), tuple(self._bars), tuple(self._offsets)
-        return Parsed(self._text, tuple(targets), atoms, skeleton, bars, self._has_dot, offsets)
+        return Parsed(
+            self._text, tuple(targets), atoms, skeleton, bars, self._has_dot, offsets, self._dotted
+        )
 
     def _target(self) -> Node:
         start, node = self._at, self._atom()
@@ -272,12 +296,29 @@ class _Parser:
             return terms._replace(skeleton=f"({terms.skeleton})")
         if self._tokens[self._at][:2] == ("name", "offset") and self._sees("(", ahead=1):
             return self._offset()
+        if [token.text for token in self._tokens[self._at : self._at + 3]] == ["s", "(", "."]:
+            return self._curves()
         node = self._atom()
         if not node.is_smooth:
             return _Terms(self._placeholder(node), 1)
         # Each level's curve needs a height of its own.
         names = [self._placeholder(part) for part in (*node.by, node)]
         return _Terms(f"({' + '.join(names)})", len(names), node.name)
+
+    def _curves(self) -> _Terms:
+        self._at += 3
+        smooth = self._smooth("s", args := [column(".")])
+        if len(args) > 1 or smooth.direction or smooth.is_stated or any(smooth.periods):
+            self._refuse("s(.) takes only k. Give other options to a column's own s()")
+        self._expect(")")
+        nodes = [
+            Node("s", (column(name),), smooth) if bends else column(name)
+            for name, bends in self._bends.items()
+        ]
+        self._has_dot = True
+        self._dotted = (*(self._dotted or ()), *(node for node in nodes if node.is_smooth))
+        names = list(map(self._placeholder, nodes)) or ["dot"]
+        return _Terms(f"({' + '.join(names)})", len(names), "s(.)")
 
     def _offset(self) -> _Terms:
         start = self._at
@@ -434,13 +475,23 @@ class _Parser:
         self._refuse(reason)
 
     def _option(self, name: str) -> Option:
+        if name == "shape":
+            if self._tokens[self._at].kind not in ("word", "name"):
+                self._refuse("shape must be 'increasing' or 'decreasing'")
+            return self._next().text.strip("'\"")
         if not self._take("["):
             return self._number(name)
-        numbers = [self._number(f"each of {name}")]
+        entries = [self._entry(name)]
         while self._take(","):
-            numbers.append(self._number(f"each of {name}"))
+            entries.append(self._entry(name))
         self._expect("]")
-        return tuple(numbers)
+        return tuple(entries)
+
+    def _entry(self, name: str) -> float | None:
+        if self._tokens[self._at][:2] != ("name", "None"):
+            return self._number(f"each of {name}")
+        self._next()
+        return None
 
     def _number(self, what: str) -> float:
         sign = -1 if self._take("-") else 1

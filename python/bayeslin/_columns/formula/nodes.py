@@ -81,7 +81,7 @@ class Node(NamedTuple):
 
     @property
     def by(self) -> tuple["Node", ...]:
-        """The factor for each of whose levels a smooth term has a curve, if there is one."""
+        """A smooth term's `by`: a factor whose levels each have a curve, or a multiplier."""
         return self.args[len(self.variables) :]
 
     @property
@@ -130,7 +130,7 @@ class Node(NamedTuple):
         return texts + [f"{name}={_number(option)}" for name, option in options.items() if option]
 
 
-def _number(value: float | tuple[float, ...]) -> str:
+def _number(value: object) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(_number, value))}]"
     return repr(value).removesuffix(".0")

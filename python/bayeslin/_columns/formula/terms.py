@@ -10,14 +10,14 @@ from typing import Any
 
 from bayeslin._base.errors import import_extra
 from bayeslin._columns.formula.grammar import INTERCEPT, MOST_TERMS, Parsed
-from bayeslin._columns.formula.nodes import COLUMN
+from bayeslin._columns.formula.nodes import COLUMN, Node
 
 MOST_CROSSED = 8  # categoricals in one term: formulaic weighs every subset of them
 
 Terms = tuple[tuple[int, ...], ...]  # each has its atoms, and the intercept has none
 
 # Each factor's atom, and a code. For a categorical that is the number of first levels to leave out,
-# or OPEN. For poly it is the power, and for a smooth term whether it holds its straight line.
+# or OPEN. For poly it is the power, and for a smooth term the straight lines that it holds.
 Product = tuple[tuple[int, int], ...]
 OPEN = -1  # a categorical on its own: it is read like any column, and so may gain levels
 
@@ -113,6 +113,17 @@ def _codings(terms: Terms, categorical: frozenset[int]) -> dict[tuple[int, ...],
     }
 
 
+def _lines_of(smooth: Node, alone: Collection[Node]) -> int:
+    """Return a bit for each variable whose straight line is in this smooth term and no other."""
+    taken = set() if smooth.by else set(alone)
+    if len(smooth.variables) > 1 and not smooth.by:
+        curves = (node for node in alone if node.is_smooth and len(node.args) == 1)
+        taken |= {node.args[0] for node in curves if node.value.can_be_straight}
+    periods = smooth.value.periods
+    held = [j for j, node in enumerate(smooth.variables) if not periods[j] and node not in taken]
+    return sum(1 << j for j in held) if smooth.value.can_be_straight else 0
+
+
 def products(parsed: Parsed, terms: Terms, categorical: Collection[int]) -> list[Product]:
     """A product for each column of the design. `categorical` lists the atoms that have levels."""
     atoms, levelled = parsed.atoms, frozenset(categorical)
@@ -143,9 +154,7 @@ def products(parsed: Parsed, terms: Terms, categorical: Collection[int]) -> list
                 has_constant = True
                 found.append(((atom, OPEN),))
             elif (node := atoms[atom]).is_smooth:
-                is_apart = not node.by and node.args[0] in alone
-                has_line = node.value.can_be_straight and not is_apart
-                found.append(((atom, int(has_line)),))
+                found.append(((atom, _lines_of(node, alone)),))
             else:
                 choices = [
                     [(atom, power) for power in range(1, atoms[atom].value + 1)]

@@ -117,7 +117,7 @@ class _Fitter:
     def _newton_for(self, shapes: Shapes) -> Newton:
         model, schema = self._model, self.census.schema.with_features(self._features)
         assert model.priors
-        (priors,) = model.core_priors(schema)
+        (priors,) = model.core_priors(schema, "absorb" in self._source.roles)
         is_learned = model.priors.is_learned
         return Newton(
             shapes,

@@ -95,6 +95,8 @@ class Conformal(_Wrapper, Forecasts):
                 "independent. Wrap a HierarchicalRegression"
             )
         self._likelihood.require_gaussian("Conformal", 'its noise="auto" checks the intervals')
+        if getattr(self._rule_owner, "instruments", None):
+            raise TypeError("Conformal is for forecasts, and takes no model with instruments")
         if roles.get("offset") is not None:
             raise TypeError(_NO_OFFSET)
         return self._inner._given(**roles)

@@ -11,7 +11,7 @@ from bayeslin._columns.schema import unnamed
 from bayeslin._models.online.rows import StreamRows, read_labelled_rows, read_rows
 from bayeslin._models.online.state import StreamState
 from bayeslin._persist.state import State, Stored
-from bayeslin._results.forecast import Forecast, with_shape
+from bayeslin._results.forecast import Forecast, labelled_like, with_shape
 from bayeslin._results.formula import Formula, formula_of
 from bayeslin._results.intervals import interval
 from bayeslin._results.moments import column_names
@@ -146,13 +146,13 @@ class _OnlineModel(Stored):
         """
         found = self._forecast(X, True, include_noise, groups, time, noise_scale)
         if not (family := self._current.settings.family):
-            return Forecast(found[0], found[1], *interval(*found, level), level)
+            return labelled_like(X, Forecast(found[0], found[1], *interval(*found, level), level))
         with_noise = bool(include_noise)
         mean, std = self._current.settings.responses(found, include_noise=with_noise)
 
         def at_level(level: float) -> Forecast:
             lower, upper = stream_interval(family, found, level, include_noise=with_noise)
-            return Forecast(mean, std, lower, upper, level)
+            return labelled_like(X, Forecast(mean, std, lower, upper, level))
 
         return with_shape(at_level, level)
 

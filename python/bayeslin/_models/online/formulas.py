@@ -31,7 +31,7 @@ def stream_plan(formula: object) -> Plan:
             "a stream takes no offset. For an exposure, give each row's rate as y, and the "
             "exposure as its weight"
         )
-    if splines := [node.name for node in plan.parsed.atoms if node.is_smooth]:
+    if splines := plan.parsed.smooth_names:
         raise ValueError(
             f"a stream cannot learn the smoothness of {splines[0]}. Fit the history with "
             "bayeslin.fit, and carry on from it with OnlineRegression.from_posterior"

@@ -18,10 +18,10 @@ from bayeslin._models.online.rows import OneRow, StreamRows, first_forecast, rea
 from bayeslin._models.online.settings import AUTO, MAX_FEATURES, Duration, Settings
 from bayeslin._models.online.state import StreamState
 from bayeslin._persist.state import State
-from bayeslin._results.contrasts import Contrast, Weights
+from bayeslin._results.fit import FORGETS, Fit
 from bayeslin._results.formula import Formula
-from bayeslin._results.posterior import Posterior, as_posterior, line_posterior
-from bayeslin._results.questions import fit_of
+from bayeslin._results.posterior import Posterior, as_posterior, line_posterior, posterior_of
+from bayeslin._results.questions import Parameters, fit_of
 from bayeslin._results.report import summarise
 from bayeslin._results.responses import stream_family
 from bayeslin._results.summary import Summary, Uncertainty
@@ -31,7 +31,7 @@ from bayeslin._results.updating import only_posterior, start_stream
 _AT_ONCE = 0
 
 
-class OnlineRegression(_OnlineModel):
+class OnlineRegression(_OnlineModel, Parameters):
     """Bayesian regression on a stream, at O(d²) a row, for one target.
 
     With no arguments it learns the noise, under a prior too weak to matter in any units.
@@ -345,15 +345,9 @@ class OnlineRegression(_OnlineModel):
             return stream.predict_feed(rows.feed(), with_noise)[0]
         return stream.predict(rows.x.rows, with_std, with_noise)
 
-    def contrast(self, weights: Weights, level: float = 0.9) -> Contrast:
-        """Return a weighted sum of the parameters, with its interval.
-
-        Parameters
-        ----------
-        weights, level
-            As in `Posterior.contrast`.
-        """
-        return self.posterior_.contrast(weights, level)
+    @property
+    def _fit(self) -> Fit:
+        return fit_of(self.posterior_)
 
     def summary(self, level: float = 0.9) -> Summary:
         """Return a table of the coefficients as they are now, with intervals at ``level``.
@@ -416,7 +410,10 @@ class OnlineRegression(_OnlineModel):
             names = current.settings.family
             family = stream_family(*names, current.started.dispersion()) if names else None
         rules = current.settings.table_rules._replace(declared=(), max_levels=DENSE_LEVELS)
-        return line_posterior(line, schema, rules, family)
+        found = line_posterior(line, schema, rules, family)
+        if len(current.settings.shown()) > bool(names):
+            return posterior_of(fit_of(found)._replace(details={FORGETS: True}))
+        return found
 
     @property
     def half_life_(self) -> float:

@@ -3,23 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.formula.smooths.protocol import (
-    Basis,
-    Expansion,
+    CubicBasis,
     Option,
     Penalty,
     Residuals,
     Smooth,
+    straight_line,
 )
 
+_DIRECTIONS = {"": 0, "increasing": 1, "decreasing": -1}
 KNOTS = 20  # to begin with, if k is not stated
+_MOST_SHAPED_KNOTS = 40  # to which a curve with a shape may grow, since each knot is a bound
 _MOST_FEATURES = 2000  # to which the curves of one term may grow together
 
 
@@ -54,35 +55,17 @@ class Histogram(NamedTuple):
         return knots
 
 
-class SplineBasis(Basis):
-    """`table` has the knots, and beside them the values of each function there."""
-
+class SplineBasis(CubicBasis):
     def __init__(self, table: Floats, period: float, *, with_line: bool) -> None:
         # With two knots nothing bends, and the line is all that there is.
         self.has_line = with_line or table.shape[1] == 1
-        self.knots, self.period, self._values = table[:, 0], period, table[:, 1:]
         if self.has_line:
-            line = (self.knots - self.knots[0]) / np.ptp(self.knots)
-            self._values = np.column_stack([(line - line.mean()) / line.std(), self._values])
-        self.width = self._values.shape[1]
-        self._expansions: dict[int, _core.Expansion] = {}
+            table = np.insert(table, 1, straight_line(table[:, 0]), axis=1)
+        super().__init__([table], [period])
 
     def penalties(self) -> list[Penalty]:
         bends = range(self.has_line, self.width)
         return [(bends, np.ones(len(bends)))] if bends else []
-
-    def part(
-        self, variables: Sequence[Floats], cells: NDArray[np.int32] | None, n_cells: int
-    ) -> tuple[NDArray[Any], Any]:
-        """The core evaluates the functions as it reads the rows, so they are never stored."""
-        if n_cells not in self._expansions:
-            expansion = Expansion(n_cells, self.knots, self.period, self._values)
-            self._expansions[n_cells] = expansion
-        (x,) = variables
-        return x if cells is None else np.stack([x, cells]).T, self._expansions[n_cells]
-
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_expansions": {}}  # the core's objects cannot be sent to a worker
 
 
 @dataclass(frozen=True)
@@ -90,6 +73,7 @@ class Spline(Smooth):
     k: int | None = None
     period: float = 0.0
     knots: tuple[float, ...] = ()
+    shape: str = ""
 
     needs = "needs knots: list them in knots=[...]"
 
@@ -101,20 +85,29 @@ class Spline(Smooth):
             raise ValueError(f"k must be a whole number from 3 to {most}")
         if period is not None and not (isinstance(period, float) and period > 0):
             raise ValueError("period must be above 0")
+        if not isinstance(shape := options.get("shape", ""), str) or shape not in _DIRECTIONS:
+            raise ValueError("shape must be 'increasing' or 'decreasing'")
+        if shape and period:
+            raise ValueError("a cyclic curve comes back to its start, so it takes no shape")
         if knots is None:
-            return cls(None if k is None else int(k), period or 0.0)
-        knots = knots if isinstance(knots, tuple) else (knots,)
+            return cls(None if k is None else int(k), period or 0.0, (), shape)
+        listed = knots if isinstance(knots, tuple) else ()
+        knots = tuple(knot for knot in listed if knot is not None) if None not in listed else ()
         if not 3 <= len(knots) <= most or any(a >= b for a, b in pairwise(knots)):
             raise ValueError(f"knots must list from 3 to {most} numbers, rising")
         if k:
             raise ValueError("give k or knots, not both")
         if period and knots[-1] - knots[0] >= period:
             raise ValueError("the knots must lie within one period")
-        return cls(None, period or 0.0, knots)
+        return cls(None, period or 0.0, knots, shape)
 
     @property
     def is_stated(self) -> bool:
         return bool(self.knots)
+
+    @property
+    def direction(self) -> int:
+        return _DIRECTIONS[self.shape]
 
     @property
     def can_be_straight(self) -> bool:
@@ -147,11 +140,11 @@ class Spline(Smooth):
         self,
         tally: Histogram,
         learned: Floats,
-        part: Floats,
+        x: Floats,
+        cells: Floats,
         n_cells: int,
         residuals: Sequence[Residuals],
     ) -> Floats | None:
-        x, cells = (part, np.empty(0)) if part.ndim == 1 else part.T
         knots, multiple = learned[:, 0], 1
         for values, weights, groups, least in residuals:
             curves = cells
@@ -161,6 +154,7 @@ class Spline(Smooth):
             found = _core.knot_multiple(x, values, weights, curves, knots, self.period, least)
             multiple = max(multiple, found)
         count = min(multiple * len(knots), _core.most_knots, _MOST_FEATURES // n_cells)
+        count = min(count, _MOST_SHAPED_KNOTS) if self.shape else count
         if count <= len(knots) or len(finer := tally.knots(count, self.period)) <= len(knots):
             return None
         return np.column_stack([finer, _core.spline_bends(finer, self.period)])
@@ -169,5 +163,5 @@ class Spline(Smooth):
         is_table = learned.ndim == 2 and learned.shape[0] >= 2 and learned.shape[1] >= 1
         return is_table and bool((np.diff(learned[:, 0]) > 0).all())
 
-    def basis(self, learned: Floats, *, with_line: bool) -> SplineBasis:
-        return SplineBasis(learned, self.period, with_line=with_line)
+    def basis(self, learned: Floats, lines: int) -> SplineBasis:
+        return SplineBasis(learned, self.period, with_line=bool(lines))
