@@ -5,7 +5,7 @@ option(BAYESLIN_WERROR "Treat compiler warnings as errors" OFF)
 option(BAYESLIN_UNITY "Compile files in groups: a quicker first build, and slower edits" ON)
 set(BAYESLIN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 set(BAYESLIN_SIMDE "" CACHE PATH "For tests: the folder of SIMDe's headers, to give avx2 the kernels of avx512")
-set(BAYESLIN_ISAS "" CACHE STRING "Instruction sets to build: any of baseline;avx2;avx512")
+set(BAYESLIN_ISAS "" CACHE STRING "Instruction sets to build: any of baseline;avx2;avx512, or native")
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -20,6 +20,21 @@ find_package(Threads REQUIRED)
 find_path(EIGEN3_INCLUDE_DIR Eigen/Core PATH_SUFFIXES cmeel.prefix/include/eigen3
           NO_CMAKE_SYSTEM_PATH REQUIRED)
 
+# The best one that this processor runs. A compiler that cannot ask gets them all.
+if(BAYESLIN_ISAS STREQUAL "native")
+  include(CheckCXXSourceRuns)
+  set(BAYESLIN_ISAS "")
+  foreach(isa_feature IN ITEMS "avx2;fma" "avx512;avx512dq")
+    list(GET isa_feature 0 isa)
+    list(GET isa_feature 1 feature)
+    check_cxx_source_runs(
+      "int main() { return !__builtin_cpu_supports(\"avx2\") || !__builtin_cpu_supports(\"${feature}\"); }"
+      BAYESLIN_RUNS_${isa})
+    if(BAYESLIN_RUNS_${isa})
+      set(BAYESLIN_ISAS ${isa})
+    endif()
+  endforeach()
+endif()
 if(NOT BAYESLIN_ISAS)
   include(CheckCXXSourceCompiles)
   check_cxx_source_compiles("
@@ -41,7 +56,9 @@ if(MSVC)
   endif()
   # Python may have loaded an older msvcp140.dll, which crashes on a mutex of the newer kind.
   add_compile_definitions(_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR)
-  add_compile_options(/W3 /bigobj /utf-8 /fp:precise $<$<BOOL:${BAYESLIN_WERROR}>:/WX>)
+  add_compile_options(/W3 /bigobj /utf-8 /fp:precise /permissive- $<$<BOOL:${BAYESLIN_WERROR}>:/WX>)
+  # Lambdas use local constants that they do not capture, which MSVC's older lambda parser refuses.
+  add_compile_options($<$<CXX_COMPILER_ID:MSVC>:/Zc:lambda>)
   set(avx2_flags /arch:AVX2)
   set(avx512_flags /arch:AVX512)
 else()

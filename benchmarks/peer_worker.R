@@ -44,6 +44,16 @@ logistic_additive <- function(X, y, new) {
   )
 }
 
+surface <- function(X, y, new) {
+  model <- y ~ te(X1, X2, k = 10) + s(X3, bs = "cr", k = 20)
+  table <- data.frame(X, y)
+  cores <- parallel::detectCores()
+  list(
+    run = function() mgcv::bam(model, data = table, discrete = TRUE, nthreads = cores),
+    answer = function(fit) predict(fit, data.frame(new))
+  )
+}
+
 # For each penalty, the intercept and the coefficients.
 logistic_path <- function(X, y, alphas, tol) {
   list(

@@ -266,6 +266,22 @@ def fereg_panel(X, y, groups):
     return lambda: fereg.feols(formula, frame, **options), lambda fit: np.r_[fit.coef(), fit.se()]
 
 
+def fereg_instruments(X, y, groups):
+    """The last column of X is instrumented by the two before it. Its coefficient and error."""
+    import fereg
+
+    _, frame, options = _panel(X, y, groups)
+    *others, first, second, last = (f"x{j}" for j in range(X.shape[1]))
+    factors = " + ".join(f"g{j}" for j in range(groups.shape[1]))
+    formula = f"y ~ {' + '.join(others)} | {factors} | {last} ~ {first} + {second}"
+
+    def answer(fit):
+        (name,) = (name for name in fit.coef().index if last in name)
+        return np.array([fit.coef()[name], fit.se()[name]])
+
+    return lambda: fereg.feols(formula, frame, **options), answer
+
+
 def fereg_counts(X, y, groups, tol):
     import fereg
 

@@ -49,6 +49,10 @@ def objects() -> dict[str, Any]:
         "model": model,
         "posterior-method": model.predict,
         "point-method": bl.Ridge().fit(X, Y).predict,
+        "effects": model.effects("town", X, by="size"),
+        "tests": model.test(),
+        "table": bl.table([model]),
+        "effects-method": model.effects,
     }
 
 

@@ -194,6 +194,11 @@ def makers() -> dict[str, Callable[[], Any]]:
             "y ~ size", "gamma", bl.PerGroup(bl.BayesianRegression()), groups="town"
         ),
         "tweedie": lambda: counted("y ~ size + town", "tweedie"),
+        "surface": lambda: bl.fit("y ~ te(size, I(y % 1), k=3) + s(size, by=y, k=4)", X.assign(y=y)),
+        "constrained": lambda: bl.fit("y ~ s(size, k=4, shape='decreasing') + town", X.assign(y=y)),
+        "instruments": lambda: bl.fit(
+            "y ~ size", X.assign(y=y), instruments={"size": "town"}, covariance="HC1"
+        ),
         "sampling-weights": lambda: bl.LeastSquares().fit(X, y, 0.5 + X["size"] ** 2),
         "lms": lambda: unconverged_lms(),
         "stream": lambda: stream(alpha=0.1),

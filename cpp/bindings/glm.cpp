@@ -151,6 +151,13 @@ void bind_glm(py::module_& module) {
       "means_of", [](int link, const Vector& eta) { return glm::means_of(glm::Link(link), eta); },
       Unlocked());
   module.def(
+      "write_shifted_means",
+      [](int link, const VectorView& eta, const VectorView& shift, const VectorView& variances,
+         Eigen::Ref<Vector> means, Eigen::Ref<Vector> slopes) {
+        glm::write_shifted_means(glm::Link(link), eta, shift, variances, means, slopes);
+      },
+      Unlocked());
+  module.def(
       "averaged_means",
       [](int link, const Vector& eta, const Vector& variances) {
         return glm::averaged_means(glm::Link(link), eta, variances);

@@ -37,7 +37,7 @@ from bayeslin._results.grouped import GroupedMoments
 from bayeslin._results.left_out import LeftOut
 from bayeslin._results.moments import Moments
 from bayeslin._results.posterior import Posterior
-from bayeslin._results.side_by_side import Table, table
+from bayeslin._results.side_by_side import ModelTable, table
 from bayeslin._results.summary import Summary
 from bayeslin._results.tests import Tests
 from bayeslin._results.trace import Trace
@@ -72,6 +72,7 @@ __all__ = [
     "LeastSquares",
     "LeftOut",
     "ModelAverage",
+    "ModelTable",
     "Moments",
     "OnlineConformal",
     "OnlinePerGroup",
@@ -81,7 +82,6 @@ __all__ = [
     "Ridge",
     "RidgeCV",
     "Summary",
-    "Table",
     "Tests",
     "Trace",
     "__version__",

@@ -1,33 +1,14 @@
 """Generated designs, fitted here and by R's glm, MASS, glmmTMB, mgcv, fixest and glmnet."""
 
-import json
-import subprocess
-
 import numpy as np
 import pytest
 from family_cases import TEXTBOOK, table
 from helpers import close, parameters
-from install_peers import RSCRIPT
+from in_r import in_r
 
 import bayeslin as bl
 
 pytestmark = pytest.mark.usefixtures("with_r")
-
-
-def in_r(folder, tables, calls):
-    """Return the numbers that each call gives, with its table as `d`."""
-    lines = []
-    for number, (rows, call) in enumerate(zip(tables, calls, strict=True)):
-        rows.to_csv(folder / f"{number}.csv", index=False)
-        lines += [
-            f'd <- read.csv("{number}.csv")',
-            f"found[[{number + 1}]] <- I(c(local({{{call}}})))",
-        ]
-    ending = 'cat(jsonlite::toJSON(lapply(found, unname), digits = NA), file = "found.json")'
-    (folder / "fit.R").write_text("\n".join(["found <- list()", *lines, ending]))
-    done = subprocess.run([RSCRIPT, "fit.R"], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return [np.array(each, dtype=float) for each in json.loads((folder / "found.json").read_text())]
 
 
 def test_glm_has_the_same_coefficients_and_errors(rng, tmp_path):

@@ -108,6 +108,30 @@ Matrix averaged_means(Link link, const VectorView& eta, const VectorView& varian
   return found;
 }
 
+void write_shifted_means(Link link, const VectorView& eta, const VectorView& shift,
+                         const VectorView& variances, Eigen::Ref<Vector> means,
+                         Eigen::Ref<Vector> slopes) {
+  const Index n = eta.size();
+  if (means.size() != n || slopes.size() != n || (shift.size() != 1 && shift.size() != n) ||
+      (variances.size() > 0 && variances.size() != n))
+    refuse("the rows do not match");
+  parallel_for(ceil_divide(n, kRowsAtOnce), 100.0 * double(n), [&](Index task) {
+    const Index first = task * kRowsAtOnce, count = std::min(kRowsAtOnce, n - first);
+    const Vector at = shift.size() == 1
+                          ? Vector(eta.segment(first, count).array() + shift[0])
+                          : Vector(eta.segment(first, count) + shift.segment(first, count));
+    if (variances.size() == 0) {
+      const Vector found = means_of(link, at);
+      means.segment(first, count) = found;
+      slopes.segment(first, count) = slopes_of(link, at, found);
+    } else {
+      const Matrix found = averaged_means(link, at, variances.segment(first, count));
+      means.segment(first, count) = found.col(0);
+      slopes.segment(first, count) = found.col(1);
+    }
+  });
+}
+
 Vector mean_deviations(Link link, const VectorView& eta, const VectorView& variances) {
   const Matrix averaged = averaged_means(link, eta, variances);
   if (link == Link::log)

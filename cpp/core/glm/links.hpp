@@ -23,6 +23,11 @@ Vector means_of(Link link, const VectorView& eta);
 // mean, and takes the one at the centre.
 Matrix averaged_means(Link link, const VectorView& eta, const VectorView& variances);
 
+// Writes the first two of those at η + shift. A `shift` of one entry stands for every row.
+void write_shifted_means(Link link, const VectorView& eta, const VectorView& shift,
+                         const VectorView& variances, Eigen::Ref<Vector> means,
+                         Eigen::Ref<Vector> slopes);
+
 // Returns the deviation of μ for the same.
 Vector mean_deviations(Link link, const VectorView& eta, const VectorView& variances);
 

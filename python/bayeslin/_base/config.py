@@ -6,7 +6,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import integer
 from bayeslin._base.machine import usable_bytes, usable_cpus
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 _MOST_THREADS = 1024  # more than any machine gains from, and each parks results in memory
 
 

@@ -75,7 +75,9 @@ def _constrained(model: Model, free: Fit, refit: Callable[[Model], Fit]) -> Fit:
     dof = float(dense.contrast_dofs(rows).min())
     if stdtr(dof, -margins / errors).sum() < _NEGLIGIBLE:
         return free
-    core = _core.Constrained(part, places, n_signs, bounds, np.linalg.inv(bounds).astype(float), dof)
+    core = _core.Constrained(
+        part, places, n_signs, bounds, np.linalg.inv(bounds).astype(float), dof
+    )
     pinned = dict(zip(places, core.mean.tolist(), strict=True))
     fit = refit(model._replace(priors=model.priors._replace(pinned=pinned)))
     details = dict(fit.details)

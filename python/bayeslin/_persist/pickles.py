@@ -23,6 +23,7 @@ _PRIVATE = {
     "Schema": "_columns.schema.Schema",
     "Table": "_persist.pickles._PrintedTable",
     "Block": "_results.layout.Block",
+    "Layout": "_results.effects.Layout",
     # cloudpickle names a bound method by the class that defines it.
     "_Estimator": "_estimators.protocol._Estimator",
     "_MomentsEstimator": "_estimators.from_moments._MomentsEstimator",

@@ -108,7 +108,8 @@ class BlockSums:
         if self._fit.is_gaussian:
             gradients, of_groups = self._gradients(self._weights)[:, 0], self._of_groups(given)
             return np.stack([self._line_at(*each, gradients, of_groups) for each in changes], 1)
-        rest, found = self._eta[:, 0] - self._linear(given), []
+        rest, found = self._linear(given), []
+        np.subtract(self._eta[:, 0], rest, out=rest)
         for first in range(0, count, _AT_ONCE):
             batch = [next(changes) for _ in range(first, min(first + _AT_ONCE, count))]
             found += self._family_at(batch, rest)
@@ -131,11 +132,13 @@ class BlockSums:
         self, changes: Sequence[tuple[Piece, Floats | None]], rest: Floats
     ) -> list[Floats]:
         totals, weights = [], np.empty((len(changes), len(rest)))
+        link, means = self._fit.likelihood.core_link, np.empty(len(rest))
         for k, (piece, offset) in enumerate(changes):
-            eta = rest + self._linear(piece)
-            means, slopes, _ = self._link(eta if offset is None else eta + offset)
+            shift = self._linear(piece) if offset is None else self._linear(piece) + offset
+            _core.write_shifted_means(link, rest, shift, self._variances, means, weights[k])
             totals.append(self._total(means))
-            weights[k] = self._weighted(slopes)
+        if self._weights is not None:
+            weights *= self._weights
         gradients, found = self._gradients(weights.T), []
         for k, (piece, _) in enumerate(changes):
             gradients[:, k, 1 + piece.places] = self._piece_sums(

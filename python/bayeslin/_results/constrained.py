@@ -21,6 +21,7 @@ class Constraints:
         loadings = rows @ self.core.link
         lower, upper, p_positive = self._intervals(loadings, *found[:2], found.dof, level)
         p_value = 2 * np.minimum(p_positive, 1 - p_positive)
+        p_value = np.where(p_value > 0, p_value, found.p_value)  # beyond the reach of the draws
         moved = found._replace(lower=lower, upper=upper, p_value=p_value, p_positive=p_positive)
         return Inference(*np.where(loadings.any(axis=1), moved, found))
 

@@ -13,7 +13,7 @@ _FACTS = ("n", "R²", "within R²", "noise std", "deviance", "log-likelihood", "
 _ABOUT_THE_MODEL = ("Errors", "Absorbed")  # the notes of a summary that get a row
 
 
-class Table(_Table):
+class ModelTable(_Table):
     """Models side by side, from `table`. It prints, and renders in notebooks.
 
     Each coefficient has its standard error below it, in brackets.
@@ -31,7 +31,7 @@ class Table(_Table):
         cells = {model: _cells(summary) for model, summary in summaries.items()}
         keys = list(dict.fromkeys(key for each in cells.values() for key in each))
         order = {"coef": 0, "stderr": 0, "fact": 1, "note": 2}
-        self._keys = sorted(keys, key=lambda key: order[key[1]])
+        self._keys = sorted(keys, key=lambda key: (order[key[1]], key[0] != "intercept"))
         self._cells = cells
         self._numbers = [key for key in self._keys if key[1] != "note"]
         columns = {
@@ -84,7 +84,7 @@ def _text(value: Any, kind: str) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def table(models: Mapping[str, Any] | Sequence[Any]) -> Table:
+def table(models: Mapping[str, Any] | Sequence[Any]) -> ModelTable:
     """Set fitted models side by side, as a paper does.
 
     Parameters
@@ -112,4 +112,4 @@ def table(models: Mapping[str, Any] | Sequence[Any]) -> Table:
         if summary.coef.size != len(summary.names):
             raise ValueError(f"{name!r} has several targets. Fit each alone, to give it a column")
         summaries[str(name)] = summary
-    return Table(summaries)
+    return ModelTable(summaries)

@@ -175,7 +175,9 @@ class Plan:
         if self.parsed.has_dot:
             if not (rest := tuple(name for name in columns if name not in taken)):
                 raise ValueError("the formula has a dot, but there is no other column to use")
-            levelled = (name for name in rest if columns[name] and _kind_of(columns[name]) == CATEGORY)
+            levelled = (
+                name for name in rest if columns[name] and _kind_of(columns[name]) == CATEGORY
+            )
             plan = self.with_rest(rest, () if self.parsed.dotted is None else tuple(levelled))
             # No column was asked for by name, and one misspelt after a minus would stay in.
             for wanted in (*plan.inputs, *(name for name in self.named if name not in taken)):

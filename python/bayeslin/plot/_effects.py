@@ -14,7 +14,7 @@ from bayeslin.plot._drawing import MOST_NAMED_LINES, axes, literal, percent
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_TICKS = 25
+_MOST_TICKS, _MOST_NUMBERS = 25, 12
 _CHARACTERS_ACROSS = 60  # more labels than fit in so many are slanted
 
 
@@ -91,7 +91,7 @@ def _places(ax: Any, labels: Sequence[str]) -> Floats:
         x = np.argsort(np.argsort(labels)).astype(float)  # dates, with the baseline among them
     if not is_numeric:
         ax.set_xlim(-0.5, len(labels) - 0.5)
-    if not is_numeric or len(labels) <= _MOST_TICKS:
+    if not is_numeric or len(labels) <= _MOST_NUMBERS:
         shown = np.argsort(x)[:: -(-len(labels) // _MOST_TICKS)]
         texts = [literal(labels[j]) for j in shown]
         is_crowded = len(texts) * max(map(len, texts)) > _CHARACTERS_ACROSS

@@ -17,7 +17,9 @@ from bayeslin.plot._drawing import literal
 
 _MILLISECONDS_A_DAY = 86_400_000
 _FIRST_MONDAY = 4  # in days since 1970
-_MONTH_STARTS = np.arange("1970-01", "1971-01", dtype="datetime64[M]").astype("datetime64[D]").astype(int)
+_MONTH_STARTS = (
+    np.arange("1970-01", "1971-01", dtype="datetime64[M]").astype("datetime64[D]").astype(int)
+)
 
 
 class Along(NamedTuple):
