@@ -194,7 +194,8 @@ def makers() -> dict[str, Callable[[], Any]]:
             "y ~ size", "gamma", bl.PerGroup(bl.BayesianRegression()), groups="town"
         ),
         "tweedie": lambda: counted("y ~ size + town", "tweedie"),
-        "surface": lambda: bl.fit("y ~ te(size, I(y % 1), k=3) + s(size, by=y, k=4)", X.assign(y=y)),
+        "surface": lambda: bl.fit("y ~ te(size, day, k=3)", X.assign(y=y)),
+        "varying-slope": lambda: bl.fit("y ~ s(day, by=size, k=4)", X.assign(y=y)),
         "constrained": lambda: bl.fit("y ~ s(size, k=4, shape='decreasing') + town", X.assign(y=y)),
         "instruments": lambda: bl.fit(
             "y ~ size", X.assign(y=y), instruments={"size": "town"}, covariance="HC1"

@@ -285,7 +285,8 @@ def drawn(plot, *arguments, **options):
     """The points of each line that a plot draws. New axes would take most of the time."""
     for artist in (*panel().lines, *panel().collections):
         artist.remove()
-    return [line.get_xydata() for line in plot(*arguments, **options, ax=panel()).lines]
+    plot(*arguments, **options, ax=panel())
+    return [line.get_xydata() for line in panel().lines]
 
 
 def plotted(job, model):

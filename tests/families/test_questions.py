@@ -103,7 +103,7 @@ def test_plots_are_on_the_scale_of_the_outcome(rng):
     predicted, observed = bl.plot.reliability(model, rows).lines[0].get_data()
     assert len(predicted) == 20
     assert np.abs(predicted - observed).max() < 0.05
-    z, chances = bl.plot.curves(model).lines[0].get_data()
+    z, chances = bl.plot.curves(model)[0].lines[0].get_data()
     close(chances, model.predict({"z": z}))
     draws = bl.plot.predictive(model, np.linspace(-2, 2), rng=0).lines
     assert np.abs(draws[1].get_ydata() - draws[0].get_ydata()).max() < 0.1

@@ -152,7 +152,7 @@ def test_a_plot_shows_each_curve_with_its_band():
     pyplot = pytest.importorskip("matplotlib.pyplot")
     frame = grouped().replace("a", "$a$")
     model = bl.fit("y ~ s(x)", frame)
-    panel = bl.plot.curves(model, level=0.8)
+    (panel,) = bl.plot.curves(model, level=0.8)
     x, mean = panel.lines[0].get_data()
     forecast = model.forecast({"x": x}, 0.8, include_noise=False)
     assert_allclose(mean, forecast.mean)
@@ -163,7 +163,7 @@ def test_a_plot_shows_each_curve_with_its_band():
         bl.fit("y ~ s(x, by=h) + z + s(z)", frame),
         bl.fit("y ~ s(x, by=h) + (1 | g)", frame),
     ):
-        panel = np.ravel(bl.plot.curves(model))[0]
+        panel = bl.plot.curves(model)[0]
         assert panel.get_legend().get_texts()[0].get_text() == r"\$a\$"
         x, mean = panel.lines[2].get_data()
         rows = pd.DataFrame({"x": x, "z": 0.0, "h": "c", "g": -1})

@@ -133,12 +133,16 @@ def test_no_copy_is_fitted_without_its_formula(sales):
     from sklearn.model_selection import cross_val_score
 
     model, X = bl.fit("price ~ s(area)", sales), sales[["area"]]
+    first, rest = np.arange(len(X) // 2), np.arange(len(X) // 2, len(X))
+    by_hand = bl.fit("price ~ s(area)", sales.iloc[first]).score(
+        X.iloc[rest], sales.price.iloc[rest]
+    )
+    assert_allclose(cross_val_score(model, X, sales.price, cv=[(first, rest)]), [by_hand])
     for call in [
-        lambda: cross_val_score(model, X, sales.price),
         lambda: bl.Conformal(model).fit(X, sales.price),
         lambda: bl.PerGroup(model).fit(X, sales.price, groups=sales.shop),
     ]:
-        with pytest.raises(TypeError, match="fitted with a formula, which a copy would lack"):
+        with pytest.raises(TypeError, match="fitted with a formula, which .* would not see"):
             call()
     safe = bl.fit("price ~ s(area)", sales, bl.Conformal(model))
     assert_allclose(safe.predict(X), model.predict(X))

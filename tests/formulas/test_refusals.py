@@ -80,7 +80,6 @@ def test_a_name_or_a_level_is_never_code(shops, tmp_path, monkeypatch):
         ("y ~ s(x, k=2)", "from 3 to 200"),
         ("y ~ s(x, period=0)", "above 0"),
         ("y ~ s(x, knots=[1, 3, 2])", "rising"),
-        ("y ~ s(x, by=z)", r"by must be categorical.*by=C\(z\)"),
         ("y ~ poly(m, 4)", "too few distinct values"),
         ("y ~ scale(m > 0)", "m > 0 is constant"),
         ("y ~ x | a", "goes in brackets"),

@@ -21,7 +21,7 @@ from bayeslin.reference.splines import learn_smoothness, spline_basis, spline_ro
 
 
 def knots_of(model, name):
-    return model._schema.features.design.terms[name].basis.knots
+    return model._schema.features.design.terms[name].basis.knots[0]
 
 
 def wavy(n, seed=0, noise=0.3):

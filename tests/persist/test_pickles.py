@@ -26,9 +26,13 @@ needs_numpy_2 = pytest.mark.skipif(
 
 def assert_alike(found, expected):
     assert type(found) is type(expected)
-    if inspect.ismethod(expected) or hasattr(expected, "predict"):
+    if getattr(expected, "__name__", "") == "effects":
+        assert_alike(found("size", X), expected("size", X))
+    elif inspect.ismethod(expected) or hasattr(expected, "predict"):
         close(getattr(found, "predict", found)(X), getattr(expected, "predict", expected)(X))
-    elif isinstance(expected, Exception | dict):  # their words depend on the machine
+    elif isinstance(expected, dict):  # the values depend on the release and the machine
+        assert found.keys() == expected.keys()
+    elif isinstance(expected, Exception):
         assert repr(found)[:12] == repr(expected)[:12]
     else:
         assert repr(found) == repr(expected)
@@ -37,13 +41,22 @@ def assert_alike(found, expected):
         assert list(getattr(found, "coef_names", ())) == list(getattr(expected, "coef_names", ()))
 
 
+def released_pickles():
+    for path in sorted(SAVED.glob("pickles-*.zip")):
+        with zipfile.ZipFile(path) as archive:
+            yield from ((path.name, member) for member in archive.namelist())
+
+
+def test_this_release_has_a_pickle_of_each_kind():
+    newest = f"pickles-{bl.__version__}.zip"
+    assert {m.partition(".")[0] for name, m in released_pickles() if name == newest} == set(OBJECTS)
+
+
 @needs_numpy_2
-@pytest.mark.parametrize("kind", OBJECTS)
-@pytest.mark.parametrize("form", ["protocol-0", "protocol-4", "cloudpickle"])
-@pytest.mark.parametrize("release", ["0.1.0"])
-def test_a_released_pickle_loads(release, form, kind):
-    with zipfile.ZipFile(SAVED / f"pickles-{release}.zip") as archive:
-        found, expected = pickle.loads(archive.read(f"{kind}.{form}")), OBJECTS[kind]
+@pytest.mark.parametrize(("release", "member"), list(released_pickles()))
+def test_a_released_pickle_loads(release, member):
+    with zipfile.ZipFile(SAVED / release) as archive:
+        found, expected = pickle.loads(archive.read(member)), OBJECTS[member.partition(".")[0]]
     if isinstance(expected, bl.Summary):  # today's table has more in it
         assert found.to_frame().index.tolist() == expected.names.tolist()
         for name in ("coef", "stderr", "lower", "upper"):

@@ -7,7 +7,7 @@ import pytest
 from public_api import members, public_objects, signature
 
 # Users do not make these, so their constructors are no part of the manual.
-RESULTS = {"Comparison", "ConformalTrace", "Diagnosis", "Finding"}
+RESULTS = {"Comparison", "ConformalTrace", "Diagnosis", "Effects", "Finding", "ModelTable", "Tests"}
 OBJECTS = dict(public_objects())
 OBJECTS |= {
     f"{name}.{member}": value

@@ -269,7 +269,7 @@ class _Estimator(Stored, _SklearnProtocol, Predicts):
     def _follow(self: Self, recipe: Recipe, X: object, y: Any, has_roles: bool) -> Self:
         """Fit a copy of a model that had a formula."""
         if has_roles:
-            raise TypeError(
+            raise ValueError(
                 "this model has a formula, so its weights and groups are columns of X. Name them "
                 "in bayeslin.fit"
             )

@@ -97,8 +97,8 @@ def table(models: Mapping[str, Any] | Sequence[Any]) -> ModelTable:
     >>> rows = {"x": [0, 1, 2, 3, 4], "z": [1, 0, 0, 1, 1]}
     >>> y = [1.1, 2.9, 5.2, 6.8, 9.1]
     >>> plain, both = bl.LeastSquares().fit({"x": rows["x"]}, y), bl.LeastSquares().fit(rows, y)
-    >>> bl.table({"plain": plain, "both": both}).to_frame().loc["x", "coef"].round(2).tolist()
-    [1.99, 2.0]
+    >>> bl.table({"plain": plain, "both": both}).to_frame().loc["x", "coef"].round(3).tolist()
+    [1.99, 1.995]
     """
     if isinstance(models, list | tuple):
         models = {f"({j})": model for j, model in enumerate(models, 1)}
