@@ -1,5 +1,5 @@
 site_name: bayeslin
-site_description: Exact Bayesian linear regression, in one pass over any amount of data
+site_description: Bayesian regression over any amount of data
 site_dir: build/site
 use_directory_urls: false # so that the site also opens from a folder
 
@@ -42,6 +42,10 @@ nav:
   - Tutorial: tutorial.md
   - Recipes:
       - recipes/index.md
+      - recipes/ab-test.md
+      - recipes/clinical-trial.md
+      - recipes/event-study.md
+      - recipes/marketing.md
       - recipes/forecaster.md
       - recipes/late-flights.md
       - recipes/claims.md
@@ -51,37 +55,38 @@ nav:
       - recipes/variables.md
       - recipes/serving.md
       - recipes/table.md
-  - Explanations:
+  - Guide:
       - models.md
-      - maths.md
-      - intervals.md
-      - active-learning.md
-      - bias-variance.md
-      - performance.md
-      - architecture.md
-  - Reference:
-      - Models:
-          - estimators.md
-          - weights.md
+      - Outcome:
           - bayesian.md
-          - formulas.md
           - families.md
-          - least-squares.md
+          - intervals.md
+      - Terms:
+          - formulas.md
+          - groups.md
           - lasso.md
           - choosing-features.md
-          - groups.md
-          - streams.md
-          - drift.md
-          - banks.md
-          - lms.md
       - Data:
-          - tables.md
+          - estimators.md
           - frames.md
+          - tables.md
+          - weights.md
           - files.md
           - sparse.md
           - dask.md
           - spark.md
-      - plots.md
+      - Questions:
+          - questions.md
+          - least-squares.md
+          - plots.md
+          - active-learning.md
+          - bias-variance.md
+      - Streams:
+          - streams.md
+          - drift.md
+          - banks.md
+          - lms.md
+  - Reference:
       - command-line.md
       - API:
           - api.md
@@ -98,5 +103,7 @@ nav:
       - limits.md
       - saved-format.md
       - migrating.md
+      - maths.md
+      - performance.md
       - examples.md
       - building.md

@@ -48,7 +48,8 @@ def show_tenths(X: Any, y: Any) -> None:
     fit, test = np.array_split(np.random.default_rng(0).permutation(len(y)), 2)
     print("\nOn a random half, 90% intervals cover, by tenth of the predicted delay:")
     models: dict[str, Any] = {
-        "Constant noise": bl.BayesianRegression(),
+        "Constant noise": bl.BayesianRegression(noise="constant"),
+        "The default": bl.BayesianRegression(),
         "Varying noise": bl.BayesianRegression(noise="varying"),
         "Conformal": bl.Conformal(bl.BayesianRegression()),
     }

@@ -142,7 +142,7 @@ def test_no_copy_is_fitted_without_its_formula(sales):
         lambda: bl.Conformal(model).fit(X, sales.price),
         lambda: bl.PerGroup(model).fit(X, sales.price, groups=sales.shop),
     ]:
-        with pytest.raises(TypeError, match="fitted with a formula, which .* would not see"):
+        with pytest.raises(TypeError, match=r"fitted with a formula, which .* would not see"):
             call()
     safe = bl.fit("price ~ s(area)", sales, bl.Conformal(model))
     assert_allclose(safe.predict(X), model.predict(X))

@@ -162,3 +162,22 @@ def test_sherman_morrison_under_a_vague_prior_has_six_digits_or_says_so(alpha, r
     assert any("lost accuracy" in str(w.message) for w in recwarn) == (alpha < 1e-9)
     if not recwarn:
         close(online.coef_, [-50 / 133], 1e-6)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"noise_variance": 1.0}, {"window": 100}, {"half_life": 100}], ids=str
+)
+@pytest.mark.parametrize("cause", ["two copies part", "a new level"])
+def test_a_row_that_ends_a_redundancy_is_forecast_as_predict_does(rng, options, cause):
+    x = rng.normal(size=(301, 2))
+    if cause == "a new level":
+        X = np.c_[x, np.eye(4)[np.r_[rng.integers(0, 3, 300), 3]]]
+    else:
+        X = np.c_[x, np.r_[x[:300, 0], 5.0]]
+    y = x.sum(axis=1) + rng.normal(size=301)
+    earlier = bl.OnlineRegression(**options)
+    earlier.run(X[:300], y[:300])
+    found = bl.OnlineRegression(**options).run(X, y).mean[300]
+    # A half-life wears the prior down unevenly, which shifts how redundant columns share the fit.
+    tolerance = 0.1 if "half_life" in options else 1e-6
+    assert found == pytest.approx(earlier.predict(X[300:])[0], abs=tolerance)

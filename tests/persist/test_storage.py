@@ -378,7 +378,7 @@ def test_the_parameters_of_an_unsolved_fit_are_checked(path):
 
 
 def test_the_docs_name_every_field(path):
-    page = (SAVED.parents[1] / "docs" / "saved-format.md").read_text(encoding="utf-8")
+    page = (SAVED.parents[1] / "FORMAT.md").read_text(encoding="utf-8")
 
     def fields(node):
         if isinstance(node, dict):

@@ -70,6 +70,11 @@ class Updater {
     const bool may_solve = counts_dof && does_prior_matter();
     const Step step = form_.template absorb<Shape>(taken, y, variance);
     follow_variances(variance + step.leverage);
+    // Sherman-Morrison's prior is strong enough to keep rounding out of the free directions.
+    constexpr double kVastLeverage = 1e4;
+    double fitted = step.fitted;
+    if (std::is_same_v<Form, SquareRoot> && step.leverage > kVastLeverage * std::abs(variance))
+      fitted = fitted_without_rounding(fit_, {step.fitted, step.leverage}, y, variance);
     // A window watches the objective too, to notice an outlier in y leaving.
     if (counts_dof || Forgetting::kTakesRowsOut) {
       const double total = variance + step.leverage;
@@ -77,7 +82,7 @@ class Updater {
       fit_.noise.spare_weight += row.weight;
       if (may_solve && has_moved_prior(total)) any_size().look_at_prior(total);
     }
-    return {level + step.fitted, base + step.leverage};
+    return {level + fitted, base + step.leverage};
   }
 
   // Multiplies the weight of every row so far, and of the prior, by `decay`.

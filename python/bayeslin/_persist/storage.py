@@ -1,4 +1,4 @@
-"""Saved files: an object's state as a JSON manifest and arrays. See docs/saved-format.md."""
+"""Saved files: an object's state as a JSON manifest and arrays. See FORMAT.md."""
 
 import datetime
 import math

@@ -1,4 +1,4 @@
-"""A `Fit` as saved state. docs/saved-format.md describes the layout."""
+"""A `Fit` as saved state. FORMAT.md describes the layout."""
 
 import numpy as np
 
