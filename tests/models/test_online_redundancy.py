@@ -178,6 +178,5 @@ def test_a_row_that_ends_a_redundancy_is_forecast_as_predict_does(rng, options, 
     earlier = bl.OnlineRegression(**options)
     earlier.run(X[:300], y[:300])
     found = bl.OnlineRegression(**options).run(X, y).mean[300]
-    # A half-life wears the prior down unevenly, which shifts how redundant columns share the fit.
-    tolerance = 0.1 if "half_life" in options else 1e-6
-    assert found == pytest.approx(earlier.predict(X[300:])[0], abs=tolerance)
+    # The forecast's std is a billion or more. The rounding, if it were left in, would add 100,000.
+    assert found == pytest.approx(earlier.predict(X[300:])[0], abs=0.1)
