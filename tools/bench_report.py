@@ -19,21 +19,21 @@ PEAKS = {
 }
 
 
-# The chart and the short table: a label, the start of the work's name, and that of the peer's.
+# The chart and the short table: a label, the start of the work's name, and that of the fastest peer's.
 HEADLINES = [
-    ("Bayesian fit", "Bayesian fit, 1,000,000 x 32", "intelex"),
-    ("Bayesian fit", "Bayesian fit, 1,000,000 x 32", "BayesianRidge"),
+    ("Linear regression", "Bayesian fit, 1,000,000 x 32", "intelex"),
+    ("Logistic regression", "Logistic, 1,000,000 x 32", "intelex"),
+    ("Poisson regression", "Poisson with categoricals", "glum"),
     ("Lasso path", "Lasso path, 500 x 10,000", "lars_path"),
-    ("A stream, in a compiled loop", "Stream with half_life=100, d = 8", "polars-online rls"),
-    ("A stream, a dict at a time", "predict_one and learn_one", "river"),
-    ("Kalman filter", "Kalman filter, d = 8", "statsmodels"),
-    ("A fit for each group", "Least squares in each group, 2,000,000 x 5, 1,000 ", "polars-ds"),
-    ("Mixed model", "Varying intercept and slope, 1,000,000 x 5, 1,000 ", "lme4"),
-    ("Absorbed effects", "Absorbing 100,000 levels", "fixest"),
     ("Splines", "Four splines of 20 knots, smoothness learned, 1,000,000", "mgcv"),
-    ("Formula", "Formula with an interaction and two categoricals of type cat", "statsmodels"),
-    ("Conformal intervals", "Conformal fit", "MAPIE"),
-    ("Spark", "Spark", "Spark ML"),
+    ("Mixed model", "Varying intercept and slope, 1,000,000 x 5, 1,000 ", "mixedlm-rs"),
+    ("Users by items", "Crossed, 1,000,000", "GPBoost"),
+    ("Logistic mixed model", "Logistic with a varying intercept, 1,000,000 x 5, 1,000 ", "GPBoost"),
+    ("A fit for each group", "Least squares in each group, 2,000,000 x 5, 1,000 ", "polars-ds"),
+    ("Three fixed effects", "Absorbing workers, firms and years, easy", "fereg"),
+    ("A stream, in a compiled loop", "Stream, default, d = 32", "numba"),
+    ("A stream, a dict at a time", "predict_one and learn_one", "river"),
+    ("Kalman filter", "Stream with drift, d = 8", "polars-online"),
 ]
 
 
@@ -220,7 +220,11 @@ def chart(results: Record, path: Path) -> None:
     labels, ratios = zip(*bars, strict=True)
     drawn = ax.barh(labels, [ratio - 1 for ratio in ratios], left=1)
     ax.bar_label(drawn, [f"{number(ratio)}×" for ratio in ratios], padding=3)
-    ax.set(xscale="log", xlabel="Times as fast as the peer", xlim=(None, 3 * max(ratios)))
+    ax.set(
+        xscale="log",
+        xlabel="Times as fast as the peer",
+        xlim=(min(1, *ratios) / 1.5, 2 * max(ratios)),
+    )
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.invert_yaxis()
     ax.spines[["top", "right"]].set_visible(False)

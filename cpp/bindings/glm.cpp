@@ -12,7 +12,7 @@ namespace {
 using GivenOutcome = Borrowed<glm::Outcome>;
 using RowValues = std::optional<py::array_t<double, py::array::c_style | py::array::forcecast>>;
 
-// Python's objects that must travel to a cluster's workers are plain tuples.
+// These are plain tuples in Python, so that they can be sent to a cluster's workers.
 using GivenFamily = std::tuple<std::string, int, double, double>;
 using GivenRound = std::tuple<GivenFamily, double, bool>;
 

@@ -84,7 +84,7 @@ void bind_hierarchical(py::module_& module) {
                              })
       .def("weights", [](const Summary& summary) { return Vector(summary.table.row(0)); });
 
-  // A fit uses these up.
+  // A fit moves the data out of these, so each serves only one fit.
   py::class_<Reduced>(module, "ReducedRows", py::module_local())
       .def(py::init([](const Summary& summary) {
         return without_gil([&] { return hierarchical::reduce(summary); });

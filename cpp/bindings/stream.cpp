@@ -54,7 +54,7 @@ py::object forecast_row(SharedStream& shared, PyObject* const* arguments) {
   return found && std::isfinite(found->first) ? mean_and_std(found) : py::none();
 }
 
-// pybind11's dispatch would take longer than a small update does, so these two methods go without.
+// pybind11's dispatch would take longer than a small update does, so these two methods bypass it.
 template <py::object (*Method)(SharedStream&, PyObject* const*), Py_ssize_t Count>
 PyObject* call_directly(PyObject* self, PyObject* const* arguments, Py_ssize_t count) {
   try {

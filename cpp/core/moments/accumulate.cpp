@@ -1,6 +1,6 @@
 // The rows are cut into chunks whose size depends on the shape alone. Each chunk is shifted by a
 // guess at its mean, and a column of ones beside it measures how far off the guess was. Bad values
-// need no test of their own: they poison the sums, and are looked for only then.
+// need no test of their own: they make the sums NaN or infinite, and are looked for only then.
 #include "core/moments/accumulate.hpp"
 
 #include <memory>

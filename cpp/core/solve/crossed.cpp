@@ -34,7 +34,7 @@ CrossedSolver::CrossedSolver(const LevelEquations& equations)
         for (const Index place : used)
           bare_diagonal_[place] += weights[place] * ((total - weights[place] + ridge) * inverse);
       });
-  // A place that is not free has no row of S: the first factor explains all of it.
+  // A level that the first factor explains wholly is not free, and has no row in S.
   const Vector diagonal = bare_diagonal_ + ridges_;
   const auto is_free = diagonal.array() > kNull * equations.place_weights.array();
   inverse_diagonal_ = is_free.select(diagonal.cwiseInverse(), 0);

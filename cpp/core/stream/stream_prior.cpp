@@ -13,7 +13,7 @@ StreamPrior StreamPrior::from(const Prior& prior, double share) {
   if (prior.is_diagonal()) {
     result.wanted.head(size) = prior.diagonal;
   } else {
-    // A singular matrix is lifted by no more than the rounding of its entries.
+    // A singular matrix gets a larger diagonal, by no more than the rounding of its entries.
     const double lift = prior.rank() < size ? kEpsilon : 0;
     result.rows = (lift * prior.diagonal).cwiseSqrt().asDiagonal();
     absorb_rows(result.rows, prior.root);
@@ -54,7 +54,7 @@ Prior StreamPrior::in_effect(double noise) const {
 
 double StreamPrior::quadratic(const double* v, double* scratch) const {
   if (rows.size() > 0) {
-    // In place if v is the scratch: entry r needs only entries from r on.
+    // v may be the scratch itself, since entry r needs only the entries from r on.
     for (Index r = 0; r < size(); ++r) {
       scratch[r] = rows.row(r).tail(size() - r).dot(Numbers(v + r, size() - r));
     }

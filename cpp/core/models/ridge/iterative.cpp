@@ -39,7 +39,7 @@ class RidgeIteration {
 
   // Returns the estimated relative error of w, which is NaN or infinite for a failure.
   double solve(double alpha, double most_steps, double largest_error, Vector& w) const {
-    constexpr double kProven = 1e-9, kEstimated = 1e-12;  // the errors at which it stops
+    constexpr double kProven = 1e-9, kEstimated = 1e-12;  // it stops at either relative error
     // Scaling wide rows would spread out the eigenvalues of their null space, which are all α.
     Vector scale = diagonal_.array() + alpha;
     const double cancelled = std::sqrt(std::max(squares_.cwiseQuotient(scale).maxCoeff(), 1.0));
