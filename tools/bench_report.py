@@ -19,7 +19,7 @@ PEAKS = {
 }
 
 
-# The chart and the short table: a label, the start of the work's name, and that of the fastest peer's.
+# The chart and the short table: a label, the start of the work's name, and of the fastest peer's.
 HEADLINES = [
     ("Linear regression", "Bayesian fit, 1,000,000 x 32", "intelex"),
     ("Logistic regression", "Logistic, 1,000,000 x 32", "intelex"),
@@ -223,7 +223,7 @@ def chart(results: Record, path: Path) -> None:
     ax.set(
         xscale="log",
         xlabel="Times as fast as the peer",
-        xlim=(min(1, *ratios) / 1.5, 2 * max(ratios)),
+        xlim=(min(1, *ratios) / 2, 2 * max(ratios)),
     )
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.invert_yaxis()

@@ -54,7 +54,7 @@ class ForecastColumns:
         self._model, self._level, self._options = copy.deepcopy(model), level, dict(options)
 
     def places_in(self, names: Sequence[object]) -> list[int]:
-        """Return the columns that the model reads. If some are absent, return all, for its error."""
+        """Return the columns that the model reads. If any is absent, return them all."""
         if self._inputs is None or not self._inputs.issubset(map(str, names)):
             return list(range(len(names)))
         return [j for j, name in enumerate(names) if str(name) in self._inputs] or [0]

@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 from bayeslin import _core
 from bayeslin._persist.state import require_intact
 
-AUTO, COUNTS, SAMPLING = WEIGHT_KINDS = ("auto", "counts", "sampling")
+AUTO = "auto"
+COUNTS = "counts"
+SAMPLING = "sampling"
+WEIGHT_KINDS = AUTO, COUNTS, SAMPLING
 _FEW_ROWS = 5  # the mean of fewer weights says little of their scale
 _FAR_FROM_ONE = 4
 
