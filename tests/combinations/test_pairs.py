@@ -45,6 +45,8 @@ REFUSALS = {
         ({"PerGroup"}, {"partial_fit"}, "no attribute"),
     ],
     "A family": [],  # test_what_a_family_refuses has these
+    "Signs and shapes": [],  # tests/questions has these two
+    "Instruments": [],
     "A sparse matrix": [
         ({"sparse"}, {"formula", "spline", "files", "Dask"}, "sparse matrix|named columns"),
         ({"sparse"}, {"PerGroup", "cluster", *LEVELS}, "X is sparse"),

@@ -118,6 +118,16 @@ LATER_CALLS = {
         lambda model, X, y: model.fit(X, y**3),
         (300_000, 300),
     ),
+    "a family": (
+        lambda: bl.BayesianRegression(family="binomial"),
+        lambda model, X, y: model.fit(X, y > 0),
+        (1_000_000, 300),
+    ),
+    "a stream of clicks": (
+        lambda: bl.OnlineRegression(family="binomial"),
+        lambda online, X, y: online.run(X, y > 0),
+        (1_000_000, 300),
+    ),
     "clock and delay": (
         lambda: bl.OnlineRegression(window=500 * SECOND),
         lambda online, X, y: online.run(X, y, time=later_times(y), delay=5),
@@ -150,11 +160,16 @@ def predict_by_group(model, X, y):
     return lambda: model.predict(X, True, groups=keys_of(y, 2))
 
 
-def fit_splines(X, y):
+def fit_formula(formula, X, y):
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
     bl.fit("y ~ x0", frame[:9])  # which imports formulaic
-    terms = " + ".join(f"s({name}, k=200)" for name in frame.columns[:-1])
-    return partial(bl.fit, f"y ~ {terms}", frame)
+    return partial(bl.fit, formula, frame)
+
+
+def average_means(X, y):
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y > 0)
+    model = bl.fit("y ~ s(x0, k=20) + x1", frame[:900])
+    return partial(model.means, "x0", frame, at=np.linspace(-2, 2, 200))
 
 
 def sum_sparse_rows(X, y):
@@ -164,6 +179,8 @@ def sum_sparse_rows(X, y):
     return partial(bl.Moments(True).update, matrix, y)
 
 
+SPLINES = "y ~ " + " + ".join(f"s(x{j}, k=200)" for j in range(10))
+SHAPES = "y ~ " + " + ".join(f"s(x{j}, k=40, shape='increasing')" for j in range(9))
 # What prepares a long call that changes no object, and its shape.
 OTHER_CALLS = {
     "fit_drift": (lambda X, y: partial(bl.fit_drift, X, y), (100_000, 30)),
@@ -171,7 +188,9 @@ OTHER_CALLS = {
         lambda X, y: partial(bl.diagnose, bl.Ridge().fit(X[:900], y[:900]), X, y),
         (1_000_000, 300),
     ),
-    "splines": (fit_splines, (20_000, 10)),
+    "splines": (partial(fit_formula, SPLINES), (20_000, 10)),
+    "shapes": (partial(fit_formula, SHAPES), (5000, 9)),
+    "means": (average_means, (2_000_000, 2)),
     "sparse rows": (sum_sparse_rows, (20_000, 1)),
     "each group's stds": (partial(predict_by_group, bl.PerGroup(bl.LeastSquares())), (10**6, 300)),
     "hierarchical stds": (partial(predict_by_group, bl.HierarchicalRegression()), (10**6, 300)),

@@ -21,6 +21,9 @@ CODE = [
     "open('ran', 'w') ~ x",
     "y ~ x + (1 | open('ran', 'w'))",
     "y ~ s(x, k=open('ran', 'w'))",
+    "y ~ s(x, shape=open('ran', 'w'))",
+    "y ~ te(x, z, k=(4, open('ran', 'w')))",
+    "y ~ x + offset(open('ran', 'w'))",
     "y ~ I([open(chr(114), chr(119)) for _ in x])",
 ]
 

@@ -165,7 +165,7 @@ def test_sherman_morrison_under_a_vague_prior_has_six_digits_or_says_so(alpha, r
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"noise_variance": 1.0}, {"window": 100}, {"half_life": 100}], ids=str
+    "options", [{}, {"noise_variance": 1.0}, {"window": 100}, {"half_life": 1e4}], ids=str
 )
 @pytest.mark.parametrize("cause", ["two copies part", "a new level"])
 def test_a_row_that_ends_a_redundancy_is_forecast_as_predict_does(rng, options, cause):

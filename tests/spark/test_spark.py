@@ -67,6 +67,22 @@ def test_a_scan_gives_the_fit_in_memory(frame, precise):
     same_posterior(actual.posterior_, expected.posterior_, 1e-8)
 
 
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("I(rent > 1) ~ size + town", {"family": "binomial"}),
+        ("count ~ size + age", {"family": "poisson", "absorb": "agent", "cluster": "agent"}),
+        ("I(rent > 1) ~ size + (1 | agent)", {"family": "binomial"}),
+        ("rent ~ size + town", {"instruments": {"size": "age"}}),
+    ],
+)
+def test_families_instruments_and_effects(frame, formula, options):
+    actual, expected = (bl.fit(formula, rows, missing="drop", **options) for rows in (frame, TABLE))
+    # A family's fit stops within 1e-4 standard errors of its optimum.
+    close(actual.coef_, expected.coef_, 1e-4)
+    close(actual.effects("size", frame).estimate, expected.effects("size", TABLE).estimate, 1e-4)
+
+
 def test_groups_may_lie_in_any_partitions(frame):
     options = {"by": ["town", "agent"], "features": ["age", "size"], "missing": "drop"}
     actual, expected = bl.spark.scan(frame, "rent", **options), bl.scan(TABLE, "rent", **options)
