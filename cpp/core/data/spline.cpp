@@ -121,6 +121,10 @@ Matrix Spline::bends(const Vector& knots, double period) {
     const Index from = order[k - count + j];
     basis.col(j) = vectors.col(from) / std::copysign(spectrum.values[from], vectors(0, from));
   }
+  // Rounding leaves a trace of the rough functions in the smooth ones, which this takes out.
+  const Matrix bent = product(factor, basis), across = bent.transpose();
+  const Matrix traces = product(across, bent).triangularView<Eigen::StrictlyLower>();
+  basis -= product(basis, traces);
   return basis * (std::sqrt(double(k)) / basis.col(0).norm());
 }
 
