@@ -60,7 +60,8 @@ def test_a_scan_gives_the_fit_in_memory(frame, precise):
     assert not tables.called
     assert (moments.n_rows, moments.n_dropped, moments.precise) == (595, 5, precise)
     rows = TABLE.dropna()
-    expected = bl.BayesianRegression().fit(rows[FEATURES], rows["rent"], rows["count"])
+    expected = bl.BayesianRegression(noise="constant")  # moments have no residuals to check
+    expected.fit(rows[FEATURES], rows["rent"], rows["count"])
     actual = bl.BayesianRegression().fit_moments(moments)
     assert actual.coef_names_.tolist() == expected.coef_names_.tolist()
     assert "town=Aare" in actual.coef_names_
@@ -275,8 +276,8 @@ def test_predictions_are_those_in_memory(name, frame):
     model = make().set_params(**{"estimator__" * (name == "per group") + "missing": "drop"})
     model.fit_source(TABLE, "rent", **OPTIONS | columns)
     options = {"include_noise": False} | columns if "groups" in columns else {}
-    expected = vars(model.forecast(TABLE, 0.8, **options)).copy()
-    del expected["level"]
+    forecast = model.forecast(TABLE, 0.8, **options)
+    expected = {name: getattr(forecast, name) for name in ("mean", "std", "lower", "upper")}
     lazy = bl.spark.predict(model, frame, 0.8, **options)
     model.fit_source(TABLE.assign(rent=-TABLE["rent"]), "rent", **OPTIONS | columns)
     result = lazy.toArrow()
