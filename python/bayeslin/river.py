@@ -182,6 +182,23 @@ class Classifier(_Learner, _Classifier):
         chance = self._forecast(x, False, time)[0]
         return {False: 1 - chance, True: chance}
 
+    def predict_proba_many(self, X: Any) -> Any:
+        """Return a frame of the chances of False and of True. Outside pandas, its names are text.
+
+        Parameters
+        ----------
+        X : frame
+            The rows to predict.
+        """
+        import narwhals
+
+        chances = self.stream.predict(_by_name(X))
+        columns = {"False": 1 - chances, "True": chances}
+        frame = narwhals.from_dict(columns, backend=_library_of(X)).to_native()
+        if hasattr(X, "index"):
+            return frame.set_axis(X.index).set_axis([False, True], axis=1)
+        return frame
+
     def predict_many(self, X: Any) -> Any:
         """Return the likelier label of each row, as a series of the frame's library.
 
@@ -193,11 +210,16 @@ class Classifier(_Learner, _Classifier):
         return _series_like(X, self.stream.predict(_by_name(X)) > 0.5)
 
 
+def _library_of(X: Any) -> Any:
+    import narwhals
+
+    return narwhals.get_native_namespace(narwhals.from_native(X, eager_only=True))
+
+
 def _series_like(X: Any, values: Any) -> Any:
     import narwhals
 
-    backend = narwhals.get_native_namespace(narwhals.from_native(X, eager_only=True))
-    series = narwhals.new_series("", values, backend=backend).to_native()
+    series = narwhals.new_series("", values, backend=_library_of(X)).to_native()
     return series.set_axis(X.index).rename(None) if hasattr(X, "index") else series
 
 

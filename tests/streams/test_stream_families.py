@@ -178,3 +178,12 @@ def test_the_command_line_resumes_a_stream_of_clicks(rng, tmp_path, capfd):
 def test_the_classifier_passes_rivers_checks():
     checks = pytest.importorskip("river.checks")
     checks.check_estimator(bl.river.Classifier())
+
+
+def test_a_river_pipeline_gives_the_chances_of_many_rows(rng):
+    preprocessing = pytest.importorskip("river.preprocessing")
+    X = pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"], index=np.arange(200) + 7)
+    model = preprocessing.StandardScaler() | bl.river.Classifier()
+    model.learn_many(X, X.a + rng.normal(size=200) > 0)
+    found = model.predict_proba_many(X)
+    assert found.loc[9].to_dict() == pytest.approx(model.predict_proba_one(X.loc[9].to_dict()))
