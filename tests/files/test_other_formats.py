@@ -4,6 +4,7 @@ import datetime
 import gzip
 import json
 import sqlite3
+import zipfile
 from contextlib import closing
 
 import pandas as pd
@@ -42,7 +43,12 @@ def frame():
 
 
 @pytest.fixture
-def workbook(tmp_path):
+def calamine():
+    pytest.importorskip("python_calamine")
+
+
+@pytest.fixture
+def workbook(tmp_path, calamine):
     def workbook(*sheets, at=(0, 0), edit=lambda sheets: None):
         path = str(tmp_path / "a.xlsx")
         with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yy"}) as book:
@@ -126,7 +132,7 @@ def test_an_error_in_a_sheet_is_a_missing_value(workbook):
     assert bl.scan(path, "rent", missing="drop").n_dropped == 1
 
 
-def test_a_file_that_is_no_workbook(put):
+def test_a_file_that_is_no_workbook(put, calamine):
     with pytest.raises(ValueError, match=r"a\.xlsx cannot be read as a workbook"):
         bl.scan(put("a.xlsx"), "y")
 
@@ -216,3 +222,23 @@ def test_a_database_cursor(monkeypatch, row_factory):
             bl.scan(gappy, "rent")
         with pytest.raises(ValueError, match="Execute a query"):
             bl.scan(connection.cursor(), "rent")
+
+
+def test_an_open_document_sheet(tmp_path, calamine):
+    def cell(value):
+        if isinstance(value, str):
+            return f'<table:table-cell office:value-type="string"><text:p>{value}</text:p>'
+        return f'<table:table-cell office:value-type="float" office:value="{value}">'
+
+    rows = "".join(
+        "<table:table-row>"
+        + "".join(f"{cell(value)}</table:table-cell>" for value in row)
+        + "</table:table-row>"
+        for row in [("x", "y"), (1, 3), (2, 5), (4, 9)]
+    )
+    sheet = f'<table:table table:name="a">{rows}</table:table>'
+    with zipfile.ZipFile(path := tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f"<office:spreadsheet>{sheet}</office:spreadsheet>")
+    assert bl.LeastSquares().fit_source(path, "y").coef_ == pytest.approx([2])

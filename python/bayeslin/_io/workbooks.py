@@ -1,5 +1,6 @@
 """Reading a sheet of a workbook. calamine parses it, and holds all of it in memory."""
 
+import sys
 from typing import Any, NamedTuple
 
 from bayeslin._base.errors import import_extra
@@ -28,6 +29,8 @@ class _Table(NamedTuple):
 
 
 def sheet_blocks(file: File, request: Request) -> RowBlocks:
+    if sys.version_info < (3, 11):  # calamine's own limit
+        raise ImportError("reading a workbook needs Python 3.11 or later. Save the sheet as CSV")
     calamine = import_extra("python_calamine", "io")
     try:
         with calamine.CalamineWorkbook.from_path(file.path) as book:
@@ -40,7 +43,7 @@ def sheet_blocks(file: File, request: Request) -> RowBlocks:
                 names = [stated]
             has_merges = not file.path.lower().endswith(".ods")  # calamine does not read those
             found = (book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in names)
-            tables = {sheet.name: _table(sheet, file, request) for sheet in found}
+            tables = {sheet.name: _table(sheet, has_merges, file, request) for sheet in found}
     except calamine.CalamineError as error:
         raise ValueError(f"{file.path} cannot be read as a workbook: {error}") from None
     rows, numbers, sample, header = _best_table(tables, file.path)
@@ -56,7 +59,7 @@ def sheet_blocks(file: File, request: Request) -> RowBlocks:
     yield object_block(columns, len(rows) - start, where, file.size, request)
 
 
-def _table(sheet: Any, file: File, request: Request) -> _Table | None:
+def _table(sheet: Any, has_merges: bool, file: File, request: Request) -> _Table | None:
     rows = sheet.to_python(skip_empty_area=False)
     numbers = [
         number
@@ -66,7 +69,7 @@ def _table(sheet: Any, file: File, request: Request) -> _Table | None:
     if not numbers:
         return None
     # A cell that is merged with those below it gives its value to each of their rows.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
         for row in rows[top + 1 : bottom + 1] if left < len(rows[0]) else ():
             row[left] = rows[top][left]
     rows = [rows[number - 1] for number in numbers]
