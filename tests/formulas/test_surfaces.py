@@ -42,7 +42,7 @@ def test_a_surface_spans_the_products_of_two_splines():
     products = np.einsum("ni,nj->nij", first, second).reshape(500, -1)
     design = np.c_[np.ones(500), model.formula_.design_matrix(NEW)]
     assert design.shape == products.shape
-    assert_allclose(design @ np.linalg.lstsq(design, products)[0], products, atol=1e-9)
+    assert_allclose(design @ np.linalg.lstsq(design, products, None)[0], products, atol=1e-9)
     assert_allclose(model.predict(NEW), design @ np.r_[model.intercept_, model.coef_])
 
 

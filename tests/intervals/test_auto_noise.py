@@ -137,7 +137,7 @@ def test_units_sparse_rows_and_repeated_rows_change_nothing(rng):
 
 
 def test_a_large_sparse_matrix_is_sampled(rng):
-    X = sparse.random_array((40_000, 30), density=0.2, rng=rng, format="csc")
+    X = sparse.random(40_000, 30, density=0.2, format="csc", random_state=0)
     y = X @ np.ones(30) + rng.exponential(size=40_000)
     found, dense = (bl.BayesianRegression().fit(each, y) for each in (X, X.toarray()))
     assert is_shaped(found)

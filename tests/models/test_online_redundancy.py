@@ -165,7 +165,7 @@ def test_sherman_morrison_under_a_vague_prior_has_six_digits_or_says_so(alpha, r
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"noise_variance": 1.0}, {"window": 100}, {"half_life": 1e4}], ids=str
+    "options", [{}, {"noise_variance": 1.0}, {"window": 100}, {"half_life": 100}], ids=str
 )
 @pytest.mark.parametrize("cause", ["two copies part", "a new level"])
 def test_a_row_that_ends_a_redundancy_is_forecast_as_predict_does(rng, options, cause):
@@ -178,5 +178,5 @@ def test_a_row_that_ends_a_redundancy_is_forecast_as_predict_does(rng, options, 
     earlier = bl.OnlineRegression(**options)
     earlier.run(X[:300], y[:300])
     found = bl.OnlineRegression(**options).run(X, y).mean[300]
-    # The forecast's std is a billion or more. The rounding, if it were left in, would add 100,000.
-    assert found == pytest.approx(earlier.predict(X[300:])[0], abs=0.1)
+    assert found == pytest.approx(earlier.predict(X[300:])[0], abs=1e-6)
+    assert earlier.update(X[300], y[300], 0.0)[0] == pytest.approx(found, abs=1e-6)

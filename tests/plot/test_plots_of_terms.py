@@ -31,7 +31,7 @@ def test_a_surface_shows_the_predictions(rng):
     rows["y"] = 3 * rows["$x$"] * rows.z + 0.05 * rng.normal(size=800)
     model = bl.fit("y ~ te(`$x$`, z, k=4)", rows)
     (ax,) = bl.plot.surfaces(model)
-    (contours,) = ax.collections
+    contours = ax.figure.axes[-1]._colorbar.mappable
     corner = rows[["$x$", "z"]].max().to_frame().T
     assert contours.zmax == pytest.approx(model.predict(corner)[0], 1e-3)
     assert r"\$x\$" in ax.get_xlabel()

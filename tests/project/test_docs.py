@@ -109,7 +109,7 @@ def test_a_docstrings_example_gives_what_it_shows(name):
 
 def test_the_api_pages_show_every_public_name():
     text = "".join(page.read_text("utf-8") for page in DOCS.glob("api/*.md"))
-    shown = {"river.Regressor", *(name for name, _ in public_objects())}
+    shown = {"river.Regressor", "river.Classifier", *(name for name, _ in public_objects())}
     assert sorted(re.findall(r"^::: bayeslin\.(.*)", text, re.M)) == sorted(shown)
 
 

@@ -115,25 +115,6 @@ void remove_rounding(const StreamFit& fit, Eigen::Ref<Vector> coef) {
   }
 }
 
-// The row's gain g is the free direction that it has just decided. So the earlier coefficients lie
-// on the line through w along g, at the point where the penalty is least.
-double fitted_without_rounding(const StreamFit& fit, const Step& step, double y, double variance) {
-  constexpr double kAllPrior = 0.999;  // the prior's share of the forecast's variance
-  constexpr double kVastTarget = 1e6;  // beyond this, y's own rounding would be the larger
-  const bool has_residuals = fit.noise.spare_weight >= NoiseTracker::kLeastDof;
-  if (!fit.weak.is_in_use || fit.has_family || !has_residuals ||
-      std::abs(y) > kVastTarget * std::abs(step.fitted))
-    return step.fitted;
-  const Index d = fit.features();
-  Buffer coef(d), gain(d);
-  std::visit([&](const auto& form) { form.solve(coef.data(), gain.data()); }, fit.form);
-  const Vector pull = faint_prior(fit, fit.prior.held).cwiseProduct(gain.head(d));
-  const double size = pull.dot(gain.head(d)), total = variance + step.leverage;
-  if (!(size * total > kAllPrior)) return step.fitted;
-  const double moved = pull.dot(coef.head(d) - fit.prior.mean) / size;
-  return y - variance / total * (y - step.fitted) - step.leverage / total * moved;
-}
-
 bool is_biased_by_weak_prior(const StreamFit& fit, const double* last_row) {
   // With hardly more rows than features, some direction is poorly seen by chance, and soon is not.
   // Only Sherman-Morrison's prior is strong enough for that to show.

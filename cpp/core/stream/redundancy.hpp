@@ -22,11 +22,6 @@ bool may_be_redundant(const StreamFit& fit);
 // Moves `coef` along the free directions, to where the prior alone would put it.
 void remove_rounding(const StreamFit& fit, Eigen::Ref<Vector> coef);
 
-// A row that leaves the span of the earlier ones is forecast from the free directions, and so from
-// their rounding. Call this just after the form has absorbed such a row, with the same y and
-// variance. It returns the fitted value that the row would have had without that rounding.
-double fitted_without_rounding(const StreamFit& fit, const Step& step, double y, double variance);
-
 // Old rows that fade hand their directions over to the prior, as they should. So a stream that
 // fades passes its last row, and only a direction in which that row still moves is counted.
 bool is_biased_by_weak_prior(const StreamFit& fit, const double* last_row);

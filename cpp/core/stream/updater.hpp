@@ -70,11 +70,6 @@ class Updater {
     const bool may_solve = counts_dof && does_prior_matter();
     const Step step = form_.template absorb<Shape>(taken, y, variance);
     follow_variances(variance + step.leverage);
-    // Sherman-Morrison's prior is strong enough to keep rounding out of the free directions.
-    constexpr double kVastLeverage = 1e4;
-    double fitted = step.fitted;
-    if (std::is_same_v<Form, SquareRoot> && step.leverage > kVastLeverage * std::abs(variance))
-      fitted = fitted_without_rounding(fit_, {step.fitted, step.leverage}, y, variance);
     // A window watches the objective too, to notice an outlier in y leaving.
     if (counts_dof || Forgetting::kTakesRowsOut) {
       const double total = variance + step.leverage;
@@ -82,7 +77,7 @@ class Updater {
       fit_.noise.spare_weight += row.weight;
       if (may_solve && has_moved_prior(total)) any_size().look_at_prior(total);
     }
-    return {level + fitted, base + step.leverage};
+    return {level + step.fitted, base + step.leverage};
   }
 
   // Multiplies the weight of every row so far, and of the prior, by `decay`.
@@ -150,18 +145,28 @@ class Updater {
     } else if (weight > 0) {
       WeakPrior& weak = fit_.weak;
       const double* const mean = fit_.mean.x_origin.data();
+      const bool is_foreseen = has_free_direction();
+      if (is_foreseen) forecast.mean = fit_.forecast(x, scratch_.centred.data()).mean;
       if (kFades && weak.is_in_use && fit_.rows % WeakPrior::kRowsBetweenFollows == 0)
         weak.template follow<Shape>(fit_.prior, x, mean, fit_.has_intercept);
       const bool is_surprising = weak.is_in_use && weak.template watch<Shape, kFades>(x, mean);
       const bool is_bounded = !is_surprising || any_size().meet_surprise(x);
       const Step step = take_row(row);
       fit_.noise.note_target(row.y);
-      forecast.mean = step.fitted;
+      if (!is_foreseen) forecast.mean = step.fitted;
       if (is_bounded) forecast.leverage = forgetting_.leverage_before(step.leverage);
     }
     forgetting_.after_row(*this);
     ++fit_.rows;
     return forecast;
+  }
+
+  // Whether some features are redundant, so that a step's fitted value may hold their rounding.
+  // Sherman-Morrison's prior is strong enough to keep that out.
+  BAYESLIN_INLINE bool has_free_direction() const {
+    constexpr double kMuchOfOne = 0.1;
+    return std::is_same_v<Form, SquareRoot> && fit_.weak.is_in_use && !fit_.has_family &&
+           form_.template share_of<Shape>(fit_.prior.held.data()) > kMuchOfOne;
   }
 
   // Once the rows swamp the prior, its penalty needs only an occasional look.

@@ -59,9 +59,10 @@ def truncated_draws(mean: Array, covariance: Array, bounds: Array, n: int, seed:
 
 def nearest_draws(mean: Array, covariance: Array, bounds: Array, n: int, seed: int = 0) -> Array:
     """Gaussian draws, each moved to the nearest θ with bounds · θ ≥ 0, in the Gaussian's metric."""
-    from scipy.optimize import nnls
+    from scipy.optimize import lsq_linear
 
     root = np.linalg.cholesky(covariance)
     normals = (bounds @ root).T
     whitened = np.linalg.solve(root, mean) + np.random.default_rng(seed).normal(size=(n, len(mean)))
-    return np.array([root @ (u + normals @ nnls(normals, -u)[0]) for u in whitened])
+    pushes = [lsq_linear(normals, -u, (0, np.inf), "bvls").x for u in whitened]
+    return (whitened + np.array(pushes) @ normals.T) @ root.T
