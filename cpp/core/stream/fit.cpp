@@ -1,7 +1,6 @@
 #include "core/stream/fit.hpp"
 
 #include <utility>
-#include "core/stream/redundancy.hpp"
 
 #include "core/base/memory.hpp"
 #include "core/kernels/householder.hpp"
@@ -178,19 +177,9 @@ Forecast StreamFit::forecast(const double* x, double* scratch) const {
     is_bounded &= !weak.is_closed(j) || std::abs(scratch[j]) < kSmallestSquarable;
   }
   const Step step = std::visit([&](const auto& each) { return each.forecast(scratch); }, form);
-  double leverage = step.leverage + (has_intercept ? 1 / mean.weight : 0), fitted = step.fitted;
-  if (!(is_bounded && leverage >= 0)) leverage = kInfinity;
-  // A row that ends a redundancy, as a new level does, would show the rounding in the coefficients.
-  constexpr double kVastLeverage = 1e4;
-  if (leverage > kVastLeverage && noise.spare_weight >= NoiseTracker::kLeastDof &&
-      may_be_redundant(*this)) {
-    const Index d = features();
-    Buffer found(d), gain(d);
-    std::visit([&](const auto& each) { each.solve(found.data(), gain.data()); }, form);
-    remove_rounding(*this, found.head(d));
-    fitted = ((Numbers(x, d) - mean.x_origin.head(d)) - mean.x_offset.head(d)).dot(found.head(d));
-  }
-  return {mean.y_origin + (mean.y_offset + fitted), leverage, noise_variance(), noise.dof()};
+  const double leverage = step.leverage + (has_intercept ? 1 / mean.weight : 0);
+  return {mean.y_origin + (mean.y_offset + step.fitted),
+          is_bounded && leverage >= 0 ? leverage : kInfinity, noise_variance(), noise.dof()};
 }
 
 Vector StreamFit::coef() const {

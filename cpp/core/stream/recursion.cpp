@@ -1,7 +1,6 @@
 #include "core/stream/recursion.hpp"
 
 #include "core/kernels/vectors.hpp"
-#include "core/stream/redundancy.hpp"
 
 namespace bayeslin {
 
@@ -65,7 +64,7 @@ void Recursion::restore() {
 // Forgetting by a count of rows does nothing until they arrive.
 Forecast Recursion::foresee(const CheckedRows& row, Index) {
   if (!std::visit([](const auto& kind) { return kind.kKeepsTime; }, forgetting_))
-    return fit_.forecast(row.x, scratch_.centred.data());
+    return forecast_without_rounding(fit_, row.x, scratch_.centred.data());
   const double nothing = 0;
   CheckedRows weightless = row;
   weightless.weights = &nothing;

@@ -7,6 +7,7 @@
 #include "core/stream/forgetting/clock_decay.hpp"
 #include "core/stream/forgetting/decay.hpp"
 #include "core/stream/forgetting/window.hpp"
+#include "core/stream/redundancy.hpp"
 #include "core/stream/scratch.hpp"
 #include "core/stream/waves/wave.hpp"
 
@@ -32,7 +33,7 @@ class Recursion {
   Forecast foresee(const CheckedRows& row, Index waiting);
   // Forecasts a row without changing anything. `scratch` is from Stream::scratch.
   Forecast forecast(const double* x, Index /*waiting*/, double* scratch) const {
-    return fit_.forecast(x, scratch);
+    return forecast_without_rounding(fit_, x, scratch);
   }
   // Writes [b, w], and their standard deviations.
   void write_estimates(double* estimates, double* deviations);

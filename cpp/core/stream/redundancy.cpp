@@ -115,6 +115,21 @@ void remove_rounding(const StreamFit& fit, Eigen::Ref<Vector> coef) {
   }
 }
 
+Forecast forecast_without_rounding(const StreamFit& fit, const double* x, double* scratch) {
+  constexpr double kVastLeverage = 1e4;
+  Forecast forecast = fit.forecast(x, scratch);
+  const bool has_residuals = fit.noise.spare_weight >= NoiseTracker::kLeastDof;
+  if (!(forecast.leverage > kVastLeverage && has_residuals && may_be_redundant(fit)))
+    return forecast;
+  const Index d = fit.features();
+  Buffer coef(d), gain(d);
+  std::visit([&](const auto& form) { form.solve(coef.data(), gain.data()); }, fit.form);
+  remove_rounding(fit, coef.head(d));
+  const Vector centred = (Numbers(x, d) - fit.mean.x_origin.head(d)) - fit.mean.x_offset.head(d);
+  forecast.mean = fit.mean.y_origin + (fit.mean.y_offset + centred.dot(coef.head(d)));
+  return forecast;
+}
+
 bool is_biased_by_weak_prior(const StreamFit& fit, const double* last_row) {
   // With hardly more rows than features, some direction is poorly seen by chance, and soon is not.
   // Only Sherman-Morrison's prior is strong enough for that to show.

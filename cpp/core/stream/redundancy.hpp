@@ -16,11 +16,15 @@ namespace bayeslin {
 // it. It takes O(d²), and returns whether anything rose.
 bool outweigh_rounding(StreamFit& fit);
 
-// A test in O(d). If it is false, the two functions below would find nothing.
+// A test in O(d). If it is false, the functions below would find nothing.
 bool may_be_redundant(const StreamFit& fit);
 
 // Moves `coef` along the free directions, to where the prior alone would put it.
 void remove_rounding(const StreamFit& fit, Eigen::Ref<Vector> coef);
+
+// The forecast of a row. One that ends a redundancy, as a new level does, would otherwise show the
+// rounding in the coefficients. `scratch` is a Buffer's worth of room.
+Forecast forecast_without_rounding(const StreamFit& fit, const double* x, double* scratch);
 
 // Old rows that fade hand their directions over to the prior, as they should. So a stream that
 // fades passes its last row, and only a direction in which that row still moves is counted.

@@ -133,7 +133,7 @@ class Updater {
   BAYESLIN_INLINE Forecast learn(const Row& row) {
     const double *const x = row.x, weight = row.weight;
     Forecast forecast{0, kInfinity, fit_.noise_variance(), fit_.noise.dof()};
-    if (weight == 0) forecast = fit_.forecast(x, scratch_.centred.data());
+    if (weight == 0) forecast = forecast_without_rounding(fit_, x, scratch_.centred.data());
     forgetting_.before_row(*this);
     if (weight > 0 && fit_.has_intercept && fit_.mean.weight == 0) {
       // Under a flat intercept, the first row only sets the means.
@@ -146,7 +146,8 @@ class Updater {
       WeakPrior& weak = fit_.weak;
       const double* const mean = fit_.mean.x_origin.data();
       const bool is_foreseen = has_free_direction();
-      if (is_foreseen) forecast.mean = fit_.forecast(x, scratch_.centred.data()).mean;
+      if (is_foreseen)
+        forecast.mean = forecast_without_rounding(fit_, x, scratch_.centred.data()).mean;
       if (kFades && weak.is_in_use && fit_.rows % WeakPrior::kRowsBetweenFollows == 0)
         weak.template follow<Shape>(fit_.prior, x, mean, fit_.has_intercept);
       const bool is_surprising = weak.is_in_use && weak.template watch<Shape, kFades>(x, mean);
