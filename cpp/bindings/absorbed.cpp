@@ -62,10 +62,12 @@ void bind_absorbed(py::module_& module) {
       .def_static("merged", &merged_tables);
 
   with_state(py::class_<Absorbed>(module, "Absorbed", py::module_local()))
-      .def(py::init([](const std::vector<const GroupedMoments*>& levels, const CrossTable* table) {
+      // The table is large, so it is taken over, and the one that was given is left with no cells.
+      .def(py::init([](const std::vector<const GroupedMoments*>& levels, CrossTable* given) {
+        CrossTable table{{levels.at(0)->groups()}, {}, {}, {}};
+        if (given) std::swap(table, *given);
         const Released release;
-        return Absorbed::of(table ? *table : CrossTable{{levels.at(0)->groups()}, {}, {}, {}},
-                            levels);
+        return Absorbed::of(std::move(table), levels);
       }))
       .def_readonly("features", &Absorbed::features)
       .def_readonly("targets", &Absorbed::targets)
@@ -81,6 +83,7 @@ void bind_absorbed(py::module_& module) {
              return without_gil([&] { return absorbed.within_moments(data.view, codes, precise); });
            })
       .def("weighted_levels", &Absorbed::weighted_levels, Unlocked())
+      .def("profile", &Absorbed::profile)
       .def("wants_refining", &Absorbed::wants_refining)
       .def("within_levels",
            [](const Absorbed& absorbed, const Borrowed<Data>& data, const CodeList& given) {
@@ -113,9 +116,9 @@ void bind_absorbed(py::module_& module) {
       .def("mean", &LevelCoefficients::mean)
       .def(
           "deviations",
-          [](const LevelCoefficients& levels, const Borrowed<Rows>& weights) {
+          [](const LevelCoefficients& levels, const Borrowed<Rows>& weights, Index most_linked) {
             if (!weights.view.sparse()) refuse("the weights must be sparse");
-            return levels.deviations(*weights.view.sparse());
+            return levels.deviations(*weights.view.sparse(), most_linked);
           },
           Unlocked());
   module.def("wants_precise_errors", &wants_precise_errors);

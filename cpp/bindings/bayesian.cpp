@@ -31,6 +31,11 @@ void bind_bayesian(py::module_& module) {
              priors.noise = noise;
              return priors;
            })
+      .def("with_observations",
+           [](Priors priors, double in_row) {
+             priors.observations_in_row = in_row;
+             return priors;
+           })
       .def("with_least_precision",
            [](Priors priors, Vector least) {
              priors.least_precision = std::move(least);

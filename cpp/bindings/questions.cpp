@@ -48,6 +48,7 @@ void bind_questions(py::module_& module) {
       .def_readonly("mean", &Constrained::mean)
       .def_readonly("draws", &Constrained::draws)
       .def_readonly("link", &Constrained::link)
+      .def_readonly("signs", &Constrained::signs)
       .def("joined", &Constrained::joined, Unlocked())
       .def("deviations", &Constrained::deviations, Unlocked())
       .def("intervals", &Constrained::intervals, Unlocked());

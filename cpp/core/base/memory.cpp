@@ -1,7 +1,12 @@
 #include "core/base/memory.hpp"
 
 #include <atomic>
+#include <cstdint>
 #include <limits>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 #include "core/base/errors.hpp"
 
@@ -28,6 +33,16 @@ void require_memory(double rows, double columns, double copies, const char* advi
                  format_number(rows, "%.0f") + " x " + format_number(columns, "%.0f") +
                  " matrix (" + format_bytes(bytes) + "), and this process may use " +
                  format_bytes(memory_limit) + ". " + advice);
+}
+
+void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t kHugePage = 1 << 21;
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(start) % kHugePage;
+  if (bytes < 2 * kHugePage) return;
+  madvise(static_cast<char*>(start) + skipped, (bytes - skipped) / kHugePage * kHugePage,
+          MADV_HUGEPAGE);
+#endif
 }
 
 }  // namespace bayeslin

@@ -1,6 +1,7 @@
-// Refusing a job that cannot fit in memory, before any of it is allocated.
+// Large allocations: refusing one that cannot fit, and getting the others quickly.
 #pragma once
 
+#include <cstddef>
 #include <stdexcept>
 
 namespace bayeslin {
@@ -16,5 +17,13 @@ void set_memory_limit(double bytes);
 void require_memory(
     double rows, double columns, double copies,
     const char* advice = "Use fewer features, or LMS, or Lasso on sparse or wide rows");
+
+// Asks Linux to back memory that has not been touched yet with huge pages, as numpy does for its
+// arrays. Faulting in small pages can take longer than the work that is done on them.
+void prefer_huge_pages(void* start, std::size_t bytes);
+template <class Array>
+void prefer_huge_pages(Array& values) {
+  prefer_huge_pages(values.data(), std::size_t(values.size()) * sizeof(*values.data()));
+}
 
 }  // namespace bayeslin

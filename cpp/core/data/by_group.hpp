@@ -12,7 +12,6 @@ namespace bayeslin {
 struct GroupRun {
   Index group, count;
   const double* const* rows;  // each is the row's values, as doubles
-  const Index* places;        // each row's number in the whole
 };
 
 // Calls visit(run) until it has seen every row whose code is not negative. A group's runs come one
@@ -21,7 +20,8 @@ struct GroupRun {
 // called once for each range of groups, so that what it returns can own scratch memory.
 //
 // The rows are copied a few megabytes at a time, and sorted by ranges of codes on the way. Within a
-// range, which stays in cache, only their numbers are sorted.
+// range, which stays in cache, only their numbers are sorted. Groups whose rows are already
+// together need no sorting.
 using RunVisit = std::function<void(const GroupRun&)>;
 void for_each_run(const Rows& rows, const Code* codes, Index groups, double flops_per_row,
                   const std::function<RunVisit()>& make_visit);

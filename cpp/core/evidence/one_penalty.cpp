@@ -45,7 +45,7 @@ LearnedPrior OnePenalty::learn(Index target, const Priors& priors) const {
   }
   const double unshrunk = std::max(low, std::log(kNoShrinking));
   const double high =
-      std::max(low, std::log(largest_shared_penalty(system_.count(), coefficients)));
+      std::max(low, std::log(largest_shared_penalty(observations(priors, system_), coefficients)));
   const RidgeCurve::Point closest = at(unshrunk);
   const double rank = closest.effective, y_norm = system_.y_norms[target];
   const double free = distinct_weight(system_, rank, closest.objective - closest.penalty);
@@ -107,7 +107,7 @@ LearnedPrior OnePenalty::learn(Index target, const Priors& priors) const {
     RidgeCurve::Point loose = at(std::max(low, least - kFarBelow));
     if (std::abs(loose.effective - std::round(loose.effective)) < kBlur)
       loose.effective = std::round(loose.effective);
-    const double allowance = shrinkage_allowance(system_.count(), coefficients);
+    const double allowance = shrinkage_allowance(observations(priors, system_), coefficients);
     best = within_allowance(best, std::max(least, low), allowance, [&](double log_a) {
       const RidgeCurve::Point p = at(log_a);
       const double rise = (p.objective - p.penalty) - (loose.objective - loose.penalty);

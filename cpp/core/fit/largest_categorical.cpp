@@ -72,7 +72,7 @@ std::optional<evidence::LearnedPrior> learn_by_largest_categorical(const System&
   // A group term's scale is relative to a row of mean weight.
   const double row_weight = system.weight / system.count();
   hierarchical::Factor factor{levels.count, {}, {}, {{0}}};
-  factor.limit_scale(level_penalty_range(system, levels), row_weight);
+  factor.limit_scale(level_penalty_range(priors, system, levels), row_weight);
   hierarchical::Options options;
   for (const Index j : others) options.feature_names.push_back(as_text(j));
   const hierarchical::WhitenedDesign design(hierarchical::reduce(summary), {factor}, options,

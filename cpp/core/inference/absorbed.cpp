@@ -3,6 +3,7 @@
 #include <numeric>
 #include <random>
 
+#include "core/base/memory.hpp"
 #include "core/base/parallel.hpp"
 #include "core/data/checks.hpp"
 #include "core/data/transposed.hpp"
@@ -40,14 +41,15 @@ Absorbed Absorbed::of(CrossTable table, const std::vector<const GroupedMoments*>
     if (!of_factor.diagonal || of_factor.columns() != p || of_factor.groups() != table.sizes[f])
       refuse("the levels do not match the table");
   }
-  table.validate();
   if (!table.has_every_level()) refuse("the levels do not match the table");
   Absorbed fits;
   fits.features = largest.features;
   fits.targets = largest.targets;
   fits.table = std::move(table);
   fits.first_weights = largest.table.row(1);
-  fits.first.setZero(2 * p + 1, count + 1);
+  fits.first.resize(2 * p + 1, count + 1);
+  prefer_huge_pages(fits.first);
+  fits.first.setZero();
   fits.first.topLeftCorner(2 * p, count) = largest.table.middleRows(2, 2 * p);
   fits.total_weight = fits.first_weights.sum();
   const Vector shares = fits.first_weights / fits.total_weight;
@@ -82,8 +84,9 @@ void Absorbed::fit_others(const std::vector<const GroupedMoments*>& levels) {
   const auto scaled_mean = [&](GroupView level) {
     return ((Numbers(level.origin(), p) - centre) + Numbers(level.offset(), p)).cwiseQuotient(unit);
   };
-  Matrix given = Matrix::Zero(width, count), right = Matrix::Zero(width, table.all_places());
-  Matrix found = right;
+  Matrix given(width, count), right = Matrix::Zero(width, table.all_places()), found = right;
+  prefer_huge_pages(given);
+  given.setZero();
   for (Index g = 0; g < count; ++g) given.col(g).head(p) = scaled_mean((*levels[0])[g]);
   place_weights.setZero(table.all_places());
   std::mt19937 random;  // its sequence is the same everywhere
@@ -145,6 +148,11 @@ Index Absorbed::rank_bound(const Indices& factors) const {
     bound += table.sizes[factors[i]] - most;
   }
   return bound;
+}
+
+Profile Absorbed::profile() const {
+  return {total_weight, first.col(table.sizes[0]).head(features),
+          norms.head(features) / std::sqrt(total_weight)};
 }
 
 bool Absorbed::estimates_covariance() const {

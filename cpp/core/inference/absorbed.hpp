@@ -8,6 +8,7 @@
 
 #include "core/base/lazy.hpp"
 #include "core/moments/grouped.hpp"
+#include "core/moments/profile.hpp"
 #include "core/posterior/posterior.hpp"
 #include "core/solve/level_covariance.hpp"
 
@@ -40,6 +41,7 @@ struct Absorbed {
   Absorbed refined(const std::vector<const GroupedMoments*>& levels) const;
 
   Index columns() const { return features + targets; }
+  Profile profile() const;  // of the features, before the levels are taken out
 
   // Returns an upper bound on the rank of these factors' indicators. It is exact for two factors.
   Index rank_bound(const Indices& factors) const;

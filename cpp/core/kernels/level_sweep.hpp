@@ -22,6 +22,7 @@ struct Cells {
 // For each level from `first` to `end` of the first factor: a cell's t is the sum of `in` at its
 // places, and m is the weighted mean of t less the level's entry of `given`. Then `out` grows by
 // weight (t - m) at each place, and m goes to `means`. Those three may each be null.
+// The width is a whole number of cache lines.
 void sweep_cells(const Cells& cells, Index first, Index end, Index width, const double* in,
                  const double* given, double* out, double* means);
 

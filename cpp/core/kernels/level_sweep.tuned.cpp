@@ -7,39 +7,70 @@ namespace bayeslin {
 
 constexpr Index kLevelsAhead = 16;  // rows
 
+namespace {
+
+constexpr int kPacksInLine = kPerCacheLine / simd::kWidth;
+
+// Sweeps one cache line of each vector. `Others` is the number of other factors, or 0 for any.
+template <int Others>
+BAYESLIN_INLINE void sweep_level(const Cells& cells, Index level, Index width, const double* in,
+                                 const double* given, double* out, double* means) {
+  const Index others = Others > 0 ? Others : cells.others;
+  const Index first = cells.starts[level], end = cells.starts[level + 1];
+  const Index* const places = cells.places;
+  const double* const weights = cells.weights;
+  const auto sum_at = [&](Index cell, int k) BAYESLIN_INLINE_LAMBDA {
+    const double* const pack = in + k * simd::kWidth;
+    simd::Pack sum = simd::load(pack + places[cell * others] * width);
+    for (Index f = 1; f < others; ++f)
+      sum = simd::add(sum, simd::load(pack + places[cell * others + f] * width));
+    return sum;
+  };
+  simd::Pack mean[kPacksInLine];
+  BAYESLIN_UNROLLED_FOR (int k = 0; k < kPacksInLine; ++k) mean[k] = simd::zero();
+  double total = cells.ridge;
+  for (Index cell = first; cell < end; ++cell) {
+    BAYESLIN_UNROLLED_FOR (int k = 0; k < kPacksInLine; ++k)
+      mean[k] = simd::fma(simd::splat(weights[cell]), sum_at(cell, k), mean[k]);
+    total += weights[cell];
+  }
+  BAYESLIN_UNROLLED_FOR (int k = 0; k < kPacksInLine; ++k) {
+    const Index at = level * width + k * simd::kWidth;
+    mean[k] = simd::divide(mean[k], simd::splat(total));
+    if (given) mean[k] = simd::subtract(mean[k], simd::load(given + at));
+    if (means) simd::store(means + at, mean[k]);
+  }
+  for (Index cell = first; out && cell < end; ++cell) {
+    const simd::Pack weight = simd::splat(weights[cell]);
+    BAYESLIN_UNROLLED_FOR (int k = 0; k < kPacksInLine; ++k) {
+      const simd::Pack step = simd::subtract(sum_at(cell, k), mean[k]);
+      for (Index f = 0; f < others; ++f) {
+        double* const at = out + places[cell * others + f] * width + k * simd::kWidth;
+        simd::store(at, simd::fma(weight, step, simd::load(at)));
+      }
+    }
+  }
+}
+
+template <int Others>
+void sweep_levels(const Cells cells, Index first, Index end, Index width, const double* in,
+                  const double* given, double* out, double* means) {
+  for (Index level = first; level < end; ++level) {
+    for (Index j = 0; j < width; j += kPerCacheLine) {
+      sweep_level<Others>(cells, level, width, in + j, given ? given + j : nullptr,
+                          out ? out + j : nullptr, means ? means + j : nullptr);
+    }
+  }
+}
+
+}  // namespace
+
 void sweep_cells(const Cells& cells, Index first, Index end, Index width, const double* in,
                  const double* given, double* out, double* means) {
-  const auto [starts, places, weights, others, ridge] = cells;
-  const auto sweep = [&, starts = starts, places = places, weights = weights,
-                      ridge = ridge](Index count) BAYESLIN_INLINE_LAMBDA {
-    for (Index level = first; level < end; ++level) {
-      simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
-        const auto sum_at = [&](Index cell) BAYESLIN_INLINE_LAMBDA {
-          simd::Pack sum = get(in + places[cell * count] * width);
-          for (Index f = 1; f < count; ++f)
-            sum = simd::add(sum, get(in + places[cell * count + f] * width));
-          return sum;
-        };
-        simd::Pack mean = simd::zero();
-        double total = ridge;
-        for (Index cell = starts[level]; cell < starts[level + 1]; ++cell) {
-          mean = simd::fma(simd::splat(weights[cell]), sum_at(cell), mean);
-          total += weights[cell];
-        }
-        mean = simd::divide(mean, simd::splat(total));
-        if (given) mean = simd::subtract(mean, get(given + level * width));
-        if (means) put(means + level * width, mean);
-        for (Index cell = starts[level]; out && cell < starts[level + 1]; ++cell) {
-          const simd::Pack step = simd::subtract(sum_at(cell), mean);
-          for (Index f = 0; f < count; ++f) {
-            double* const at = out + places[cell * count + f] * width;
-            put(at, simd::fma(simd::splat(weights[cell]), step, get(at)));
-          }
-        }
-      });
-    }
-  };
-  others == 1 ? sweep(1) : others == 2 ? sweep(2) : sweep(others);
+  const auto sweep = cells.others == 1   ? sweep_levels<1>
+                     : cells.others == 2 ? sweep_levels<2>
+                                         : sweep_levels<0>;
+  sweep(cells, first, end, width, in, given, out, means);
 }
 
 void subtract_levels(double* rows, Index count, Index width, const std::int32_t* codes,

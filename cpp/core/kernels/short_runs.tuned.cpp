@@ -77,11 +77,16 @@ void scatter_rows(const double* rows, Index count, Index width, const Index* pla
 void add_about_origins(const double* rows, Index count, Index width, const double* weights,
                        const std::int32_t* codes, double* table) {
   constexpr double kFarHeavier = 16;
+  constexpr Index kRowsAhead = 8;
   const Index padded = round_up(width, kPerCacheLine);
+  const Index stride = kPerCacheLine + 3 * padded;
   for (Index i = 0; i < count; ++i) {
+    const Index later = std::max(codes[std::min(i + kRowsAhead, count - 1)], 0);
+    Prefetcher lines(table + later * stride, kCacheLine, 0);
+    BAYESLIN_UNROLLED_FOR (int k = 0; k < 4; ++k) lines.advance();
     if (codes[i] < 0) continue;
     const double *const row = rows + i * padded, weight = weights ? weights[i] : 1;
-    double* const group = table + codes[i] * (kPerCacheLine + 3 * padded);
+    double* const group = table + codes[i] * stride;
     double *const origin = group + kPerCacheLine, *const sums = origin + padded,
                   *const squares = sums + padded;
     for (Index j = 0; weight > kFarHeavier * group[1] && j < width; ++j) {

@@ -8,23 +8,27 @@ namespace bayeslin::simd {
 inline constexpr int kWidth = BAYESLIN_LANES;
 inline constexpr bool kHasFma = true;
 
-BAYESLIN_INLINE __m256i first_of_four(Index count) {
-  return _mm256_cmpgt_epi64(_mm256_set1_epi64x(count), _mm256_set_epi64x(3, 2, 1, 0));
-}
-
 template <>
 struct Lanes<4> {
   using Type = __m256d;
   static BAYESLIN_INLINE Type load(const double* from) { return _mm256_loadu_pd(from); }
   static BAYESLIN_INLINE Type splat(double a) { return _mm256_set1_pd(a); }
   static BAYESLIN_INLINE Type load_first(const double* from, Index count) {
-    return _mm256_maskload_pd(from, first_of_four(count));
+    if (count >= 4) return load(from);
+    const __m128d none = _mm_setzero_pd();
+    const __m128d odd = count % 2 == 1 ? _mm_load_sd(from + count - 1) : none;
+    return count >= 2 ? _mm256_set_m128d(odd, _mm_loadu_pd(from)) : _mm256_set_m128d(none, odd);
   }
 };
 
 BAYESLIN_INLINE void store_unaligned(double* to, __m256d a) { _mm256_storeu_pd(to, a); }
+// A masked store is several times slower on AMD's processors, and a load that follows it must wait.
 BAYESLIN_INLINE void store_first(double* to, Index count, __m256d a) {
-  _mm256_maskstore_pd(to, first_of_four(count), a);
+  if (count >= 4) return store_unaligned(to, a);
+  const __m128d low = _mm256_castpd256_pd128(a);
+  if (count >= 2) _mm_storeu_pd(to, low);
+  if (count == 1) _mm_store_sd(to, low);
+  if (count == 3) _mm_store_sd(to + 2, _mm256_extractf128_pd(a, 1));
 }
 
 BAYESLIN_INLINE __m256d add(__m256d a, __m256d b) { return _mm256_add_pd(a, b); }

@@ -262,6 +262,7 @@ GroupedMoments GroupedMoments::empty(Index features, Index targets, Index groups
                              as_text(features) + " features. Use fewer of either";
   require_memory(double(groups), double(size), 2, advice.c_str());
   GroupedMoments moments{features, targets, precise, Matrix(size, groups), diagonal};
+  prefer_huge_pages(moments.table);
   for_group_ranges(moments, [&](Index first, Index end) {
     moments.table.middleCols(first, end - first).setZero();
   });

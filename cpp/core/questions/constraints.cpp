@@ -98,7 +98,7 @@ Constrained Constrained::of(const Posterior& free, Indices features, Index signs
   }
   Vector mean = draws.rowwise().mean();
   mean.head(signs) = centre.head(signs) + root.topLeftCorner(signs, signs) * middle;
-  Constrained found{std::move(features), mean, draws.colwise() - mean, {}};
+  Constrained found{std::move(features), mean, draws.colwise() - mean, {}, centre, root, signs};
   found.link = product(product(all, Matrix(product(whiten, own).transpose())), whiten);
   found.link(places, Eigen::all) = Matrix::Identity(size, size);
   return found;
@@ -147,13 +147,13 @@ Matrix Constrained::intervals(const MatrixView& loadings, const VectorView& mean
   constexpr Index kSums = 32;
   constexpr double kRoundingShare = 1e-9;  // of a variance
   const Index place = Index(tail * kKeptDraws * (1 - kEpsilon));
-  Matrix found(count, 3);
+  Matrix found(count, 4);
   parallel_for(ceil_divide(count, kSums), 100.0 * kKeptDraws * double(count), [&](Index task) {
     const Index first = task * kSums, size = std::min(kSums, count - first);
     Matrix sums = transposed_product(draws, Matrix(loadings.middleRows(first, size).transpose()));
     for (Index k = 0, i = first; k < size; ++k, ++i) {
       if (!std::isfinite(means[i] + stds[i] * widths[i])) {
-        found.row(i) << -kInfinity, kInfinity, 0.5;
+        found.row(i) << -kInfinity, kInfinity, 0.5, 0;
         continue;
       }
       auto values = sums.col(k);
@@ -161,6 +161,9 @@ Matrix Constrained::intervals(const MatrixView& loadings, const VectorView& mean
       if (rest > kRoundingShare * square(stds[i]))
         values += std::sqrt(rest) * widths[i] * shuffled_scores();
       values.array() += means[i];
+      const double free_variance =
+          (loadings.row(i) * free_root).squaredNorm() + std::max(rest, 0.0);
+      found(i, 3) = (means[i] + loadings.row(i).dot(free_mean - mean)) / std::sqrt(free_variance);
       double *const begin = values.data(), *const end = begin + kKeptDraws;
       std::nth_element(begin, begin + place, end);
       found(i, 0) = begin[place];
@@ -174,9 +177,11 @@ Matrix Constrained::intervals(const MatrixView& loadings, const VectorView& mean
 
 void Constrained::validate() const {
   const Index size = length(features);
-  require_intact(size > 0 && mean.size() == size && draws.rows() == size &&
-                     draws.cols() == kKeptDraws && link.cols() == size && mean.allFinite() &&
-                     draws.allFinite() && link.allFinite(),
+  require_intact(size > 0 && signs >= 0 && signs <= size && mean.size() == size &&
+                     draws.rows() == size && draws.cols() == kKeptDraws && link.cols() == size &&
+                     mean.allFinite() && draws.allFinite() && link.allFinite() &&
+                     free_mean.size() == size && free_root.rows() == size &&
+                     free_root.cols() == size && free_mean.allFinite() && free_root.allFinite(),
                  "the constraints");
 }
 

@@ -19,6 +19,9 @@ struct Constrained {
   Vector mean;       // of c
   Matrix draws;      // of c less its mean, as columns
   Matrix link;       // how the parameters move with c
+  Vector free_mean;  // of c without its constraints
+  Matrix free_root;  // of its covariance then
+  Index signs = 0;   // so many of c have signs, and the rest are curves
 
   // `bounds` is A, which is square, and `inverse` is its inverse. The first `signs` of c have
   // signs, and the rest are curves.
@@ -31,9 +34,10 @@ struct Constrained {
   // These are for sums of the parameters. Each row of `loadings` is a sum's weights times `link`.
   // The first returns the deviation that c gives each sum.
   Vector deviations(const MatrixView& loadings) const;
-  // Returns three columns: the central interval that leaves `tail` on each side, and the chance of
-  // being above zero. The Gaussian part of each std is multiplied by its entry of `widths`, which
-  // makes its quantile a Student-t's.
+  // Returns four columns: the central interval that leaves `tail` on each side, the chance of
+  // being above zero, and the t statistic that the sum had without the constraints. The Gaussian
+  // part of each std is multiplied by its entry of `widths`, which makes its quantile a
+  // Student-t's.
   Matrix intervals(const MatrixView& loadings, const VectorView& means, const VectorView& stds,
                    const VectorView& widths, double tail) const;
 
@@ -44,6 +48,9 @@ struct Constrained {
     field("mean", mean);
     field("draws", draws);
     field("link", link);
+    field("free_mean", free_mean);
+    field("free_root", free_root);
+    field("signs", signs);
   }
 };
 

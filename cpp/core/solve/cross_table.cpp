@@ -8,6 +8,15 @@
 #include "core/kernels/vectors.hpp"
 
 namespace bayeslin {
+namespace {
+
+// Returns the level at which a part begins, if the cells are shared evenly between the parts.
+Index first_level(const Indices& starts, Index part, Index parts) {
+  return std::lower_bound(starts.begin(), starts.end(), starts.back() * part / parts) -
+         starts.begin();
+}
+
+}  // namespace
 
 Index CrossTable::first_place(Index factor) const {
   return std::accumulate(sizes.begin() + 1, sizes.begin() + factor, factor - 1);
@@ -23,19 +32,15 @@ void CrossTable::sweep(double ridge, const Matrix& in, const Matrix& given, Matr
          2 * parts * std::max(kLeastCells, kCellsPerPlace * in.cols()) <= weights.size())
     parts *= 2;
   const Cells cells{starts.data(), places.data(), weights.data(), factors() - 1, ridge};
-  const auto first_level = [&](Index part) {
-    return std::lower_bound(starts.begin(), starts.end(), weights.size() * part / parts) -
-           starts.begin();
-  };
   if (out) out->setZero(in.rows(), in.cols());
   // A place's numbers are read once for each of its cells, so they must not straddle cache lines.
   Buffer aligned(in.size());
   aligned.head(in.size()) = in.reshaped();
   parallel_in_order(parts, 8.0 * double(length(places) * in.rows()), [&](Index part) {
     const auto sums = std::make_shared<Buffer>(out ? in.size() : 0);
-    sweep_cells(cells, first_level(part), first_level(part + 1), in.rows(), aligned.data(),
-                given.size() > 0 ? given.data() : nullptr, out ? sums->data() : nullptr,
-                means ? means->data() : nullptr);
+    sweep_cells(cells, first_level(starts, part, parts), first_level(starts, part + 1, parts),
+                in.rows(), aligned.data(), given.size() > 0 ? given.data() : nullptr,
+                out ? sums->data() : nullptr, means ? means->data() : nullptr);
     return [out, sums] {
       if (out) add_multiple(1, sums->data(), out->size(), out->data());
     };
@@ -76,6 +81,7 @@ Indices CrossTable::components(Index g, Index f) const {
       const Index* const cell_places = &places[cell * others];
       Index& met = first_met[g > 0 ? cell_places[g - 1] - from_g : level];
       if (met < 0) met = cell_places[f - 1] - from_f;
+      if (met == cell_places[f - 1] - from_f) continue;
       const Index a = root(met), b = root(cell_places[f - 1] - from_f);
       parent[std::max(a, b)] = std::min(a, b);
       count -= a != b;
@@ -109,44 +115,33 @@ bool CrossTable::has_every_level() const {
 
 namespace {
 
-// Sorts cells by their first level, and adds up those that are alike. for_each_cell(visit) calls
-// visit(level, weight, place_of) for each, where place_of(f) is its place in the other factor f.
-template <class ForEachCell>
-CrossTable sorted_cells(Indices sizes, Index cells, ForEachCell for_each_cell) {
-  const Index others = length(sizes) - 1, levels = sizes[0];
-  require_memory(double(cells), double(others + 1), 3,
-                 "It counts the rows in each combination of levels. Absorb fewer factors");
-  Indices next(levels + 2);
-  for_each_cell([&](Index level, double, auto) { ++next[level + 2]; });
-  const Index longest = *std::max_element(next.begin(), next.end());
-  std::partial_sum(next.begin(), next.end(), next.begin());
-  Indices places(next.back() * others);
-  Vector weights(next.back());
-  poll_interrupt();
-  for_each_cell([&](Index level, double weight, auto place_of) {
-    const Index cell = next[level + 1]++;
-    for (Index f = 0; f < others; ++f) places[cell * others + f] = place_of(f);
-    weights[cell] = weight;
-  });
-  poll_interrupt();
-
+// Adds up the cells that are alike in each level from `first` to `end`, and moves the others up to
+// where these levels begin. Each level's new end goes to `ends`.
+void add_up_alike(CrossTable& table, Index first, Index end, Indices& ends) {
+  const Index others = table.factors() - 1;
+  const Indices& starts = table.starts;
+  Index* const places = table.places.data();
+  double* const weights = table.weights.data();
+  Index longest = 0;
+  for (Index level = first; level < end; ++level)
+    longest = std::max(longest, starts[level + 1] - starts[level]);
   // The hash table uses open addressing. A slot counts as empty if its cell belongs to an earlier
   // level.
   int bits = 12;
   while ((Index(1) << bits) < 2 * longest) ++bits;
-  Indices slots(size_t(1) << bits, -1), starts(levels + 1);
-  Index kept = 0;
-  for (Index level = 0; level < levels; starts[++level] = kept) {
-    for (Index cell = next[level]; cell < next[level + 1]; ++cell) {
-      const Index* const cell_places = &places[cell * others];
+  Indices slots(size_t(1) << bits, -1);
+  for (Index level = first, kept = starts[first]; level < end; ends[level++] = kept) {
+    const Index begun = kept;
+    for (Index cell = starts[level]; cell < starts[level + 1]; ++cell) {
+      const Index* const cell_places = places + cell * others;
       std::uint64_t hash = 0;
       for (Index f = 0; f < others; ++f)
         hash = (hash + std::uint64_t(cell_places[f])) * 0x9E3779B97F4A7C15;
       size_t at = hash >> (64 - bits);
-      while (slots[at] >= starts[level] &&
-             !std::equal(cell_places, cell_places + others, &places[slots[at] * others]))
+      while (slots[at] >= begun &&
+             !std::equal(cell_places, cell_places + others, places + slots[at] * others))
         at = (at + 1) & (slots.size() - 1);
-      if (slots[at] >= starts[level]) {
+      if (slots[at] >= begun) {
         weights[slots[at]] += weights[cell];
         continue;
       }
@@ -154,10 +149,63 @@ CrossTable sorted_cells(Indices sizes, Index cells, ForEachCell for_each_cell) {
       weights[slots[at] = kept++] = weights[cell];
     }
   }
-  places.resize(kept * others);
-  if (2 * places.size() < places.capacity()) places.shrink_to_fit();
-  weights.conservativeResize(kept);
-  return {std::move(sizes), std::move(starts), std::move(places), std::move(weights)};
+}
+
+// Closes the gaps that add_up_alike has left between the ranges of levels that `bounds` mark.
+void close_gaps(CrossTable& table, const Indices& bounds, const Indices& ends) {
+  const Index others = table.factors() - 1;
+  Index* const places = table.places.data();
+  double* const weights = table.weights.data();
+  Indices starts(table.starts.size());
+  for (Index part = 0; part + 1 < length(bounds); ++part) {
+    const Index first = bounds[part], end = bounds[part + 1];
+    const Index from = table.starts[first], to = starts[first];
+    for (Index level = first; level < end; ++level) starts[level + 1] = ends[level] - from + to;
+    if (from == to) continue;
+    std::copy_n(places + from * others, (starts[end] - to) * others, places + to * others);
+    std::copy_n(weights + from, starts[end] - to, weights + to);
+  }
+  table.starts = std::move(starts);
+  table.places.resize(table.starts.back() * others);
+  if (2 * table.places.size() < table.places.capacity()) table.places.shrink_to_fit();
+  table.weights.conservativeResize(table.starts.back());
+}
+
+// Sorts cells by their first level, and adds up those that are alike. for_each_cell(visit) calls
+// visit(level, weight, place_of) for each, where place_of(f) is its place in the other factor f.
+// Each thread looks through all the cells for those of its own range of levels.
+template <class ForEachCell>
+CrossTable sorted_cells(Indices sizes, Index cells, ForEachCell for_each_cell) {
+  constexpr Index kMostParts = 4, kLeastCells = 1 << 16;
+  const Index others = length(sizes) - 1, levels = sizes[0];
+  require_memory(double(cells), double(others + 1), 3,
+                 "It counts the rows in each combination of levels. Absorb fewer factors");
+  CrossTable table{std::move(sizes), Indices(levels + 1), {}, {}};
+  Indices& starts = table.starts;
+  for_each_cell([&](Index level, double, auto) { ++starts[level + 1]; });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  table.places.reserve(starts.back() * others);
+  prefer_huge_pages(table.places.data(), table.places.capacity() * sizeof(Index));
+  table.places.resize(starts.back() * others);
+  table.weights.resize(starts.back());
+  prefer_huge_pages(table.weights);
+
+  const Index parts = std::min({Index(thread_count()), kMostParts, 1 + cells / kLeastCells});
+  Indices bounds(parts + 1, levels), ends = starts;
+  for (Index part = 0; part < parts; ++part) bounds[part] = first_level(starts, part, parts);
+  parallel_for(parts, 64 * double(cells), [&](Index part) {
+    const Index first = bounds[part], end = bounds[part + 1];
+    for_each_cell([&](Index level, double weight, auto place_of) {
+      if (level < first || level >= end) return;
+      const Index cell = ends[level]++;
+      for (Index f = 0; f < others; ++f) table.places[cell * others + f] = place_of(f);
+      table.weights[cell] = weight;
+    });
+    poll_interrupt();
+    add_up_alike(table, first, end, ends);
+  });
+  close_gaps(table, bounds, ends);
+  return table;
 }
 
 }  // namespace
@@ -166,16 +214,23 @@ CrossTable count_cells(Indices sizes, const Data& data, const FactorCodes& codes
   const CrossTable shape{sizes, {}, {}, {}};
   Indices first_places;
   for (Index f = 1; f < shape.factors(); ++f) first_places.push_back(shape.first_place(f));
-  Vector weights(data.rows());
-  data.weights(0, data.rows(), weights.data());
+  const Index count = data.rows();
+  const auto has_typical = [&](const Code* levels) {
+    return std::accumulate(levels, levels + count, Code(0), std::bit_or<>()) < 0;
+  };
+  // If every row counts once, no weights are written out.
+  Vector weights(data.weight || std::any_of(codes.begin(), codes.end(), has_typical) ? count : 0);
+  data.weights(0, weights.size(), weights.data());
   for (const Code* const levels : codes) {
     for (Index i = 0; i < weights.size(); ++i)
       if (levels[i] < 0) weights[i] = 0;
   }
-  return sorted_cells(std::move(sizes), data.rows(), [&](auto visit) {
-    for (Index i = 0; i < weights.size(); ++i) {
-      if (weights[i] > 0)
-        visit(codes[0][i], weights[i], [&](Index f) { return first_places[f] + codes[f + 1][i]; });
+  return sorted_cells(std::move(sizes), count, [&](auto visit) {
+    const double* const given = weights.size() > 0 ? weights.data() : nullptr;
+    const Code* const levels = codes[0];
+    for (Index i = 0; i < count; ++i) {
+      if (const double weight = given ? given[i] : 1; weight > 0)
+        visit(levels[i], weight, [&](Index f) { return first_places[f] + codes[f + 1][i]; });
     }
   });
 }

@@ -17,19 +17,24 @@ constexpr double kTraceOfWeights = 1e-10;
 constexpr double kMostFactorWork = 4e9;  // the factoring cannot be interrupted
 constexpr Index kEntriesForCell = 4, kEntriesAnyway = 1 << 20, kEntriesAtMost = 1 << 28;
 
-// Returns which factors have their levels linked in the preconditioner. A small absorbed factor,
-// such as the year, would be most of the work, and its diagonal serves nearly as well.
-std::vector<bool> linked_factors(const LevelEquations& equations) {
+// Returns which factors are small. One such as the year links to nearly every place, and would be
+// most of the work if its entries were found one by one. So its rows of S are kept dense.
+std::vector<bool> small_factors(const CrossTable& table) {
   constexpr Index kSmall = 64;
-  const Indices& sizes = equations.table.sizes;
-  const Index largest = *std::max_element(sizes.begin() + 1, sizes.end());
-  std::vector<bool> is_linked;
-  for (Index f = 1; f < length(sizes); ++f)
-    is_linked.push_back(equations.ridges.any() || sizes[f] > kSmall || sizes[f] == largest);
-  return is_linked;
+  const Index largest = *std::max_element(table.sizes.begin() + 1, table.sizes.end());
+  std::vector<bool> is_small;
+  for (Index f = 1, dense = 0; f < table.factors(); ++f) {
+    const Index size = table.sizes[f];
+    is_small.push_back(size <= kSmall && size < largest &&
+                       (dense + size) * table.all_places() <=
+                           length(table.places) + kEntriesAnyway);
+    if (is_small.back()) dense += size;
+  }
+  return is_small;
 }
 
-// The weight that each level of the first factor has at each linked place, by level and by place.
+// The weight that each level of the first factor has at each place of a large factor, by level and
+// by place, and the rows of S for the places of the small factors.
 struct LevelProfiles {
   struct Entry {
     Code other;  // the place, or the level
@@ -37,29 +42,38 @@ struct LevelProfiles {
   };
   Indices starts = {0}, place_starts;
   std::vector<Entry> entries, of_places;
-  Vector totals, diagonal;  // the latter is that of S, for the places that are not linked
-  std::vector<bool> is_linked;
+  Vector totals;
+  std::vector<bool> is_small;
+  Indices dense_places, dense_row;  // the latter is for each place, and is negative if it has none
+  Matrix dense;
 
   explicit LevelProfiles(const LevelEquations& equations)
       : place_starts(equations.table.all_places() + 2),
         totals(equations.first_weights.array() + equations.ridges[0]),
-        diagonal(Vector::Zero(equations.table.all_places())),
-        is_linked(linked_factors(equations)) {
+        is_small(small_factors(equations.table)),
+        dense_row(equations.table.all_places(), -1) {
     const CrossTable& table = equations.table;
-    std::vector<char> takes;
-    for (Index f = 1; f < table.factors(); ++f)
-      takes.resize(table.first_place(f + 1), is_linked[f - 1]);
+    for (Index f = 1; f < table.factors(); ++f) {
+      for (Index g = 0; g < table.sizes[f] && is_small[f - 1]; ++g) {
+        dense_row[table.first_place(f) + g] = length(dense_places);
+        dense_places.push_back(table.first_place(f) + g);
+      }
+    }
+    dense.setZero(length(dense_places), table.all_places());
+    Vector shares(dense.rows());
     table.for_profiles([&](Index level, const Indices& used, const Vector& by_place, double) {
+      for (Index k = 0; k < shares.size(); ++k)
+        shares[k] = by_place[dense_places[k]] / totals[level];
       for (const Index place : used) {
-        if (!takes[place]) {
-          diagonal[place] += by_place[place] * (1 - by_place[place] / totals[level]);
-          continue;
-        }
+        if (dense.rows() > 0)
+          add_multiple(-by_place[place], shares.data(), shares.size(), &dense(0, place));
+        if (dense_row[place] >= 0) continue;
         entries.push_back({Code(place), by_place[place]});
         ++place_starts[place + 2];
       }
       starts.push_back(length(entries));
     });
+    add_cells_to_dense(table);
     std::partial_sum(place_starts.begin(), place_starts.end(), place_starts.begin());
     of_places.resize(entries.size());
     for (Index level = 0; level < table.sizes[0]; ++level) {
@@ -67,17 +81,43 @@ struct LevelProfiles {
         of_places[place_starts[entries[i].other + 1]++] = {Code(level), entries[i].weight};
     }
   }
+
+  void add_cells_to_dense(const CrossTable& table) {
+    const Index others = table.factors() - 1;
+    for (Index f = 0; f < others; ++f) {
+      for (Index cell = 0; is_small[f] && cell < table.weights.size(); ++cell) {
+        const Index* const places = &table.places[cell * others];
+        for (Index g = 0; g < others; ++g)
+          dense(dense_row[places[f]], places[g]) += table.weights[cell];
+      }
+    }
+  }
 };
 
-// Calls add(row, value) for the terms of one column of S, at and below the diagonal.
+// Calls add(row, value) for the terms of one column of S that involve a small factor, at and below
+// the diagonal.
 template <class Add>
-void add_column(const CrossTable& table, const LevelProfiles& profiles, Index place, Index factor,
-                Add add) {
+void add_dense_terms(const LevelProfiles& profiles, Index place, Add add) {
+  const Matrix& dense = profiles.dense;
+  if (const Index row = profiles.dense_row[place]; row >= 0) {
+    for (Index other = place; other < dense.cols(); ++other)
+      if (dense(row, other) != 0) add(other, dense(row, other));
+    return;
+  }
+  for (Index k = 0; k < dense.rows(); ++k) {
+    const Index other = profiles.dense_places[k];
+    if (other > place && dense(k, place) != 0) add(other, dense(k, place));
+  }
+}
+
+// The same for the terms between the large factors.
+template <class Add>
+void add_sparse_terms(const CrossTable& table, const LevelProfiles& profiles, Index place,
+                      Index factor, Add add) {
   const Index others = table.factors() - 1;
-  const auto& is_linked = profiles.is_linked;
+  const auto& is_small = profiles.is_small;
   const bool has_later =
-      std::find(is_linked.begin() + factor + 1, is_linked.end(), true) != is_linked.end();
-  add(place, profiles.diagonal[place]);
+      std::find(is_small.begin() + factor + 1, is_small.end(), false) != is_small.end();
   for (Index k = profiles.place_starts[place]; k < profiles.place_starts[place + 1]; ++k) {
     const auto [level, weight] = profiles.of_places[k];
     // The levels of a place lie all over the memory, so they are fetched ahead, in two stages.
@@ -91,7 +131,7 @@ void add_column(const CrossTable& table, const LevelProfiles& profiles, Index pl
     for (Index cell = table.starts[level]; has_later && cell < table.starts[level + 1]; ++cell) {
       const Index* const places = &table.places[cell * others];
       for (Index f = factor + 1; f < others && places[factor] == place; ++f)
-        if (is_linked[f]) add(places[f], table.weights[cell]);
+        if (!is_small[f]) add(places[f], table.weights[cell]);
     }
     const double share = weight / profiles.totals[level];
     for (Index i = profiles.starts[level]; i < profiles.starts[level + 1]; ++i) {
@@ -120,7 +160,8 @@ SparseTriangle form_lower(const LevelEquations& equations, Index most) {
         if (std::exchange(seen_in[row], place) != place) rows.push_back(row);
         sums[row] += value;
       };
-      add_column(table, profiles, place, factor, add);
+      add_sparse_terms(table, profiles, place, factor, add);
+      add_dense_terms(profiles, place, add);
       const double ridge = equations.ridges[factor + 1];
       add(place, weights[place] == 0 ? 1 : ridge > 0 ? ridge : kTraceOfWeights * weights[place]);
       std::sort(rows.begin(), rows.end());

@@ -208,7 +208,8 @@ std::vector<Matrix> cluster_scores(const ScoredFits& fits, const Data& data,
   std::vector<Matrix> totals;
   for (const Index count : counts) {
     require_memory(double(count), double(height), 2, "Use fewer clusters or features");
-    totals.push_back(Matrix::Zero(height, count));
+    prefer_huge_pages(totals.emplace_back(height, count));
+    totals.back().setZero();
   }
   if (has_sparse_scores(fits, data.x)) {
     const Vector frequencies = data.frequencies();

@@ -42,9 +42,14 @@ void check_penalty(const LearnedPenalty& penalty, Index features) {
 
 }  // namespace
 
+double observations(const Priors& priors, const System& system) {
+  return priors.observations_in_row * system.count();
+}
+
 double shared_coefficients(const Indices& features, const Priors& priors, const System& system) {
   constexpr double kLargestUnlimited = 1e6;  // a penalty that leaves nothing of the coefficients
-  if (!priors.limits_shrinkage) return kLargestUnlimited / kEnoughRows * system.count();
+  if (!priors.limits_shrinkage)
+    return kLargestUnlimited / kEnoughRows * observations(priors, system);
   const Vector rounding = system.rounding();
   Index count = std::count_if(features.begin(), features.end(),
                               [&](Index j) { return system.x_norms[j] > rounding[j]; });
@@ -66,7 +71,8 @@ std::pair<double, double> level_penalty_range(std::vector<double> weights, doubl
   return {kHoldsNothing * median, std::max(largest, kLeastBesideLevels * weight)};
 }
 
-std::pair<double, double> level_penalty_range(const System& system, LevelRange levels) {
+std::pair<double, double> level_penalty_range(const Priors& priors, const System& system,
+                                              LevelRange levels) {
   std::vector<double> weights;
   for (const double norm : system.x_norms.segment(levels.first, levels.count))
     if (norm > 0) weights.push_back(square(norm));
@@ -74,7 +80,7 @@ std::pair<double, double> level_penalty_range(const System& system, LevelRange l
   const double count = double(length(weights));
   for (double& weight : weights)
     weight = weight * count / std::max(count - system.has_intercept, 1.0);
-  return level_penalty_range(std::move(weights), system.weight, system.count());
+  return level_penalty_range(std::move(weights), system.weight, observations(priors, system));
 }
 
 Penalties Penalties::of(const Priors& priors, const System& system) {
@@ -113,7 +119,7 @@ Penalties Penalties::of(const Priors& priors, const System& system) {
     if (of_levels.features.empty()) continue;
     of_levels.base.setOnes(length(of_levels.features));
     all.push_back(std::move(of_levels));
-    const auto [least, most] = level_penalty_range(system, levels);
+    const auto [least, most] = level_penalty_range(priors, system, levels);
     const double start = std::clamp(system.weight / system.count(), least, most);
     ranges.push_back({std::log(start), std::log(least), std::log(most)});
   }
@@ -130,8 +136,8 @@ Penalties Penalties::of(const Priors& priors, const System& system) {
     if (range.least < range.most)
       range.least = std::min(range.least, std::log(system.factored ? kLeastPrecise : kLeastPlain));
     const double coefficients = shared_coefficients(shared.features, priors, system);
-    range.most =
-        std::min(range.most, std::log(largest_shared_penalty(system.count(), coefficients)));
+    const double seen = observations(priors, system);
+    range.most = std::min(range.most, std::log(largest_shared_penalty(seen, coefficients)));
     range.least = std::min(range.least, range.most);
     range.start = std::min(range.start, range.most);
     ranges.push_back(range);
@@ -139,8 +145,7 @@ Penalties Penalties::of(const Priors& priors, const System& system) {
     const double least = system.factored           ? kMargin * kLeastPrecise
                          : priors.unscaled.empty() ? kMargin * kLeastPlain
                                                    : kLeastBesideLevels;
-    penalties.shared = {std::exp(range.start), shrinkage_allowance(system.count(), coefficients),
-                        least};
+    penalties.shared = {std::exp(range.start), shrinkage_allowance(seen, coefficients), least};
   }
 
   penalties.mean = priors.stated.mean;

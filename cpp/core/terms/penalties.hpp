@@ -52,10 +52,14 @@ struct Penalties {
 double shared_coefficients(const Indices& features, const Priors& priors, const System& system);
 
 // The least and the largest penalty of a categorical that has a variance of its own.
-std::pair<double, double> level_penalty_range(const System& system, LevelRange levels);
+std::pair<double, double> level_penalty_range(const Priors& priors, const System& system,
+                                              LevelRange levels);
 // The same from the weights of the levels that have any, and the weight and the count of all the
 // rows.
 std::pair<double, double> level_penalty_range(std::vector<double> weights, double weight,
                                               double count);
+
+// Returns the number of rows that the limits of shrinkage.hpp count.
+double observations(const Priors& priors, const System& system);
 
 }  // namespace bayeslin

@@ -33,7 +33,8 @@ struct Priors {
   Indices flat = {};                          // these keep their stated prior beside a shared one
   Indices pinned = {};                        // some of those, which stay at their prior mean
   Indices constant = {};                      // as in Posterior
-  bool limits_shrinkage = true;  // as shrinkage.hpp says. Otherwise the evidence alone decides
+  bool limits_shrinkage = true;    // as shrinkage.hpp says. Otherwise the evidence alone decides
+  double observations_in_row = 1;  // those limits count each trial of a binomial row, for example
 
   // A precision for each feature that is added to whatever is learned, or empty. It keeps a
   // family's coefficients finite where the rows would take them to infinity. The noise must be

@@ -44,7 +44,10 @@ def as_number(text: str) -> float | None:
 
 
 def sorted_levels(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str, ...]:
-    """Sort levels as `order` lists them, then numbers by value, and then text by code point."""
+    """Sort levels as `order` lists them, then numbers by value, and then text by code point.
+
+    The level of the gaps comes last, so that it is not the baseline.
+    """
     ranks = {level: rank for rank, level in enumerate(order)}
 
     def key(text: str) -> tuple[float, float]:
@@ -53,7 +56,9 @@ def sorted_levels(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str
 
     texts = sorted(dict.fromkeys(levels))
     are_words = not ranks and all(map(str.isalpha, {text[:1] for text in texts}))
-    return tuple(texts if are_words else sorted(texts, key=key))
+    if are_words:
+        return tuple(texts)
+    return tuple(sorted(texts, key=lambda text: (text == MISSING_LEVEL, key(text))))
 
 
 def listed(names: Sequence[str]) -> str:

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.chunks import Chunk
+from bayeslin._columns.formula.design import Design, Term
+from bayeslin._columns.formula.nodes import Node
 from bayeslin._columns.formula.nodes import column as column_node
 from bayeslin._columns.schema import FeatureSet, listed, missing_column
 from bayeslin._columns.text.notation import name_list
@@ -48,11 +50,28 @@ def instruments_of(given: object) -> Instruments | None:
     return Instruments(list(map(str, given)), names, "".join(f" + {term}" for term in terms))
 
 
+def _refuse_spanned(design: Design, whole: Design) -> None:
+    """A term such as z:f spans z. Beside an instrument z, it would silently lose a level."""
+
+    def nodes(term: Term) -> frozenset[Node]:
+        return frozenset([*term.numbers, *(factor.node for factor in term.factors)])
+
+    added = {nodes(term): name for name, term in whole.terms.items() if name not in design.terms}
+    for term in design.terms.values():
+        for factor in term.factors:
+            if name := added.get(nodes(term) - {factor.node}):
+                raise ValueError(
+                    f"the term {term.name} spans {name}, which is then its own instrument already. "
+                    "List only the instruments that are left out of the formula"
+                )
+
+
 def _without_instruments(features: FeatureSet, instruments: Instruments) -> FeatureSet:
     if not features.columns:
         raise TypeError("instruments are columns of X, by name, so X must be a frame or a dict")
     if design := features.design:
-        design = design.without(instruments.added)
+        whole, design = design, design.without(instruments.added)
+        _refuse_spanned(design, whole)
         return FeatureSet(
             [each for each in features.columns if each.name in design.terms],
             design,

@@ -63,6 +63,8 @@ def stated_of(priors: Mapping[str, Any], features: FeatureSet, has_constant: boo
             if prior in SIGNS:
                 raise ValueError("the intercept takes no sign. State its mean and std")
             found = found._replace(intercept=None if prior == FLAT else (prior[0], prior[1] ** 2))
+            if prior != FLAT:  # it is for a row at all the baselines, as in the summary
+                found.baselines.extend(set(baselines.values()).difference(found.baselines))
             continue
         for j in _features_named(name, terms, coefficients, features):
             found.normals.pop(j, None)

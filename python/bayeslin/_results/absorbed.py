@@ -105,6 +105,10 @@ class AbsorbedEstimate(DenseEstimate):
     def leverages(self, query: Query) -> Floats:
         return self._forecast(query, stds=True, leverages=True)[1]
 
+    def profile(self, moments: _core.Moments | None) -> _core.Profile:
+        """The moments hold only what the levels leave of each feature."""
+        return self.absorbed.core.profile()
+
     def new_level_advice(self, rules: Rules) -> str | None:
         return None if rules.unseen == "average" else _TO_AVERAGE
 

@@ -36,13 +36,13 @@ class BlockSums:
     ) -> None:
         self._fit, self._variable, self._query, self._segments = fit, variable, query, segments
         self._coef, self._n_targets = np.array(fit.estimate.coef()).T, fit.schema.n_targets
-        self._eta, self._weights = fit.linear(query), weights
+        self._eta, self.row_weights = fit.linear(query), weights
         # Such rows are of levels that the fit left out or cannot place, and have no forecast.
         self.n_unknown = 0
         if np.isnan(self._eta.sum()):
             is_known = ~np.isnan(self._eta).any(axis=1)
             self.n_unknown, self._eta = int((~is_known).sum()), np.nan_to_num(self._eta)
-            self._weights = np.where(is_known, 1.0 if weights is None else weights, 0.0)
+            self.row_weights = np.where(is_known, 1.0 if weights is None else weights, 0.0)
         self._group_slopes = fit.estimate.group_slopes(query, set(variable.places.tolist()))
         self._variances = _NO_VARIANCES
         if not fit.is_gaussian and (new := fit.estimate.new_group_variances(query)) is not None:
@@ -52,7 +52,7 @@ class BlockSums:
                     "groups. For this family, give rows of the groups that were fitted"
                 )
             self._variances = new
-        self.weight, *of_eta = self._sums(array_rows(self._eta, "data"), self._weights)[:, 0].T
+        self.weight, *of_eta = self._sums(array_rows(self._eta, "data"), self.row_weights)[:, 0].T
         self._eta_sums = np.column_stack(of_eta)
 
     def _sums(self, rows: _core.Rows, weights: Floats | None) -> Floats:
@@ -62,10 +62,10 @@ class BlockSums:
         return sums.T.reshape(self._segments[1], table.shape[1], -1)
 
     def _total(self, values: Floats) -> Floats:
-        return self._sums(array_rows(values, "data"), self._weights)[:, 0, 1:]
+        return self._sums(array_rows(values, "data"), self.row_weights)[:, 0, 1:]
 
     def _weighted(self, values: Floats) -> Floats:
-        return values if self._weights is None else (values.T * self._weights).T
+        return values if self.row_weights is None else (values.T * self.row_weights).T
 
     def _gradients(self, weights: Floats | None) -> Floats:
         estimate, chunk = self._fit.estimate, self._query.chunk
@@ -106,7 +106,7 @@ class BlockSums:
         changes = (variable.set_to(values.take([k]), columns) for k in range(count))
         given = variable.as_it_is(self._query.chunk)
         if self._fit.is_gaussian:
-            gradients, of_groups = self._gradients(self._weights)[:, 0], self._of_groups(given)
+            gradients, of_groups = self._gradients(self.row_weights)[:, 0], self._of_groups(given)
             return np.stack([self._line_at(*each, gradients, of_groups) for each in changes], 1)
         rest, found = self._linear(given), []
         np.subtract(self._eta[:, 0], rest, out=rest)
@@ -118,7 +118,7 @@ class BlockSums:
     def _line_at(
         self, piece: Piece, offset: Floats | None, gradients: Floats, of_groups: Any
     ) -> Floats:
-        own = self._piece_sums(piece, self._weights, self.weight)
+        own = self._piece_sums(piece, self.row_weights, self.weight)
         coef, gradients = self._coef[piece.places], gradients.copy()
         common = self._eta_sums - gradients[:, 1 + piece.places] @ coef
         gradients[:, 1 + piece.places], rest = own, own @ coef
@@ -137,8 +137,8 @@ class BlockSums:
             shift = self._linear(piece) if offset is None else self._linear(piece) + offset
             _core.write_shifted_means(link, rest, shift, self._variances, means, weights[k])
             totals.append(self._total(means))
-        if self._weights is not None:
-            weights *= self._weights
+        if self.row_weights is not None:
+            weights *= self.row_weights
         gradients, found = self._gradients(weights.T), []
         for k, (piece, _) in enumerate(changes):
             gradients[:, k, 1 + piece.places] = self._piece_sums(
@@ -151,7 +151,7 @@ class BlockSums:
         """Return two sums for each segment: of the forecasts, and of their slopes."""
         pieces, of_offset = self._variable.slopes(columns)
         if self._fit.is_gaussian:
-            gradients, weights = self._gradients(self._weights)[:, 0], self._weights
+            gradients, weights = self._gradients(self.row_weights)[:, 0], self.row_weights
             level, of_slope = self._eta_sums, np.zeros_like(gradients)
             rest = [self._of_groups(piece) for piece in pieces if self._group_slopes]
             rest += [] if of_offset is None else [of_offset]

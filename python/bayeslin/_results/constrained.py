@@ -6,7 +6,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._persist.state import State, require_intact
 from bayeslin._results.inference import Inference, critical_t
-from bayeslin._results.intervals import quantile
+from bayeslin._results.intervals import quantile, two_sided_p
 
 
 class Constraints:
@@ -18,10 +18,16 @@ class Constraints:
     def adjusted(
         self, part: _core.Posterior, rows: Floats, found: Inference, level: float
     ) -> Inference:
+        """The p-values are the free fit's, since a constraint is no evidence against zero."""
         loadings = rows @ self.core.link
-        lower, upper, p_positive = self._intervals(loadings, *found[:2], found.dof, level)
-        p_value = 2 * np.minimum(p_positive, 1 - p_positive)
-        p_value = np.where(p_value > 0, p_value, found.p_value)  # beyond the reach of the draws
+        lower, upper, p_positive, t = self._intervals(loadings, *found[:2], found.dof, level)
+        p_value = two_sided_p(t, np.ones_like(t), found.dof)
+        # A curve may be flat, though hardly any of its draws are flat from end to end.
+        curves = np.array(self.core.features[self.core.signs :], np.intp)
+        is_shaped = rows[:, curves + part.has_intercept].any(axis=1)
+        bar = critical_t(found.dof, level)
+        lower = np.where(is_shaped & (t < bar), np.minimum(lower, 0), lower)
+        upper = np.where(is_shaped & (t > -bar), np.maximum(upper, 0), upper)
         moved = found._replace(lower=lower, upper=upper, p_value=p_value, p_positive=p_positive)
         return Inference(*np.where(loadings.any(axis=1), moved, found))
 

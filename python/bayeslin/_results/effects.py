@@ -1,6 +1,7 @@
 """Average effects and marginal means, with their errors by the delta method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,7 +132,7 @@ def answer(
     sums = SegmentSums(fit, variable, values, by, question.weight)
     weights = [question.weight] if question.weight else []
     for_each_frame(fit, data, sums.add, numbers=weights, keys=by, text=text)
-    segments, means = sums.means()
+    segments, means, places = sums.means()
 
     levels, baseline = ([] if sums.is_slope else labels_of(sums.values)), None
     if sums.is_slope and (question.is_of_means or question.baseline is not None):
@@ -139,6 +140,8 @@ def answer(
     tops, bottoms = (means, means) if question.is_of_means else (means[:, 1:], means[:, :1])
     if levels and not question.is_of_means:
         baseline = levels[0] if question.baseline is None else level_text(question.baseline)
+        if baseline not in levels and not isinstance(question.baseline, str):  # True, or a date
+            (baseline,) = labels_of(variable.values([question.baseline]))
         if baseline not in levels:
             raise missing_column(baseline, levels, variable.name, kind="level")
         bottoms = means[:, [place := levels.index(baseline)]]
@@ -147,8 +150,9 @@ def answer(
             levels[:place] + levels[place + 1 :],
         )
     bottoms = np.broadcast_to(bottoms, tops.shape).reshape(-1, tops.shape[-1])
+    of_groups = partial(sums.shares.errors, places.repeat(tops.shape[1])) if sums.shares else None
     found = [
-        _Sums(fit, question, t).inference(tops.reshape(bottoms.shape), bottoms, variable)
+        _Sums(fit, question, t, of_groups).inference(tops.reshape(bottoms.shape), bottoms, variable)
         for t in range(fit.schema.n_targets)
     ]
     names = [f"{variable.name}={level}" for level in levels]
@@ -195,8 +199,14 @@ def _notes(fit: Fit, question: Question, layout: Layout, sums: SegmentSums) -> l
 class _Sums:
     """Reads one target's estimates and errors from the vectors that `BlockSums` describes."""
 
-    def __init__(self, fit: Fit, question: Question, target: int) -> None:
-        self._fit, self._question, self._target = fit, question, target
+    def __init__(
+        self,
+        fit: Fit,
+        question: Question,
+        target: int,
+        of_groups: Callable[[Floats, Floats], Floats] | None,
+    ) -> None:
+        self._fit, self._question, self._target, self._of_groups = fit, question, target, of_groups
 
     def _estimates(self, sums: Floats) -> Floats:
         return sums[:, self._target] + sums[:, self._fit.schema.n_targets + self._target]
@@ -212,6 +222,8 @@ class _Sums:
                 through = dense.absorbed.core.weighted_levels(of_levels.T).T
                 rows, variances = rows - through[:, :-1], part.noise_variance * through[:, -1]
         of_rows = part.contrasts(rows)[:, 1] if rows.size else np.zeros(len(rows))
+        if self._of_groups:
+            return rows, self._of_groups(gradients, of_rows)
         return rows, np.hypot(of_rows, np.sqrt(variances))
 
     def inference(self, tops: Floats, bottoms: Floats, variable: Variable) -> Inference:

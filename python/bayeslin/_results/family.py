@@ -103,6 +103,10 @@ class Observed(NamedTuple):
     trials: float = 0.0
     total: float = 0.0
 
+    def size(self, likelihood: Likelihood) -> float:
+        """Return how many observations the rows amount to. Each trial or event is one."""
+        return max(self.trials, self.total) if likelihood.name == POISSON else self.trials
+
 
 class FittedFamily(NamedTuple):
     """A Gaussian fit has one only if it has an offset."""

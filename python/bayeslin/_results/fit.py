@@ -30,6 +30,7 @@ from bayeslin._results.moments import shows_rows
 from bayeslin._results.noise import NoiseModel
 from bayeslin._results.responses import Responses
 from bayeslin._results.spelt_out import SpeltOutEstimate
+from bayeslin._results.weak_instruments import WeakInstruments
 
 # How the coefficients were found. This decides what a summary shows, and what `compare` takes.
 BAYES, LEAST_SQUARES, REML, ML = "bayes", "least-squares", "reml", "ml"
@@ -414,6 +415,8 @@ class Fit(NamedTuple):
             kept = slice(None) if query.chunk.kept is None else query.chunk.kept
             bands = self.region.bands(query.chunk.x, mean[kept, 0], std[kept, 0], float(dof), level)
             lower[kept, 0], upper[kept, 0] = bands
+        if isinstance(self.region, WeakInstruments):
+            lower, upper = self.region.bands(self.dense, query, (mean, std, lower, upper), level)
         if self.noise.shapes and include_noise and self.noise.is_shaped:
             self.reshape(query, (mean, std, lower, upper), float(level))
         if mean.size and math.isnan(mean.min()):  # a mean that is undetermined could be anything
@@ -456,7 +459,8 @@ class Fit(NamedTuple):
                 "anytime intervals need evidence that adds up, and this stream forgets or drifts. "
                 "Run the experiment in a stream that does neither"
             )
-        return self.dense.posteriors[0].weight
+        count = self.dense.posteriors[0].weight
+        return max(count, self.family.observed.size(self.likelihood)) if self.family else count
 
     def infer(
         self, rows: Floats, found: Floats, target: int, level: float, anytime: object = False

@@ -106,6 +106,27 @@ def term_hypotheses(
     return found
 
 
+def numbers_at_zero(features: FeatureSet) -> dict[str, list[str]]:
+    """Return the numbers that each term is crossed with, for the terms that have any."""
+    products, found = _products(features, True), dict[str, list[str]]()
+    crossings = [each for each in products if len(each.numbers) + len(each.factors) > 1]
+    by_member: dict[Node | str, list[_Product]] = {}
+    for crossing in crossings:
+        for member in _members(crossing):
+            by_member.setdefault(member, []).append(crossing)
+    for tested in products:
+        own = _members(tested)
+        wider = (each for each in by_member.get(next(iter(own)), []) if own <= _members(each))
+        numbers = {number for each in wider for number in each.numbers - tested.numbers}
+        if numbers:
+            found[tested.name] = sorted(str(getattr(each, "name", each)) for each in numbers)
+    return found
+
+
+def _members(product: _Product) -> frozenset[Node | str]:
+    return product.numbers.union(factor.name for factor in product.factors)
+
+
 def term_names(features: FeatureSet) -> list[str]:
     """Return the names that `term_hypotheses` takes."""
     return list(dict.fromkeys(product.name for product in _products(features, True)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
@@ -14,6 +15,8 @@ from bayeslin._columns.schema import CATEGORY, NUMBER, as_number, sorted_levels
 from bayeslin._columns.values import Values, as_categories
 from bayeslin._results.averages import BlockSums
 from bayeslin._results.fit import Fit
+from bayeslin._results.group_shares import GroupShares
+from bayeslin._results.mixed import MixedEstimate
 from bayeslin._results.variable import ZERO_AND_ONE, Variable
 
 Segment = tuple[str, ...]  # a level of each column of `by`
@@ -36,7 +39,10 @@ class SegmentSums:
     ) -> None:
         self._fit, self._variable, self._by, self._weight = fit, variable, by, weight
         self._is_open, self.values = values is None, values or ZERO_AND_ONE
-        self.is_slope = False
+        self.is_slope = self._is_open and not variable.may_be_yes_or_no
+        estimate = fit.estimate
+        self.shares = GroupShares(estimate) if isinstance(estimate, MixedEstimate) else None
+        self._places: dict[Segment, int] = {}
         self.n_rows = self.n_left_out = 0
         self._weights: dict[Segment, float] = {}
         self._at_values: dict[Segment, Floats] = {}
@@ -59,6 +65,9 @@ class SegmentSums:
         self.n_rows += query.chunk.n_rows - sums.n_unknown
         self.n_left_out += sums.n_unknown
         _add_to(self._weights, segments, sums.weight)
+        if self.shares:
+            places = [self._places.setdefault(each, len(self._places)) for each in segments]
+            self.shares.add(query, sums.row_weights, codes, np.array(places))
         columns = self._variable.columns_in(query.chunk)
         if self._is_open and not self.is_slope:
             self.is_slope = not _is_yes_or_no(columns[self._variable.name])
@@ -94,8 +103,11 @@ class SegmentSums:
             ]
         return segments, codes
 
-    def means(self) -> tuple[list[tuple[Any, ...]], Floats]:
-        """Return the segments in order, as users gave them, and each one's sums over its weight."""
+    def means(self) -> tuple[list[tuple[Any, ...]], Floats, NDArray[np.intp]]:
+        """Return the segments in order, as users gave them, and each one's sums over its weight.
+
+        Last come their numbers in `shares`.
+        """
         if not (segments := [each for each, weight in self._weights.items() if weight > 0]):
             raise ValueError("data has no rows to average over")
         declared = {column.name: column.levels for column in self._fit.schema.features.inputs}
@@ -107,7 +119,8 @@ class SegmentSums:
             segments.sort(key=lambda each: ranks[each[j]])
         sums = self._slopes if self.is_slope else self._at_values
         shown = [tuple(map(self._shown, self._by, each)) for each in segments]
-        return shown, np.array([sums[each] / self._weights[each] for each in segments])
+        means = np.array([sums[each] / self._weights[each] for each in segments])
+        return shown, means, np.array([self._places.get(each, 0) for each in segments])
 
     def _shown(self, name: str, level: str) -> Any:
         if name not in self._numeric or (number := as_number(level)) is None:

@@ -61,7 +61,9 @@ class _SpeltOutPosterior:
         """A level has no robust error of its own, so under those it gets NaN."""
         step = _CELLS_AT_ONCE // (self._n_inner + 1)
         blocks = (sums[first : first + step] for first in range(0, sums.shape[0], step))
-        found = np.concatenate([self._levels.deviations(read_sparse(b, "csr")) for b in blocks])
+        found = np.concatenate(
+            [self._levels.deviations(read_sparse(each, "csr"), sums.shape[1]) for each in blocks]
+        )
         if self._is_robust:
             found[abs(sums[:, self._n_inner :]).sum(axis=1) > 0] = np.nan
         return found

@@ -13,7 +13,7 @@ from bayeslin._columns.text.notation import name_list
 from bayeslin._results.constrained import Constraints
 from bayeslin._results.curves import Curve, curves_of
 from bayeslin._results.fit import Fit
-from bayeslin._results.hypotheses import term_hypotheses, term_names
+from bayeslin._results.hypotheses import numbers_at_zero, term_hypotheses, term_names
 from bayeslin._results.table import _Answers
 
 _SLIGHT_BEND = 0.05  # of a degree of freedom, which does not count as one more
@@ -52,6 +52,12 @@ class Tests(_Answers):
         for name, test in zip(names, found[0], strict=True):
             problems.setdefault(test.problem, []).append(name)
         notes += [f"{listed(among)}: {problem}" for problem, among in problems.items() if problem]
+        at_zero = numbers_at_zero(fit.schema.features)
+        notes += [
+            f"{name!r} is tested where {listed(at_zero[name])} is 0."
+            for name in names
+            if name in at_zero
+        ]
         super().__init__("Tests of the terms of", fit.schema, names, columns, None, notes)
         self.statistic, self.df, self.dof, self.p_value = map(self._column, keys)
 

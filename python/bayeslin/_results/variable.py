@@ -1,5 +1,6 @@
 """One column of a fit's rows, and how the features change when it is set or moved."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._columns.chunks import Chunk
 from bayeslin._columns.formula.evaluation import offset_in
+from bayeslin._columns.formula.nodes import COLUMN
 from bayeslin._columns.formula.slopes import Slopes
 from bayeslin._columns.frame_rows import frame_rows
 from bayeslin._columns.frames import Frame, Where, frame_of
@@ -41,10 +43,12 @@ class Variable:
         names = [column.name for column in inputs]
         if isinstance(name, str) and features.design and name not in names:
             name = features.design.source_of(name) or name  # C(year) stands for year
-        if name in features.apart or (name in fit.key_columns and name not in names):
+        # Beside its own feature, a column may still help to name groups, as in (1 | block:arm).
+        is_key = name in fit.key_columns and (name not in names or fit.estimate.role == "absorb")
+        if is_key or name in fit.estimate.factors:
             raise ValueError(
                 f"{name!r} has an effect for each of its levels, and those are not features. Read "
-                "them from the fit, or give it as by"
+                "them from the fit, give it as by, or make it a plain term"
             )
         if name not in names:
             raise missing_column(name, names, "the model")
@@ -68,6 +72,20 @@ class Variable:
         self._inputs = list(
             dict.fromkeys([self.name, *(each for group in others for each in group)])
         )
+        self.may_be_yes_or_no = self._may_be_yes_or_no(fit)
+
+    def _may_be_yes_or_no(self, fit: Fit) -> bool:
+        """Say whether the fit's own rows may have had only 0 and 1 in this column."""
+        design = self._features.design
+        for column, span in zip(self._own.columns, self._spans, strict=True):
+            if column.name != self.name or len(span) != 1 or not (profile := fit.profile()):
+                continue
+            mean, deviation = profile.mean[span[0]], profile.deviation[span[0]]
+            if mean or fit.estimate.has_intercept:  # otherwise the mean may not have been kept
+                return math.isclose(deviation**2, mean * (1 - mean), rel_tol=1e-6)
+        terms = [design.terms[column.name] for column in self._own.columns] if design else []
+        nodes = [node for term in terms for node in term.numbers if self.name in node.columns]
+        return not any(node.kind not in (COLUMN, "I") for node in nodes)
 
     @property
     def n_terms(self) -> int:

@@ -1,5 +1,6 @@
 """Anderson and Rubin's intervals, which hold however weak the instruments are."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._persist.state import State, require_intact
+from bayeslin._results.estimates import DenseEstimate, Query
 from bayeslin._results.inference import Inference
 
 _SAME_SUM = 1e-9  # a sum with no more of its variance than this from elsewhere is the coefficient
@@ -28,30 +30,58 @@ class WeakInstruments(NamedTuple):
         self, part: _core.Posterior, rows: Floats, found: Inference, level: float
     ) -> Inference:
         """A sum follows the parameter's interval as far as it moves with that parameter."""
-        from scipy.special import fdtrc, fdtri
+        from scipy.special import fdtrc
 
         ratio, count = _core.Ratio(*self.ratio), len(self.ratio[0])
-        own = part.contrast_root(np.eye(1, rows.shape[1], self.parameter))[0]
-        slopes = part.contrast_root(rows) @ own / (own @ own)
-        ends = self.unit * np.array(ratio.bounds(count * fdtri(count, self.dof, level)))
+        slopes = rows @ self._link(part)
+        shares, lower, upper = self._moved(part, slopes, found[:4], level)
         with np.errstate(all="ignore"):
-            shares = np.nan_to_num(slopes**2 * (own @ own) / found.stderr**2)
-            rest = (found.upper - found.estimate) * np.sqrt(np.maximum(1 - shares, 0))
-            below, above = np.sort(np.outer(slopes, ends), axis=1).T
-            lower, upper = (
-                found.estimate - np.hypot(below, rest),
-                found.estimate + np.hypot(above, rest),
-            )
             to_zero = -found.estimate / slopes / self.unit
         p_value = np.maximum(found.p_value, fdtrc(count, self.dof, ratio.chi_square(1e100) / count))
         for j in np.flatnonzero(shares > 1 - _SAME_SUM):
             p_value[j] = fdtrc(count, self.dof, ratio.chi_square(to_zero[j]) / count)
-        if count > 1:  # instruments that disagree would otherwise narrow the interval
-            lower, upper = np.minimum(lower, found.lower), np.maximum(upper, found.upper)
+        if count > 1:
             p_value = np.maximum(p_value, found.p_value)
         p_positive = np.where(found.estimate > 0, 1 - p_value / 2, p_value / 2)
         moved = found._replace(lower=lower, upper=upper, p_value=p_value, p_positive=p_positive)
         return Inference(*np.where(shares > _SAME_SUM**2, moved, found))
+
+    def bands(
+        self, estimate: DenseEstimate, query: Query, plain: Sequence[Floats], level: float
+    ) -> tuple[Floats, Floats]:
+        """Return the ends of forecasts, given their usual means, stds and ends as columns."""
+        if estimate.role:
+            raise ValueError(
+                "the instruments are weak, so a forecast beside absorbed factors has no interval. "
+                "Use predict, or means for an average with its interval"
+            )
+        link, first = self._link(part := estimate.posteriors[0]), int(estimate.has_intercept)
+        slopes = _core.predict_linear(query.chunk.x, link[first:, np.newaxis], first * link[:1])
+        return self._moved(part, query.chunk.with_gaps(slopes), plain, level)[1:]
+
+    def _link(self, part: _core.Posterior) -> Floats:
+        """Return how far each parameter moves with the instrumented one."""
+        root = part.contrast_root(np.eye(len(part.mean())))
+        own = root[self.parameter]
+        return root @ own / (own @ own)
+
+    def _moved(
+        self, part: _core.Posterior, slopes: Floats, plain: Sequence[Floats], level: float
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return the parameter's share of each sum's variance, and the sum's ends."""
+        from scipy.special import fdtri
+
+        (estimate, stderr, plain_lower, plain_upper), count = plain, len(self.ratio[0])
+        ends = _core.Ratio(*self.ratio).bounds(count * fdtri(count, self.dof, level))
+        with np.errstate(all="ignore"):
+            shares = np.nan_to_num((slopes * part.deviations()[self.parameter] / stderr) ** 2)
+            rest = (plain_upper - estimate) * np.sqrt(np.maximum(1 - shares, 0))
+            moves = np.multiply.outer(self.unit * np.array(ends), slopes)
+            below, above = np.sort(np.where(slopes == 0, 0, moves), axis=0)
+            lower, upper = estimate - np.hypot(below, rest), estimate + np.hypot(above, rest)
+        if count > 1:  # instruments that disagree would otherwise narrow the interval
+            lower, upper = np.minimum(lower, plain_lower), np.maximum(upper, plain_upper)
+        return shares, lower, upper
 
     def state(self) -> State:
         return {"weak_instruments": self._asdict()}

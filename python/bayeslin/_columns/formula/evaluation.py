@@ -240,7 +240,7 @@ def term_columns(
 ) -> tuple[Columns, dict[str, Part]]:
     """Return the plain terms as columns, and the others as the core's Rows takes them."""
     rows = Evaluation(frame, where, design.learned, design.kinds, design.zones)
-    rows.read(design.inputs if len(terms) == len(design.terms) else frame.names)
+    rows.read(list(dict.fromkeys(name for term in terms for name in term.columns)))
     plain, parts = {}, dict[str, Part]()
     for term in terms:
         name = term.name

@@ -118,7 +118,8 @@ class _Fitter:
         model, schema = self._model, self.census.schema.with_features(self._features)
         assert model.priors
         (priors,) = model.core_priors(schema, "absorb" in self._source.roles)
-        is_learned = model.priors.is_learned
+        is_learned, observed = model.priors.is_learned, self.census.observed
+        priors = priors.with_observations(max(observed.size(model.likelihood) / observed.rows, 1))
         return Newton(
             shapes,
             priors,
