@@ -3,6 +3,7 @@
 
 #include "bindings/common.hpp"
 #include "core/data/keys.hpp"
+#include "core/kernels/level_sweep.hpp"
 
 namespace bayeslin::bindings {
 
@@ -22,8 +23,7 @@ inline std::vector<const Code*> checked_codes(const CodeList& given, const Indic
   std::vector<const Code*> all;
   for (Index f = 0; f < length(sizes); ++f) {
     const Code* const codes = all.emplace_back(codes_for(given[f], rows));
-    const Eigen::Map<const Eigen::Array<Code, Eigen::Dynamic, 1>> column(codes, rows);
-    if (rows > 0 && (column.minCoeff() < least || column.maxCoeff() >= sizes[f]))
+    if (!are_within(codes, rows, least, sizes[f]))
       refuse("a row has a key that the first pass did not find");
   }
   return all;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <stdexcept>
+#include <vector>
 
 namespace bayeslin {
 
@@ -24,6 +25,12 @@ void prefer_huge_pages(void* start, std::size_t bytes);
 template <class Array>
 void prefer_huge_pages(Array& values) {
   prefer_huge_pages(values.data(), std::size_t(values.size()) * sizeof(*values.data()));
+}
+
+template <class Value>
+void reserve_huge(std::vector<Value>& values, std::ptrdiff_t count) {
+  values.reserve(std::size_t(count));
+  prefer_huge_pages(values.data(), values.capacity() * sizeof(Value));
 }
 
 }  // namespace bayeslin

@@ -247,14 +247,14 @@ void copy_expanded(const Segment& segment, Index first, Index rows, double* out,
   }
 }
 
-// For so few doubles, the overhead of a loop would cost more than copying them.
-template <int Most = kPerCacheLine>
 void copy_short_rows(const char* from, Index apart, Index rows, Index columns, double* out,
                      Index stride) {
-  if constexpr (Most > 0) {
-    if (columns < Most) return copy_short_rows<Most - 1>(from, apart, rows, columns, out, stride);
-    for (Index i = 0; i < rows; ++i) std::memcpy(out + i * stride, from + i * apart, 8 * Most);
-  }
+  simd::with_row_width(columns, [=](auto width) {
+    for (Index i = 0; i < rows; ++i) {
+      for (Index j = 0; j < width; ++j)
+        out[i * stride + j] = read_value<double>(from + i * apart + 8 * j);
+    }
+  });
 }
 
 }  // namespace

@@ -187,8 +187,13 @@ Data Absorbed::within(const Data& part, const FactorCodes& codes, Index start,
     refuse("the rows do not match the levels");
   const Index p = columns(), count = part.rows(), stride = round_up(p, kPerCacheLine);
   storage = Buffer(count * stride);
-  part.x.beside(part.y).copy(0, count, storage.data(), stride);
-  subtract_fits(storage.data(), count, p, codes, start);
+  const Rows joined = part.x.beside(part.y);
+  const Index step = 1 + kFirstLevelBytes / (16 * stride);
+  for (Index done = 0; done < count; done += step) {
+    double* const rows = storage.data() + done * stride;
+    joined.copy(done, std::min(step, count - done), rows, stride);
+    subtract_fits(rows, std::min(step, count - done), p, codes, start + done);
+  }
   Data left = part;
   left.x = padded_rows(storage.data(), count, features, p, "X");
   left.y = padded_rows(storage.data() + features, count, targets, p, "y");

@@ -36,4 +36,7 @@ void subtract_levels(double* rows, Index count, Index width, const std::int32_t*
 void add_to_levels(const double* rows, Index count, Index width, const std::int32_t* codes,
                    double* sums, Index stride);
 
+// Returns whether every code is at least `least`, and below `end`.
+bool are_within(const std::int32_t* codes, Index count, std::int32_t least, Index end);
+
 }  // namespace bayeslin

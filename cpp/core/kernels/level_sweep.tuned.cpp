@@ -56,6 +56,10 @@ template <int Others>
 void sweep_levels(const Cells cells, Index first, Index end, Index width, const double* in,
                   const double* given, double* out, double* means) {
   for (Index level = first; level < end; ++level) {
+    if (width == kPerCacheLine) {
+      sweep_level<Others>(cells, level, kPerCacheLine, in, given, out, means);
+      continue;
+    }
     for (Index j = 0; j < width; j += kPerCacheLine) {
       sweep_level<Others>(cells, level, width, in + j, given ? given + j : nullptr,
                           out ? out + j : nullptr, means ? means + j : nullptr);
@@ -73,35 +77,50 @@ void sweep_cells(const Cells& cells, Index first, Index end, Index width, const 
   sweep(cells, first, end, width, in, given, out, means);
 }
 
-void subtract_levels(double* rows, Index count, Index width, const std::int32_t* codes,
+void subtract_levels(double* rows, Index count, Index columns, const std::int32_t* codes,
                      Index otherwise, const double* values, Index stride, Index second) {
-  const Index padded = round_up(width, kPerCacheLine);
-  const auto values_of = [&](Index i) {
+  constexpr Index kCachedValues = 1 << 12;
+  const bool looks_ahead = otherwise * stride > kCachedValues;
+  const auto values_of = [=](Index i) {
     return values + (codes[i] < 0 ? otherwise : codes[i]) * stride;
   };
-  for (Index i = 0; i < count; ++i) {
-    const double* const later = values_of(std::min(i + kLevelsAhead, count - 1));
-    for (const Index at : {Index{0}, second, second + width - 1})
-      Prefetcher(later + at, 0, 0).advance();
-    double* const row = rows + i * padded;
-    const double* const level_values = values_of(i);
-    simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
-      const simd::Pack left = simd::subtract(get(row), get(level_values));
-      put(row, second ? simd::subtract(left, get(level_values + second)) : left);
-    });
-  }
+  simd::with_row_width(columns, [=](auto width) {
+    for (Index i = 0; i < count; ++i) {
+      if (looks_ahead && i + kLevelsAhead < count) {
+        for (const Index at : {Index{0}, second + width - 1})
+          Prefetcher(values_of(i + kLevelsAhead) + at, 0, 0).advance();
+      }
+      double* const row = rows + i * round_up(width, kPerCacheLine);
+      const double* const level_values = values_of(i);
+      simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
+        const simd::Pack left = simd::subtract(get(row), get(level_values));
+        put(row, second ? simd::subtract(left, get(level_values + second)) : left);
+      });
+    }
+  });
 }
 
-void add_to_levels(const double* rows, Index count, Index width, const std::int32_t* codes,
+void add_to_levels(const double* rows, Index count, Index columns, const std::int32_t* codes,
                    double* sums, Index stride) {
+  simd::with_row_width(columns, [=](auto width) {
+    for (Index i = 0; i < count; ++i) {
+      const double* const later = sums + codes[std::min(i + kLevelsAhead, count - 1)] * stride;
+      for (const Index at : {Index{0}, width - 1}) Prefetcher(later + at, 0, 0).advance();
+      double* const level_sums = sums + codes[i] * stride;
+      simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
+        put(level_sums, simd::add(get(level_sums), get(rows + i * width)));
+      });
+    }
+  });
+}
+
+bool are_within(const std::int32_t* codes, Index count, std::int32_t least, Index end) {
+  std::int32_t low = least, high = least;
   for (Index i = 0; i < count; ++i) {
-    const double* const later = sums + codes[std::min(i + kLevelsAhead, count - 1)] * stride;
-    for (const Index at : {Index{0}, width - 1}) Prefetcher(later + at, 0, 0).advance();
-    double* const level_sums = sums + codes[i] * stride;
-    simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
-      put(level_sums, simd::add(get(level_sums), get(rows + i * width)));
-    });
+    low = std::min(low, codes[i]);
+    high = std::max(high, codes[i]);
   }
+  return count == 0 || (low >= least && high < end);
 }
 
 }  // namespace bayeslin

@@ -65,13 +65,16 @@ void add_squares(const double* rows, Index count, Index width, double* squares) 
   });
 }
 
-void scatter_rows(const double* rows, Index count, Index width, const Index* places, double* out) {
-  for (Index i = 0; i < count; ++i) {
-    if (places[i] < 0) continue;
-    simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
-      put(out + places[i] * width, get(rows + i * width));
-    });
-  }
+void scatter_rows(const double* rows, Index count, Index columns, const Index* places,
+                  double* out) {
+  simd::with_row_width(columns, [=](auto width) {
+    for (Index i = 0; i < count; ++i) {
+      if (places[i] < 0) continue;
+      simd::for_packs(0, width, [&](auto get, auto put) BAYESLIN_INLINE_LAMBDA {
+        put(out + places[i] * width, get(rows + i * width));
+      });
+    }
+  });
 }
 
 void add_about_origins(const double* rows, Index count, Index width, const double* weights,

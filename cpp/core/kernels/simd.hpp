@@ -96,6 +96,32 @@ BAYESLIN_INLINE double scalar_fma(double a, double b, double c) {
   return kHasFma ? std::fma(a, b, c) : a * b + c;
 }
 
+// Calls visit(width), with a constant in its place if a row fits in a cache line. A loop over so
+// few numbers would cost more than the work on them.
+template <class Visit>
+BAYESLIN_INLINE void with_row_width(Index width, Visit visit) {
+  switch (width) {
+    case 1:
+      return visit(std::integral_constant<Index, 1>());
+    case 2:
+      return visit(std::integral_constant<Index, 2>());
+    case 3:
+      return visit(std::integral_constant<Index, 3>());
+    case 4:
+      return visit(std::integral_constant<Index, 4>());
+    case 5:
+      return visit(std::integral_constant<Index, 5>());
+    case 6:
+      return visit(std::integral_constant<Index, 6>());
+    case 7:
+      return visit(std::integral_constant<Index, 7>());
+    case 8:
+      return visit(std::integral_constant<Index, 8>());
+    default:
+      return visit(width);
+  }
+}
+
 // Calls visit(get, put) for each pack of the entries from `first` to `count`. get(array) and
 // put(array, pack) read and write that pack of an array, and never go past its end.
 template <class Visit>

@@ -7,6 +7,7 @@
 #include "core/data/by_group.hpp"
 #include "core/data/checks.hpp"
 #include "core/kernels/householder.hpp"
+#include "core/kernels/level_sweep.hpp"
 #include "core/kernels/short_runs.hpp"
 
 namespace bayeslin {
@@ -188,7 +189,7 @@ GroupedMoments diagonal_of_few(const Data& part, const Code* codes, Index groups
   for (Index first = 0; first < part.rows(); first += kRows) {
     const Index count = std::min(kRows, part.rows() - first);
     poll_interrupt();
-    if (*std::max_element(codes + first, codes + first + count) >= groups)
+    if (!are_within(codes + first, count, std::numeric_limits<Code>::min(), groups))
       refuse("a row has no group");
     joined.copy(first, count, rows.data(), padded);
     if (part.weight) part.weights(first, count, weights.data());

@@ -22,15 +22,19 @@ Index CrossTable::first_place(Index factor) const {
   return std::accumulate(sizes.begin() + 1, sizes.begin() + factor, factor - 1);
 }
 
-void CrossTable::sweep(double ridge, const Matrix& in, const Matrix& given, Matrix* out,
-                       Matrix* means) const {
-  // Each part of the sweep adds to a separate matrix, so there are few parts unless that matrix is
-  // small.
+// Each part of a pass adds to a separate matrix, so there are few parts unless that is small.
+Index CrossTable::parts_of_pass() const {
   constexpr Index kMostParts = 8, kLeastCells = 1 << 15, kCellsPerPlace = 8;
   Index parts = 1;
   while (parts < kMostParts &&
-         2 * parts * std::max(kLeastCells, kCellsPerPlace * in.cols()) <= weights.size())
+         2 * parts * std::max(kLeastCells, kCellsPerPlace * all_places()) <= weights.size())
     parts *= 2;
+  return parts;
+}
+
+void CrossTable::sweep(double ridge, const Matrix& in, const Matrix& given, Matrix* out,
+                       Matrix* means) const {
+  const Index parts = parts_of_pass();
   const Cells cells{starts.data(), places.data(), weights.data(), factors() - 1, ridge};
   if (out) out->setZero(in.rows(), in.cols());
   // A place's numbers are read once for each of its cells, so they must not straddle cache lines.
@@ -47,24 +51,45 @@ void CrossTable::sweep(double ridge, const Matrix& in, const Matrix& given, Matr
   });
 }
 
-void CrossTable::for_profiles(const Visit& visit) const {
+Vector CrossTable::diagonal(double ridge) const {
+  const Index parts = parts_of_pass();
+  Vector total = Vector::Zero(all_places());
+  parallel_in_order(parts, 16.0 * double(length(places)), [&](Index part) {
+    Vector sums = Vector::Zero(total.size());
+    for_profiles(first_level(starts, part, parts), first_level(starts, part + 1, parts),
+                 [&](Index, const Indices& used, const Vector& by_place, double weight) {
+                   const double inverse = 1 / (weight + ridge);
+                   for (const Index place : used)
+                     sums[place] +=
+                         by_place[place] * ((weight - by_place[place] + ridge) * inverse);
+                 });
+    return [&total, sums = std::move(sums)] { total += sums; };
+  });
+  return total;
+}
+
+void CrossTable::for_profiles(Index first, Index end, const Visit& visit) const {
   const Index others = factors() - 1;
   Vector by_place = Vector::Zero(all_places());
   Indices used;
-  for (Index level = 0; level < sizes[0]; ++level) {
+  for (Index level = first; level < end; ++level) {
     if (level % 256 == 0) poll_interrupt();
+    // Every place is written down, and kept only if it is new, since a branch could not foresee it.
+    used.resize((starts[level + 1] - starts[level]) * others);
+    Index count = 0;
     double total = 0;
     for (Index cell = starts[level]; cell < starts[level + 1]; ++cell) {
-      total += weights[cell];
+      const double weight = weights[cell];
+      total += weight;
       for (Index f = 0; f < others; ++f) {
-        const Index place = places[cell * others + f];
-        if (by_place[place] == 0) used.push_back(place);
-        by_place[place] += weights[cell];
+        const Index place = used[count] = places[cell * others + f];
+        count += by_place[place] == 0;
+        by_place[place] += weight;
       }
     }
+    used.resize(count);
     visit(level, used, by_place, total);
     for (const Index place : used) by_place[place] = 0;
-    used.clear();
   }
 }
 
@@ -184,8 +209,7 @@ CrossTable sorted_cells(Indices sizes, Index cells, ForEachCell for_each_cell) {
   Indices& starts = table.starts;
   for_each_cell([&](Index level, double, auto) { ++starts[level + 1]; });
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  table.places.reserve(starts.back() * others);
-  prefer_huge_pages(table.places.data(), table.places.capacity() * sizeof(Index));
+  reserve_huge(table.places, starts.back() * others);
   table.places.resize(starts.back() * others);
   table.weights.resize(starts.back());
   prefer_huge_pages(table.weights);

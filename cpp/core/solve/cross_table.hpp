@@ -38,7 +38,9 @@ struct CrossTable {
   // Calls visit(level, places, their weights in the level, its weight) for each level of the first
   // factor. No place comes twice in a call.
   using Visit = std::function<void(Index, const Indices&, const Vector& by_place, double)>;
-  void for_profiles(const Visit& visit) const;
+  void for_profiles(const Visit& visit) const { for_profiles(0, sizes[0], visit); }
+
+  Vector diagonal(double ridge) const;  // of S, if the first factor has this ridge
 
   // Returns, for each level of factor f, the first level of f that is connected to it through the
   // levels of factor g.
@@ -53,6 +55,10 @@ struct CrossTable {
     field("places", places);
     field("weights", weights);
   }
+
+ private:
+  Index parts_of_pass() const;
+  void for_profiles(Index first, Index end, const Visit& visit) const;
 };
 
 // Returns the table of some rows, whose levels are numbered among `sizes`. A level may have no cell

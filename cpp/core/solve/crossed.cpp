@@ -24,16 +24,9 @@ Vector row_sums_of_products(const Matrix& a, const Matrix& b, const Vector& weig
 CrossedSolver::CrossedSolver(const LevelEquations& equations)
     : equations_(equations),
       ridges_(equations.place_ridges()),
-      bare_diagonal_(Vector::Zero(ridges_.size())),
+      bare_diagonal_(equations.table.diagonal(equations.ridges[0])),
       work_to_form_(LevelFactor::work_to_form(equations.table) /
                     square(double(equations.table.factors() - 1))) {
-  const double ridge = equations.ridges[0];
-  equations.table.for_profiles(
-      [&](Index, const Indices& used, const Vector& weights, double total) {
-        const double inverse = 1 / (total + ridge);
-        for (const Index place : used)
-          bare_diagonal_[place] += weights[place] * ((total - weights[place] + ridge) * inverse);
-      });
   // A level that the first factor explains wholly is not free, and has no row in S.
   const Vector diagonal = bare_diagonal_ + ridges_;
   const auto is_free = diagonal.array() > kNull * equations.place_weights.array();

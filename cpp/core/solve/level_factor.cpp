@@ -5,7 +5,9 @@
 #include <numeric>
 #include <utility>
 
+#include "core/base/memory.hpp"
 #include "core/base/parallel.hpp"
+#include "core/kernels/prefetch.hpp"
 #include "core/kernels/vectors.hpp"
 
 namespace bayeslin {
@@ -59,37 +61,25 @@ struct LevelProfiles {
         dense_places.push_back(table.first_place(f) + g);
       }
     }
-    dense.setZero(length(dense_places), table.all_places());
-    Vector shares(dense.rows());
-    table.for_profiles([&](Index level, const Indices& used, const Vector& by_place, double) {
-      for (Index k = 0; k < shares.size(); ++k)
-        shares[k] = by_place[dense_places[k]] / totals[level];
+    reserve_huge(entries, length(table.places));
+    Matrix indicators =
+        Matrix::Zero(round_up(length(dense_places), kPerCacheLine), table.all_places());
+    for (Index k = 0; k < length(dense_places); ++k) indicators(k, dense_places[k]) = 1;
+    if (indicators.rows() > 0) equations.sweep(indicators, {}, &dense, nullptr);
+    table.for_profiles([&](Index, const Indices& used, const Vector& by_place, double) {
       for (const Index place : used) {
-        if (dense.rows() > 0)
-          add_multiple(-by_place[place], shares.data(), shares.size(), &dense(0, place));
         if (dense_row[place] >= 0) continue;
         entries.push_back({Code(place), by_place[place]});
         ++place_starts[place + 2];
       }
       starts.push_back(length(entries));
     });
-    add_cells_to_dense(table);
     std::partial_sum(place_starts.begin(), place_starts.end(), place_starts.begin());
+    reserve_huge(of_places, length(entries));
     of_places.resize(entries.size());
     for (Index level = 0; level < table.sizes[0]; ++level) {
       for (Index i = starts[level]; i < starts[level + 1]; ++i)
         of_places[place_starts[entries[i].other + 1]++] = {Code(level), entries[i].weight};
-    }
-  }
-
-  void add_cells_to_dense(const CrossTable& table) {
-    const Index others = table.factors() - 1;
-    for (Index f = 0; f < others; ++f) {
-      for (Index cell = 0; is_small[f] && cell < table.weights.size(); ++cell) {
-        const Index* const places = &table.places[cell * others];
-        for (Index g = 0; g < others; ++g)
-          dense(dense_row[places[f]], places[g]) += table.weights[cell];
-      }
     }
   }
 };
@@ -104,7 +94,7 @@ void add_dense_terms(const LevelProfiles& profiles, Index place, Add add) {
       if (dense(row, other) != 0) add(other, dense(row, other));
     return;
   }
-  for (Index k = 0; k < dense.rows(); ++k) {
+  for (Index k = 0; k < length(profiles.dense_places); ++k) {
     const Index other = profiles.dense_places[k];
     if (other > place && dense(k, place) != 0) add(other, dense(k, place));
   }
