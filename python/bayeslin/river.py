@@ -28,7 +28,7 @@ class _Learner:
 
     def __init__(self, **options: Any) -> None:
         self.options = options  # where river looks for them
-        grows = options.get("unseen", "raise") == "raise"
+        grows = options.get("unseen", "raise") == "raise" and options.get("formula") is None
         self.stream = OnlineRegression(**{"grow": grows, **self._defaults, **options})
 
     def learn_one(

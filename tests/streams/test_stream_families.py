@@ -21,7 +21,7 @@ WAYS = {
     "clock": {"half_life": 20 * DAY},
     "auto": {"half_life": "auto"},
     "window": {"window": 1000},
-    "drift": {"drift": 1e-4},
+    "drift": {"drift": 1e-4, "prior_precision": 1.0},
     "covariance": {"half_life": 500, "method": "sherman-morrison"},
 }
 
@@ -74,8 +74,10 @@ def test_counts_that_vary_more_than_poissons_get_wider_errors_and_intervals(rng,
     y = draw(rng, "negative-binomial", level + 0.1 * X[:, 0])
     stream = bl.OnlineRegression(family="poisson")
     lower, upper = stream.run(X, y).interval(0.9)
-    assert 0.88 < np.mean((lower <= y) & (y <= upper)) < 0.96
     batch = bl.BayesianRegression(family="poisson").fit(X, y)
+    coverage, (least, most) = np.mean((lower <= y) & (y <= upper)), batch.predict_interval(X)
+    assert coverage > 0.88
+    assert abs(coverage - np.mean((least <= y) & (y <= most))) < 0.01  # whole ends hold more
     close(stream.summary().stderr, batch.summary().stderr, 0.1)
     assert np.abs((stream.coef_ - batch.coef_) / batch.stderr_).max() < 1
 
@@ -130,6 +132,38 @@ def test_a_bank_that_grows_equals_separate_streams(rng, family):
     assert (bank.sample({"x": 0.0, "c": "a"}, rng) > 0).all()
 
 
+@pytest.mark.parametrize("d", [2, 8, 20])
+@pytest.mark.parametrize(("family", "size"), [("gamma", 0.5), ("gamma", 100), ("poisson", 0.1)])
+def test_no_start_throws_a_stream_far_from_the_batch_fit(family, size, d):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(4000, d))
+        means = np.exp(0.3 * X[:, 1])
+        y = rng.gamma(size, means / size) if family == "gamma" else rng.poisson(size * means)
+        stream, batch = bl.OnlineRegression(family=family), bl.BayesianRegression(family=family)
+        stream.run(X, y)
+        assert np.abs((stream.coef_ - batch.fit(X, y).coef_) / batch.stderr_).max() < 2
+
+
+@pytest.mark.parametrize("spread", [1e-6, 2])
+def test_the_unit_of_an_exposure_changes_no_error(rng, spread):
+    X, years = rng.normal(size=(20_000, 1)), rng.uniform(0.1, 1, 20_000)
+    counts = rng.poisson(rng.gamma(1 / spread, spread * 5 * years))
+    batch = bl.BayesianRegression(family="poisson").fit(X, counts, offset=np.log(years))
+    for exposures in (years / 10, years * 365):
+        stream = bl.OnlineRegression(family="poisson")
+        stream.run(X, counts / exposures, exposures)
+        close(stream.summary().stderr[1:], batch.stderr_, 0.15)
+
+
+def test_a_bank_keeps_the_dispersion_of_its_mixed_model(rng):
+    groups, X = rng.integers(40, size=4000), rng.normal(size=(4000, 1))
+    y = draw(rng, "negative-binomial", 2 + rng.normal(size=40)[groups])
+    mixed = bl.HierarchicalRegression(family="poisson").fit(X, y, groups=groups)
+    found = bl.OnlinePerGroup.from_hierarchical(mixed).forecast(X, groups=groups)
+    assert np.mean((found.lower <= y) & (y <= found.upper)) > 0.88
+
+
 def test_a_long_drought_under_forgetting_stays_finite_and_recovers(rng):
     X = rng.normal(size=(41_000, 2))
     y = np.r_[np.zeros(40_000), draw(rng, "binomial", X[40_000:, 0])]
@@ -154,6 +188,7 @@ def test_what_a_stream_of_a_family_refuses(rng):
         (lambda: bl.OnlineRegression(family="gamma", link="inverse"), "inverse link"),
         (lambda: bl.OnlineRegression(family="gamma", noise_variance=1.0), "no noise_variance"),
         (lambda: bl.OnlineRegression(family="poisson", drift="auto"), 'cannot be "auto"'),
+        (lambda: bl.OnlineRegression(family="poisson", drift=1e-4), "needs prior_precision"),
         (lambda: bl.OnlineRegression(formula="y ~ x + offset(o)"), "no offset"),
     ]:
         with pytest.raises(ValueError, match=words):

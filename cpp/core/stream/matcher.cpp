@@ -13,6 +13,9 @@ const char* const kFamilyNames[] = {"", "binomial", "poisson", "gamma"};
 
 // The variance of an η that nothing bounds yet, and the most that forgetting may leave it.
 constexpr double kUnboundedEta = 4, kWidestEta = 25;
+// Variances of η: beyond the first, a residual says little of the dispersion, and beyond the
+// second, a gamma's forecast is too poor to learn from.
+constexpr double kWide = 0.25, kWideForGamma = 1;
 
 }  // namespace
 
@@ -30,14 +33,15 @@ Matcher::Matcher(const StreamOptions& options)
 }
 
 void Matcher::start_from(double dispersion, double count) {
-  seen_ = count;
+  constexpr double kFewestRows = 30;  // a fit has judged its dispersion on many groups
+  seen_ = std::max(count, kFewestRows);
   mean_square_ = dispersion;
   scatter_ = 2 * square(dispersion);
 }
 
 void Matcher::restore() const {
-  require_intact(seen_ >= 0 && mean_square_ > 0 && scatter_ >= 0 &&
-                     std::isfinite(seen_ + mean_square_ + scatter_),
+  require_intact(seen_ >= 0 && mean_square_ > 0 && scatter_ >= 0 && exposure_ > 0 &&
+                     std::isfinite(seen_ + mean_square_ + scatter_ + exposure_),
                  "the stream's dispersion");
 }
 
@@ -60,13 +64,24 @@ double Matcher::dispersion() const {
              : 1;
 }
 
-// Row n counts in proportion to n², so that the first guess, and the first rows, soon vanish.
-void Matcher::learn_dispersion(double residual_square, double weight, double count) {
-  constexpr double kShortestMemory = 100, kLeast = 1e-24, kWildest = 1e4;
+// Row n counts in proportion to n², so that the first guess, and the first rows, soon vanish. The
+// dispersion widens the belief about η, which can make the next residual larger still. So a row
+// counts for little while that belief is wide, and no row can do more than double the dispersion.
+void Matcher::learn_dispersion(double residual_square, double variance, double weight,
+                               double count) {
+  constexpr double kShortestMemory = 100, kLeast = 1e-24, kWeightMemory = 20;
+  // A count's weight is its exposure, and the row is still one row.
+  if (family_ == StreamFamily::poisson) {
+    exposure_ += (weight - exposure_) / std::min(seen_ + 1, kWeightMemory);
+    count /= exposure_;
+    weight = 1;
+  }
+  const double trust = 1 / (1 + square(variance / kWide));
+  weight *= trust;
   seen_ = std::min(seen_ + weight, std::max(3 * count, kShortestMemory));
   const double rate = std::min(3 * weight / (seen_ + 3), 0.75);
-  const double largest = kWildest * std::max(mean_square_, 1.0);
-  const double surprise = std::min(residual_square, largest) - mean_square_;
+  const double surprise =
+      std::min(residual_square - mean_square_, trust * std::max(mean_square_, 1.0) / rate);
   mean_square_ = std::clamp(mean_square_ + rate * surprise, kLeast, 1e100);
   scatter_ += rate * ((1 - rate) * square(surprise) - scatter_);
 }
@@ -118,6 +133,23 @@ Matcher::Belief Matcher::integrated(Belief before, double y, double amount) cons
   return {mode.mean + std::sqrt(mode.variance) * shift, mode.variance * spread};
 }
 
+// A count of zero says only that η is lower, and not by how much. Where η is hardly known, it would
+// fall so far that the next event seemed wild. So the observation is brought nearer, and given the
+// precision that keeps its pull.
+double Matcher::longest_fall(Belief before, double y, double weight) const {
+  if (family_ != StreamFamily::poisson) return kInfinity;
+  return 1 + 1 / before.variance + std::max(before.mean - std::log(y + 0.5 / weight), 0.0);
+}
+
+// ln y is η plus a noise whose mean and variance the dispersion gives. That wastes a little of the
+// row, but needs no forecast, and so a poor forecast cannot spoil it.
+Matcher::Site Matcher::of_logarithm(double y, double weight) const {
+  constexpr double kRowsToKnow = 3;  // until the dispersion is known, the mean is not trusted
+  const double shape = 1 / dispersion();
+  return {std::log(y) - glm::digamma_rest(shape) * seen_ / (seen_ + kRowsToKnow),
+          weight / (1 + shape * glm::trigamma_rest(shape))};
+}
+
 Matcher::Site Matcher::match(const Forecast& forecast, double y, double weight, double count) {
   constexpr double kNarrow = 0.03, kShortMove = 0.1;  // in η
   constexpr double kLeastPrecision = 1e-100, kLeastOfScore = 1e-3;
@@ -126,17 +158,20 @@ Matcher::Site Matcher::match(const Forecast& forecast, double y, double weight, 
   const bool is_first = !is_bounded && has_intercept_ && count == 0;
   Belief before{forecast.mean, is_bounded ? scale * forecast.leverage : kUnboundedEta};
   before.variance = std::max(before.variance, kLeastPrecision);
-  if (is_first && link_ == glm::Link::log)
-    before.mean = std::log(family_ == StreamFamily::gamma ? y : y + 0.5);
+  if (is_first && family_ == StreamFamily::poisson) before.mean = std::log(y + 0.5 / weight);
 
   glm::Terms terms;
   likelihood_->terms(&before.mean, &y, 1, terms);
   if (family_ != StreamFamily::binomial && is_bounded) {
-    const double expected = std::max(terms.expected[0], kLeastPrecision);
+    const double exposure = family_ == StreamFamily::poisson ? weight : 1;
+    const double expected = std::max(exposure * terms.expected[0], kLeastPrecision);
     const double of_forecast = std::expm1(std::min(before.variance, kWidestEta));
-    learn_dispersion(square(terms.score[0]) / expected / (1 + of_forecast * expected / scale),
-                     weight, count);
+    learn_dispersion(
+        square(exposure * terms.score[0]) / expected / (1 + of_forecast * expected / scale),
+        before.variance, weight, count);
   }
+  if (family_ == StreamFamily::gamma && before.variance > kWideForGamma)
+    return of_logarithm(y, weight);
   const double amount = weight / scale, score = amount * terms.score[0];
   const double curvature = amount * terms.weight[0], slope = amount * terms.slope[0];
 
@@ -156,7 +191,10 @@ Matcher::Site Matcher::match(const Forecast& forecast, double y, double weight, 
   }
   // A row far out in a tail pulls, but has no curvature. A little keeps its value within range.
   precision = std::max({precision, kLeastOfScore * std::abs(pull), kLeastPrecision});
-  return {before.mean + pull * (before.variance + 1 / precision), scale * precision};
+  const double step = pull * (before.variance + 1 / precision);
+  const double longest = longest_fall(before, y, weight);
+  if (-step > longest) return {before.mean - longest, scale * precision * -step / longest};
+  return {before.mean + step, scale * precision};
 }
 
 std::pair<double, double> Matcher::response(double eta, double variance, double dispersion,

@@ -45,6 +45,7 @@ class Matcher {
     field("seen", seen_);
     field("mean_square", mean_square_);
     field("scatter", scatter_);
+    field("exposure", exposure_, 1.0);
   }
 
  private:
@@ -54,13 +55,16 @@ class Matcher {
   // These give the belief about η after the row, whose likelihood has the power `amount`.
   Belief integrated(Belief before, double y, double amount) const;
   Belief at_mode(Belief before, double y, double amount) const;
-  void learn_dispersion(double square, double weight, double count);
+  Site of_logarithm(double y, double weight) const;
+  double longest_fall(Belief before, double y, double weight) const;
+  void learn_dispersion(double square, double variance, double weight, double count);
 
   StreamFamily family_;
   glm::Link link_;
   bool has_intercept_, forgets_;
   std::shared_ptr<const glm::Likelihood> likelihood_;
   double seen_ = 0, mean_square_ = 1, scatter_ = 2;  // the last is the variance of one square
+  double exposure_ = 1;                              // the mean weight of the recent counts
 };
 
 }  // namespace bayeslin

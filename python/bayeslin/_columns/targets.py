@@ -16,7 +16,7 @@ from bayeslin._columns.tables import by_labels, needs_names
 from bayeslin._columns.text.reader import read_text
 from bayeslin._columns.values import Part, Values
 
-FOR_TWO_LABELS = 'For a yes or a no, use family="binomial"'
+FOR_TWO_LABELS = 'For a yes or a no, use family="binomial", and give a stream 0 and 1'
 
 
 def target_parts(

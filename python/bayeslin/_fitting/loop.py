@@ -27,7 +27,7 @@ from bayeslin._results.family import Likelihood
 from bayeslin._results.fit import Fit
 from bayeslin._results.moments import NamedMoments
 from bayeslin._results.noise import NoiseModel
-from bayeslin._results.weights import with_design_effect
+from bayeslin._results.weights import refuse_invented_variance, with_design_effect
 from bayeslin._scan.samples import for_basis
 from bayeslin._scan.source import Source
 
@@ -56,6 +56,8 @@ def fit_model(model: Model, source: Source) -> Solved:
     if model.instruments:
         return fit_two_stages(model, source, _solver_for(model, source))
     solved = by_level_if_many(_fit_terms, model, source)
+    if model.groups and source.weights:
+        refuse_invented_variance(solved.fit, source.weights)
     fit = with_term_priors(
         model, solved.fit, lambda pinned: _fit_terms(pinned, source, solved.moments).fit
     )

@@ -19,7 +19,7 @@ from bayeslin._fitting.model import Model
 from bayeslin._fitting.priors import Priors
 from bayeslin._results.fit import Fit
 from bayeslin._results.grouped import GroupedMoments, named_groups_of, require_groups
-from bayeslin._results.weights import with_design_effect
+from bayeslin._results.weights import refuse_invented_variance, with_design_effect
 from bayeslin._scan.source import MemorySource, Source
 
 Columns = Sequence[str | int]
@@ -170,7 +170,9 @@ class HierarchicalRegression(_GroupAttributes):
 
             def fit_of(model: Model) -> Fit:
                 (solved := solve_grouped(model, rows)).warn()
-                return with_design_effect(solved.fit, rows.weights and rows.weights.pooled())
+                if weights := rows.weights and rows.weights.pooled():
+                    refuse_invented_variance(solved.fit, weights)
+                return with_design_effect(solved.fit, weights)
 
             fit = with_term_priors(model, fit_of(model), fit_of)
             self._keep(Fitted(rows.schema._replace(is_vector=True), None, fit), moments.n_dropped)

@@ -99,6 +99,14 @@ class AbsorbedEstimate(DenseEstimate):
             for effects in self.effects().values()
         ]
 
+    def shifts_of_new_levels(self, query: Query) -> Floats | float:
+        """Return what takes a new level from the effects' weighted mean to their plain one."""
+        if all(codes.min(initial=0) != UNSEEN for codes in query.codes):
+            return 0.0
+        means = [effects.mean() for effects in self.absorbed.core.effects(self.posteriors[0], 0)]
+        shifts = (np.column_stack(query.codes) == UNSEEN) @ np.array(means)
+        return query.chunk.with_gaps(shifts)[:, np.newaxis]
+
     def undetermined(self, query: Query) -> None:
         """The core has made such means NaN already."""
 

@@ -15,8 +15,9 @@ from bayeslin._columns.inputs import read_chunk, read_features
 from bayeslin._columns.keys import UNSEEN
 from bayeslin._columns.roles import NEEDS_SCALES, with_default
 from bayeslin._columns.rules import STRICT, Rules, Typical
-from bayeslin._columns.schema import Schema
+from bayeslin._columns.schema import FeatureSet, Schema
 from bayeslin._columns.weights import WeightTally
+from bayeslin._results.absorbed import AbsorbedEstimate
 from bayeslin._results.constrained import Constraints
 from bayeslin._results.contrasts import Contrast, Weights, combination, shown_sums
 from bayeslin._results.curves import curves_of, effective_dofs
@@ -161,6 +162,8 @@ class Fit(NamedTuple):
 
     def typical(self) -> Typical:
         typical = self.estimate.typical(self.moments)
+        if not self.is_gaussian:  # a family's working weights would favour the levels with events
+            typical = typical._replace(shares=_even_shares(self.schema.features, typical.shares))
         if not self.learns_prior:
             return typical
         parts = self.estimate.posteriors
@@ -299,6 +302,8 @@ class Fit(NamedTuple):
         """Add the offset to a table of the estimate's own forecasts, in place."""
         if self.family and (offset := query.chunk.numbers("offset")) is not None:
             values += query.chunk.with_gaps(offset)[:, np.newaxis]
+        if not self.is_gaussian and isinstance(self.estimate, AbsorbedEstimate):
+            values += self.estimate.shifts_of_new_levels(query)
         if query.unknown is not None:
             values[query.chunk.with_gaps(query.unknown) == 1] = np.nan
         return values
@@ -513,6 +518,14 @@ class Fit(NamedTuple):
             )
             for part in parts
         ]
+
+
+def _even_shares(features: FeatureSet, shares: Floats) -> Floats:
+    even = np.array(shares)
+    for first, column in zip(features.starts, features.columns, strict=True):
+        if column.levels:
+            even[first : first + column.width] = 1 / len(column.levels)
+    return even
 
 
 _FOR_INTERVALS = "For intervals, use BayesianRegression or LeastSquares, or wrap it in Conformal"

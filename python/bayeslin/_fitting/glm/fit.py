@@ -48,6 +48,7 @@ _SMALL_FIT = 2e5  # rows times features
 # A sample is fitted first if it is this much smaller, and has enough events for each coefficient.
 _SAMPLE_SHARE, _EVENTS_EACH, _SAMPLE_CELLS = 1 / 8, 8, 2**22
 _SAMPLE_TOLERANCE, _SAMPLE_ROUNDS = 0.1, 12
+_LEAST_BIAS, _MOST_BIAS = 0.01, 0.5  # that matters: as a share of a coefficient, and of its error
 
 
 def fit_family(model: Model, solver: Solver | None, source: Source, is_robust: bool) -> Solved:
@@ -58,6 +59,8 @@ def fit_family(model: Model, solver: Solver | None, source: Source, is_robust: b
     fit, sums = fitter.fit()
     is_unequal = bool(source.weights and source.weights.design_effect > 1)
     checked = fit
+    if model.noise == "auto" and "absorb" in source.roles and fitter.census.is_binomial:
+        _refuse_incidental_bias(fit, fitter.census.totals.trials)
     if model.noise == "auto" and (fitter.census.totals.not_binary or not fitter.census.is_binomial):
         checked = with_checked_dispersion(source, fit, sums.pearson)
     if is_robust or (is_unequal and not model.groups):
@@ -70,6 +73,21 @@ def fit_family(model: Model, solver: Solver | None, source: Source, is_robust: b
     else:
         fit = with_design_effect(checked, source.weights)
     return Solved(fitter.census.schema, None, fit, lambda: None)
+
+
+def _refuse_incidental_bias(fit: Fit, trials: float) -> None:
+    """With T trials for each absorbed effect, the coefficients are too large by about 1 / T.
+
+    That bias does not shrink as levels are added (Neyman and Scott, 1948), though the errors do.
+    """
+    estimates, errors = fit.dense.posteriors[0].contrasts(fit.shown_sums()[1]).T
+    share = (fit.dense.n_absorbed - 1) / trials
+    if share > _LEAST_BIAS and (share * np.abs(estimates) > _MOST_BIAS * errors).any():
+        raise ValueError(
+            f"the absorbed levels have about {1 / share:.0f} yes/no rows each, which makes the "
+            f"coefficients some {share / (1 - min(share, 0.5)):.0%} too large, and their intervals "
+            'miss. Use a group term such as (1 | g), or noise="constant" for the textbook fit'
+        )
 
 
 def _most_sampled(chunk: Chunk) -> int:
@@ -155,7 +173,7 @@ class _Fitter:
     def _rows_to_sort(self) -> Chunk | None:
         """Return the rows if they are in memory, or if small groups make it worth holding them."""
         source = self._source
-        if source.chunk or self.census.totals.not_binary or not self.census.is_binomial:
+        if source.chunk or not self.census.is_binomial:
             return source.chunk
         keys = source.reduce(Each(_group_keys)).keys
         if wants_quadrature(self.census, len(keys)):

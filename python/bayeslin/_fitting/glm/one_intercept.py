@@ -21,7 +21,7 @@ from bayeslin._results.fit import Fit
 from bayeslin._results.mixed import MixedEstimate
 from bayeslin._scan.source import MemorySource
 
-SMALL_GROUPS = 8  # with fewer yes/no rows in a group, Laplace's method shrinks the variance
+SMALL_GROUPS = 8  # with fewer trials in a group, Laplace's method shrinks the variance
 _LONGEST_MOVE = 3  # of any row's η
 _REMEMBERED = 4  # rounds, from which the next point is extrapolated
 _NEAR = 1.0  # a move of η, within which the rounds are nearly linear
@@ -34,8 +34,7 @@ def suits_one_intercept(model: Model, likelihood: Likelihood) -> bool:
 
 
 def wants_quadrature(census: Census, n_groups: int) -> bool:
-    totals = census.totals
-    return census.is_binomial and not totals.not_binary and totals.rows < SMALL_GROUPS * n_groups
+    return census.is_binomial and census.totals.trials < SMALL_GROUPS * n_groups
 
 
 class InterceptRounds:

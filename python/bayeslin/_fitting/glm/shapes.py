@@ -20,6 +20,7 @@ _LONGEST_STEP = 5  # as a factor of θ
 _LEAST_DISPERSION = 1e-28  # of the first guess: the residuals are then rounding
 _NEAR = 3  # errors from the optimum, within which a Tweedie's shape is worth learning
 _STEADY_POWER = 2e-3
+_LEAST_DAMPING = 1 / 8
 
 
 class Shapes:
@@ -43,6 +44,7 @@ class Shapes:
             likelihood = likelihood._replace(shape=power, dispersion=census.mean ** (2 - power))
         self.likelihood, self._least = likelihood, _LEAST_DISPERSION * likelihood.dispersion
         self._is_steady = False
+        self._last_step, self._damping = 0.0, 1.0  # of 1 / θ
 
     def update(self, sums: Sums, rounds: Rounds) -> float:
         """Learn from a round, and return how far that moves the fit, in standard errors."""
@@ -88,8 +90,13 @@ class Shapes:
         before, least = 1 / self.likelihood.shape, 1 / (_LARGEST_THETA * max(self.census.mean, 1))
         wanted = before + sums.shape_score / information
         now = min(max(wanted, before / _LONGEST_STEP, least), before * _LONGEST_STEP)
-        self.likelihood = self.likelihood._replace(shape=1 / now)
-        return abs(now - before) * math.sqrt(information)
+        # Group effects answer a move of θ in the next round, which can make the steps swing.
+        step = now - before
+        if self.has_groups and step * self._last_step < 0 and 2 * abs(step) > abs(self._last_step):
+            self._damping = max(self._damping / 2, _LEAST_DAMPING)
+        self._last_step = step
+        self.likelihood = self.likelihood._replace(shape=1 / (before + self._damping * step))
+        return abs(step) * math.sqrt(information)
 
     def _update_tweedie(self, sums: Sums, fit: Fit) -> float:
         """Its density is a series, so its shape is learned from a sample, and then held."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayeslin import _core
 from bayeslin._base.arguments import Floats
 from bayeslin._models.diagnosis.findings import CHANCE, Finding
 from bayeslin._models.diagnosis.residuals import Residuals, suited_family
@@ -54,15 +55,20 @@ class Reliability(NamedTuple):
     shares: Floats  # of the rows, or of the trials
 
     @classmethod
-    def of(cls, residuals: Residuals, most_ranges: int) -> "Reliability":
-        """The ranges have equal numbers of rows. A binomial's means are those of one trial."""
+    def of(
+        cls, residuals: Residuals, most_ranges: int, order: Floats | None = None
+    ) -> "Reliability":
+        """The ranges have equal numbers of rows. A binomial's means are those of one trial.
+
+        The rows are ranked by `order`, or else by their forecasts.
+        """
         y = residuals.y
         trials = np.ones(len(y)) if residuals.trials is None else residuals.trials
         events = int(np.count_nonzero(y))
         if residuals.fit.likelihood.name == BINOMIAL:
             events = min(events, int(np.count_nonzero(trials - y)))
         count = min(max(min(len(y) // _ROWS_IN_RANGE, events // _EVENTS_IN_RANGE), 1), most_ranges)
-        rates = residuals.means / trials
+        rates = residuals.means / trials if order is None else order
         edges = np.quantile(rates, np.arange(1, count) / count, method="lower")
         places = np.unique(np.searchsorted(edges, rates), return_inverse=True)[1]
         stated = np.bincount(places, residuals.scales**2) * (not residuals.fit.is_gaussian)
@@ -76,7 +82,13 @@ def calibration(residuals: Residuals) -> Iterator[Finding]:
     """Set the mean of y beside that of the forecasts in each tenth (Hosmer and Lemeshow, 1980)."""
     from scipy.special import chdtrc
 
-    predicted, observed, stderr, shares = Reliability.of(residuals, 10)
+    fit, line = residuals.fit, None
+    if (
+        fit.estimate.role and fit.estimate.posteriors
+    ):  # a level's effect follows its own rows, so it must not rank them
+        rows = residuals.chunk.with_features(fit.schema.features).x
+        line = _core.predict_means(fit.estimate.posteriors, rows)[:, 0]
+    predicted, observed, stderr, shares = Reliability.of(residuals, 10, line)
     errors, mean = observed - predicted, float(shares @ predicted)
     if residuals.fit.likelihood.name == BINOMIAL:
         mean = min(mean, 1 - mean)

@@ -1,5 +1,6 @@
 """Many streams of one kind, one for each key."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -119,8 +120,14 @@ class OnlinePerGroup(_OnlineModel):
         if not (features := population.schema.features).width:
             raise ValueError("a bank needs one feature or more, but the model has none")
         part, (fitted,) = only_posterior(population, "a bank", takes_family=True), factors.values()
+        # A count's dispersion is not in a mixed fit's covariance, but a stream's holds it.
+        excess = (
+            family.mean_square
+            if (family := population.family) and not population.is_gaussian
+            else 1.0
+        )
         settings = Settings(
-            noise_variance=part.noise_variance,
+            noise_variance=excess * part.noise_variance,
             family=population.likelihood.name,
             link=population.likelihood.link,
             fit_intercept=part.has_intercept,
@@ -131,6 +138,8 @@ class OnlinePerGroup(_OnlineModel):
         prior, options = _core.StreamPrior.of_posterior(part), settings.options()
 
         def stream(line: _core.Posterior) -> _core.Stream:
+            if excess != 1:
+                line = _core.finished_fit(line, excess * line.noise_variance, math.inf, math.nan)
             return _core.Stream.from_posterior(line, prior, options, np.empty(0))
 
         bank = cls(stream_of(StreamState(settings, stream(part), features)), max_keys=max_keys)

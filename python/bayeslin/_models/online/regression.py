@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from bayeslin import _core
 from bayeslin._base.arguments import Floats, integer
+from bayeslin._base.messages import Message, Option
 from bayeslin._columns.chunks import array_rows
 from bayeslin._columns.rules import Levels
 from bayeslin._columns.schema import DENSE_LEVELS, Schema
@@ -144,6 +145,17 @@ class OnlineRegression(_OnlineModel, Parameters):
             max_levels=max_levels,
             max_features=max_features,
         )
+        if settings.family and settings.drifts and prior_precision is None and alpha is None:
+            raise ValueError(
+                Message(
+                    Option("drift"),
+                    " under a family needs ",
+                    Option("prior_precision"),
+                    ", such as 1 for standardised features. Or set ",
+                    Option("half_life"),
+                    ' to "auto"',
+                )
+            )
         if settings.family and noise_variance is not None:
             raise ValueError(
                 "a family says itself how its rows vary, so it takes no noise_variance"
@@ -197,6 +209,10 @@ class OnlineRegression(_OnlineModel, Parameters):
             raise ValueError("p has a formula, which fixes the features, so grow does not apply")
         if grow and features.preparation.fills is not None:
             raise ValueError("p imputes gaps, which fixes the features, so grow does not apply")
+        if grow and drift is not None and not fit.is_gaussian:
+            raise ValueError(
+                "drift under a family needs a prior for each feature, so grow does not apply"
+            )
         knows_noise = (
             not part.learns_noise or not fit.is_gaussian or not isinstance(drift, str | None)
         )
