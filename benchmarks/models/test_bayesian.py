@@ -70,7 +70,7 @@ def test_weights(race, quick, shape):
                 error=distance_from(ref.bayesian.fit(X, y).mean[1:]),
             ),
         },
-        error=distance_from(ref.bayesian.fit(X, y, weights).mean[1:]),
+        error=distance_from(ref.bayesian.fit(X, y, weights / weights.mean()).mean[1:]),
         tol=1e-10,
         targets={"bayeslin, no weights": 1 / 1.4},
     )

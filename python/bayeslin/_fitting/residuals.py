@@ -67,7 +67,7 @@ def with_checked_noise(source: Source, fit: Fit) -> Fit:
                 shapes[t], parts[t] = rows.remedy(t)
         for t, share in enumerate(spare):
             if share and effect > 1 and not shapes[t]:
-                parts[t] = rows.remedy(t)[1]
+                parts[t] = rows.errors_of_weights(t)
         if any(shapes) or effect > 1:
             fit = fit.with_robust_errors(estimate.with_posteriors(parts), None)
     return fit._replace(noise=NoiseModel(shapes=shapes))
@@ -161,6 +161,14 @@ class _SampledRows:
         part, variances = estimate.posteriors[t], shape.variances(chunk.x, of_errors)
         return shape, sampled_errors(
             estimate, part, chunk.data, self._codes, of_errors, variances, self._share
+        )
+
+    def errors_of_weights(self, t: int) -> _core.Posterior:
+        """Return the robust posterior of a target whose noise was found to be constant."""
+        estimate, chunk, residuals = self._estimate, self._chunk, self._residuals(t, self._draws())
+        part, variances = estimate.posteriors[t], np.ones(chunk.n_rows)
+        return sampled_errors(
+            estimate, part, chunk.data, self._codes, residuals, variances, self._share
         )
 
     def _shares_beside_levels(self, t: int) -> Floats:
