@@ -158,17 +158,16 @@ class _SampledRows:
         else:
             of_shape.remove_trend()
         shape = _core.ResidualShape(chunk.x, of_shape)
-        part, variances = estimate.posteriors[t], shape.variances(chunk.x, of_errors)
-        return shape, sampled_errors(
-            estimate, part, chunk.data, self._codes, of_errors, variances, self._share
-        )
+        return shape, self._robust(t, of_errors, shape.variances(chunk.x, of_errors))
 
     def errors_of_weights(self, t: int) -> _core.Posterior:
         """Return the robust posterior of a target whose noise was found to be constant."""
-        estimate, chunk, residuals = self._estimate, self._chunk, self._residuals(t, self._draws())
-        part, variances = estimate.posteriors[t], np.ones(chunk.n_rows)
+        return self._robust(t, self._residuals(t, self._draws()), np.ones(self._chunk.n_rows))
+
+    def _robust(self, t: int, residuals: _core.Residuals, variances: Floats) -> _core.Posterior:
+        part, rows = self._estimate.posteriors[t], self._chunk.data
         return sampled_errors(
-            estimate, part, chunk.data, self._codes, residuals, variances, self._share
+            self._estimate, part, rows, self._codes, residuals, variances, self._share
         )
 
     def _shares_beside_levels(self, t: int) -> Floats:

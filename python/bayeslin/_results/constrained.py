@@ -22,7 +22,8 @@ class Constraints:
         loadings = rows @ self.core.link
         lower, upper, p_positive, t = self._intervals(loadings, *found[:2], found.dof, level)
         p_value = two_sided_p(t, np.ones_like(t), found.dof)
-        # A curve may be flat, though hardly any of its draws are flat from end to end.
+        # The true curve may be flat, though hardly any draw is. So an interval along a curve
+        # reaches zero wherever the free fit's would.
         curves = np.array(self.core.features[self.core.signs :], np.intp)
         is_shaped = rows[:, curves + part.has_intercept].any(axis=1)
         bar = critical_t(found.dof, level)

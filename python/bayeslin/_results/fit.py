@@ -299,7 +299,7 @@ class Fit(NamedTuple):
         return Responses.of_rows(self.family, self.estimate, query)
 
     def _with_offset(self, values: Floats, query: Query) -> Floats:
-        """Add the offset to a table of the estimate's own forecasts, in place."""
+        """Add the offset, and any shift of a new level, to the estimate's forecasts, in place."""
         if self.family and (offset := query.chunk.numbers("offset")) is not None:
             values += query.chunk.with_gaps(offset)[:, np.newaxis]
         if not self.is_gaussian and isinstance(self.estimate, AbsorbedEstimate):

@@ -48,7 +48,7 @@ def with_checked_dispersion(source: Source, fit: Fit, pearson: float) -> Fit:
 
 
 def _has_exposures(source: Source, fit: Fit) -> bool:
-    """Whole weights cannot be copies of a count that is a fraction. Such a y is a rate."""
+    """Say whether whole weights are exposures. They are if y has fractions, and so is a rate."""
     if not (source.weights and source.weights.is_ambiguous) or fit.likelihood.learns_dispersion:
         return False
     y = source.sample(rows_to_check, fit.schema.features).chunk.y.to_array()
@@ -77,10 +77,8 @@ class _Check:
         frequencies, self._counts, exposures = rows.frequencies, rows.chunk.weight, None
         if are_exposures:
             exposures, frequencies = np.maximum(frequencies, 1), np.sign(frequencies)
-            self._residuals, self._weights = (
-                self._residuals * exposures**0.5,
-                self._weights * exposures,
-            )
+            self._residuals = self._residuals * exposures**0.5
+            self._weights = self._weights * exposures
             self._counts = array_rows(frequencies, "sample_weight")
         squares = self._residuals**2 / likelihood.dispersion
         if first:

@@ -48,7 +48,8 @@ _SMALL_FIT = 2e5  # rows times features
 # A sample is fitted first if it is this much smaller, and has enough events for each coefficient.
 _SAMPLE_SHARE, _EVENTS_EACH, _SAMPLE_CELLS = 1 / 8, 8, 2**22
 _SAMPLE_TOLERANCE, _SAMPLE_ROUNDS = 0.1, 12
-_LEAST_BIAS, _MOST_BIAS = 0.01, 0.5  # that matters: as a share of a coefficient, and of its error
+# A bias is refused if it is over the first share of a coefficient, and the second of its error.
+_LEAST_BIAS, _MOST_BIAS = 0.01, 0.5
 
 
 def fit_family(model: Model, solver: Solver | None, source: Source, is_robust: bool) -> Solved:
@@ -80,9 +81,11 @@ def _refuse_incidental_bias(fit: Fit, trials: float) -> None:
 
     That bias does not shrink as levels are added (Neyman and Scott, 1948), though the errors do.
     """
-    estimates, errors = fit.dense.posteriors[0].contrasts(fit.shown_sums()[1]).T
     share = (fit.dense.n_absorbed - 1) / trials
-    if share > _LEAST_BIAS and (share * np.abs(estimates) > _MOST_BIAS * errors).any():
+    if share <= _LEAST_BIAS:
+        return
+    estimates, errors = fit.dense.posteriors[0].contrasts(fit.shown_sums()[1]).T
+    if (share * np.abs(estimates) > _MOST_BIAS * errors).any():
         raise ValueError(
             f"the absorbed levels have about {1 / share:.0f} yes/no rows each, which makes the "
             f"coefficients some {share / (1 - min(share, 0.5)):.0%} too large, and their intervals "

@@ -83,9 +83,8 @@ def calibration(residuals: Residuals) -> Iterator[Finding]:
     from scipy.special import chdtrc
 
     fit, line = residuals.fit, None
-    if (
-        fit.estimate.role and fit.estimate.posteriors
-    ):  # a level's effect follows its own rows, so it must not rank them
+    # A level's effect was fitted to its own rows, so the rows are ranked without it.
+    if fit.estimate.role and fit.estimate.posteriors:
         rows = residuals.chunk.with_features(fit.schema.features).x
         line = _core.predict_means(fit.estimate.posteriors, rows)[:, 0]
     predicted, observed, stderr, shares = Reliability.of(residuals, 10, line)

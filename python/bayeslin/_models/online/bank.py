@@ -120,12 +120,8 @@ class OnlinePerGroup(_OnlineModel):
         if not (features := population.schema.features).width:
             raise ValueError("a bank needs one feature or more, but the model has none")
         part, (fitted,) = only_posterior(population, "a bank", takes_family=True), factors.values()
-        # A count's dispersion is not in a mixed fit's covariance, but a stream's holds it.
-        excess = (
-            family.mean_square
-            if (family := population.family) and not population.is_gaussian
-            else 1.0
-        )
+        # A mixed fit keeps any overdispersion apart, and a stream holds it in its noise variance.
+        excess = population.family.mean_square if population.family else 1.0
         settings = Settings(
             noise_variance=excess * part.noise_variance,
             family=population.likelihood.name,
